@@ -1,0 +1,86 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Attributes, SpanId, Timestamp, TraceId};
+
+/// The MCP method of a call.
+pub const TOOL_CALL: &str = "tools/call";
+
+words!(Status { Ok, ToolError, ProtocolError });
+words!(Cause { Caller, Denied, Server, Downstream, Unknown });
+words!(Vantage { Server, Client });
+
+words! {
+    /// What a row of the stored `calls` table stands for. Figures count only `Call`.
+    CallKind {
+        Call,
+        /// A round that stopped to ask for input.
+        Interim,
+        /// A tool that another tool of the same service ran.
+        InProcess,
+        /// Any other MCP method, such as `initialize`.
+        Request,
+    }
+}
+
+words! {
+    /// Which source to believe when two report one service's calls. The first is the highest.
+    Rank { Uptake, Analytics, Named, Response }
+}
+
+row! {
+    /// One logical MCP request, assembled from all the spans that report it. The time and ids are
+    /// those of the server's outermost handler span.
+    #[derive(Clone, Debug, PartialEq)]
+    Call in Calls {
+        time: Timestamp,
+        server: Option<Arc<str>>,
+        environment: Option<String>,
+        tool: Option<String>,
+        status: Status,
+        error_type: Option<String>,
+        error_code: Option<String>,
+        error_message: Option<String>,
+        cause: Option<Cause>,
+        duration_ms: Option<f64>,
+        downstream_ms: Option<f64>,
+        client_name: Option<String>,
+        client_version: Option<String>,
+        user_agent: Option<String>,
+        client_header: Option<String>,
+        user_id: Option<String>,
+        tenant_id: Option<String>,
+        session_id: Option<String>,
+        request_id: Option<String>,
+        jsonrpc_id: Option<String>,
+        token_id: Option<String>,
+        server_version: Option<String>,
+        protocol_version: Option<String>,
+        transport: Option<String>,
+        trace_id: TraceId,
+        span_id: SpanId,
+        vantage: Vantage,
+        weight: f64,
+        emitter: Arc<str>,
+        /// False when none of the call's spans would have shown a returned `isError`.
+        errors_visible: bool,
+        /// The attributes of the call's own spans that no column holds.
+        attributes: Attributes,
+        kind: CallKind,
+        method: Arc<str>,
+        rank: Rank,
+        /// A higher-ranked source reported this service's requests at about the same time.
+        set_aside: bool,
+        /// The [`Context`](crate::Context) fields that the call leaves to its session.
+        session_fields: i32,
+        /// On a `tools/list` request, its [`ListedTool`]s as JSON.
+        listing: Option<String>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedTool {
+    pub name: String,
+    pub read_only: Option<bool>,
+}

@@ -1,0 +1,192 @@
+//! How each Rust type is laid out as an Arrow column.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int32Array, Int64Array, MapBuilder,
+    MapFieldNames, StringBuilder, TimestampNanosecondArray,
+};
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::error::ArrowError;
+
+use crate::{Attributes, Timestamp};
+
+type Written = Result<ArrayRef, ArrowError>;
+
+pub(crate) trait Column: Sized + 'static {
+    fn field(name: &str) -> Field;
+    fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written;
+    /// `None` stands for a column of another type, or for a value that this type cannot hold.
+    fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>>;
+}
+
+pub(crate) fn unreadable(column: &str) -> ArrowError {
+    ArrowError::SchemaError(format!("column `{column}` is missing or holds an unknown value"))
+}
+
+/// A value that is stored as a string.
+pub(crate) trait Text: Sized + Clone + 'static {
+    /// Clones share memory, so neighbouring rows with one value are read as one copy.
+    const IS_SHARED: bool = false;
+
+    fn with_text(&self, write: impl FnOnce(&str));
+    fn from_text(text: &str) -> Option<Self>;
+}
+
+impl Text for String {
+    fn with_text(&self, write: impl FnOnce(&str)) {
+        write(self)
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        Some(text.to_owned())
+    }
+}
+
+impl Text for Arc<str> {
+    const IS_SHARED: bool = true;
+
+    fn with_text(&self, write: impl FnOnce(&str)) {
+        write(self)
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        Some(text.into())
+    }
+}
+
+fn write_text<'a, T: Text>(values: impl ExactSizeIterator<Item = Option<&'a T>>) -> Written {
+    let mut builder = StringBuilder::with_capacity(values.len(), 0);
+    for value in values {
+        match value {
+            Some(value) => value.with_text(|text| builder.append_value(text)),
+            None => builder.append_null(),
+        }
+    }
+    Ok(Arc::new(builder.finish()))
+}
+
+impl<T: Text> Column for T {
+    fn field(name: &str) -> Field {
+        Field::new(name, DataType::Utf8, false)
+    }
+
+    fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written {
+        write_text(values.map(Some))
+    }
+
+    fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
+        let mut previous: Option<(&str, T)> = None;
+        Some(array.as_string_opt::<i32>()?.iter().map(move |text| {
+            let text = text?;
+            if !T::IS_SHARED {
+                return T::from_text(text);
+            }
+            if previous.as_ref().is_none_or(|(seen, _)| *seen != text) {
+                previous = Some((text, T::from_text(text)?));
+            }
+            previous.as_ref().map(|(_, value)| value.clone())
+        }))
+    }
+}
+
+impl<T: Text> Column for Option<T> {
+    fn field(name: &str) -> Field {
+        Field::new(name, DataType::Utf8, true)
+    }
+
+    fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written {
+        write_text(values.map(Option::as_ref))
+    }
+
+    fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
+        Some(array.as_string_opt::<i32>()?.iter().map(|text| match text {
+            Some(text) => T::from_text(text).map(Some),
+            None => Some(None),
+        }))
+    }
+}
+
+macro_rules! plain_column {
+    ($type:ty, $array:ty, $data_type:ident, nullable: $nullable:literal, $read:expr) => {
+        impl Column for $type {
+            fn field(name: &str) -> Field {
+                Field::new(name, DataType::$data_type, $nullable)
+            }
+
+            fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written {
+                Ok(Arc::new(<$array>::from(values.copied().collect::<Vec<_>>())))
+            }
+
+            fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
+                Some(array.as_any().downcast_ref::<$array>()?.iter().map($read))
+            }
+        }
+    };
+}
+
+plain_column!(bool, BooleanArray, Boolean, nullable: false, std::convert::identity);
+plain_column!(i32, Int32Array, Int32, nullable: false, std::convert::identity);
+plain_column!(Option<i64>, Int64Array, Int64, nullable: true, Some);
+plain_column!(f64, Float64Array, Float64, nullable: false, std::convert::identity);
+plain_column!(Option<f64>, Float64Array, Float64, nullable: true, Some);
+
+impl Column for Timestamp {
+    fn field(name: &str) -> Field {
+        Field::new(name, DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into())), false)
+    }
+
+    fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written {
+        let array = TimestampNanosecondArray::from_iter_values(values.map(|time| time.0));
+        Ok(Arc::new(array.with_timezone("UTC")))
+    }
+
+    fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
+        let array = array.as_any().downcast_ref::<TimestampNanosecondArray>()?;
+        Some(array.iter().map(|nanos| nanos.map(Timestamp)))
+    }
+}
+
+impl Attributes {
+    /// The column type: a map from text to text.
+    pub fn data_type() -> DataType {
+        Self::field("attributes").data_type().clone()
+    }
+
+    pub fn to_array<'a>(values: impl Iterator<Item = &'a Self>) -> Written {
+        let names =
+            MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
+        let mut builder = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+        for attributes in values {
+            for (key, value) in attributes.iter() {
+                builder.keys().append_value(key);
+                builder.values().append_value(value);
+            }
+            builder.append(true)?;
+        }
+        Ok(Arc::new(builder.finish()))
+    }
+}
+
+impl Column for Attributes {
+    fn field(name: &str) -> Field {
+        let key = Field::new("key", DataType::Utf8, false);
+        let value = Field::new("value", DataType::Utf8, true);
+        Field::new_map(name, "entries", key, value, false, false)
+    }
+
+    fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written {
+        Self::to_array(values)
+    }
+
+    fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
+        let map = array.as_map_opt()?;
+        let keys = map.keys().as_string_opt::<i32>()?;
+        let values = map.values().as_string_opt::<i32>()?;
+        Some(map.value_offsets().windows(2).map(move |bounds| {
+            let entries = (bounds[0] as usize..bounds[1] as usize)
+                .map(|entry| (keys.value(entry).to_owned(), values.value(entry).to_owned()));
+            Some(entries.collect())
+        }))
+    }
+}

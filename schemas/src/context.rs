@@ -1,0 +1,37 @@
+use std::sync::Arc;
+
+use crate::{Interval, Timestamp};
+
+row! {
+    /// What spans between `time` and `last_time` said about one session.
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    Context in Contexts {
+        server: Arc<str>,
+        session_id: String,
+        client_name: Option<String>,
+        client_version: Option<String>,
+        user_id: Option<String>,
+        tenant_id: Option<String>,
+        time: Timestamp,
+        last_time: Timestamp,
+    }
+}
+
+impl Context {
+    // The bits of a set of fields, as stored in `Call::session_fields` and in the commit log.
+    pub const CLIENT: i32 = 1;
+    pub const USER: i32 = 2;
+    pub const TENANT: i32 = 4;
+
+    /// The fields that this row gives a value for.
+    pub fn fields(&self) -> i32 {
+        let bit = |value: &Option<String>, field| if value.is_some() { field } else { 0 };
+        bit(&self.client_name, Self::CLIENT)
+            | bit(&self.user_id, Self::USER)
+            | bit(&self.tenant_id, Self::TENANT)
+    }
+
+    pub fn seen(&self) -> Interval {
+        Interval { first: self.time, last: self.last_time }
+    }
+}

@@ -1,0 +1,82 @@
+use std::collections::BTreeMap;
+
+words! {
+    /// A fact that emitters put in attributes of differing names.
+    Field {
+        Method,
+        Tool,
+        Environment,
+        ClientName,
+        ClientVersion,
+        UserAgent,
+        ClientHeader,
+        UserId,
+        TenantId,
+        SessionId,
+        RequestId,
+        JsonrpcId,
+        TokenId,
+        ServerVersion,
+        ProtocolVersion,
+        Transport,
+        ErrorType,
+        ErrorCode,
+        RpcCode,
+        ResultType,
+    }
+}
+
+/// A project's own attribute names. They are tried before the built-in ones.
+pub type ExtraNames = BTreeMap<Field, Vec<String>>;
+
+impl Field {
+    /// The built-in attribute names, best first.
+    pub fn attribute_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Method => &["mcp.method.name", "mcp.method"],
+            Self::Tool => &["gen_ai.tool.name", "mcp.tool.name", "mcp.resource_name", "tool.name"],
+            Self::Environment => &["deployment.environment.name", "deployment.environment"],
+            Self::ClientName => &["mcp.client.name", "mcp.client_name"],
+            Self::ClientVersion => &["mcp.client.version", "mcp.client_version"],
+            Self::UserAgent => &[
+                "user_agent.original",
+                "http.user_agent",
+                "http.request.header.user-agent",
+                "http.request.header.user_agent",
+            ],
+            Self::ClientHeader => &[
+                "http.request.header.x-anthropic-client",
+                "http.request.header.x_anthropic_client",
+            ],
+            Self::UserId => &["user.id", "enduser.id"],
+            Self::TenantId => &["tenant.id"],
+            Self::SessionId => &[
+                "mcp.session.id",
+                "mcp.session_id",
+                "http.request.header.mcp-session-id",
+                "http.request.header.mcp_session_id",
+                "gen_ai.conversation.id",
+            ],
+            Self::RequestId => &[
+                "uptake.request.id",
+                "http.request.header.x-request-id",
+                "http.request.header.x_request_id",
+            ],
+            Self::JsonrpcId => &["jsonrpc.request.id", "rpc.jsonrpc.request_id", "mcp.request.id"],
+            Self::TokenId => &["uptake.token.id"],
+            Self::ServerVersion => &["mcp.server.version", "service.version"],
+            Self::ProtocolVersion => &[
+                "mcp.protocol.version",
+                "mcp.protocol_version",
+                "agentcat.tag.agentcat_protocol_version",
+            ],
+            Self::Transport => &["network.transport"],
+            Self::ErrorType => &["error.type"],
+            Self::ErrorCode => &["uptake.error.code"],
+            Self::RpcCode => {
+                &["rpc.response.status_code", "rpc.jsonrpc.error_code", "mcp.error.code"]
+            }
+            Self::ResultType => &["uptake.result_type"],
+        }
+    }
+}

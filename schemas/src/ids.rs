@@ -1,0 +1,73 @@
+use std::fmt;
+use std::str::FromStr;
+
+use crate::column::Text;
+
+macro_rules! hex_id {
+    ($name:ident, $bytes:literal) => {
+        /// Stored and shown as lower-case hex.
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub [u8; $bytes]);
+
+        impl $name {
+            /// OpenTelemetry counts an id of another length, or of zeros alone, as invalid.
+            pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+                bytes.try_into().ok().filter(|id| *id != [0; $bytes]).map(Self)
+            }
+
+            pub fn to_hex(self) -> [u8; 2 * $bytes] {
+                let mut text = [0; 2 * $bytes];
+                hex::encode_to_slice(self.0, &mut text).expect("two digits for each byte");
+                text
+            }
+        }
+
+        impl Text for $name {
+            fn with_text(&self, write: impl FnOnce(&str)) {
+                write(str::from_utf8(&self.to_hex()).expect("hex digits are ASCII"))
+            }
+
+            fn from_text(text: &str) -> Option<Self> {
+                hex::FromHex::from_hex(text).ok().map(Self)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str(&hex::encode(self.0))
+            }
+        }
+    };
+}
+
+hex_id!(TraceId, 16);
+hex_id!(SpanId, 8);
+
+/// A project's name. It is safe as one segment of a path or a URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProjectId(String);
+
+impl FromStr for ProjectId {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+        if !(1..=64).contains(&name.len()) || !name.chars().all(allowed) {
+            return Err("a project name is 1 to 64 letters, digits, `-` and `_`");
+        }
+        // Some file systems ignore case, so names do everywhere.
+        Ok(Self(name.to_ascii_lowercase()))
+    }
+}
+
+impl Default for ProjectId {
+    fn default() -> Self {
+        Self("default".into())
+    }
+}
+
+impl fmt::Display for ProjectId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}

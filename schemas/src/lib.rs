@@ -1,0 +1,43 @@
+//! The vocabulary of Uptake: the rows it stores, the plan, and the client catalogue.
+//!
+//! Nothing here does I/O. A row type and its Arrow schema come from one declaration, so they
+//! cannot drift apart. This crate is internal: its API may change in any release.
+//!
+//! ```
+//! use uptake_schemas::{Plan, Tier};
+//!
+//! let plan = Plan::parse(
+//!     "server = 'acme-mcp'\nstage = 1\n[tools.acme_get_invoice]\ntier = 'read_only'",
+//! )?;
+//! assert_eq!(plan.tools["acme_get_invoice"].tier, Some(Tier::ReadOnly));
+//! # Ok::<(), uptake_schemas::PlanError>(())
+//! ```
+
+#[macro_use]
+mod row;
+#[macro_use]
+mod words;
+
+mod attributes;
+mod call;
+mod clients;
+mod column;
+mod context;
+mod field;
+mod ids;
+mod payload;
+mod plan;
+mod span;
+mod time;
+
+pub use attributes::Attributes;
+pub use call::{Call, CallKind, Cause, ListedTool, Rank, Status, TOOL_CALL, Vantage};
+pub use clients::{Audience, Client, ClientCatalogue};
+pub use context::Context;
+pub use field::{ExtraNames, Field};
+pub use ids::{ProjectId, SpanId, TraceId};
+pub use payload::{Kept, Payload};
+pub use plan::{Date, Plan, PlanError, Safeguard, Stage, Statement, Tier};
+pub use row::{Row, Table};
+pub use span::{Event, Link, Span, SpanKind, SpanStatus};
+pub use time::{Interval, Timestamp};

@@ -1,0 +1,52 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What stands, as JSON, in an attribute that held arguments, a result or a whole message.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Payload {
+    pub bytes: usize,
+    /// Keyed by the project, so equal values can be matched but not looked up.
+    pub hash: String,
+    /// The keys, with a type name in place of each value.
+    pub shape: Value,
+    #[serde(default, skip_serializing_if = "Kept::is_empty")]
+    pub kept: Kept,
+}
+
+/// The protocol's own fields of a message, which hold no user data.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jsonrpc_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_type: Option<String>,
+    /// The code of a JSON-RPC error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rpc_code: Option<String>,
+    /// The tool's own code in a failed result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_code: Option<String>,
+    /// The tools of a listing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<Value>>,
+}
+
+impl Kept {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}

@@ -1,0 +1,118 @@
+//! The small values of a plan, read as people type them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chrono::NaiveDate;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+
+words! {
+    /// How much harm a tool can do. All but `ReadOnly` are writes.
+    Tier { ReadOnly, Minimal, Contained, Critical }
+}
+
+words!(Safeguard {
+    PolicyGate,
+    Approval,
+    ScopedCredentials,
+    ReadOnlyIsolation,
+    Idempotency,
+    DryRun
+});
+
+/// A rollout stage: 1 (read-only), 2 (writes) or 3 (differentiate).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Stage(u8);
+
+impl Stage {
+    pub const FIRST: Self = Self(1);
+
+    pub(super) fn previous(self) -> Self {
+        Self(self.0.max(2) - 1)
+    }
+
+    pub fn number(self) -> u8 {
+        self.0
+    }
+}
+
+impl FromStr for Stage {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().parse() {
+            Ok(number @ 1..=3) => Ok(Self(number)),
+            _ => Err(format!("a stage is 1, 2 or 3, not `{text}`")),
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// A calendar day, written year first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Date(pub NaiveDate);
+
+impl FromStr for Date {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let dashed = text.trim().replace(['/', '.'], "-");
+        // Without four leading digits, 03-04-26 would read as a day in the year 3.
+        let year_first = dashed.find('-') == Some(4);
+        let date = NaiveDate::parse_from_str(&dashed, "%Y-%m-%d").ok().filter(|_| year_first);
+        date.map(Self)
+            .ok_or_else(|| format!("`{text}` is not a date; write it year first, as in 2026-03-09"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Stage {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        bare_or_quoted(deserializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Date {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        bare_or_quoted(deserializer)
+    }
+}
+
+fn text_of(value: toml::Value) -> String {
+    match value {
+        toml::Value::String(text) => text,
+        toml::Value::Datetime(date) => date.to_string(),
+        other => other.to_string(),
+    }
+}
+
+fn bare_or_quoted<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    text_of(toml::Value::deserialize(deserializer)?).parse().map_err(D::Error::custom)
+}
+
+/// Ids and error codes are often numbers, which people do not quote.
+pub(super) fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::deserialize(deserializer)?.into_iter().map(text_of).collect())
+}
+
+pub(super) fn fraction<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let value = f64::deserialize(deserializer)?;
+    if value > 0.0 && value < 1.0 {
+        return Ok(value);
+    }
+    Err(D::Error::custom("a rate is a fraction between 0 and 1: write 0.02 for 2%"))
+}
+
+pub(super) fn zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<chrono_tz::Tz, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    chrono_tz::Tz::from_str_insensitive(name.trim()).map_err(|_| {
+        D::Error::custom(format!("`{name}` is not a time zone; use a name such as Europe/Berlin"))
+    })
+}
