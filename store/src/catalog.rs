@@ -1,0 +1,118 @@
+//! The state that a project's main log holds: which files are live.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{ExtraNames, Interval, Rank, Table, Timestamp};
+
+use crate::log::State;
+
+pub type FileId = uuid::Uuid;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Catalog {
+    /// Oldest first.
+    pub files: Vec<Arc<DataFile>>,
+    /// Inbox files that are refined but may not be deleted yet.
+    pub consumed: BTreeSet<String>,
+    pub rules: Rules,
+    pub committed_at: Option<Timestamp>,
+    pub(crate) retired: Vec<Retired>,
+}
+
+/// What the derived tables were computed with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    pub version: u32,
+    pub names: ExtraNames,
+}
+
+/// A Parquet file whose rows all start on one UTC day.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DataFile {
+    pub id: FileId,
+    pub table: Table,
+    pub rows: usize,
+    pub bytes: u64,
+    /// From the earliest start of a row to the latest end.
+    pub time: Interval,
+    pub summary: Summary,
+}
+
+/// What a refine pass needs to know of a file to avoid opening it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub coverage: Vec<Coverage>,
+    /// By server, the session fields that the rows offer (`contexts`) or lack (`calls`).
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub session_fields: BTreeMap<Arc<str>, i32>,
+    pub has_listing: bool,
+}
+
+/// The time in which sources of one rank were reporting one method of a server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Coverage {
+    pub server: Arc<str>,
+    pub method: Arc<str>,
+    pub rank: Rank,
+    pub intervals: Vec<Interval>,
+}
+
+impl Summary {
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        for added in &other.coverage {
+            let same_source = |known: &&mut Coverage| {
+                (&known.server, &known.method, known.rank)
+                    == (&added.server, &added.method, added.rank)
+            };
+            match self.coverage.iter_mut().find(same_source) {
+                Some(known) => {
+                    known.intervals =
+                        Interval::union([&known.intervals[..], &added.intervals].concat());
+                }
+                None => self.coverage.push(added.clone()),
+            }
+        }
+        for (server, fields) in &other.session_fields {
+            *self.session_fields.entry(server.clone()).or_default() |= fields;
+        }
+        self.has_listing |= other.has_listing;
+    }
+}
+
+/// A replaced file that a running query may still read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Retired {
+    pub path: Arc<str>,
+    pub since: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Commit {
+    pub time: Timestamp,
+    pub added: Vec<Arc<DataFile>>,
+    pub removed: HashSet<FileId>,
+    pub retired: Vec<Arc<str>>,
+    /// Files retired before this time have been deleted.
+    pub swept_until: Option<Timestamp>,
+    pub consumed: BTreeSet<String>,
+    pub rules: Rules,
+}
+
+impl State for Catalog {
+    type Change = Commit;
+
+    fn apply(&mut self, commit: Commit) {
+        self.files.retain(|file| !commit.removed.contains(&file.id));
+        self.files.extend(commit.added);
+        self.retired.retain(|file| Some(file.since) >= commit.swept_until);
+        let since = commit.time;
+        self.retired.extend(commit.retired.into_iter().map(|path| Retired { path, since }));
+        self.consumed = commit.consumed;
+        self.rules = commit.rules;
+        self.committed_at = Some(commit.time);
+    }
+}

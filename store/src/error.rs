@@ -1,0 +1,45 @@
+use object_store::path::Path;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// Nothing was committed. Start again from the log's new head.
+    #[error("another writer committed first")]
+    Conflict,
+    /// The commit may or may not have landed. Start again with a new draft.
+    #[error("other writers moved the log on during this commit")]
+    Overtaken,
+    /// Worth a retry.
+    #[error("storage failed: {0}")]
+    Unavailable(String),
+    #[error("{path} is damaged: {reason}")]
+    Damaged { path: String, reason: String },
+    #[error("this data was written by a newer Uptake ({0}); upgrade to open it")]
+    TooNew(String),
+    #[error("could not encode rows, which is a bug in Uptake: {0}")]
+    Encoding(String),
+}
+
+impl StoreError {
+    pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
+        Self::Damaged { path: path.to_string(), reason: reason.to_string() }
+    }
+
+    pub(crate) fn encoding(reason: impl ToString) -> Self {
+        Self::Encoding(reason.to_string())
+    }
+}
+
+impl From<object_store::Error> for StoreError {
+    fn from(error: object_store::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+/// Makes a missing object an answer instead of an error.
+pub(crate) fn if_present<T>(result: object_store::Result<T>) -> Result<Option<T>, StoreError> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}

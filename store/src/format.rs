@@ -1,0 +1,141 @@
+//! How rows are written to Parquet and read back.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::arrow::{ArrowWriter, ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::basic::{Compression, Encoding};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use uptake_schemas::Table;
+
+use crate::StoreError;
+
+/// Rows in one Arrow batch, and in one page, which is the least that a lookup decodes.
+pub(crate) const BATCH_ROWS: usize = 4096;
+const ROW_GROUP_ROWS: usize = 64 * 1024;
+const FOOTER_GUESS: usize = 64 * 1024;
+
+pub(crate) struct FileWriter(ArrowWriter<Vec<u8>>);
+
+impl FileWriter {
+    pub fn new(table: Table) -> Result<Self, StoreError> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(Default::default()))
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_data_page_row_count_limit(BATCH_ROWS)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_column_encoding("time".into(), Encoding::DELTA_BINARY_PACKED);
+        for column in ["time", "server", "service"] {
+            properties =
+                properties.set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
+        }
+        for column in ["time", "duration_ns", "trace_id", "span_id", "parent_span_id"] {
+            properties = properties.set_column_dictionary_enabled(column.into(), false);
+        }
+        // The Parquet types say it all, and the Arrow schema would outweigh a small file's rows.
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
+        ArrowWriter::try_new_with_options(Vec::new(), table.schema(), options)
+            .map(Self)
+            .map_err(StoreError::encoding)
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<(), StoreError> {
+        self.0.write(batch).map_err(StoreError::encoding)
+    }
+
+    pub fn finish(self) -> Result<Bytes, StoreError> {
+        self.0.into_inner().map(Bytes::from).map_err(StoreError::encoding)
+    }
+}
+
+/// The part of a file to read.
+#[derive(Clone, Copy)]
+pub(crate) enum Part<'a> {
+    All,
+    /// Ascending row numbers.
+    Rows(&'a [usize]),
+    Column(&'a str),
+}
+
+#[derive(Clone)]
+pub(crate) struct FileReader {
+    pub objects: Arc<dyn ObjectStore>,
+    pub path: Path,
+    pub bytes: u64,
+}
+
+impl FileReader {
+    pub async fn read(
+        self,
+        table: Table,
+        part: Part<'_>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
+        let path = self.path.clone();
+        let explain = move |error| match error {
+            ParquetError::External(source) if source.is::<object_store::Error>() => {
+                StoreError::Unavailable(source.to_string())
+            }
+            other => StoreError::damaged(&path, other),
+        };
+        let options = ArrowReaderOptions::new().with_schema(table.schema());
+        let builder = ParquetRecordBatchStreamBuilder::new_with_options(self, options).await;
+        let builder = builder.map_err(&explain)?.with_batch_size(BATCH_ROWS);
+        let builder = match part {
+            Part::All => builder,
+            Part::Rows(rows) => {
+                let total = builder.metadata().file_metadata().num_rows() as usize;
+                let ranges = rows.iter().map(|&row| row..row + 1);
+                builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges, total))
+            }
+            Part::Column(name) => {
+                let column = ProjectionMask::columns(builder.parquet_schema(), [name]);
+                builder.with_projection(column)
+            }
+        };
+        Ok(builder.build().map_err(&explain)?.map_err(explain).boxed())
+    }
+}
+
+fn external(error: object_store::Error) -> ParquetError {
+    ParquetError::External(error.into())
+}
+
+impl AsyncFileReader for FileReader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        self.objects.get_range(&self.path, range).map_err(external).boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
+        async move { self.objects.get_ranges(&self.path, &ranges).await.map_err(external) }.boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        let bytes = self.bytes;
+        ParquetMetaDataReader::new()
+            .with_offset_index_policy(PageIndexPolicy::Optional)
+            .with_prefetch_hint(Some(FOOTER_GUESS))
+            .load_and_finish(self, bytes)
+            .map_ok(Arc::new)
+            .boxed()
+    }
+}

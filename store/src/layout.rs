@@ -1,0 +1,72 @@
+//! Where everything lives.
+//!
+//! ```text
+//! staging/                                  files being written (local disk only)
+//! projects/NAME/
+//!     inbox/UUID-SPANCOUNT.parquet          acknowledged, not yet refined
+//!     tables/TABLE/UTC-DAY/UUID.parquet     live only if the catalog says so
+//!     catalog/{entries,checkpoints}/N.json  the log of live files
+//!     records/{entries,checkpoints}/N.json  the log of keys and plans
+//! ```
+
+use object_store::path::Path;
+use uptake_schemas::ProjectId;
+
+use crate::DataFile;
+
+pub(crate) const STAGING: &str = "staging";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layout(Path);
+
+impl Layout {
+    pub fn new(project: &ProjectId) -> Self {
+        Self(Path::from("projects").join(project.to_string()))
+    }
+
+    pub fn inbox(&self) -> Path {
+        self.0.clone().join("inbox")
+    }
+
+    pub fn tables(&self) -> Path {
+        self.0.clone().join("tables")
+    }
+
+    pub fn data_file(&self, file: &DataFile) -> Path {
+        let day = file.time.first.utc_day().to_string();
+        self.tables().join(file.table.to_string()).join(day).join(format!("{}.parquet", file.id))
+    }
+
+    pub fn catalog_log(&self) -> LogLayout {
+        LogLayout(self.0.clone().join("catalog"))
+    }
+
+    pub fn records_log(&self) -> LogLayout {
+        LogLayout(self.0.clone().join("records"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LogLayout(Path);
+
+impl LogLayout {
+    pub fn entries(&self) -> Path {
+        self.0.clone().join("entries")
+    }
+
+    pub fn checkpoints(&self) -> Path {
+        self.0.clone().join("checkpoints")
+    }
+
+    pub fn entry(&self, version: u64) -> Path {
+        self.entries().join(format!("{version:020}.json"))
+    }
+
+    pub fn checkpoint(&self, version: u64) -> Path {
+        self.checkpoints().join(format!("{version:020}.json"))
+    }
+
+    pub fn version_of(path: &Path) -> Option<u64> {
+        path.filename()?.strip_suffix(".json")?.parse().ok()
+    }
+}

@@ -1,0 +1,41 @@
+//! A project's Parquet files, and the commit log that says which of them are live.
+//!
+//! - A write that returns is on stable storage.
+//! - Files never change. A [`Draft`] collects new and replaced files, and one log entry publishes
+//!   them all, so a reader sees a whole refine pass or none of it.
+//! - The only primitive is create-if-absent. There are no locks, and nothing to recover after a
+//!   crash. Of two writers that race, one gets [`StoreError::Conflict`] and recomputes.
+//!
+//! This crate is internal: its API may change in any release.
+//!
+//! ```
+//! # use uptake_schemas::Timestamp;
+//! # use uptake_store::{Draft, Project, StoreError};
+//! # #[tokio::main] async fn main() -> Result<(), StoreError> {
+//! let project = Project::in_memory();
+//! let (mut first, mut second) = (Draft::open(&project).await?, Draft::open(&project).await?);
+//! first.commit(Timestamp::now()).await?;
+//! assert!(matches!(second.commit(Timestamp::now()).await, Err(StoreError::Conflict)));
+//! # Ok(()) }
+//! ```
+
+mod catalog;
+mod draft;
+mod durable;
+mod error;
+mod format;
+mod inbox;
+mod layout;
+mod log;
+mod project;
+mod records;
+mod sweep;
+
+pub use catalog::{Catalog, Coverage, DataFile, FileId, Rules, Summary};
+pub use draft::Draft;
+pub use error::StoreError;
+pub use inbox::{Fetched, Inbox, InboxFile};
+pub use log::FORMAT_VERSION;
+pub use project::Project;
+pub use records::Records;
+pub use sweep::GRACE;

@@ -1,0 +1,190 @@
+//! A commit log on an object store. It knows nothing of what it records.
+//!
+//! Version N is whoever creates entry N. A checkpoint holds the whole state at one version, and
+//! doubles as the boundary: only entries at or below a checkpoint are ever deleted. A stalled
+//! writer could create such a number again, so both readers and writers look at the boundary
+//! *after* they touch entries, and distrust any entry at or below it.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use uuid::Uuid;
+
+use crate::StoreError;
+use crate::error::if_present;
+use crate::layout::LogLayout;
+
+/// The version of everything that a project stores. Each entry and checkpoint carries it.
+pub const FORMAT_VERSION: u32 = 1;
+
+const CHECKPOINT_EVERY: u64 = 50;
+
+pub(crate) trait State: Clone + Default + Serialize + DeserializeOwned {
+    type Change: Serialize + DeserializeOwned;
+
+    fn apply(&mut self, change: Self::Change);
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Head<S> {
+    pub version: u64,
+    pub state: Arc<S>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry<C> {
+    format: u32,
+    id: Uuid,
+    change: C,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checkpoint<S> {
+    format: u32,
+    state: S,
+}
+
+#[derive(Debug)]
+pub(crate) struct Log<S> {
+    objects: Arc<dyn ObjectStore>,
+    layout: LogLayout,
+    known: Mutex<Head<S>>,
+}
+
+impl<S: State> Log<S> {
+    pub fn new(objects: Arc<dyn ObjectStore>, layout: LogLayout) -> Self {
+        Self { objects, layout, known: Mutex::default() }
+    }
+
+    /// The state after every commit that had returned when this was called.
+    pub async fn head(&self) -> Result<Head<S>, StoreError> {
+        let mut known = self.known.lock().await;
+        let is_first_read = known.version == 0;
+        loop {
+            let mut head = known.clone();
+            while let Some(entry) =
+                self.read::<Entry<S::Change>>(&self.layout.entry(head.version + 1)).await?
+            {
+                Arc::make_mut(&mut head.state).apply(entry.change);
+                head.version += 1;
+            }
+            let boundary = self.boundary().await?;
+            if boundary <= known.version {
+                if is_first_read {
+                    self.refuse_a_hole_after(head.version).await?;
+                }
+                *known = head.clone();
+                return Ok(head);
+            }
+            // If it has gone, a newer one has replaced it, and the next round finds that.
+            if let Some(Checkpoint { state, .. }) =
+                self.read(&self.layout.checkpoint(boundary)).await?
+            {
+                *known = Head { version: boundary, state: Arc::new(state) };
+            }
+        }
+    }
+
+    /// Makes `change` the version after `base`.
+    ///
+    /// After any error but `Conflict`, the change may have been committed all the same. The caller
+    /// must leave alone the files it names, and decide anew from the next head.
+    pub async fn commit(&self, base: &Head<S>, change: S::Change) -> Result<Head<S>, StoreError> {
+        let version = base.version + 1;
+        let path = self.layout.entry(version);
+        let entry = Entry { format: FORMAT_VERSION, id: Uuid::now_v7(), change };
+        if let Err(error) = self.create(&path, &entry).await {
+            // The put may have landed before its reply was lost.
+            match self.read::<Entry<serde::de::IgnoredAny>>(&path).await? {
+                Some(found) if found.id == entry.id => {}
+                Some(_) => return Err(StoreError::Conflict),
+                None if self.boundary().await? >= version => return Err(StoreError::Overtaken),
+                None => return Err(error),
+            }
+        }
+        let boundary = self.boundary().await?;
+        if boundary >= version {
+            return Err(StoreError::Overtaken);
+        }
+        let mut head = Head { version, state: base.state.clone() };
+        Arc::make_mut(&mut head.state).apply(entry.change);
+        if version - boundary >= CHECKPOINT_EVERY
+            && let Err(error) = self.checkpoint(&head, boundary).await
+        {
+            tracing::warn!(%error, "could not write a checkpoint; the next commit tries again");
+        }
+        let mut known = self.known.lock().await;
+        if known.version < version {
+            *known = head.clone();
+        }
+        Ok(head)
+    }
+
+    async fn checkpoint(&self, head: &Head<S>, previous: u64) -> Result<(), StoreError> {
+        let checkpoint = Checkpoint { format: FORMAT_VERSION, state: &*head.state };
+        self.create(&self.layout.checkpoint(head.version), &checkpoint).await?;
+        // The previous checkpoint and the entries after it stay, as a spare way to the same state.
+        for version in self.versions(self.layout.entries()).await? {
+            if version <= previous {
+                if_present(self.objects.delete(&self.layout.entry(version)).await)?;
+            }
+        }
+        for version in self.versions(self.layout.checkpoints()).await? {
+            if version < previous {
+                if_present(self.objects.delete(&self.layout.checkpoint(version)).await)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A lost entry must not pass for the end of the log, or every figure would quietly shrink.
+    async fn refuse_a_hole_after(&self, version: u64) -> Result<(), StoreError> {
+        let next = self.layout.entry(version + 1);
+        let later = self.versions(self.layout.entries()).await?.into_iter().any(|it| it > version);
+        if later
+            && if_present(self.objects.head(&next).await)?.is_none()
+            && self.boundary().await? <= version
+        {
+            return Err(StoreError::damaged(&next, "it is missing, but later entries exist"));
+        }
+        Ok(())
+    }
+
+    async fn boundary(&self) -> Result<u64, StoreError> {
+        Ok(self.versions(self.layout.checkpoints()).await?.into_iter().max().unwrap_or(0))
+    }
+
+    async fn versions(&self, folder: Path) -> Result<Vec<u64>, StoreError> {
+        let objects: Vec<_> = self.objects.list(Some(&folder)).try_collect().await?;
+        Ok(objects.iter().filter_map(|object| LogLayout::version_of(&object.location)).collect())
+    }
+
+    async fn create(&self, path: &Path, value: &impl Serialize) -> Result<(), StoreError> {
+        let json = serde_json::to_vec(value).map_err(StoreError::encoding)?;
+        self.objects.put_opts(path, json.into(), PutMode::Create.into()).await?;
+        Ok(())
+    }
+
+    async fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>, StoreError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let Some(object) = if_present(self.objects.get(path).await)? else { return Ok(None) };
+        let json = object.bytes().await?;
+        let damaged = |error| StoreError::damaged(path, error);
+        let Versioned { format } = serde_json::from_slice(&json).map_err(damaged)?;
+        if format > FORMAT_VERSION {
+            return Err(StoreError::TooNew(format!("format version {format}")));
+        }
+        serde_json::from_slice(&json).map(Some).map_err(damaged)
+    }
+}

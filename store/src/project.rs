@@ -1,0 +1,46 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use object_store::memory::InMemory;
+use uptake_schemas::ProjectId;
+
+use crate::durable::DurableDisk;
+use crate::layout::Layout;
+use crate::log::Log;
+use crate::{Catalog, Inbox, Records, StoreError};
+
+/// A handle to one project's data. Clones share what they have read of its logs.
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub(crate) objects: Arc<dyn ObjectStore>,
+    pub(crate) layout: Layout,
+    pub(crate) catalog: Arc<Log<Catalog>>,
+    pub(crate) records: Arc<Log<Records>>,
+}
+
+impl Project {
+    pub fn new(objects: Arc<dyn ObjectStore>, id: &ProjectId) -> Self {
+        let layout = Layout::new(id);
+        let catalog = Arc::new(Log::new(objects.clone(), layout.catalog_log()));
+        let records = Arc::new(Log::new(objects.clone(), layout.records_log()));
+        Self { objects, layout, catalog, records }
+    }
+
+    /// The directory must exist. Opening writes nothing.
+    pub fn on_disk(directory: &Path, id: &ProjectId) -> Result<Self, StoreError> {
+        Ok(Self::new(Arc::new(DurableDisk::open(directory)?), id))
+    }
+
+    pub fn in_memory() -> Self {
+        Self::new(Arc::new(InMemory::new()), &ProjectId::default())
+    }
+
+    pub fn inbox(&self) -> Inbox<'_> {
+        Inbox(self)
+    }
+
+    pub async fn catalog(&self) -> Result<Arc<Catalog>, StoreError> {
+        Ok(self.catalog.head().await?.state)
+    }
+}
