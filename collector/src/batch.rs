@@ -1,0 +1,198 @@
+//! From OTLP spans to redacted rows.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use opentelemetry_proto::tonic::common::v1::KeyValue;
+use opentelemetry_proto::tonic::trace::v1 as otlp;
+use serde::Serialize;
+use uptake_schemas::{Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, Timestamp, TraceId};
+
+use crate::Refusal;
+use crate::redact::{self, Redactor, RequestRedactor};
+
+const REASONS_SHOWN: usize = 3;
+const CHUNK_ROWS: usize = 2048;
+/// Every row repeats its resource, so a huge one would multiply a small request.
+const MAX_RESOURCE_BYTES: usize = 64 * 1024;
+const MAX_BATCH_BYTES: usize = 1 << 30;
+
+/// Redacted spans that are ready for the inbox.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub(crate) chunks: Vec<RecordBatch>,
+    pub rejected: Rejected,
+}
+
+impl Batch {
+    pub fn spans(&self) -> usize {
+        self.chunks.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.chunks.iter().map(RecordBatch::get_array_memory_size).sum()
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.chunks.extend(other.chunks);
+        self.rejected.append(other.rejected);
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Rejected {
+    pub count: u64,
+    reasons: Vec<String>,
+}
+
+impl Rejected {
+    pub fn append(&mut self, other: Self) {
+        self.count += other.count;
+        for reason in other.reasons {
+            if self.reasons.len() < REASONS_SHOWN && !self.reasons.contains(&reason) {
+                self.reasons.push(reason);
+            }
+        }
+    }
+
+    pub fn reasons(&self) -> String {
+        self.reasons.join("; ")
+    }
+}
+
+pub(crate) struct BatchBuilder<'a> {
+    redactor: RequestRedactor<'a>,
+    service: Arc<str>,
+    resource: Arc<str>,
+    scope: Arc<str>,
+    scope_version: Arc<str>,
+    rows: Vec<Span>,
+    repeated_bytes: usize,
+    batch: Result<Batch, Refusal>,
+}
+
+impl<'a> BatchBuilder<'a> {
+    pub fn new(redactor: &'a Redactor) -> Self {
+        Self {
+            redactor: redactor.for_request(),
+            service: Arc::default(),
+            resource: Arc::default(),
+            scope: Arc::default(),
+            scope_version: Arc::default(),
+            rows: Vec::new(),
+            repeated_bytes: 0,
+            batch: Ok(Batch::default()),
+        }
+    }
+
+    pub fn set_resource(&mut self, attributes: Vec<KeyValue>) {
+        let attributes = self.redactor.attributes(attributes);
+        let service = attributes.get("service.name").filter(|name| !name.is_empty());
+        self.service = service.unwrap_or("unknown_service").into();
+        self.resource = to_json(&attributes).into();
+    }
+
+    pub fn set_scope(&mut self, name: &str, version: &str) {
+        (self.scope, self.scope_version) = (name.into(), version.into());
+    }
+
+    pub fn push(&mut self, span: Result<otlp::Span, String>) {
+        let row = span.and_then(|span| self.row(span));
+        let Ok(batch) = &mut self.batch else { return };
+        match row {
+            Ok(row) => self.rows.push(row),
+            Err(reason) => batch.rejected.append(Rejected { count: 1, reasons: vec![reason] }),
+        }
+        if self.repeated_bytes > MAX_BATCH_BYTES {
+            self.batch = Err(Refusal::TooLarge(MAX_BATCH_BYTES));
+        } else if self.rows.len() == CHUNK_ROWS {
+            self.seal_chunk();
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Batch, Refusal> {
+        self.seal_chunk();
+        self.batch
+    }
+
+    fn seal_chunk(&mut self) {
+        if let Ok(batch) = &mut self.batch
+            && !self.rows.is_empty()
+        {
+            match Span::to_batch(&self.rows) {
+                Ok(chunk) => batch.chunks.push(chunk),
+                Err(error) => self.batch = Err(Refusal::unavailable(error)),
+            }
+        }
+        self.rows.clear();
+    }
+
+    fn row(&mut self, span: otlp::Span) -> Result<Span, String> {
+        let trace_id = TraceId::from_bytes(&span.trace_id)
+            .ok_or("the trace id must be 16 bytes, not all zero")?;
+        let span_id =
+            SpanId::from_bytes(&span.span_id).ok_or("the span id must be 8 bytes, not all zero")?;
+        if ![0, 8].contains(&span.parent_span_id.len()) {
+            return Err("the parent span id must be empty or 8 bytes".into());
+        }
+        let start = i64::try_from(span.start_time_unix_nano).ok().filter(|&start| start > 0);
+        let start = start.ok_or("the start time is missing or out of range")?;
+        let end = i64::try_from(span.end_time_unix_nano).ok().filter(|&end| end >= start);
+        let repeated = self.resource.len() + self.scope.len() + self.scope_version.len();
+        if repeated > MAX_RESOURCE_BYTES {
+            return Err("the resource and scope are over 64 KiB".into());
+        }
+        self.repeated_bytes += repeated;
+
+        let kind = match span.kind() {
+            otlp::span::SpanKind::Unspecified => SpanKind::Unspecified,
+            otlp::span::SpanKind::Internal => SpanKind::Internal,
+            otlp::span::SpanKind::Server => SpanKind::Server,
+            otlp::span::SpanKind::Client => SpanKind::Client,
+            otlp::span::SpanKind::Producer => SpanKind::Producer,
+            otlp::span::SpanKind::Consumer => SpanKind::Consumer,
+        };
+        let status = span.status.unwrap_or_default();
+        Ok(Span {
+            time: Timestamp(start),
+            duration_ns: end.map(|end| end - start),
+            trace_id,
+            span_id,
+            parent_span_id: SpanId::from_bytes(&span.parent_span_id),
+            service: self.service.clone(),
+            name: redact::span_name(span.name),
+            kind,
+            status: match status.code() {
+                otlp::status::StatusCode::Unset => SpanStatus::Unset,
+                otlp::status::StatusCode::Ok => SpanStatus::Ok,
+                otlp::status::StatusCode::Error => SpanStatus::Error,
+            },
+            status_message: self.redactor.error_text(&status.message),
+            scope: self.scope.clone(),
+            scope_version: self.scope_version.clone(),
+            trace_state: Some(span.trace_state).filter(|state| !state.is_empty()),
+            attributes: self.redactor.attributes(span.attributes),
+            resource: self.resource.clone(),
+            events: json_list(span.events.into_iter().map(|event| Event {
+                time_unix_nano: event.time_unix_nano,
+                name: self.redactor.event_name(event.name),
+                attributes: self.redactor.attributes(event.attributes),
+            })),
+            links: json_list(span.links.into_iter().map(|link| Link {
+                trace_id: hex::encode(link.trace_id),
+                span_id: hex::encode(link.span_id),
+                attributes: self.redactor.attributes(link.attributes),
+            })),
+            redaction_version: redact::VERSION,
+            superseded: false,
+        })
+    }
+}
+
+fn json_list<T: Serialize>(items: impl ExactSizeIterator<Item = T>) -> Option<String> {
+    (items.len() > 0).then(|| to_json(&items.collect::<Vec<_>>()))
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data with text keys")
+}

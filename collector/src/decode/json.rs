@@ -1,0 +1,123 @@
+//! OTLP/JSON as real senders write it, which is more than the specification allows: either case
+//! of key, `null` anywhere, quoted or bare numbers, enums by name, and base64 ids.
+
+use std::sync::LazyLock;
+
+use opentelemetry_proto::tonic::trace::v1::span::{Event, Link, SpanKind};
+use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
+use opentelemetry_proto::tonic::trace::v1::{Span, Status};
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Signal;
+use super::json_values::Object;
+use crate::batch::BatchBuilder;
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `resourceSpans`")]
+struct Request<'a> {
+    // `batches` is the key in a trace saved from Grafana Tempo.
+    #[serde(borrow, alias = "resourceSpans", alias = "batches")]
+    resource_spans: Option<Vec<ResourceSpans<'a>>>,
+    #[serde(alias = "resourceMetrics")]
+    resource_metrics: Option<IgnoredAny>,
+    #[serde(alias = "resourceLogs")]
+    resource_logs: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `scopeSpans`")]
+struct ResourceSpans<'a> {
+    #[serde(default)]
+    resource: Value,
+    #[serde(borrow, alias = "scopeSpans", alias = "instrumentationLibrarySpans")]
+    scope_spans: Option<Vec<ScopeSpans<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `spans`")]
+struct ScopeSpans<'a> {
+    #[serde(default, alias = "instrumentationLibrary")]
+    scope: Value,
+    #[serde(borrow)]
+    spans: Option<Vec<&'a RawValue>>,
+}
+
+pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, String> {
+    let text = String::from_utf8_lossy(body);
+    let text = text.trim_start_matches('\u{feff}');
+    if text.trim().is_empty() {
+        return Ok(Signal::Nothing);
+    }
+    let request: Request = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let Some(groups) = request.resource_spans else {
+        let is_other = request.resource_metrics.or(request.resource_logs).is_some();
+        return Ok(if is_other { Signal::MetricsOrLogs } else { Signal::Nothing });
+    };
+    for group in groups {
+        batch.set_resource(Object::new(group.resource, "resource")?.attributes("attributes")?);
+        for ScopeSpans { scope, spans } in group.scope_spans.unwrap_or_default() {
+            let mut scope = Object::new(scope, "scope")?;
+            batch.set_scope(&scope.text("name")?, &scope.text("version")?);
+            for span in spans.unwrap_or_default() {
+                batch.push(parse(span.get()).and_then(read_span));
+            }
+        }
+    }
+    Ok(Signal::Traces)
+}
+
+/// JavaScript SDKs cut long values between the halves of an emoji. That must not cost the span.
+fn parse(json: &str) -> Result<Value, String> {
+    static SURROGATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)\\ud[89a-f][0-9a-f]{2}").expect("a valid pattern"));
+    serde_json::from_str(json)
+        .or_else(|_| serde_json::from_str(&SURROGATE.replace_all(json, r"\ufffd")))
+        .map_err(|error| error.to_string())
+}
+
+fn read_span(span: Value) -> Result<Span, String> {
+    let mut span = Object::new(span, "a span")?;
+    let mut status = span.object("status")?;
+    let kind = |name: &str| SpanKind::from_str_name(name).map(i32::from);
+    let code = |name: &str| StatusCode::from_str_name(name).map(i32::from);
+    Ok(Span {
+        trace_id: span.id("traceId", 16)?,
+        span_id: span.id("spanId", 8)?,
+        parent_span_id: span.id("parentSpanId", 8)?,
+        trace_state: span.text("traceState")?,
+        name: span.text("name")?,
+        kind: span.enumeration("kind", "SPAN_KIND_", kind)?,
+        start_time_unix_nano: span.integer("startTimeUnixNano")?,
+        end_time_unix_nano: span.integer("endTimeUnixNano")?,
+        attributes: span.attributes("attributes")?,
+        events: span.list("events", read_event)?,
+        links: span.list("links", read_link)?,
+        status: Some(Status {
+            message: status.text("message")?,
+            code: status.enumeration("code", "STATUS_CODE_", code)?,
+        }),
+        ..Span::default()
+    })
+}
+
+fn read_event(mut event: Object) -> Result<Event, String> {
+    Ok(Event {
+        time_unix_nano: event.integer("timeUnixNano")?,
+        name: event.text("name")?,
+        attributes: event.attributes("attributes")?,
+        ..Event::default()
+    })
+}
+
+fn read_link(mut link: Object) -> Result<Link, String> {
+    Ok(Link {
+        trace_id: link.id("traceId", 16).unwrap_or_default(),
+        span_id: link.id("spanId", 8).unwrap_or_default(),
+        attributes: link.attributes("attributes")?,
+        ..Link::default()
+    })
+}

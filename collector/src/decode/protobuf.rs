@@ -1,0 +1,57 @@
+use bytes::Bytes;
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
+use opentelemetry_proto::tonic::logs::v1::LogsData;
+use opentelemetry_proto::tonic::metrics::v1::MetricsData;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::Span;
+use prost::{DecodeError, Message};
+
+use super::Signal;
+use crate::batch::BatchBuilder;
+
+// The envelope of `ExportTraceServiceRequest`, with the spans left as bytes.
+#[derive(Message)]
+struct Request {
+    #[prost(message, repeated, tag = "1")]
+    resource_spans: Vec<ResourceSpans>,
+}
+
+#[derive(Message)]
+struct ResourceSpans {
+    #[prost(message, optional, tag = "1")]
+    resource: Option<Resource>,
+    #[prost(message, repeated, tag = "2")]
+    scope_spans: Vec<ScopeSpans>,
+}
+
+#[derive(Message)]
+struct ScopeSpans {
+    #[prost(message, optional, tag = "1")]
+    scope: Option<InstrumentationScope>,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    spans: Vec<Bytes>,
+}
+
+pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, DecodeError> {
+    let (mut records, mut decoded) = (0, 0);
+    for group in Request::decode(body.clone())?.resource_spans {
+        batch.set_resource(group.resource.unwrap_or_default().attributes);
+        for ScopeSpans { scope, spans } in group.scope_spans {
+            let scope = scope.unwrap_or_default();
+            batch.set_scope(&scope.name, &scope.version);
+            for span in spans {
+                let span = Span::decode(span).map_err(|error| error.to_string());
+                records += 1;
+                decoded += usize::from(span.is_ok());
+                batch.push(span);
+            }
+        }
+    }
+    // The three signals share this envelope, and differ only in its innermost records.
+    let is_other = || MetricsData::decode(&*body).is_ok() || LogsData::decode(&*body).is_ok();
+    Ok(match (records, decoded) {
+        (0, _) => Signal::Nothing,
+        (_, 0) if is_other() => Signal::MetricsOrLogs,
+        _ => Signal::Traces,
+    })
+}

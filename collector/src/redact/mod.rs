@@ -1,0 +1,158 @@
+//! Removes what must never reach disk: payload values, credentials, URL queries and stack traces.
+
+mod keys;
+mod payload;
+mod text;
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use serde_json::Value;
+use uptake_schemas::Attributes;
+
+use crate::batch::to_json;
+use crate::{ErrorText, Settings};
+use keys::Treatment;
+pub(crate) use text::span_name;
+
+/// Stored with each span. It rises whenever the rules here change.
+pub(crate) const VERSION: i32 = 1;
+
+const REDACTED: &str = "[redacted]";
+
+pub(crate) struct Redactor {
+    hash_key: [u8; 32],
+    error_text: ErrorText,
+    configured: HashMap<String, Treatment>,
+}
+
+impl Redactor {
+    pub fn new(hash_key: [u8; 32], settings: &Settings) -> Self {
+        let with = |treatment| move |key: &String| (key.trim().to_lowercase(), treatment);
+        let kept = settings.keep_attributes.iter().map(with(Treatment::Verbatim));
+        let redacted = settings.redact_attributes.iter().map(with(Treatment::Payload));
+        Self {
+            hash_key,
+            error_text: settings.error_text,
+            configured: kept.chain(redacted).collect(),
+        }
+    }
+
+    pub fn for_request(&self) -> RequestRedactor<'_> {
+        RequestRedactor { redactor: self, seen: foldhash::HashMap::default() }
+    }
+}
+
+/// Remembers each key's treatment, since the spans of a request repeat a few keys.
+pub(crate) struct RequestRedactor<'a> {
+    redactor: &'a Redactor,
+    seen: foldhash::HashMap<String, Treatment>,
+}
+
+impl RequestRedactor<'_> {
+    pub fn attributes(&mut self, attributes: Vec<KeyValue>) -> Attributes {
+        let redact = |KeyValue { key, value, .. }| {
+            let value = self.value(&key, to_value(value));
+            (key, value)
+        };
+        attributes.into_iter().map(redact).collect()
+    }
+
+    pub fn error_text(&self, message: &str) -> Option<String> {
+        let keep = self.redactor.error_text == ErrorText::Mask && !message.trim().is_empty();
+        keep.then(|| text::mask(message))
+    }
+
+    /// Logging bridges put the whole log message in the name.
+    pub fn event_name(&self, name: String) -> String {
+        let is_identifier = name.chars().all(|it| it.is_ascii_alphabetic() || "._-".contains(it));
+        if is_identifier { name } else { self.error_text(&name).unwrap_or_else(|| REDACTED.into()) }
+    }
+
+    fn treatment(&mut self, key: &str) -> Treatment {
+        if let Some(&treatment) = self.seen.get(key) {
+            return treatment;
+        }
+        let configured = self.redactor.configured.get(&key.to_lowercase()).copied();
+        let treatment = configured.unwrap_or_else(|| keys::treatment(key));
+        self.seen.insert(key.to_owned(), treatment);
+        treatment
+    }
+
+    fn value(&mut self, key: &str, value: Value) -> String {
+        let hash_key = &self.redactor.hash_key;
+        match self.treatment(key) {
+            _ if value.is_null() => String::new(),
+            Treatment::Secret => REDACTED.into(),
+            Treatment::Verbatim => to_text(value),
+            Treatment::Payload => to_json(&payload::of_data(&to_text(value), hash_key)),
+            Treatment::Result => to_json(&payload::of_result(&to_text(value), hash_key)),
+            Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
+            Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),
+            Treatment::Url => text::url(&to_text(value)),
+            Treatment::Header => match value {
+                // The convention makes each header a list, which nearly always has one item.
+                Value::Array(mut items) if items.len() == 1 => {
+                    text::plain(to_text(items.remove(0)))
+                }
+                other => text::plain(to_text(other)),
+            },
+            Treatment::Plain => match value {
+                Value::String(text) if !text.starts_with(['{', '[']) => text::plain(text),
+                // Structure can hide a payload or a credential under a harmless key.
+                Value::String(text) => match serde_json::from_str(&text) {
+                    Ok(structure) => self.nested(key, structure).to_string(),
+                    Err(_) if text.starts_with('{') => to_json(&payload::of_data(&text, hash_key)),
+                    Err(_) => text::plain(text),
+                },
+                other => self.nested(key, other).to_string(),
+            },
+        }
+    }
+
+    fn nested(&mut self, key: &str, value: Value) -> Value {
+        match value {
+            Value::String(text) => Value::String(text::plain(text)),
+            Value::Array(items) => items.into_iter().map(|item| self.nested(key, item)).collect(),
+            Value::Object(fields) => {
+                let redact = |(name, value): (String, Value)| {
+                    let path = format!("{key}.{name}");
+                    match self.treatment(&path) {
+                        Treatment::Plain => (name, self.nested(&path, value)),
+                        _ => (name, Value::String(self.value(&path, value))),
+                    }
+                };
+                fields.into_iter().map(redact).collect()
+            }
+            other => other,
+        }
+    }
+}
+
+fn to_value(value: Option<AnyValue>) -> Value {
+    match value.and_then(|value| value.value) {
+        None | Some(Any::StringValueStrindex(_)) => Value::Null,
+        Some(Any::StringValue(text)) => text.into(),
+        Some(Any::BoolValue(flag)) => flag.into(),
+        Some(Any::IntValue(number)) => number.into(),
+        // JSON has no NaN, and JavaScript senders write whole numbers as doubles.
+        Some(Any::DoubleValue(number)) if number.fract() == 0.0 || !number.is_finite() => {
+            number.to_string().into()
+        }
+        Some(Any::DoubleValue(number)) => number.into(),
+        Some(Any::BytesValue(bytes)) => base64::prelude::BASE64_STANDARD.encode(bytes).into(),
+        Some(Any::ArrayValue(list)) => list.values.into_iter().map(Some).map(to_value).collect(),
+        Some(Any::KvlistValue(list)) => {
+            list.values.into_iter().map(|entry| (entry.key, to_value(entry.value))).collect()
+        }
+    }
+}
+
+fn to_text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}

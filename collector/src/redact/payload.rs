@@ -1,0 +1,168 @@
+//! What is left of arguments, results and whole messages.
+
+use serde_json::{Map, Value};
+use uptake_schemas::{Kept, Payload};
+
+const SHAPE_DEPTH: usize = 4;
+const SHAPE_KEYS: usize = 32;
+const LONGEST_NAME: usize = 128;
+
+type HashKey = [u8; 32];
+
+pub(super) fn of_data(text: &str, key: &HashKey) -> Payload {
+    summarize(text, key, |_| Kept::default())
+}
+
+pub(super) fn of_result(text: &str, key: &HashKey) -> Payload {
+    summarize(text, key, outcome)
+}
+
+pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
+    summarize(text, key, |message| {
+        let body = message.get("params").or(rpc_result(message)).unwrap_or(message);
+        let is_request = message["method"].is_string();
+        let meta = body.get("_meta").unwrap_or(&body["meta"]);
+        let client = body.get("clientInfo").unwrap_or(&meta["io.modelcontextprotocol/clientInfo"]);
+        let version = body.get("protocolVersion");
+        let tool =
+            if message["method"] == "tools/call" { &body["name"] } else { &body["tool_name"] };
+        Kept {
+            jsonrpc_id: name(&message["id"]).filter(|_| is_request),
+            tool: name(tool),
+            arguments_hash: body.get("arguments").map(|arguments| hash(arguments.clone(), key)),
+            client_name: name(&client["name"]),
+            client_version: name(&client["version"]),
+            server_name: name(&body["serverInfo"]["name"]),
+            protocol_version: name(
+                version.unwrap_or(&meta["io.modelcontextprotocol/protocolVersion"]),
+            ),
+            tools: listing(&body["tools"]),
+            ..outcome(message)
+        }
+    })
+}
+
+fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Payload {
+    let value = serde_json::from_str(text).unwrap_or_else(|_| Value::String(text.to_owned()));
+    let (shape, kept) = (shape(&value, SHAPE_DEPTH), keep(&value));
+    Payload { bytes: text.len(), hash: hash(value, key), shape, kept }
+}
+
+/// Equal JSON gives an equal hash, whatever its spacing and key order.
+fn hash(mut value: Value, key: &HashKey) -> String {
+    value.sort_all_objects();
+    hex::encode(&blake3::keyed_hash(key, value.to_string().as_bytes()).as_bytes()[..16])
+}
+
+fn shape(value: &Value, depth: usize) -> Value {
+    match value {
+        Value::Null => Value::Null,
+        Value::Bool(_) => "boolean".into(),
+        Value::Number(_) => "number".into(),
+        Value::String(_) => "string".into(),
+        Value::Array(_) if depth == 0 => "array".into(),
+        Value::Object(_) if depth == 0 => "object".into(),
+        Value::Array(items) => items.iter().take(1).map(|item| shape(item, depth - 1)).collect(),
+        Value::Object(fields) => (fields.iter().take(SHAPE_KEYS))
+            .map(|(key, value)| {
+                (if is_field_name(key) { key } else { "…" }, shape(value, depth - 1))
+            })
+            .collect(),
+    }
+}
+
+/// A map may be keyed by user data, such as addresses or invoice numbers.
+fn is_field_name(key: &str) -> bool {
+    key.len() <= 40 && key.bytes().all(|letter| letter.is_ascii_alphabetic() || letter == b'_')
+}
+
+fn rpc_result(message: &Value) -> Option<&Value> {
+    message.get("jsonrpc").and(message.get("result"))
+}
+
+fn outcome(message: &Value) -> Kept {
+    let result = rpc_result(message).unwrap_or(message);
+    let is_error = result["isError"].as_bool().or(result["is_error"].as_bool());
+    // Only JSON-RPC's reserved range marks an error that comes without its envelope.
+    let error = message.get("jsonrpc").and(message.get("error"));
+    let bare = result["code"].as_i64().filter(|code| (-32768..=-32000).contains(code));
+    let result_type = result["resultType"].as_str();
+    Kept {
+        is_error,
+        result_type: result_type
+            .filter(|kind| ["complete", "input_required", "task"].contains(kind))
+            .map(str::to_owned),
+        rpc_code: error.and_then(|error| error["code"].as_i64()).or(bare).map(|it| it.to_string()),
+        error_code: if is_error == Some(true) { error_code(result) } else { None },
+        ..Kept::default()
+    }
+}
+
+/// The tool's own code, from the structured result or from its text if that is JSON.
+fn error_code(result: &Value) -> Option<String> {
+    let in_text =
+        result["content"][0]["text"].as_str().and_then(|it| serde_json::from_str(it).ok());
+    [&result["structuredContent"], &in_text.unwrap_or_default()].into_iter().find_map(|body| {
+        let code = [&body["error"]["code"], &body["code"], &body["error_code"]].into_iter();
+        let is_word = |letter: u8| letter.is_ascii_alphanumeric() || b"_-.".contains(&letter);
+        code.filter_map(name).find(|code| code.len() <= 48 && code.bytes().all(is_word))
+    })
+}
+
+fn listing(tools: &Value) -> Option<Vec<Value>> {
+    let tool = |tool: &Value| {
+        tool["name"].as_str().and(tool.get("inputSchema"))?;
+        let keys = ["name", "title", "description", "inputSchema", "outputSchema", "annotations"];
+        let fields =
+            keys.into_iter().filter_map(|key| Some((key.to_owned(), tool.get(key)?.clone())));
+        let mut fields: Map<_, _> = fields.collect();
+        if let Some(ui) = tool.get("_meta").unwrap_or(&tool["meta"]).get("ui") {
+            fields.insert("_meta".into(), serde_json::json!({ "ui": ui }));
+        }
+        Some(Value::Object(fields))
+    };
+    tools.as_array()?.iter().map(tool).collect()
+}
+
+fn name(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(super::text::plain(text.chars().take(LONGEST_NAME).collect())),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_hash_follows_the_value_and_the_key() {
+        let hash = |text, key| of_data(text, &[key; 32]).hash;
+        assert_eq!(hash(r#"{"a":1,"b":2}"#, 1), hash(r#"{ "b": 2, "a": 1 }"#, 1));
+        assert_ne!(hash(r#"{"a":1}"#, 1), hash(r#"{"a":2}"#, 1));
+        assert_ne!(hash(r#"{"a":1}"#, 1), hash(r#"{"a":1}"#, 2));
+    }
+
+    #[test]
+    fn arguments_that_look_like_protocol_fields_are_not_kept() {
+        let text = r#"{"tool_name": "x", "clientInfo": {"name": "y"}, "a@b.example": [1, 2]}"#;
+        let payload = of_data(text, &[0; 32]);
+        assert_eq!(payload.kept, Kept::default());
+        let shape =
+            json!({"tool_name": "string", "clientInfo": {"name": "string"}, "…": ["number"]});
+        assert_eq!(payload.shape, shape);
+    }
+
+    #[test]
+    fn only_a_failed_result_keeps_its_code() {
+        let code = |is_error| {
+            let result =
+                json!({"isError": is_error, "structuredContent": {"code": "RATE_LIMITED"}});
+            of_message(&result.to_string(), &[0; 32]).kept.error_code
+        };
+        assert_eq!((code(true).as_deref(), code(false)), (Some("RATE_LIMITED"), None));
+    }
+}

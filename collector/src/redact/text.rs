@@ -1,0 +1,98 @@
+//! Masking inside text.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+const LONGEST_MESSAGE: usize = 240;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a valid pattern")
+}
+
+static URL_SECRETS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(://)(?:[^\s/?#"]*@)?([^\s?#"]*)(?:[?#][^\s"]*)?"#));
+
+static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i-u:\bbearer +[\w.~+/=-]{8,})|(?-u:\bBasic +[\w+/]{12,}=*|\beyJ[\w-]+\.[\w-]+\.[\w-]*)",
+    )
+});
+
+static VALUES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?x)
+          "(?:[^"\\]|\\.)*(?:"|$) | \B'.*?(?:'\B|$) | `[^`]*(?:`|$) | [“‘«][^”’»]*.? | \{.*
+        | (?i:bearer|basic|password|secret|token|key)\s*[:=]\s*\S+ | (?i:bearer)\s+\S+
+        | =\s*\S+
+        | [^\s(\[]*(?:[0-9@/\\]|::)[^\s,;)\]]*[^\s,;:.)\]] | \S*[0-9]
+        | [A-Za-z+-]{25,}
+        "#,
+    )
+});
+
+/// An ordinary value, less the URL queries, URL passwords and bearer tokens inside it.
+pub(super) fn plain(mut text: String) -> String {
+    if text.contains("://") {
+        text = URL_SECRETS.replace_all(&text, "$1$2").into_owned();
+    }
+    if text.len() >= 15 && TOKENS.is_match(&text) {
+        text = TOKENS.replace_all(&text, super::REDACTED).into_owned();
+    }
+    text
+}
+
+/// A URL or a path, without its query and fragment.
+pub(super) fn url(text: &str) -> String {
+    plain(text.split(['?', '#']).next().unwrap_or_default().to_owned())
+}
+
+/// Some instrumentation names a span `GET /path?query`.
+pub(crate) fn span_name(mut name: String) -> String {
+    if let Some((head, query)) = name.split_once('?')
+        && head.contains('/')
+        && query.contains('=')
+    {
+        name.truncate(head.len());
+    }
+    plain(name)
+}
+
+/// The first line, with quoted values, numbers, addresses and tokens masked.
+pub(super) fn mask(message: &str) -> String {
+    let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
+    let line = lines.next().unwrap_or_default();
+    let line = &line[..line.floor_char_boundary(4 * LONGEST_MESSAGE)];
+    VALUES.replace_all(line, "…").chars().take(LONGEST_MESSAGE).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn error_text_keeps_its_words_and_loses_its_values() {
+        for (message, masked) in [
+            ("No such invoice: INV-0042\n  at handler", "No such invoice: …"),
+            ("can't find 'O'Neil Ltd' or \"a \\\" b\", sorry", "can't find … or …, sorry"),
+            (
+                "mail to a@b.example from 10.0.0.1:80 failed (code 5)",
+                "mail to … from … failed (code …)",
+            ),
+            ("GET https://api.example/x?key=abc failed", "GET … failed"),
+            ("rejected Bearer abcdef, password: hunter", "rejected … …"),
+            ("bad input_value=secret in {name: Globex}", "bad input_value… in …"),
+        ] {
+            assert_eq!(mask(message), masked);
+        }
+    }
+
+    #[test]
+    fn ordinary_values_lose_only_what_is_secret() {
+        let cleaned = |text: &str| plain(text.to_owned());
+        assert_eq!(cleaned("see postgres://app:pw@db/x?ssl=1 now"), "see postgres://db/x now");
+        assert_eq!(cleaned("sent Bearer abc.def.ghi"), "sent [redacted]");
+        assert_eq!(cleaned("Visual Studio Code"), "Visual Studio Code");
+        assert_eq!(span_name("GET /invoices?key=abc".into()), "GET /invoices");
+    }
+}

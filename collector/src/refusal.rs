@@ -1,0 +1,42 @@
+use axum::http::StatusCode;
+use tonic::Code;
+
+/// Why a whole request was not stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Undecodable(String),
+    #[error("the request is over the limit of {} MiB, which also applies after decompression", .0 >> 20)]
+    TooLarge(usize),
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("nothing is served here; send traces to POST /v1/traces, or to the gRPC port")]
+    NoSuchRoute,
+    #[error("send traces with POST")]
+    NotPost,
+    #[error("the spans were not stored, so send them again: {0}")]
+    Unavailable(String),
+}
+
+impl Refusal {
+    /// The status decides whether the sender retries. Over HTTP it retries only 429, 502, 503 and
+    /// 504, so a passing fault answered with 500 would lose data.
+    pub(crate) fn statuses(&self) -> (StatusCode, Code) {
+        match self {
+            Self::Undecodable(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
+            Self::NoSuchRoute => (StatusCode::NOT_FOUND, Code::Unimplemented),
+            Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
+            Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+        }
+    }
+
+    pub(crate) fn retry_after_seconds(&self) -> Option<u64> {
+        matches!(self, Self::Unavailable(_)).then_some(1)
+    }
+
+    pub(crate) fn unavailable(reason: impl ToString) -> Self {
+        Self::Unavailable(reason.to_string())
+    }
+}

@@ -1,0 +1,86 @@
+//! The unary `Export` calls. The one frame is undone here and not by tonic's server, whose gzip
+//! stops after one member and whose statuses for oversized or undecodable messages are not OTLP's.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use bytes::{Buf, Bytes};
+use http_body_util::{BodyExt, Full};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use prost::Message;
+use tonic::Status;
+use tonic_types::{ErrorDetails, StatusExt};
+
+use super::{header, not_kept, reply};
+use crate::compression::Compression;
+use crate::{Collector, Encoding, Refusal};
+
+pub fn grpc_router(collector: Collector) -> Router {
+    Router::new()
+        .route("/opentelemetry.proto.collector.trace.v1.TraceService/Export", post(traces))
+        .route(
+            "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            post(other_signal),
+        )
+        .route("/opentelemetry.proto.collector.logs.v1.LogsService/Export", post(other_signal))
+        .fallback(no_such_method)
+        .with_state(collector)
+}
+
+async fn traces(State(collector): State<Collector>, headers: HeaderMap, body: Body) -> Response {
+    let unwrap = |frame| unframe(frame, header(&headers, "grpc-encoding"));
+    respond(collector.receive(body, Encoding::Protobuf, unwrap).await.map(reply))
+}
+
+async fn other_signal(State(collector): State<Collector>, body: Body) -> Response {
+    respond(collector.read_body(body).await.map(|_| not_kept()))
+}
+
+/// A gRPC error is HTTP 200, which an OTLP/HTTP sender at the wrong port would take for success.
+async fn no_such_method(headers: HeaderMap) -> Response {
+    if header(&headers, "content-type").is_some_and(|it| it.starts_with("application/grpc")) {
+        return respond(Err(Refusal::NoSuchRoute));
+    }
+    let advice = "this port speaks OTLP/gRPC; send OTLP/HTTP to its own port, by default 4318";
+    (Refusal::NoSuchRoute.statuses().0, advice).into_response()
+}
+
+fn unframe(mut frame: Bytes, encoding: Option<&str>) -> Result<(Bytes, Compression), Refusal> {
+    let (flag, length) = (frame.try_get_u8(), frame.try_get_u32());
+    match flag.ok().filter(|_| length.is_ok_and(|length| length as usize == frame.len())) {
+        Some(0) => Ok((frame, Compression::None)),
+        Some(1) => Ok((frame, Compression::from_header(encoding)?)),
+        _ => Err(Refusal::Undecodable("the body is not one gRPC message".into())),
+    }
+}
+
+fn respond(result: Result<ExportTraceServiceResponse, Refusal>) -> Response {
+    let mut response = match result {
+        Ok(reply) => {
+            let length = (reply.encoded_len() as u32).to_be_bytes();
+            let frame = Bytes::from([&[0], &length[..], &reply.encode_to_vec()].concat());
+            let mut trailers = HeaderMap::new();
+            trailers.insert(Status::GRPC_STATUS, HeaderValue::from_static("0"));
+            let body = Full::new(frame).with_trailers(std::future::ready(Some(Ok(trailers))));
+            ([(CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
+        }
+        Err(refusal) => {
+            let (code, message) = (refusal.statuses().1, refusal.to_string());
+            let status = match refusal.retry_after_seconds().map(Duration::from_secs) {
+                None => Status::new(code, message),
+                delay => {
+                    Status::with_error_details(code, message, ErrorDetails::with_retry_info(delay))
+                }
+            };
+            status.into_http()
+        }
+    };
+    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip,zstd"));
+    response
+}
