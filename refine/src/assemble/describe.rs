@@ -1,0 +1,117 @@
+//! From the spans of a call to its row.
+
+use serde_json::Value;
+use uptake_schemas::{Call, CallKind, Context, Field, ListedTool, Status, Vantage};
+
+use super::downstream::Downstream;
+use super::forest::{Forest, Node};
+use super::{Assembled, outcome, weight};
+use crate::dialect::Side;
+use crate::observed::Observer;
+
+pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) -> Option<Call> {
+    let Assembled { unit, kind, .. } = *assembled;
+    let node = |&index: &usize| &forest.nodes[index];
+    let own = || unit.spans.iter().map(node);
+    let absorbed = || assembled.absorbed.iter().map(node);
+    let exclusive = || assembled.exclusive.iter().map(node);
+    let ancestors: Vec<_> = forest.ancestors(*unit.spans.last()?).map(|it| node(&it)).collect();
+    let in_service = |node: &&Node| *node.span().service == *unit.service;
+
+    // Where to look for a fact, by whom it describes: the server, this request, or the caller.
+    let of_server = || own().chain(ancestors.iter().copied().take_while(in_service));
+    let of_request = || of_server().chain(absorbed());
+    let of_caller = || own().chain(absorbed()).chain(ancestors.iter().copied());
+
+    let outermost = own().next()?;
+    let (span, reading) = (outermost.span(), outermost.reading.as_ref()?);
+    let is_handler = unit.side == Side::Handler;
+    let server = match is_handler {
+        true => Some(span.service.clone()),
+        false => {
+            of_request().find_map(|it| it.span().attributes.get("mcp.server.name")).map(Into::into)
+        }
+    };
+    let timed =
+        own().find(|node| node.reading.as_ref().is_some_and(|it| it.is_timed)).map(Node::span);
+    let downstream = Downstream::below(unit, forest);
+    let failure = match kind {
+        CallKind::Interim => None,
+        _ => outcome::failure(own().rev(), &downstream)
+            .or_else(|| outcome::failure(exclusive(), &downstream)),
+    };
+    let status = failure.as_ref().map_or(Status::Ok, |failure| failure.status);
+    let (error_type, error_code, error_message, cause) = failure
+        .map_or_else(Default::default, |it| {
+            (Some(it.error_type), it.code, it.message, Some(it.cause))
+        });
+    let client = of_caller().find(|node| node.get(Field::ClientName).is_some());
+    let leftovers = (own().chain(exclusive()))
+        .flat_map(|node| node.span().attributes.iter())
+        .filter(|(key, _)| kind != CallKind::Request && !observer.fills_column(key));
+
+    let mut call = Call {
+        time: span.time,
+        server,
+        environment: first(of_server(), Field::Environment),
+        tool: assembled.tool.map(str::to_owned),
+        status,
+        error_type,
+        error_code,
+        error_message,
+        cause,
+        duration_ms: timed.and_then(|span| span.duration_ns).map(milliseconds),
+        downstream_ms: timed.and_then(|span| downstream.nanoseconds_within(span)).map(milliseconds),
+        client_name: first(client.into_iter(), Field::ClientName),
+        client_version: first(client.into_iter(), Field::ClientVersion),
+        user_agent: first(of_request(), Field::UserAgent),
+        client_header: first(of_request(), Field::ClientHeader),
+        user_id: first(of_caller(), Field::UserId),
+        tenant_id: first(of_caller(), Field::TenantId),
+        session_id: first(of_request(), Field::SessionId),
+        request_id: first(of_request(), Field::RequestId),
+        jsonrpc_id: first(own(), Field::JsonrpcId),
+        token_id: first(of_request(), Field::TokenId),
+        server_version: first(own(), Field::ServerVersion).filter(|_| is_handler),
+        protocol_version: first(of_request(), Field::ProtocolVersion),
+        transport: first(own(), Field::Transport),
+        trace_id: span.trace_id,
+        span_id: span.span_id,
+        vantage: if is_handler { Vantage::Server } else { Vantage::Client },
+        weight: of_server().find_map(|node| weight::stated(node.span())).unwrap_or(1.0),
+        emitter: reading.emitter.clone(),
+        errors_visible: (own().chain(exclusive()))
+            .any(|node| node.reading.as_ref().is_some_and(|it| it.sees_is_error)),
+        attributes: leftovers.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        kind,
+        method: unit.method.into(),
+        rank: own().filter_map(|node| Some(node.reading.as_ref()?.rank)).min()?,
+        set_aside: false,
+        session_fields: 0,
+        listing: own().chain(exclusive()).filter(|_| unit.method == "tools/list").find_map(listing),
+    };
+    if is_handler && call.session_id.is_some() {
+        let lacking = |value: &Option<String>, field| if value.is_none() { field } else { 0 };
+        call.session_fields = lacking(&call.client_name, Context::CLIENT)
+            | lacking(&call.user_id, Context::USER)
+            | lacking(&call.tenant_id, Context::TENANT);
+    }
+    Some(call)
+}
+
+fn first<'a>(mut nodes: impl Iterator<Item = &'a Node<'a>>, field: Field) -> Option<String> {
+    nodes.find_map(|node| node.get(field)).map(str::to_owned)
+}
+
+fn milliseconds(nanoseconds: i64) -> f64 {
+    nanoseconds as f64 / 1e6
+}
+
+fn listing(node: &Node) -> Option<String> {
+    let listed = |tool: &Value| {
+        let read_only = tool["annotations"]["readOnlyHint"].as_bool();
+        Some(ListedTool { name: tool["name"].as_str()?.to_owned(), read_only })
+    };
+    let tools = node.reading.as_ref()?.facts.tools.as_ref()?;
+    serde_json::to_string(&tools.iter().filter_map(listed).collect::<Vec<_>>()).ok()
+}

@@ -1,0 +1,11 @@
+//! AgentCat and MCPcat. Their spans have no parent, so only rank keeps them from doubling an SDK's.
+
+use uptake_schemas::Rank;
+
+use super::{Reading, Side};
+use crate::observed::Observed;
+
+pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<Reading<'a>> {
+    let method = span.attributes().get("mcp.event_type")?.strip_prefix("mcp:")?;
+    Some(Reading { rank: Rank::Analytics, ..Reading::new(span, Side::Handler, method) })
+}

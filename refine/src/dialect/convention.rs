@@ -1,0 +1,38 @@
+//! The MCP semantic convention: the official SDKs, Sentry, and hand-written middleware.
+
+use uptake_schemas::{Field, Rank, SpanKind, TOOL_CALL};
+
+use super::{Reading, Side, payload};
+use crate::observed::Observed;
+
+/// The scopes of Uptake's own instrumentation, which outranks every other source.
+const OWN_SCOPES: [&str; 3] = ["uptake", "uptake.tap", "uptake.middleware"];
+
+pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<Reading<'a>> {
+    let attributes = span.attributes();
+    let method = span.get(Field::Method).or_else(|| {
+        let mut methods = ["rpc.method", "gen_ai.operation.name"].into_iter();
+        methods.find_map(|key| attributes.get(key).filter(|method| *method == TOOL_CALL))
+    })?;
+    // Several emitters give a handler the kind INTERNAL, so only the asking kinds tell anything.
+    let side = match span.span.kind {
+        SpanKind::Client | SpanKind::Producer => Side::Asking,
+        _ => Side::Handler,
+    };
+    let mut reading = Reading::new(span, side, method);
+    if let Some(result) = payload(span, "gen_ai.tool.call.result") {
+        reading = reading.with_messages(None, Some(result));
+    }
+    if ["mcp.tool.result.is_error", "mcp.tool.is_error"].iter().any(|key| attributes.is(key, true))
+    {
+        reading.facts.is_error = Some(true);
+    }
+    if span.get(Field::Tool).is_none() {
+        let target = span.span.name.split_once("tools/call ").map(|(_, tool)| tool.to_owned());
+        reading.facts.tool = target;
+    }
+    if OWN_SCOPES.contains(&&*span.span.scope) {
+        reading.rank = Rank::Uptake;
+    }
+    Some(reading)
+}

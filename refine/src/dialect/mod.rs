@@ -1,0 +1,107 @@
+//! What each emitter's spans say about MCP. To add an emitter, add a file and a line to
+//! [`DIALECTS`], and raise the rules version.
+
+mod agentcat;
+mod convention;
+mod fastmcp;
+mod gateways;
+mod logfire;
+mod shinzo;
+mod traceloop;
+
+use std::sync::Arc;
+
+use uptake_schemas::{Field, Kept, Payload, Rank, TOOL_CALL};
+
+use crate::observed::{Observed, is_placeholder};
+
+type Dialect = for<'a> fn(&Observed<'a>, Option<&Observed<'a>>) -> Option<Reading<'a>>;
+
+/// The first that recognises a span decides.
+const DIALECTS: [Dialect; 7] = [
+    agentcat::read,
+    logfire::read,
+    traceloop::read,
+    gateways::read,
+    fastmcp::read,
+    shinzo::read,
+    convention::read,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Side {
+    Handler,
+    /// A client, or a known gateway.
+    Asking,
+}
+
+/// A span that reports an MCP request.
+pub(crate) struct Reading<'a> {
+    pub side: Side,
+    pub method: &'a str,
+    pub rank: Rank,
+    pub emitter: Arc<str>,
+    /// The span would show a result returned with `isError`.
+    pub sees_is_error: bool,
+    /// The span lasts as long as the request.
+    pub is_timed: bool,
+    /// The span's attributes, where it has them, go before what is here.
+    pub facts: Box<Kept>,
+}
+
+impl<'a> Reading<'a> {
+    fn new(span: &Observed<'a>, side: Side, method: &'a str) -> Self {
+        Self {
+            side,
+            method,
+            rank: Rank::Named,
+            emitter: span.span.scope.clone(),
+            sees_is_error: true,
+            is_timed: true,
+            facts: Box::default(),
+        }
+    }
+
+    /// Takes the protocol fields that redaction kept of a request and its response.
+    fn with_messages(mut self, request: Option<Payload>, response: Option<Payload>) -> Self {
+        let [request, response] =
+            [request, response].map(|it| it.map(|it| it.kept).unwrap_or_default());
+        *self.facts = Kept {
+            jsonrpc_id: request.jsonrpc_id,
+            tool: request.tool,
+            client_name: request.client_name,
+            client_version: request.client_version,
+            protocol_version: response.protocol_version.or(request.protocol_version),
+            ..response
+        };
+        self
+    }
+
+    pub fn is_tool_call(&self) -> bool {
+        self.method == TOOL_CALL
+    }
+
+    pub fn fact(&self, field: Field) -> Option<&str> {
+        let fact = match field {
+            Field::Tool => &self.facts.tool,
+            Field::JsonrpcId => &self.facts.jsonrpc_id,
+            Field::ClientName => &self.facts.client_name,
+            Field::ClientVersion => &self.facts.client_version,
+            Field::ProtocolVersion => &self.facts.protocol_version,
+            Field::ResultType => &self.facts.result_type,
+            Field::RpcCode => &self.facts.rpc_code,
+            Field::ErrorCode => &self.facts.error_code,
+            _ => return None,
+        };
+        fact.as_deref().filter(|value| !is_placeholder(field, value))
+    }
+}
+
+pub(crate) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Option<Reading<'a>> {
+    let reading = DIALECTS.iter().find_map(|dialect| dialect(span, parent))?;
+    (!reading.method.starts_with("notifications/")).then_some(reading)
+}
+
+fn payload(span: &Observed, key: &str) -> Option<Payload> {
+    serde_json::from_str(span.attributes().get(key)?).ok()
+}

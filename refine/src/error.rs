@@ -1,0 +1,14 @@
+use uptake_store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RefineError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "{spans} spans are waiting to be refined, more than the {limit} that a query takes on; \
+         wait for `uptake serve` to catch up, or run `uptake rebuild`"
+    )]
+    Backlog { spans: usize, limit: usize },
+    #[error("the calls were counted by an earlier release; run `uptake rebuild` or `uptake serve`")]
+    Outdated,
+}

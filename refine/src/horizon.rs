@@ -1,0 +1,24 @@
+//! How far in time one span can affect another.
+
+use std::time::Duration;
+
+use uptake_schemas::{Context, Interval, Span};
+
+/// Spans further apart are never related, and a source vouches for this long around each call.
+pub const NEAR: Duration = Duration::from_mins(15);
+
+const SESSION_MEMORY: Duration = Duration::from_hours(7 * 24);
+
+pub(crate) fn are_near(one: &Span, other: &Span) -> bool {
+    one.reach().widened(NEAR).overlaps(other.reach())
+}
+
+/// When a session's calls can inherit what was seen in this time. It reaches a little backward,
+/// for clocks that disagree and for emitters that name the client on only some calls.
+pub(crate) fn inheritable(seen: Interval) -> Interval {
+    Interval { first: seen.first - NEAR, last: seen.last + SESSION_MEMORY }
+}
+
+pub(crate) fn covered_by(context: &Context) -> Interval {
+    inheritable(context.seen())
+}

@@ -1,0 +1,107 @@
+//! Finds the rows of a file by trace or session, so that a pass decodes only those.
+//!
+//! An index is built from the key column on first use and kept in memory. Files never change, so
+//! it never goes stale.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
+use uptake_schemas::Row;
+use uptake_store::{DataFile, Draft, FileId, StoreError};
+
+use crate::tables::FILE_ROWS;
+
+const CACHE_BYTES: u64 = 384 << 20;
+const ROW_BITS: u32 = FILE_ROWS.ilog2() + 1;
+const ROW_MASK: u64 = (1 << ROW_BITS) - 1;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Trace,
+    Session,
+}
+
+/// Sorted entries, each the high bits of a key's hash above a row number.
+type Index = Arc<[u64]>;
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<(FileId, Key), Index> for ByBytes {
+    fn weight(&self, _: &(FileId, Key), index: &Index) -> u64 {
+        size_of_val(&**index) as u64 + 64
+    }
+}
+
+pub(crate) fn hash(key: &[u8]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(key) & !ROW_MASK
+}
+
+pub(crate) struct Indexes(Cache<(FileId, Key), Index, ByBytes>);
+
+impl Default for Indexes {
+    fn default() -> Self {
+        Self(Cache::with_weighter(1024, CACHE_BYTES, ByBytes))
+    }
+}
+
+impl Indexes {
+    /// The rows with one of these [`hash`]es, and their numbers. Now and then one has another key.
+    pub async fn find<R: Row>(
+        &mut self,
+        draft: &Draft,
+        file: &DataFile,
+        key: Key,
+        hashes: Vec<u64>,
+    ) -> Result<Vec<(usize, R)>, StoreError> {
+        if hashes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let index = self.index(draft, file, key).await?;
+        let mut numbers = Vec::new();
+        for hash in hashes {
+            let entries = index[index.partition_point(|&entry| entry < hash)..].iter();
+            let matching = entries.take_while(|&&entry| entry & !ROW_MASK == hash);
+            numbers.extend(matching.map(|entry| (entry & ROW_MASK) as usize));
+        }
+        if numbers.is_empty() {
+            return Ok(Vec::new());
+        }
+        numbers.sort_unstable();
+        numbers.dedup();
+        let rows = draft.read(file, Some(&numbers)).await?;
+        Ok(numbers.into_iter().zip(rows).collect())
+    }
+
+    /// Frees the indexes of files that have been replaced.
+    pub fn keep_only(&mut self, files: &[Arc<DataFile>]) {
+        let live: foldhash::HashSet<_> = files.iter().map(|file| file.id).collect();
+        self.0.retain(|(file, _), _| live.contains(file));
+    }
+
+    async fn index(
+        &mut self,
+        draft: &Draft,
+        file: &DataFile,
+        key: Key,
+    ) -> Result<Index, StoreError> {
+        if let Some(index) = self.0.get(&(file.id, key)) {
+            return Ok(index.clone());
+        }
+        let column = match key {
+            Key::Trace => "trace_id",
+            Key::Session => "session_id",
+        };
+        let chunks = draft.read_column(file, column).await?;
+        let keys = chunks.iter().flat_map(|chunk| chunk.as_string::<i32>());
+        let entry = |(row, key): (usize, Option<&str>)| Some(hash(key?.as_bytes()) | row as u64);
+        let mut entries: Vec<_> = keys.enumerate().filter_map(entry).collect();
+        entries.sort_unstable();
+        let index = Index::from(entries);
+        self.0.insert((file.id, key), index.clone());
+        Ok(index)
+    }
+}

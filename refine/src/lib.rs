@@ -1,0 +1,47 @@
+//! Spans in, calls out.
+//!
+//! The tables are a pure function of the set of spans: order, batching, repetition and delay make
+//! no difference. A pass recomputes only what its spans can affect, which the horizons bound, and
+//! [`Refiner::rebuild`] runs the same pass over everything.
+//!
+//! A span goes through `pass`, which calls in turn `trace` (copies and parents), `dialect` (what
+//! each span says), `assemble` (which spans are one call), `session` and `rank`.
+//!
+//! This crate is internal: its API may change in any release.
+//!
+//! ```
+//! # use uptake_refine::Refiner;
+//! # #[tokio::main] async fn main() -> Result<(), uptake_refine::RefineError> {
+//! let project = uptake_store::Project::in_memory();
+//! let mut refiner = Refiner::new(project.clone(), uptake_schemas::Timestamp::now);
+//! refiner.drain(|_spans| {}).await?;
+//! assert!(project.inbox().list().await?.is_empty());
+//! # Ok(()) }
+//! ```
+
+mod assemble;
+mod compact;
+mod dialect;
+mod error;
+mod horizon;
+mod index;
+mod job;
+mod observed;
+mod pass;
+mod rank;
+mod reader;
+mod rebuild;
+mod session;
+mod tables;
+mod trace;
+
+pub use error::RefineError;
+pub use horizon::NEAR;
+pub use job::Refiner;
+pub use reader::{read_acknowledged, read_committed};
+
+/// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.
+const RULES_VERSION: u32 = 1;
+
+/// The most spans that one pass takes on, which bounds its memory.
+const PASS_SPANS: usize = 100_000;

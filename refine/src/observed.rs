@@ -1,0 +1,132 @@
+//! A span with its attributes sorted into [`Field`]s.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use strum::VariantArray;
+use uptake_schemas::{Attributes, ExtraNames, Field, Span};
+
+type ByField<T> = [Option<T>; Field::VARIANTS.len()];
+
+/// What a whole process can have, and a resource may therefore state.
+const RESOURCE_FIELDS: [Field; 8] = [
+    Field::Environment,
+    Field::ServerVersion,
+    Field::Transport,
+    Field::SessionId,
+    Field::ClientName,
+    Field::ClientVersion,
+    Field::UserId,
+    Field::TenantId,
+];
+
+/// Knows the project's attribute names, and the resources of one pass.
+pub(crate) struct Observer {
+    /// By attribute name, each field that it can fill and its place in that field's list.
+    names: HashMap<String, Vec<(Field, usize)>>,
+    resources: HashMap<Arc<str>, ByField<String>>,
+}
+
+impl Observer {
+    pub fn new<'a>(extra: &ExtraNames, spans: impl Iterator<Item = &'a Span>) -> Self {
+        let mut observer = Self { names: HashMap::default(), resources: HashMap::default() };
+        for &field in Field::VARIANTS {
+            let own = extra.get(&field).into_iter().flatten().map(String::as_str);
+            for (place, name) in own.chain(field.attribute_names().iter().copied()).enumerate() {
+                observer.names.entry(name.to_owned()).or_default().push((field, place));
+            }
+        }
+        for span in spans {
+            if !observer.resources.contains_key(&span.resource) {
+                let fields = observer.resource_fields(&span.resource);
+                observer.resources.insert(span.resource.clone(), fields);
+            }
+        }
+        observer
+    }
+
+    fn resource_fields(&self, json: &str) -> ByField<String> {
+        let attributes: Attributes = serde_json::from_str(json).unwrap_or_default();
+        let found = self.fields(&attributes);
+        let mut fields = ByField::default();
+        for field in RESOURCE_FIELDS {
+            fields[field as usize] = found[field as usize].map(str::to_owned);
+        }
+        if attributes.get("service.namespace") == Some("sentry") {
+            // Sentry puts its own version there.
+            fields[Field::ServerVersion as usize] = None;
+        }
+        fields
+    }
+
+    fn fields<'a>(&self, attributes: &'a Attributes) -> ByField<&'a str> {
+        let mut best = ByField::<(usize, &str)>::default();
+        for (key, value) in attributes.iter() {
+            for &(field, place) in self.names.get(key).into_iter().flatten() {
+                let slot = &mut best[field as usize];
+                if slot.is_none_or(|(held, _)| place < held) && !is_placeholder(field, value) {
+                    *slot = Some((place, value));
+                }
+            }
+        }
+        best.map(|slot| slot.map(|(_, value)| value))
+    }
+
+    /// The span must be one of those that the observer was made with.
+    pub fn observe<'a>(&'a self, span: &'a Span) -> Observed<'a> {
+        let fields = self.fields(&span.attributes);
+        Observed { span, fields, resource: &self.resources[&span.resource] }
+    }
+
+    /// Whether a built-in name's value goes to a column. A project's own names stay attributes too.
+    pub fn fills_column(&self, key: &str) -> bool {
+        self.names.get(key).into_iter().flatten().any(|(field, _)| {
+            !matches!(field, Field::RpcCode | Field::ResultType)
+                && field.attribute_names().contains(&key)
+        })
+    }
+}
+
+pub(crate) struct Observed<'a> {
+    pub span: &'a Span,
+    fields: ByField<&'a str>,
+    resource: &'a ByField<String>,
+}
+
+impl<'a> Observed<'a> {
+    pub fn get(&self, field: Field) -> Option<&'a str> {
+        self.fields[field as usize].or(self.resource[field as usize].as_deref())
+    }
+
+    pub fn attributes(&self) -> &'a Attributes {
+        &self.span.attributes
+    }
+}
+
+/// What scrubbers and defaults leave where a value should be.
+pub(crate) fn is_placeholder(field: Field, value: &str) -> bool {
+    const MARKERS: [&str; 5] = ["scrubbed", "redacted", "filtered", "masked", "hidden"];
+    const NOBODY: [&str; 9] =
+        ["unknown", "anonymous", "none", "null", "nil", "undefined", "n/a", "unset", "redacted"];
+    let value = value.trim();
+    if value.starts_with(['[', '<', '*']) {
+        let lower = value.to_ascii_lowercase();
+        if MARKERS.iter().any(|marker| lower.contains(marker)) {
+            return true;
+        }
+    }
+    match field {
+        Field::Tool => value.is_empty() || value == "Unknown Tool Name",
+        Field::ClientName
+        | Field::UserId
+        | Field::TenantId
+        | Field::SessionId
+        | Field::RequestId
+        | Field::TokenId => {
+            NOBODY.iter().any(|word| value.eq_ignore_ascii_case(word))
+                || value.bytes().all(|letter| b"*-?".contains(&letter))
+                || value == "00000000-0000-0000-0000-000000000000"
+        }
+        _ => value.is_empty(),
+    }
+}

@@ -1,0 +1,178 @@
+//! One refine pass: takes spans into a draft and brings every table up to date with them.
+
+use foldhash::{HashMap, HashSet};
+use uptake_schemas::{Call, Interval, Span, SpanId, Table, Timestamp, TraceId};
+use uptake_store::{Draft, FileId, StoreError};
+
+use crate::assemble::calls_of;
+use crate::horizon::NEAR;
+use crate::index::{Indexes, Key, hash};
+use crate::observed::Observer;
+use crate::rank::{self, Sources};
+use crate::session;
+use crate::tables::{append, files_in, rewrite};
+use crate::trace::{Held, Stored, Trace};
+
+/// A call has the trace, id and time of one of its spans.
+type Anchor = (TraceId, SpanId, Timestamp);
+
+pub(crate) async fn refine(
+    draft: &mut Draft,
+    indexes: &mut Indexes,
+    arrived: Vec<Span>,
+) -> Result<(), StoreError> {
+    let mut traces = gather(draft, indexes, arrived).await?;
+    traces.iter_mut().for_each(Trace::resolve);
+
+    let held = || traces.iter().flat_map(|trace| &trace.spans);
+    let observer = Observer::new(&draft.rules.names, held().map(|held| &held.span));
+    let calls = traces.iter().flat_map(|trace| calls_of(&trace.linked(), &observer)).collect();
+    let contexts = (held().filter(|held| held.stored.is_none()))
+        .filter_map(|held| session::context_of(&observer.observe(&held.span)))
+        .collect();
+    let redone = (held().filter(|held| held.stored.is_some()))
+        .map(|Held { span, .. }| (span.trace_id, span.span_id, span.time))
+        .collect();
+
+    store_spans(draft, traces).await?;
+    session::learn(draft, indexes, contexts).await?;
+    replace_calls(draft, indexes, redone, calls).await
+}
+
+/// A trace, and how far the search for its stored spans has come.
+struct Search {
+    trace: Trace,
+    hash: u64,
+    window: Option<Interval>,
+    searched: Option<Interval>,
+}
+
+impl Search {
+    fn needs(&self, file_time: Interval) -> bool {
+        let overlaps = |time: Option<Interval>| time.is_some_and(|time| time.overlaps(file_time));
+        overlaps(self.window) && !overlaps(self.searched)
+    }
+}
+
+/// Groups the arrivals by trace, with every stored span that could be tied to one. Each span found
+/// may widen the time to look in, so this repeats until none does.
+async fn gather(
+    draft: &Draft,
+    indexes: &mut Indexes,
+    arrived: Vec<Span>,
+) -> Result<Vec<Trace>, StoreError> {
+    let mut positions = HashMap::default();
+    let mut searches: Vec<Search> = Vec::new();
+    for span in arrived {
+        let position = *positions.entry(span.trace_id).or_insert_with(|| {
+            let hash = hash(&span.trace_id.to_hex());
+            searches.push(Search { trace: Trace::default(), hash, window: None, searched: None });
+            searches.len() - 1
+        });
+        let span = Span { superseded: false, ..span };
+        searches[position].trace.spans.push(Held { span, stored: None });
+    }
+
+    let mut open: Vec<_> = (0..searches.len()).collect();
+    loop {
+        for &position in &open {
+            let search = &mut searches[position];
+            search.trace.tidy();
+            let hull = |window: Interval| search.searched.map_or(window, |it| it.hull(window));
+            search.window = search.trace.window().map(hull);
+        }
+        let windows = open.iter().filter_map(|&position| searches[position].window);
+        let Some(time) = windows.reduce(Interval::hull) else { break };
+        let mut grown = Vec::new();
+        for file in files_in(draft, Table::Spans, time) {
+            let needing = open.iter().map(|&it| &searches[it]).filter(|it| it.needs(file.time));
+            let hashes = needing.map(|search| search.hash).collect();
+            for (row, mut span) in indexes.find::<Span>(draft, &file, Key::Trace, hashes).await? {
+                let position = positions.get(&span.trace_id).copied();
+                if let Some(position) = position.filter(|&it| searches[it].needs(file.time)) {
+                    let superseded = std::mem::take(&mut span.superseded);
+                    let stored = Some(Stored { file: file.id, row, superseded });
+                    searches[position].trace.spans.push(Held { span, stored });
+                    grown.push(position);
+                }
+            }
+        }
+        open.iter().for_each(|&position| searches[position].searched = searches[position].window);
+        grown.sort_unstable();
+        grown.dedup();
+        open = grown;
+    }
+    Ok(searches.into_iter().map(|search| search.trace).collect())
+}
+
+async fn store_spans(draft: &mut Draft, traces: Vec<Trace>) -> Result<(), StoreError> {
+    let mut new = Vec::new();
+    let mut flipped = HashMap::<FileId, Vec<usize>>::default();
+    for Held { span, stored } in traces.into_iter().flat_map(|trace| trace.spans) {
+        match stored {
+            None => new.push(span),
+            Some(stored) if stored.superseded != span.superseded => {
+                flipped.entry(stored.file).or_default().push(stored.row);
+            }
+            Some(_) => {}
+        }
+    }
+    let files = draft.files(Table::Spans).filter(|file| flipped.contains_key(&file.id));
+    for file in files.cloned().collect::<Vec<_>>() {
+        let flip = |spans: &mut Vec<Span>| {
+            flipped[&file.id].iter().for_each(|&row| spans[row].superseded ^= true);
+            true
+        };
+        rewrite(draft, &file, flip).await?;
+    }
+    append(draft, new).await
+}
+
+/// Puts `calls` in place of those anchored at `redone`. A row that stays the same stays in its file.
+async fn replace_calls(
+    draft: &mut Draft,
+    indexes: &mut Indexes,
+    redone: HashSet<Anchor>,
+    mut calls: Vec<Call>,
+) -> Result<(), StoreError> {
+    let times = calls.iter().map(|call| call.time).chain(redone.iter().map(|anchor| anchor.2));
+    let Some(time) = times.map(Interval::at).reduce(Interval::hull) else { return Ok(()) };
+    session::inherit(draft, indexes, &mut calls).await?;
+    let before = Sources::stored(draft, time);
+    let added = Sources::of_calls(&calls);
+    let assumed = before.and(&added);
+    calls.iter_mut().for_each(|call| call.set_aside = assumed.set_aside(call));
+
+    let anchor = |call: &Call| (call.trace_id, call.span_id, call.time);
+    let mut new: HashMap<_, _> =
+        calls.iter().enumerate().map(|(position, call)| (anchor(call), position)).collect();
+    for file in files_in(draft, Table::Calls, time) {
+        let inside = redone.iter().filter(|(_, _, time)| file.time.contains(*time));
+        let hashes: HashSet<_> = inside.map(|(trace, _, _)| hash(&trace.to_hex())).collect();
+        let mut stale = HashSet::default();
+        for (_, old) in
+            indexes.find::<Call>(draft, &file, Key::Trace, Vec::from_iter(hashes)).await?
+        {
+            let key = anchor(&old);
+            if new.get(&key).is_some_and(|&position| calls[position] == old) {
+                new.remove(&key);
+            } else if redone.contains(&key) {
+                stale.insert(key);
+            }
+        }
+        if !stale.is_empty() {
+            let remove = |rows: &mut Vec<Call>| {
+                rows.retain(|call| !stale.contains(&anchor(call)));
+                true
+            };
+            rewrite(draft, &file, remove).await?;
+        }
+    }
+    calls.retain(|call| new.contains_key(&anchor(call)));
+    append(draft, calls).await?;
+
+    // A removed call may have been all that covered some time.
+    let now = Sources::stored(draft, time);
+    let changed = added.without(&before).and(&assumed.without(&now));
+    rank::revisit(draft, &changed.within(time.widened(NEAR)), &now).await
+}

@@ -1,0 +1,44 @@
+//! What readers see. They never write: the draft that they get is never committed.
+
+use uptake_store::{Draft, Project};
+
+use crate::index::Indexes;
+use crate::job::is_outdated;
+use crate::{PASS_SPANS, RefineError, pass};
+
+/// The most unrefined spans that a reader refines for itself.
+const BACKLOG_SPANS: usize = 1_000_000;
+
+/// The tables as of the last commit.
+pub async fn read_committed(project: &Project) -> Result<Draft, RefineError> {
+    let draft = Draft::open(project).await?;
+    if is_outdated(&draft)? { Err(RefineError::Outdated) } else { Ok(draft) }
+}
+
+/// The tables with every span that was acknowledged before this call.
+pub async fn read_acknowledged(project: &Project) -> Result<Draft, RefineError> {
+    let listed = project.inbox().list().await?;
+    let consumed = &project.catalog().await?.consumed;
+    let waiting = || listed.iter().filter(|file| !consumed.contains(&file.name));
+    let spans = waiting().map(|file| file.spans).sum();
+    if spans > BACKLOG_SPANS {
+        return Err(RefineError::Backlog { spans, limit: BACKLOG_SPANS });
+    }
+    // Fetch first and read the head after: a file that has gone by then is in that head.
+    let mut fetched = Vec::new();
+    for file in waiting() {
+        fetched.extend(project.inbox().fetch(file).await?.map(|content| (file, content)));
+    }
+    let mut draft = read_committed(project).await?;
+    fetched.retain(|(file, _)| !draft.consumed.contains(&file.name));
+
+    let (mut indexes, mut spans) = (Indexes::default(), Vec::new());
+    for (_, content) in fetched {
+        spans.extend(content.spans()?);
+        if spans.len() >= PASS_SPANS {
+            pass::refine(&mut draft, &mut indexes, std::mem::take(&mut spans)).await?;
+        }
+    }
+    pass::refine(&mut draft, &mut indexes, spans).await?;
+    Ok(draft)
+}

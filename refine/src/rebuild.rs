@@ -1,0 +1,73 @@
+//! Recomputing every derived table from the stored spans.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use itertools::Itertools;
+use uptake_schemas::{ExtraNames, Span, Table};
+use uptake_store::{Draft, Rules, StoreError};
+
+use crate::compact::{Pace, compact};
+use crate::job::is_outdated;
+use crate::{PASS_SPANS, RULES_VERSION, RefineError, Refiner, pass};
+
+/// A commit on an older head would likely be overtaken, and all the work lost with it.
+const FRESH_HEAD: Duration = Duration::from_secs(10);
+
+impl Refiner {
+    /// Feeds all stored spans through the ordinary pass into empty tables, and publishes those in
+    /// one commit. Until then readers see the old ones, and another refine job may keep running:
+    /// what it commits meanwhile is fed too.
+    pub async fn rebuild(
+        &mut self,
+        names: ExtraNames,
+        mut progress: impl FnMut(usize),
+    ) -> Result<(), RefineError> {
+        loop {
+            match self.rebuild_once(names.clone(), &mut progress).await {
+                Err(StoreError::Overtaken) => continue,
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    async fn rebuild_once(
+        &mut self,
+        names: ExtraNames,
+        progress: &mut impl FnMut(usize),
+    ) -> Result<(), StoreError> {
+        let mut draft = Draft::open(&self.project).await?;
+        is_outdated(&draft)?;
+        draft.rules = Rules { version: RULES_VERSION, names };
+        draft.clear().await?;
+        let mut fed = HashSet::default();
+        loop {
+            let started = Instant::now();
+            let head = draft.supersede_head().await?;
+            let unfed =
+                head.files.iter().filter(|it| it.table == Table::Spans && !fed.contains(&it.id));
+            let unfed = unfed.sorted_by_key(|file| file.time).collect_vec();
+            let mut spans: Vec<Span> = Vec::new();
+            let mut is_last = true;
+            for file in unfed {
+                if !spans.is_empty() && spans.len() + file.rows > PASS_SPANS {
+                    is_last = false;
+                    break;
+                }
+                spans.extend(draft.read(file, None).await?);
+                fed.insert(file.id);
+            }
+            let count = spans.len();
+            pass::refine(&mut draft, &mut self.indexes, spans).await?;
+            compact(&mut draft, if is_last { Pace::Quiet } else { Pace::Busy }).await?;
+            draft.flush().await?;
+            progress(count);
+            if is_last && started.elapsed() < FRESH_HEAD {
+                match draft.commit((self.clock)()).await {
+                    Err(StoreError::Conflict) => continue,
+                    result => return result,
+                }
+            }
+        }
+    }
+}
