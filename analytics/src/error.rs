@@ -1,0 +1,31 @@
+use datafusion::error::DataFusionError;
+use uptake_refine::RefineError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    /// The question cannot be answered as it was put. The message says what to change.
+    #[error("{0}")]
+    Unanswerable(String),
+    #[error(transparent)]
+    Refine(#[from] RefineError),
+    #[error("{0}")]
+    Engine(String),
+}
+
+impl From<DataFusionError> for QueryError {
+    fn from(error: DataFusionError) -> Self {
+        Self::Engine(error.strip_backtrace())
+    }
+}
+
+impl From<arrow::error::ArrowError> for QueryError {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::Engine(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for QueryError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Engine(error.to_string())
+    }
+}

@@ -1,0 +1,73 @@
+//! The one registry of Uptake's own SQL functions.
+
+mod days;
+mod percentiles;
+mod resource;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, StringBuilder};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udf};
+use uptake_schemas::{Audience, ClientCatalogue, Plan};
+
+use crate::Calendar;
+use crate::tools::Tools;
+
+pub(crate) struct Functions {
+    /// `(server, tool)`: the tool's name, with aliases folded.
+    pub plan_tool: ScalarUDF,
+    /// `(server, tool)`
+    pub tier: ScalarUDF,
+    /// `(client_name, user_agent, client_header)`
+    pub product: ScalarUDF,
+    /// `(client_name, user_agent, client_header)`, before the plan's test users and tenants.
+    pub audience: ScalarUDF,
+    pub local_day: ScalarUDF,
+    pub local_week: ScalarUDF,
+    pub resource_map: ScalarUDF,
+    pub percentiles: AggregateUDF,
+}
+
+impl Functions {
+    pub fn new(plan: Option<&Plan>, tools: &Arc<Tools>, calendar: Calendar) -> Self {
+        let clients = Arc::new(plan.map(ClientCatalogue::new).unwrap_or_default());
+        let (names, tiers, products) = (tools.clone(), tools.clone(), clients.clone());
+        Self {
+            plan_tool: lookup("plan_tool", move |[server, tool]| {
+                Some(names.planned_name(server, tool?).to_owned())
+            }),
+            tier: lookup("tier", move |[server, tool]| Some(tiers.tier(server, tool).to_owned())),
+            product: lookup("product", move |[name, agent, header]| {
+                Some(products.identify(name, agent, header)?.product)
+            }),
+            audience: lookup("audience", move |[name, agent, header]| {
+                let client = clients.identify(name, agent, header);
+                Some(client.map_or(Audience::Unknown, |client| client.audience).to_string())
+            }),
+            local_day: days::function("local_day", calendar, std::convert::identity),
+            local_week: days::function("local_week", calendar, Calendar::monday_of),
+            resource_map: resource::function(),
+            percentiles: percentiles::function(),
+        }
+    }
+}
+
+/// A function from text columns to text, run once for each distinct input in a batch.
+fn lookup<const N: usize>(
+    name: &str,
+    find: impl Fn([Option<&str>; N]) -> Option<String> + Send + Sync + 'static,
+) -> ScalarUDF {
+    let run = move |arguments: &[ColumnarValue]| {
+        let arrays = ColumnarValue::values_to_arrays(arguments)?;
+        let columns: [_; N] = std::array::from_fn(|index| arrays[index].as_string::<i32>());
+        let mut known = foldhash::HashMap::default();
+        let mut results = StringBuilder::new();
+        for row in 0..columns[0].len() {
+            let input = columns.map(|column| column.is_valid(row).then(|| column.value(row)));
+            results.append_option(known.entry(input).or_insert_with(|| find(input)).as_ref());
+        }
+        Ok(ColumnarValue::Array(Arc::new(results.finish())))
+    };
+    create_udf(name, vec![DataType::Utf8; N], DataType::Utf8, Volatility::Immutable, Arc::new(run))
+}

@@ -1,0 +1,164 @@
+//! The counts that the checks judge.
+
+use std::collections::BTreeSet;
+
+use chrono::{Days, NaiveDate};
+use datafusion::prelude::*;
+use itertools::Itertools;
+use serde::Deserialize;
+use uptake_schemas::{Attributes, Cause, Field, Interval, Plan, Table};
+
+use super::Window;
+use crate::scan::scan;
+use crate::selection::time_literal;
+use crate::sql::collect;
+use crate::{Filter, QueryError, Snapshot, plural};
+
+/// How far back to look for what is usual.
+const HISTORY_DAYS: u64 = 12 * 7;
+
+const TALLIES: &str = "
+    SELECT local_day(time) AS day, environment, plan_tool AS tool, emitter, errors_visible,
+           audience = 'test' AS is_test, status <> 'ok' AS failed, cause, error_type, error_code,
+           count(*) AS seen, sum(weight) AS calls
+    FROM selected
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10";
+
+/// The calls of one day that are alike in all that a check asks.
+#[derive(Debug, Deserialize)]
+pub(super) struct Tally {
+    pub day: NaiveDate,
+    environment: Option<String>,
+    pub tool: Option<String>,
+    pub emitter: String,
+    pub errors_visible: bool,
+    pub is_test: bool,
+    pub failed: bool,
+    pub cause: Option<Cause>,
+    pub error_type: Option<String>,
+    pub error_code: Option<String>,
+    pub seen: u64,
+    /// Weighted by sampling.
+    pub calls: f64,
+}
+
+pub(super) struct Evidence {
+    pub window: Window,
+    /// Of the judged environments, from the start of history through the evaluation date.
+    pub tallies: Vec<Tally>,
+    /// The days of the window on which the server sent no span of any kind.
+    pub silent_days: BTreeSet<NaiveDate>,
+    /// Where calls are, if none is where the plan looks.
+    pub elsewhere: Option<String>,
+}
+
+impl Evidence {
+    pub async fn gather(
+        snapshot: &Snapshot,
+        plan: &Plan,
+        window: Window,
+    ) -> Result<Self, QueryError> {
+        let start_of = |day| Some(snapshot.calendar.start_of(day));
+        let selection = snapshot.select(Filter {
+            from: start_of(window.from.min(window.to - Days::new(HISTORY_DAYS))),
+            to: start_of(window.to + Days::new(1)),
+            server: Some(plan.server.clone()),
+            ..Filter::default()
+        })?;
+        let mut tallies: Vec<Tally> =
+            collect(selection.query(selection.calls()?, TALLIES).await?).await?;
+
+        let found: BTreeSet<_> =
+            tallies.iter().map(|tally| tally.environment.clone().unwrap_or_default()).collect();
+        let names = found.iter().map(|name| format!("{name:?}")).join(", ");
+        let names =
+            names + if found.contains("") { r#", where "" is calls that name none"# } else { "" };
+        if plan.environments.is_empty() && found.len() > 1 {
+            return Err(QueryError::Unanswerable(format!(
+                "the data has several environments ({names}); name those to judge with \
+                 `environments` in the plan, or with --environment"
+            )));
+        }
+        tallies.retain(|tally| is_judged(plan, tally.environment.as_deref()));
+        let servers = snapshot.servers();
+        let elsewhere = if tallies.is_empty() && !found.is_empty() {
+            Some(format!("The server's calls are all in other environments: {names}."))
+        } else if !servers.is_empty() && !servers.contains(&plan.server) {
+            let others = plural(servers.len() as u64, "other server");
+            Some(format!(
+                "No call is from {}. The data has {others}: {}.",
+                plan.server,
+                servers.join(", ")
+            ))
+        } else {
+            None
+        };
+
+        let with_calls: BTreeSet<_> = tallies.iter().map(|tally| tally.day).collect();
+        let mut silent_days: BTreeSet<_> =
+            window.days().filter(|day| !with_calls.contains(day)).collect();
+        for day in days_with_spans(snapshot, plan, &silent_days).await? {
+            silent_days.remove(&day);
+        }
+        Ok(Self { window, tallies, silent_days, elsewhere })
+    }
+
+    /// Says why, if the calls that `counts` are too old, or too new, to judge by.
+    pub fn staleness(&self, counts: impl Fn(&Tally) -> bool) -> Option<String> {
+        let days = self.tallies.iter().filter(|tally| counts(tally)).map(|tally| tally.day);
+        let (before, today): (Vec<_>, Vec<_>) = days.partition(|day| *day < self.window.to);
+        match before.into_iter().max() {
+            Some(newest) if self.window.last(3).contains(newest) => None,
+            _ if self.window.from == self.window.to => {
+                Some("The stage has not had a whole day yet.".into())
+            }
+            Some(newest) if self.window.contains(newest) || today.is_empty() => Some(format!(
+                "The data is stale: no call in the window's last 3 days; the last before them was on {newest}."
+            )),
+            _ if !today.is_empty() => {
+                Some("Calls began today, and the window holds only whole days.".into())
+            }
+            _ => Some("The window has no calls.".into()),
+        }
+    }
+}
+
+fn is_judged(plan: &Plan, environment: Option<&str>) -> bool {
+    plan.environments.is_empty()
+        || plan.environments.iter().any(|it| it == environment.unwrap_or(""))
+}
+
+async fn days_with_spans(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    days: &BTreeSet<NaiveDate>,
+) -> Result<Vec<NaiveDate>, QueryError> {
+    #[derive(Deserialize)]
+    struct Sender {
+        day: NaiveDate,
+        resource: String,
+    }
+    let start_of = |day| snapshot.calendar.start_of(day);
+    let whole = |&day| Interval { first: start_of(day), last: start_of(day + Days::new(1)) };
+    let times: Vec<_> = days.iter().map(whole).collect();
+    let Some(hull) = times.iter().copied().reduce(Interval::hull) else { return Ok(Vec::new()) };
+    let is_wanted = |file: &uptake_store::DataFile| times.iter().any(|it| it.overlaps(file.time));
+    let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
+    let senders = scan(&snapshot.context(), &snapshot.draft, Table::Spans, is_wanted)?
+        .filter(col("service").eq(lit(&plan.server)))?
+        .filter(col("time").between(time_literal(hull.first), time_literal(hull.last)))?
+        .aggregate(vec![day, col("resource")], vec![])?;
+
+    let extra = snapshot.draft.rules.names.get(&Field::Environment).into_iter().flatten();
+    let names =
+        extra.map(String::as_str).chain(Field::Environment.attribute_names().iter().copied());
+    let mut found = Vec::new();
+    for Sender { day, resource } in collect(senders).await? {
+        let resource: Attributes = serde_json::from_str(&resource)?;
+        if is_judged(plan, names.clone().find_map(|name| resource.get(name))) {
+            found.push(day);
+        }
+    }
+    Ok(found)
+}

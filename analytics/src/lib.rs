@@ -1,0 +1,40 @@
+//! Figures, SQL and gates, computed by DataFusion over a [`Snapshot`] of one project.
+//!
+//! - Each figure is defined once, over `calls`. The command line and the pages render the same
+//!   typed results.
+//! - The plan joins here, at query time, so editing it changes all history at once.
+//! - A check is a pure function of counts and the plan. Without evidence it never passes.
+//!
+//! This crate is internal: its API may change in any release.
+//!
+//! ```
+//! # use uptake_analytics::{Filter, Key, Snapshot};
+//! # #[tokio::main] async fn main() -> Result<(), uptake_analytics::QueryError> {
+//! let snapshot = Snapshot::acknowledged(&uptake_store::Project::in_memory(), None).await?;
+//! let breakdown = snapshot.select(Filter::default())?.by(&[Key::Tool]).await?;
+//! assert!(breakdown.is_empty());
+//! # Ok(()) }
+//! ```
+
+mod calendar;
+mod error;
+mod functions;
+mod gates;
+mod metrics;
+mod plan_source;
+mod scan;
+mod selection;
+mod snapshot;
+mod sql;
+mod text;
+mod tools;
+
+pub use calendar::{Bound, Calendar};
+pub use error::QueryError;
+pub use gates::{Check, CheckId, Gate, GateRequest, Recommendation, Verdict};
+pub use metrics::{Active, Apart, Connections, Figures, Key, LatestCall, Metrics, Row};
+pub use plan_source::PlanSource;
+pub use selection::{Filter, Selection};
+pub use snapshot::{DEADLINE, Snapshot};
+pub use sql::Rows;
+pub use text::{count, duration, exact_percent, percent, plural};

@@ -1,0 +1,48 @@
+//! Active users, tenants and sessions.
+
+use chrono::{Days, NaiveDate};
+use datafusion::functions_aggregate::expr_fn::count_distinct;
+use datafusion::prelude::*;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::Timestamp;
+
+use crate::sql::collect;
+use crate::{QueryError, Selection};
+
+/// The distinct callers of the `days` days that end with `last_day`.
+#[derive(Debug, Serialize)]
+pub struct Active {
+    pub days: u64,
+    pub last_day: NaiveDate,
+    #[serde(flatten)]
+    pub distinct: Distinct,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Distinct {
+    pub users: u64,
+    pub tenants: u64,
+    pub sessions: u64,
+}
+
+impl Selection<'_> {
+    /// For 1, 7 and 28 days up to the end of the range, wherever the range starts.
+    pub async fn active(&self, now: Timestamp) -> Result<Vec<Active>, QueryError> {
+        let calendar = self.snapshot.calendar;
+        let last_day =
+            calendar.day_of(self.filter.to.map_or(now, |to| Timestamp(to.0.saturating_sub(1))));
+        let to = self.filter.to.unwrap_or(calendar.start_of(last_day + Days::new(1)));
+        let mut windows = Vec::new();
+        for days in [1, 7, 28] {
+            let from = calendar.start_of(last_day - Days::new(days - 1));
+            let counts =
+                [("user_id", "users"), ("tenant_id", "tenants"), ("session_id", "sessions")]
+                    .map(|(column, name)| count_distinct(col(column)).alias(name));
+            let query =
+                self.during(Some(from), Some(to))?.calls()?.aggregate(vec![], counts.into())?;
+            let distinct = collect(query).await?.pop().unwrap_or_default();
+            windows.push(Active { days, last_day, distinct });
+        }
+        Ok(windows)
+    }
+}

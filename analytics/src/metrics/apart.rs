@@ -1,0 +1,66 @@
+//! What looks like a call and is not counted as one.
+
+use datafusion::prelude::*;
+use serde::{Deserialize, Serialize};
+use uptake_refine::NEAR;
+use uptake_schemas::CallKind;
+
+use crate::selection::time_literal;
+use crate::snapshot::is_kept;
+use crate::sql::collect;
+use crate::{Filter, QueryError, Selection};
+
+const COUNTS: &str = "
+    SELECT count(*) FILTER (WHERE kind = 'call' AND set_aside) AS set_aside,
+           count(*) FILTER (WHERE kind = 'call' AND vantage = 'client') AS client_side,
+           count(*) FILTER (WHERE kind = 'in_process') AS in_process,
+           count(*) FILTER (WHERE kind = 'interim' AND NOT set_aside) AS interim
+    FROM selected";
+
+const ROUNDS: &str = "
+    SELECT time, kind,
+           lead(time) OVER (PARTITION BY server, tool, coalesce(user_id, token_id)
+                            ORDER BY time, kind DESC) AS next_time
+    FROM selected";
+
+/// Numbers of rows received, not weighted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Apart {
+    /// Reports from a source that a higher-ranked one displaced.
+    pub set_aside: u64,
+    /// Calls that only the asking side saw.
+    pub client_side: u64,
+    /// Tools that other tools ran.
+    pub in_process: u64,
+    /// Rounds that stopped to ask for input.
+    pub interim: u64,
+    /// Interim rounds that no round of the same server, tool and caller followed in 15 minutes.
+    #[serde(default)]
+    pub unanswered: u64,
+}
+
+impl Selection<'_> {
+    pub async fn apart(&self) -> Result<Apart, QueryError> {
+        let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
+        let rows = self.snapshot.select(both_sides)?.rows;
+        let mut apart: Apart =
+            collect(self.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
+        if apart.interim > 0 {
+            apart.unanswered = self.unanswered().await?;
+        }
+        Ok(apart)
+    }
+
+    async fn unanswered(&self) -> Result<u64, QueryError> {
+        let Filter { from, to, .. } = self.filter;
+        let rounds = (self.during(from, to.map(|to| to + NEAR))?.rows)
+            .filter(is_kept(CallKind::Call).or(is_kept(CallKind::Interim)))?;
+        let nanos = |column| cast(col(column), arrow::datatypes::DataType::Int64);
+        let is_late = (nanos("next_time") - nanos("time")).gt(lit(NEAR.as_nanos() as i64));
+        let unanswered = (self.query(rounds, ROUNDS).await?)
+            .filter(col("kind").eq(lit(CallKind::Interim.as_str())))?
+            .filter(to.map_or(lit(true), |to| col("time").lt(time_literal(to))))?
+            .filter(col("next_time").is_null().or(is_late))?;
+        Ok(unanswered.count().await? as u64)
+    }
+}

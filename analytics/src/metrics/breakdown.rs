@@ -1,0 +1,170 @@
+//! Figures by key.
+
+use std::collections::BTreeSet;
+
+use datafusion::prelude::*;
+use itertools::Itertools;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use uptake_schemas::Status;
+
+use super::figures::{AGGREGATES, Figures, Sums};
+use crate::sql::collect;
+use crate::{QueryError, Selection};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Key {
+    Tool,
+    Client,
+    ClientName,
+    Audience,
+    Tier,
+    Tenant,
+    Server,
+    Environment,
+    Day,
+    Week,
+    User,
+    Status,
+    Cause,
+    ErrorType,
+}
+
+impl Key {
+    fn sql(self) -> String {
+        match self {
+            Self::Tool => "plan_tool".into(),
+            Self::Tenant => "tenant_id".into(),
+            Self::User => "user_id".into(),
+            Self::Day => "local_day(time)".into(),
+            Self::Week => "local_week(time)".into(),
+            same_name => same_name.to_string(),
+        }
+    }
+
+    fn is_time(self) -> bool {
+        matches!(self, Self::Day | Self::Week)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// An unknown value is `None`.
+    pub keys: Vec<(Key, Option<String>)>,
+    pub figures: Figures,
+    /// By tool only: the name is in no plan or listing, and has never succeeded.
+    pub attempt: Option<bool>,
+}
+
+impl Row {
+    pub fn key(&self, key: Key) -> Option<&str> {
+        self.keys.iter().find(|(held, _)| *held == key)?.1.as_deref()
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for (key, value) in &self.keys {
+            map.serialize_entry(&key.to_string(), value)?;
+        }
+        let figures = serde_json::to_value(&self.figures).map_err(serde::ser::Error::custom)?;
+        for (name, value) in figures.as_object().into_iter().flatten() {
+            map.serialize_entry(name, value)?;
+        }
+        if let Some(attempt) = self.attempt {
+            map.serialize_entry("attempt", &attempt)?;
+        }
+        map.end()
+    }
+}
+
+impl Selection<'_> {
+    pub async fn totals(&self) -> Result<Figures, QueryError> {
+        let query =
+            self.query(self.calls()?, &format!("SELECT {AGGREGATES} FROM selected")).await?;
+        let sums: Sums = collect(query).await?.pop().unwrap_or_default();
+        Ok(sums.figures(sums.calls()))
+    }
+
+    /// In order of time, then with the most calls first.
+    pub async fn by(&self, keys: &[Key]) -> Result<Vec<Row>, QueryError> {
+        #[derive(Deserialize)]
+        struct Group {
+            #[serde(flatten)]
+            sums: Sums,
+            #[serde(flatten)]
+            keys: std::collections::HashMap<String, Option<String>>,
+        }
+        let keys: Vec<_> = keys.iter().copied().unique().collect();
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let columns = keys.iter().map(|key| format!("{} AS by_{key}", key.sql())).join(", ");
+        let groups = keys.iter().map(|key| key.sql()).join(", ");
+        let sql = format!("SELECT {columns}, {AGGREGATES} FROM selected GROUP BY {groups}");
+        let groups: Vec<Group> = collect(self.query(self.calls()?, &sql).await?).await?;
+
+        let all_calls = groups.iter().map(|group| group.sums.calls()).sum();
+        let row = |mut group: Group| Row {
+            keys: keys
+                .iter()
+                .map(|&key| (key, group.keys.remove(&format!("by_{key}")).flatten()))
+                .collect(),
+            figures: group.sums.figures(all_calls),
+            attempt: None,
+        };
+        let mut rows: Vec<_> = groups.into_iter().map(row).collect();
+        if keys == [Key::Tool] {
+            let called: BTreeSet<_> = rows.iter().filter_map(|row| row.key(Key::Tool)).collect();
+            let known = self.snapshot.tools.known(self.filter.server.as_deref());
+            let unused = known.difference(&called).map(|&tool| Row {
+                keys: vec![(Key::Tool, Some(tool.to_owned()))],
+                figures: Sums::default().figures(all_calls),
+                attempt: None,
+            });
+            rows.extend(unused.collect_vec());
+        }
+        if keys.contains(&Key::Tool) {
+            self.mark_attempts(&mut rows).await?;
+        }
+        rows.sort_by_cached_key(|row| {
+            let (time, other): (Vec<_>, Vec<_>) =
+                row.keys.iter().cloned().partition(|(key, _)| key.is_time());
+            let values = |keys: Vec<_>| keys.into_iter().map(|(_, value)| value).collect_vec();
+            (values(time), std::cmp::Reverse(row.figures.calls), values(other))
+        });
+        Ok(rows)
+    }
+
+    async fn mark_attempts(&self, rows: &mut [Row]) -> Result<(), QueryError> {
+        #[derive(Deserialize)]
+        struct Succeeded {
+            plan_tool: Option<String>,
+        }
+        let known = self.snapshot.tools.known(self.filter.server.as_deref());
+        let is_suspect = |row: &Row| {
+            row.figures.errors == row.figures.calls
+                && row.key(Key::Tool).is_some_and(|tool| !known.contains(tool))
+        };
+        let mut succeeded = BTreeSet::new();
+        if rows.iter().any(is_suspect) {
+            // A success at any time, by anyone, shows that the tool exists.
+            let crate::Filter { server, include_client_side, .. } = self.filter.clone();
+            let ever = crate::Filter { server, include_client_side, ..Default::default() };
+            let tools = (self.snapshot.select(ever)?.calls()?)
+                .filter(col("status").eq(lit(Status::Ok.as_str())))?
+                .aggregate(vec![col("plan_tool")], vec![])?;
+            succeeded
+                .extend(collect(tools).await?.into_iter().filter_map(|it: Succeeded| it.plan_tool));
+        }
+        for row in rows {
+            let has_succeeded = row.key(Key::Tool).is_some_and(|tool| succeeded.contains(tool));
+            row.attempt = Some(is_suspect(row) && !has_succeeded);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+use serde::{Deserialize, Serialize};
+
+/// The aggregates that fill [`Sums`].
+pub(super) const AGGREGATES: &str = include_str!("figures.sql");
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Sums {
+    calls: Option<f64>,
+    errors: Option<f64>,
+    protocol_errors: Option<f64>,
+    writes: Option<f64>,
+    unclassified: Option<f64>,
+    users: u64,
+    tenants: u64,
+    sessions: u64,
+    percentiles: Vec<f64>,
+    total_ms: Option<f64>,
+    total_downstream_ms: Option<f64>,
+    with_duration: Option<f64>,
+    with_client: Option<f64>,
+    with_user: Option<f64>,
+    with_errors_visible: Option<f64>,
+    seen: u64,
+    heaviest: Option<f64>,
+}
+
+/// Counts are weighted by sampling. A rate is `None` when it would divide by zero.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Figures {
+    pub calls: u64,
+    pub errors: u64,
+    pub error_rate: Option<f64>,
+    pub writes: u64,
+    pub write_share: Option<f64>,
+    pub unclassified: u64,
+    pub users: u64,
+    pub sessions: u64,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    pub tenants: u64,
+    /// Of all selected calls.
+    pub share: Option<f64>,
+    pub tool_errors: u64,
+    pub protocol_errors: u64,
+    /// The mean time that a call spent downstream.
+    pub downstream_ms: Option<f64>,
+    pub downstream_share: Option<f64>,
+    pub calls_with_duration: u64,
+    pub calls_with_client: u64,
+    pub calls_with_user: u64,
+    pub calls_with_errors_visible: u64,
+    /// The calls really received, before weighting.
+    pub calls_seen: u64,
+    pub estimated: bool,
+}
+
+impl Sums {
+    pub fn calls(&self) -> f64 {
+        self.calls.unwrap_or(0.0)
+    }
+
+    pub fn figures(&self, all_calls: f64) -> Figures {
+        let whole = |sum: Option<f64>| sum.unwrap_or(0.0).round() as u64;
+        let ratio = |part: Option<f64>, of: Option<f64>| Some(part? / of.filter(|&of| of > 0.0)?);
+        let rate = |sum: Option<f64>| ratio(sum.or(Some(0.0)), self.calls);
+        let percentile = |index: usize| self.percentiles.get(index).copied();
+        Figures {
+            calls: whole(self.calls),
+            errors: whole(self.errors),
+            error_rate: rate(self.errors),
+            writes: whole(self.writes),
+            write_share: rate(self.writes),
+            unclassified: whole(self.unclassified),
+            users: self.users,
+            sessions: self.sessions,
+            p50_ms: percentile(0),
+            p95_ms: percentile(1),
+            p99_ms: percentile(2),
+            tenants: self.tenants,
+            share: ratio(Some(self.calls()), Some(all_calls)),
+            tool_errors: whole(self.errors).saturating_sub(whole(self.protocol_errors)),
+            protocol_errors: whole(self.protocol_errors),
+            downstream_ms: ratio(self.total_downstream_ms, self.with_duration),
+            downstream_share: ratio(self.total_downstream_ms, self.total_ms),
+            calls_with_duration: whole(self.with_duration),
+            calls_with_client: whole(self.with_client),
+            calls_with_user: whole(self.with_user),
+            calls_with_errors_visible: whole(self.with_errors_visible),
+            calls_seen: self.seen,
+            estimated: self.heaviest > Some(1.0),
+        }
+    }
+}

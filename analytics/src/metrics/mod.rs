@@ -1,0 +1,132 @@
+//! The figures of a selection of calls.
+
+mod active;
+mod activity;
+mod apart;
+mod breakdown;
+mod figures;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use uptake_schemas::Timestamp;
+
+use crate::text::{count, percent, plural};
+use crate::{Filter, QueryError, Selection};
+pub use active::Active;
+pub use activity::{Connections, LatestCall};
+pub use apart::Apart;
+pub use breakdown::{Key, Row};
+pub use figures::Figures;
+
+#[derive(Debug, Serialize)]
+pub struct Metrics {
+    pub server: Option<String>,
+    pub environment: Option<String>,
+    pub from: Option<DateTime<Utc>>,
+    pub to: Option<DateTime<Utc>>,
+    pub timezone: chrono_tz::Tz,
+    pub totals: Figures,
+    pub rows: Vec<Row>,
+    pub active: Vec<Active>,
+    pub apart: Apart,
+    /// What the figures rest on, and how to supply what is missing.
+    pub notes: Vec<String>,
+}
+
+impl Selection<'_> {
+    pub async fn metrics(&self, keys: &[Key], now: Timestamp) -> Result<Metrics, QueryError> {
+        let (totals, rows, active, apart) =
+            futures::try_join!(self.totals(), self.by(keys), self.active(now), self.apart())?;
+        let mut notes = Vec::from_iter(self.why_empty(&totals).await?);
+        notes.extend(notes_on_coverage(&totals));
+        notes.extend(notes_on_rows_apart(&apart, &self.filter));
+        Ok(Metrics {
+            server: self.filter.server.clone(),
+            environment: self.filter.environment.clone(),
+            from: self.filter.from.map(Timestamp::to_utc),
+            to: self.filter.to.map(Timestamp::to_utc),
+            timezone: self.snapshot.calendar.0,
+            totals,
+            rows,
+            active,
+            apart,
+            notes,
+        })
+    }
+
+    async fn why_empty(&self, totals: &Figures) -> Result<Option<String>, QueryError> {
+        let (servers, spans) = (self.snapshot.servers(), self.snapshot.spans());
+        let note = match (&self.filter.server, &self.filter.environment) {
+            _ if totals.calls > 0 => return Ok(None),
+            _ if spans == 0 => "No spans are stored yet.".into(),
+            _ if servers.is_empty() => format!(
+                "None of the {} stored is a tool call handled by a server. Instrument the server \
+                 so that each call has a span with mcp.method.name=tools/call.",
+                plural(spans, "span")
+            ),
+            (Some(server), _) if !servers.contains(server) => {
+                format!(
+                    "No call is from the server {server}. Those with calls: {}.",
+                    servers.join(", ")
+                )
+            }
+            (server, Some(environment)) => {
+                let all = Filter { server: server.clone(), ..Filter::default() };
+                let known = self.snapshot.select(all)?.environments().await?;
+                if known.contains(environment) {
+                    return Ok(None);
+                }
+                format!(
+                    "No call is in the environment {environment:?}. Those with calls: {known:?}."
+                )
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(note))
+    }
+}
+
+fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
+    let lacking = |have: u64, lack: &str, advice: &str| {
+        let missing = totals.calls.checked_sub(have).filter(|&missing| missing > 0)?;
+        let share = percent(missing as f64 / totals.calls as f64, None);
+        Some(format!("{lack} for {share} of calls ({}). {advice}", count(missing)))
+    };
+    let sampled = totals.estimated.then(|| {
+        format!(
+            "Counts are estimates from {} sampled; users, tenants and sessions are lower bounds.",
+            plural(totals.calls_seen, "call")
+        )
+    });
+    let notes = [
+        sampled,
+        lacking(
+            totals.calls_with_errors_visible,
+            "A returned isError would go unseen",
+            "The error rate is a lower bound; set error.type on failed calls.",
+        ),
+        lacking(totals.calls_with_client, "The client is unknown", "Set mcp.client.name."),
+        lacking(totals.calls_with_user, "The user is unknown", "Set user.id."),
+        lacking(
+            totals.calls.saturating_sub(totals.unclassified),
+            "Whether the tool writes is unknown",
+            "Give each tool a tier in the plan.",
+        ),
+        lacking(totals.calls_with_duration, "Latency is unknown", "No span times the handler."),
+    ];
+    notes.into_iter().flatten()
+}
+
+fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = String> {
+    let note = |rows: u64, text: &str| (rows > 0).then(|| format!("{text}: {}.", count(rows)));
+    let client_side = if filter.include_client_side { 0 } else { apart.client_side };
+    let notes = [
+        note(
+            apart.set_aside,
+            "Reports set aside because a higher-ranked source covers the same calls",
+        ),
+        note(client_side, "Calls left out because only a client or gateway saw them"),
+        note(apart.unanswered, "Requests for input that were not answered, which are not calls"),
+    ];
+    notes.into_iter().flatten()
+}

@@ -1,0 +1,87 @@
+//! A table as a plain Parquet scan over the files that the log names.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::prelude::{DataFrame, SessionContext};
+use uptake_schemas::Table;
+use uptake_store::{DataFile, Draft};
+
+#[derive(Debug)]
+struct Files {
+    schema: SchemaRef,
+    /// On storage, and in the reader's own memory.
+    groups: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
+}
+
+pub(crate) fn scan(
+    context: &SessionContext,
+    draft: &Draft,
+    table: Table,
+    is_wanted: impl Fn(&DataFile) -> bool,
+) -> Result<DataFrame> {
+    let mut groups = Vec::new();
+    for (in_memory, url) in [(false, "uptake://stored"), (true, "uptake://unrefined")] {
+        let url = ObjectStoreUrl::parse(url)?;
+        let mut files = Vec::new();
+        for file in
+            draft.files(table).filter(|it| draft.is_in_memory(it) == in_memory && is_wanted(it))
+        {
+            let (objects, path) = draft.locate(file);
+            if files.is_empty() {
+                context.register_object_store(url.as_ref(), objects);
+            }
+            files.push(PartitionedFile::new(path, file.bytes));
+        }
+        if !files.is_empty() {
+            groups.push((url, files));
+        }
+    }
+    context.read_table(Arc::new(Files { schema: table.schema(), groups }))
+}
+
+#[async_trait]
+impl TableProvider for Files {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
+        for (url, files) in &self.groups {
+            let source = Arc::new(ParquetSource::new(self.schema()));
+            let partitions = state.config().target_partitions();
+            let config = FileScanConfigBuilder::new(url.clone(), source)
+                .with_file_groups(FileGroup::new(files.clone()).split_files(partitions))
+                .with_projection_indices(projection.cloned())?
+                .with_limit(limit);
+            scans.push(DataSourceExec::from_data_source(config.build()));
+        }
+        if scans.is_empty() {
+            let schema = datafusion::common::project_schema(&self.schema, projection)?;
+            return Ok(Arc::new(EmptyExec::new(schema)));
+        }
+        UnionExec::try_new(scans)
+    }
+}

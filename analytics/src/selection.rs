@@ -1,0 +1,83 @@
+//! The calls that a figure is about.
+
+use datafusion::common::ScalarValue;
+use datafusion::prelude::*;
+use uptake_schemas::{Audience, CallKind, Interval, Timestamp, Vantage};
+
+use crate::snapshot::is_kept;
+use crate::{QueryError, Snapshot};
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Inclusive.
+    pub from: Option<Timestamp>,
+    /// Exclusive.
+    pub to: Option<Timestamp>,
+    pub server: Option<String>,
+    /// `""` stands for calls that name none.
+    pub environment: Option<String>,
+    pub exclude_test: bool,
+    /// Also count the calls that only the asking side saw.
+    pub include_client_side: bool,
+}
+
+pub struct Selection<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) filter: Filter,
+    /// Rows of every kind that match the filter.
+    pub(crate) rows: DataFrame,
+}
+
+pub(crate) fn time_literal(time: Timestamp) -> Expr {
+    lit(ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into())))
+}
+
+impl Snapshot {
+    pub fn select(&self, filter: Filter) -> Result<Selection<'_>, QueryError> {
+        if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
+            return Err(QueryError::Unanswerable("the range ends before it starts".into()));
+        }
+        let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
+        let conditions = [
+            filter.from.map(|from| col("time").gt_eq(time_literal(from))),
+            filter.to.map(|to| col("time").lt(time_literal(to))),
+            filter.server.as_ref().map(|server| col("server").eq(lit(server))),
+            filter.environment.as_ref().map(|environment| match environment.as_str() {
+                "" => col("environment").is_null(),
+                named => col("environment").eq(lit(named)),
+            }),
+            filter.exclude_test.then(|| col("audience").not_eq(lit(Audience::Test.as_str()))),
+            (!filter.include_client_side).then(|| not(is_client_side())),
+        ];
+        let time = Interval {
+            first: filter.from.unwrap_or(Interval::ALL.first),
+            last: filter.to.unwrap_or(Interval::ALL.last),
+        };
+        let matches = conditions.into_iter().flatten().fold(lit(true), Expr::and);
+        let rows = self.rows(&self.context(), time)?.filter(matches)?;
+        Ok(Selection { snapshot: self, filter, rows })
+    }
+}
+
+impl Selection<'_> {
+    pub(crate) fn calls(&self) -> Result<DataFrame, QueryError> {
+        Ok(self.rows.clone().filter(is_kept(CallKind::Call))?)
+    }
+
+    /// The same filter over another range.
+    pub(crate) fn during(
+        &self,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+    ) -> Result<Selection<'_>, QueryError> {
+        self.snapshot.select(Filter { from, to, ..self.filter.clone() })
+    }
+
+    /// Plans one of our own queries, in which `selected` stands for `table`.
+    pub(crate) async fn query(&self, table: DataFrame, sql: &str) -> Result<DataFrame, QueryError> {
+        let context = self.snapshot.context();
+        context.register_udaf(self.snapshot.functions.percentiles.clone());
+        context.register_table("selected", table.into_view())?;
+        Ok(context.sql(sql).await?)
+    }
+}

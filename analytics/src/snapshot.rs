@@ -1,0 +1,133 @@
+//! One version of a project's tables, with a plan joined to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::functions_aggregate::expr_fn::max;
+use datafusion::prelude::*;
+use serde::Deserialize;
+use uptake_schemas::{Audience, CallKind, Interval, Plan, Table, Timestamp};
+use uptake_store::{Draft, GRACE, Project};
+
+use crate::functions::Functions;
+use crate::scan::scan;
+use crate::sql::collect;
+use crate::tools::Tools;
+use crate::{Calendar, QueryError};
+
+/// How long a snapshot may be queried. Its files are sure to exist for longer.
+pub const DEADLINE: Duration = Duration::from_secs(GRACE.as_secs() / 2);
+
+const MEMORY_BYTES: usize = 4 << 30;
+
+pub struct Snapshot {
+    pub(crate) draft: Draft,
+    /// Holds the memory limit and the object stores, for all the snapshot's queries.
+    runtime: Arc<RuntimeEnv>,
+    pub(crate) tools: Arc<Tools>,
+    pub(crate) functions: Functions,
+    pub plan: Option<Plan>,
+    pub calendar: Calendar,
+}
+
+impl Snapshot {
+    /// Holds every span that was acknowledged before this call.
+    pub async fn acknowledged(project: &Project, plan: Option<Plan>) -> Result<Self, QueryError> {
+        Self::new(uptake_refine::read_acknowledged(project).await?, plan).await
+    }
+
+    /// Holds the last commit, which trails the inbox by about a second.
+    pub async fn committed(project: &Project, plan: Option<Plan>) -> Result<Self, QueryError> {
+        Self::new(uptake_refine::read_committed(project).await?, plan).await
+    }
+
+    async fn new(draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
+        #[derive(Deserialize)]
+        struct Listing {
+            server: String,
+            listing: String,
+        }
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_BYTES, 1.0).build_arc()?;
+        let listings =
+            scan(&new_context(&runtime), &draft, Table::Calls, |file| file.summary.has_listing)?
+                .filter(col("listing").is_not_null())?
+                .aggregate(
+                    vec![col("server"), col("listing")],
+                    vec![max(col("time")).alias("latest")],
+                )?
+                .sort_by(vec![col("latest"), col("listing")])?;
+        let parse = |Listing { server, listing }| Ok((server, serde_json::from_str(&listing)?));
+        let listings: Result<_, QueryError> =
+            collect(listings).await?.into_iter().map(parse).collect();
+
+        let tools = Arc::new(Tools::new(plan.as_ref(), listings?));
+        let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
+        let functions = Functions::new(plan.as_ref(), &tools, calendar);
+        Ok(Self { draft, runtime, tools, functions, plan, calendar })
+    }
+
+    pub fn committed_at(&self) -> Option<Timestamp> {
+        self.draft.base().committed_at
+    }
+
+    pub fn spans(&self) -> u64 {
+        self.draft.files(Table::Spans).map(|file| file.rows as u64).sum()
+    }
+
+    /// The servers that have handled a call, by name.
+    pub fn servers(&self) -> Vec<String> {
+        let sources = self.draft.files(Table::Calls).flat_map(|file| &file.summary.coverage);
+        let calling = sources.filter(|source| &*source.method == uptake_schemas::TOOL_CALL);
+        let names: std::collections::BTreeSet<_> = calling.map(|source| &*source.server).collect();
+        names.into_iter().map(str::to_owned).collect()
+    }
+
+    pub(crate) fn context(&self) -> SessionContext {
+        let context = new_context(&self.runtime);
+        context.register_udf(self.functions.local_day.clone());
+        context.register_udf(self.functions.local_week.clone());
+        context
+    }
+
+    /// The stored `calls` table, rows of every kind, with the plan's columns added. `time` only
+    /// skips files.
+    pub(crate) fn rows(
+        &self,
+        context: &SessionContext,
+        time: Interval,
+    ) -> Result<DataFrame, QueryError> {
+        let Functions { plan_tool, tier, product, audience, .. } = &self.functions;
+        let tool = || vec![col("server"), col("tool")];
+        let client = || vec![col("client_name"), col("user_agent"), col("client_header")];
+        let mut audience = audience.call(client());
+        if let Some(test) = self.plan.as_ref().map(|plan| &plan.test) {
+            let marked = [("user_id", &test.users), ("tenant_id", &test.tenants)].into_iter();
+            let marked = marked.filter(|(_, ids)| !ids.is_empty());
+            let is_marked = marked
+                .map(|(column, ids)| col(column).in_list(ids.iter().map(lit).collect(), false));
+            if let Some(is_marked) = is_marked.reduce(Expr::or) {
+                audience = when(is_marked, lit(Audience::Test.as_str())).otherwise(audience)?;
+            }
+        }
+        let stored = Table::Calls.schema();
+        let columns = stored.fields().iter().map(|field| ident(field.name())).chain([
+            plan_tool.call(tool()).alias("plan_tool"),
+            tier.call(tool()).alias("tier"),
+            product.call(client()).alias("client"),
+            audience.alias("audience"),
+        ]);
+        let rows = scan(context, &self.draft, Table::Calls, |file| file.time.overlaps(time))?;
+        Ok(rows.select(columns.collect::<Vec<_>>())?)
+    }
+}
+
+/// Rows of this kind that no higher-ranked source has displaced.
+pub(crate) fn is_kept(kind: CallKind) -> Expr {
+    col("kind").eq(lit(kind.as_str())).and(not(col("set_aside")))
+}
+
+fn new_context(runtime: &Arc<RuntimeEnv>) -> SessionContext {
+    let config = SessionConfig::new().with_information_schema(true);
+    SessionContext::new_with_config_rt(config, runtime.clone())
+}

@@ -1,0 +1,101 @@
+//! Users' own SQL, and query results as plain values.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow::json::writer::{JsonArray, WriterBuilder};
+use datafusion::prelude::*;
+use futures::TryStreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use uptake_schemas::{CallKind, Interval, Table};
+
+use crate::scan::scan;
+use crate::snapshot::is_kept;
+use crate::{QueryError, Snapshot};
+
+const MOST_ROWS: usize = 2_000_000;
+
+/// Stored columns that serve the refine job alone.
+const BOOKKEEPING: [&str; 5] = ["kind", "rank", "set_aside", "session_fields", "listing"];
+
+#[derive(Debug, Default)]
+pub struct Rows {
+    /// No two are the same.
+    pub columns: Vec<String>,
+    pub rows: Vec<Map<String, Value>>,
+}
+
+impl Snapshot {
+    /// Runs one query that can only read, over `spans`, `calls` and `requests`.
+    pub async fn sql(&self, query: &str) -> Result<Rows, QueryError> {
+        let context = self.context();
+        let rows = self.rows(&context, Interval::ALL)?;
+        let view = |kind, hidden: &[&str]| {
+            let rows = rows.clone().filter(is_kept(kind))?;
+            rows.drop_columns(&[&BOOKKEEPING, hidden].concat()).map(DataFrame::into_view)
+        };
+        context.register_table("calls", view(CallKind::Call, &["method"])?)?;
+        let of_calls_only = ["tool", "plan_tool", "tier", "errors_visible", "attributes"];
+        context.register_table("requests", view(CallKind::Request, &of_calls_only)?)?;
+        let spans = scan(&context, &self.draft, Table::Spans, |_| true)?
+            .filter(not(col("superseded")))?
+            .drop_columns(&["superseded"])?
+            .with_column("resource", self.functions.resource_map.call(vec![col("resource")]))?;
+        context.register_table("spans", spans.into_view())?;
+
+        let plan = context.state().create_logical_plan(query).await?;
+        let read_only = SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false);
+        if read_only.verify_plan(&plan).is_err() {
+            let reason = "SQL is read-only: it cannot create, change, copy or set anything";
+            return Err(QueryError::Unanswerable(reason.into()));
+        }
+        let result = context.execute_logical_plan(plan).await?;
+        let mut columns: Vec<String> = Vec::new();
+        for field in result.schema().fields() {
+            let names = (1..).map(|copy| match copy {
+                1 => field.name().clone(),
+                copy => format!("{}_{copy}", field.name()),
+            });
+            columns
+                .extend(names.filter(|name| !columns.contains(name)).take(1).collect::<Vec<_>>());
+        }
+        let mut rows = Vec::new();
+        let mut batches = result.execute_stream().await?;
+        while let Some(batch) = batches.try_next().await? {
+            if rows.len() + batch.num_rows() > MOST_ROWS {
+                let reason =
+                    format!("the result has over {MOST_ROWS} rows; narrow it or add a LIMIT");
+                return Err(QueryError::Unanswerable(reason));
+            }
+            let fields = batch.schema_ref().fields().iter().zip(&columns);
+            let fields: Vec<_> =
+                fields.map(|(field, name)| (**field).clone().with_name(name)).collect();
+            let renamed =
+                RecordBatch::try_new(Arc::new(Schema::new(fields)), batch.columns().to_vec())?;
+            rows.extend(deserialize(&renamed)?);
+        }
+        Ok(Rows { columns, rows })
+    }
+}
+
+/// Runs a query whose columns are the fields of `T`.
+pub(crate) async fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec<T>, QueryError> {
+    let mut rows = Vec::new();
+    for batch in query.collect().await? {
+        rows.extend(deserialize(&batch)?);
+    }
+    Ok(rows)
+}
+
+fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, QueryError> {
+    let mut writer =
+        WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+    writer.write(batch)?;
+    writer.finish()?;
+    Ok(serde_json::from_slice(&writer.into_inner())?)
+}
