@@ -1,0 +1,170 @@
+//! The spans that each kind of instrumentation leaves for a call.
+
+use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
+use rand::Rng;
+
+use crate::simulator::{Call, Fault, SECOND};
+use crate::world::SERVER;
+use crate::{Emitted, Visit};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Emitter {
+    /// An HTTP span over one handler. The client is named on `initialize` alone.
+    Sdk,
+    /// Two nested handlers. Only the outer one shows a failure, and the inner one runs another tool.
+    Stacked,
+    /// A client, a proxy and the server. Only the proxy's outgoing span shows a failure.
+    Gateway,
+    /// Each call asks for input once before it runs.
+    Interactive,
+    /// On a server of its own, AgentCat reports each call again in another trace.
+    Doubled,
+}
+
+impl Emitter {
+    pub const ALL: [Self; 5] =
+        [Self::Sdk, Self::Stacked, Self::Gateway, Self::Interactive, Self::Doubled];
+
+    fn server(self) -> &'static str {
+        if self == Self::Doubled { "demo-doubled-mcp" } else { SERVER }
+    }
+}
+
+fn root(visit: &Visit, name: &str, start: u64, duration: u64, random: &mut impl Rng) -> Emitted {
+    let span = Span {
+        trace_id: random.random::<[u8; 16]>().into(),
+        span_id: random.random::<[u8; 8]>().into(),
+        name: name.into(),
+        kind: SpanKind::Server.into(),
+        start_time_unix_nano: start,
+        end_time_unix_nano: start + duration,
+        ..Span::default()
+    };
+    Emitted {
+        service: visit.emitter.server(),
+        version: visit.version,
+        scope: "mcp-python-sdk",
+        span,
+    }
+}
+
+fn child(parent: &Emitted, name: &str, kind: SpanKind, random: &mut impl Rng) -> Emitted {
+    let span = Span {
+        trace_id: parent.span.trace_id.clone(),
+        span_id: random.random::<[u8; 8]>().into(),
+        parent_span_id: parent.span.span_id.clone(),
+        name: name.into(),
+        kind: kind.into(),
+        start_time_unix_nano: parent.span.start_time_unix_nano + 20_000,
+        end_time_unix_nano: parent.span.end_time_unix_nano - 20_000,
+        ..Span::default()
+    };
+    Emitted { span, ..*parent }
+}
+
+fn session_id(session: u64) -> String {
+    format!("{session:016x}")
+}
+
+pub(crate) fn connect(
+    visit: &Visit,
+    session: u64,
+    random: &mut impl Rng,
+    spans: &mut Vec<Emitted>,
+) {
+    let span = root(visit, "initialize", visit.start, 3_000_000, random)
+        .with("mcp.method.name", "initialize")
+        .with("mcp.session.id", session_id(session))
+        .with("mcp.client.name", visit.client);
+    spans.push(span);
+}
+
+pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>) {
+    let visit = call.visit;
+    let name = format!("tools/call {}", call.tool);
+    let about = |span: Emitted, tool| {
+        span.with("mcp.method.name", "tools/call").with("gen_ai.tool.name", tool)
+    };
+    let by_caller = |span: Emitted| {
+        span.with("mcp.session.id", session_id(call.session))
+            .with("user.id", visit.user_id())
+            .with("tenant.id", format!("tenant-{}", visit.user / 6))
+    };
+    let handler = |span| {
+        let span = by_caller(about(span, call.tool)).with("jsonrpc.request.id", call.number);
+        span.with("mcp.protocol.version", "2025-11-25")
+    };
+    let http = root(visit, "POST /mcp", call.start, call.duration, random)
+        .with("http.request.method", "POST")
+        .with("http.response.status_code", 200);
+
+    // Outermost first; the last is the handler that does the work.
+    let mut chain = match visit.emitter {
+        Emitter::Sdk | Emitter::Doubled => {
+            let only = handler(child(&http, &name, SpanKind::Server, random));
+            vec![http, outcome(only, call)]
+        }
+        Emitter::Interactive => {
+            let asking = handler(root(visit, &name, call.start - SECOND, 1_000_000, random));
+            spans.push(asking.with("uptake.result_type", "input_required"));
+            let last = handler(child(&http, &name, SpanKind::Server, random));
+            vec![http, outcome(last.with("uptake.result_type", "complete"), call)]
+        }
+        Emitter::Stacked => {
+            let outer = about(child(&http, &name, SpanKind::Internal, random), call.tool);
+            let inner = Emitted {
+                scope: "fastmcp",
+                ..handler(child(&outer, &name, SpanKind::Server, random))
+            };
+            spans.push(about(
+                child(&inner, "tools/call demo_audit", SpanKind::Server, random),
+                "demo_audit",
+            ));
+            vec![http, outcome(outer, call), inner]
+        }
+        Emitter::Gateway => {
+            let mut client =
+                about(root(visit, &name, call.start, call.duration, random), call.tool);
+            (client.service, client.span.kind) = ("demo-agent", SpanKind::Client.into());
+            let proxy = about(child(&client, &name, SpanKind::Server, random), call.tool);
+            let proxy = Emitted { service: "demo-gateway", ..proxy };
+            let outgoing = about(child(&proxy, &name, SpanKind::Client, random), call.tool);
+            let server = Emitted {
+                service: SERVER,
+                ..handler(child(&outgoing, &name, SpanKind::Server, random))
+            };
+            vec![client, proxy, outcome(outgoing, call), server]
+        }
+    };
+    if visit.emitter == Emitter::Doubled {
+        let again = by_caller(root(visit, "mcp:tools/call", call.start, call.duration, random))
+            .with("mcp.event_type", "mcp:tools/call")
+            .with("mcp.resource_name", call.tool);
+        spans.push(outcome(Emitted { scope: "agentcat", ..again }, call));
+    }
+    if let Some(worker) = chain.last().filter(|_| call.downstream > 0) {
+        let mut request = child(worker, "GET", SpanKind::Client, random)
+            .with("server.address", "billing.example");
+        request.span.end_time_unix_nano = request.span.start_time_unix_nano + call.downstream;
+        chain.push(match call.fault {
+            Some(Fault::Downstream) => request.with("http.response.status_code", 503).failed(""),
+            _ => request.with("http.response.status_code", 200),
+        });
+    }
+    spans.extend(chain.into_iter().rev());
+}
+
+fn outcome(span: Emitted, call: &Call) -> Emitted {
+    match call.fault {
+        None => span,
+        Some(Fault::UnknownTool) => span.with("rpc.response.status_code", -32602),
+        Some(Fault::InvalidArguments) => {
+            span.with("error.type", "ValidationError").failed("Invalid arguments")
+        }
+        Some(Fault::Returned) => span.with("error.type", "tool_error"),
+        Some(Fault::Downstream) => {
+            span.with("error.type", "HTTPError").failed("Service Unavailable")
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Spans as OTLP messages.
+
+use std::collections::BTreeMap;
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+
+/// A span, and the process that sends it.
+#[derive(Clone, Debug)]
+pub struct Emitted {
+    pub service: &'static str,
+    pub version: &'static str,
+    pub scope: &'static str,
+    pub span: Span,
+}
+
+impl Emitted {
+    #[must_use]
+    pub fn with(mut self, key: &str, value: impl ToString) -> Self {
+        self.span.attributes.push(attribute(key, value.to_string()));
+        self
+    }
+
+    #[must_use]
+    pub fn failed(mut self, message: &str) -> Self {
+        self.span.status = Some(Status { message: message.into(), code: StatusCode::Error.into() });
+        self
+    }
+}
+
+fn attribute(key: &str, value: String) -> KeyValue {
+    let value = Some(AnyValue { value: Some(any_value::Value::StringValue(value)) });
+    KeyValue { key: key.into(), value, ..KeyValue::default() }
+}
+
+pub fn request(spans: impl IntoIterator<Item = Emitted>) -> ExportTraceServiceRequest {
+    let mut groups = BTreeMap::<_, Vec<Span>>::new();
+    for Emitted { service, version, scope, span } in spans {
+        groups.entry((service, version, scope)).or_default().push(span);
+    }
+    let group = |((service, version, scope), spans): ((&str, &str, &str), _)| {
+        let attributes = [
+            ("service.name", service),
+            ("service.version", version),
+            ("deployment.environment.name", "production"),
+            ("telemetry.sdk.name", "uptake-simulate"),
+        ];
+        let attributes = attributes.map(|(key, value)| attribute(key, value.into())).into();
+        let scope = Some(InstrumentationScope { name: scope.into(), ..Default::default() });
+        ResourceSpans {
+            resource: Some(Resource { attributes, ..Default::default() }),
+            scope_spans: vec![ScopeSpans { scope, spans, ..Default::default() }],
+            ..Default::default()
+        }
+    };
+    ExportTraceServiceRequest { resource_spans: groups.into_iter().map(group).collect() }
+}
