@@ -1,0 +1,60 @@
+use anyhow::{Result, bail};
+use chrono::Utc;
+use prost::Message;
+use uptake_analytics::{PlanSource, plural};
+use uptake_refine::Refiner;
+use uptake_schemas::{Stage, Timestamp};
+use uptake_simulate::{Rollout, Simulator, request};
+use uptake_store::Project;
+
+use super::serve::{Arguments, Server};
+use crate::options::Options;
+use crate::output;
+use crate::refining::{refine_inbox, stored_spans};
+
+pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
+    let project = options.create()?;
+    let has_spans = stored_spans(&project).await? > 0 || !project.inbox().list().await?.is_empty();
+    if has_spans && !project.records().await?.simulated {
+        bail!(
+            "{} holds real spans; give the demo its own place, as in --data uptake-demo",
+            options.data.display()
+        );
+    }
+    let plan = options.plan.clone().map_or(PlanSource::Stored, PlanSource::File);
+    let server = Server::collect(options, arguments, project.clone(), plan).await?;
+    let rollout = rollout_of(&project).await?;
+
+    let (now, mut simulator) = (Utc::now(), Simulator::new(0));
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let bar = output::progress("simulating", rollout.days(now).end, "{pos}/{len} days");
+    for day in bar.wrap_iter(rollout.days(now)) {
+        let body = request(rollout.day(day, now, &mut simulator)).encode_to_vec();
+        let post = client.post(format!("http://{}/v1/traces", server.otlp_http));
+        post.header("content-type", "application/x-protobuf")
+            .body(body)
+            .send()
+            .await?
+            .error_for_status()?;
+    }
+    drop(bar);
+    refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
+    eprintln!(
+        "Simulated {} since {}. None of it is real.",
+        plural(simulator.truth.total().calls, "call"),
+        rollout.launch
+    );
+    server.serve().await
+}
+
+/// A second run takes its launch date from the first one's plan, so that it only adds the time since.
+async fn rollout_of(project: &Project) -> Result<Rollout> {
+    let stored = PlanSource::Stored.load(project).await?;
+    if let Some(launch) = stored.and_then(|plan| plan.stage_started.get(&Stage::FIRST).copied()) {
+        return Ok(Rollout { launch: launch.0 });
+    }
+    let rollout = Rollout::ending_on(Utc::now().date_naive());
+    project.mark_simulated().await?;
+    project.store_plan(&rollout.plan()).await?;
+    Ok(rollout)
+}

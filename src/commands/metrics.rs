@@ -1,0 +1,134 @@
+use anyhow::Result;
+use itertools::Itertools;
+use uptake_analytics::{
+    Bound, Figures, Filter, Key, Metrics, Row, count, duration, percent, plural,
+};
+use uptake_schemas::Timestamp;
+
+use crate::options::{Options, word};
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Break the figures down; `client` is the product, `client_name` the name as sent
+    #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', value_parser = word::<Key>(), ignore_case = true)]
+    by: Vec<Key>,
+    /// The first instant: a date in the plan's time zone, or an RFC 3339 time
+    #[arg(long)]
+    from: Option<Bound>,
+    /// The first instant left out
+    #[arg(long)]
+    to: Option<Bound>,
+    /// [default: the plan's server, else all]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Every server, though the plan names one
+    #[arg(long, conflicts_with = "server")]
+    all_servers: bool,
+    /// One environment; "" for calls that name none
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Leave out inspectors, scanners, and what the plan marks as test traffic
+    #[arg(long)]
+    exclude_test: bool,
+    /// Also count calls that only a client or gateway saw
+    #[arg(long)]
+    include_client_side: bool,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
+    let keys: Vec<_> = arguments.by.iter().copied().unique().collect();
+    let (metrics, limit) = options
+        .ask(async |snapshot| {
+            let plan = snapshot.plan.as_ref();
+            let planned = plan.filter(|_| !arguments.all_servers).map(|plan| plan.server.clone());
+            let filter = Filter {
+                from: arguments.from.map(|bound| snapshot.calendar.instant(bound)),
+                to: arguments.to.map(|bound| snapshot.calendar.instant(bound)),
+                server: arguments.server.or(planned),
+                environment: arguments.environment,
+                exclude_test: arguments.exclude_test,
+                include_client_side: arguments.include_client_side,
+            };
+            let limit = plan.map(|plan| plan.thresholds.clone()).unwrap_or_default().error_rate;
+            Ok((snapshot.select(filter)?.metrics(&keys, Timestamp::now()).await?, limit))
+        })
+        .await?;
+    output::print(&match arguments.format {
+        Format::Json => output::json(&metrics)?,
+        Format::Csv => csv(&metrics, &keys)?,
+        Format::Table => table(&metrics, &keys, limit),
+    })
+}
+
+fn csv(metrics: &Metrics, keys: &[Key]) -> Result<String> {
+    let totals = Row {
+        keys: keys.iter().map(|&key| (key, None)).collect(),
+        figures: metrics.totals.clone(),
+        attempt: keys.contains(&Key::Tool).then_some(false),
+    };
+    let columns = output::fields(&totals)?.keys().cloned().collect_vec();
+    let rows = if keys.is_empty() { std::slice::from_ref(&totals) } else { &metrics.rows };
+    output::csv(&columns, &rows.iter().map(output::fields).collect::<Result<Vec<_>>>()?)
+}
+
+fn table(metrics: &Metrics, keys: &[Key], limit: f64) -> String {
+    let figures = [
+        "calls",
+        "share",
+        "errors",
+        "error rate",
+        "writes",
+        "unclassified",
+        "users",
+        "p50",
+        "p95",
+        "p99",
+        "downstream",
+    ];
+    let headings = keys.iter().map(Key::to_string).chain(figures.map(str::to_owned)).collect_vec();
+    let cells = |it: &Figures| {
+        let share = |fraction: Option<f64>| fraction.map(|fraction| percent(fraction, None));
+        [
+            Some(format!("{}{}", if it.estimated { "~" } else { "" }, count(it.calls))),
+            share(it.share),
+            Some(count(it.errors)),
+            it.error_rate.map(|rate| percent(rate, Some(limit))),
+            Some(count(it.writes)),
+            Some(count(it.unclassified)),
+            (it.calls_with_user > 0).then(|| count(it.users)),
+            it.p50_ms.map(duration),
+            it.p95_ms.map(duration),
+            it.p99_ms.map(duration),
+            share(it.downstream_share),
+        ]
+        .map(|cell| cell.unwrap_or_else(|| "-".into()))
+    };
+    let rows = metrics.rows.iter().map(|row| {
+        let name = |(key, value): &(Key, Option<String>)| {
+            let mark =
+                if *key == Key::Tool && row.attempt == Some(true) { " (attempt)" } else { "" };
+            format!("{}{mark}", value.as_deref().unwrap_or("(unknown)"))
+        };
+        row.keys.iter().map(name).chain(cells(&row.figures)).collect()
+    });
+    let label =
+        (0..keys.len()).map(|index| if index == 0 { "(all)".into() } else { String::new() });
+    let total = label.chain(cells(&metrics.totals)).collect();
+    let table = output::table(&headings, rows.chain([total]), |index| index >= keys.len());
+
+    let mut lines =
+        Vec::from_iter(metrics.server.as_ref().map(|server| format!("Server: {server}.")));
+    if let Some(first) = metrics.active.first().filter(|_| metrics.totals.calls_with_user > 0) {
+        let users = metrics
+            .active
+            .iter()
+            .map(|it| format!("{} in {}", count(it.distinct.users), plural(it.days, "day")));
+        lines.push(format!("Active users up to {}: {}.", first.last_day, users.format(", ")));
+    }
+    let lines =
+        lines.iter().chain(&metrics.notes).map(|line| output::printable(line) + "\n").join("");
+    if lines.is_empty() { table } else { format!("{table}\n{lines}") }
+}

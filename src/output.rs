@@ -1,0 +1,93 @@
+//! Results on stdout, and progress on stderr.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+/// A reader that stops early, such as `head`, is no error and leaves the exit code alone.
+pub fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn fields(value: &impl Serialize) -> Result<Map<String, Value>> {
+    Ok(serde_json::from_value(serde_json::to_value(value)?)?)
+}
+
+pub fn text_of(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+pub fn csv(columns: &[String], rows: &[Map<String, Value>]) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(columns.iter().cloned().map(defuse))?;
+    for row in rows {
+        writer.write_record(
+            columns.iter().map(|column| defuse(row.get(column).map(text_of).unwrap_or_default())),
+        )?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// Callers choose tool and client names, and a spreadsheet would run one that reads as a formula.
+fn defuse(text: String) -> String {
+    let is_formula = text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);
+    if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text }
+}
+
+/// Callers' text must not reach a terminal as escape codes.
+pub fn printable(text: &str) -> String {
+    let escape = |letter: char| {
+        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
+    };
+    text.chars().map(escape).collect()
+}
+
+pub fn table(
+    headings: &[String],
+    rows: impl Iterator<Item = Vec<String>>,
+    is_number: impl Fn(usize) -> bool,
+) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(headings.iter().map(|text| printable(text)));
+    table.add_rows(rows.map(|row| row.into_iter().map(|text| printable(&text))));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if is_number(index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt() + "\n"
+}
+
+pub const SPANS: &str = "{human_pos}/{human_len} spans";
+
+/// Shown only on a terminal. `amount` is an indicatif template, such as `{bytes}/{total_bytes}`.
+pub fn progress(label: &str, total: u64, amount: &str) -> ProgressBar {
+    let template = format!("{label:10} {{wide_bar}} {amount} ({{eta}} left)");
+    let style =
+        ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,26 @@
+//! Running the refine job from a command.
+
+use anyhow::Result;
+use uptake_refine::Refiner;
+use uptake_schemas::Table;
+use uptake_store::Project;
+
+use crate::output;
+
+pub async fn stored_spans(project: &Project) -> Result<u64> {
+    let catalog = project.catalog().await?;
+    Ok(catalog
+        .files
+        .iter()
+        .filter(|file| file.table == Table::Spans)
+        .map(|file| file.rows as u64)
+        .sum())
+}
+
+/// Refines and compacts what is waiting, with a progress bar.
+pub async fn refine_inbox(project: &Project, refiner: &mut Refiner) -> Result<()> {
+    let waiting = project.inbox().list().await?.iter().map(|file| file.spans as u64).sum();
+    let bar = output::progress("refining", waiting, output::SPANS);
+    refiner.drain(|spans| bar.inc(spans as u64)).await?;
+    Ok(refiner.settle().await?)
+}
