@@ -170,7 +170,7 @@ impl<'a> BatchBuilder<'a> {
             status_message: self.redactor.error_text(&status.message),
             scope: self.scope.clone(),
             scope_version: self.scope_version.clone(),
-            trace_state: Some(span.trace_state).filter(|state| !state.is_empty()),
+            trace_state: redact::trace_state(&span.trace_state),
             attributes: self.redactor.attributes(span.attributes),
             resource: self.resource.clone(),
             events: json_list(span.events.into_iter().map(|event| Event {

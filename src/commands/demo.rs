@@ -26,7 +26,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let rollout = rollout_of(&project).await?;
 
     let (now, mut simulator) = (Utc::now(), Simulator::new(0));
-    let client = reqwest::Client::builder().no_proxy().build()?;
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let bar = output::progress("simulating", rollout.days(now).end, "{pos}/{len} days");
     for day in bar.wrap_iter(rollout.days(now)) {
         let body = request(rollout.day(day, now, &mut simulator)).encode_to_vec();

@@ -52,7 +52,16 @@ pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, St
     if text.trim().is_empty() {
         return Ok(Signal::Nothing);
     }
-    let request: Request = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if !text.trim_start().starts_with('[') {
+        return read_request(serde_json::from_str(text).map_err(|error| error.to_string())?, batch);
+    }
+    // A list of requests, as `jq --slurp` makes of JSON lines.
+    let requests: Vec<Request> = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let mut signals = requests.into_iter().map(|request| read_request(request, batch));
+    signals.try_fold(Signal::Nothing, |most, signal| Ok(most.min(signal?)))
+}
+
+fn read_request(request: Request, batch: &mut BatchBuilder) -> Result<Signal, String> {
     let Some(groups) = request.resource_spans else {
         let is_other = request.resource_metrics.or(request.resource_logs).is_some();
         return Ok(if is_other { Signal::MetricsOrLogs } else { Signal::Nothing });

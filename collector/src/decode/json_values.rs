@@ -121,7 +121,9 @@ impl Object {
 fn scalar(value: Value, name: &str) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text),
-        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        // Tools that read JSON through floats write 2 back as 2.0.
+        Value::Number(number) => Ok(number.to_string().trim_end_matches(".0").to_owned()),
+        Value::Bool(flag) => Ok(flag.to_string()),
         _ => Err(format!("`{name}` is a list or an object")),
     }
 }

@@ -18,7 +18,7 @@ pub enum Encoding {
 }
 
 /// What a message turned out to hold. A file, unlike a request, has no route to say so.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Signal {
     Traces,
     MetricsOrLogs,

@@ -15,7 +15,7 @@ use uptake_schemas::Attributes;
 use crate::batch::to_json;
 use crate::{ErrorText, Settings};
 use keys::Treatment;
-pub(crate) use text::span_name;
+pub(crate) use text::{span_name, trace_state};
 
 /// Stored with each span. It rises whenever the rules here change.
 pub(crate) const VERSION: i32 = 1;

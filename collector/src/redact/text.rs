@@ -42,20 +42,35 @@ pub(super) fn plain(mut text: String) -> String {
     text
 }
 
-/// A URL or a path, without its query and fragment.
+/// A URL or a path, without its query and fragment. A tool's arguments often end up in the path of
+/// a downstream request, so segments that look like ids or addresses are masked.
 pub(super) fn url(text: &str) -> String {
-    plain(text.split(['?', '#']).next().unwrap_or_default().to_owned())
+    let url = plain(text.split(['?', '#']).next().unwrap_or_default().to_owned());
+    let is_version = |segment: &str| {
+        segment.len() <= 4 && segment.strip_prefix('v').is_some_and(|it| it.parse::<f32>().is_ok())
+    };
+    let is_value = |segment: &str| {
+        segment.contains(|it: char| it.is_ascii_digit() || it == '@') && !is_version(segment)
+    };
+    let origin_segments = if url.contains("://") { 3 } else { 0 };
+    let mask = |(place, it)| if place >= origin_segments && is_value(it) { "…" } else { it };
+    url.split('/').enumerate().map(mask).collect::<Vec<_>>().join("/")
 }
 
 /// Some instrumentation names a span `GET /path?query`.
-pub(crate) fn span_name(mut name: String) -> String {
-    if let Some((head, query)) = name.split_once('?')
-        && head.contains('/')
-        && query.contains('=')
-    {
-        name.truncate(head.len());
+pub(crate) fn span_name(name: String) -> String {
+    match name.split_once(' ') {
+        Some((method, target)) if target.starts_with('/') || target.contains("://") => {
+            format!("{method} {}", url(target))
+        }
+        _ if name.starts_with('/') => url(&name),
+        _ => plain(name),
     }
-    plain(name)
+}
+
+/// Only OpenTelemetry's own entry, which has the sampling rate. Sentry puts whole URLs in its own.
+pub(crate) fn trace_state(state: &str) -> Option<String> {
+    state.split(',').map(str::trim).find(|entry| entry.starts_with("ot=")).map(str::to_owned)
 }
 
 /// The first line, with quoted values, numbers, addresses and tokens masked.
@@ -94,5 +109,10 @@ mod tests {
         assert_eq!(cleaned("sent Bearer abc.def.ghi"), "sent [redacted]");
         assert_eq!(cleaned("Visual Studio Code"), "Visual Studio Code");
         assert_eq!(span_name("GET /invoices?key=abc".into()), "GET /invoices");
+        assert_eq!(
+            url("http://10.0.0.1:80/v2/invoices/INV-7#a"),
+            "http://10.0.0.1:80/v2/invoices/…"
+        );
+        assert_eq!(trace_state("sentry.url=/a?b=c, ot=th:8").as_deref(), Some("ot=th:8"));
     }
 }

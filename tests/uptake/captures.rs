@@ -1,0 +1,91 @@
+//! Traffic recorded from real emitters gives the counts that its driver made.
+//!
+//! Each folder of the archive holds the request bodies in order of arrival, and a `truth.json`.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use crate::harness::{Folder, JSON, PROTOBUF, wait_until_refined};
+
+pub fn unpack(name: &str, folder: &Folder) -> PathBuf {
+    let packed = zstd::Decoder::new(&include_bytes!("../data/captures.tar.zst")[..]).unwrap();
+    for entry in tar::Archive::new(packed).entries().unwrap() {
+        let mut entry = entry.unwrap();
+        if entry.path().unwrap().iter().any(|part| part == name) {
+            entry.unpack_in(folder.path()).unwrap();
+        }
+    }
+    folder.path().join(name)
+}
+
+/// In the shape of a truth file, where `""` is unknown.
+fn figures(folder: &Folder) -> Value {
+    let metrics = folder.metrics(&["--server", "acme-mcp", "--by", "tool,client_name"]);
+    let (mut by_tool, mut by_client) = (Value::from(Map::new()), Value::from(Map::new()));
+    let add = |sum: &mut Value, more: &Value| {
+        *sum = (sum.as_u64().unwrap_or(0) + more.as_u64().unwrap()).into();
+    };
+    for row in metrics["rows"].as_array().unwrap() {
+        let [tool, client] = ["tool", "client_name"].map(|key| row[key].as_str().unwrap_or(""));
+        add(&mut by_tool[tool]["calls"], &row["calls"]);
+        add(&mut by_tool[tool]["errors"], &row["errors"]);
+        add(&mut by_client[client], &row["calls"]);
+    }
+    let Value::Object(totals) = &metrics["totals"] else { panic!("no totals") };
+    json!({"calls": totals["calls"], "errors": totals["errors"], "by_tool": by_tool, "by_client": by_client})
+}
+
+fn post_all(capture: &Path, folder: &Folder) {
+    let server = folder.serve();
+    let bodies = capture.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    for body in bodies.filter(|path| !path.ends_with("truth.json")).sorted() {
+        let content_type = if body.extension().unwrap() == "json" { JSON } else { PROTOBUF };
+        assert_eq!(server.post(content_type, std::fs::read(body).unwrap()).status(), 200);
+    }
+    wait_until_refined(folder);
+}
+
+fn gives_its_truth(name: &str) {
+    let (imported, posted) = (Folder::new(), Folder::new());
+    let capture = unpack(name, &imported);
+    let truth: Value =
+        serde_json::from_slice(&std::fs::read(capture.join("truth.json")).unwrap()).unwrap();
+    imported.succeed(&["import", name]);
+    post_all(&capture, &posted);
+    assert_eq!(figures(&imported), truth["expected"]);
+    assert_eq!(figures(&posted), truth["expected"]);
+}
+
+macro_rules! captures {
+    ($($name:ident)+) => {
+        $(#[test]
+        fn $name() {
+            gives_its_truth(&stringify!($name).replace('_', "-"));
+        })+
+    };
+}
+
+captures! {
+    agentcat_python_http
+    fastmcp3_stdio_both
+    fastmcp4_http
+    gateway_contextforge_http
+    logfire_http_both
+    logfire_stdio
+    mcpcat_ts_http
+    openinference_stdio_both
+    python_sdk2_http_stateless_both
+    python_sdk2_stdio
+    sentry_ts_http
+    sentry_ts_stdio
+    shinzo_ts_stdio
+    stacked_fastmcp3_logfire_http
+    stacked_sdk2_agentcat_http
+    traceloop_fastmcp2_stdio
+    traceloop_python_stdio
+    traceloop_python_stdio_both
+    traceloop_ts_http_both
+    ts_sdk2_stdio_both
+}

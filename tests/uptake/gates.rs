@@ -1,0 +1,179 @@
+//! `uptake gates`. "Not enough evidence" is never a pass.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+use uptake_simulate::Emitted;
+
+use crate::harness::{Folder, pick};
+use crate::spans::*;
+
+/// The window is then days 0 to 27, counted from [`NOON`].
+const AS_OF: &str = "2026-03-30";
+
+fn traffic(days: Range<u64>, calls: usize, errors: usize) -> Vec<Emitted> {
+    let one = |day, number| {
+        let call = call("get").later(day * DAY);
+        if number < errors { call.with("error.type", "tool_error") } else { call }
+    };
+    days.flat_map(|day| times(calls, |number| one(day, number))).collect()
+}
+
+fn gates(folder: &Folder, flags: &[&str]) -> (i32, Value) {
+    let outcome = folder.run(&[&["gates", "--format", "json", "--as-of", AS_OF], flags].concat());
+    (outcome.code, outcome.json())
+}
+
+#[track_caller]
+fn assert_check(folder: &Folder, id: &str, verdict: &str, words: &str) -> Value {
+    let (code, gate) = gates(folder, &["--check", id]);
+    let check = gate["checks"][0].clone();
+    let expected_code = ["pass", "fail", "", "inconclusive"].iter().position(|it| *it == verdict);
+    assert_eq!(
+        (&check["verdict"], Some(code as usize)),
+        (&json!(verdict), expected_code),
+        "{check}"
+    );
+    assert!(check.to_string().contains(words), "wanted `{words}`: {check}");
+    check
+}
+
+#[test]
+fn an_empty_window_too_few_calls_and_stale_data_are_inconclusive() {
+    let empty = Folder::new();
+    assert_check(&empty, "error_rate", "inconclusive", "no calls");
+    assert_check(&empty, "telemetry", "inconclusive", "no calls");
+    assert_eq!(gates(&empty, &["--fail-on", "fail"]).0, 0);
+
+    assert_check(
+        &Folder::with(traffic(27..28, 3, 0)),
+        "error_rate",
+        "inconclusive",
+        "146 more calls",
+    );
+
+    let ended = Folder::with(traffic(0..23, 30, 0));
+    assert_check(&ended, "error_rate", "inconclusive", "stale");
+    assert_check(&ended, "telemetry", "inconclusive", "stale");
+}
+
+#[test]
+fn the_149th_clean_call_passes() {
+    let folder = Folder::with(traffic(27..28, 148, 0));
+    folder.import(traffic(28..29, 50, 0));
+    assert_check(&folder, "error_rate", "inconclusive", "1 more call ");
+    folder.import(traffic(0..1, 1, 0));
+    let check = assert_check(&folder, "error_rate", "pass", "has reported no failure");
+    assert_eq!(pick(&check, &["observed", "limit", "denominator"]), json!([0.0, 0.02, 149]));
+}
+
+#[test]
+fn a_high_rate_fails_even_when_inconclusive_may_exit_0() {
+    let folder = Folder::with(traffic(0..28, 20, 2));
+    assert_eq!(
+        assert_check(&folder, "error_rate", "fail", "10% (56 of 560 calls)")["observed"],
+        0.1
+    );
+    let (code, gate) = gates(&folder, &["--fail-on", "fail"]);
+    assert_eq!((code, pick(&gate, &["verdict", "recommendation"])), (1, json!(["fail", "hold"])));
+    folder.plan("thresholds.error_rate = 0.2");
+    assert_check(&folder, "error_rate", "pass", "limit of 20%");
+}
+
+#[test]
+fn a_bad_last_week_fails_a_good_month() {
+    let folder = Folder::with([traffic(0..21, 150, 0), traffic(21..28, 20, 2)].concat());
+    assert_check(&folder, "error_rate", "fail", "in the last 7 days");
+}
+
+#[test]
+fn a_rate_just_under_the_limit_never_reads_as_the_limit() {
+    let folder = Folder::with(traffic(27..28, 501, 10));
+    assert_check(&folder, "error_rate", "inconclusive", "1.996%");
+}
+
+#[test]
+fn an_emitter_that_ignores_is_error_can_fail_but_needs_a_statement_to_pass() {
+    let fastmcp = |errors| {
+        Folder::with(
+            traffic(27..28, 200, errors).into_iter().map(|it| it.from("acme-mcp", "fastmcp")),
+        )
+    };
+    assert_check(&fastmcp(30), "error_rate", "fail", "15%");
+    let folder = fastmcp(0);
+    let statement = |expires| {
+        format!(
+            "[[statements]]\ncheck = 'error_rate'\nauthor = 'Platform team'\ndate = 2026-03-01\n\
+             expires = {expires}\ntext = 'Every tool raises when it fails.'"
+        )
+    };
+    assert_check(&folder, "error_rate", "inconclusive", "lower bound");
+    folder.plan(&statement("2026-03-29"));
+    assert_check(&folder, "error_rate", "inconclusive", "lower bound");
+    folder.plan(&statement("2026-03-30"));
+    assert_eq!(assert_check(&folder, "error_rate", "pass", "Platform team")["basis"], "stated");
+}
+
+#[test]
+fn test_traffic_and_excluded_causes_leave_the_rate() {
+    let inspector = traffic(27..28, 50, 50).into_iter();
+    let folder = Folder::with(inspector.map(|it| it.with("mcp.client.name", "mcp-inspector")));
+    folder.import(traffic(27..28, 200, 0));
+    assert_check(&folder, "error_rate", "pass", "0 of 200 calls");
+    folder.import(times(50, |_| call("get").with("rpc.response.status_code", -32602)));
+    assert_check(&folder, "error_rate", "fail", "50 of 250 calls");
+    folder.plan("error_rate.exclude_causes = ['caller']");
+    assert_check(&folder, "error_rate", "pass", "the rate is 20% (50 of 250 calls)");
+}
+
+#[test]
+fn confidence_comes_from_the_calls_really_seen() {
+    let mut sampled = traffic(27..28, 100, 0);
+    sampled.iter_mut().for_each(|call| call.span.trace_state = "ot=th:c".into());
+    assert_check(&Folder::with(sampled), "error_rate", "inconclusive", "49 more calls");
+}
+
+#[test]
+fn a_third_gap_is_one_too_many_unless_excused_or_filled_by_any_span() {
+    let folder = Folder::with([traffic(0..10, 20, 0), traffic(13..28, 20, 0)].concat());
+    assert_check(&folder, "telemetry", "inconclusive", "2026-03-12 to 2026-03-14");
+    folder.plan("telemetry.excused_days = [2026-03-13]");
+    assert_check(&folder, "telemetry", "pass", "2 gaps");
+    folder.import([initialize("zed").later(10 * DAY)]);
+    assert_check(&folder, "telemetry", "pass", "1 gap ");
+}
+
+#[test]
+fn a_quiet_weekday_is_no_gap() {
+    let folder = Folder::with([traffic(0..10, 19, 0), traffic(16..28, 19, 0)].concat());
+    assert_check(&folder, "telemetry", "pass", "0 gaps");
+}
+
+#[test]
+fn the_window_starts_no_earlier_than_the_stage() {
+    let folder = Folder::with([traffic(0..20, 20, 10), traffic(20..28, 20, 0)].concat());
+    folder.write(
+        "rollout.toml",
+        "server = 'acme-mcp'\nstage = 3\nstage_started = { 2 = 2026-03-22, 3 = 2026-06-01 }",
+    );
+    assert_check(&folder, "error_rate", "pass", "0 of 160 calls");
+    assert_eq!(gates(&folder, &[]).1["stage"], 2);
+}
+
+#[test]
+fn several_environments_need_the_plan_to_choose() {
+    let staging = traffic(27..28, 50, 50).into_iter();
+    let folder = Folder::with(staging.map(|it| it.with("deployment.environment.name", "staging")));
+    folder.import(traffic(27..28, 200, 0));
+    folder.run(&["gates", "--as-of", AS_OF]).assert_error("several environments");
+    folder.plan("environments = ['production']");
+    assert_check(&folder, "error_rate", "pass", "0 of 200 calls");
+}
+
+#[test]
+fn a_broken_plan_is_an_error_and_never_a_verdict() {
+    let folder = Folder::new();
+    folder.plan("treshold = 1");
+    folder.run(&["gates"]).assert_error("line 3");
+    folder.run(&["gates", "--plan", "missing.toml"]).assert_error("missing.toml");
+}

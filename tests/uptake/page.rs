@@ -1,0 +1,70 @@
+//! The overview page, and the demo that fills it.
+
+use chrono::Utc;
+use serde_json::json;
+use uptake_analytics::count;
+use uptake_simulate::{Rollout, Simulator};
+
+use crate::harness::{Folder, pick, wait_until_refined};
+use crate::spans::*;
+
+#[test]
+fn with_no_data_the_page_says_where_to_send_some() {
+    let folder = Folder::new();
+    let server = folder.serve();
+    assert_eq!(server.page("/healthz"), "ok\n");
+    assert!(server.page("/").contains(&format!("OTEL_EXPORTER_OTLP_ENDPOINT={}", server.http)));
+}
+
+#[test]
+fn names_that_callers_choose_stay_text() {
+    let (folder, markup) = (Folder::new(), "<b>\"bold\"</b>");
+    let server = folder.serve();
+    let marked = call(markup).with("mcp.client.name", markup).with("user.id", markup);
+    server.send([marked.with("error.type", markup).from(markup, markup)]);
+    wait_until_refined(&folder);
+    let page = server.page("/");
+    assert!(page.contains("&#60;b&#62;&#34;bold") && !page.contains("<b>"), "{page}");
+}
+
+#[test]
+fn an_edit_of_the_plan_shows_on_the_next_load() {
+    let folder = Folder::with([call("put")]);
+    let server = folder.serve();
+    assert!(server.page("/").contains("0 writes, 1 unclassified"));
+    folder.plan("tools.put.tier = 'minimal'");
+    assert!(server.page("/").contains("1 write, 0 unclassified"));
+    folder.plan("tools.put.tier = 'small'");
+    assert!(server.page("/").contains("is not one of"));
+}
+
+#[test]
+fn the_demo_is_labelled_and_shows_its_true_counts() {
+    let folder = Folder::new();
+    let server = folder.start(&["demo"]);
+    let launch = folder.sql("SELECT local_day(min(time)) FROM spans")[0][0].clone();
+    let rollout = Rollout { launch: launch.as_str().unwrap().parse().unwrap() };
+    let mut simulator = Simulator::new(0);
+    for day in 0..180 {
+        rollout.day(day, Utc::now(), &mut simulator);
+    }
+    let (truth, to) =
+        (simulator.truth.total(), (rollout.launch + chrono::Days::new(180)).to_string());
+    let totals = &folder.metrics(&["--to", &to])["totals"];
+    let expected = json!([truth.calls, truth.errors, truth.writes, simulator.truth.by_user.len()]);
+    assert_eq!(pick(totals, &["calls", "errors", "writes", "users"]), expected);
+
+    let page = server.page(&format!("/?to={to}"));
+    assert!(page.contains("Simulated data") && page.contains("<svg"));
+    assert!(page.contains(&format!(">{}<", count(truth.calls))));
+    let error_rate = |day| {
+        let as_of = (rollout.launch + chrono::Days::new(day)).to_string();
+        folder.run(&["gates", "--check", "error_rate", "--as-of", &as_of]).code
+    };
+    assert_eq!([error_rate(91), error_rate(180)], [1, 0], "the bad release fails, and then passes");
+}
+
+#[test]
+fn the_demo_keeps_out_of_real_data() {
+    Folder::with([call("get")]).run(&["demo"]).assert_error("holds real spans");
+}

@@ -1,0 +1,51 @@
+//! The official MCP SDKs as clients and servers. `.ci/run` installs them.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::{Process, finish};
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The command line of a Python or Node.js program of this repository.
+pub fn program(path: &str) -> Vec<String> {
+    let path = format!("{ROOT}/{path}");
+    match path.ends_with(".py") {
+        true => vec!["python3".into(), path],
+        false => {
+            let typescript = format!("--import={ROOT}/node_modules/tsx/dist/loader.mjs");
+            vec!["node".into(), typescript, path]
+        }
+    }
+}
+
+pub fn command(words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// Makes the program send its spans to a collector, as the server `acme-mcp`.
+pub fn exporting<'a>(command: &'a mut Command, otlp_http: &str) -> &'a mut Command {
+    command.envs([
+        ("OTEL_SERVICE_NAME", "acme-mcp"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", otlp_http),
+        ("OTEL_BSP_SCHEDULE_DELAY", "50"),
+    ])
+}
+
+/// Starts an HTTP server, and returns its URL.
+pub fn listen(command: &mut Command) -> (Process, String) {
+    let mut process = Process::spawn(command);
+    let [url] = process.announced(["Listening on"]);
+    (process, url)
+}
+
+/// Has a client follow a script, and returns the tools and results that it got.
+#[track_caller]
+pub fn drive(client: &mut Command, script: &Value) -> Value {
+    let outcome = finish(client.arg(script.to_string()));
+    assert_eq!(outcome.code, 0, "{}", outcome.stderr);
+    outcome.json()
+}

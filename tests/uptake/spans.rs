@@ -1,0 +1,117 @@
+//! Spans written by hand.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use chrono::DateTime;
+use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
+use serde_json::{Value, json};
+use uptake_simulate::Emitted;
+
+pub const MILLISECOND: u64 = 1_000_000;
+pub const MINUTE: u64 = 60_000 * MILLISECOND;
+pub const DAY: u64 = 1440 * MINUTE;
+
+/// When spans start unless they say otherwise.
+pub const NOON: &str = "2026-03-02T12:00:00Z";
+
+pub fn nanos(time: &str) -> u64 {
+    DateTime::parse_from_rfc3339(time).unwrap().timestamp_nanos_opt().unwrap() as u64
+}
+
+/// A SERVER span of `acme-mcp` that lasts 100 ms, in a trace of its own.
+pub fn span(name: &str) -> Emitted {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let id = NEXT.fetch_add(1, Ordering::Relaxed);
+    let span = Span {
+        trace_id: u128::from(id).to_be_bytes().into(),
+        span_id: id.to_be_bytes().into(),
+        name: name.into(),
+        kind: SpanKind::Server.into(),
+        start_time_unix_nano: nanos(NOON),
+        end_time_unix_nano: nanos(NOON) + 100 * MILLISECOND,
+        ..Span::default()
+    };
+    Emitted { service: "acme-mcp", version: "1.0.0", scope: "sdk", span }
+}
+
+pub fn call(tool: &str) -> Emitted {
+    span(&format!("tools/call {tool}"))
+        .with("mcp.method.name", "tools/call")
+        .with("gen_ai.tool.name", tool)
+}
+
+pub fn initialize(client: &str) -> Emitted {
+    span("initialize").with("mcp.method.name", "initialize").with("mcp.client.name", client)
+}
+
+pub fn times(count: usize, make: impl Fn(usize) -> Emitted) -> Vec<Emitted> {
+    (0..count).map(make).collect()
+}
+
+pub trait Arrange {
+    fn under(self, parent: &Emitted) -> Self;
+    fn at(self, time: &str) -> Self;
+    fn later(self, nanos: u64) -> Self;
+    fn lasting(self, milliseconds: u64) -> Self;
+    fn outgoing(self) -> Self;
+    fn from(self, service: &'static str, scope: &'static str) -> Self;
+}
+
+impl Arrange for Emitted {
+    fn under(mut self, parent: &Emitted) -> Self {
+        self.span.trace_id.clone_from(&parent.span.trace_id);
+        self.span.parent_span_id.clone_from(&parent.span.span_id);
+        self
+    }
+
+    fn at(mut self, time: &str) -> Self {
+        let duration = self.span.end_time_unix_nano - self.span.start_time_unix_nano;
+        self.span.start_time_unix_nano = nanos(time);
+        self.span.end_time_unix_nano = nanos(time) + duration;
+        self
+    }
+
+    fn later(mut self, nanos: u64) -> Self {
+        self.span.start_time_unix_nano += nanos;
+        self.span.end_time_unix_nano += nanos;
+        self
+    }
+
+    fn lasting(mut self, milliseconds: u64) -> Self {
+        self.span.end_time_unix_nano = self.span.start_time_unix_nano + milliseconds * MILLISECOND;
+        self
+    }
+
+    fn outgoing(mut self) -> Self {
+        self.span.kind = SpanKind::Client.into();
+        self
+    }
+
+    fn from(self, service: &'static str, scope: &'static str) -> Self {
+        Self { service, scope, ..self }
+    }
+}
+
+/// A call in OTLP/JSON. `id` is its span id, and the end of its trace id.
+pub fn json_call(id: u64) -> Value {
+    json!({
+        "traceId": format!("{id:032x}"),
+        "spanId": format!("{id:016x}"),
+        "name": "tools/call get",
+        "kind": 2,
+        "startTimeUnixNano": nanos(NOON).to_string(),
+        "endTimeUnixNano": (nanos(NOON) + MILLISECOND).to_string(),
+        "attributes": [
+            {"key": "mcp.method.name", "value": {"stringValue": "tools/call"}},
+            {"key": "gen_ai.tool.name", "value": {"stringValue": "get"}},
+        ],
+    })
+}
+
+pub fn json_request(spans: impl IntoIterator<Item = Value>) -> String {
+    let service = json!({"key": "service.name", "value": {"stringValue": "acme-mcp"}});
+    let spans: Vec<_> = spans.into_iter().collect();
+    json!({"resourceSpans": [{"resource": {"attributes": [service]}, "scopeSpans": [{"spans": spans}]}]})
+        .to_string()
+}
