@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
@@ -21,10 +23,17 @@ pub const DEADLINE: Duration = Duration::from_secs(GRACE.as_secs() / 2);
 
 const MEMORY_BYTES: usize = 4 << 30;
 
+/// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
+/// this many rows, in more than a few files, are read once for all of a snapshot's queries.
+const LOADED_ROWS: usize = 100_000;
+const FEW_FILES: usize = 8;
+
 pub struct Snapshot {
     pub(crate) draft: Draft,
     /// Holds the memory limit and the object stores, for all the snapshot's queries.
     runtime: Arc<RuntimeEnv>,
+    /// What [`Self::rows`] gives, if that is small.
+    loaded: Option<RecordBatch>,
     pub(crate) tools: Arc<Tools>,
     pub(crate) functions: Functions,
     pub plan: Option<Plan>,
@@ -64,7 +73,14 @@ impl Snapshot {
         let tools = Arc::new(Tools::new(plan.as_ref(), listings?));
         let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
         let functions = Functions::new(plan.as_ref(), &tools, calendar);
-        Ok(Self { draft, runtime, tools, functions, plan, calendar })
+        let mut snapshot = Self { draft, runtime, loaded: None, tools, functions, plan, calendar };
+        let sizes: Vec<_> = snapshot.draft.files(Table::Calls).map(|file| file.rows).collect();
+        if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
+            let batches = snapshot.rows(&snapshot.context(), Interval::ALL)?.collect().await?;
+            let whole = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
+            snapshot.loaded = whole.transpose()?;
+        }
+        Ok(snapshot)
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {
@@ -97,6 +113,9 @@ impl Snapshot {
         context: &SessionContext,
         time: Interval,
     ) -> Result<DataFrame, QueryError> {
+        if let Some(rows) = &self.loaded {
+            return Ok(context.read_batch(rows.clone())?);
+        }
         let Functions { plan_tool, tier, product, audience, .. } = &self.functions;
         let tool = || vec![col("server"), col("tool")];
         let client = || vec![col("client_name"), col("user_agent"), col("client_header")];
