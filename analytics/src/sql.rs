@@ -37,7 +37,17 @@ impl Snapshot {
             rows.drop_columns(&[&BOOKKEEPING, hidden].concat()).map(DataFrame::into_view)
         };
         context.register_table("calls", view(CallKind::Call, &["method"])?)?;
-        let of_calls_only = ["tool", "plan_tool", "tier", "errors_visible", "attributes"];
+        let of_calls_only = [
+            "tool",
+            "plan_tool",
+            "tier",
+            "errors_visible",
+            "attributes",
+            "approval",
+            "dry_run",
+            "arguments",
+            "arguments_hash",
+        ];
         context.register_table("requests", view(CallKind::Request, &of_calls_only)?)?;
         let spans = scan(&context, &self.draft, Table::Spans, |_| true)?
             .filter(not(col("superseded")))?

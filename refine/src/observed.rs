@@ -81,7 +81,7 @@ impl Observer {
     /// Whether a built-in name's value goes to a column. A project's own names stay attributes too.
     pub fn fills_column(&self, key: &str) -> bool {
         self.names.get(key).into_iter().flatten().any(|(field, _)| {
-            !matches!(field, Field::RpcCode | Field::ResultType)
+            !matches!(field, Field::RpcCode | Field::ResultType | Field::Approval | Field::DryRun)
                 && field.attribute_names().contains(&key)
         })
     }

@@ -15,9 +15,10 @@ use crate::tables::{files_in, rewrite};
 /// The methods that sources of more than one rank report.
 const RANKED_METHODS: [&str; 4] = [TOOL_CALL, "initialize", "server/discover", "tools/list"];
 
-type Source = (Arc<str>, Arc<str>, Rank);
+/// Server, method, rank and environment.
+type Source = (Arc<str>, Arc<str>, Rank, Option<String>);
 
-/// By server, method and rank, the time within [`NEAR`] of a call.
+/// By source, the time within [`NEAR`] of a call.
 #[derive(Clone, Default)]
 pub(crate) struct Sources(BTreeMap<Source, Vec<Interval>>);
 
@@ -25,7 +26,12 @@ fn source_of(call: &Call) -> Option<Source> {
     let is_ranked = call.vantage == Vantage::Server
         && call.kind != CallKind::InProcess
         && RANKED_METHODS.contains(&&*call.method);
-    Some((call.server.clone().filter(|_| is_ranked)?, call.method.clone(), call.rank))
+    let server = call.server.clone().filter(|_| is_ranked)?;
+    Some((server, call.method.clone(), call.rank, call.environment.clone()))
+}
+
+fn source_covered(coverage: &Coverage) -> Source {
+    (coverage.server.clone(), coverage.method.clone(), coverage.rank, coverage.environment.clone())
 }
 
 impl Sources {
@@ -50,14 +56,19 @@ impl Sources {
     pub fn stored(draft: &Draft, changed: Interval) -> Self {
         let files = files_in(draft, Table::Calls, changed.widened(2 * NEAR));
         Self::collect(files.iter().flat_map(|file| &file.summary.coverage).flat_map(|coverage| {
-            let source = (coverage.server.clone(), coverage.method.clone(), coverage.rank);
+            let source = source_covered(coverage);
             coverage.intervals.iter().map(move |&interval| (source.clone(), interval))
         }))
     }
 
     pub fn into_coverage(self) -> Vec<Coverage> {
-        let coverage =
-            |((server, method, rank), intervals)| Coverage { server, method, rank, intervals };
+        let coverage = |((server, method, rank, environment), intervals)| Coverage {
+            server,
+            method,
+            rank,
+            environment,
+            intervals,
+        };
         self.0.into_iter().map(coverage).collect()
     }
 
@@ -80,9 +91,13 @@ impl Sources {
         }))
     }
 
-    fn outrank(&self, (server, method, rank): Source, time: Interval) -> bool {
-        let higher = (server.clone(), method.clone(), Rank::Uptake)..(server, method, rank);
-        self.0.range(higher).any(|(_, intervals)| {
+    /// A source in staging says nothing of production. One that names no environment may be in any.
+    fn outrank(&self, (server, method, rank, environment): Source, time: Interval) -> bool {
+        let higher =
+            (server.clone(), method.clone(), Rank::Uptake, None)..(server, method, rank, None);
+        let is_here =
+            |other: &Option<_>| other.is_none() || environment.is_none() || *other == environment;
+        self.0.range(higher).filter(|(source, _)| is_here(&source.3)).any(|(_, intervals)| {
             let next = intervals.partition_point(|interval| interval.last < time.first);
             intervals.get(next).is_some_and(|interval| interval.overlaps(time))
         })
@@ -103,11 +118,8 @@ pub(crate) async fn revisit(
         return Ok(());
     };
     for file in files_in(draft, Table::Calls, time) {
-        let is_affected =
-            file.summary.coverage.iter().any(|Coverage { server, method, rank, .. }| {
-                changed.outrank((server.clone(), method.clone(), *rank), file.time)
-            });
-        if !is_affected {
+        let mut sources = file.summary.coverage.iter().map(source_covered);
+        if !sources.any(|source| changed.outrank(source, file.time)) {
             continue;
         }
         let decide = |calls: &mut Vec<Call>| {

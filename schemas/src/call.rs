@@ -12,6 +12,11 @@ words!(Cause { Caller, Denied, Server, Downstream, Unknown });
 words!(Vantage { Server, Client });
 
 words! {
+    /// How asking the user went. Of several answers in one call, the last of these stands.
+    Approval { Approved, Timeout, Error, Declined }
+}
+
+words! {
     /// What a row of the stored `calls` table stands for. Figures count only `Call`.
     CallKind {
         Call,
@@ -55,6 +60,12 @@ row! {
         request_id: Option<String>,
         jsonrpc_id: Option<String>,
         token_id: Option<String>,
+        approval: Option<Approval>,
+        dry_run: bool,
+        /// The arguments' keys and types, as JSON.
+        arguments: Option<String>,
+        arguments_hash: Option<String>,
+        result_bytes: Option<i64>,
         server_version: Option<String>,
         protocol_version: Option<String>,
         transport: Option<String>,

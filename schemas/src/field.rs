@@ -23,6 +23,10 @@ words! {
         ErrorCode,
         RpcCode,
         ResultType,
+        Approval,
+        DryRun,
+        ArgumentsHash,
+        ResultBytes,
     }
 }
 
@@ -77,6 +81,10 @@ impl Field {
                 &["rpc.response.status_code", "rpc.jsonrpc.error_code", "mcp.error.code"]
             }
             Self::ResultType => &["uptake.result_type"],
+            Self::Approval => &["uptake.approval"],
+            Self::DryRun => &["uptake.dry_run"],
+            Self::ArgumentsHash => &["uptake.arguments_hash"],
+            Self::ResultBytes => &["uptake.result_bytes"],
         }
     }
 }

@@ -18,6 +18,8 @@ mod row;
 #[macro_use]
 mod words;
 
+pub mod mask;
+
 mod attributes;
 mod call;
 mod clients;
@@ -31,7 +33,7 @@ mod span;
 mod time;
 
 pub use attributes::Attributes;
-pub use call::{Call, CallKind, Cause, ListedTool, Rank, Status, TOOL_CALL, Vantage};
+pub use call::{Approval, Call, CallKind, Cause, ListedTool, Rank, Status, TOOL_CALL, Vantage};
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
 pub use field::{ExtraNames, Field};

@@ -22,6 +22,9 @@ pub struct Kept {
     pub tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_hash: Option<String>,
+    /// Their shape alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

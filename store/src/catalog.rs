@@ -58,6 +58,7 @@ pub struct Coverage {
     pub server: Arc<str>,
     pub method: Arc<str>,
     pub rank: Rank,
+    pub environment: Option<String>,
     pub intervals: Vec<Interval>,
 }
 
@@ -65,8 +66,8 @@ impl Summary {
     pub(crate) fn absorb(&mut self, other: &Self) {
         for added in &other.coverage {
             let same_source = |known: &&mut Coverage| {
-                (&known.server, &known.method, known.rank)
-                    == (&added.server, &added.method, added.rank)
+                (&known.server, &known.method, known.rank, &known.environment)
+                    == (&added.server, &added.method, added.rank, &added.environment)
             };
             match self.coverage.iter_mut().find(same_source) {
                 Some(known) => {

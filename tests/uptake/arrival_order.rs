@@ -147,6 +147,9 @@ fn tangled_span(random: &mut ChaCha8Rng) -> Emitted {
     if random.random_bool(0.2) {
         made = made.failed("no");
     }
+    if random.random_bool(0.3) {
+        made = made.with("deployment.environment.name", "staging");
+    }
     let days = if random.random_bool(0.2) { 7 } else { 0 };
     let minutes = *[0, 0, 0, 5, 20].choose(random).unwrap();
     let later = days * DAY + 5 * MINUTE * random.random_range(0..16);

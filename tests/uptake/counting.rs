@@ -65,6 +65,7 @@ fn a_call_that_only_the_client_saw_counts_only_when_asked_for() {
     assert_eq!(folder.metrics(&[])["totals"]["calls"], 0);
     assert_eq!(folder.metrics(&["--include-client-side"])["totals"]["calls"], 1);
     assert_eq!(folder.sql("SELECT vantage FROM calls"), json!([["client"]]));
+    assert_eq!(folder.metrics(&["--server", "acme-mcp"])["apart"]["no_server"], 1);
 }
 
 #[test]
@@ -73,6 +74,27 @@ fn a_lower_ranked_source_counts_only_where_the_higher_is_silent() {
     let metrics = in_turn([sdk, vec![agentcat("get")]]).metrics(&[]);
     assert_eq!(metrics["totals"]["calls"], 2);
     assert_eq!(metrics["apart"]["set_aside"], 2);
+}
+
+#[test]
+fn a_source_in_one_environment_displaces_nothing_in_another() {
+    let staging = agentcat("get").with("deployment.environment.name", "staging");
+    assert_eq!(in_turn([vec![call("get")], vec![staging]]).metrics(&[])["totals"]["calls"], 2);
+}
+
+#[test]
+fn a_tool_mounted_under_a_namespace_is_one_call_also_behind_a_proxy() {
+    let fastmcp = |span: Emitted| span.from("gateway", "fastmcp");
+    let outer = fastmcp(call("billing_get"));
+    let delegate = fastmcp(span("delegate get")).under(&outer);
+    let inner = fastmcp(call("get")).under(&delegate).with("error.type", "KeyError");
+    let request = fastmcp(call("get")).outgoing().under(&inner);
+    let upstream = call("get").under(&request);
+    let folder = Folder::with([outer, delegate, inner]);
+    let query = "SELECT server, tool, cause FROM calls";
+    assert_eq!(folder.sql(query), json!([["gateway", "billing_get", "server"]]));
+    folder.import([request, upstream]);
+    assert_eq!(folder.sql(query), json!([["acme-mcp", "get", "server"]]));
 }
 
 #[test]

@@ -134,6 +134,37 @@ fn confidence_comes_from_the_calls_really_seen() {
 }
 
 #[test]
+fn a_few_heavy_calls_cannot_outvote_many_failures() {
+    let mut heavy = traffic(27..28, 3, 0);
+    heavy.iter_mut().for_each(|call| call.span.trace_state = "ot=th:fff".into());
+    let folder = Folder::with([heavy, traffic(27..28, 200, 30)].concat());
+    assert_check(&folder, "error_rate", "inconclusive", "could be as high as");
+}
+
+#[test]
+fn failures_that_only_a_displaced_source_saw_prevent_a_pass() {
+    let kept = traffic(27..28, 200, 0).into_iter().map(|it| it.from("acme-mcp", "uptake"));
+    let folder = Folder::with(kept.chain(traffic(27..28, 300, 100)));
+    assert_check(&folder, "error_rate", "inconclusive", "100 more failures");
+}
+
+#[test]
+fn a_few_unknown_outcomes_need_no_statement_if_they_could_all_have_failed() {
+    let unseen = |count| times(count, |_| call("get").with("uptake.outcome_seen", false));
+    let folder = Folder::with([traffic(27..28, 400, 0), unseen(1)].concat());
+    assert_check(&folder, "error_rate", "pass", "0 of 401 calls");
+    folder.import(unseen(9));
+    assert_check(&folder, "error_rate", "inconclusive", "lower bound");
+}
+
+#[test]
+fn an_excluded_error_does_not_make_old_data_fresh() {
+    let folder = Folder::with([traffic(5..6, 200, 0), traffic(27..28, 1, 1)].concat());
+    folder.plan("error_rate.exclude_codes = ['tool_error']");
+    assert_check(&folder, "error_rate", "inconclusive", "stale");
+}
+
+#[test]
 fn a_third_gap_is_one_too_many_unless_excused_or_filled_by_any_span() {
     let folder = Folder::with([traffic(0..10, 20, 0), traffic(13..28, 20, 0)].concat());
     assert_check(&folder, "telemetry", "inconclusive", "2026-03-12 to 2026-03-14");

@@ -20,6 +20,7 @@ struct Rate {
     errors_seen: u64,
     calls: f64,
     errors: f64,
+    squares: f64,
 }
 
 impl<'a> FromIterator<&'a Tally> for Rate {
@@ -28,6 +29,7 @@ impl<'a> FromIterator<&'a Tally> for Rate {
         for tally in tallies {
             rate.seen += tally.seen;
             rate.calls += tally.calls;
+            rate.squares += tally.squares;
             if tally.failed {
                 rate.errors_seen += tally.seen;
                 rate.errors += tally.calls;
@@ -46,12 +48,16 @@ impl Rate {
         self.calls > self.seen as f64
     }
 
-    /// Confidence comes from the calls really seen, however many each stands for.
+    /// Confidence comes from the calls really seen, however many each stands for. Where weights
+    /// differ, a few heavy calls carry the rate, so this is Kish's effective sample size.
     fn trials(self) -> Trials {
-        let total = self.seen as f64;
-        let failures =
-            if self.is_estimate() { total * (self.errors / self.calls) } else { self.errors };
-        Trials { failures, total }
+        let scale = if self.is_estimate() { self.calls / self.squares } else { 1.0 };
+        Trials { failures: self.errors * scale, total: self.calls * scale }
+    }
+
+    /// The upper bound if this many more of the calls failed.
+    fn upper_with(self, more_errors: f64) -> f64 {
+        Self { errors: (self.errors + more_errors).min(self.calls), ..self }.trials().upper()
     }
 
     fn describe(self, limit: f64) -> String {
@@ -80,7 +86,15 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan) -> Check {
         .unique()
         .sorted()
         .join(", ");
-    let statement = plan.statement("error_rate", window.to).filter(|_| !blind.is_empty());
+    // A few calls of unknown outcome need no one's word if they could all have failed.
+    let unseen: Rate = judged(window).filter(|it| !it.errors_visible && !it.failed).collect();
+    let needs_word = !blind.is_empty() && rate.upper_with(unseen.calls) >= limit;
+    let statement = plan.statement("error_rate", window.to).filter(|_| needs_word);
+    // A displaced source reports the same calls, so more failures there were missed here.
+    let failures = |tallies: &[Tally]| {
+        tallies.iter().filter(|it| window.contains(it.day)).collect::<Rate>().errors
+    };
+    let missed = (failures(&evidence.set_aside) - failures(&evidence.tallies)).max(0.0);
 
     let (shown, limit_text) = (|bound| percent(bound, Some(limit)), exact_percent(limit));
     let (lower, upper) = (rate.trials().lower(), rate.trials().upper());
@@ -101,7 +115,7 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan) -> Check {
             shown(recent.trials().lower())
         );
         (Verdict::Fail, reason)
-    } else if let Some(stale) = evidence.staleness(|tally| !tally.is_test) {
+    } else if let Some(stale) = evidence.staleness(|it| !it.is_test && !is_excluded(it, plan)) {
         earliest_pass = Some(window.to + Days::new(1));
         let provisional = with_today
             .value()
@@ -120,10 +134,17 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan) -> Check {
             fewer.unwrap_or_default()
         );
         (Verdict::Inconclusive, reason)
-    } else if !blind.is_empty() && statement.is_none() {
+    } else if rate.upper_with(missed) >= limit {
+        let reason = format!(
+            "{observed}, but a source that was set aside reports {}. To pass it needs one source \
+             that sees every call.",
+            plural(missed.ceil() as u64, "more failure")
+        );
+        (Verdict::Inconclusive, reason)
+    } else if needs_word && statement.is_none() {
         earliest_pass = Some(window.to);
         let reason = format!(
-            "{observed}, but that is a lower bound: {blind} does not report a result returned with isError. \
+            "{observed}, but that is a lower bound: {blind} would not show every result returned with isError. \
              To pass it needs a dated statement for error_rate in the plan, saying that every failure is reported."
         );
         (Verdict::Inconclusive, reason)

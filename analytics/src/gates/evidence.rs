@@ -20,10 +20,10 @@ const HISTORY_DAYS: u64 = 12 * 7;
 const TALLIES: &str = "
     SELECT local_day(time) AS day, environment, plan_tool AS tool, emitter, errors_visible,
            audience = 'test' AS is_test, status <> 'ok' AS failed, cause, error_type, error_code,
-           count(*) AS seen, sum(weight) AS calls
-    FROM selected
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
-    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10";
+           set_aside, count(*) AS seen, sum(weight) AS calls, sum(weight * weight) AS squares
+    FROM selected WHERE kind = 'call'
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11";
 
 /// The calls of one day that are alike in all that a check asks.
 #[derive(Debug, Deserialize)]
@@ -38,15 +38,20 @@ pub(super) struct Tally {
     pub cause: Option<Cause>,
     pub error_type: Option<String>,
     pub error_code: Option<String>,
+    set_aside: bool,
     pub seen: u64,
     /// Weighted by sampling.
     pub calls: f64,
+    /// The sum of the weights' squares.
+    pub squares: f64,
 }
 
 pub(super) struct Evidence {
     pub window: Window,
     /// Of the judged environments, from the start of history through the evaluation date.
     pub tallies: Vec<Tally>,
+    /// Likewise, the reports that a higher-ranked source displaced.
+    pub set_aside: Vec<Tally>,
     /// The days of the window on which the server sent no span of any kind.
     pub silent_days: BTreeSet<NaiveDate>,
     /// Where calls are, if none is where the plan looks.
@@ -66,8 +71,10 @@ impl Evidence {
             server: Some(plan.server.clone()),
             ..Filter::default()
         })?;
-        let mut tallies: Vec<Tally> =
-            collect(selection.query(selection.calls()?, TALLIES).await?).await?;
+        let all: Vec<Tally> =
+            collect(selection.query(selection.rows.clone(), TALLIES).await?).await?;
+        let (mut set_aside, mut tallies): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| it.set_aside);
 
         let found: BTreeSet<_> =
             tallies.iter().map(|tally| tally.environment.clone().unwrap_or_default()).collect();
@@ -81,6 +88,9 @@ impl Evidence {
             )));
         }
         tallies.retain(|tally| is_judged(plan, tally.environment.as_deref()));
+        set_aside.retain(|tally| {
+            tally.environment.is_none() || is_judged(plan, tally.environment.as_deref())
+        });
         let servers = snapshot.servers();
         let elsewhere = if tallies.is_empty() && !found.is_empty() {
             Some(format!("The server's calls are all in other environments: {names}."))
@@ -101,7 +111,7 @@ impl Evidence {
         for day in days_with_spans(snapshot, plan, &silent_days).await? {
             silent_days.remove(&day);
         }
-        Ok(Self { window, tallies, silent_days, elsewhere })
+        Ok(Self { window, tallies, set_aside, silent_days, elsewhere })
     }
 
     /// Says why, if the calls that `counts` are too old, or too new, to judge by.

@@ -30,6 +30,9 @@ pub struct Apart {
     pub set_aside: u64,
     /// Calls that only the asking side saw.
     pub client_side: u64,
+    /// Calls of the asking side that name no server, and so are in no one server's figures.
+    #[serde(default)]
+    pub no_server: u64,
     /// Tools that other tools ran.
     pub in_process: u64,
     /// Rounds that stopped to ask for input.
@@ -42,9 +45,11 @@ pub struct Apart {
 impl Selection<'_> {
     pub async fn apart(&self) -> Result<Apart, QueryError> {
         let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
-        let rows = self.snapshot.select(both_sides)?.rows;
+        let rows = self.snapshot.select(both_sides.clone())?.rows;
         let mut apart: Apart =
             collect(self.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
+        let unnamed = self.snapshot.select(Filter { server: None, ..both_sides })?.calls()?;
+        apart.no_server = unnamed.filter(col("server").is_null())?.count().await? as u64;
         if apart.interim > 0 {
             apart.unanswered = self.unanswered().await?;
         }

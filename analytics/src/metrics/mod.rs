@@ -126,6 +126,10 @@ fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = S
             "Reports set aside because a higher-ranked source covers the same calls",
         ),
         note(client_side, "Calls left out because only a client or gateway saw them"),
+        note(
+            if filter.server.is_some() { apart.no_server } else { 0 },
+            "Calls that only a client saw and that name no server, which count only over all servers",
+        ),
         note(apart.unanswered, "Requests for input that were not answered, which are not calls"),
     ];
     notes.into_iter().flatten()

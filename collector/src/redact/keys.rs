@@ -16,6 +16,8 @@ pub(super) enum Treatment {
     Secret,
     /// User data: only size, shape and hash are stored.
     Payload,
+    /// A hash of user data. It is hashed again with the key, so that a guess cannot be checked.
+    Digest,
     /// A payload that may be an MCP result, whose outcome is kept.
     Result,
     /// A payload that may be a whole MCP request or response, whose protocol fields are kept.
@@ -28,9 +30,10 @@ pub(super) enum Treatment {
 /// The first match decides. Names are in lower case, with `_` for `-` and at camelCase humps.
 const RULES: &[(&str, Treatment)] = &[
     (
-        r"^(request|response|mcp\.response\.value|traceloop\.entity\.(input|output))$",
+        r"^(request|response|mcp\.response\.value|traceloop\.entity\.(input|output)|uptake\.tools\.listing)$",
         Treatment::Message,
     ),
+    (r"^uptake\.arguments_hash$", Treatment::Digest),
     (r"^(gen_ai\.tool\.call\.result|mcp\.tool\.(result|output)|output\.value)$", Treatment::Result),
     (
         r"^mcp\.tool\.result\.(is_error|content_count|content_type)$|^logfire\.(json_schema|msg_template)$",
@@ -121,7 +124,7 @@ mod tests {
     #[test]
     fn every_attribute_that_a_call_is_read_from_survives() {
         for name in Field::VARIANTS.iter().flat_map(|field| field.attribute_names()) {
-            assert!(matches!(treatment(name), Plain | Header), "{name}");
+            assert!(matches!(treatment(name), Plain | Header | Digest), "{name}");
         }
     }
 }

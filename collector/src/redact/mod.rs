@@ -10,7 +10,7 @@ use base64::Engine;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use serde_json::Value;
-use uptake_schemas::Attributes;
+use uptake_schemas::{Attributes, mask};
 
 use crate::batch::to_json;
 use crate::{ErrorText, Settings};
@@ -62,7 +62,7 @@ impl RequestRedactor<'_> {
 
     pub fn error_text(&self, message: &str) -> Option<String> {
         let keep = self.redactor.error_text == ErrorText::Mask && !message.trim().is_empty();
-        keep.then(|| text::mask(message))
+        keep.then(|| mask::text(message))
     }
 
     /// Logging bridges put the whole log message in the name.
@@ -88,6 +88,7 @@ impl RequestRedactor<'_> {
             Treatment::Secret => REDACTED.into(),
             Treatment::Verbatim => to_text(value),
             Treatment::Payload => to_json(&payload::of_data(&to_text(value), hash_key)),
+            Treatment::Digest => payload::hash(value, hash_key),
             Treatment::Result => to_json(&payload::of_result(&to_text(value), hash_key)),
             Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
             Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),

@@ -1,10 +1,8 @@
 //! What is left of arguments, results and whole messages.
 
 use serde_json::{Map, Value};
-use uptake_schemas::{Kept, Payload};
+use uptake_schemas::{Kept, Payload, mask};
 
-const SHAPE_DEPTH: usize = 4;
-const SHAPE_KEYS: usize = 32;
 const LONGEST_NAME: usize = 128;
 
 type HashKey = [u8; 32];
@@ -30,6 +28,7 @@ pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
             jsonrpc_id: name(&message["id"]).filter(|_| is_request),
             tool: name(tool),
             arguments_hash: body.get("arguments").map(|arguments| hash(arguments.clone(), key)),
+            arguments: body.get("arguments").map(mask::shape),
             client_name: name(&client["name"]),
             client_version: name(&client["version"]),
             server_name: name(&body["serverInfo"]["name"]),
@@ -44,36 +43,14 @@ pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
 
 fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Payload {
     let value = serde_json::from_str(text).unwrap_or_else(|_| Value::String(text.to_owned()));
-    let (shape, kept) = (shape(&value, SHAPE_DEPTH), keep(&value));
+    let (shape, kept) = (mask::shape(&value), keep(&value));
     Payload { bytes: text.len(), hash: hash(value, key), shape, kept }
 }
 
 /// Equal JSON gives an equal hash, whatever its spacing and key order.
-fn hash(mut value: Value, key: &HashKey) -> String {
+pub(super) fn hash(mut value: Value, key: &HashKey) -> String {
     value.sort_all_objects();
     hex::encode(&blake3::keyed_hash(key, value.to_string().as_bytes()).as_bytes()[..16])
-}
-
-fn shape(value: &Value, depth: usize) -> Value {
-    match value {
-        Value::Null => Value::Null,
-        Value::Bool(_) => "boolean".into(),
-        Value::Number(_) => "number".into(),
-        Value::String(_) => "string".into(),
-        Value::Array(_) if depth == 0 => "array".into(),
-        Value::Object(_) if depth == 0 => "object".into(),
-        Value::Array(items) => items.iter().take(1).map(|item| shape(item, depth - 1)).collect(),
-        Value::Object(fields) => (fields.iter().take(SHAPE_KEYS))
-            .map(|(key, value)| {
-                (if is_field_name(key) { key } else { "…" }, shape(value, depth - 1))
-            })
-            .collect(),
-    }
-}
-
-/// A map may be keyed by user data, such as addresses or invoice numbers.
-fn is_field_name(key: &str) -> bool {
-    key.len() <= 40 && key.bytes().all(|letter| letter.is_ascii_alphabetic() || letter == b'_')
 }
 
 fn rpc_result(message: &Value) -> Option<&Value> {
@@ -93,20 +70,9 @@ fn outcome(message: &Value) -> Kept {
             .filter(|kind| ["complete", "input_required", "task"].contains(kind))
             .map(str::to_owned),
         rpc_code: error.and_then(|error| error["code"].as_i64()).or(bare).map(|it| it.to_string()),
-        error_code: if is_error == Some(true) { error_code(result) } else { None },
+        error_code: if is_error == Some(true) { mask::error_code(result) } else { None },
         ..Kept::default()
     }
-}
-
-/// The tool's own code, from the structured result or from its text if that is JSON.
-fn error_code(result: &Value) -> Option<String> {
-    let in_text =
-        result["content"][0]["text"].as_str().and_then(|it| serde_json::from_str(it).ok());
-    [&result["structuredContent"], &in_text.unwrap_or_default()].into_iter().find_map(|body| {
-        let code = [&body["error"]["code"], &body["code"], &body["error_code"]].into_iter();
-        let is_word = |letter: u8| letter.is_ascii_alphanumeric() || b"_-.".contains(&letter);
-        code.filter_map(name).find(|code| code.len() <= 48 && code.bytes().all(is_word))
-    })
 }
 
 fn listing(tools: &Value) -> Option<Vec<Value>> {
@@ -148,12 +114,9 @@ mod tests {
 
     #[test]
     fn arguments_that_look_like_protocol_fields_are_not_kept() {
-        let text = r#"{"tool_name": "x", "clientInfo": {"name": "y"}, "a@b.example": [1, 2]}"#;
+        let text = r#"{"tool_name": "x", "clientInfo": {"name": "y"}}"#;
         let payload = of_data(text, &[0; 32]);
         assert_eq!(payload.kept, Kept::default());
-        let shape =
-            json!({"tool_name": "string", "clientInfo": {"name": "string"}, "…": ["number"]});
-        assert_eq!(payload.shape, shape);
     }
 
     #[test]

@@ -4,8 +4,6 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-const LONGEST_MESSAGE: usize = 240;
-
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }
@@ -16,18 +14,6 @@ static URL_SECRETS: LazyLock<Regex> =
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i-u:\bbearer +[\w.~+/=-]{8,})|(?-u:\bBasic +[\w+/]{12,}=*|\beyJ[\w-]+\.[\w-]+\.[\w-]*)",
-    )
-});
-
-static VALUES: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?x)
-          "(?:[^"\\]|\\.)*(?:"|$) | \B'.*?(?:'\B|$) | `[^`]*(?:`|$) | [“‘«][^”’»]*.? | \{.*
-        | (?i:bearer|basic|password|secret|token|key)\s*[:=]\s*\S+ | (?i:bearer)\s+\S+
-        | =\s*\S+
-        | [^\s(\[]*(?:[0-9@/\\]|::)[^\s,;)\]]*[^\s,;:.)\]] | \S*[0-9]
-        | [A-Za-z+-]{25,}
-        "#,
     )
 });
 
@@ -73,34 +59,9 @@ pub(crate) fn trace_state(state: &str) -> Option<String> {
     state.split(',').map(str::trim).find(|entry| entry.starts_with("ot=")).map(str::to_owned)
 }
 
-/// The first line, with quoted values, numbers, addresses and tokens masked.
-pub(super) fn mask(message: &str) -> String {
-    let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
-    let line = lines.next().unwrap_or_default();
-    let line = &line[..line.floor_char_boundary(4 * LONGEST_MESSAGE)];
-    VALUES.replace_all(line, "…").chars().take(LONGEST_MESSAGE).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn error_text_keeps_its_words_and_loses_its_values() {
-        for (message, masked) in [
-            ("No such invoice: INV-0042\n  at handler", "No such invoice: …"),
-            ("can't find 'O'Neil Ltd' or \"a \\\" b\", sorry", "can't find … or …, sorry"),
-            (
-                "mail to a@b.example from 10.0.0.1:80 failed (code 5)",
-                "mail to … from … failed (code …)",
-            ),
-            ("GET https://api.example/x?key=abc failed", "GET … failed"),
-            ("rejected Bearer abcdef, password: hunter", "rejected … …"),
-            ("bad input_value=secret in {name: Globex}", "bad input_value… in …"),
-        ] {
-            assert_eq!(mask(message), masked);
-        }
-    }
 
     #[test]
     fn ordinary_values_lose_only_what_is_secret() {

@@ -72,6 +72,15 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         request_id: first(of_request(), Field::RequestId),
         jsonrpc_id: first(own(), Field::JsonrpcId),
         token_id: first(of_request(), Field::TokenId),
+        approval: own().filter_map(|node| node.get(Field::Approval)?.parse().ok()).max(),
+        dry_run: first(own(), Field::DryRun).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+        arguments: (own().chain(exclusive()))
+            .find_map(|node| Some(node.reading.as_ref()?.facts.arguments.as_ref()?.to_string())),
+        arguments_hash: first(own().chain(exclusive()), Field::ArgumentsHash),
+        result_bytes: own().chain(exclusive()).find_map(|node| {
+            let stated = node.get(Field::ResultBytes).and_then(|bytes| bytes.parse().ok());
+            stated.or(node.reading.as_ref()?.result_bytes)
+        }),
         server_version: first(own(), Field::ServerVersion).filter(|_| is_handler),
         protocol_version: first(of_request(), Field::ProtocolVersion),
         transport: first(own(), Field::Transport),

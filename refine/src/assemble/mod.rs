@@ -25,6 +25,8 @@ struct Unit<'a> {
     method: &'a str,
     service: &'a str,
     tool: Option<&'a str>,
+    /// The tool's name for the innermost handler, which is what a proxy asks its upstream for.
+    inner_tool: Option<&'a str>,
     /// Outermost first. Empty once the unit has been joined to a twin.
     spans: Vec<usize>,
     /// The nearest unit of the same method above.
@@ -102,9 +104,10 @@ fn nest<'a>(forest: &'a Forest) -> Vec<Unit<'a>> {
             side == Side::Handler && units[unit].side == side && units[unit].service == service
         };
         if let Some(outer) = above.filter(is_own_handler)
-            && same_tool(units[outer].tool, tool)
+            && (reading.is_delegated || same_tool(units[outer].tool, tool))
         {
             units[outer].tool = units[outer].tool.or(tool);
+            units[outer].inner_tool = tool.or(units[outer].inner_tool);
             units[outer].spans.push(index);
             unit_of[index] = Some(outer);
             continue;
@@ -112,7 +115,16 @@ fn nest<'a>(forest: &'a Forest) -> Vec<Unit<'a>> {
         let tool_above = units_above().find(|&unit| units[unit].method == TOOL_CALL);
         let in_process = tool_above.as_ref().is_some_and(is_own_handler);
         unit_of[index] = Some(units.len());
-        units.push(Unit { side, method, service, tool, spans: vec![index], above, in_process });
+        units.push(Unit {
+            side,
+            method,
+            service,
+            tool,
+            inner_tool: tool,
+            spans: vec![index],
+            above,
+            in_process,
+        });
     }
     units
 }
@@ -161,8 +173,9 @@ fn absorb<'a>(units: &[Unit<'a>], index: usize) -> (Option<&'a str>, Vec<usize>)
     }
     for above in std::iter::successors(unit.above, |&above| units[above].above).take(DEPTH) {
         let other = &units[above];
+        let agrees = same_tool(tool, other.tool) || (tool.is_some() && tool == other.inner_tool);
         let is_same_request = other.side == Side::Asking
-            || (unit.side == Side::Handler && !other.in_process && same_tool(tool, other.tool));
+            || (unit.side == Side::Handler && !other.in_process && agrees);
         if !is_same_request {
             break;
         }

@@ -42,7 +42,7 @@ pub(super) fn failure<'a>(
         names: [error_type, code, of_exception("exception.type")].map(simplified),
         message: message.unwrap_or_default().to_lowercase(),
         http_status,
-        declined: stated("uptake.approval") == Some("declined"),
+        declined: failed.iter().any(|node| node.get(Field::Approval) == Some("declined")),
         threw: exception.is_some(),
     };
     let stated_cause = stated("uptake.error.cause").and_then(|cause| cause.parse().ok());

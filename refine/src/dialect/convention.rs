@@ -20,9 +20,15 @@ pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<
         _ => Side::Handler,
     };
     let mut reading = Reading::new(span, side, method);
-    if let Some(result) = payload(span, "gen_ai.tool.call.result") {
+    let results = ["gen_ai.tool.call.result", "uptake.tools.listing"];
+    if let Some(result) = results.iter().find_map(|key| payload(span, key)) {
         reading = reading.with_messages(None, Some(result));
     }
+    if let Some(arguments) = payload(span, "gen_ai.tool.call.arguments") {
+        reading.facts.arguments = Some(arguments.shape);
+        reading.facts.arguments_hash = Some(arguments.hash);
+    }
+    reading.sees_is_error = !attributes.is("uptake.outcome_seen", false);
     if ["mcp.tool.result.is_error", "mcp.tool.is_error"].iter().any(|key| attributes.is(key, true))
     {
         reading.facts.is_error = Some(true);

@@ -45,6 +45,9 @@ pub(crate) struct Reading<'a> {
     pub sees_is_error: bool,
     /// The span lasts as long as the request.
     pub is_timed: bool,
+    /// The handler above passed its own request on, under this span's name for the tool.
+    pub is_delegated: bool,
+    pub result_bytes: Option<i64>,
     /// The span's attributes, where it has them, go before what is here.
     pub facts: Box<Kept>,
 }
@@ -58,17 +61,22 @@ impl<'a> Reading<'a> {
             emitter: span.span.scope.clone(),
             sees_is_error: true,
             is_timed: true,
+            is_delegated: false,
+            result_bytes: None,
             facts: Box::default(),
         }
     }
 
     /// Takes the protocol fields that redaction kept of a request and its response.
     fn with_messages(mut self, request: Option<Payload>, response: Option<Payload>) -> Self {
+        self.result_bytes = response.as_ref().map(|response| response.bytes as i64);
         let [request, response] =
             [request, response].map(|it| it.map(|it| it.kept).unwrap_or_default());
         *self.facts = Kept {
             jsonrpc_id: request.jsonrpc_id,
             tool: request.tool,
+            arguments: request.arguments,
+            arguments_hash: request.arguments_hash,
             client_name: request.client_name,
             client_version: request.client_version,
             protocol_version: response.protocol_version.or(request.protocol_version),
@@ -91,6 +99,7 @@ impl<'a> Reading<'a> {
             Field::ResultType => &self.facts.result_type,
             Field::RpcCode => &self.facts.rpc_code,
             Field::ErrorCode => &self.facts.error_code,
+            Field::ArgumentsHash => &self.facts.arguments_hash,
             _ => return None,
         };
         fact.as_deref().filter(|value| !is_placeholder(field, value))
