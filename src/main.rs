@@ -4,14 +4,18 @@ mod commands;
 mod options;
 mod output;
 mod refining;
+mod selecting;
+mod tapping;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{demo, gates, import, metrics, rebuild, serve, sql};
+use commands::{demo, doctor, gates, import, metrics, proxy, rebuild, serve, sql, wrap};
+use options::Options;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -23,7 +27,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    options: options::Options,
+    options: Options,
 }
 
 #[derive(Subcommand)]
@@ -40,12 +44,17 @@ enum Command {
     Sql(sql::Arguments),
     /// Judge the rollout's checks; exits 0 on pass, 1 on fail, 3 on inconclusive
     Gates(gates::Arguments),
+    /// Say what the stored telemetry lacks, what that rules out, and the shortest fix
+    Doctor(doctor::Arguments),
     /// Recompute all calls from the stored spans
     Rebuild(rebuild::Arguments),
+    /// Run a stdio MCP server, and emit its spans
+    Wrap(wrap::Arguments),
+    /// Stand in front of an HTTP MCP server, and emit its spans
+    Proxy(Box<proxy::Arguments>),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     let levels =
         EnvFilter::try_from_env("UPTAKE_LOG").unwrap_or_else(|_| "warn,uptake=info".into());
@@ -55,19 +64,28 @@ async fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_ansi(is_terminal)
         .init();
-
-    let success = |()| ExitCode::SUCCESS;
-    let result = match command {
-        Command::Serve(arguments) => serve::run(&options, arguments).await.map(success),
-        Command::Demo(arguments) => demo::run(&options, arguments).await.map(success),
-        Command::Import(arguments) => import::run(&options, arguments).await.map(success),
-        Command::Metrics(arguments) => metrics::run(&options, arguments).await.map(success),
-        Command::Sql(arguments) => sql::run(&options, arguments).await.map(success),
-        Command::Gates(arguments) => gates::run(&options, arguments).await,
-        Command::Rebuild(arguments) => rebuild::run(&options, arguments).await.map(success),
-    };
-    result.unwrap_or_else(|error| {
+    run(command, &options).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(2)
     })
+}
+
+fn run(command: Command, options: &Options) -> Result<ExitCode> {
+    match command {
+        Command::Serve(arguments) => block_on(serve::run(options, arguments))?,
+        Command::Demo(arguments) => block_on(demo::run(options, arguments))?,
+        Command::Import(arguments) => block_on(import::run(options, arguments))?,
+        Command::Metrics(arguments) => block_on(metrics::run(options, arguments))?,
+        Command::Sql(arguments) => block_on(sql::run(options, arguments))?,
+        Command::Gates(arguments) => return block_on(gates::run(options, arguments)),
+        Command::Doctor(arguments) => block_on(doctor::run(options, arguments))?,
+        Command::Rebuild(arguments) => block_on(rebuild::run(options, arguments))?,
+        Command::Wrap(arguments) => return wrap::run(arguments),
+        Command::Proxy(arguments) => proxy::run(*arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(command)
 }

@@ -92,6 +92,11 @@ impl Options {
     }
 }
 
+/// `:8080` is `127.0.0.1:8080`.
+pub fn on_loopback_by_default(address: &str) -> String {
+    if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() }
+}
+
 /// Accepts the words of an enum in any letter case, and lists them in the help.
 pub fn word<T>() -> impl clap::builder::TypedValueParser<Value = T>
 where

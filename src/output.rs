@@ -51,6 +51,12 @@ pub fn csv(columns: &[String], rows: &[Map<String, Value>]) -> Result<String> {
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
+/// With a column for each field of the items.
+pub fn csv_of(items: &[impl Serialize]) -> Result<String> {
+    let rows = items.iter().map(fields).collect::<Result<Vec<_>>>()?;
+    csv(&Vec::from_iter(rows.iter().take(1).flat_map(|row| row.keys().cloned())), &rows)
+}
+
 /// Callers choose tool and client names, and a spreadsheet would run one that reads as a formula.
 fn defuse(text: String) -> String {
     let is_formula = text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);

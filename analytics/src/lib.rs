@@ -17,6 +17,7 @@
 //! ```
 
 mod calendar;
+mod doctor;
 mod error;
 mod functions;
 mod gates;
@@ -30,6 +31,7 @@ mod text;
 mod tools;
 
 pub use calendar::{Bound, Calendar};
+pub use doctor::Diagnosis;
 pub use error::QueryError;
 pub use gates::{Check, CheckId, Gate, GateRequest, Recommendation, Verdict};
 pub use metrics::{Active, Apart, Connections, Figures, Key, LatestCall, Metrics, Row};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use strum::VariantArray;
-use uptake_schemas::{Attributes, ExtraNames, Field, Span};
+use uptake_schemas::{Attributes, ExtraNames, Field, STATELESS, Span};
 
 type ByField<T> = [Option<T>; Field::VARIANTS.len()];
 
@@ -74,7 +74,11 @@ impl Observer {
 
     /// The span must be one of those that the observer was made with.
     pub fn observe<'a>(&'a self, span: &'a Span) -> Observed<'a> {
-        let fields = self.fields(&span.attributes);
+        let mut fields = self.fields(&span.attributes);
+        // Where the protocol has no sessions, FastMCP makes one up for each request.
+        if &*span.scope == "fastmcp" && fields[Field::ProtocolVersion as usize] >= Some(STATELESS) {
+            fields[Field::SessionId as usize] = None;
+        }
         Observed { span, fields, resource: &self.resources[&span.resource] }
     }
 

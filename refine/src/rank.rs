@@ -94,7 +94,7 @@ impl Sources {
     /// A source in staging says nothing of production. One that names no environment may be in any.
     fn outrank(&self, (server, method, rank, environment): Source, time: Interval) -> bool {
         let higher =
-            (server.clone(), method.clone(), Rank::Uptake, None)..(server, method, rank, None);
+            (server.clone(), method.clone(), Rank::Tap, None)..(server, method, rank, None);
         let is_here =
             |other: &Option<_>| other.is_none() || environment.is_none() || *other == environment;
         self.0.range(higher).filter(|(source, _)| is_here(&source.3)).any(|(_, intervals)| {

@@ -7,6 +7,9 @@ use crate::{Attributes, SpanId, Timestamp, TraceId};
 /// The MCP method of a call.
 pub const TOOL_CALL: &str = "tools/call";
 
+/// The first revision of MCP that has no sessions. Revisions are dates, so they sort as text.
+pub const STATELESS: &str = "2026-07-28";
+
 words!(Status { Ok, ToolError, ProtocolError });
 words!(Cause { Caller, Denied, Server, Downstream, Unknown });
 words!(Vantage { Server, Client });
@@ -31,7 +34,7 @@ words! {
 
 words! {
     /// Which source to believe when two report one service's calls. The first is the highest.
-    Rank { Uptake, Analytics, Named, Response }
+    Rank { Tap, Middleware, Analytics, Named, Response }
 }
 
 row! {

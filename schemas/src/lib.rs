@@ -33,7 +33,9 @@ mod span;
 mod time;
 
 pub use attributes::Attributes;
-pub use call::{Approval, Call, CallKind, Cause, ListedTool, Rank, Status, TOOL_CALL, Vantage};
+pub use call::{
+    Approval, Call, CallKind, Cause, ListedTool, Rank, STATELESS, Status, TOOL_CALL, Vantage,
+};
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
 pub use field::{ExtraNames, Field};

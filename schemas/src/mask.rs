@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
@@ -32,7 +33,7 @@ pub fn text(message: &str) -> String {
     VALUES.replace_all(line, "…").chars().take(LONGEST_MESSAGE).collect()
 }
 
-/// The keys, with the name of a type in place of each value.
+/// The keys in order, with the name of a type in place of each value.
 pub fn shape(value: &Value) -> Value {
     shape_to(value, SHAPE_DEPTH)
 }
@@ -50,6 +51,7 @@ fn shape_to(value: &Value, depth: usize) -> Value {
         Value::Array(items) => items.iter().take(1).map(|it| shape_to(it, depth - 1)).collect(),
         Value::Object(fields) => (fields.iter().take(SHAPE_KEYS))
             .map(|(key, it)| (if is_field_name(key) { key } else { "…" }, shape_to(it, depth - 1)))
+            .sorted_by_key(|(key, _)| *key)
             .collect(),
     }
 }

@@ -55,13 +55,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
         .await?;
     output::print(&match format {
         Format::Json => output::json(&gate)?,
-        Format::Csv => {
-            let rows: Vec<_> = gate.checks.iter().map(output::fields).try_collect()?;
-            output::csv(
-                &rows.iter().flat_map(|row| row.keys().cloned()).unique().collect_vec(),
-                &rows,
-            )?
-        }
+        Format::Csv => output::csv_of(&gate.checks)?,
         Format::Table => summary(&gate),
     })?;
     Ok(ExitCode::from(match (gate.verdict, fail_on) {

@@ -1,36 +1,19 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{
-    Bound, Figures, Filter, Key, Metrics, Row, count, duration, percent, plural,
-};
+use uptake_analytics::{Figures, Filter, Key, Metrics, Row, count, duration, percent, plural};
 use uptake_schemas::Timestamp;
 
 use crate::options::{Options, word};
 use crate::output::{self, Format};
+use crate::selecting::Selecting;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Break the figures down; `client` is the product, `client_name` the name as sent
     #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', value_parser = word::<Key>(), ignore_case = true)]
     by: Vec<Key>,
-    /// The first instant: a date in the plan's time zone, or an RFC 3339 time
-    #[arg(long)]
-    from: Option<Bound>,
-    /// The first instant left out
-    #[arg(long)]
-    to: Option<Bound>,
-    /// [default: the plan's server, else all]
-    #[arg(long, value_name = "NAME")]
-    server: Option<String>,
-    /// Every server, though the plan names one
-    #[arg(long, conflicts_with = "server")]
-    all_servers: bool,
-    /// One environment; "" for calls that name none
-    #[arg(long, value_name = "NAME")]
-    environment: Option<String>,
-    /// Leave out inspectors, scanners, and what the plan marks as test traffic
-    #[arg(long)]
-    exclude_test: bool,
+    #[command(flatten)]
+    selecting: Selecting,
     /// Also count calls that only a client or gateway saw
     #[arg(long)]
     include_client_side: bool,
@@ -43,15 +26,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let (metrics, limit) = options
         .ask(async |snapshot| {
             let plan = snapshot.plan.as_ref();
-            let planned = plan.filter(|_| !arguments.all_servers).map(|plan| plan.server.clone());
-            let filter = Filter {
-                from: arguments.from.map(|bound| snapshot.calendar.instant(bound)),
-                to: arguments.to.map(|bound| snapshot.calendar.instant(bound)),
-                server: arguments.server.or(planned),
-                environment: arguments.environment,
-                exclude_test: arguments.exclude_test,
-                include_client_side: arguments.include_client_side,
-            };
+            let include_client_side = arguments.include_client_side;
+            let filter = Filter { include_client_side, ..arguments.selecting.filter(snapshot) };
             let limit = plan.map(|plan| plan.thresholds.clone()).unwrap_or_default().error_rate;
             Ok((snapshot.select(filter)?.metrics(&keys, Timestamp::now()).await?, limit))
         })

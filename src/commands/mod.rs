@@ -1,7 +1,10 @@
 pub mod demo;
+pub mod doctor;
 pub mod gates;
 pub mod import;
 pub mod metrics;
+pub mod proxy;
 pub mod rebuild;
 pub mod serve;
 pub mod sql;
+pub mod wrap;

@@ -15,7 +15,7 @@ use uptake_refine::Refiner;
 use uptake_schemas::Timestamp;
 use uptake_store::Project;
 
-use crate::options::Options;
+use crate::options::{Options, on_loopback_by_default};
 
 /// How long requests and the refine pass under way get to finish.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -126,8 +126,7 @@ impl Server {
 }
 
 async fn bind(flag: &str, address: &str) -> Result<TcpListener> {
-    let address =
-        if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() };
+    let address = on_loopback_by_default(address);
     let listener = TcpListener::bind(&address).await;
     let listener = listener.with_context(|| {
         format!("cannot listen on {address} (choose another HOST:PORT with {flag})")

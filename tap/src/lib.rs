@@ -1,1 +1,31 @@
-//! tap
+//! Spans for an MCP server, made from the messages that pass to and from it.
+//!
+//! - [`wrap`] and [`proxy`] pass bytes on as they come. They only copy each message to a queue.
+//! - Another thread reads the messages and makes the spans, and a third exports those. Both queues
+//!   are bounded. What does not fit is dropped, counted and reported, and the client never waits.
+//! - No argument, result or token leaves the process.
+//!
+//! A message goes from `wrap` or `proxy` through `read` (framing), `feed` (the queue), `watch`
+//! (requests and their outcomes) and `export`.
+//!
+//! This crate is internal: its API may change in any release.
+//!
+//! ```no_run
+//! let status = uptake_tap::wrap(&["python".into(), "server.py".into()], Default::default())?;
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod export;
+mod feed;
+mod lineage;
+mod proxy;
+mod read;
+mod settings;
+mod watch;
+mod wrap;
+
+pub use hyper::Uri;
+pub use hyper::header::HeaderName;
+pub use proxy::{Upstream, proxy};
+pub use settings::{Identity, Settings};
+pub use wrap::wrap;

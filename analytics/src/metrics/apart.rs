@@ -1,4 +1,4 @@
-//! What looks like a call and is not counted as one.
+//! What looks like a call and is not counted as one, and what may be counted twice.
 
 use datafusion::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -14,8 +14,18 @@ const COUNTS: &str = "
     SELECT count(*) FILTER (WHERE kind = 'call' AND set_aside) AS set_aside,
            count(*) FILTER (WHERE kind = 'call' AND vantage = 'client') AS client_side,
            count(*) FILTER (WHERE kind = 'in_process') AS in_process,
-           count(*) FILTER (WHERE kind = 'interim' AND NOT set_aside) AS interim
+           count(*) FILTER (WHERE kind = 'interim' AND NOT set_aside) AS interim,
+           count(DISTINCT emitter) FILTER (WHERE kind = 'call' AND NOT set_aside) AS emitters
     FROM selected";
+
+const LOOK_ALIKE: &str = "
+    SELECT 1 FROM (
+        SELECT time, emitter, jsonrpc_id, lag(time) OVER turn AS other_time,
+               lag(emitter) OVER turn AS other_emitter, lag(jsonrpc_id) OVER turn AS other_id
+        FROM selected WINDOW turn AS (PARTITION BY server, environment, tool ORDER BY time, emitter)
+    )
+    WHERE emitter <> other_emitter AND coalesce(jsonrpc_id = other_id, true)
+      AND time - INTERVAL '20 milliseconds' <= other_time";
 
 const ROUNDS: &str = "
     SELECT time, kind,
@@ -40,6 +50,11 @@ pub struct Apart {
     /// Interim rounds that no round of the same server, tool and caller followed in 15 minutes.
     #[serde(default)]
     pub unanswered: u64,
+    /// Counted calls that start with another emitter's call of the same tool.
+    #[serde(default)]
+    pub look_alike: u64,
+    #[serde(skip_serializing)]
+    emitters: u64,
 }
 
 impl Selection<'_> {
@@ -50,6 +65,9 @@ impl Selection<'_> {
             collect(self.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
         let unnamed = self.snapshot.select(Filter { server: None, ..both_sides })?.calls()?;
         apart.no_server = unnamed.filter(col("server").is_null())?.count().await? as u64;
+        if apart.emitters > 1 {
+            apart.look_alike = self.query(self.calls()?, LOOK_ALIKE).await?.count().await? as u64;
+        }
         if apart.interim > 0 {
             apart.unanswered = self.unanswered().await?;
         }

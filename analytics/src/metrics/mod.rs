@@ -37,7 +37,7 @@ impl Selection<'_> {
     pub async fn metrics(&self, keys: &[Key], now: Timestamp) -> Result<Metrics, QueryError> {
         let (totals, rows, active, apart) =
             futures::try_join!(self.totals(), self.by(keys), self.active(now), self.apart())?;
-        let mut notes = Vec::from_iter(self.why_empty(&totals).await?);
+        let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
         notes.extend(notes_on_coverage(&totals));
         notes.extend(notes_on_rows_apart(&apart, &self.filter));
         Ok(Metrics {
@@ -54,10 +54,10 @@ impl Selection<'_> {
         })
     }
 
-    async fn why_empty(&self, totals: &Figures) -> Result<Option<String>, QueryError> {
+    pub(crate) async fn why_empty(&self, calls: u64) -> Result<Option<String>, QueryError> {
         let (servers, spans) = (self.snapshot.servers(), self.snapshot.spans());
         let note = match (&self.filter.server, &self.filter.environment) {
-            _ if totals.calls > 0 => return Ok(None),
+            _ if calls > 0 => return Ok(None),
             _ if spans == 0 => "No spans are stored yet.".into(),
             _ if servers.is_empty() => format!(
                 "None of the {} stored is a tool call handled by a server. Instrument the server \
@@ -117,7 +117,7 @@ fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
     notes.into_iter().flatten()
 }
 
-fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = String> {
+pub(crate) fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = String> {
     let note = |rows: u64, text: &str| (rows > 0).then(|| format!("{text}: {}.", count(rows)));
     let client_side = if filter.include_client_side { 0 } else { apart.client_side };
     let notes = [
@@ -129,6 +129,11 @@ fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = S
         note(
             if filter.server.is_some() { apart.no_server } else { 0 },
             "Calls that only a client saw and that name no server, which count only over all servers",
+        ),
+        note(
+            apart.look_alike,
+            "Calls that may be counted twice, because two emitters report them with nothing to join \
+             them (switch one off, or add the tap)",
         ),
         note(apart.unanswered, "Requests for input that were not answered, which are not calls"),
     ];

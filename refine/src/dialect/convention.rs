@@ -5,9 +5,6 @@ use uptake_schemas::{Field, Rank, SpanKind, TOOL_CALL};
 use super::{Reading, Side, payload};
 use crate::observed::Observed;
 
-/// The scopes of Uptake's own instrumentation, which outranks every other source.
-const OWN_SCOPES: [&str; 3] = ["uptake", "uptake.tap", "uptake.middleware"];
-
 pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<Reading<'a>> {
     let attributes = span.attributes();
     let method = span.get(Field::Method).or_else(|| {
@@ -37,8 +34,11 @@ pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<
         let target = span.span.name.split_once("tools/call ").map(|(_, tool)| tool.to_owned());
         reading.facts.tool = target;
     }
-    if OWN_SCOPES.contains(&&*span.span.scope) {
-        reading.rank = Rank::Uptake;
-    }
+    // A server may have both. The tap also sees the requests that never reach a handler.
+    reading.rank = match &*span.span.scope {
+        "uptake.tap" => Rank::Tap,
+        "uptake.middleware" | "uptake" => Rank::Middleware,
+        _ => Rank::Named,
+    };
     Some(reading)
 }

@@ -1,0 +1,228 @@
+//! What the telemetry can and cannot show, and the shortest way to mend it.
+
+mod fields;
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use datafusion::prelude::*;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{Interval, Table};
+
+use crate::metrics::notes_on_rows_apart;
+use crate::scan::scan;
+use crate::selection::time_literal;
+use crate::sql::collect;
+use crate::{Filter, QueryError, Selection, plural};
+use fields::{APPROVAL, FIELDS, Needed, Supplier};
+
+const EMITTERS: &str = "
+    SELECT emitter, server,
+           count(*) FILTER (WHERE NOT set_aside AND vantage = 'server') AS calls,
+           count(*) FILTER (WHERE set_aside) AS set_aside,
+           count(*) FILTER (WHERE vantage = 'client') AS client_side,
+           max(time) AS last_seen
+    FROM selected WHERE kind = 'call'
+    GROUP BY emitter, server ORDER BY calls DESC, emitter, server";
+
+const DROPPED: &str = "
+    SELECT sum(TRY_CAST(attributes['uptake.dropped_spans'] AS BIGINT)) AS spans
+    FROM selected WHERE scope = 'uptake.tap' AND NOT superseded";
+
+/// Counts are of the calls really received, not weighted.
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    pub calls: u64,
+    pub writes: u64,
+    pub emitters: Vec<Emitter>,
+    pub fields: Vec<FieldCoverage>,
+    /// Spans that a tap says it could not deliver.
+    pub dropped_spans: u64,
+    pub notes: Vec<String>,
+    /// The one that mends the most comes first.
+    pub fixes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Emitter {
+    pub emitter: String,
+    pub server: Option<String>,
+    pub calls: u64,
+    pub set_aside: u64,
+    pub client_side: u64,
+    pub last_seen: DateTime<Utc>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FieldCoverage {
+    pub field: &'static str,
+    pub attribute: &'static str,
+    pub calls: u64,
+    pub share: Option<f64>,
+    pub share_of_writes: Option<f64>,
+    /// Those that calls without the field leave incomplete or rule out.
+    pub figures: Vec<&'static str>,
+    pub checks: Vec<&'static str>,
+}
+
+impl FieldCoverage {
+    fn is_lacking(&self) -> bool {
+        !self.figures.is_empty() || !self.checks.is_empty()
+    }
+}
+
+/// By name, a count over all calls and over writes.
+struct Counts(Vec<(bool, HashMap<String, u64>)>);
+
+impl Counts {
+    fn of(&self, name: &str) -> [u64; 2] {
+        let sum = |writes_only: bool| {
+            let groups = self.0.iter().filter(|(is_write, _)| *is_write || !writes_only);
+            groups.map(|(_, counts)| counts[name]).sum()
+        };
+        [sum(false), sum(true)]
+    }
+
+    fn coverage(&self, field: &Needed) -> FieldCoverage {
+        let ([calls, writes], [with, writes_with]) = (self.of("seen"), self.of(field.name));
+        let share = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
+        let is_lacking = match field.name {
+            APPROVAL => with == 0 && (writes > 0 || self.of("tier")[0] < calls),
+            _ => with < calls,
+        };
+        // These checks judge writes alone.
+        let is_of_writes = |check: &str| ["attribution", "audit_trail"].contains(&check);
+        let is_spared = |check: &str| is_of_writes(check) && writes > 0 && writes_with == writes;
+        FieldCoverage {
+            field: field.name,
+            attribute: field.attribute,
+            calls: with,
+            share: share(with, calls),
+            share_of_writes: share(writes_with, writes),
+            figures: field.figures.iter().copied().filter(|_| is_lacking).collect(),
+            checks: field
+                .checks
+                .iter()
+                .copied()
+                .filter(|it| is_lacking && !is_spared(it))
+                .collect(),
+        }
+    }
+}
+
+impl Selection<'_> {
+    pub async fn diagnose(&self) -> Result<Diagnosis, QueryError> {
+        let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
+        let emitters: Vec<Emitter> =
+            collect(self.query(self.snapshot.select(both_sides)?.rows, EMITTERS).await?).await?;
+        let counts = self.counts().await?;
+        let [calls, writes] = counts.of("seen");
+        let fields = FIELDS.iter().map(|field| counts.coverage(field)).collect_vec();
+
+        let mut notes = Vec::from_iter(self.why_empty(calls).await?);
+        notes.extend(notes_on_rows_apart(&self.apart().await?, &self.filter));
+        let [sampled, _] = counts.of("sampled");
+        notes.extend((sampled > 0).then(|| {
+            format!(
+                "{} came by sampling, so counts are estimates and no safety check can pass.",
+                plural(sampled, "call")
+            )
+        }));
+        let dropped_spans = self.dropped_spans().await?;
+        notes.extend((dropped_spans > 0).then(|| {
+            format!(
+                "The tap could not deliver {}, so counts are too low.",
+                plural(dropped_spans, "span")
+            )
+        }));
+        let server =
+            self.filter.server.as_deref().or(emitters.iter().find_map(|it| it.server.as_deref()));
+        let fixes = fixes(&fields, &counts, server.unwrap_or("NAME"));
+        Ok(Diagnosis { calls, writes, emitters, fields, dropped_spans, notes, fixes })
+    }
+
+    async fn counts(&self) -> Result<Counts, QueryError> {
+        #[derive(Deserialize)]
+        struct Group {
+            is_write: bool,
+            #[serde(flatten)]
+            counts: HashMap<String, u64>,
+        }
+        let others = [
+            ("seen", "true"),
+            ("sampled", "weight > 1"),
+            ("tapped", "rank IN ('tap', 'middleware')"),
+            ("piped", "transport = 'pipe'"),
+            ("on_http", "transport = 'tcp'"),
+        ];
+        let tests = FIELDS.iter().map(|field| (field.name, field.test)).chain(others);
+        let counts = tests
+            .map(|(name, test)| format!("count(*) FILTER (WHERE {test}) AS \"{name}\""))
+            .join(", ");
+        let sql = format!(
+            "SELECT selected.tier NOT IN ('read_only', 'unclassified') AS is_write, {counts} FROM selected GROUP BY 1"
+        );
+        let groups: Vec<Group> = collect(self.query(self.calls()?, &sql).await?).await?;
+        Ok(Counts(groups.into_iter().map(|group| (group.is_write, group.counts)).collect()))
+    }
+
+    async fn dropped_spans(&self) -> Result<u64, QueryError> {
+        #[derive(Deserialize)]
+        struct Dropped {
+            spans: Option<i64>,
+        }
+        let Filter { from, to, server, .. } = &self.filter;
+        let time = Interval {
+            first: from.unwrap_or(Interval::ALL.first),
+            last: to.unwrap_or(Interval::ALL.last),
+        };
+        let spans = scan(&self.snapshot.context(), &self.snapshot.draft, Table::Spans, |it| {
+            it.time.overlaps(time)
+        })?
+        .filter(col("time").between(time_literal(time.first), time_literal(time.last)))?
+        .filter(server.as_ref().map_or(lit(true), |server| col("service").eq(lit(server))))?;
+        let dropped: Vec<Dropped> = collect(self.query(spans, DROPPED).await?).await?;
+        Ok(dropped.iter().filter_map(|it| it.spans).sum::<i64>().max(0) as u64)
+    }
+}
+
+fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<String> {
+    let lacking = |suppliers: &[Supplier]| {
+        let fields = FIELDS
+            .iter()
+            .zip(coverage)
+            .filter(|(it, found)| suppliers.contains(&it.supplier) && found.is_lacking());
+        Some(fields.map(|(field, _)| field.name).join(", ")).filter(|names| !names.is_empty())
+    };
+    let [calls, tapped, piped, on_http] =
+        ["seen", "tapped", "piped", "on_http"].map(|it| counts.of(it)[0]);
+    // The name came with the spans, and this line is there to be pasted into a shell.
+    let is_plain = server.chars().all(|it| it.is_alphanumeric() || "-_.:".contains(it));
+    let service = if is_plain { server } else { "NAME" };
+    let wrap = format!("`uptake wrap --service {service} -- CMD`");
+    let proxy = format!("`uptake proxy --service {service} --upstream URL --listen ADDR`");
+    let launch = match (piped > 0, on_http > 0) {
+        (true, false) => wrap,
+        (false, true) => proxy,
+        _ => format!("{wrap} for stdio, or {proxy} for HTTP"),
+    };
+    let by_tap = match lacking(&[Supplier::Tap, Supplier::Token]) {
+        _ if calls == 0 => Some(format!("Launch the server as {launch}.")),
+        Some(names) if tapped < calls => Some(format!("For {names}: launch the server as {launch}.")),
+        _ => lacking(&[Supplier::Tap]).map(|names| {
+            format!("For {names}: the messages did not carry it. See \"What it cannot see\" in docs/tap.md.")
+        }),
+    };
+    let by_token = lacking(&[Supplier::Token]).filter(|_| tapped > 0).map(|names| match on_http {
+        0 => format!("For {names}: give `uptake wrap` --user and --tenant. Stdio has no token."),
+        _ => format!("For {names}: have callers send a bearer token, or give `uptake proxy` --user-header, --tenant-header or --tenant-claim."),
+    });
+    let by_plan = lacking(&[Supplier::Plan])
+        .map(|_| "For tier: give each tool a tier in rollout.toml.".into());
+    let by_resource = lacking(&[Supplier::Resource]).map(|_| {
+        "For environment: set OTEL_RESOURCE_ATTRIBUTES=deployment.environment.name=production."
+            .into()
+    });
+    [by_tap, by_token, by_plan, by_resource].into_iter().flatten().collect()
+}

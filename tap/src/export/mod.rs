@@ -1,0 +1,196 @@
+//! Finished spans on their way out.
+//!
+//! The SDK's batch processor gives up on a batch within seconds and does not say how many spans it
+//! dropped. These spans are counted, so this queue outlasts a restart of the collector, and tells.
+
+mod endpoint;
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use opentelemetry::{Key, KeyValue};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+
+use crate::Settings;
+use crate::settings::variable;
+use endpoint::Endpoint;
+
+const QUEUE_BYTES: usize = 64 << 20;
+/// One batch that the collector will never take must not hold up the rest for ever.
+const GIVE_UP_AFTER: Duration = Duration::from_mins(10);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const WARN_EVERY: Duration = Duration::from_mins(1);
+
+pub(crate) struct Outbox {
+    state: Mutex<State>,
+    changed: Condvar,
+    capacity: usize,
+    batch_size: usize,
+    delay: Duration,
+    /// What the server calls itself, for when nothing else names the service.
+    pub server_name: OnceLock<String>,
+}
+
+#[derive(Default)]
+struct State {
+    /// A span stays here until it is delivered.
+    queue: VecDeque<SpanData>,
+    bytes: usize,
+    dropped: usize,
+    /// How many of the dropped ones the collector has been told of.
+    reported: usize,
+    is_closed: bool,
+    is_done: bool,
+    last_error: Option<String>,
+}
+
+/// `eprintln!` would panic if the client has closed our stderr.
+fn warn(message: &str) {
+    let _ = std::io::stderr().write_all(format!("uptake: {message}\n").as_bytes());
+}
+
+fn bytes_of(span: &SpanData) -> usize {
+    let length = |value: &_| match value {
+        opentelemetry::Value::String(text) => text.as_str().len(),
+        _ => 0,
+    };
+    span.attributes.iter().map(|attribute| 80 + length(&attribute.value)).sum()
+}
+
+impl Outbox {
+    pub fn start(settings: &Settings, fallback_service: String) -> Option<Arc<Self>> {
+        let is = |name, word: &str| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(word));
+        if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
+            return None;
+        }
+        let number = |name| variable(name).and_then(|it| it.parse().ok()).filter(|&it| it > 0);
+        let outbox = Arc::new(Self {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            capacity: number("OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(32_768),
+            batch_size: number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").unwrap_or(512),
+            delay: Duration::from_millis(number("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(500) as u64),
+            server_name: OnceLock::new(),
+        });
+        let built = Endpoint::resolve(settings.endpoint.as_ref())
+            .and_then(|endpoint| Ok((endpoint.exporter()?, endpoint.url)));
+        let ((exporter, runtime), url) =
+            built.inspect_err(|error| warn(&format!("no spans will be sent: {error}"))).ok()?;
+        let configured = Resource::builder().build().get(&Key::new("service.name"));
+        let configured =
+            configured.map(|it| it.to_string()).filter(|it| !it.starts_with("unknown_service"));
+        let (service, running) = (settings.service.clone().or(configured), outbox.clone());
+        std::thread::spawn(move || {
+            let _inside = runtime.as_ref().map(|runtime| runtime.enter());
+            let name = || {
+                service.as_ref().or(running.server_name.get()).unwrap_or(&fallback_service).clone()
+            };
+            // The rest of a URL may hold a credential.
+            let host = url.authority().and_then(|it| it.as_str().rsplit('@').next());
+            running.run(exporter, name, host.unwrap_or_default());
+            running.lock().is_done = true;
+            running.changed.notify_all();
+        });
+        Some(outbox)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    pub fn push(&self, span: SpanData) {
+        let mut state = self.lock();
+        if state.queue.len() >= self.capacity || state.bytes > QUEUE_BYTES {
+            state.dropped += 1;
+            return;
+        }
+        state.bytes += bytes_of(&span);
+        state.queue.push_back(span);
+        if state.queue.len() == self.batch_size.min(self.capacity) {
+            self.changed.notify_all();
+        }
+    }
+
+    pub fn count_dropped(&self, spans: usize) {
+        self.lock().dropped += spans;
+    }
+
+    /// No more spans will come.
+    pub fn close(&self) {
+        self.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    pub fn wait_until_sent(&self, longest: Duration) {
+        drop(self.changed.wait_timeout_while(self.lock(), longest, |state| !state.is_done));
+        let state = self.lock();
+        let dropped = state.dropped + state.queue.len();
+        let reason = state.last_error.clone().unwrap_or("they could not be sent in time".into());
+        drop(state);
+        if dropped > 0 {
+            warn(&format!(
+                "dropped {dropped} span{} in all: {reason}",
+                if dropped == 1 { "" } else { "s" }
+            ));
+        }
+    }
+
+    fn run(&self, mut exporter: impl SpanExporter, service: impl Fn() -> String, host: &str) {
+        let (mut failing_since, mut warned): (Option<Instant>, Option<Instant>) = (None, None);
+        loop {
+            let pause = if failing_since.is_some() { RETRY_AFTER } else { self.delay };
+            let is_due = |state: &State| {
+                let is_full = state.queue.len() >= self.batch_size.min(self.capacity);
+                state.is_closed || (is_full && failing_since.is_none())
+            };
+            drop(self.changed.wait_timeout_while(self.lock(), pause, |state| !is_due(state)));
+
+            let state = self.lock();
+            let mut batch: Vec<_> = state.queue.iter().take(self.batch_size).cloned().collect();
+            let (size, is_closed) = (batch.len(), state.is_closed);
+            let untold = state.dropped - state.reported;
+            drop(state);
+            match batch.first_mut() {
+                None if is_closed => return,
+                None => continue,
+                Some(span) if untold > 0 => {
+                    span.attributes.push(KeyValue::new("uptake.dropped_spans", untold as i64));
+                }
+                Some(_) => {}
+            }
+            exporter.set_resource(&Resource::builder().with_service_name(service()).build());
+            let result = futures::executor::block_on(exporter.export(batch));
+
+            let mut state = self.lock();
+            match &result {
+                Ok(()) => (state.reported, failing_since) = (state.reported + untold, None),
+                Err(error) => state.last_error = Some(format!("cannot export to {host}: {error}")),
+            }
+            let is_hopeless = result.is_err()
+                && failing_since.get_or_insert_with(Instant::now).elapsed() > GIVE_UP_AFTER;
+            if is_hopeless {
+                (state.dropped, failing_since) = (state.dropped + size, None);
+            }
+            if result.is_ok() || is_hopeless {
+                state.bytes -= state.queue.drain(..size).map(|span| bytes_of(&span)).sum::<usize>();
+            } else if is_closed {
+                return;
+            }
+            let error = state.last_error.as_ref().filter(|_| result.is_err());
+            let message = (error.is_some() || untold > 0).then(|| {
+                let reason = error.map_or("the queue was full", String::as_str);
+                format!("{reason}; {} spans waiting, {} dropped", state.queue.len(), state.dropped)
+            });
+            drop(state);
+            if let Some(message) =
+                message.filter(|_| warned.is_none_or(|it| it.elapsed() > WARN_EVERY))
+            {
+                warned = Some(Instant::now());
+                warn(&message);
+            }
+        }
+    }
+}

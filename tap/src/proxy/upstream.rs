@@ -1,0 +1,65 @@
+//! Addressing a request to the server.
+
+use std::net::IpAddr;
+
+use hyper::header::{CONNECTION, HOST, HeaderValue, LOCATION};
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+use hyper::{HeaderMap, Uri, Version};
+
+pub struct Upstream {
+    /// Has a scheme and a host.
+    pub url: Uri,
+    /// Always send the server's own host name, for one that shares its address with others.
+    pub rewrite_host: bool,
+}
+
+impl Upstream {
+    /// Paths stay as they are, so that OAuth metadata and legacy SSE work. `/` means the URL's own.
+    /// Returns the client's `Host` if it was replaced.
+    pub(super) fn address(&self, request: &mut Parts) -> Option<HeaderValue> {
+        let mut parts = self.url.clone().into_parts();
+        let is_default = ["/", self.url.path()].contains(&request.uri.path());
+        if !is_default || request.uri.query().is_some() {
+            parts.path_and_query = request.uri.path_and_query().cloned();
+        }
+        request.uri = Uri::from_parts(parts).unwrap_or_else(|_| self.url.clone());
+        request.version = Version::HTTP_11;
+        remove_hop_by_hop(&mut request.headers);
+
+        // A public name passes through, so that the server's check against DNS rebinding still sees
+        // it. The proxy's bare address would fail that check, and the client does not mean it.
+        let host = Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok()?;
+        let name = host.host().trim_matches(['[', ']']);
+        let is_bare = name == "localhost" || name.parse::<IpAddr>().is_ok();
+        let is_replaced = is_bare || self.rewrite_host || self.url.scheme_str() == Some("https");
+        is_replaced.then(|| request.headers.remove(HOST))?
+    }
+
+    /// A redirect to the server's own address would take the client around the proxy.
+    pub(super) fn keep_redirect_here(&self, headers: &mut HeaderMap) {
+        let own_path = headers.get(LOCATION).and_then(|location| {
+            let target = Uri::try_from(location.as_bytes()).ok()?;
+            let is_own =
+                target.scheme() == self.url.scheme() && target.authority() == self.url.authority();
+            HeaderValue::from_str(target.path_and_query().filter(|_| is_own)?.as_str()).ok()
+        });
+        if let Some(path) = own_path.filter(|path| !path.as_bytes().starts_with(b"//")) {
+            headers.insert(LOCATION, path);
+        }
+    }
+}
+
+/// These headers describe one connection, and each side of the proxy has its own.
+pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    if let Some(listed) = headers.remove(CONNECTION) {
+        listed
+            .to_str()
+            .unwrap_or_default()
+            .split(',')
+            .for_each(|name| drop(headers.remove(name.trim())));
+    }
+    for name in ["keep-alive", "proxy-connection", "upgrade"] {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,150 @@
+//! Approval: the user's answer to an elicitation during a call.
+
+use serde_json::Value;
+use uptake_schemas::Approval;
+
+const MOST_QUESTIONS: usize = 1024;
+
+/// A form can be submitted with its box unticked, and that is a refusal too.
+pub(super) fn of_answer(result: &Value) -> Option<Approval> {
+    const CONSENTS: [&str; 6] = ["confirm", "approv", "proceed", "accept", "allow", "consent"];
+    const REFUSALS: [&str; 7] = ["no", "false", "deny", "reject", "decline", "cancel", "abort"];
+    let fields = result["content"].as_object();
+    let is_refusal = |(name, value): (&String, &Value)| {
+        let is_consent = fields.is_some_and(|fields| fields.len() == 1)
+            || CONSENTS.iter().any(|word| name.to_lowercase().contains(word));
+        let says_no = |text: &str| REFUSALS.iter().any(|word| text.eq_ignore_ascii_case(word));
+        is_consent && (value == false || value.as_str().is_some_and(says_no))
+    };
+    Some(match result["action"].as_str()? {
+        "accept" if !fields.into_iter().flatten().any(is_refusal) => Approval::Approved,
+        "accept" | "decline" | "cancel" => Approval::Declined,
+        _ => Approval::Error,
+    })
+}
+
+/// The answers that a later round, or `tasks/update`, carries.
+pub(super) fn of_input(params: &Value) -> Option<Approval> {
+    params["inputResponses"].as_object()?.values().filter_map(of_answer).max()
+}
+
+/// The elicitations of the session protocol. On stdio nothing says which call asks, so each keeps
+/// the calls that were under way, and an answer goes to a call only when that is certain.
+#[derive(Default)]
+pub(super) struct Questions {
+    all: Vec<Question>,
+    clock: u64,
+}
+
+struct Question {
+    /// The session and the JSON-RPC id.
+    key: (String, String),
+    calls: Vec<u64>,
+    asked: u64,
+    answer: Option<(Approval, u64)>,
+    /// A call that may have been the one that asked has ended.
+    is_doubtful: bool,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Settled {
+    pub approval: Option<Approval>,
+    /// An answer came that may or may not have been for this call.
+    pub is_unclear: bool,
+}
+
+impl Questions {
+    pub fn ask(&mut self, key: (String, String), calls: Vec<u64>) {
+        self.clock += 1;
+        if !calls.is_empty() && self.all.len() < MOST_QUESTIONS {
+            self.all.push(Question {
+                key,
+                calls,
+                asked: self.clock,
+                answer: None,
+                is_doubtful: false,
+            });
+        }
+    }
+
+    pub fn answer(&mut self, key: &(String, String), approval: Approval) {
+        self.clock += 1;
+        if let Some(question) = self.all.iter_mut().find(|it| it.key == *key && it.answer.is_none())
+        {
+            question.answer = Some((approval, self.clock));
+        }
+    }
+
+    /// For a call that has ended.
+    pub fn settle(&mut self, call: u64) -> Settled {
+        let is_certain = |it: &mut Question| it.calls == [call] && !it.is_doubtful;
+        let own = self.all.extract_if(.., is_certain);
+        let approval =
+            own.map(|it| it.answer.map_or(Approval::Timeout, |(answer, _)| answer)).max();
+        let mut settled = Settled { approval, is_unclear: false };
+        let by_count = self.take_by_count(call);
+        settled.approval = settled.approval.max(by_count);
+        for question in self.all.iter_mut().filter(|it| it.calls.contains(&call)) {
+            question.calls.retain(|&other| other != call);
+            if question.answer.is_some() && by_count.is_none() {
+                question.is_doubtful = true;
+                settled.is_unclear = settled.approval.is_none();
+            }
+        }
+        self.all.retain(|question| !question.calls.is_empty());
+        settled
+    }
+
+    /// With as many questions open at once as calls, each call asked one. If the answers so far
+    /// agree, it does not matter which.
+    fn take_by_count(&mut self, call: u64) -> Option<Approval> {
+        let shared = || self.all.iter().enumerate().filter(|(_, it)| it.calls.contains(&call));
+        let answers = || shared().filter_map(|(index, it)| Some((index, it.answer?)));
+        let (index, (approval, _)) = answers().next()?;
+        let calls: std::collections::BTreeSet<_> = shared().flat_map(|(_, it)| &it.calls).collect();
+        let last_asked = shared().map(|(_, it)| it.asked).max()?;
+        let is_certain = shared().count() >= calls.len()
+            && shared().all(|(_, it)| !it.is_doubtful)
+            && answers().all(|(_, (other, when))| other == approval && when > last_asked);
+        is_certain.then(|| drop(self.all.remove(index))).map(|()| approval)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::Approval::*;
+    use super::*;
+
+    #[test]
+    fn an_accepted_form_that_says_no_is_a_refusal() {
+        let accepted = |content| of_answer(&json!({"action": "accept", "content": content}));
+        assert_eq!(accepted(json!({"confirm": true, "remember": false})), Some(Approved));
+        assert_eq!(accepted(json!({"confirmed": false, "note": "later"})), Some(Declined));
+        assert_eq!(accepted(json!({"value": "No"})), Some(Declined));
+    }
+
+    /// Calls 1 and 2 are under way, and each answer is to a question that either may have asked.
+    fn both_after(answers: &[Option<Approval>]) -> [(Option<Approval>, bool); 2] {
+        let mut questions = Questions::default();
+        let key = |number: usize| (String::new(), number.to_string());
+        (0..answers.len()).for_each(|number| questions.ask(key(number), vec![1, 2]));
+        for (number, answer) in answers.iter().enumerate() {
+            answer.inspect(|&answer| questions.answer(&key(number), answer));
+        }
+        [1, 2].map(|call| questions.settle(call)).map(|it| (it.approval, it.is_unclear))
+    }
+
+    #[test]
+    fn an_answer_goes_to_a_call_only_when_that_is_certain() {
+        assert_eq!(both_after(&[Some(Approved)]), [(None, true); 2]);
+        assert_eq!(both_after(&[Some(Approved), Some(Declined)]), [(None, true); 2]);
+        assert_eq!(both_after(&[Some(Approved); 2]), [(Some(Approved), false); 2]);
+        assert_eq!(both_after(&[None]), [(None, false), (Some(Timeout), false)]);
+        assert_eq!(
+            both_after(&[None, Some(Declined)]),
+            [(Some(Declined), false), (Some(Timeout), false)]
+        );
+    }
+}

@@ -1,0 +1,281 @@
+//! What each message means for the requests under way.
+
+use std::time::SystemTime;
+
+use hyper::StatusCode;
+use serde_json::Value;
+use uptake_schemas::{Approval, TOOL_CALL};
+
+use super::channel::Channel;
+use super::outcome::{CANCELLED, Outcome};
+use super::peers::{self, Peers};
+use super::request::{Attributes, Request};
+use super::{COME_BACK, LINGER, MOST_PENDING, Watcher, approval};
+use crate::feed::Side;
+use crate::lineage::{Lineage, carried};
+use crate::read::{Message, short};
+
+/// 1 and "1" are different ids.
+fn key(channel: &Channel, id: &Value) -> (String, String) {
+    let quote = if id.is_string() { "\"" } else { "" };
+    (channel.scope.clone(), format!("{quote}{}", short(id).unwrap_or_default()))
+}
+
+impl Request {
+    /// The same in each round of one call.
+    pub(super) fn round_key(&self) -> String {
+        let caller = &self.origin.caller;
+        format!(
+            "{:?}",
+            (&self.target, &self.arguments_hash, &self.session, &caller.user, &caller.token_id)
+        )
+    }
+
+    /// A server without sessions forgets the handshake, but one token is still one client.
+    fn handshake_key(&self) -> Option<String> {
+        let by_token = || {
+            let token = self.origin.caller.fingerprint.as_ref()?;
+            Some(format!("\n{token}{}", self.origin.user_agent.as_deref().unwrap_or_default()))
+        };
+        self.session.clone().or_else(by_token)
+    }
+}
+
+impl Watcher {
+    pub(super) fn read(
+        &mut self,
+        exchange: u64,
+        channel: &mut Channel,
+        side: Side,
+        message: Message,
+        lineage: Option<Lineage>,
+        time: SystemTime,
+    ) {
+        let Message { id, params, result, error, .. } = &message;
+        let is_response = !result.is_null() || !error.is_null();
+        match (side, message.method.as_deref()) {
+            (Side::Client, Some("notifications/cancelled")) => {
+                if let Some(number) =
+                    self.pending.find(&key(channel, &params["requestId"]), exchange)
+                {
+                    self.linger(number, Outcome::of_cancellation(params), time, LINGER, true);
+                }
+            }
+            // A subscription lasts as long as the client does, which is no latency.
+            (Side::Client, Some("subscriptions/listen")) => {}
+            (Side::Client, Some(method)) if !id.is_null() => {
+                let request = self.begin(exchange, channel, method, &message, lineage, time);
+                let number = self.pending.insert(request);
+                channel.requests.extend(channel.origin.is_http.then_some(number));
+                if let Some(oldest) = self.pending.oldest_beyond(MOST_PENDING) {
+                    self.stop_waiting(oldest, time);
+                }
+            }
+            (Side::Client, None) if is_response => {
+                self.questions.answer(
+                    &key(channel, id),
+                    approval::of_answer(result).unwrap_or(Approval::Error),
+                );
+            }
+            (Side::Server, Some("elicitation/create")) => {
+                let calls = self.who_may_be_asking(channel, params);
+                self.questions.ask(key(channel, id), calls);
+            }
+            (Side::Server, Some("notifications/cancelled")) => {
+                self.questions.answer(&key(channel, &params["requestId"]), Approval::Timeout);
+            }
+            (Side::Server, Some("notifications/tasks" | "notifications/tasks/status")) => {
+                self.follow_task(params, time);
+            }
+            (Side::Server, None) if is_response => {
+                if let Some(number) = self.pending.find(&key(channel, id), exchange) {
+                    self.respond(number, &message, time);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn begin(
+        &mut self,
+        exchange: u64,
+        channel: &Channel,
+        method: &str,
+        Message { id, params, .. }: &Message,
+        lineage: Option<Lineage>,
+        time: SystemTime,
+    ) -> Request {
+        let in_meta = || carried(|name| Some(params["_meta"][name].as_str()?.to_owned()));
+        let mut request = Request {
+            exchange,
+            key: key(channel, id),
+            method: method.to_owned(),
+            target: short(&params["name"]).filter(|_| [TOOL_CALL, "prompts/get"].contains(&method)),
+            subject: short(&params["taskId"]).or(short(&params["cursor"])),
+            task: None,
+            arguments_hash: None,
+            start: time,
+            lineage: lineage
+                .unwrap_or_else(|| Lineage::under(in_meta().or(channel.origin.parent.clone()))),
+            attributes: Attributes(Vec::with_capacity(28)),
+            origin: channel.origin.clone(),
+            peers: Peers::default(),
+            session: channel.session.clone(),
+            request_id: channel.request_id.clone(),
+            http_status: channel.status,
+            approval: None,
+            lingering: None,
+        };
+        let handshake = request.handshake_key().filter(|_| method != "initialize");
+        let known = handshake.and_then(|key| self.handshakes.get(&key).cloned().flatten());
+        let known = known.unwrap_or_else(|| self.server.clone());
+        request.peers = known.with_protocol_version(channel.origin.protocol_version.clone());
+        request.peers.learn(method, params);
+
+        let attributes = &mut request.attributes;
+        attributes.set("jsonrpc.request.id", short(id));
+        attributes.set("gen_ai.conversation.id", peers::conversation(params));
+        match method {
+            TOOL_CALL => {
+                attributes.set("gen_ai.operation.name", Some("execute_tool"));
+                attributes.set("gen_ai.tool.name", request.target.clone());
+                request.arguments_hash =
+                    Some(self.tools.describe_call(params, &self.settings, attributes));
+                if params.get("inputResponses").or(params.get("requestState")).is_some() {
+                    let earlier =
+                        self.rounds.remove(&request.round_key()).map(|(_, approval)| approval);
+                    request.approval = approval::of_input(params).max(earlier);
+                }
+            }
+            "prompts/get" => attributes.set("gen_ai.prompt.name", request.target.clone()),
+            "tasks/update" => {
+                if let Some(call) = self
+                    .pending
+                    .of_task(request.subject.as_deref())
+                    .and_then(|it| self.pending.get(it))
+                {
+                    call.approval = call.approval.max(approval::of_input(params));
+                }
+            }
+            _ => {}
+        }
+        request
+    }
+
+    fn who_may_be_asking(&mut self, channel: &Channel, params: &Value) -> Vec<u64> {
+        let task = short(&params["_meta"]["io.modelcontextprotocol/related-task"]["taskId"]);
+        if task.is_some() {
+            return Vec::from_iter(self.pending.of_task(task.as_deref()));
+        }
+        let mut numbers = channel.requests.clone();
+        if numbers.is_empty() {
+            numbers = self.pending.in_scope(&channel.scope);
+        }
+        let may_ask = |it: &mut Request| {
+            [TOOL_CALL, "prompts/get", "resources/read"].contains(&it.method.as_str())
+                && !it.lingering.as_ref().is_some_and(|it| it.is_final)
+        };
+        numbers.retain(|&number| self.pending.get(number).is_some_and(may_ask));
+        numbers
+    }
+
+    fn respond(&mut self, number: u64, response: &Message, time: SystemTime) {
+        let Message { result, error, .. } = response;
+        let subject = self.pending.get(number).and_then(|request| request.subject.clone());
+        let its_call = self.pending.of_task(subject.as_deref());
+        let Some(request) = self.pending.get(number) else { return };
+        let outcome = Outcome::of_response(result, error);
+        if request.lingering.as_ref().is_some_and(|it| it.is_final) {
+            let has_run = outcome == Outcome::Succeeded;
+            request.attributes.set("uptake.succeeded_late", has_run.then_some(true));
+            return self.stop_waiting(number, time);
+        }
+        if request.origin.is_http {
+            // On legacy SSE the response can overtake the 202 of its request.
+            request.http_status.get_or_insert(StatusCode::ACCEPTED);
+        }
+        request.peers.learn(&request.method, result);
+        self.server = request.peers.server_alone();
+        if let Some(name) = request.peers.server_name.as_ref().filter(|_| !request.origin.is_http) {
+            self.outbox.server_name.get_or_init(|| name.clone());
+        }
+        let is_success = error.is_null();
+        let task = if result["resultType"] == "task" { result } else { &result["task"] };
+        match request.method.as_str() {
+            TOOL_CALL if let Some(id) = short(&task["taskId"]) => {
+                request.attributes.set("uptake.task.id", Some(id.clone()));
+                self.pending.hand_to_task(number, id);
+                return self.follow_task(task, time);
+            }
+            TOOL_CALL if is_success => {
+                request.attributes.set("uptake.result_bytes", Some(response.result_bytes as i64))
+            }
+            "initialize" if is_success && let Some(key) = request.handshake_key() => {
+                let is_shared = request.session.is_none()
+                    && self.handshakes.get(&key).is_some_and(|known| {
+                        known.as_ref().is_none_or(|it| it.client_name != request.peers.client_name)
+                    });
+                self.handshakes.insert(key, Some(request.peers.clone()).filter(|_| !is_shared));
+            }
+            "tools/list" => {
+                self.tools.learn(
+                    subject.as_deref(),
+                    result,
+                    time,
+                    &self.settings,
+                    &mut request.attributes,
+                );
+            }
+            "tasks/get" => self.follow_task(result, time),
+            "tasks/list" => (result["tasks"].as_array().into_iter().flatten())
+                .for_each(|task| self.follow_task(task, time)),
+            "tasks/cancel" if is_success && let Some(call) = its_call => {
+                // The task may have finished first, which a later poll would show.
+                self.linger(call, CANCELLED, time, LINGER, false);
+                self.follow_task(result, time);
+            }
+            "tasks/result" if let Some(call) = its_call => {
+                self.end_task(
+                    call,
+                    outcome.clone(),
+                    is_success.then_some(response.result_bytes),
+                    time,
+                );
+            }
+            _ => {}
+        }
+        self.end(number, outcome, time);
+    }
+
+    fn follow_task(&mut self, task: &Value, time: SystemTime) {
+        let Some(call) = self.pending.of_task(short(&task["taskId"]).as_deref()) else { return };
+        match Outcome::of_task(task) {
+            Some(outcome) => self.end_task(
+                call,
+                outcome,
+                task.get("result").map(|it| it.to_string().len()),
+                time,
+            ),
+            None if task["status"] == "completed"
+                && self.pending.get(call).is_some_and(|it| it.lingering.is_none()) =>
+            {
+                // Only its result can tell whether a completed task holds `isError`.
+                self.linger(call, Outcome::Unseen, time, COME_BACK, false);
+            }
+            None => {}
+        }
+    }
+
+    fn end_task(
+        &mut self,
+        call: u64,
+        outcome: Outcome,
+        result_bytes: Option<usize>,
+        time: SystemTime,
+    ) {
+        let Some(request) = self.pending.get(call) else { return };
+        request.attributes.set("uptake.result_bytes", result_bytes.map(|bytes| bytes as i64));
+        let finished = request.lingering.as_ref().map_or(time, |it| it.since);
+        self.end(call, outcome, finished);
+    }
+}

@@ -1,0 +1,113 @@
+//! How a request ended.
+
+use hyper::StatusCode;
+use opentelemetry::trace::Status;
+use serde_json::Value;
+use uptake_schemas::{Cause, mask};
+
+use super::request::Attributes;
+use crate::read::short;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Outcome {
+    Succeeded,
+    /// The server stopped to ask for input. The client will make the request again.
+    Interim {
+        asks_user: bool,
+    },
+    ToolError {
+        code: Option<String>,
+        message: String,
+    },
+    RpcError {
+        code: String,
+        message: String,
+    },
+    /// An HTTP error with no response in it.
+    Refused(StatusCode),
+    /// No response came. With the `error.type`.
+    Broken(&'static str, Cause),
+    /// The response may have come, and we did not see it.
+    Unseen,
+}
+
+pub(super) const CANCELLED: Outcome = Outcome::Broken("cancelled", Cause::Caller);
+pub(super) const TIMEOUT: Outcome = Outcome::Broken("timeout", Cause::Server);
+pub(super) const DISCONNECTED: Outcome = Outcome::Broken("disconnected", Cause::Caller);
+pub(super) const NO_RESPONSE: Outcome = Outcome::Broken("no_response", Cause::Server);
+pub(super) const UNREACHABLE: Outcome = Outcome::Broken("unreachable", Cause::Server);
+
+fn masked(message: &Value) -> String {
+    mask::text(message.as_str().unwrap_or_default())
+}
+
+impl Outcome {
+    pub fn of_response(result: &Value, error: &Value) -> Self {
+        if !error.is_null() {
+            let code = short(&error["code"]).unwrap_or_else(|| "_OTHER".into());
+            Self::RpcError { code, message: masked(&error["message"]) }
+        } else if result["resultType"] == "input_required" {
+            let mut requests = result["inputRequests"].as_object().into_iter().flatten();
+            Self::Interim {
+                asks_user: requests.any(|(_, it)| it["method"] == "elicitation/create"),
+            }
+        } else if result["isError"] == true {
+            let message = masked(&result["content"][0]["text"]);
+            Self::ToolError { code: mask::error_code(result), message }
+        } else {
+            Self::Succeeded
+        }
+    }
+
+    /// The SDKs report their own deadline as a cancellation, and say so in the reason.
+    pub fn of_cancellation(params: &Value) -> Self {
+        let reason = params["reason"].as_str().unwrap_or_default().to_lowercase();
+        if reason.contains("timed out") || reason.contains("timeout") { TIMEOUT } else { CANCELLED }
+    }
+
+    /// From a task's state. `None` while it runs, or while its result is still to be fetched.
+    pub fn of_task(task: &Value) -> Option<Self> {
+        let has_response = task["result"].is_object() || task["error"].is_object();
+        match task["status"].as_str()? {
+            "cancelled" => Some(CANCELLED),
+            "completed" if has_response => Some(Self::of_response(&task["result"], &Value::Null)),
+            "failed" => Some(match Self::of_response(&task["result"], &task["error"]) {
+                Self::Succeeded => {
+                    Self::ToolError { code: None, message: masked(&task["statusMessage"]) }
+                }
+                failure => failure,
+            }),
+            _ => None,
+        }
+    }
+
+    pub fn describe(self, attributes: &mut Attributes) -> Status {
+        let (error_type, message) = match self {
+            Self::Succeeded => return Status::Unset,
+            Self::Interim { asks_user } => {
+                attributes.set("uptake.result_type", Some("input_required"));
+                attributes.set("uptake.approval_requested", asks_user.then_some(true));
+                return Status::Unset;
+            }
+            Self::Unseen => {
+                attributes.set("uptake.outcome_seen", Some(false));
+                return Status::Unset;
+            }
+            Self::ToolError { code, message } => {
+                attributes.set("uptake.error.code", code);
+                ("tool_error".into(), message)
+            }
+            Self::RpcError { code, message } => {
+                attributes.set("rpc.response.status_code", Some(code.clone()));
+                (code, message)
+            }
+            Self::Refused(status) => (status.as_str().into(), String::new()),
+            Self::Broken(error_type, cause) => {
+                attributes.set("uptake.error.cause", Some(cause.as_str()));
+                (error_type.into(), String::new())
+            }
+        };
+        attributes.set("error.type", Some::<String>(error_type));
+        Status::error(message)
+    }
+}

@@ -1,0 +1,76 @@
+//! The requests that have no span yet, numbered in order of arrival.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::request::Request;
+
+type Key = (String, String);
+
+#[derive(Default)]
+pub(super) struct Pending {
+    requests: BTreeMap<u64, Request>,
+    /// Those that await a response. A careless client may use one id twice.
+    awaiting: BTreeSet<(Key, u64)>,
+    tasks: HashMap<String, u64>,
+    next: u64,
+}
+
+impl Pending {
+    pub fn insert(&mut self, request: Request) -> u64 {
+        self.next += 1;
+        self.awaiting.insert((request.key.clone(), self.next));
+        self.requests.insert(self.next, request);
+        self.next
+    }
+
+    pub fn remove(&mut self, number: u64) -> Option<Request> {
+        let request = self.requests.remove(&number)?;
+        self.awaiting.remove(&(request.key.clone(), number));
+        if let Some(task) =
+            request.task.as_ref().filter(|task| self.tasks.get(*task) == Some(&number))
+        {
+            self.tasks.remove(task);
+        }
+        Some(request)
+    }
+
+    pub fn get(&mut self, number: u64) -> Option<&mut Request> {
+        self.requests.get_mut(&number)
+    }
+
+    /// The request that a message with this scope and id, on this exchange, is about.
+    pub fn find(&self, key: &Key, exchange: u64) -> Option<u64> {
+        let numbers = self.awaiting.range((key.clone(), 0)..=(key.clone(), u64::MAX));
+        numbers.map(|&(_, number)| number).min_by_key(|number| {
+            let request = &self.requests[number];
+            (request.exchange != exchange, request.lingering.is_some())
+        })
+    }
+
+    /// Those of a session that await a response.
+    pub fn in_scope(&self, scope: &str) -> Vec<u64> {
+        let from_scope = self.awaiting.range(((scope.to_owned(), String::new()), 0)..);
+        from_scope.take_while(|((other, _), _)| other == scope).map(|&(_, number)| number).collect()
+    }
+
+    /// From now on the call's outcome is that of the task.
+    pub fn hand_to_task(&mut self, number: u64, task: String) {
+        if let Some(request) = self.requests.get_mut(&number) {
+            self.awaiting.remove(&(request.key.clone(), number));
+            self.tasks.insert(task.clone(), number);
+            (request.task, request.lingering) = (Some(task), None);
+        }
+    }
+
+    pub fn of_task(&self, task: Option<&str>) -> Option<u64> {
+        self.tasks.get(task?).copied()
+    }
+
+    pub fn oldest_beyond(&self, most: usize) -> Option<u64> {
+        self.requests.keys().next().copied().filter(|_| self.requests.len() > most)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &Request)> {
+        self.requests.iter().map(|(&number, request)| (number, request))
+    }
+}

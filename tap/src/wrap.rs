@@ -1,0 +1,161 @@
+//! A stdio server as our child.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::Signals;
+
+use crate::Settings;
+use crate::feed::{Ending, Event, Exchange, Feed, Side};
+use crate::lineage::Lineage;
+use crate::read::{Gather, LONGEST_VALUE};
+
+/// Once the server has exited, its output counts as ended after this much silence. A process that
+/// it left behind may hold the pipe open.
+const SILENCE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+struct Progress {
+    /// Rises before and after each write to the client, so it is odd during one.
+    writes: AtomicU64,
+    has_client_left: AtomicBool,
+    has_exited: AtomicBool,
+    /// A signal came when there was no server left to give it to.
+    is_hurried: AtomicBool,
+}
+
+/// Runs the server until it exits, and flushes its spans.
+pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> {
+    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    let mut child = Command::new(program)
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let (to_server, from_server) = child.stdin.take().zip(child.stdout.take()).expect("both piped");
+
+    let progress = Arc::new(Progress::default());
+    let (pid, seen) = (Pid::from_child(&child), progress.clone());
+    std::thread::spawn(move || {
+        for signal in signals.forever().filter_map(Signal::from_named_raw) {
+            if seen.has_exited.load(SeqCst) || kill_process(pid, signal).is_err() {
+                seen.is_hurried.store(true, SeqCst);
+            }
+            if ![Signal::USR1, Signal::USR2].contains(&signal) {
+                seen.has_client_left.store(true, SeqCst);
+            }
+        }
+    });
+
+    let propagate = settings.propagate;
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy().into();
+    let feed = Feed::start(settings, name);
+    let exchange = Arc::new(feed.as_ref().and_then(|feed| feed.open(None)));
+    let (shared, seen) = (exchange.clone(), progress.clone());
+    std::thread::spawn(move || {
+        let mut lines = Lines::new(shared.as_ref().as_ref(), Side::Client, propagate);
+        let mut to_server = to_server;
+        let has_ended = lines.copy(io::stdin(), |bytes| to_server.write_all(bytes)).is_ok();
+        seen.has_client_left.fetch_or(has_ended, SeqCst);
+    });
+    let (shared, seen) = (exchange.clone(), progress.clone());
+    let output = std::thread::spawn(move || {
+        Lines::new(shared.as_ref().as_ref(), Side::Server, false).copy(from_server, |bytes| {
+            seen.writes.fetch_add(1, SeqCst);
+            let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+            seen.writes.fetch_add(1, SeqCst);
+            written
+        })
+    });
+
+    let status = child.wait()?;
+    progress.has_exited.store(true, SeqCst);
+    let ending =
+        if progress.has_client_left.load(SeqCst) { Ending::Client } else { Ending::Server };
+    progress.wait_for_output(|| output.is_finished());
+    if let Some((feed, exchange)) = feed.zip(exchange.as_ref().as_ref()) {
+        exchange.send(Event::Closed(ending));
+        feed.finish();
+    }
+    Ok(status)
+}
+
+impl Progress {
+    /// A client that reads slowly gets all the time that it needs.
+    fn wait_for_output(&self, has_ended: impl Fn() -> bool) {
+        const STEP: Duration = Duration::from_millis(2);
+        let mut silent = Duration::ZERO;
+        while silent < SILENCE && !has_ended() && !self.is_hurried.load(SeqCst) {
+            let writes = self.writes.load(SeqCst);
+            std::thread::sleep(STEP);
+            let is_idle = writes.is_multiple_of(2) && writes == self.writes.load(SeqCst);
+            silent = if is_idle { silent + STEP } else { Duration::ZERO };
+        }
+    }
+}
+
+/// Copies one direction. A line is fed before its end is written, so before anything can answer it.
+struct Lines<'a> {
+    exchange: Option<&'a Exchange>,
+    side: Side,
+    propagate: bool,
+    line: Gather,
+    /// The line so far, while it may still be given our trace context.
+    held: Option<Vec<u8>>,
+}
+
+impl<'a> Lines<'a> {
+    fn new(exchange: Option<&'a Exchange>, side: Side, propagate: bool) -> Self {
+        let propagate = propagate && exchange.is_some();
+        Self { exchange, side, propagate, line: Gather::default(), held: propagate.then(Vec::new) }
+    }
+
+    fn copy(
+        &mut self,
+        mut source: impl Read,
+        mut write: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut buffer, mut output) = (vec![0; 64 << 10], Vec::new());
+        loop {
+            let read = match source.read(&mut buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                read => &buffer[..read?],
+            };
+            for part in read.split_inclusive(|&byte| byte == b'\n') {
+                self.line.push(part);
+                self.held.as_mut().unwrap_or(&mut output).extend_from_slice(part);
+                output.extend(
+                    self.held.take_if(|held| held.len() > LONGEST_VALUE).into_iter().flatten(),
+                );
+                if part.ends_with(b"\n") {
+                    self.end_line(&mut output);
+                }
+            }
+            if read.is_empty() {
+                self.end_line(&mut output);
+                return write(&output);
+            }
+            write(&output)?;
+            output.clear();
+        }
+    }
+
+    fn end_line(&mut self, output: &mut Vec<u8>) {
+        let held = std::mem::replace(&mut self.held, self.propagate.then(Vec::new));
+        let (lineage, changed) = held.as_ref().and_then(|it| Lineage::pass_on(it, None)).unzip();
+        output.extend(changed.or(held).into_iter().flatten());
+        let frame = self.line.finish();
+        if let Some(exchange) = self.exchange {
+            exchange.pass(self.side, frame.into(), lineage);
+        }
+    }
+}
