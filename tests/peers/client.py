@@ -30,7 +30,9 @@ async def main(script: dict[str, Any]) -> None:
         action: Any = answers[-1]
         if action == "break":
             return ErrorData(code=-32603, message="the dialog broke")
-        return ElicitResult(action=action, content={"confirm": True} if action == "accept" else None)
+        return ElicitResult(
+            action=action, content={"confirm": True} if action == "accept" else None
+        )
 
     async with Client(
         transport(script),
@@ -44,9 +46,13 @@ async def main(script: dict[str, Any]) -> None:
             answers.append(call.get("answer", "decline"))
             try:
                 result = await client.call_tool(
-                    call["tool"], call.get("arguments", {}), read_timeout_seconds=call.get("timeout")
+                    call["tool"],
+                    call.get("arguments", {}),
+                    read_timeout_seconds=call.get("timeout"),
                 )
-                results.append({"failed": result.is_error, "result": result.model_dump(mode="json")})
+                results.append(
+                    {"failed": result.is_error, "result": result.model_dump(mode="json")}
+                )
             except MCPError as error:
                 results.append({"failed": True, "code": error.error.code})
     print(json.dumps({"tools": tools, "results": results}))

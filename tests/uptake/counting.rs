@@ -83,6 +83,14 @@ fn a_source_in_one_environment_displaces_nothing_in_another() {
 }
 
 #[test]
+fn unrelated_reports_of_equal_rank_both_count_with_a_warning() {
+    let sentry = || call("get").from("acme-mcp", "@sentry/node");
+    let metrics = Folder::with([call("get"), sentry(), sentry().later(MINUTE)]).metrics(&[]);
+    assert_eq!([&metrics["totals"]["calls"], &metrics["apart"]["look_alike"]], [3, 1]);
+    assert!(metrics["notes"].to_string().contains("may be counted twice"));
+}
+
+#[test]
 fn a_tool_mounted_under_a_namespace_is_one_call_also_behind_a_proxy() {
     let fastmcp = |span: Emitted| span.from("gateway", "fastmcp");
     let outer = fastmcp(call("billing_get"));
@@ -185,6 +193,17 @@ fn sessions_are_not_users_and_no_user_is_not_a_user() {
         Folder::with([named, times(5, |_| call("get"))].concat()).metrics(&["--by", "user"]);
     assert_eq!(pick(&metrics["totals"], &["calls", "users", "sessions"]), json!([10, 1, 5]));
     assert_eq!(pick(&metrics["rows"], &["user", "calls"]), json!([[null, 5], ["u1", 5]]));
+}
+
+#[test]
+fn an_id_that_fastmcp_makes_up_for_one_request_is_no_session() {
+    let calls = ["2025-11-25", "2026-07-28"].map(|version| {
+        call("get")
+            .from("acme-mcp", "fastmcp")
+            .with("mcp.protocol.version", version)
+            .with("mcp.session.id", version)
+    });
+    assert_eq!(Folder::with(calls).metrics(&[])["totals"]["sessions"], 1);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 use reqwest::blocking::{Client, RequestBuilder, Response};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use uptake_simulate::{Emitted, request};
 
@@ -103,7 +104,12 @@ impl Folder {
 
     pub fn start(&self, arguments: &[&str]) -> Server {
         let ports = ["--otlp-grpc", ":0", "--otlp-http", ":0", "--web", ":0"];
-        let mut process = Process::spawn(&mut self.command(&[arguments, &ports].concat()));
+        self.start_on(&[arguments, &ports].concat())
+    }
+
+    /// The arguments name all three ports.
+    pub fn start_on(&self, arguments: &[&str]) -> Server {
+        let mut process = Process::spawn(&mut self.command(arguments));
         let [grpc, http, web] = process.announced(["OTLP/gRPC", "OTLP/HTTP", "Dashboard"]);
         Server { _process: process, grpc, http, web, client: client() }
     }
@@ -131,6 +137,12 @@ pub struct Process(pub Child);
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         Self(command.stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// Sends SIGTERM, and waits for the exit.
+    pub fn terminate(&mut self) -> std::process::ExitStatus {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.0.wait().unwrap()
     }
 
     /// The last word of the lines that start so on stderr, where a server says what port it got.
@@ -187,7 +199,7 @@ impl Server {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -6,16 +6,21 @@
 mod harness;
 mod peers;
 mod spans;
+mod wire;
 
 mod arrival_order;
 mod captures;
 mod counting;
 mod crash;
+mod doctor;
 mod exporters;
 mod figures;
 mod gates;
 mod import;
 mod ingest;
 mod page;
+mod proxy;
+mod real_peers;
 mod redaction;
 mod sql;
+mod wrap;

@@ -1,6 +1,6 @@
 //! The official MCP SDKs as clients and servers. `.ci/run` installs them.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
@@ -37,7 +37,7 @@ pub fn exporting<'a>(command: &'a mut Command, otlp_http: &str) -> &'a mut Comma
 
 /// Starts an HTTP server, and returns its URL.
 pub fn listen(command: &mut Command) -> (Process, String) {
-    let mut process = Process::spawn(command);
+    let mut process = Process::spawn(command.stdout(Stdio::null()));
     let [url] = process.announced(["Listening on"]);
     (process, url)
 }

@@ -1,0 +1,195 @@
+"""The spans of `uptake proxy`, from inside a server on `mcp` 2 or FastMCP 4.
+
+Copy this file, and add `record` to the server's middleware. No argument, result or token is sent.
+"""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from asyncio import CancelledError
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from mcp import MCPError
+from mcp.server import OutgoingMiddleware
+from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from pydantic_core import to_jsonable_python
+
+Json = Mapping[str, Any]
+
+TRACER = trace.get_tracer("uptake.middleware")
+STDIO_SESSION = uuid.uuid4().hex
+HINTS = {
+    "readOnlyHint": "read_only",
+    "destructiveHint": "destructive",
+    "idempotentHint": "idempotent",
+    "openWorldHint": "open_world",
+}
+CONVERSATION = ["openai/session", "com.anthropic/session", "sessionId", "vscode.conversationId"]
+# Of several answers in one call, the last of these stands.
+APPROVALS = ["approved", "timeout", "error", "declined"]
+
+listed: dict[str, Json] = {}
+
+
+def start_exporting() -> None:
+    """For a server with no tracer provider yet. It follows the `OTEL_*` variables."""
+    provider = TracerProvider(sampler=ALWAYS_ON)
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def digest(text: str, key: str = os.environ.get("UPTAKE_HASH_KEY", "")) -> str:
+    return hashlib.sha256((key + text).encode(errors="replace")).hexdigest()[:32]
+
+
+def mask(value: Any, depth: int = 4) -> Any:
+    if isinstance(value, dict) and depth:
+        names = [(key if re.fullmatch(r"[A-Za-z_]{1,40}\d?", key) else "…", key) for key in value]
+        return {name: mask(value[key], depth - 1) for name, key in names[:32]}
+    if isinstance(value, list) and depth:
+        return [mask(item, depth - 1) for item in value[:1]]
+    types = {bool: "<boolean>", str: "<string>", list: "<array>", dict: "<object>"}
+    return None if value is None else types.get(type(value), "<number>")
+
+
+def approval(answer: Json) -> str:
+    fields = answer.get("content") or {}
+    consents = [it for key, it in fields.items() if len(fields) == 1 or "confirm" in key.lower()]
+    refuses = any(str(consent).lower() in ("false", "no") for consent in consents)
+    return "approved" if answer.get("action") == "accept" and not refuses else "declined"
+
+
+def of_caller(ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
+    http, client, token = ctx.request, ctx.session.client_params, get_access_token()
+    headers = http.headers if http else {}
+    claims = (token and token.claims) or {}
+    meta = (ctx.params or {}).get("_meta") or {}
+    declared = to_jsonable_python(ctx.session.client_capabilities, exclude_none=True) or {}
+    capabilities = sorted({*declared, *declared.get("extensions", {})} - {"extensions"})
+    in_http = http and (headers.get("mcp-session-id") or http.query_params.get("session_id"))
+    return {
+        "mcp.client.name": client and client.client_info.name,
+        "mcp.client.version": client and client.client_info.version,
+        "uptake.client.capabilities": capabilities,
+        "uptake.client.ui": "io.modelcontextprotocol/ui" in capabilities,
+        "user_agent.original": headers.get("user-agent"),
+        "http.request.header.x-anthropic-client": headers.get("x-anthropic-client"),
+        "network.transport": "tcp" if http else "pipe",
+        "mcp.session.id": in_http if http else STDIO_SESSION,
+        "gen_ai.conversation.id": next((meta[key] for key in CONVERSATION if key in meta), None),
+        "uptake.request.id": headers.get("x-request-id") or uuid.uuid4().hex,
+        "user.id": token and token.subject,
+        "tenant.id": claims.get("tenant_id"),
+        "uptake.token.id": token and (claims.get("jti") or digest(token.token)),
+    }
+
+
+def of_call(params: Json) -> dict[str, Any]:
+    arguments, tool = params.get("arguments") or {}, listed.get(str(params.get("name")), {})
+    ui = tool.get("_meta", {}).get("ui", {})
+    # A tool that does not declare the argument ignores it, and really writes.
+    has_dry_run = "dry_run" in tool.get("inputSchema", {}).get("properties", arguments)
+    return {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": params.get("name"),
+        "gen_ai.tool.call.arguments": compact(mask(arguments)),
+        "uptake.arguments_hash": digest(compact(arguments)),
+        "uptake.dry_run": arguments.get("dry_run") is True if has_dry_run else None,
+        "uptake.tool.ui_resource": ui.get("resourceUri"),
+        "uptake.tool.app_only": ui["visibility"] == ["app"] if "visibility" in ui else None,
+    } | {f"uptake.tool.{it}": tool.get("annotations", {}).get(hint) for hint, it in HINTS.items()}
+
+
+def of_result(method: str, result: Json) -> dict[str, Any]:
+    if method == "tools/list":
+        tools = sorted(result["tools"], key=lambda tool: tool["name"])
+        listed.update((tool["name"], tool) for tool in tools)
+        keys = ["name", "description", "inputSchema", "outputSchema"]
+        listing = compact({"tools": tools})
+        return {
+            "uptake.tools.hash": digest(compact([[it.get(k) for k in keys] for it in tools]), ""),
+            "uptake.tools.count": len(tools),
+            "uptake.tools.bytes": len(listing.encode()),
+            "uptake.tools.listing": listing,
+        }
+    is_interim = result.get("resultType") == "input_required"
+    asked = [request["method"] for request in result.get("inputRequests", {}).values()]
+    return {
+        "uptake.result_type": "input_required" if is_interim else None,
+        "uptake.approval_requested": "elicitation/create" in asked or None,
+        "uptake.outcome_seen": False if "task" in result or "taskId" in result else None,
+        "uptake.result_bytes": len(compact(result).encode(errors="replace")),
+        "error.type": "tool_error" if result.get("isError") else None,
+    }
+
+
+async def record(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+    if ctx.request_id is None or ctx.method == "subscriptions/listen":
+        return await call_next(ctx)
+    params, is_call = ctx.params or {}, ctx.method == "tools/call"
+    answers: list[str] = []
+    result: Json | None = None
+    failure: dict[str, Any] = {}
+
+    async def note_answer(message: Any, send: Any) -> Any:
+        if message.method != "elicitation/create":
+            return await send(message)
+        outcome = "timeout"
+        try:
+            answer = await send(message)
+            outcome = approval(answer)
+            return answer
+        except MCPError as error:
+            outcome = "timeout" if "timed out" in error.error.message else "error"
+            raise
+        finally:
+            answers.append(outcome)
+
+    span = TRACER.start_span(
+        f"tools/call {params.get('name')}" if is_call else ctx.method, kind=trace.SpanKind.SERVER
+    )
+    try:
+        with trace.use_span(span, record_exception=False, set_status_on_exception=False):
+            returned = await OutgoingMiddleware(note_answer)(ctx, call_next)
+        result = to_jsonable_python(returned, by_alias=True, exclude_none=True)
+        return returned
+    except MCPError as error:
+        failure = dict.fromkeys(["error.type", "rpc.response.status_code"], str(error.error.code))
+        raise
+    except CancelledError:
+        failure = {"error.type": "cancelled", "uptake.error.cause": "caller"}
+        raise
+    except Exception as error:
+        failure = {"error.type": type(error).__name__}
+        raise
+    finally:
+        attributes = failure | {
+            "mcp.method.name": ctx.method,
+            "mcp.protocol.version": ctx.protocol_version,
+            "jsonrpc.request.id": str(ctx.request_id),
+        }
+        # A request of an odd shape must not fail because of its telemetry.
+        with suppress(AttributeError, KeyError, TypeError):
+            attributes |= of_caller(ctx) | (of_result(ctx.method, result) if result else {})
+            attributes |= of_call(params) if is_call else {}
+            inputs = params.get("inputResponses", {}).values()
+            answers += [approval(answer) for answer in inputs if "action" in answer]
+        attributes["uptake.approval"] = max(answers, key=APPROVALS.index, default=None)
+        span.set_attributes({key: it for key, it in attributes.items() if it is not None})
+        if attributes.get("error.type"):
+            span.set_status(trace.StatusCode.ERROR)
+        span.end()

@@ -1,0 +1,48 @@
+//! `uptake doctor`.
+
+use serde_json::{Value, json};
+
+use crate::captures::unpack;
+use crate::harness::{Folder, pick};
+use crate::spans::*;
+
+fn diagnose(folder: &Folder) -> Value {
+    folder.succeed(&["doctor", "--format", "json"]).json()
+}
+
+fn field(diagnosis: &Value, name: &str) -> Value {
+    let found = diagnosis["fields"].as_array().unwrap().iter().find(|it| it["field"] == name);
+    pick(found.unwrap(), &["share", "figures", "checks"])
+}
+
+#[test]
+fn stock_instrumentation_is_named_with_what_it_rules_out_and_the_fix() {
+    let folder = Folder::new();
+    unpack("fastmcp4-http", &folder);
+    folder.succeed(&["import", "fastmcp4-http"]);
+    let diagnosis = diagnose(&folder);
+    assert_eq!(
+        pick(&diagnosis["emitters"], &["emitter", "server"]),
+        json!([["fastmcp", "acme-mcp"]])
+    );
+    assert_eq!(field(&diagnosis, "tool"), json!([1.0, [], []]));
+    assert_eq!(field(&diagnosis, "outcome"), json!([0.0, ["a full error rate"], ["error_rate"]]));
+    let text = folder.succeed(&["doctor"]).stdout;
+    assert!(text.contains("`uptake proxy --service acme-mcp --upstream URL"), "{text}");
+}
+
+#[test]
+fn a_field_on_every_write_spares_the_checks_of_writes() {
+    let folder = Folder::with([call("get"), call("put").with("user.id", "u1")]);
+    folder.plan("tools.put.tier = 'minimal'");
+    assert_eq!(field(&diagnose(&folder), "user_id"), json!([0.5, ["active users"], []]));
+    folder.import([call("put"), call("put")]);
+    let checks = ["attribution", "audit_trail"];
+    assert_eq!(field(&diagnose(&folder), "user_id"), json!([0.25, ["active users"], checks]));
+}
+
+#[test]
+fn with_no_calls_it_says_why_and_how_to_get_some() {
+    let text = Folder::with([span("GET /health")]).succeed(&["doctor"]).stdout;
+    assert!(text.contains("None of the 1 span") && text.contains("uptake wrap"), "{text}");
+}

@@ -1,0 +1,229 @@
+//! The official clients and servers, through the tap and with the example middleware.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, Process, Server, finish, pick, wait_until};
+use crate::peers::{ROOT, command, drive, exporting, listen, program};
+
+const SECRET: &str = "a secret of thirty-two characters";
+const PYTHON: &str = "tests/peers/client.py";
+const TYPESCRIPT: &str = "tests/peers/client.mjs";
+
+/// A client, and whether it speaks the stateless protocol.
+type Client = (&'static str, bool);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Source {
+    None,
+    Tap,
+    Middleware,
+    Both { propagate: bool },
+}
+
+/// One server on one transport.
+struct Setup {
+    /// The command that serves stdio, or HTTP.
+    server: Vec<String>,
+    is_http: bool,
+    calls: Value,
+}
+
+fn token() -> String {
+    let claims = "{'sub': 'u1', 'tenant_id': 'n1', 'jti': 't1'}";
+    let script = format!("import jwt; print(jwt.encode({claims}, '{SECRET}'), end='')");
+    finish(Command::new("python3").args(["-c", &script])).stdout
+}
+
+impl Setup {
+    /// Returns what the client got, and the processes that must live until their spans are sent.
+    fn run(
+        &self,
+        client: Client,
+        source: Source,
+        folder: &Folder,
+        uptake: &Server,
+    ) -> (Value, Vec<Process>) {
+        let has_middleware = matches!(source, Source::Middleware | Source::Both { .. });
+        let has_tap = matches!(source, Source::Tap | Source::Both { .. });
+        let environment = |mut command: Command| {
+            if has_middleware {
+                exporting(&mut command, &uptake.http);
+            }
+            command.env("ACME_JWT_SECRET", SECRET).env("FASTMCP_CHECK_FOR_UPDATES", "off");
+            command
+        };
+        let mut flags = vec!["--service", "acme-mcp", "--endpoint", &uptake.grpc];
+        flags.extend((source == Source::Both { propagate: true }).then_some("--propagate"));
+        let mut script = json!({"stateless": client.1, "calls": self.calls});
+        let mut processes = Vec::new();
+        if self.is_http {
+            let (server, mut url) = listen(&mut environment(command(&self.server)));
+            processes.push(server);
+            if has_tap {
+                let proxy;
+                (proxy, url) = listen(
+                    folder.command(&["proxy", "--listen", ":0", "--upstream", &url]).args(flags),
+                );
+                processes.push(proxy);
+            }
+            script["url"] = url.into();
+            script["headers"] = json!({"Authorization": format!("Bearer {}", token())});
+        } else {
+            let wrap = [&[env!("CARGO_BIN_EXE_uptake"), "wrap"], &flags[..], &["--"]].concat();
+            let wrap = wrap.into_iter().filter(|_| has_tap);
+            script["command"] = wrap.chain(self.server.iter().map(String::as_str)).collect();
+        }
+        (drive(&mut environment(command(&program(client.0))), &script), processes)
+    }
+
+    /// Checks the figures against the client's own tally.
+    fn count(&self, client: Client, source: Source) -> (Value, Folder) {
+        let folder = Folder::new();
+        let uptake = folder.serve();
+        let (got, _processes) = self.run(client, source, &folder, &uptake);
+        let made = self.calls.as_array().unwrap().iter().zip(got["results"].as_array().unwrap());
+        let tally: Value =
+            made.map(|(call, result)| json!([call["tool"], result["failed"]])).collect();
+        let query = "SELECT tool, status <> 'ok' FROM calls WHERE client_name = 'claude-code' ORDER BY time";
+        let label = format!("{:?}, {client:?}, {source:?}: {tally}", self.server);
+        wait_until(&label, || folder.sql(query) == tally);
+        assert_eq!(
+            folder.metrics(&[])["totals"]["calls"],
+            tally.as_array().unwrap().len(),
+            "{label}"
+        );
+        (got, folder)
+    }
+
+    fn is_unchanged_by_the_tap(&self, client: Client) -> Folder {
+        let (got, folder) = self.count(client, Source::Tap);
+        assert_eq!(got, self.run(client, Source::None, &folder, &folder.serve()).0);
+        folder
+    }
+}
+
+fn example(path: &str, is_http: bool) -> Setup {
+    let delete = |answer, dry_run| json!({"tool": "acme_delete_invoice", "arguments": {"invoice_id": "INV-1", "dry_run": dry_run}, "answer": answer});
+    let calls = json!([
+        {"tool": "acme_get_invoice", "arguments": {"invoice_id": "INV-1"}},
+        {"tool": "acme_get_invoice", "arguments": {"invoice_id": "missing"}},
+        {"tool": "acme_get_invoice", "arguments": {}},
+        {"tool": "acme_get_invoice", "arguments": {"invoice_id": "INV-1", "wait_seconds": 60}, "timeout": 0.5},
+        {"tool": "acme_unknown"},
+        delete("accept", false),
+        delete("decline", false),
+        delete("decline", true),
+    ]);
+    let server =
+        [program(&format!("examples/{path}")), Vec::from_iter(is_http.then(|| "0".into()))];
+    Setup { server: server.concat(), is_http, calls }
+}
+
+/// Every field that `attribution`, `audit_trail` and `approval` need.
+#[track_caller]
+fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: bool) {
+    let writes = folder.sql(
+        "SELECT approval, dry_run, user_id, tenant_id, token_id, arguments, client_name, \
+         session_id IS NOT NULL, request_id IS NOT NULL AND arguments_hash IS NOT NULL \
+         FROM calls WHERE tier = 'write' ORDER BY time",
+    );
+    let [user, tenant, token] = ["u1", "n1", "t1"].map(|id| is_http.then_some(id));
+    let write = |approval: Option<&str>, dry_run| {
+        let arguments = r#"{"dry_run":"<boolean>","invoice_id":"<string>"}"#;
+        json!([
+            approval,
+            dry_run,
+            user,
+            tenant,
+            token,
+            arguments,
+            "claude-code",
+            !(is_http && is_stateless),
+            true
+        ])
+    };
+    assert_eq!(
+        writes,
+        json!([write(Some("approved"), false), write(Some("declined"), false), write(None, true)])
+    );
+}
+
+/// On both transports, and both through the tap and with its own middleware.
+fn example_server_is_complete(path: &str, clients: [Client; 2]) {
+    for (is_http, client) in
+        [false, true].into_iter().flat_map(|it| clients.map(|client| (it, client)))
+    {
+        let setup = example(path, is_http);
+        assert_writes_are_complete(&setup.is_unchanged_by_the_tap(client), is_http, client.1);
+        assert_writes_are_complete(&setup.count(client, Source::Middleware).1, is_http, client.1);
+    }
+}
+
+#[test]
+#[ignore = "needs the Python and TypeScript SDKs"]
+fn the_python_sdk_is_complete() {
+    example_server_is_complete("python/sdk_server.py", [(PYTHON, true), (TYPESCRIPT, false)]);
+}
+
+#[test]
+#[ignore = "needs FastMCP and the TypeScript SDK"]
+fn fastmcp_is_complete() {
+    example_server_is_complete("python/fastmcp_server.py", [(PYTHON, false), (TYPESCRIPT, true)]);
+}
+
+#[test]
+#[ignore = "needs the Python and TypeScript SDKs"]
+fn version_1_of_the_typescript_sdk_is_complete() {
+    example_server_is_complete("typescript/sdk1-server.ts", [(PYTHON, false), (TYPESCRIPT, false)]);
+}
+
+#[test]
+#[ignore = "needs the Python and TypeScript SDKs"]
+fn version_2_of_the_typescript_sdk_is_complete() {
+    example_server_is_complete("typescript/sdk2-server.ts", [(PYTHON, true), (TYPESCRIPT, true)]);
+}
+
+#[test]
+#[ignore = "needs the Python SDK"]
+fn a_server_that_is_instrumented_and_tapped_counts_each_call_once() {
+    for (is_http, propagate) in [(false, false), (false, true), (true, false), (true, true)] {
+        let setup = example("python/sdk_server.py", is_http);
+        let (_, folder) = setup.count((PYTHON, true), Source::Both { propagate });
+        let query = "SELECT DISTINCT scope FROM spans WHERE name LIKE 'tools/call%' ORDER BY 1";
+        assert_eq!(
+            folder.sql(query),
+            json!([["mcp-python-sdk"], ["uptake.middleware"], ["uptake.tap"]])
+        );
+        let set_aside = &folder.metrics(&[])["apart"]["set_aside"];
+        assert_eq!(*set_aside == 0, propagate, "nested spans join, and the others are set aside");
+    }
+}
+
+#[test]
+#[ignore = "needs the reference server and both SDKs"]
+fn the_reference_server_is_unchanged_and_counted_on_every_transport() {
+    let calls = json!([
+        {"tool": "echo", "arguments": {"message": "hello"}},
+        {"tool": "get-sum", "arguments": {"a": "one"}},
+        {"tool": "get-tiny-image"},
+        {"tool": "trigger-long-running-operation", "arguments": {"duration": 0.2, "steps": 2}},
+        {"tool": "trigger-elicitation-request", "answer": "decline"},
+        {"tool": "simulate-research-query", "arguments": {"topic": "gates"}, "task": true},
+    ]);
+    let everything = format!("{ROOT}/tests/peers/everything.mjs");
+    for (transport, client) in
+        itertools::iproduct!(["stdio", "streamableHttp", "sse"], [PYTHON, TYPESCRIPT])
+    {
+        let server = vec!["node".into(), everything.clone(), transport.into()];
+        let setup = Setup { server, is_http: transport != "stdio", calls: calls.clone() };
+        let folder = setup.is_unchanged_by_the_tap((client, false));
+        let totals = &folder.metrics(&[])["totals"];
+        assert_eq!(pick(totals, &["sessions", "calls_with_errors_visible"]), json!([1, 6]));
+        assert_eq!(
+            folder.sql("SELECT approval FROM calls WHERE approval IS NOT NULL"),
+            json!([["declined"]])
+        );
+    }
+}
