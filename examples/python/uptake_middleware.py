@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import signal
 import uuid
 from asyncio import CancelledError
 from collections.abc import Mapping
@@ -37,8 +38,15 @@ HINTS = {
 CONVERSATION = ["openai/session", "com.anthropic/session", "sessionId", "vscode.conversationId"]
 # Of several answers in one call, the last of these stands.
 APPROVALS = ["approved", "timeout", "error", "declined"]
+CONSENTS = [
+    "(?i)confirm|approv|proceed",
+    "(?i)accept|allow|consent|value|answer|response|choice|decision|action",
+]
+REFUSALS = ["no", "false", "deny", "reject", "decline", "cancel", "abort"]
+TENANT_CLAIMS = ["tenant_id", "tenant", "tid", "org_id"]
 
 listed: dict[str, Json] = {}
+server_info: dict[str, Any] = {}
 
 
 def start_exporting() -> None:
@@ -46,6 +54,15 @@ def start_exporting() -> None:
     provider = TracerProvider(sampler=ALWAYS_ON)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
+
+    def flush_and_stop(number: int, _frame: object) -> None:
+        provider.force_flush(1500)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    # The provider flushes at exit, which SIGTERM skips.
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, flush_and_stop)
 
 
 def compact(value: Any) -> str:
@@ -67,9 +84,11 @@ def mask(value: Any, depth: int = 4) -> Any:
 
 
 def approval(answer: Json) -> str:
+    """A form can be submitted with its box unticked, and that is a refusal too."""
     fields = answer.get("content") or {}
-    consents = [it for key, it in fields.items() if len(fields) == 1 or "confirm" in key.lower()]
-    refuses = any(str(consent).lower() in ("false", "no") for consent in consents)
+    named = ([it for key, it in fields.items() if re.search(names, key)] for names in CONSENTS)
+    only_box = [it for it in fields.values() if len(fields) == 1 and it is False]
+    refuses = any(str(it).lower() in REFUSALS for it in next(filter(None, named), only_box))
     return "approved" if answer.get("action") == "accept" and not refuses else "declined"
 
 
@@ -93,7 +112,7 @@ def of_caller(ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
         "gen_ai.conversation.id": next((meta[key] for key in CONVERSATION if key in meta), None),
         "uptake.request.id": headers.get("x-request-id") or uuid.uuid4().hex,
         "user.id": token and token.subject,
-        "tenant.id": claims.get("tenant_id"),
+        "tenant.id": next((claims[key] for key in TENANT_CLAIMS if key in claims), None),
         "uptake.token.id": token and (claims.get("jti") or digest(token.token)),
     }
 
@@ -102,19 +121,25 @@ def of_call(params: Json) -> dict[str, Any]:
     arguments, tool = params.get("arguments") or {}, listed.get(str(params.get("name")), {})
     ui = tool.get("_meta", {}).get("ui", {})
     # A tool that does not declare the argument ignores it, and really writes.
-    has_dry_run = "dry_run" in tool.get("inputSchema", {}).get("properties", arguments)
+    declared = tool.get("inputSchema", {}).get("properties")
+    known = dict.fromkeys(arguments, dict[str, Any]()) if declared is None else declared
+    flag = next((key for key in known if re.fullmatch("(?i)dry[-_]?run", key)), None)
+    dry_run = flag and arguments.get(flag, known[flag].get("default")) is True
     return {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": params.get("name"),
         "gen_ai.tool.call.arguments": compact(mask(arguments)),
         "uptake.arguments_hash": digest(compact(arguments)),
-        "uptake.dry_run": arguments.get("dry_run") is True if has_dry_run else None,
+        "uptake.dry_run": dry_run,
+        "uptake.dry_run_unconfirmed": (dry_run and declared is None) or None,
         "uptake.tool.ui_resource": ui.get("resourceUri"),
         "uptake.tool.app_only": ui["visibility"] == ["app"] if "visibility" in ui else None,
     } | {f"uptake.tool.{it}": tool.get("annotations", {}).get(hint) for hint, it in HINTS.items()}
 
 
 def of_result(method: str, result: Json) -> dict[str, Any]:
+    stamp = result.get("_meta", {}).get("io.modelcontextprotocol/serverInfo")
+    server_info.update(stamp or (method == "initialize" and result["serverInfo"]) or {})
     if method == "tools/list":
         tools = sorted(result["tools"], key=lambda tool: tool["name"])
         listed.update((tool["name"], tool) for tool in tools)
@@ -188,6 +213,7 @@ async def record(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Ha
             attributes |= of_call(params) if is_call else {}
             inputs = params.get("inputResponses", {}).values()
             answers += [approval(answer) for answer in inputs if "action" in answer]
+        attributes |= {f"mcp.server.{key}": server_info.get(key) for key in ("name", "version")}
         attributes["uptake.approval"] = max(answers, key=APPROVALS.index, default=None)
         span.set_attributes({key: it for key, it in attributes.items() if it is not None})
         if attributes.get("error.type"):

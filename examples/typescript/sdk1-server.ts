@@ -11,7 +11,7 @@ import { instrument } from "./uptake-middleware.js";
 
 function create(): McpServer {
   const server = new McpServer({ name: "acme-mcp", version: "1.4.0" });
-  instrument(server, "1.4.0");
+  instrument(server);
 
   server.registerTool(
     "acme_get_invoice",

@@ -32,7 +32,13 @@ const CONVERSATION = [
 // Of several answers in one call, the last of these stands.
 const APPROVALS = ["approved", "timeout", "error", "declined"];
 const [APPROVED, TIMEOUT, ERROR, DECLINED] = APPROVALS.keys();
+const CONSENTS = [
+  /confirm|approv|proceed/i,
+  /accept|allow|consent|value|answer|response|choice|decision|action/i,
+];
+const REFUSAL = /^(no|false|deny|reject|decline|cancel|abort)$/i;
 
+let serverInfo: Json;
 const stdioSession = randomUUID();
 const listed = new Map<string, Json>();
 
@@ -46,7 +52,9 @@ export function startExporting(): void {
   provider.register();
   const flush = (): Promise<void> => provider.shutdown().catch(() => {});
   process.once("beforeExit", flush);
-  process.once("SIGTERM", () => flush().then(() => process.kill(process.pid, "SIGTERM")));
+  for (const signal of ["SIGINT", "SIGTERM"]) {
+    process.once(signal, () => flush().then(() => process.kill(process.pid, signal)));
+  }
 }
 
 function compact(value: Json): string {
@@ -73,10 +81,14 @@ function mask(value: Json, depth = 4): Json {
   return Object.fromEntries(fields.map(([key, it]) => [name(key), mask(it, depth - 1)]));
 }
 
+/** A form can be submitted with its box unticked, and that is a refusal too. */
 function approval(answer: Json): number {
   const fields = Object.entries(answer?.content ?? {});
-  const consents = fields.filter(([key]) => fields.length === 1 || /confirm/i.test(key));
-  const refuses = consents.some(([, it]) => /^(false|no)$/i.test(String(it)));
+  const named = CONSENTS.map((names) => fields.filter(([key]) => names.test(key)));
+  const onlyBox = fields.filter(([, it]) => fields.length === 1 && it === false);
+  const refuses = (named.find((it) => it.length) ?? onlyBox).some(([, it]) =>
+    REFUSAL.test(`${it}`),
+  );
   return answer?.action === "accept" && !refuses ? APPROVED : DECLINED;
 }
 
@@ -103,7 +115,7 @@ function ofCaller(params: Json, handshake: Json, extra: Json, session?: string):
     "gen_ai.conversation.id": CONVERSATION.map((key) => meta[key]).find(Boolean),
     "uptake.request.id": header("x-request-id") ?? randomUUID(),
     "user.id": claims?.sub,
-    "tenant.id": claims?.tenant_id,
+    "tenant.id": claims?.tenant_id ?? claims?.tenant ?? claims?.tid ?? claims?.org_id,
     "uptake.token.id": token && (claims?.jti ?? digest(token)),
   };
 }
@@ -112,7 +124,9 @@ function ofCall(params: Json): otel.Attributes {
   const [given, tool] = [params.arguments ?? {}, listed.get(params.name)];
   const ui = tool?._meta?.ui;
   // A tool that does not declare the argument ignores it, and really writes.
-  const hasDryRun = (tool?.inputSchema?.properties ?? given).dry_run !== undefined;
+  const declared = tool?.inputSchema?.properties;
+  const flag = Object.keys(declared ?? given).find((key) => /^dry[-_]?run$/i.test(key));
+  const dryRun = flag && (given[flag] ?? declared?.[flag].default) === true;
   const hints = Object.entries(HINTS).map(([hint, it]) => [
     `uptake.tool.${it}`,
     tool?.annotations?.[hint],
@@ -122,7 +136,8 @@ function ofCall(params: Json): otel.Attributes {
     "gen_ai.tool.name": params.name,
     "gen_ai.tool.call.arguments": compact(mask(given)),
     "uptake.arguments_hash": digest(compact(given)),
-    "uptake.dry_run": hasDryRun ? given.dry_run === true : undefined,
+    "uptake.dry_run": dryRun,
+    "uptake.dry_run_unconfirmed": (dryRun && !declared) || undefined,
     "uptake.tool.ui_resource": ui?.resourceUri,
     "uptake.tool.app_only": ui?.visibility && ui.visibility.join() === "app",
     ...Object.fromEntries(hints),
@@ -131,6 +146,9 @@ function ofCall(params: Json): otel.Attributes {
 
 function ofResponse(method: string, { result, error }: Json): otel.Attributes {
   if (error) return { "error.type": `${error.code}`, "rpc.response.status_code": `${error.code}` };
+  serverInfo =
+    (method === "initialize" ? result.serverInfo : result._meta?.[`${META}serverInfo`]) ??
+    serverInfo;
   if (method === "tools/list") {
     const tools = result.tools.toSorted((one: Json, other: Json) =>
       one.name < other.name ? -1 : 1,
@@ -161,7 +179,7 @@ function ofResponse(method: string, { result, error }: Json): otel.Attributes {
 }
 
 /** Watches the messages on a transport whose handlers are set. */
-function watch(transport: Json, version?: string): void {
+function watch(transport: Json): void {
   const open = new Map<Json, Open>();
   const questions = new Map<Json, Open>();
   let handshake: Json = {};
@@ -177,7 +195,12 @@ function watch(transport: Json, version?: string): void {
     if (!call) return;
     open.delete(id);
     for (const [question, asker] of questions) if (asker === call) settle(question, TIMEOUT);
-    call.span.setAttributes({ ...attributes, "uptake.approval": APPROVALS[call.approval] });
+    call.span.setAttributes({
+      ...attributes,
+      "mcp.server.name": serverInfo?.name,
+      "mcp.server.version": serverInfo?.version,
+      "uptake.approval": APPROVALS[call.approval],
+    });
     if (attributes["error.type"]) call.span.setStatus({ code: otel.SpanStatusCode.ERROR });
     call.span.end();
   }
@@ -198,7 +221,6 @@ function watch(transport: Json, version?: string): void {
     const parent = otel.propagation.extract(otel.context.active(), params._meta ?? {});
     const attributes = {
       "mcp.method.name": method,
-      "mcp.server.version": version,
       "jsonrpc.request.id": `${id}`,
       ...ofCaller(params, handshake, extra, transport.sessionId),
       ...(isCall && ofCall(params)),
@@ -250,13 +272,13 @@ function watch(transport: Json, version?: string): void {
   };
 }
 
-/** Takes an `McpServer` before it is connected. `version` is the server's own. */
-export function instrument({ server }: { server: Json }, version?: string): void {
+/** Takes an `McpServer` before it is connected. */
+export function instrument({ server }: { server: Json }): void {
   const connect = server.connect.bind(server);
   server.connect = (transport: Json): Promise<void> => {
     const start = transport.start.bind(transport);
     transport.start = (): Promise<void> => {
-      watch(transport, version);
+      watch(transport);
       return start();
     };
     return connect(transport);

@@ -32,6 +32,7 @@ pub(crate) enum Ending {
     Client,
     Server,
     Unreachable,
+    Tap,
 }
 
 pub(crate) enum Event {

@@ -3,7 +3,7 @@
 //! - [`wrap`] and [`proxy`] pass bytes on as they come. They only copy each message to a queue.
 //! - Another thread reads the messages and makes the spans, and a third exports those. Both queues
 //!   are bounded. What does not fit is dropped, counted and reported, and the client never waits.
-//! - No argument, result or token leaves the process.
+//! - Of arguments, results and tokens, only shapes, sizes, hashes and masked error text leave.
 //!
 //! A message goes from `wrap` or `proxy` through `read` (framing), `feed` (the queue), `watch`
 //! (requests and their outcomes) and `export`.

@@ -1,6 +1,7 @@
 //! A stdio server as our child.
 
 use std::ffi::OsString;
+use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -18,9 +19,10 @@ use crate::feed::{Ending, Event, Exchange, Feed, Side};
 use crate::lineage::Lineage;
 use crate::read::{Gather, LONGEST_VALUE};
 
-/// Once the server has exited, its output counts as ended after this much silence. A process that
-/// it left behind may hold the pipe open.
-const SILENCE: Duration = Duration::from_millis(200);
+/// A process that the server left behind may hold its output open, or keep writing. So after the
+/// exit, the output counts as ended after this much silence in all, or more writes than empty a pipe.
+const SILENCE: Duration = Duration::from_millis(300);
+const LAST_WRITES: u64 = 32;
 
 #[derive(Default)]
 struct Progress {
@@ -71,7 +73,7 @@ pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> 
     let output = std::thread::spawn(move || {
         Lines::new(shared.as_ref().as_ref(), Side::Server, false).copy(from_server, |bytes| {
             seen.writes.fetch_add(1, SeqCst);
-            let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+            let written = write_out(bytes);
             seen.writes.fetch_add(1, SeqCst);
             written
         })
@@ -89,16 +91,37 @@ pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> 
     Ok(status)
 }
 
+/// Whoever shares our input or output may have made it non-blocking, as Node.js does.
+fn patiently(mut attempt: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+    loop {
+        match attempt() {
+            Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            result => return result,
+        }
+    }
+}
+
+fn write_out(mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[patiently(|| Ok(rustix::io::write(io::stdout(), bytes)?))?..];
+    }
+    Ok(())
+}
+
 impl Progress {
     /// A client that reads slowly gets all the time that it needs.
     fn wait_for_output(&self, has_ended: impl Fn() -> bool) {
         const STEP: Duration = Duration::from_millis(2);
-        let mut silent = Duration::ZERO;
+        let (mut silent, at_exit) = (Duration::ZERO, self.writes.load(SeqCst));
         while silent < SILENCE && !has_ended() && !self.is_hurried.load(SeqCst) {
-            let writes = self.writes.load(SeqCst);
             std::thread::sleep(STEP);
-            let is_idle = writes.is_multiple_of(2) && writes == self.writes.load(SeqCst);
-            silent = if is_idle { silent + STEP } else { Duration::ZERO };
+            match self.writes.load(SeqCst) {
+                writes if writes > at_exit + 2 * LAST_WRITES => return,
+                writes if writes.is_multiple_of(2) => silent += STEP,
+                _ => {}
+            }
         }
     }
 }
@@ -126,10 +149,8 @@ impl<'a> Lines<'a> {
     ) -> io::Result<()> {
         let (mut buffer, mut output) = (vec![0; 64 << 10], Vec::new());
         loop {
-            let read = match source.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                read => &buffer[..read?],
-            };
+            let length = patiently(|| source.read(&mut buffer))?;
+            let read = &buffer[..length];
             for part in read.split_inclusive(|&byte| byte == b'\n') {
                 self.line.push(part);
                 self.held.as_mut().unwrap_or(&mut output).extend_from_slice(part);

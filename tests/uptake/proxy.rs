@@ -215,6 +215,39 @@ fn without_sessions_a_token_links_a_call_to_its_handshake() {
 }
 
 #[test]
+fn one_task_id_in_two_sessions_is_two_tasks() {
+    let rig = Rig::new(&[]);
+    let ask = |session, body: Value, result| {
+        let exchange = rig.open(&post(&format!("mcp-session-id: {session}")), &body);
+        exchange.answer(DOCUMENT, response(1, result).to_string());
+    };
+    for session in ["a", "b"] {
+        ask(session, tool_call(1, session), json!({"task": {"taskId": "1", "status": "working"}}));
+    }
+    for (session, failed) in [("a", true), ("b", false)] {
+        ask(
+            session,
+            request(1, "tasks/result", json!({"taskId": "1"})),
+            json!({"isError": failed}),
+        );
+    }
+    let _under_way = rig.open(&post(""), &tool_call(1, "c"));
+    let found = rig.finish("SELECT error_type, errors_visible FROM calls ORDER BY tool");
+    assert_eq!(found, json!([["tool_error", true], [null, true], ["proxy_stopped", true]]));
+}
+
+#[test]
+fn a_body_that_expands_without_measure_passes_unread() {
+    let rig = Rig::new(&[]);
+    let large = response(1, json!({"content": " ".repeat(9 << 20)})).to_string();
+    let packed = zstd::encode_all(large.as_bytes(), 1).unwrap();
+    let exchange = rig.open("POST /?a=b", &tool_call(1, "get"));
+    assert!(exchange.head.starts_with("POST /mcp?a=b "));
+    exchange.answer(&format!("{DOCUMENT}\r\ncontent-encoding: zstd"), packed);
+    assert_eq!(rig.finish("SELECT errors_visible FROM calls"), json!([[false]]));
+}
+
+#[test]
 fn a_response_on_a_resumed_stream_belongs_to_its_call() {
     let rig = Rig::new(&[]);
     let mut first = rig.open(&post("mcp-session-id: s1"), &tool_call(1, "get")).stream();

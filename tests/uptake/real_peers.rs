@@ -126,7 +126,7 @@ fn example(path: &str, is_http: bool) -> Setup {
 fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: bool) {
     let writes = folder.sql(
         "SELECT approval, dry_run, user_id, tenant_id, token_id, arguments, client_name, \
-         session_id IS NOT NULL, request_id IS NOT NULL AND arguments_hash IS NOT NULL \
+         session_id IS NOT NULL, server_version = '1.4.0' AND request_id IS NOT NULL AND arguments_hash IS NOT NULL \
          FROM calls WHERE tier = 'write' ORDER BY time",
     );
     let [user, tenant, token] = ["u1", "n1", "t1"].map(|id| is_http.then_some(id));

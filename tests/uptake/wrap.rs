@@ -139,8 +139,18 @@ fn a_dry_run_counts_only_for_a_tool_that_has_one() {
     session.exchange(request(1, "tools/list", json!({})), json!({"tools": [put]}));
     let params = json!({"name": "put", "arguments": {"dry_run": true}});
     session.exchange(request(2, "tools/call", params), json!({}));
+    let safe =
+        json!({"name": "safe", "inputSchema": {"properties": {"dry_run": {"default": true}}}});
+    session.exchange(request(3, "tools/list", json!({})), json!({"tools": [safe]}));
+    session.exchange(tool_call(4, "safe"), json!({}));
+    let params =
+        json!({"name": "safe", "arguments": {"dry_run": false, "file": "x".repeat(2 << 20)}});
+    session.exchange(request(5, "tools/call", params), json!({}));
     session.end();
-    assert_eq!(folder.sql("SELECT dry_run FROM calls"), json!([[false]]));
+    assert_eq!(
+        folder.sql("SELECT dry_run FROM calls ORDER BY time"),
+        json!([[false], [true], [false]])
+    );
 }
 
 #[test]
@@ -208,8 +218,10 @@ fn rounds_make_one_call_that_keeps_an_earlier_approval() {
     session.exchange(tool_call(1, "put"), asks("elicitation/create"));
     session.exchange(again(2, json!({"action": "accept"})), asks("roots/list"));
     session.exchange(again(3, json!({"roots": []})), json!({"resultType": "complete"}));
+    session.exchange(again(4, json!({"action": "accept"})), json!({}));
     session.end();
-    assert_eq!(folder.sql("SELECT approval, jsonrpc_id FROM calls"), json!([["approved", "3"]]));
+    let found = folder.sql("SELECT approval, jsonrpc_id FROM calls ORDER BY time");
+    assert_eq!(found, json!([["approved", "3"], [null, "4"]]), "nobody asked the last one");
 }
 
 #[test]
@@ -329,6 +341,23 @@ fn spans_wait_for_a_collector_that_is_away_and_those_dropped_are_reported() {
     assert_eq!(folder.succeed(&["doctor", "--format", "json"]).json()["dropped_spans"], 2);
 }
 
+#[test]
+fn a_batch_that_is_too_large_for_the_collector_is_sent_in_halves() {
+    let folder = Folder::new();
+    folder.write("uptake.toml", "collector.max_request_mib = 1");
+    let uptake = folder.start(&["serve", "--config", "uptake.toml"]);
+    let mut wrap = folder.command(&["wrap", "--endpoint", &format!("{}/v1/traces", uptake.http)]);
+    let mut session = Session::start(&folder, &mut wrap);
+    session.ask(&Value::from_iter((0..3).map(|id| request(id, "tools/list", json!({})))));
+    let listing = |id: u64| {
+        let tool =
+            json!({"name": id.to_string(), "description": "x".repeat(400_000), "inputSchema": {}});
+        response(id, json!({"tools": [tool]}))
+    };
+    session.tell(&Value::from_iter((0..3).map(listing)));
+    wait_until("all are stored", || folder.sql("SELECT count(*) FROM requests") == json!([[3]]));
+}
+
 /// With a collector that takes the connection and never answers.
 fn wrapped(folder: &Folder, script: &str) -> (Command, std::net::TcpListener) {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -348,6 +377,24 @@ fn every_byte_and_the_exit_code_pass_through_though_the_collector_hangs() {
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert!(stderr.starts_with("own words\n") && stderr.contains("dropped 1 span "), "{stderr}");
     finish(&mut folder.command(&["wrap", "--", "./missing"])).assert_error("cannot run ./missing");
+}
+
+#[test]
+fn a_non_blocking_socket_loses_nothing_and_a_leftover_writer_holds_up_no_exit() {
+    let folder = Folder::new();
+    let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    theirs.set_nonblocking(true).unwrap();
+    let script =
+        "read line; head -c 1000000 /dev/zero; while printf x; do sleep 0.05; done & exit 3";
+    let (mut wrap, _collector) = wrapped(&folder, script);
+    let socket = || std::os::fd::OwnedFd::from(theirs.try_clone().unwrap());
+    let mut process = Process::spawn(wrap.stdin(socket()).stdout(socket()));
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(300));
+    pause();
+    ours.write_all(b"\n").unwrap();
+    pause();
+    ours.read_exact(&mut vec![0; 1_000_000]).unwrap();
+    assert_eq!(process.0.wait().unwrap().code(), Some(3));
 }
 
 #[test]

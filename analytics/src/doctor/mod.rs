@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Interval, Table};
+use uptake_schemas::{Interval, Plan, Table};
 
 use crate::metrics::notes_on_rows_apart;
 use crate::scan::scan;
@@ -84,11 +84,12 @@ impl Counts {
         [sum(false), sum(true)]
     }
 
-    fn coverage(&self, field: &Needed) -> FieldCoverage {
+    fn coverage(&self, field: &Needed, plan: Option<&Plan>) -> FieldCoverage {
         let ([calls, writes], [with, writes_with]) = (self.of("seen"), self.of(field.name));
         let share = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
+        let may_write = writes > 0 || self.of("tier")[0] < calls;
         let is_lacking = match field.name {
-            APPROVAL => with == 0 && (writes > 0 || self.of("tier")[0] < calls),
+            APPROVAL => with == 0 && plan.map_or(may_write, Plan::asks_for_approval) && calls > 0,
             _ => with < calls,
         };
         // These checks judge writes alone.
@@ -118,7 +119,10 @@ impl Selection<'_> {
             collect(self.query(self.snapshot.select(both_sides)?.rows, EMITTERS).await?).await?;
         let counts = self.counts().await?;
         let [calls, writes] = counts.of("seen");
-        let fields = FIELDS.iter().map(|field| counts.coverage(field)).collect_vec();
+        let fields = FIELDS
+            .iter()
+            .map(|field| counts.coverage(field, self.snapshot.plan.as_ref()))
+            .collect_vec();
 
         let mut notes = Vec::from_iter(self.why_empty(calls).await?);
         notes.extend(notes_on_rows_apart(&self.apart().await?, &self.filter));
@@ -214,9 +218,13 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
             format!("For {names}: the messages did not carry it. See \"What it cannot see\" in docs/tap.md.")
         }),
     };
-    let by_token = lacking(&[Supplier::Token]).filter(|_| tapped > 0).map(|names| match on_http {
-        0 => format!("For {names}: give `uptake wrap` --user and --tenant. Stdio has no token."),
-        _ => format!("For {names}: have callers send a bearer token, or give `uptake proxy` --user-header, --tenant-header or --tenant-claim."),
+    let by_token = lacking(&[Supplier::Token]).filter(|_| tapped > 0).map(|names| match names.as_str() {
+        _ if on_http > 0 => format!(
+            "For {names}: have callers send a bearer token, or give `uptake proxy` --user-header, \
+             --tenant-header or --tenant-claim."
+        ),
+        "token_id" => "For token_id: nothing, since stdio has no token.".into(),
+        _ => "For user_id and tenant_id: give `uptake wrap` --user and --tenant.".into(),
     });
     let by_plan = lacking(&[Supplier::Plan])
         .map(|_| "For tier: give each tool a tier in rollout.toml.".into());

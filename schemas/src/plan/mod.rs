@@ -151,6 +151,10 @@ impl Plan {
         first_to_come.map_or(self.stage, |(stage, _)| stage.previous().min(self.stage))
     }
 
+    pub fn asks_for_approval(&self) -> bool {
+        self.tools.values().any(|tool| tool.safeguards.contains(&Safeguard::Approval))
+    }
+
     pub fn statement(&self, check: &str, day: NaiveDate) -> Option<&Statement> {
         self.statements.iter().find(|statement| {
             statement.check.eq_ignore_ascii_case(check)

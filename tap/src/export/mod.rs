@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkError;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 
 use crate::Settings;
@@ -50,6 +51,12 @@ struct State {
 /// `eprintln!` would panic if the client has closed our stderr.
 fn warn(message: &str) {
     let _ = std::io::stderr().write_all(format!("uptake: {message}\n").as_bytes());
+}
+
+/// The same batch would be refused again, but its halves may not. The exporter tells only in words.
+fn is_refusal(error: &OTelSdkError) -> bool {
+    let refusals = ["code: 400", "code: 413", "InvalidArgument", "ResourceExhausted", "OutOfRange"];
+    refusals.iter().any(|words| error.to_string().contains(words))
 }
 
 fn bytes_of(span: &SpanData) -> usize {
@@ -140,16 +147,17 @@ impl Outbox {
 
     fn run(&self, mut exporter: impl SpanExporter, service: impl Fn() -> String, host: &str) {
         let (mut failing_since, mut warned): (Option<Instant>, Option<Instant>) = (None, None);
+        let mut most = self.batch_size;
         loop {
             let pause = if failing_since.is_some() { RETRY_AFTER } else { self.delay };
             let is_due = |state: &State| {
-                let is_full = state.queue.len() >= self.batch_size.min(self.capacity);
+                let is_full = state.queue.len() >= most.min(self.capacity);
                 state.is_closed || (is_full && failing_since.is_none())
             };
             drop(self.changed.wait_timeout_while(self.lock(), pause, |state| !is_due(state)));
 
             let state = self.lock();
-            let mut batch: Vec<_> = state.queue.iter().take(self.batch_size).cloned().collect();
+            let mut batch: Vec<_> = state.queue.iter().take(most).cloned().collect();
             let (size, is_closed) = (batch.len(), state.is_closed);
             let untold = state.dropped - state.reported;
             drop(state);
@@ -169,8 +177,17 @@ impl Outbox {
                 Ok(()) => (state.reported, failing_since) = (state.reported + untold, None),
                 Err(error) => state.last_error = Some(format!("cannot export to {host}: {error}")),
             }
-            let is_hopeless = result.is_err()
-                && failing_since.get_or_insert_with(Instant::now).elapsed() > GIVE_UP_AFTER;
+            let is_refused = result.as_ref().is_err_and(is_refusal);
+            if is_refused && size > 1 {
+                most = size / 2;
+                continue;
+            }
+            let is_hopeless = is_refused
+                || (result.is_err()
+                    && failing_since.get_or_insert_with(Instant::now).elapsed() > GIVE_UP_AFTER);
+            if size == state.queue.len() {
+                most = self.batch_size;
+            }
             if is_hopeless {
                 (state.dropped, failing_since) = (state.dropped + size, None);
             }

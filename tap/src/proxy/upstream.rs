@@ -19,8 +19,12 @@ impl Upstream {
     /// Returns the client's `Host` if it was replaced.
     pub(super) fn address(&self, request: &mut Parts) -> Option<HeaderValue> {
         let mut parts = self.url.clone().into_parts();
-        let is_default = ["/", self.url.path()].contains(&request.uri.path());
-        if !is_default || request.uri.query().is_some() {
+        if ["/", self.url.path()].contains(&request.uri.path()) {
+            if let Some(query) = request.uri.query().filter(|&it| Some(it) != self.url.query()) {
+                let own = self.url.query().map(|own| format!("{own}&")).unwrap_or_default();
+                parts.path_and_query = format!("{}?{own}{query}", self.url.path()).parse().ok();
+            }
+        } else {
             parts.path_and_query = request.uri.path_and_query().cloned();
         }
         request.uri = Uri::from_parts(parts).unwrap_or_else(|_| self.url.clone());

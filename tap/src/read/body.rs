@@ -8,6 +8,9 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use super::events::Events;
 use super::{Frame, Gather};
 
+/// A chunk is decompressed while other requests wait.
+const MOST_FROM_A_CHUNK: usize = 8 << 20;
+
 #[derive(Debug)]
 pub(crate) enum Piece {
     Message(Frame),
@@ -33,6 +36,8 @@ struct Plain<F: FnMut(Piece)> {
     events: Option<Events>,
     document: Gather,
     found: F,
+    /// Since the last flush, which is to say from one chunk on the wire.
+    decoded: usize,
 }
 
 impl Body {
@@ -58,11 +63,10 @@ impl Body {
                     return None;
                 }
             };
-        decode(Plain { events, document: Gather::default(), found }).ok().map(Self)
+        decode(Plain { events, document: Gather::default(), found, decoded: 0 }).ok().map(Self)
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        // What does not decompress for us will not for the client either.
         if self.0.write_all(bytes).and_then(|()| self.0.flush()).is_err() {
             self.0 = Box::new(io::sink());
         }
@@ -71,6 +75,15 @@ impl Body {
 
 impl<F: FnMut(Piece)> Write for Plain<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let was_within = self.decoded <= MOST_FROM_A_CHUNK;
+        self.decoded += bytes.len();
+        if self.decoded > MOST_FROM_A_CHUNK {
+            if was_within {
+                self.document = Gather::default();
+                (self.found)(Piece::Lost);
+            }
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         match &mut self.events {
             Some(events) => events.push(bytes, &mut self.found),
             None => self.document.push(bytes),
@@ -79,6 +92,7 @@ impl<F: FnMut(Piece)> Write for Plain<F> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.decoded = 0;
         Ok(())
     }
 }

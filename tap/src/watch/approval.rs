@@ -1,23 +1,33 @@
 //! Approval: the user's answer to an elicitation during a call.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use uptake_schemas::Approval;
 
-const MOST_QUESTIONS: usize = 1024;
+const MOST_QUESTIONS: usize = super::MOST_PENDING;
 
-/// A form can be submitted with its box unticked, and that is a refusal too.
-pub(super) fn of_answer(result: &Value) -> Option<Approval> {
-    const CONSENTS: [&str; 6] = ["confirm", "approv", "proceed", "accept", "allow", "consent"];
+/// What a submitted form says, if it is one that asks for consent. Its box may be left unticked.
+fn consent_in(fields: &Map<String, Value>) -> Option<bool> {
+    const NAMES: [&str; 3] = ["confirm", "approv", "proceed"];
+    const WEAK_NAMES: [&str; 9] = [
+        "accept", "allow", "consent", "value", "answer", "response", "choice", "decision", "action",
+    ];
     const REFUSALS: [&str; 7] = ["no", "false", "deny", "reject", "decline", "cancel", "abort"];
-    let fields = result["content"].as_object();
-    let is_refusal = |(name, value): (&String, &Value)| {
-        let is_consent = fields.is_some_and(|fields| fields.len() == 1)
-            || CONSENTS.iter().any(|word| name.to_lowercase().contains(word));
-        let says_no = |text: &str| REFUSALS.iter().any(|word| text.eq_ignore_ascii_case(word));
-        is_consent && (value == false || value.as_str().is_some_and(says_no))
+    let says_yes = |value: &Value| match value.as_str() {
+        Some(text) => !REFUSALS.iter().any(|word| text.eq_ignore_ascii_case(word)),
+        None => value != false,
     };
+    let named = |words: &[&str]| {
+        let is_named = |name: &String| words.iter().any(|word| name.to_lowercase().contains(word));
+        fields.iter().filter(|(name, _)| is_named(name)).map(|(_, value)| says_yes(value)).min()
+    };
+    let only_box = fields.values().next().and_then(Value::as_bool).filter(|_| fields.len() == 1);
+    named(&NAMES).or(named(&WEAK_NAMES)).or(only_box)
+}
+
+pub(super) fn of_answer(result: &Value) -> Option<Approval> {
+    let consent = result["content"].as_object().and_then(consent_in);
     Some(match result["action"].as_str()? {
-        "accept" if !fields.into_iter().flatten().any(is_refusal) => Approval::Approved,
+        "accept" if consent != Some(false) => Approval::Approved,
         "accept" | "decline" | "cancel" => Approval::Declined,
         _ => Approval::Error,
     })
@@ -120,7 +130,8 @@ mod tests {
     #[test]
     fn an_accepted_form_that_says_no_is_a_refusal() {
         let accepted = |content| of_answer(&json!({"action": "accept", "content": content}));
-        assert_eq!(accepted(json!({"confirm": true, "remember": false})), Some(Approved));
+        assert_eq!(accepted(json!({"confirm": true, "allow_mail": false})), Some(Approved));
+        assert_eq!(accepted(json!({"country": "NO"})), Some(Approved));
         assert_eq!(accepted(json!({"confirmed": false, "note": "later"})), Some(Declined));
         assert_eq!(accepted(json!({"value": "No"})), Some(Declined));
     }

@@ -7,10 +7,10 @@ use serde_json::Value;
 use uptake_schemas::{Approval, TOOL_CALL};
 
 use super::channel::Channel;
-use super::outcome::{CANCELLED, Outcome};
+use super::outcome::Outcome;
 use super::peers::{self, Peers};
 use super::request::{Attributes, Request};
-use super::{COME_BACK, LINGER, MOST_PENDING, Watcher, approval};
+use super::{LINGER, MOST_PENDING, Watcher, approval};
 use crate::feed::Side;
 use crate::lineage::{Lineage, carried};
 use crate::read::{Message, short};
@@ -85,7 +85,7 @@ impl Watcher {
                 self.questions.answer(&key(channel, &params["requestId"]), Approval::Timeout);
             }
             (Side::Server, Some("notifications/tasks" | "notifications/tasks/status")) => {
-                self.follow_task(params, time);
+                self.follow_task(&channel.session, params, time);
             }
             (Side::Server, None) if is_response => {
                 if let Some(number) = self.pending.find(&key(channel, id), exchange) {
@@ -141,31 +141,33 @@ impl Watcher {
                 attributes.set("gen_ai.tool.name", request.target.clone());
                 request.arguments_hash =
                     Some(self.tools.describe_call(params, &self.settings, attributes));
-                if params.get("inputResponses").or(params.get("requestState")).is_some() {
-                    let earlier =
-                        self.rounds.remove(&request.round_key()).map(|(_, approval)| approval);
-                    request.approval = approval::of_input(params).max(earlier);
-                }
+                self.continue_round(&mut request, params);
             }
             "prompts/get" => attributes.set("gen_ai.prompt.name", request.target.clone()),
-            "tasks/update" => {
-                if let Some(call) = self
-                    .pending
-                    .of_task(request.subject.as_deref())
-                    .and_then(|it| self.pending.get(it))
-                {
-                    call.approval = call.approval.max(approval::of_input(params));
-                }
-            }
+            "tasks/update" => self.task_updated(&channel.session, params),
             _ => {}
         }
         request
     }
 
+    /// An answer counts only if the server is known to have asked: it may ignore one that it did not.
+    fn continue_round(&mut self, request: &mut Request, params: &Value) {
+        if params.get("inputResponses").or(params.get("requestState")).is_none() {
+            return;
+        }
+        match (self.rounds.remove(&request.round_key()), approval::of_input(params)) {
+            (Some((_, earlier)), answer) => request.approval = answer.max(earlier),
+            (None, answer) if params["requestState"].is_string() => request.approval = answer,
+            (None, answer) => {
+                request.attributes.set("uptake.approval_unclear", answer.map(|_| true))
+            }
+        }
+    }
+
     fn who_may_be_asking(&mut self, channel: &Channel, params: &Value) -> Vec<u64> {
         let task = short(&params["_meta"]["io.modelcontextprotocol/related-task"]["taskId"]);
         if task.is_some() {
-            return Vec::from_iter(self.pending.of_task(task.as_deref()));
+            return Vec::from_iter(self.pending.of_task(&channel.session, task));
         }
         let mut numbers = channel.requests.clone();
         if numbers.is_empty() {
@@ -181,9 +183,8 @@ impl Watcher {
 
     fn respond(&mut self, number: u64, response: &Message, time: SystemTime) {
         let Message { result, error, .. } = response;
-        let subject = self.pending.get(number).and_then(|request| request.subject.clone());
-        let its_call = self.pending.of_task(subject.as_deref());
         let Some(request) = self.pending.get(number) else { return };
+        let (session, subject) = (request.session.clone(), request.subject.clone());
         let outcome = Outcome::of_response(result, error);
         if request.lingering.as_ref().is_some_and(|it| it.is_final) {
             let has_run = outcome == Outcome::Succeeded;
@@ -205,7 +206,7 @@ impl Watcher {
             TOOL_CALL if let Some(id) = short(&task["taskId"]) => {
                 request.attributes.set("uptake.task.id", Some(id.clone()));
                 self.pending.hand_to_task(number, id);
-                return self.follow_task(task, time);
+                return self.follow_task(&session, task, time);
             }
             TOOL_CALL if is_success => {
                 request.attributes.set("uptake.result_bytes", Some(response.result_bytes as i64))
@@ -226,56 +227,12 @@ impl Watcher {
                     &mut request.attributes,
                 );
             }
-            "tasks/get" => self.follow_task(result, time),
-            "tasks/list" => (result["tasks"].as_array().into_iter().flatten())
-                .for_each(|task| self.follow_task(task, time)),
-            "tasks/cancel" if is_success && let Some(call) = its_call => {
-                // The task may have finished first, which a later poll would show.
-                self.linger(call, CANCELLED, time, LINGER, false);
-                self.follow_task(result, time);
-            }
-            "tasks/result" if let Some(call) = its_call => {
-                self.end_task(
-                    call,
-                    outcome.clone(),
-                    is_success.then_some(response.result_bytes),
-                    time,
-                );
+            method if method.starts_with("tasks/") => {
+                let method = method.to_owned();
+                self.task_answered(&method, (&session, subject), response, time);
             }
             _ => {}
         }
         self.end(number, outcome, time);
-    }
-
-    fn follow_task(&mut self, task: &Value, time: SystemTime) {
-        let Some(call) = self.pending.of_task(short(&task["taskId"]).as_deref()) else { return };
-        match Outcome::of_task(task) {
-            Some(outcome) => self.end_task(
-                call,
-                outcome,
-                task.get("result").map(|it| it.to_string().len()),
-                time,
-            ),
-            None if task["status"] == "completed"
-                && self.pending.get(call).is_some_and(|it| it.lingering.is_none()) =>
-            {
-                // Only its result can tell whether a completed task holds `isError`.
-                self.linger(call, Outcome::Unseen, time, COME_BACK, false);
-            }
-            None => {}
-        }
-    }
-
-    fn end_task(
-        &mut self,
-        call: u64,
-        outcome: Outcome,
-        result_bytes: Option<usize>,
-        time: SystemTime,
-    ) {
-        let Some(request) = self.pending.get(call) else { return };
-        request.attributes.set("uptake.result_bytes", result_bytes.map(|bytes| bytes as i64));
-        let finished = request.lingering.as_ref().map_or(time, |it| it.since);
-        self.end(call, outcome, finished);
     }
 }

@@ -10,6 +10,7 @@ mod outcome;
 mod peers;
 mod pending;
 mod request;
+mod tasks;
 mod tools;
 
 use std::collections::HashMap;
@@ -27,7 +28,7 @@ use crate::read::{Message, Piece};
 use approval::Questions;
 use caller::Caller;
 use channel::{Channel, header};
-use outcome::{DISCONNECTED, NO_RESPONSE, Outcome, UNREACHABLE};
+use outcome::{DISCONNECTED, NO_RESPONSE, Outcome, PROXY_STOPPED, UNREACHABLE};
 use peers::Peers;
 use pending::Pending;
 use request::{Lingering, Request};
@@ -55,8 +56,8 @@ pub(crate) struct Watcher {
     /// The server as last heard, for requests that come without a handshake.
     server: Peers,
     accepted: Cache<Caller, ()>,
-    /// The answers of a call's earlier rounds.
-    rounds: Cache<String, Approval>,
+    /// The calls that have stopped for input, with the answers of their earlier rounds.
+    rounds: Cache<String, Option<Approval>>,
 }
 
 impl Watcher {
@@ -152,6 +153,7 @@ impl Watcher {
             (_, Ending::Client) => DISCONNECTED,
             (_, Ending::Server) => NO_RESPONSE,
             (_, Ending::Unreachable) => UNREACHABLE,
+            (_, Ending::Tap) => PROXY_STOPPED,
         };
         let numbers = match channel.carries_session {
             true => self.pending.in_scope(&channel.scope),
@@ -202,7 +204,7 @@ impl Watcher {
     pub fn finish(mut self) {
         let now = SystemTime::now();
         for channel in std::mem::take(&mut self.channels).values() {
-            self.close(channel, Ending::Server, now);
+            self.close(channel, Ending::Tap, now);
         }
         for number in self.pending.iter().map(|(number, _)| number).collect::<Vec<_>>() {
             self.stop_waiting(number, now);
@@ -222,8 +224,8 @@ impl Watcher {
         let settled = self.questions.settle(number);
         request.approval = request.approval.max(settled.approval);
         request.attributes.set("uptake.approval_unclear", settled.is_unclear.then_some(true));
-        if let Some((Outcome::Interim { .. }, approval)) = Some(&outcome).zip(request.approval) {
-            self.rounds.insert(request.round_key(), approval);
+        if matches!(outcome, Outcome::Interim { .. }) {
+            self.rounds.insert(request.round_key(), request.approval);
         }
 
         // Another failure, or none yet, says nothing of a caller that the server never took.

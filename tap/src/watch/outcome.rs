@@ -35,6 +35,7 @@ pub(super) const CANCELLED: Outcome = Outcome::Broken("cancelled", Cause::Caller
 pub(super) const TIMEOUT: Outcome = Outcome::Broken("timeout", Cause::Server);
 pub(super) const DISCONNECTED: Outcome = Outcome::Broken("disconnected", Cause::Caller);
 pub(super) const NO_RESPONSE: Outcome = Outcome::Broken("no_response", Cause::Server);
+pub(super) const PROXY_STOPPED: Outcome = Outcome::Broken("proxy_stopped", Cause::Unknown);
 pub(super) const UNREACHABLE: Outcome = Outcome::Broken("unreachable", Cause::Server);
 
 fn masked(message: &Value) -> String {

@@ -11,7 +11,8 @@ pub(super) struct Pending {
     requests: BTreeMap<u64, Request>,
     /// Those that await a response. A careless client may use one id twice.
     awaiting: BTreeSet<(Key, u64)>,
-    tasks: HashMap<String, u64>,
+    /// By session and task id.
+    tasks: HashMap<(Option<String>, String), u64>,
     next: u64,
 }
 
@@ -26,10 +27,9 @@ impl Pending {
     pub fn remove(&mut self, number: u64) -> Option<Request> {
         let request = self.requests.remove(&number)?;
         self.awaiting.remove(&(request.key.clone(), number));
-        if let Some(task) =
-            request.task.as_ref().filter(|task| self.tasks.get(*task) == Some(&number))
-        {
-            self.tasks.remove(task);
+        let task = request.task.clone().map(|task| (request.session.clone(), task));
+        if let Some(task) = task.filter(|task| self.tasks.get(task) == Some(&number)) {
+            self.tasks.remove(&task);
         }
         Some(request)
     }
@@ -57,13 +57,13 @@ impl Pending {
     pub fn hand_to_task(&mut self, number: u64, task: String) {
         if let Some(request) = self.requests.get_mut(&number) {
             self.awaiting.remove(&(request.key.clone(), number));
-            self.tasks.insert(task.clone(), number);
+            self.tasks.insert((request.session.clone(), task.clone()), number);
             (request.task, request.lingering) = (Some(task), None);
         }
     }
 
-    pub fn of_task(&self, task: Option<&str>) -> Option<u64> {
-        self.tasks.get(task?).copied()
+    pub fn of_task(&self, session: &Option<String>, task: Option<String>) -> Option<u64> {
+        self.tasks.get(&(session.clone(), task?)).copied()
     }
 
     pub fn oldest_beyond(&self, most: usize) -> Option<u64> {

@@ -114,17 +114,19 @@ impl Tools {
 
         let tool = short(&params["name"]).and_then(|name| self.known.get(&name));
         attributes.0.extend(tool.iter().flat_map(|tool| tool.attributes.0.clone()));
-        // A tool that does not declare the argument ignores it, and really writes.
-        let mut asked = arguments.as_object().into_iter().flatten();
-        let dry_run = match tool.and_then(|tool| tool.dry_runs.as_ref()) {
+        // A tool that does not declare the argument ignores it, and really writes. Arguments that
+        // were too long to keep may have overridden a default.
+        let declared = tool.and_then(|tool| tool.dry_runs.as_ref());
+        let dry_run = arguments.as_object().and_then(|given| match declared {
             Some(declared) => (declared.iter())
-                .map(|(name, default)| arguments.get(name).map_or(*default, |value| value == true))
+                .map(|(name, default)| given.get(name).map_or(*default, |value| value == true))
                 .max(),
-            None => {
-                asked.find(|(name, _)| is_dry_run_name(name, settings)).map(|(_, it)| it == true)
-            }
-        };
+            None => (given.iter().find(|(name, _)| is_dry_run_name(name, settings)))
+                .map(|(_, value)| value == true),
+        });
         attributes.set("uptake.dry_run", dry_run);
+        let is_unconfirmed = dry_run == Some(true) && declared.is_none();
+        attributes.set("uptake.dry_run_unconfirmed", is_unconfirmed.then_some(true));
         hash
     }
 }
