@@ -22,6 +22,7 @@ const USERS: u32 = 50_000;
 const CALLS_IN_A_SESSION: u32 = 6;
 /// One request, and in a probe one pass.
 const BATCH: usize = 1000;
+const SETTLING_PASSES: usize = 8;
 const PROBE_PASSES: usize = 60;
 
 /// Overlapping sessions, their spans in the order in which they end.
@@ -112,6 +113,11 @@ impl Serve {
 
     /// Gives each batch a pass of its own, and prints what those cost.
     fn probe(&self, label: &str, traffic: &mut Traffic) -> Result<()> {
+        // The merges that a bulk load leaves to do are not the cost of a pass.
+        for _ in 0..SETTLING_PASSES {
+            self.send(traffic.batch())?;
+            self.wait_until_refined()?;
+        }
         self.log.try_iter().for_each(drop);
         let before = self.cpu_seconds()?;
         for _ in 0..PROBE_PASSES {
@@ -149,6 +155,13 @@ fn main() -> Result<()> {
     let serve = Serve::start(data.path())?;
     serve.probe("passes on an empty store", &mut traffic)?;
 
+    // A pass looks 15 minutes back, so this is the first that has all of those to search.
+    while traffic.now < MIDNIGHT + 1800 * SECOND {
+        serve.send(traffic.batch())?;
+    }
+    serve.wait_until_refined()?;
+    serve.probe("passes after 30 minutes' calls", &mut traffic)?;
+
     let (started, before, mut spans) = (Instant::now(), serve.cpu_seconds()?, 0);
     while traffic.calls < calls {
         serve.send(traffic.batch())?;
@@ -166,7 +179,6 @@ fn main() -> Result<()> {
     serve.probe(&format!("passes after {} calls", count(calls)), &mut traffic)?;
     println!("{:32} {} MiB", "peak memory", serve.peak_mib()?);
     drop(serve);
-    Serve::start(data.path())?.probe("passes after a restart", &mut traffic)?;
 
     let query = ["sql", "--format", "csv", "SELECT count(*) AS calls FROM calls", "--data"];
     let counted = Command::new(UPTAKE).args(query).arg(data.path()).output()?.stdout;

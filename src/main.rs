@@ -1,11 +1,14 @@
 //! The `uptake` command. Each subcommand is one file of wiring.
 
 mod commands;
+mod judging;
+mod listing;
 mod options;
 mod output;
 mod refining;
 mod selecting;
 mod tapping;
+mod watch;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -14,7 +17,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{demo, doctor, gates, import, metrics, proxy, rebuild, serve, sql, wrap};
+use commands::*;
 use options::Options;
 
 #[global_allocator]
@@ -44,6 +47,23 @@ enum Command {
     Sql(sql::Arguments),
     /// Judge the rollout's checks; exits 0 on pass, 1 on fail, 3 on inconclusive
     Gates(gates::Arguments),
+    /// Write the readiness report, or verify one
+    Report(report::Arguments),
+    /// Print the gate as `serve` evaluated it, day by day
+    History(history::Arguments),
+    /// Draft a plan from a live server, a saved listing or the telemetry
+    Init(init::Arguments),
+    /// Check the plan, or print its schema
+    #[command(subcommand)]
+    Plan(plan::Command),
+    /// Compare a server's tools with the plan
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Propose thresholds from the first month, as a diff of the plan
+    Baseline,
+    /// Probe a server's authentication
+    #[command(subcommand)]
+    Auth(auth::Command),
     /// Say what the stored telemetry lacks, what that rules out, and the shortest fix
     Doctor(doctor::Arguments),
     /// Recompute all calls from the stored spans
@@ -78,6 +98,13 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Metrics(arguments) => block_on(metrics::run(options, arguments))?,
         Command::Sql(arguments) => block_on(sql::run(options, arguments))?,
         Command::Gates(arguments) => return block_on(gates::run(options, arguments)),
+        Command::Report(arguments) => return block_on(report::run(options, arguments)),
+        Command::History(arguments) => block_on(history::run(options, arguments))?,
+        Command::Init(arguments) => block_on(init::run(options, arguments))?,
+        Command::Plan(command) => block_on(plan::run(options, command))?,
+        Command::Tools(command) => return block_on(tools::run(options, command)),
+        Command::Baseline => block_on(baseline::run(options))?,
+        Command::Auth(command) => return block_on(auth::run(options, command)),
         Command::Doctor(arguments) => block_on(doctor::run(options, arguments))?,
         Command::Rebuild(arguments) => block_on(rebuild::run(options, arguments))?,
         Command::Wrap(arguments) => return wrap::run(arguments),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use uptake_analytics::{DEADLINE, PlanSource, Snapshot};
-use uptake_schemas::ProjectId;
+use uptake_schemas::{Plan, ProjectId};
 use uptake_store::Project;
 
 #[derive(clap::Args)]
@@ -29,6 +29,7 @@ pub struct Options {
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub collector: uptake_collector::Settings,
+    pub alerts: crate::watch::Settings,
 }
 
 impl Options {
@@ -65,6 +66,12 @@ impl Options {
         std::fs::create_dir_all(&self.data)
             .with_context(|| format!("cannot create {}", self.data.display()))?;
         Ok(Project::on_disk(&self.data, &self.project)?)
+    }
+
+    pub async fn require_plan(&self) -> Result<Plan> {
+        let plan =
+            self.plan_source().load(&self.open()?.unwrap_or_else(Project::in_memory)).await?;
+        plan.context("there is no plan; draft one with `uptake init`, or name it with --plan")
     }
 
     /// Asks a question of everything acknowledged so far. It writes nothing.

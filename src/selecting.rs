@@ -1,15 +1,16 @@
 //! The options that choose calls.
 
-use uptake_analytics::{Bound, Filter, Snapshot};
+use uptake_analytics::{Filter, Snapshot};
+use uptake_schemas::Moment;
 
 #[derive(clap::Args)]
 pub struct Selecting {
     /// The first instant: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
-    from: Option<Bound>,
+    from: Option<Moment>,
     /// The first instant left out
     #[arg(long)]
-    to: Option<Bound>,
+    to: Option<Moment>,
     /// [default: the plan's server, else all]
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
@@ -33,7 +34,7 @@ impl Selecting {
             server: self.server.or(planned.map(|plan| plan.server.clone())),
             environment: self.environment,
             exclude_test: self.exclude_test,
-            include_client_side: false,
+            ..Filter::default()
         }
     }
 }

@@ -1,10 +1,8 @@
 //! Days and weeks in the plan's time zone.
 
-use std::str::FromStr;
-
-use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc, Weekday};
+use chrono::{NaiveDate, NaiveTime, TimeDelta, TimeZone, Weekday};
 use chrono_tz::Tz;
-use uptake_schemas::{Date, Timestamp};
+use uptake_schemas::{Moment, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Calendar(pub Tz);
@@ -27,29 +25,11 @@ impl Calendar {
         day.week(Weekday::Mon).first_day()
     }
 
-    pub fn instant(self, bound: Bound) -> Timestamp {
+    pub fn instant(self, bound: Moment) -> Timestamp {
         match bound {
-            Bound::Day(day) => self.start_of(day),
-            Bound::Time(time) => time.into(),
+            Moment::Day(day) => self.start_of(day),
+            Moment::Time(time) => time.into(),
         }
-    }
-}
-
-/// One end of a range, as typed.
-#[derive(Clone, Copy, Debug)]
-pub enum Bound {
-    Day(NaiveDate),
-    Time(DateTime<Utc>),
-}
-
-impl FromStr for Bound {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let time = DateTime::parse_from_rfc3339(text.trim()).map(|time| Self::Time(time.to_utc()));
-        time.ok().or(text.parse().ok().map(|Date(day)| Self::Day(day))).ok_or_else(|| {
-            format!("`{text}` is neither a date (2026-03-09) nor a time with its zone (2026-03-09T14:00:00Z)")
-        })
     }
 }
 

@@ -16,27 +16,37 @@
 //! # Ok(()) }
 //! ```
 
+mod alerts;
+mod baseline;
 mod calendar;
 mod doctor;
+mod drift;
 mod error;
 mod functions;
 mod gates;
+mod labels;
 mod metrics;
 mod plan_source;
+mod report;
 mod scan;
 mod selection;
 mod snapshot;
 mod sql;
 mod text;
 mod tools;
+mod trace;
 
-pub use calendar::{Bound, Calendar};
+pub use alerts::Alert;
+pub use calendar::Calendar;
 pub use doctor::Diagnosis;
+pub use drift::drift;
 pub use error::QueryError;
-pub use gates::{Check, CheckId, Gate, GateRequest, Recommendation, Verdict};
+pub use gates::{Basis, Check, Example, Gate, GateRequest, Plot, Recommendation, Verdict};
 pub use metrics::{Active, Apart, Connections, Figures, Key, LatestCall, Metrics, Row};
 pub use plan_source::PlanSource;
+pub use report::{Change, Report, Stamp};
 pub use selection::{Filter, Selection};
 pub use snapshot::{DEADLINE, Snapshot};
 pub use sql::Rows;
 pub use text::{count, duration, exact_percent, percent, plural};
+pub use trace::TraceSpan;

@@ -38,5 +38,15 @@ async fn from_file(path: &Path) -> Result<Plan, QueryError> {
         QueryError::Unanswerable(format!("the plan {}: {}", path.display(), error.trim_end()))
     };
     let text = tokio::fs::read_to_string(path).await.map_err(|error| explain(error.to_string()))?;
-    Plan::parse(&text).map_err(|error| explain(error.to_string()))
+    let mut plan = Plan::parse(&text).map_err(|error| explain(error.to_string()))?;
+    for segment in plan.segments.values_mut() {
+        let Some(name) = &segment.csv else { continue };
+        let text = tokio::fs::read_to_string(path.with_file_name("").join(name))
+            .await
+            .map_err(|error| error.to_string());
+        segment.labels = text
+            .and_then(|text| crate::labels::parse(&text))
+            .map_err(|error| explain(format!("{name}: {error}")))?;
+    }
+    Ok(plan)
 }

@@ -2,7 +2,8 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::prelude::*;
-use uptake_schemas::{Audience, CallKind, Interval, Timestamp, Vantage};
+use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
+use uptake_store::DataFile;
 
 use crate::snapshot::is_kept;
 use crate::{QueryError, Snapshot};
@@ -16,9 +17,22 @@ pub struct Filter {
     pub server: Option<String>,
     /// `""` stands for calls that name none.
     pub environment: Option<String>,
+    /// Like `environment`, for any of several. Empty for all.
+    pub environments: Vec<String>,
     pub exclude_test: bool,
     /// Also count the calls that only the asking side saw.
     pub include_client_side: bool,
+}
+
+impl Filter {
+    /// The server and the environments that gates judge.
+    pub fn of_plan(plan: &Plan) -> Self {
+        Self {
+            server: Some(plan.server.clone()),
+            environments: plan.environments.clone(),
+            ..Self::default()
+        }
+    }
 }
 
 pub struct Selection<'a> {
@@ -34,18 +48,29 @@ pub(crate) fn time_literal(time: Timestamp) -> Expr {
 
 impl Snapshot {
     pub fn select(&self, filter: Filter) -> Result<Selection<'_>, QueryError> {
+        self.select_from(filter, |_| true)
+    }
+
+    /// The files that are not wanted may be skipped.
+    pub(crate) fn select_from(
+        &self,
+        filter: Filter,
+        is_wanted: fn(&DataFile) -> bool,
+    ) -> Result<Selection<'_>, QueryError> {
         if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
             return Err(QueryError::Unanswerable("the range ends before it starts".into()));
         }
         let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
+        let is_in = |environment: &String| match environment.as_str() {
+            "" => col("environment").is_null(),
+            named => col("environment").eq(lit(named)),
+        };
         let conditions = [
             filter.from.map(|from| col("time").gt_eq(time_literal(from))),
             filter.to.map(|to| col("time").lt(time_literal(to))),
             filter.server.as_ref().map(|server| col("server").eq(lit(server))),
-            filter.environment.as_ref().map(|environment| match environment.as_str() {
-                "" => col("environment").is_null(),
-                named => col("environment").eq(lit(named)),
-            }),
+            filter.environment.as_ref().map(is_in),
+            filter.environments.iter().map(is_in).reduce(Expr::or),
             filter.exclude_test.then(|| col("audience").not_eq(lit(Audience::Test.as_str()))),
             (!filter.include_client_side).then(|| not(is_client_side())),
         ];
@@ -54,7 +79,9 @@ impl Snapshot {
             last: filter.to.unwrap_or(Interval::ALL.last),
         };
         let matches = conditions.into_iter().flatten().fold(lit(true), Expr::and);
-        let rows = self.rows(&self.context(), time)?.filter(matches)?;
+        let rows = self
+            .rows(&self.context(), |file| file.time.overlaps(time) && is_wanted(file))?
+            .filter(matches)?;
         Ok(Selection { snapshot: self, filter, rows })
     }
 }

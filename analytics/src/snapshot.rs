@@ -9,8 +9,8 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
 use serde::Deserialize;
-use uptake_schemas::{Audience, CallKind, Interval, Plan, Table, Timestamp};
-use uptake_store::{Draft, GRACE, Project};
+use uptake_schemas::{Audience, CallKind, Plan, Table, Timestamp};
+use uptake_store::{DataFile, Draft, GRACE, Project, Records};
 
 use crate::functions::Functions;
 use crate::scan::scan;
@@ -36,6 +36,7 @@ pub struct Snapshot {
     loaded: Option<RecordBatch>,
     pub(crate) tools: Arc<Tools>,
     pub(crate) functions: Functions,
+    pub records: Arc<Records>,
     pub plan: Option<Plan>,
     pub calendar: Calendar,
 }
@@ -43,15 +44,15 @@ pub struct Snapshot {
 impl Snapshot {
     /// Holds every span that was acknowledged before this call.
     pub async fn acknowledged(project: &Project, plan: Option<Plan>) -> Result<Self, QueryError> {
-        Self::new(uptake_refine::read_acknowledged(project).await?, plan).await
+        Self::new(project, uptake_refine::read_acknowledged(project).await?, plan).await
     }
 
     /// Holds the last commit, which trails the inbox by about a second.
     pub async fn committed(project: &Project, plan: Option<Plan>) -> Result<Self, QueryError> {
-        Self::new(uptake_refine::read_committed(project).await?, plan).await
+        Self::new(project, uptake_refine::read_committed(project).await?, plan).await
     }
 
-    async fn new(draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
+    async fn new(project: &Project, draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
         #[derive(Deserialize)]
         struct Listing {
             server: String,
@@ -73,10 +74,12 @@ impl Snapshot {
         let tools = Arc::new(Tools::new(plan.as_ref(), listings?));
         let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
         let functions = Functions::new(plan.as_ref(), &tools, calendar);
-        let mut snapshot = Self { draft, runtime, loaded: None, tools, functions, plan, calendar };
+        let records = project.records().await.map_err(uptake_refine::RefineError::from)?;
+        let mut snapshot =
+            Self { draft, records, runtime, loaded: None, tools, functions, plan, calendar };
         let sizes: Vec<_> = snapshot.draft.files(Table::Calls).map(|file| file.rows).collect();
         if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
-            let batches = snapshot.rows(&snapshot.context(), Interval::ALL)?.collect().await?;
+            let batches = snapshot.rows(&snapshot.context(), |_| true)?.collect().await?;
             let whole = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
             snapshot.loaded = whole.transpose()?;
         }
@@ -106,12 +109,12 @@ impl Snapshot {
         context
     }
 
-    /// The stored `calls` table, rows of every kind, with the plan's columns added. `time` only
+    /// The stored `calls` table, rows of every kind, with the plan's columns added. `is_wanted` only
     /// skips files.
     pub(crate) fn rows(
         &self,
         context: &SessionContext,
-        time: Interval,
+        is_wanted: impl Fn(&DataFile) -> bool,
     ) -> Result<DataFrame, QueryError> {
         if let Some(rows) = &self.loaded {
             return Ok(context.read_batch(rows.clone())?);
@@ -136,7 +139,7 @@ impl Snapshot {
             product.call(client()).alias("client"),
             audience.alias("audience"),
         ]);
-        let rows = scan(context, &self.draft, Table::Calls, |file| file.time.overlaps(time))?;
+        let rows = scan(context, &self.draft, Table::Calls, is_wanted)?;
         Ok(rows.select(columns.collect::<Vec<_>>())?)
     }
 }

@@ -9,11 +9,12 @@ use datafusion::prelude::*;
 use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use uptake_schemas::{CallKind, Interval, Table};
+use uptake_schemas::{CallKind, Table};
 
 use crate::scan::scan;
+use crate::selection::time_literal;
 use crate::snapshot::is_kept;
-use crate::{QueryError, Snapshot};
+use crate::{Filter, QueryError, Snapshot};
 
 const MOST_ROWS: usize = 2_000_000;
 
@@ -30,8 +31,19 @@ pub struct Rows {
 impl Snapshot {
     /// Runs one query that can only read, over `spans`, `calls` and `requests`.
     pub async fn sql(&self, query: &str) -> Result<Rows, QueryError> {
+        self.sql_within(query, Filter { include_client_side: true, ..Filter::default() }).await
+    }
+
+    /// Of the filter, `spans` follows the time and the server alone.
+    pub(crate) async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
         let context = self.context();
-        let rows = self.rows(&context, Interval::ALL)?;
+        let conditions = [
+            filter.from.map(|from| col("time").gt_eq(time_literal(from))),
+            filter.to.map(|to| col("time").lt(time_literal(to))),
+            filter.server.as_ref().map(|server| col("service").eq(lit(server))),
+        ];
+        let is_wanted = conditions.into_iter().flatten().fold(not(col("superseded")), Expr::and);
+        let rows = self.select(filter)?.rows;
         let view = |kind, hidden: &[&str]| {
             let rows = rows.clone().filter(is_kept(kind))?;
             rows.drop_columns(&[&BOOKKEEPING, hidden].concat()).map(DataFrame::into_view)
@@ -50,7 +62,7 @@ impl Snapshot {
         ];
         context.register_table("requests", view(CallKind::Request, &of_calls_only)?)?;
         let spans = scan(&context, &self.draft, Table::Spans, |_| true)?
-            .filter(not(col("superseded")))?
+            .filter(is_wanted)?
             .drop_columns(&["superseded"])?
             .with_column("resource", self.functions.resource_map.call(vec![col("resource")]))?;
         context.register_table("spans", spans.into_view())?;

@@ -2,7 +2,8 @@
 
 use chrono::{Days, NaiveDate};
 use serde::Deserialize;
-use uptake_analytics::{Bound, Filter, QueryError, Snapshot};
+use uptake_analytics::{Filter, QueryError, Snapshot};
+use uptake_schemas::Moment;
 
 /// The value of `environment` for calls that name none. An empty value means all.
 pub(crate) const NO_ENVIRONMENT: &str = "(none)";
@@ -24,11 +25,11 @@ pub(crate) struct Filters {
 impl Filters {
     pub fn resolve(&self, snapshot: &Snapshot, today: NaiveDate) -> Result<Filter, QueryError> {
         let chosen = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-        let bound = |text: &str| chosen(text).map(|text| text.parse::<Bound>()).transpose();
+        let bound = |text: &str| chosen(text).map(|text| text.parse::<Moment>()).transpose();
         let days = chosen(&self.days).map(|days| days.parse::<std::num::NonZeroU16>()).transpose();
         let days =
             days.map_err(|_| QueryError::Unanswerable("`days` is not a number of days".into()))?;
-        let recent = days.map(|days| Bound::Day(today - Days::new(u64::from(days.get()) - 1)));
+        let recent = days.map(|days| Moment::Day(today - Days::new(u64::from(days.get()) - 1)));
         let instant = |bound| snapshot.calendar.instant(bound);
         Ok(Filter {
             from: bound(&self.from).map_err(QueryError::Unanswerable)?.or(recent).map(instant),
@@ -40,7 +41,7 @@ impl Filters {
             environment: chosen(&self.environment)
                 .map(|name| if name == NO_ENVIRONMENT { String::new() } else { name }),
             exclude_test: self.exclude_test.is_some(),
-            include_client_side: false,
+            ..Filter::default()
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The web pages.
+//! The web pages and the report.
 //!
 //! They are rendered on the server with inline SVG, run no JavaScript and load nothing from
 //! elsewhere. They show the typed results of `uptake-analytics` and compute no figure themselves.
@@ -20,6 +20,8 @@ mod chart;
 mod filters;
 mod overview;
 mod page;
+mod report;
+mod trace;
 
 use std::sync::Arc;
 
@@ -27,6 +29,8 @@ use axum::Router;
 use axum::routing::get;
 use uptake_analytics::PlanSource;
 use uptake_store::Project;
+
+pub use report::{gate_as_junit, report_as_html, report_as_markdown, stamp_in};
 
 pub struct Site {
     pub project: Project,
@@ -41,6 +45,7 @@ pub struct Site {
 pub fn router(site: Site) -> Router {
     Router::new()
         .route("/", get(overview::show))
+        .route("/traces/{id}", get(trace::show))
         .route("/healthz", get(async || "ok\n"))
         .fallback(page::not_found)
         .with_state(Arc::new(site))

@@ -1,7 +1,5 @@
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Attributes, SpanId, Timestamp, TraceId};
 
 /// The MCP method of a call.
@@ -12,11 +10,20 @@ pub const STATELESS: &str = "2026-07-28";
 
 words!(Status { Ok, ToolError, ProtocolError });
 words!(Cause { Caller, Denied, Server, Downstream, Unknown });
+
+words! {
+    /// What the server did, whatever the asking side saw.
+    ServerOutcome { Succeeded, Failed, Unknown }
+}
+
 words!(Vantage { Server, Client });
 
 words! {
     /// How asking the user went. Of several answers in one call, the last of these stands.
-    Approval { Approved, Timeout, Error, Declined }
+    Approval {
+        /// An answer came that may or may not have been for this call.
+        Unclear,
+        Approved, Timeout, Error, Declined }
 }
 
 words! {
@@ -65,6 +72,7 @@ row! {
         token_id: Option<String>,
         approval: Option<Approval>,
         dry_run: bool,
+        server_outcome: ServerOutcome,
         /// The arguments' keys and types, as JSON.
         arguments: Option<String>,
         arguments_hash: Option<String>,
@@ -88,13 +96,7 @@ row! {
         set_aside: bool,
         /// The [`Context`](crate::Context) fields that the call leaves to its session.
         session_fields: i32,
-        /// On a `tools/list` request, its [`ListedTool`]s as JSON.
+        /// On a `tools/list` request, its [`ListedTool`](crate::ListedTool)s as JSON.
         listing: Option<String>,
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ListedTool {
-    pub name: String,
-    pub read_only: Option<bool>,
 }

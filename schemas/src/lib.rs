@@ -27,21 +27,25 @@ mod column;
 mod context;
 mod field;
 mod ids;
+mod listing;
 mod payload;
 mod plan;
+mod probe;
 mod span;
 mod time;
 
 pub use attributes::Attributes;
 pub use call::{
-    Approval, Call, CallKind, Cause, ListedTool, Rank, STATELESS, Status, TOOL_CALL, Vantage,
+    Approval, Call, CallKind, Cause, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL, Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
 pub use field::{ExtraNames, Field};
 pub use ids::{ProjectId, SpanId, TraceId};
+pub use listing::ListedTool;
 pub use payload::{Kept, Payload};
-pub use plan::{Date, Plan, PlanError, Safeguard, Stage, Statement, Tier};
+pub use plan::*;
+pub use probe::ProbeStep;
 pub use row::{Row, Table};
 pub use span::{Event, Link, Span, SpanKind, SpanStatus};
 pub use time::{Interval, Timestamp};

@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use rand::Rng;
 
 use crate::simulator::{Call, Fault, SECOND};
-use crate::world::SERVER;
+use crate::world::{SERVER, TOOLS};
 use crate::{Emitted, Visit};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +78,21 @@ pub(crate) fn connect(
         .with("mcp.session.id", session_id(session))
         .with("mcp.client.name", visit.client);
     spans.push(span);
+    if visit.is_audited && visit.calls > 0 {
+        let listed = TOOLS.iter().filter(|tool| visit.may_write || !tool.writes()).map(|tool| {
+            format!(
+                r#"{{"name":"{}","inputSchema":{{}},"annotations":{{"readOnlyHint":{}}}}}"#,
+                tool.name,
+                !tool.writes()
+            )
+        });
+        let span = root(visit, "tools/list", visit.start + 4_000_000, 1_000_000, random)
+            .with("mcp.method.name", "tools/list");
+        // As from the tap, only some of these carry the list.
+        let listing = format!(r#"{{"tools":[{}]}}"#, listed.collect::<Vec<_>>().join(","));
+        spans
+            .extend(session.is_multiple_of(16).then(|| span.with("uptake.tools.listing", listing)));
+    }
 }
 
 pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>) {
@@ -87,9 +102,13 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
         span.with("mcp.method.name", "tools/call").with("gen_ai.tool.name", tool)
     };
     let by_caller = |span: Emitted| {
-        span.with("mcp.session.id", session_id(call.session))
-            .with("user.id", visit.user_id())
-            .with("tenant.id", format!("tenant-{}", visit.user / 6))
+        let mut span = span.with("mcp.session.id", session_id(call.session));
+        if !visit.is_anonymous {
+            span = span
+                .with("user.id", visit.user_id())
+                .with("tenant.id", format!("tenant-{}", visit.user / 6));
+        }
+        if visit.is_audited { audited(span, call) } else { span }
     };
     let handler = |span| {
         let span = by_caller(about(span, call.tool)).with("jsonrpc.request.id", call.number);
@@ -153,6 +172,21 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
         });
     }
     spans.extend(chain.into_iter().rev());
+}
+
+fn audited(span: Emitted, call: &Call) -> Emitted {
+    let visit = call.visit;
+    let mut span = span
+        .with("account.plan", ["team", "enterprise", "free"][visit.user as usize / 6 % 3])
+        .with("uptake.request.id", format!("{:x}-{}", call.session, call.number))
+        .with("gen_ai.tool.call.arguments", format!(r#"{{"invoice":{}}}"#, call.duration % 1000));
+    if !visit.is_anonymous {
+        span = span.with("uptake.token.id", format!("token-{}", visit.user));
+    }
+    if TOOLS.iter().any(|tool| tool.name == call.tool && tool.tier == "critical") {
+        span = span.with("uptake.approval", "approved");
+    }
+    span
 }
 
 fn outcome(span: Emitted, call: &Call) -> Emitted {

@@ -1,4 +1,4 @@
-//! The demo's story: six months of a server that earns stage 2.
+//! The demo's story: six months of a server that earns stage 2, stumbles, and earns stage 3.
 
 use std::ops::Range;
 
@@ -18,6 +18,8 @@ const LENGTH: u64 = 182;
 const DEMO_SPIKE: Range<u64> = 44..46;
 const BAD_RELEASE: Range<u64> = 87..90;
 const STAGE_2: u64 = 119;
+const UNATTRIBUTED: Range<u64> = STAGE_2..STAGE_2 + 9;
+const SECURITY_REVIEW: u64 = 104;
 const RUNAWAY_AGENT: u64 = 141;
 
 /// A day's traffic depends on the launch date and that day alone. So the same rollout, sent again
@@ -36,13 +38,29 @@ impl Rollout {
     }
 
     pub fn plan(&self) -> String {
-        let (launch, stage_2) = (self.launch, self.launch + Days::new(STAGE_2));
-        let mut plan = format!(
-            "server = \"{SERVER}\"\nstage = 2\nenvironments = [\"production\"]\n\n\
-             [stage_started]\n1 = {launch}\n2 = {stage_2}\n"
-        );
+        let date = |day| (self.launch + Days::new(day)).to_string();
+        let mut plan = include_str!("rollout.toml").replace("SERVER", SERVER);
+        for (name, day) in [
+            ("LAUNCH", 0),
+            ("STAGE_2", STAGE_2),
+            ("BAD_FROM", BAD_RELEASE.start),
+            ("BAD_TO", BAD_RELEASE.end - 1),
+            ("REVIEWED", SECURITY_REVIEW),
+            ("EXPIRES", SECURITY_REVIEW + 365),
+            ("MENDED", UNATTRIBUTED.end - 1),
+        ] {
+            plan = plan.replace(name, &date(day));
+        }
         for tool in &TOOLS {
             plan += &format!("\n[tools.{}]\ntier = \"{}\"\n", tool.name, tool.tier);
+            plan += match tool.tier {
+                "minimal" => "safeguards = ['scoped_credentials', 'idempotency']\n",
+                "contained" => "safeguards = ['scoped_credentials', 'policy_gate']\n",
+                "critical" => {
+                    "safeguards = ['scoped_credentials', 'approval']\nirreversible = true\noff_by_default = true\n"
+                }
+                _ => "",
+            };
         }
         plan
     }
@@ -51,7 +69,7 @@ impl Rollout {
     pub fn day(&self, day: u64, now: DateTime<Utc>, simulator: &mut Simulator) -> Vec<Emitted> {
         let date = self.launch + Days::new(day);
         let midnight = date.and_time(NaiveTime::MIN).and_utc().timestamp() as u64 * SECOND;
-        let seed = date.num_days_from_ce() as u64;
+        let seed = day;
         simulator.random = ChaCha8Rng::seed_from_u64(seed);
         let random = &mut ChaCha8Rng::seed_from_u64(!seed);
         let is_bad = BAD_RELEASE.contains(&day);
@@ -69,20 +87,23 @@ impl Rollout {
         };
         let on_this_day = |start, user, calls| {
             let Visit { until, may_write, outage, version, .. } = today;
-            Visit { until, may_write, outage, version, ..Visit::new(midnight + start, user, calls) }
+            // One client's sessions lost their caller when writes came.
+            let is_anonymous = UNATTRIBUTED.contains(&day) && user % 13 == 1;
+            let visit = Visit::new(midnight + start, user, calls);
+            Visit { until, may_write, outage, version, is_anonymous, is_audited: true, ..visit }
         };
 
         let growth = 1.07_f64.powf(day.min(LENGTH + 28) as f64 / 7.0);
         let weekend = if date.weekday().number_from_monday() > 5 { 0.35 } else { 1.0 };
         let spike = if DEMO_SPIKE.contains(&day) { 70.0 } else { 0.0 };
-        let sessions = (13.0 * growth * weekend + spike) * random.random_range(0.88..1.12);
+        let sessions = (20.0 * growth * weekend + spike) * random.random_range(0.92..1.08);
         let population = 35.0 * growth + 3.0 * spike;
         let mut visits = Vec::new();
         for _ in 0..sessions as u32 {
             let start = random.random_range(0..12 * HOUR) + random.random_range(HOUR..11 * HOUR);
             // The earliest users come back the most.
             let user = (population * random.random::<f64>().powf(1.6)) as u32;
-            visits.push(on_this_day(start, user, random.random_range(1..12)));
+            visits.push(on_this_day(start, user, random.random_range(1..7)));
         }
         for _ in 0..4 {
             let client = SCANNERS.choose(random).copied().unwrap_or_default();

@@ -25,6 +25,10 @@ pub struct Visit {
     pub outage: f64,
     /// Calls the most popular tool alone.
     pub is_looping: bool,
+    /// Lists its tools, and its calls carry all that an audit trail takes.
+    pub is_audited: bool,
+    /// Its calls name no caller.
+    pub is_anonymous: bool,
     pub version: &'static str,
     pub emitter: Emitter,
 }
@@ -41,6 +45,8 @@ impl Visit {
             may_write: true,
             outage: 0.005,
             is_looping: false,
+            is_audited: false,
+            is_anonymous: false,
             version: "1.0.0",
             emitter: Emitter::Sdk,
         }

@@ -31,7 +31,9 @@ impl Truth {
             Counts { calls: 1, errors: call.fault.is_some().into(), writes: call.writes.into() };
         self.by_tool.entry(call.tool).or_default().add(counts);
         self.by_client_name.entry(call.visit.client).or_default().add(counts);
-        self.by_user.entry(call.visit.user_id()).or_default().add(counts);
+        if !call.visit.is_anonymous {
+            self.by_user.entry(call.visit.user_id()).or_default().add(counts);
+        }
         self.sessions.insert(call.session);
     }
 

@@ -2,67 +2,84 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{CheckId, Gate, GateRequest, Verdict};
-use uptake_schemas::{Date, Stage, Timestamp};
+use uptake_analytics::{Check, Gate, GateRequest, Verdict, count};
+use uptake_dashboards::gate_as_junit;
 
-use crate::options::{Options, word};
-use crate::output::{self, Format};
+use crate::judging::Judging;
+use crate::options::Options;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Judge the whole days before this date, at the stage then in force [default: today]
-    #[arg(long, value_name = "DATE")]
-    as_of: Option<Date>,
-    /// Preview another stage
-    #[arg(long, value_name = "N")]
-    stage: Option<Stage>,
+    #[command(flatten)]
+    judging: Judging,
     /// Run this check alone; may be repeated
-    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = word::<CheckId>(), ignore_case = true)]
-    check: Vec<CheckId>,
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    check: Vec<String>,
     /// The mildest verdict that exits with other than 0
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, value_enum, default_value = "inconclusive", ignore_case = true)]
     fail_on: FailOn,
-    /// [default: the plan's server, else the only one]
-    #[arg(long, value_name = "NAME")]
-    server: Option<String>,
-    /// [default: the plan's environments, else the only one]
-    #[arg(long, value_name = "NAME")]
-    environment: Option<String>,
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum FailOn {
-    #[default]
     Inconclusive,
     Fail,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+    Junit,
+}
+
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { as_of, stage, check: checks, fail_on, server, environment, format } = arguments;
+    let Arguments { judging, check: checks, fail_on, format } = arguments;
     let gate = options
-        .ask(async |snapshot| {
-            if snapshot.plan.is_none() {
-                eprintln!(
-                    "note: there is no plan, so this is stage 1, in UTC, with the default limits"
-                );
-            }
-            let as_of =
-                as_of.map_or_else(|| snapshot.calendar.day_of(Timestamp::now()), |date| date.0);
-            Ok(snapshot.gate(&GateRequest { as_of, stage, checks, server, environment }).await?)
-        })
+        .ask(async |it| Ok(it.gate(&GateRequest { checks, ..judging.request(it) }).await?))
         .await?;
+    let fails_from = if fail_on == FailOn::Fail { Verdict::Fail } else { Verdict::Inconclusive };
     output::print(&match format {
         Format::Json => output::json(&gate)?,
         Format::Csv => output::csv_of(&gate.checks)?,
+        Format::Junit => gate_as_junit(&gate, fails_from)?,
         Format::Table => summary(&gate),
     })?;
-    Ok(ExitCode::from(match (gate.verdict, fail_on) {
-        (Verdict::Pass, _) | (Verdict::Inconclusive, FailOn::Fail) => 0,
-        (Verdict::Fail, _) => 1,
-        (Verdict::Inconclusive, FailOn::Inconclusive) => 3,
+    Ok(ExitCode::from(match gate.verdict {
+        Verdict::Fail => 1,
+        verdict if verdict >= fails_from => 3,
+        _ => 0,
     }))
+}
+
+fn describe(check: &Check) -> Vec<String> {
+    let counts = check
+        .numerator
+        .zip(check.denominator)
+        .map(|(part, whole)| format!(", {} / {}", count(part), count(whole)));
+    let mut details = vec![check.reason.clone()];
+    details.extend(check.next.as_ref().map(|next| format!("next: {next}")));
+    details.extend(
+        check.earliest_pass.map(|date| format!("It could pass on {date} at the earliest.")),
+    );
+    details.extend(
+        check
+            .excluded
+            .iter()
+            .map(|(what, number)| format!("left out: {what} ({})", count(*number))),
+    );
+    details.extend(check.warnings.iter().map(|warning| format!("note: {warning}")));
+    details.extend(check.counter_examples.iter().map(|it| format!("see {} ({})", it.link, it.day)));
+    let title =
+        format!("{}: {} ({}{})", check.id, check.verdict, check.basis, counts.unwrap_or_default());
+    [String::new(), title]
+        .into_iter()
+        .chain(details.iter().map(|line| format!("  {line}")))
+        .collect()
 }
 
 fn summary(gate: &Gate) -> String {
@@ -70,24 +87,17 @@ fn summary(gate: &Gate) -> String {
     let subject =
         gate.server.iter().chain(&gate.environments).map(|name| format!("{name}, ")).join("");
     let mut lines = vec![
-        format!("Stage {stage}: {verdict}"),
+        format!("Stage {stage}: {verdict}. Recommendation: {recommendation}."),
         format!("{subject}from {} and before {} ({timezone})", window.from, window.to),
     ];
-    for check in &gate.checks {
-        lines.extend([
-            String::new(),
-            format!("{}: {}", check.id, check.verdict),
-            format!("  {}", check.reason),
-        ]);
-        lines.extend(
-            check.earliest_pass.map(|date| format!("  It could pass on {date} at the earliest.")),
-        );
-        lines.extend(check.warnings.iter().map(|warning| format!("  warning: {warning}")));
+    let newest = gate.checks.first().and_then(|it| it.newest_span_age_seconds);
+    lines
+        .extend(newest.map(|seconds| {
+            format!("The newest span is {:.1} hours old.", seconds as f64 / 3600.0)
+        }));
+    lines.extend(gate.checks.iter().flat_map(describe));
+    if !gate.not_checked.is_empty() {
+        lines.extend([String::new(), format!("Not checked: {}.", gate.not_checked.join(", "))]);
     }
-    let not_checked = gate.not_checked.join(", ");
-    lines.extend([
-        String::new(),
-        format!("Recommendation: {recommendation}. Not checked: {not_checked}."),
-    ]);
     lines.iter().map(|line| output::printable(line) + "\n").collect()
 }

@@ -1,10 +1,17 @@
+pub mod auth;
+pub mod baseline;
 pub mod demo;
 pub mod doctor;
 pub mod gates;
+pub mod history;
 pub mod import;
+pub mod init;
 pub mod metrics;
+pub mod plan;
 pub mod proxy;
 pub mod rebuild;
+pub mod report;
 pub mod serve;
 pub mod sql;
+pub mod tools;
 pub mod wrap;

@@ -16,6 +16,7 @@ use uptake_schemas::Timestamp;
 use uptake_store::Project;
 
 use crate::options::{Options, on_loopback_by_default};
+use crate::watch::{self, Watch};
 
 /// How long requests and the refine pass under way get to finish.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -50,6 +51,7 @@ pub struct Server {
     otlp_grpc: SocketAddr,
     pub otlp_http: SocketAddr,
     web: TcpListener,
+    alerts: watch::Settings,
     parts: JoinSet<std::io::Result<()>>,
     stop: CancellationToken,
 }
@@ -72,12 +74,21 @@ impl Server {
         let (mut parts, stop) = (JoinSet::new(), CancellationToken::new());
         parts.spawn(listen(grpc, grpc_router(collector.clone()), stop.clone()));
         parts.spawn(listen(http, http_router(collector), stop.clone()));
-        Ok(Self { project, plan, otlp_grpc, otlp_http, web, parts, stop })
+        Ok(Self {
+            project,
+            plan,
+            otlp_grpc,
+            otlp_http,
+            web,
+            alerts: options.config()?.alerts,
+            parts,
+            stop,
+        })
     }
 
     /// Runs until it is told to stop.
     pub async fn serve(self) -> Result<()> {
-        let Self { project, plan, otlp_grpc, otlp_http, web, mut parts, stop } = self;
+        let Self { project, plan, otlp_grpc, otlp_http, web, alerts, mut parts, stop } = self;
         let told_to_stop = stop_signal()?;
         let refine = Refiner::new(project.clone(), Timestamp::now).run(stop.clone());
         let runtime = Handle::current();
@@ -92,6 +103,8 @@ impl Server {
         });
 
         let queries = Builder::new_multi_thread().thread_name("query").enable_all().build()?;
+        queries
+            .spawn(Watch { project: project.clone(), plan: plan.clone(), settings: alerts }.run());
         let address = web.local_addr()?;
         let site = Site {
             project,

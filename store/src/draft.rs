@@ -55,6 +55,11 @@ impl Draft {
         &self.base.state
     }
 
+    /// The number of that commit.
+    pub fn version(&self) -> u64 {
+        self.base.version
+    }
+
     /// Oldest first.
     pub fn files(&self, table: Table) -> impl DoubleEndedIterator<Item = &Arc<DataFile>> {
         self.files.iter().filter(move |file| file.table == table)

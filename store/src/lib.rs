@@ -37,5 +37,5 @@ pub use error::StoreError;
 pub use inbox::{Fetched, Inbox, InboxFile};
 pub use log::FORMAT_VERSION;
 pub use project::Project;
-pub use records::Records;
+pub use records::{GateRun, Probe, Records};
 pub use sweep::GRACE;

@@ -6,7 +6,7 @@
 //! - Of arguments, results and tokens, only shapes, sizes, hashes and masked error text leave.
 //!
 //! A message goes from `wrap` or `proxy` through `read` (framing), `feed` (the queue), `watch`
-//! (requests and their outcomes) and `export`.
+//! (requests and their outcomes) and `export`. `probe` is a small client of its own.
 //!
 //! This crate is internal: its API may change in any release.
 //!
@@ -18,6 +18,7 @@
 mod export;
 mod feed;
 mod lineage;
+mod probe;
 mod proxy;
 mod read;
 mod settings;
@@ -26,6 +27,7 @@ mod wrap;
 
 pub use hyper::Uri;
 pub use hyper::header::HeaderName;
+pub use probe::{Target, list_tools, probe_auth};
 pub use proxy::{Upstream, proxy};
 pub use settings::{Identity, Settings};
 pub use wrap::wrap;

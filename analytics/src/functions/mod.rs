@@ -54,7 +54,7 @@ impl Functions {
 }
 
 /// A function from text columns to text, run once for each distinct input in a batch.
-fn lookup<const N: usize>(
+pub(crate) fn lookup<const N: usize>(
     name: &str,
     find: impl Fn([Option<&str>; N]) -> Option<String> + Send + Sync + 'static,
 ) -> ScalarUDF {

@@ -6,7 +6,7 @@ const ALPHA: f64 = 0.05;
 
 /// `failures` need not be whole: for sampled data it is the weighted rate times the calls seen.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Trials {
+pub(crate) struct Trials {
     pub failures: f64,
     pub total: f64,
 }

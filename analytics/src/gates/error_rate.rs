@@ -7,8 +7,8 @@ use itertools::Itertools;
 use uptake_schemas::Plan;
 
 use super::binomial::Trials;
-use super::evidence::{Evidence, Tally};
-use super::{Basis, Check, CheckId, Verdict, Window};
+use super::evidence::Tally;
+use super::{Case, Check, Verdict, Window};
 use crate::text::{count, exact_percent, percent, plural};
 
 const RECENT_DAYS: u64 = 7;
@@ -70,8 +70,9 @@ impl Rate {
     }
 }
 
-pub(super) fn check(evidence: &Evidence, plan: &Plan) -> Check {
-    let (window, limit) = (evidence.window, plan.thresholds.error_rate);
+pub(super) fn check(case: &Case, check: &mut Check) {
+    let Case { evidence, plan, window, .. } = *case;
+    let limit = plan.thresholds.error_rate;
     let judged = |window: Window| {
         let is_judged =
             move |it: &&Tally| window.contains(it.day) && !it.is_test && !is_excluded(it, plan);
@@ -99,109 +100,94 @@ pub(super) fn check(evidence: &Evidence, plan: &Plan) -> Check {
     let (shown, limit_text) = (|bound| percent(bound, Some(limit)), exact_percent(limit));
     let (lower, upper) = (rate.trials().lower(), rate.trials().upper());
     let observed = format!("The error rate is {}", rate.describe(limit));
-    let mut earliest_pass = None;
-    let (verdict, reason) = if lower >= limit {
-        (
-            Verdict::Fail,
-            format!(
-                "{observed}: at least {} with 95% confidence, and the limit is {limit_text}.",
-                shown(lower)
-            ),
-        )
+    let tomorrow = window.to + Days::new(1);
+    let mend = "Mend the failing tools, or record a past outage as an incident in the plan.";
+    let over = |bound| {
+        format!("at least {} with 95% confidence, and the limit is {limit_text}.", shown(bound))
+    };
+    if lower >= limit {
+        check.fail(format!("{observed}: {}", over(lower)), mend);
     } else if recent.trials().lower() >= limit {
-        let reason = format!(
-            "{observed}, but {} in the last {RECENT_DAYS} days: at least {} with 95% confidence, and the limit is {limit_text}.",
-            recent.describe(limit),
-            shown(recent.trials().lower())
-        );
-        (Verdict::Fail, reason)
-    } else if let Some(stale) = evidence.staleness(|it| !it.is_test && !is_excluded(it, plan)) {
-        earliest_pass = Some(window.to + Days::new(1));
-        let provisional = with_today
+        let (rate, bound) = (recent.describe(limit), over(recent.trials().lower()));
+        check.fail(format!("{observed}, but {rate} in the last {RECENT_DAYS} days: {bound}"), mend);
+    } else if let Some(stale) =
+        evidence.staleness(window, |it| !it.is_test && !is_excluded(it, plan))
+    {
+        let so_far = with_today
             .value()
             .map(|_| format!(" So far the error rate is {}.", with_today.describe(limit)));
-        (Verdict::Inconclusive, stale + &provisional.unwrap_or_default())
+        check.doubt_until(tomorrow, stale + &so_far.unwrap_or_default(), super::SEND_CALLS);
     } else if upper >= limit {
-        earliest_pass = Some(window.to + Days::new(1));
         let more = plural(rate.trials().successes_to_pass(limit), "more call");
-        let fewer = rate
-            .trials()
-            .fewer_failures_to_pass(limit)
-            .map(|it| format!(", or {}", plural(it, "fewer error")));
+        let fewer = rate.trials().fewer_failures_to_pass(limit);
+        let fewer =
+            fewer.map(|it| format!(", or {}", plural(it, "fewer error"))).unwrap_or_default();
         let reason = format!(
-            "{observed}, but could be as high as {}, and the limit is {limit_text}. To pass it needs {more} with no error{}.",
-            shown(upper),
-            fewer.unwrap_or_default()
+            "{observed}, but could be as high as {}, and the limit is {limit_text}. To pass it needs \
+             {more} with no error{fewer}.",
+            shown(upper)
         );
-        (Verdict::Inconclusive, reason)
+        check.doubt_until(
+            tomorrow,
+            reason,
+            "Wait for more calls, and mend the tools that fail most.",
+        );
     } else if rate.upper_with(missed) >= limit {
+        let more = plural(missed.ceil() as u64, "more failure");
+        let reason = format!("{observed}, but a source that was set aside reports {more}.");
+        check.doubt_until(tomorrow, reason, "Add the tap, which sees every call.");
+    } else if needs_word {
         let reason = format!(
-            "{observed}, but a source that was set aside reports {}. To pass it needs one source \
-             that sees every call.",
-            plural(missed.ceil() as u64, "more failure")
+            "{observed}, but that is a lower bound: {blind} would not show every result returned with isError."
         );
-        (Verdict::Inconclusive, reason)
-    } else if needs_word && statement.is_none() {
-        earliest_pass = Some(window.to);
-        let reason = format!(
-            "{observed}, but that is a lower bound: {blind} would not show every result returned with isError. \
-             To pass it needs a dated statement for error_rate in the plan, saying that every failure is reported."
-        );
-        (Verdict::Inconclusive, reason)
-    } else {
-        (
-            Verdict::Pass,
-            format!(
-                "{observed}: at most {} with 95% confidence, under the limit of {limit_text}.",
-                shown(upper)
+        match statement {
+            Some(statement) => check.rest_on(statement),
+            None => check.doubt(
+                reason,
+                "Add the tap, or a statement for error_rate that every failure is reported.",
             ),
-        )
-    };
+        }
+    }
+    check.pass(format!(
+        "{observed}: at most {} with 95% confidence, under the limit of {limit_text}.",
+        shown(upper)
+    ));
 
-    let in_window = || evidence.tallies.iter().filter(|tally| window.contains(tally.day));
-    let mut warnings = tools_over(judged(window), limit);
-    if in_window().any(|tally| !tally.is_test && is_excluded(tally, plan)) {
-        let all: Rate = in_window().filter(|tally| !tally.is_test).collect();
-        warnings.push(format!(
-            "With the errors that the plan excludes, the rate is {}.",
-            all.describe(limit)
-        ));
+    let reported = if rate.seen == 0 { with_today } else { rate };
+    check.measure(
+        reported.errors.round() as u64,
+        reported.calls.round() as u64,
+        reported.value(),
+        limit,
+    );
+    let bars = judged(window)
+        .map(|it| if it.failed { (it.day, 0.0, it.calls) } else { (it.day, it.calls, 0.0) });
+    check.plot("Calls and errors a day", window, bars);
+    if check.verdict != Verdict::Pass {
+        case.show(
+            check,
+            judged(window).filter_map(|it| Some((it.day, &it.tool, it.trace_id.as_ref()?))),
+        );
     }
-    if let Some(statement) = statement {
-        let (author, date, text) = (&statement.author, statement.date.0, &statement.text);
-        warnings.push(format!(
-            "{blind} does not report a returned isError. {author} stated on {date}: {text}"
-        ));
-    }
+    check.warnings.extend(tools_over(judged(window), limit));
+    note_what_is_left_out(case, check);
     for emitter in judged(window).map(|tally| &tally.emitter).unique().sorted() {
         if !evidence.tallies.iter().any(|tally| tally.failed && tally.emitter == *emitter) {
             let emitter = if emitter.is_empty() { "The instrumentation" } else { emitter };
-            warnings.push(format!("{emitter} has reported no failure in 12 weeks. Make one call fail, to see that it can."));
+            check.warnings.push(format!("{emitter} has reported no failure in 26 weeks. Make one call fail, to see that it can."));
         }
     }
-    let test_calls: u64 = evidence
-        .tallies
-        .iter()
-        .filter(|it| it.is_test && it.day >= window.from)
-        .map(|it| it.seen)
-        .sum();
-    if with_today.seen == 0 && test_calls > 0 {
-        warnings.push(format!("Test traffic is left out: {}.", plural(test_calls, "call")));
-    }
-    warnings.extend(evidence.elsewhere.clone());
+}
 
-    let reported = if rate.seen == 0 { with_today } else { rate };
-    Check {
-        id: CheckId::ErrorRate,
-        verdict,
-        observed: reported.value(),
-        limit,
-        reason,
-        basis: if statement.is_some() { Basis::Stated } else { Basis::Measured },
-        numerator: reported.errors.round() as u64,
-        denominator: reported.calls.round() as u64,
-        earliest_pass,
-        warnings,
+fn note_what_is_left_out(&Case { evidence, plan, window, .. }: &Case, check: &mut Check) {
+    let in_window = || evidence.tallies.iter().filter(|tally| window.contains(tally.day));
+    let real = || in_window().filter(|tally| !tally.is_test);
+    let excluded = real().filter(|tally| is_excluded(tally, plan)).collect::<Rate>().seen;
+    check.exclude("test calls", in_window().filter(|it| it.is_test).collect::<Rate>().seen);
+    check.exclude("errors that the plan excludes", excluded);
+    if excluded > 0 {
+        let rate = real().collect::<Rate>().describe(plan.thresholds.error_rate);
+        check.warnings.push(format!("With the errors that the plan excludes, the rate is {rate}."));
     }
 }
 

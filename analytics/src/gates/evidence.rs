@@ -1,26 +1,28 @@
 //! The counts that the checks judge.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::{Days, NaiveDate};
+use chrono::{Datelike, Days, NaiveDate};
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
-use uptake_schemas::{Attributes, Cause, Field, Interval, Plan, Table};
+use uptake_schemas::{Attributes, Cause, Field, Interval, Plan, Table, Timestamp};
 
 use super::Window;
+use super::trend::median;
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
 use crate::{Filter, QueryError, Snapshot, plural};
 
-/// How far back to look for what is usual.
-const HISTORY_DAYS: u64 = 12 * 7;
+/// Two quarters, which is what `park` takes.
+const HISTORY_DAYS: u64 = 26 * 7;
 
 const TALLIES: &str = "
     SELECT local_day(time) AS day, environment, plan_tool AS tool, emitter, errors_visible,
            audience = 'test' AS is_test, status <> 'ok' AS failed, cause, error_type, error_code,
-           set_aside, count(*) AS seen, sum(weight) AS calls, sum(weight * weight) AS squares
+           set_aside, count(*) AS seen, sum(weight) AS calls, sum(weight * weight) AS squares,
+           max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
     FROM selected WHERE kind = 'call'
     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
     ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11";
@@ -44,15 +46,16 @@ pub(super) struct Tally {
     pub calls: f64,
     /// The sum of the weights' squares.
     pub squares: f64,
+    /// Of one of them, if they failed.
+    pub trace_id: Option<String>,
 }
 
 pub(super) struct Evidence {
-    pub window: Window,
     /// Of the judged environments, from the start of history through the evaluation date.
     pub tallies: Vec<Tally>,
     /// Likewise, the reports that a higher-ranked source displaced.
     pub set_aside: Vec<Tally>,
-    /// The days of the window on which the server sent no span of any kind.
+    /// The days of the window, or since the first call, on which the server sent no span of any kind.
     pub silent_days: BTreeSet<NaiveDate>,
     /// Where calls are, if none is where the plan looks.
     pub elsewhere: Option<String>,
@@ -63,11 +66,12 @@ impl Evidence {
         snapshot: &Snapshot,
         plan: &Plan,
         window: Window,
+        until: Timestamp,
     ) -> Result<Self, QueryError> {
         let start_of = |day| Some(snapshot.calendar.start_of(day));
         let selection = snapshot.select(Filter {
             from: start_of(window.from.min(window.to - Days::new(HISTORY_DAYS))),
-            to: start_of(window.to + Days::new(1)),
+            to: Some(until),
             server: Some(plan.server.clone()),
             ..Filter::default()
         })?;
@@ -106,24 +110,34 @@ impl Evidence {
         };
 
         let with_calls: BTreeSet<_> = tallies.iter().map(|tally| tally.day).collect();
+        let from = with_calls.first().map_or(window.from, |&first| first.min(window.from));
         let mut silent_days: BTreeSet<_> =
-            window.days().filter(|day| !with_calls.contains(day)).collect();
+            Window { from, ..window }.days().filter(|day| !with_calls.contains(day)).collect();
         for day in days_with_spans(snapshot, plan, &silent_days).await? {
             silent_days.remove(&day);
         }
-        Ok(Self { window, tallies, set_aside, silent_days, elsewhere })
+        Ok(Self { tallies, set_aside, silent_days, elsewhere })
+    }
+
+    /// The calls that each weekday usually has, from Monday: the median of its days with calls in
+    /// the last 12 weeks. Counting the silent ones too would let a long outage make itself the norm.
+    pub fn usual_calls(&self, before: NaiveDate) -> [Option<f64>; 7] {
+        let mut calls = BTreeMap::<NaiveDate, f64>::new();
+        let weeks = before - Days::new(12 * 7)..before;
+        for tally in self.tallies.iter().filter(|tally| weeks.contains(&tally.day)) {
+            *calls.entry(tally.day).or_default() += tally.calls;
+        }
+        usual_calls(&calls, before)
     }
 
     /// Says why, if the calls that `counts` are too old, or too new, to judge by.
-    pub fn staleness(&self, counts: impl Fn(&Tally) -> bool) -> Option<String> {
+    pub fn staleness(&self, window: Window, counts: impl Fn(&Tally) -> bool) -> Option<String> {
         let days = self.tallies.iter().filter(|tally| counts(tally)).map(|tally| tally.day);
-        let (before, today): (Vec<_>, Vec<_>) = days.partition(|day| *day < self.window.to);
+        let (before, today): (Vec<_>, Vec<_>) = days.partition(|day| *day < window.to);
         match before.into_iter().max() {
-            Some(newest) if self.window.last(3).contains(newest) => None,
-            _ if self.window.from == self.window.to => {
-                Some("The stage has not had a whole day yet.".into())
-            }
-            Some(newest) if self.window.contains(newest) || today.is_empty() => Some(format!(
+            Some(newest) if window.last(3).contains(newest) => None,
+            _ if window.from == window.to => Some("The stage has not had a whole day yet.".into()),
+            Some(newest) if window.contains(newest) || today.is_empty() => Some(format!(
                 "The data is stale: no call in the window's last 3 days; the last before them was on {newest}."
             )),
             _ if !today.is_empty() => {
@@ -132,6 +146,20 @@ impl Evidence {
             _ => Some("The window has no calls.".into()),
         }
     }
+}
+
+pub(super) fn usual_calls(calls: &BTreeMap<NaiveDate, f64>, before: NaiveDate) -> [Option<f64>; 7] {
+    // With under a week of data, a weekday that has not come round yet is taken to be like the rest.
+    let is_young = calls.keys().next().is_some_and(|&first| first + Days::new(7) > before);
+    std::array::from_fn(|weekday| {
+        let alike = calls.iter().filter(|(day, _)| weekday_of(**day) == weekday);
+        median(alike.map(|(_, &calls)| calls).collect())
+            .or_else(|| median(calls.values().copied().collect()).filter(|_| is_young))
+    })
+}
+
+pub(super) fn weekday_of(day: NaiveDate) -> usize {
+    day.weekday().num_days_from_monday() as usize
 }
 
 fn is_judged(plan: &Plan, environment: Option<&str>) -> bool {

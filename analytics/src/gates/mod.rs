@@ -1,74 +1,52 @@
 //! Whether the next stage is earned. To add a check, add a file and a [`CheckId`].
 
+mod approval;
+mod apps;
+mod attribution;
+mod audit_trail;
+mod auth;
 mod binomial;
+mod case;
+mod check;
+mod claims;
+mod curation;
 mod error_rate;
 mod evidence;
+mod facts;
+mod growth;
+mod own;
+mod read_only;
+mod safety;
+mod safety_coverage;
+mod surface;
 mod telemetry;
+mod trend;
+mod write_controls;
 
 use chrono::{Days, NaiveDate};
 use serde::Serialize;
 use strum::VariantArray;
-use uptake_schemas::{Plan, Stage};
+use uptake_schemas::{CheckId, Incident, Moment, Plan, Stage, Timestamp, did_you_mean};
 
-use crate::{QueryError, Snapshot};
+use crate::{Calendar, Filter, QueryError, Snapshot};
+pub(crate) use binomial::Trials;
+use case::Case;
+pub use check::{Basis, Check, Example, Plot, Verdict};
+pub(crate) use claims::fault as claim_fault;
 use evidence::Evidence;
+use facts::Facts;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Serialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum CheckId {
-    Telemetry,
-    ErrorRate,
-}
-
-/// From best to worst. A gate has the worst verdict of its checks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Verdict {
-    Pass,
-    Inconclusive,
-    Fail,
-}
+const CLEAN_DAYS: u64 = 7;
+const SEND_CALLS: &str = "See that the server's spans arrive: `uptake doctor` shows what does.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Recommendation {
+    Advance,
     Hold,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Basis {
-    Measured,
-    /// It rests in part on a statement in the plan.
-    Stated,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Check {
-    pub id: CheckId,
-    pub verdict: Verdict,
-    /// Provisional when the verdict is inconclusive.
-    pub observed: Option<f64>,
-    pub limit: f64,
-    pub reason: String,
-    pub basis: Basis,
-    pub numerator: u64,
-    pub denominator: u64,
-    pub earliest_pass: Option<NaiveDate>,
-    pub warnings: Vec<String>,
+    Maintain,
+    Park,
 }
 
 /// Whole days in the plan's time zone. `to` is the evaluation date, and is not inside.
@@ -106,55 +84,198 @@ pub struct Gate {
     pub not_checked: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct GateRequest {
     pub as_of: NaiveDate,
+    pub now: Timestamp,
+    /// Later calls are not seen. By default the end of the evaluation date.
+    pub until: Option<Timestamp>,
     /// Previews another stage than the one in force.
     pub stage: Option<Stage>,
-    /// Empty for all.
-    pub checks: Vec<CheckId>,
+    /// Of any stage. Empty for all of this one.
+    pub checks: Vec<String>,
     /// In place of the plan's.
     pub server: Option<String>,
     pub environment: Option<String>,
 }
 
+/// The ids of a stage's checks, and of those to run.
+fn choose(plan: &Plan, stage: Stage, asked: &[String]) -> Result<[Vec<String>; 2], QueryError> {
+    let built_in = CheckId::VARIANTS.iter().map(|id| (id.as_str(), id.is_of(stage)));
+    let own =
+        plan.checks.iter().map(|it| (&*it.id, it.stages.is_empty() || it.stages.contains(&stage)));
+    let all: Vec<_> = built_in.chain(own).collect();
+    let asked: Vec<_> = asked.iter().map(|id| id.trim().to_lowercase().replace('-', "_")).collect();
+    if let Some(id) = asked.iter().find(|id| all.iter().all(|it| it.0 != *id)) {
+        let advice = did_you_mean(id, all.iter().map(|it| it.0));
+        return Err(QueryError::Unanswerable(format!("`{id}` is no check{advice}")));
+    }
+    let ids = |test: &dyn Fn(&(&str, bool)) -> bool| {
+        all.iter().filter(|it| test(it)).map(|it| it.0.to_owned()).collect()
+    };
+    Ok([
+        ids(&|it| it.1),
+        ids(&|it| if asked.is_empty() { it.1 } else { asked.iter().any(|id| id == it.0) }),
+    ])
+}
+
+fn end_of(incident: &Incident, calendar: Calendar) -> Timestamp {
+    match incident.to {
+        Moment::Day(day) => calendar.start_of(day + Days::new(1)),
+        time => calendar.instant(time),
+    }
+}
+
+/// An incident restarts the check's window once it is over. Returns the day by which the check can
+/// have had its clean days.
+fn after_incidents<'a>(
+    mut case: Case<'a>,
+    id: &str,
+    until: Timestamp,
+) -> (Case<'a>, Option<NaiveDate>) {
+    let calendar = Calendar(case.plan.timezone);
+    let own = case.plan.incidents.iter().filter(|it| it.check.eq_ignore_ascii_case(id));
+    let ends: Vec<_> =
+        own.filter(|it| calendar.instant(it.from) < until).map(|it| end_of(it, calendar)).collect();
+    let first_whole_day = |end: Timestamp| calendar.day_of(Timestamp(end.0 - 1)) + Days::new(1);
+    if let Some(&end) = ends.iter().filter(|&&end| end < until).max() {
+        case.since = case.since.max(end);
+        case.restart = case.restart.max(Some(first_whole_day(end)));
+        case.window.from = case.window.from.max(first_whole_day(end)).min(case.today());
+    }
+    let clean = ends.into_iter().max().map(|end| first_whole_day(end) + Days::new(CLEAN_DAYS));
+    (case, clean.filter(|&day| day > case.today()))
+}
+
+fn run(id: CheckId, case: &Case, callers: &growth::Callers, check: &mut Check) {
+    match id {
+        CheckId::Telemetry => telemetry::check(case, check),
+        CheckId::ErrorRate => error_rate::check(case, check),
+        CheckId::Curation => curation::check(case, check),
+        CheckId::SafetyCoverage => safety_coverage::check(case, check),
+        CheckId::Auth => auth::check(case, check),
+        CheckId::Evidence => claims::check(case, check),
+        CheckId::Growth => growth::check(case, callers, check),
+        CheckId::ReadOnly => read_only::check(case, check),
+        CheckId::Attribution => attribution::check(case, check),
+        CheckId::AuditTrail => audit_trail::check(case, check),
+        CheckId::Approval => approval::check(case, check),
+        CheckId::WriteControls => write_controls::check(case, check),
+        CheckId::Surface => surface::check(case, check),
+        CheckId::Apps => apps::check(case, check),
+    }
+}
+
+/// What no check may pass without: fresh data, and clean days after an incident.
+fn hold_back(case: &Case, clean_on: Option<NaiveDate>, check: &mut Check) {
+    let today = case.today();
+    let is_fresh = case.evidence.tallies.iter().any(|it| it.day + Days::new(3) >= today);
+    if check.verdict == Verdict::Pass
+        && !is_fresh
+        && !(check.id == "growth" && check.basis == Basis::Waived)
+    {
+        check
+            .doubt("The data is stale or absent: there is no call in the last 3 days.", SEND_CALLS);
+    }
+    if let Some(day) = clean_on.filter(|_| check.verdict != Verdict::NotApplicable) {
+        check.doubt_until(
+            day,
+            format!("After an incident it needs {CLEAN_DAYS} clean days."),
+            "Wait for them.",
+        );
+    }
+    if check.verdict == Verdict::Inconclusive {
+        check.earliest_pass.get_or_insert(today);
+    }
+}
+
 impl Snapshot {
     pub async fn gate(&self, request: &GateRequest) -> Result<Gate, QueryError> {
-        let plan = self.judged_plan(request)?;
-        let in_force = plan.stage_on(request.as_of);
-        let began = plan.stage_started.get(&in_force).map(|date| date.0.min(request.as_of));
-        let whole = request.as_of - Days::new(plan.thresholds.window_days.into());
-        let window =
-            Window { from: began.map_or(whole, |began| began.max(whole)), to: request.as_of };
-        let evidence = Evidence::gather(self, &plan, window).await?;
+        self.gate_by(self.judged_plan(request)?, request).await
+    }
 
-        let is_wanted = |id: &&CheckId| request.checks.is_empty() || request.checks.contains(id);
-        let run = |id: &CheckId| match id {
-            CheckId::Telemetry => telemetry::check(&evidence, &plan),
-            CheckId::ErrorRate => error_rate::check(&evidence, &plan),
-        };
-        let checks: Vec<_> = CheckId::VARIANTS.iter().filter(is_wanted).map(run).collect();
+    pub(crate) async fn gate_by(
+        &self,
+        plan: Plan,
+        request: &GateRequest,
+    ) -> Result<Gate, QueryError> {
+        let today = request.as_of;
+        let in_force = plan.stage_on(today);
         let stage = request.stage.unwrap_or(in_force);
-        let is_unchecked = |id: &String| checks.iter().all(|check| check.id.to_string() != *id);
+        let [of_stage, chosen] = choose(&plan, stage, &request.checks)?;
+        let began = plan.stage_started.get(&in_force).map(|date| date.0.min(today));
+        let whole = today - Days::new(plan.thresholds.window_days.into());
+        let window = Window { from: began.map_or(whole, |began| began.max(whole)), to: today };
+        let end_of_today = self.calendar.start_of(today + Days::new(1));
+        let (since, until) =
+            (self.calendar.start_of(window.from), request.until.unwrap_or(end_of_today));
+
+        let evidence = &Evidence::gather(self, &plan, window, until).await?;
+        let judged = self.select(Filter {
+            from: Some(since.min(until)),
+            to: Some(until),
+            ..Filter::of_plan(&plan)
+        })?;
+        let cuts: Vec<_> = plan.incidents.iter().map(|it| end_of(it, self.calendar)).collect();
+        let facts = &Facts::gather(&judged, &plan, &cuts).await?;
+        let callers = match chosen.iter().any(|id| id == "growth") {
+            true => growth::Callers::gather(&judged, today).await?,
+            false => growth::Callers::default(),
+        };
+        let newest_span = match judged.newest().await? {
+            None => judged.during(None, Some(until))?.newest().await?,
+            newest => newest,
+        };
+        let restart = plan.stage_started.get(&Stage::FIRST).map(|date| date.0);
+        let whole_case = Case { evidence, facts, plan: &plan, window, since, restart };
+
+        let mut checks = Vec::new();
+        for id in &chosen {
+            let (case, clean_on) = after_incidents(whole_case, id, end_of_today);
+            let mut check = Check::new(id, &case, newest_span, request.now.min(end_of_today));
+            if let Some(own) = plan.checks.iter().find(|own| own.id == *id) {
+                let [from, to] =
+                    [case.window.from, today].map(|day| Some(self.calendar.start_of(day)));
+                own::check(self, own, Filter { from, to, ..Filter::of_plan(&plan) }, &mut check)
+                    .await?;
+            } else if let Ok(id) = id.parse() {
+                run(id, &case, &callers, &mut check);
+            }
+            hold_back(&case, clean_on, &mut check);
+            checks.push(check);
+        }
+        checks
+            .iter_mut()
+            .take(1)
+            .for_each(|first| first.warnings.extend(evidence.elsewhere.clone()));
+
+        let not_checked: Vec<_> = of_stage.into_iter().filter(|id| !chosen.contains(id)).collect();
+        let verdict = checks.iter().map(|check| check.verdict).fold(Verdict::Pass, Verdict::max);
+        let recommendation = match verdict {
+            _ if !not_checked.is_empty() => Recommendation::Hold,
+            Verdict::Pass if stage.number() == 3 => Recommendation::Maintain,
+            Verdict::Pass => Recommendation::Advance,
+            _ if plan.procurement.is_none() && growth::has_stalled(&whole_case) => {
+                Recommendation::Park
+            }
+            _ => Recommendation::Hold,
+        };
+        let Plan { server, environments, timezone, .. } = plan;
+        let server = Some(server).filter(|server| !server.is_empty());
         Ok(Gate {
-            not_checked: checks_of(stage).map(str::to_owned).filter(is_unchecked).collect(),
-            server: Some(plan.server).filter(|server| !server.is_empty()),
-            environments: plan.environments,
+            server,
+            environments,
             stage,
-            verdict: checks
-                .iter()
-                .map(|check| check.verdict)
-                .max()
-                .unwrap_or(Verdict::Inconclusive),
-            // Advancing takes every check of the stage, and some are never run.
-            recommendation: Recommendation::Hold,
+            verdict,
+            recommendation,
             window,
-            timezone: plan.timezone,
+            timezone,
             checks,
+            not_checked,
         })
     }
 
-    fn judged_plan(&self, request: &GateRequest) -> Result<Plan, QueryError> {
+    pub(crate) fn judged_plan(&self, request: &GateRequest) -> Result<Plan, QueryError> {
         let is_asked_for =
             |plan: &Plan| request.server.as_ref().is_none_or(|it| *it == plan.server);
         let mut plan = match (self.plan.clone().filter(is_asked_for), &request.server) {
@@ -179,16 +300,4 @@ impl Snapshot {
         }
         Ok(plan)
     }
-}
-
-/// Every check that leaving a stage takes.
-fn checks_of(stage: Stage) -> impl Iterator<Item = &'static str> {
-    let every_stage =
-        ["telemetry", "error_rate", "curation", "safety_coverage", "auth", "evidence"];
-    let own: &[&str] = match stage.number() {
-        1 => &["growth", "read_only"],
-        2 => &["attribution", "audit_trail", "approval", "write_controls"],
-        _ => &["attribution", "audit_trail", "approval", "write_controls", "surface", "apps"],
-    };
-    every_stage.into_iter().chain(own.iter().copied())
 }

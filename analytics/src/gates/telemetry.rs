@@ -1,75 +1,50 @@
 //! `telemetry`: the data is fresh, and has at most two gaps.
 
-use std::collections::BTreeMap;
-
-use chrono::{Datelike, Days, NaiveDate};
+use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_schemas::{Date, Plan};
+use uptake_schemas::Date;
 
-use super::evidence::Evidence;
-use super::{Basis, Check, CheckId, Verdict};
+use super::evidence::weekday_of;
+use super::{Case, Check};
 use crate::plural;
 
 const MOST_GAPS: usize = 2;
 /// On a weekday with fewer, silence may be chance.
-const USUAL_CALLS: f64 = 20.0;
+pub(super) const USUAL_CALLS: f64 = 20.0;
 
-pub(super) fn check(evidence: &Evidence, plan: &Plan) -> Check {
-    let window = evidence.window;
-    let gaps = gaps(evidence, plan);
+pub(super) fn check(case: &Case, check: &mut Check) {
+    let Case { evidence, plan, window, .. } = *case;
+    let usual = evidence.usual_calls(window.to);
+    let silent = window.days().filter(|day| evidence.silent_days.contains(day));
+    let (excused, gaps): (Vec<_>, Vec<_>) = (silent
+        .filter(|&day| usual[weekday_of(day)] >= Some(USUAL_CALLS)))
+    .partition(|&day| plan.telemetry.excused_days.contains(&Date(day)));
     let days = window.days().count() as u64;
     let counted = format!("{} in {}", plural(gaps.len() as u64, "gap"), plural(days, "day"));
-    let stale = evidence.staleness(|_| true);
-    // The window must move past all but the last few gaps.
-    let oldest_too_many = gaps.iter().rev().nth(MOST_GAPS);
-    let past_gaps =
-        oldest_too_many.map(|&gap| gap + Days::new(u64::from(plan.thresholds.window_days) + 1));
-    let earliest_pass = past_gaps.or(stale.as_ref().map(|_| window.to + Days::new(1)));
-    let reason = match (stale, oldest_too_many) {
-        (Some(stale), _) => stale,
-        (None, Some(_)) => format!(
-            "{counted}, and {MOST_GAPS} are allowed: no span arrived on {}. If the silence is \
-             explained, list those days in the plan's telemetry.excused_days.",
-            ranges(&gaps)
-        ),
-        (None, None) => format!("The data is fresh, with {counted}."),
-    };
     let has_evidence = evidence.tallies.iter().any(|tally| window.contains(tally.day));
-    Check {
-        id: CheckId::Telemetry,
-        verdict: if earliest_pass.is_some() { Verdict::Inconclusive } else { Verdict::Pass },
-        observed: has_evidence.then_some(gaps.len() as f64),
-        limit: MOST_GAPS as f64,
-        reason,
-        basis: Basis::Measured,
-        numerator: gaps.len() as u64,
-        denominator: days,
-        earliest_pass,
-        warnings: evidence.elsewhere.iter().cloned().collect(),
-    }
-}
+    check.measure(
+        gaps.len() as u64,
+        days,
+        has_evidence.then_some(gaps.len() as f64),
+        MOST_GAPS as f64,
+    );
+    check.exclude("excused days", excused.len() as u64);
+    check.plot("Calls a day", window, evidence.tallies.iter().map(|it| (it.day, it.calls, 0.0)));
 
-/// What is usual is the median of that weekday's days with calls. Counting the silent ones too
-/// would let a long outage make itself the norm.
-fn gaps(evidence: &Evidence, plan: &Plan) -> Vec<NaiveDate> {
-    let mut calls = BTreeMap::<NaiveDate, f64>::new();
-    for tally in evidence.tallies.iter().filter(|tally| tally.day < evidence.window.to) {
-        *calls.entry(tally.day).or_default() += tally.calls;
+    if let Some(stale) = evidence.staleness(window, |_| true) {
+        check.doubt_until(window.to + Days::new(1), stale, super::SEND_CALLS);
+    } else if let Some(&gap) = gaps.iter().rev().nth(MOST_GAPS) {
+        // The window must move past all but the last few gaps.
+        check.doubt_until(
+            gap + Days::new(u64::from(plan.thresholds.window_days) + 1),
+            format!(
+                "{counted}, and {MOST_GAPS} are allowed: no span arrived on {}.",
+                ranges(&gaps)
+            ),
+            "Mend the exporter, or list the explained days in the plan's telemetry.excused_days.",
+        );
     }
-    let median = |days: Vec<f64>| {
-        let sorted: Vec<_> = days.into_iter().sorted_by(f64::total_cmp).collect();
-        Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
-    };
-    // With under a week of data, a weekday that has not come round yet is taken to be like the rest.
-    let is_young =
-        calls.keys().next().is_some_and(|&first| first + Days::new(7) > evidence.window.to);
-    let is_gap = |day: &&NaiveDate| {
-        let alike = calls.iter().filter(|(other, _)| other.weekday() == day.weekday());
-        let usual = median(alike.map(|(_, &calls)| calls).collect())
-            .or_else(|| median(calls.values().copied().collect()).filter(|_| is_young));
-        usual >= Some(USUAL_CALLS) && !plan.telemetry.excused_days.contains(&Date(**day))
-    };
-    evidence.silent_days.iter().filter(is_gap).copied().collect()
+    check.pass(format!("The data is fresh, with {counted}."));
 }
 
 fn ranges(days: &[NaiveDate]) -> String {

@@ -2,7 +2,7 @@
 
 mod charts;
 mod tables;
-mod tiles;
+pub(crate) mod tiles;
 
 use std::sync::Arc;
 
@@ -65,8 +65,7 @@ async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Respo
     }
 
     let Filter { server, environment, .. } = filter.clone();
-    let request =
-        GateRequest { as_of: today, stage: None, checks: Vec::new(), server, environment };
+    let request = GateRequest { as_of: today, now, server, environment, ..GateRequest::default() };
     let gate = match snapshot.gate(&request).await {
         Err(QueryError::Unanswerable(reason)) => Err(reason),
         other => Ok(other?),
@@ -79,11 +78,9 @@ async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Respo
         (Some(server), _) | (None, [server]) => server.clone(),
         (None, _) => "All servers".into(),
     };
-    let records =
-        site.project.records().await.map_err(|error| QueryError::Engine(error.to_string()))?;
     let page = Overview {
         title,
-        simulated: records.simulated,
+        simulated: snapshot.records.simulated,
         freshness: snapshot.committed_at().map(|time| age(now, time)).unwrap_or_default(),
         timezone: snapshot.calendar.0.to_string(),
         selects: selects(&filters, &filter, servers, of_server.environments().await?),

@@ -10,11 +10,11 @@ pub(super) struct Tile {
     pub detail: String,
 }
 
-pub(super) fn or_unknown(value: Option<String>) -> String {
+pub(crate) fn or_unknown(value: Option<String>) -> String {
     value.unwrap_or_else(|| UNKNOWN.into())
 }
 
-pub(super) fn share(fraction: Option<f64>) -> String {
+pub(crate) fn share(fraction: Option<f64>) -> String {
     or_unknown(fraction.map(|fraction| percent(fraction, None)))
 }
 

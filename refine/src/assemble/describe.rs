@@ -1,7 +1,6 @@
 //! From the spans of a call to its row.
 
-use serde_json::Value;
-use uptake_schemas::{Call, CallKind, Context, Field, ListedTool, Status, Vantage};
+use uptake_schemas::{Approval, Call, CallKind, Context, Field, ListedTool, Status, Vantage};
 
 use super::downstream::Downstream;
 use super::forest::{Forest, Node};
@@ -72,7 +71,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         request_id: first(of_request(), Field::RequestId),
         jsonrpc_id: first(own(), Field::JsonrpcId),
         token_id: first(of_request(), Field::TokenId),
-        approval: own().filter_map(|node| node.get(Field::Approval)?.parse().ok()).max(),
+        approval: of_server().filter_map(approval).max(),
+        server_outcome: outcome::of_server(own()),
         dry_run: first(own(), Field::DryRun).is_some_and(|it| it.eq_ignore_ascii_case("true")),
         arguments: (own().chain(exclusive()))
             .find_map(|node| Some(node.reading.as_ref()?.facts.arguments.as_ref()?.to_string())),
@@ -112,15 +112,18 @@ fn first<'a>(mut nodes: impl Iterator<Item = &'a Node<'a>>, field: Field) -> Opt
     nodes.find_map(|node| node.get(field)).map(str::to_owned)
 }
 
+fn approval(node: &Node) -> Option<Approval> {
+    let is_unclear = node.span().attributes.is("uptake.approval_unclear", true);
+    node.get(Field::Approval)
+        .and_then(|it| it.parse().ok())
+        .or(is_unclear.then_some(Approval::Unclear))
+}
+
 fn milliseconds(nanoseconds: i64) -> f64 {
     nanoseconds as f64 / 1e6
 }
 
 fn listing(node: &Node) -> Option<String> {
-    let listed = |tool: &Value| {
-        let read_only = tool["annotations"]["readOnlyHint"].as_bool();
-        Some(ListedTool { name: tool["name"].as_str()?.to_owned(), read_only })
-    };
     let tools = node.reading.as_ref()?.facts.tools.as_ref()?;
-    serde_json::to_string(&tools.iter().filter_map(listed).collect::<Vec<_>>()).ok()
+    serde_json::to_string(&ListedTool::all_in(tools)).ok()
 }

@@ -1,6 +1,6 @@
 //! Whether a call failed, how, and through whose fault.
 
-use uptake_schemas::{Cause, Event, Field, Span, SpanStatus, Status};
+use uptake_schemas::{Cause, Event, Field, ServerOutcome, Span, SpanStatus, Status};
 
 use super::downstream::Downstream;
 use super::forest::Node;
@@ -56,6 +56,24 @@ pub(super) fn failure<'a>(
         message: message.map(str::to_owned),
         cause: stated_cause.unwrap_or_else(|| clues.cause(downstream)),
     })
+}
+
+/// A call that the client gave up on may have run all the same.
+pub(super) fn of_server<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> ServerOutcome {
+    const UNANSWERED: [&str; 5] =
+        ["cancelled", "timeout", "disconnected", "no_response", "proxy_stopped"];
+    let (mut is_unknown, mut is_late) = (false, false);
+    for node in own {
+        let attributes = &node.span().attributes;
+        let is_unanswered = node.span().scope.starts_with("uptake")
+            && node.get(Field::ErrorType).is_some_and(|it| UNANSWERED.contains(&it));
+        if has_failed(node) && !is_unanswered {
+            return ServerOutcome::Failed;
+        }
+        is_unknown |= is_unanswered || attributes.is("uptake.outcome_seen", false);
+        is_late |= attributes.is("uptake.succeeded_late", true);
+    }
+    if is_unknown && !is_late { ServerOutcome::Unknown } else { ServerOutcome::Succeeded }
 }
 
 pub(super) fn has_failed(node: &Node) -> bool {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::NaiveDate;
+use chrono::{DateTime, NaiveDate, Utc};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -20,6 +20,35 @@ words!(Safeguard {
     Idempotency,
     DryRun
 });
+
+words!(Transport { Http, Stdio });
+words!(Direction { AtMost, AtLeast });
+
+words! {
+    /// What `audit_trail` asks of a write, beside the time, tool and result that every call has.
+    AuditField { ArgumentsHash, Arguments, Caller, TokenId, RequestId }
+}
+
+words! {
+    /// The built-in checks, in the order of a gate.
+    CheckId {
+        Telemetry, ErrorRate, Curation, SafetyCoverage, Auth, Evidence, Growth, ReadOnly,
+        Attribution, AuditTrail, Approval, WriteControls, Surface, Apps,
+    }
+}
+
+impl CheckId {
+    pub fn is_of(self, stage: Stage) -> bool {
+        match self {
+            Self::Growth | Self::ReadOnly => stage.0 == 1,
+            Self::Attribution | Self::AuditTrail | Self::Approval | Self::WriteControls => {
+                stage.0 >= 2
+            }
+            Self::Surface | Self::Apps => stage.0 == 3,
+            _ => true,
+        }
+    }
+}
 
 /// A rollout stage: 1 (read-only), 2 (writes) or 3 (differentiate).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -55,7 +84,7 @@ impl fmt::Display for Stage {
 }
 
 /// A calendar day, written year first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Date(pub NaiveDate);
 
 impl FromStr for Date {
@@ -68,6 +97,49 @@ impl FromStr for Date {
         let date = NaiveDate::parse_from_str(&dashed, "%Y-%m-%d").ok().filter(|_| year_first);
         date.map(Self)
             .ok_or_else(|| format!("`{text}` is not a date; write it year first, as in 2026-03-09"))
+    }
+}
+
+/// A day, or a time with its zone.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Moment {
+    Day(NaiveDate),
+    Time(DateTime<Utc>),
+}
+
+impl Moment {
+    pub fn day(self, zone: chrono_tz::Tz) -> NaiveDate {
+        match self {
+            Self::Day(day) => day,
+            Self::Time(time) => time.with_timezone(&zone).date_naive(),
+        }
+    }
+}
+
+impl FromStr for Moment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time = DateTime::parse_from_rfc3339(text.trim()).map(|time| Self::Time(time.to_utc()));
+        time.ok().or(text.parse().ok().map(|Date(day)| Self::Day(day))).ok_or_else(|| {
+            format!("`{text}` is neither a date (2026-03-09) nor a time with its zone (2026-03-09T14:00:00Z)")
+        })
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Day(day) => day.fmt(formatter),
+            Self::Time(time) => time.format("%F %R UTC").fmt(formatter),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Moment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        bare_or_quoted(deserializer)
     }
 }
 

@@ -1,0 +1,100 @@
+//! What a plan can be drafted from: the tools in the telemetry, and the first month's rates.
+
+use chrono::{Days, NaiveDate};
+use uptake_schemas::{ListedTool, Plan};
+
+use crate::gates::Trials;
+use crate::{Filter, GateRequest, Key, QueryError, Snapshot, count, percent, plural};
+
+const MONTH: u64 = 28;
+/// Room over the first month's upper bound, so that a month like it passes.
+const HEADROOM: f64 = 1.5;
+const FEWEST: u64 = 149;
+
+pub struct Proposal {
+    pub threshold: &'static str,
+    pub value: f64,
+    pub reason: String,
+}
+
+impl Snapshot {
+    /// The server, its environments, and its latest listing or else the tools that have succeeded.
+    pub async fn observed_tools(
+        &self,
+        server: Option<String>,
+    ) -> Result<(String, Vec<String>, Vec<ListedTool>), QueryError> {
+        let server = self.judged_plan(&GateRequest { server, ..GateRequest::default() })?.server;
+        let all = self.select(Filter { server: Some(server.clone()), ..Filter::default() })?;
+        let mut tools = all.listings().await?.pop().map(|it| it.tools).unwrap_or_default();
+        if tools.is_empty() {
+            let rows = all
+                .by(&[Key::Tool])
+                .await?
+                .into_iter()
+                .filter(|it| it.figures.calls > it.figures.errors);
+            let names: Vec<_> = rows
+                .filter_map(|row| Some(serde_json::json!({"name": row.key(Key::Tool)?})))
+                .collect();
+            tools = ListedTool::all_in(&names)
+                .into_iter()
+                .map(|it| ListedTool { schema: String::new(), ..it })
+                .collect();
+        }
+        Ok((server, all.environments().await?, tools))
+    }
+
+    pub async fn baseline(
+        &self,
+        plan: &Plan,
+        today: NaiveDate,
+    ) -> Result<Vec<Proposal>, QueryError> {
+        let days = self
+            .select(Filter { exclude_test: true, ..Filter::of_plan(plan) })?
+            .by(&[Key::Day])
+            .await?;
+        let first = days.first().and_then(|row| row.key(Key::Day)?.parse::<NaiveDate>().ok());
+        let refuse = |reason: String| Err(QueryError::Unanswerable(reason));
+        let Some(first) = first else { return refuse(format!("{} has no calls", plan.server)) };
+        let as_of = first + Days::new(MONTH);
+        if as_of > today {
+            return refuse(format!("the first month is not over; run this on {as_of} or later"));
+        }
+        // The checks decide what each rate is made of.
+        let mut whole_month =
+            Plan { incidents: Vec::new(), stage_started: Default::default(), ..plan.clone() };
+        whole_month.thresholds.window_days = MONTH as u16;
+        let request =
+            GateRequest { as_of, checks: vec!["error_rate".into()], ..GateRequest::default() };
+        let check = self.gate_by(whole_month, &request).await?.checks.remove(0);
+        let [errors, calls] = [check.numerator, check.denominator].map(Option::unwrap_or_default);
+        if calls < FEWEST {
+            return refuse(format!(
+                "the first month has {}, and a baseline takes {FEWEST}",
+                plural(calls, "call")
+            ));
+        }
+        let upper = Trials { failures: errors as f64, total: calls as f64 }.upper();
+        let reason = format!(
+            "From {first} to {as_of}, {} of {} failed: at most {} with 95% confidence. The proposal is {HEADROOM} times that.",
+            count(errors),
+            plural(calls, "call"),
+            percent(upper, None)
+        );
+        let value = ((upper * HEADROOM * 1000.0).ceil() / 1000.0).min(0.999);
+        let mut proposals = vec![Proposal { threshold: "error_rate", value, reason }];
+
+        let month = Filter { to: Some(self.calendar.start_of(as_of)), ..Filter::of_plan(plan) };
+        if let Some(busiest) = self.select(month)?.busiest_writers().await?.first() {
+            let reason = format!(
+                "One caller's most writes in a clock hour were {}. The proposal is 3 times that.",
+                busiest.writes
+            );
+            proposals.push(Proposal {
+                threshold: "runaway_writes",
+                value: (3 * busiest.writes).max(20) as f64,
+                reason,
+            });
+        }
+        Ok(proposals)
+    }
+}

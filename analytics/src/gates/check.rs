@@ -1,0 +1,174 @@
+//! The result of one check, and how findings add up to its verdict.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use serde::Serialize;
+use uptake_schemas::{Statement, Timestamp};
+
+use super::{Case, Window};
+
+/// From best to worst. A gate has the worst verdict of its checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    NotApplicable,
+    Pass,
+    Inconclusive,
+    Fail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Basis {
+    Measured,
+    Probed,
+    /// It rests, at least in part, on the plan's word.
+    Stated,
+    Waived,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub id: String,
+    pub verdict: Verdict,
+    /// Provisional when the verdict is inconclusive.
+    pub observed: Option<f64>,
+    pub limit: Option<f64>,
+    pub reason: String,
+    pub next: Option<String>,
+    pub basis: Basis,
+    pub numerator: Option<u64>,
+    pub denominator: Option<u64>,
+    pub window: Window,
+    pub timezone: chrono_tz::Tz,
+    /// How many of each kind of thing the check left out.
+    pub excluded: BTreeMap<&'static str, u64>,
+    pub newest_span: Option<DateTime<Utc>>,
+    pub newest_span_age_seconds: Option<i64>,
+    pub counter_examples: Vec<Example>,
+    pub earliest_pass: Option<NaiveDate>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub plot: Option<Plot>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Example {
+    pub day: NaiveDate,
+    pub tool: Option<String>,
+    pub trace_id: String,
+    pub link: String,
+}
+
+#[derive(Debug)]
+pub struct Plot {
+    pub title: &'static str,
+    /// What was in order, and what was not.
+    pub bars: BTreeMap<NaiveDate, [f64; 2]>,
+}
+
+impl Check {
+    /// It passes until something is found.
+    pub(super) fn new(
+        id: &str,
+        case: &Case,
+        newest_span: Option<DateTime<Utc>>,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            verdict: Verdict::Pass,
+            observed: None,
+            limit: None,
+            reason: String::new(),
+            next: None,
+            basis: Basis::Measured,
+            numerator: None,
+            denominator: None,
+            window: case.window,
+            timezone: case.plan.timezone,
+            excluded: BTreeMap::new(),
+            newest_span,
+            newest_span_age_seconds: newest_span.map(|it| (now.to_utc() - it).num_seconds().max(0)),
+            counter_examples: Vec::new(),
+            earliest_pass: None,
+            warnings: Vec::new(),
+            plot: None,
+        }
+    }
+
+    /// A worse finding replaces the milder ones, and one as bad is added to them.
+    fn find(&mut self, verdict: Verdict, reason: String, next: &str) {
+        if verdict > self.verdict {
+            (self.verdict, self.reason, self.next) = (verdict, reason, Some(next.into()));
+        } else if verdict == self.verdict {
+            self.reason += &format!(" {reason}");
+            if let Some(steps) = self.next.as_mut().filter(|steps| !steps.contains(next)) {
+                *steps += &format!(" {next}");
+            }
+        }
+    }
+
+    pub(super) fn fail(&mut self, reason: String, next: &str) {
+        self.find(Verdict::Fail, reason, next);
+        self.earliest_pass = None;
+    }
+
+    /// For what the team could settle today.
+    pub(super) fn doubt(&mut self, reason: impl Into<String>, next: &str) {
+        self.find(Verdict::Inconclusive, reason.into(), next);
+    }
+
+    pub(super) fn doubt_until(&mut self, day: NaiveDate, reason: String, next: &str) {
+        self.doubt(reason, next);
+        if self.verdict == Verdict::Inconclusive {
+            self.earliest_pass = self.earliest_pass.max(Some(day));
+        }
+    }
+
+    /// The reason, unless something was found.
+    pub(super) fn pass(&mut self, reason: String) {
+        if self.verdict == Verdict::Pass {
+            self.reason = reason;
+        }
+    }
+
+    pub(super) fn skip(&mut self, reason: &str) {
+        (self.verdict, self.reason) = (Verdict::NotApplicable, reason.into());
+    }
+
+    pub(super) fn rest_on(&mut self, Statement { author, date, text, .. }: &Statement) {
+        self.basis = Basis::Stated;
+        self.warnings.push(format!("{author} stated on {}: {text}", date.0));
+    }
+
+    pub(super) fn measure(&mut self, part: u64, whole: u64, observed: Option<f64>, limit: f64) {
+        (self.numerator, self.denominator) = (Some(part), Some(whole));
+        (self.observed, self.limit) = (observed, Some(limit));
+    }
+
+    /// For a check that allows no fault.
+    pub(super) fn count_faults(&mut self, faults: u64, whole: u64) {
+        self.measure(faults, whole, (whole > 0).then_some(faults as f64), 0.0);
+    }
+
+    pub(super) fn exclude(&mut self, what: &'static str, count: u64) {
+        self.excluded.extend((count > 0).then_some((what, count)));
+    }
+
+    pub(super) fn plot(
+        &mut self,
+        title: &'static str,
+        window: Window,
+        parts: impl Iterator<Item = (NaiveDate, f64, f64)>,
+    ) {
+        let mut bars: BTreeMap<_, _> = window.days().map(|day| (day, [0.0; 2])).collect();
+        for (day, good, bad) in parts {
+            bars.entry(day).and_modify(|bar| *bar = [bar[0] + good, bar[1] + bad]);
+        }
+        self.plot = Some(Plot { title, bars });
+    }
+}

@@ -1,0 +1,40 @@
+//! `evidence`: each outside claim has a source that may be cited.
+
+use uptake_schemas::{Claim, Plan};
+
+use super::{Basis, Case, Check};
+use crate::plural;
+
+/// Why a claim may not go in the report.
+pub(crate) fn fault(claim: &Claim, plan: &Plan) -> Option<&'static str> {
+    let source = claim.source.as_deref().unwrap_or_default().trim();
+    let words = format!("{} {source}", claim.text).to_lowercase();
+    let is_barred =
+        |it: &String| !it.trim().is_empty() && words.contains(&it.trim().to_lowercase());
+    if source.is_empty() {
+        return Some("has no source");
+    }
+    plan.evidence.do_not_cite.iter().any(is_barred).then_some("is on the do-not-cite list")
+}
+
+pub(super) fn check(&Case { plan, .. }: &Case, check: &mut Check) {
+    check.basis = Basis::Stated;
+    if plan.claims.is_empty() {
+        return check.skip("The plan adds no outside claim.");
+    }
+    let mut faults = 0;
+    for (number, fault) in
+        (1..).zip(&plan.claims).filter_map(|(number, it)| Some((number, fault(it, plan)?)))
+    {
+        check.fail(
+            format!("Claim {number} {fault}."),
+            "Give it a source that may be cited, or remove it.",
+        );
+        faults += 1;
+    }
+    check.count_faults(faults, plan.claims.len() as u64);
+    check.pass(format!(
+        "The plan has {}, each with a source that may be cited.",
+        plural(plan.claims.len() as u64, "claim")
+    ));
+}

@@ -1,0 +1,164 @@
+//! `growth`: volume rises steadily, and no spike or handful of callers carries the rise.
+
+mod series;
+#[cfg(test)]
+mod simulation;
+
+use chrono::{Days, NaiveDate};
+use serde::Deserialize;
+
+use super::check::Plot;
+use super::{Basis, Case, Check, Verdict, Window};
+use crate::sql::collect;
+use crate::{QueryError, Selection, exact_percent, percent, plural};
+use series::{Daily, FEWEST_PERIODS, Growth, PERIODS, judge, periods, trend};
+
+/// The daily calls of the three callers who rose most, and of unknown callers.
+#[derive(Default)]
+pub(super) struct Callers {
+    risers: Daily,
+    unknown: f64,
+}
+
+impl Callers {
+    pub async fn gather(judged: &Selection<'_>, today: NaiveDate) -> Result<Self, QueryError> {
+        #[derive(Deserialize)]
+        struct Row {
+            day: NaiveDate,
+            is_unknown: bool,
+            calls: f64,
+        }
+        let [from, to] = [today - Days::new(7 * PERIODS), today]
+            .map(|it| Some(judged.snapshot.calendar.start_of(it)));
+        let real = judged.snapshot.select(crate::Filter {
+            from,
+            to,
+            exclude_test: true,
+            ..judged.filter.clone()
+        })?;
+        let mut callers = Self::default();
+        for Row { day, is_unknown, calls } in
+            collect(real.query(real.calls()?, include_str!("risers.sql")).await?).await?
+        {
+            if is_unknown {
+                callers.unknown += calls
+            } else {
+                *callers.risers.entry(day).or_default() += calls
+            }
+        }
+        Ok(callers)
+    }
+}
+
+fn daily(case: &Case) -> Daily {
+    let mut calls = Daily::new();
+    for tally in
+        case.evidence.tallies.iter().filter(|it| !it.is_test && Some(it.day) >= case.restart)
+    {
+        *calls.entry(tally.day).or_default() += tally.calls;
+    }
+    calls
+}
+
+/// Each of the last two quarters is whole, and shown to be flat.
+pub(super) fn has_stalled(case: &Case) -> bool {
+    [0, 7 * PERIODS].into_iter().all(|back| {
+        let periods = periods(
+            &daily(case),
+            &Daily::new(),
+            &case.evidence.silent_days,
+            case.today() - Days::new(back),
+        );
+        periods.len() as u64 + 1 >= PERIODS
+            && judge(&periods, case.plan.thresholds.weekly_growth) == Growth::Flat
+    })
+}
+
+pub(super) fn check(case: &Case, callers: &Callers, check: &mut Check) {
+    let (today, least, calls) = (case.today(), case.plan.thresholds.weekly_growth, daily(case));
+    let periods = periods(&calls, &callers.risers, &case.evidence.silent_days, today);
+    let window = Window { from: periods.first().map_or(today, |it| it.start), to: today };
+    let slope = (periods.len() >= 2).then(|| trend(&periods, |it| it.calls));
+    let rise = slope.as_ref().map(|trend| trend.slope.exp_m1());
+    let [first, last] =
+        [periods.first(), periods.last()].map(|it| it.map_or(0, |it| it.calls.round() as u64));
+    check.window = window;
+    check.measure(last, first, rise, least);
+    check.plot = Some(Plot {
+        title: "Calls a week",
+        bars: periods.iter().map(|it| (it.start, [it.calls, 0.0])).collect(),
+    });
+    let test = case.evidence.tallies.iter().filter(|it| it.is_test && window.contains(it.day));
+    check.exclude("test calls", test.map(|it| it.seen).sum());
+
+    let weeks = plural(periods.len() as u64, "week");
+    let observed = format!(
+        "Volume changed by {} a week over {weeks}",
+        percent(rise.unwrap_or(0.0), Some(least))
+    );
+    let (next_week, wait) = (today + Days::new(7), "Wait for more weeks of broad use.");
+    match judge(&periods, least) {
+        Growth::Steady => {}
+        Growth::Flat => {
+            let upper = percent(slope.map_or(0.0, |trend| trend.upper.exp_m1()), Some(least));
+            let reason = format!(
+                "{observed}: at most {upper} with 95% confidence, and it takes {}.",
+                exact_percent(least)
+            );
+            check.fail(reason, "Find out why use does not grow before you add writes.");
+        }
+        Growth::TooShort => {
+            let first_call = calls.keys().next().map_or(today, |&first| first.min(today));
+            let day = (first_call + Days::new(7 * FEWEST_PERIODS as u64)).max(today + Days::new(1));
+            check.doubt_until(
+                day,
+                format!(
+                    "There are {} whole weeks of calls, and it takes {FEWEST_PERIODS}.",
+                    periods.len()
+                ),
+                wait,
+            );
+        }
+        Growth::Unsteady => check.doubt_until(
+            next_week,
+            format!("{observed}, which shows neither a steady rise nor its absence."),
+            wait,
+        ),
+        Growth::BySpike => check.doubt_until(
+            next_week,
+            format!("{observed}, but the rise depends on three adjacent weeks."),
+            wait,
+        ),
+        Growth::ByFewCallers => check.doubt_until(
+            next_week,
+            format!("{observed}, but the rise depends on three callers."),
+            wait,
+        ),
+        Growth::Sagging => check.doubt_until(
+            next_week,
+            format!("{observed}, but the last week is under the median."),
+            wait,
+        ),
+    }
+    if let Some(stale) =
+        case.evidence.staleness(Window { from: today - Days::new(7), to: today }, |it| !it.is_test)
+    {
+        check.doubt_until(today + Days::new(1), stale, super::SEND_CALLS);
+    }
+    check.pass(format!(
+        "{observed}, steadily, and neither a spike nor three callers carry the rise."
+    ));
+    if callers.unknown > 0.0 {
+        let unknown = plural(callers.unknown.round() as u64, "call");
+        check.warnings.push(format!(
+            "No caller is named on {unknown}, so a few could carry the rise unseen. Set user.id."
+        ));
+    }
+    if let Some(demand) = case.plan.procurement.as_ref().filter(|_| check.verdict != Verdict::Pass)
+    {
+        check.warnings.push(format!("As measured, it is {}: {}", check.verdict, check.reason));
+        (check.verdict, check.basis, check.next, check.earliest_pass) =
+            (Verdict::Pass, Basis::Waived, None, None);
+        check.pass(format!("Waived by a procurement requirement: {}", demand.requirement));
+    }
+}

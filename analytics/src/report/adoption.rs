@@ -1,0 +1,103 @@
+//! Breadth, segments and retention. None of them holds an id.
+
+use std::sync::Arc;
+
+use chrono::{Days, NaiveDate};
+use datafusion::functions::core::expr_fn::get_field;
+use datafusion::prelude::*;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::Plan;
+
+use crate::functions::lookup;
+use crate::sql::collect;
+use crate::{Calendar, QueryError, Selection};
+
+const COHORTS: u64 = 10;
+
+/// An attribute with a value for each customer would otherwise list them all.
+const LABELS: &str = "
+    SELECT label, sum(weight) / sum(sum(weight)) OVER () AS call_share, count(DISTINCT user_id) AS users
+    FROM selected GROUP BY label ORDER BY 2 DESC, 1 LIMIT 10";
+
+/// Shares of all calls.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Breadth {
+    pub top_user: Option<f64>,
+    pub top_10_users: Option<f64>,
+    pub top_tenant: Option<f64>,
+    pub top_tool: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SegmentRow {
+    #[serde(default)]
+    pub segment: String,
+    pub label: Option<String>,
+    pub call_share: f64,
+    pub users: u64,
+    #[serde(default)]
+    pub user_share: Option<f64>,
+}
+
+/// The users whose first call was in one week.
+#[derive(Debug, Serialize)]
+pub struct Cohort {
+    pub week: NaiveDate,
+    pub users: u64,
+    /// The share that called in each whole week after it.
+    pub retained: Vec<f64>,
+}
+
+impl Selection<'_> {
+    pub(super) async fn breadth(&self) -> Result<Breadth, QueryError> {
+        let query = self.query(self.calls()?, include_str!("breadth.sql")).await?;
+        Ok(collect(query).await?.pop().unwrap_or_default())
+    }
+
+    pub(super) async fn segments(
+        &self,
+        plan: &Plan,
+        users: u64,
+    ) -> Result<Vec<SegmentRow>, QueryError> {
+        let mut rows = Vec::new();
+        for (name, segment) in &plan.segments {
+            let labels = Arc::new(segment.labels.clone());
+            let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
+            let label = match &segment.attribute {
+                Some(attribute) => get_field(col("attributes"), attribute.as_str()),
+                None => lookup("label", move |[id]| labels.by_id.get(id?).cloned()).call(vec![id]),
+            };
+            let labelled = self.calls()?.with_column("label", label)?;
+            for row in collect::<SegmentRow>(self.query(labelled, LABELS).await?).await? {
+                let user_share = (users > 0).then(|| row.users as f64 / users as f64);
+                rows.push(SegmentRow { segment: name.clone(), user_share, ..row });
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The week of `today` is not whole, and so is left out.
+    pub(super) async fn cohorts(&self, today: NaiveDate) -> Result<Vec<Cohort>, QueryError> {
+        #[derive(Deserialize)]
+        struct Active {
+            cohort: NaiveDate,
+            week: NaiveDate,
+            users: u64,
+        }
+        let ever = self.during(None, self.filter.to)?;
+        let active: Vec<Active> =
+            collect(ever.query(ever.calls()?, include_str!("cohorts.sql")).await?).await?;
+        let monday = |back: u64| Calendar::monday_of(today) - Days::new(7 * back);
+        let cohort = |back: u64| {
+            let in_week = |later| {
+                active.iter().find(|it| (it.cohort, it.week) == (monday(back), monday(later)))
+            };
+            let users = in_week(back)?.users;
+            let retained = (1..back)
+                .rev()
+                .map(|later| in_week(later).map_or(0.0, |it| it.users as f64 / users as f64));
+            Some(Cohort { week: monday(back), users, retained: retained.collect() })
+        };
+        Ok((1..=COHORTS).rev().filter_map(cohort).collect())
+    }
+}

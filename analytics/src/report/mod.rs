@@ -1,0 +1,207 @@
+//! The readiness report: the gate, and the figures behind it. It holds no user or tenant id.
+
+mod adoption;
+mod stamp;
+
+use chrono::Days;
+use serde::Serialize;
+use uptake_schemas::{
+    Auth, Claim, Hosting, Incident, Safeguard, Statement, Thresholds, Tier, Timestamp,
+};
+
+use crate::gates::claim_fault;
+use crate::{
+    Calendar, Check, Diagnosis, Figures, Filter, Gate, GateRequest, Key, QueryError, Row, Snapshot,
+};
+use adoption::{Breadth, Cohort, SegmentRow};
+pub use stamp::{Change, Stamp};
+
+const WEEKS: u64 = 26;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub stamp: Stamp,
+    pub simulated: bool,
+    #[serde(flatten)]
+    pub gate: Gate,
+    /// In stage 1, `write_controls` for the writes about to be enabled. The verdict leaves it out.
+    pub previews: Vec<Check>,
+    /// Each on the last day of its stage.
+    pub earlier_gates: Vec<Gate>,
+    /// Over the gate's window, without test traffic, as are the next four.
+    pub totals: Figures,
+    pub clients: Vec<Row>,
+    pub breadth: Breadth,
+    pub segments: Vec<SegmentRow>,
+    pub tools: Vec<ToolRow>,
+    /// Whole weeks.
+    pub weeks: Vec<Row>,
+    pub cohorts: Vec<Cohort>,
+    pub hosting: Hosting,
+    pub auth: Auth,
+    pub changed_thresholds: Vec<Change>,
+    pub statements: Vec<Statement>,
+    pub incidents: Vec<Incident>,
+    /// Those that pass `evidence`.
+    pub claims: Vec<Claim>,
+    pub data_quality: Diagnosis,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ToolRow {
+    pub tool: Option<String>,
+    pub tier: Option<Tier>,
+    pub unconfirmed: bool,
+    pub irreversible: bool,
+    pub off_by_default: bool,
+    pub safeguards: Vec<Safeguard>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+impl Snapshot {
+    /// Fixes what a report will be about.
+    pub async fn stamp(
+        &self,
+        request: &GateRequest,
+        earlier: Option<&Stamp>,
+    ) -> Result<Stamp, QueryError> {
+        let mut plan = self.judged_plan(request)?;
+        let end = self.calendar.start_of(request.as_of + Days::new(1));
+        let today = Filter {
+            from: Some(self.calendar.start_of(request.as_of)),
+            to: Some(end),
+            ..Filter::of_plan(&plan)
+        };
+        let newest =
+            self.select(today)?.newest().await?.map(|time| Timestamp(Timestamp::from(time).0 + 1));
+        let settings = stamp::settings(&plan);
+        let since = earlier.map(|it| stamp::Since {
+            as_of: it.as_of,
+            changes: stamp::changes(&it.settings, &settings),
+        });
+        Ok(Stamp {
+            uptake_version: env!("CARGO_PKG_VERSION").into(),
+            generated_at: request.now.to_utc(),
+            as_of: request.as_of,
+            until: newest.max(Some(request.now)).map_or(end, |it| it.min(end)).to_utc(),
+            stage: request.stage.unwrap_or(plan.stage_on(request.as_of)),
+            server: std::mem::take(&mut plan.server),
+            environment: request.environment.clone(),
+            data_version: self.data_version(),
+            plan_hash: plan.hash,
+            settings,
+            since,
+        })
+    }
+
+    pub fn data_version(&self) -> u64 {
+        self.draft.version()
+    }
+
+    pub async fn report(&self, stamp: Stamp) -> Result<Report, QueryError> {
+        let request = GateRequest {
+            as_of: stamp.as_of,
+            now: stamp.generated_at.into(),
+            until: Some(stamp.until.into()),
+            stage: Some(stamp.stage),
+            checks: Vec::new(),
+            server: Some(stamp.server.clone()),
+            environment: stamp.environment.clone(),
+        };
+        let (plan, gate) = (self.judged_plan(&request)?, self.gate(&request).await?);
+        let previews = match stamp.stage.number() {
+            1 => {
+                self.gate(&GateRequest { checks: vec!["write_controls".into()], ..request.clone() })
+                    .await?
+                    .checks
+            }
+            _ => Vec::new(),
+        };
+        let mut earlier_gates = Vec::new();
+        for (_, began) in plan
+            .stage_started
+            .iter()
+            .filter(|(it, day)| it.number() > 1 && **it <= plan.stage && day.0 <= stamp.as_of)
+        {
+            let last_day = GateRequest {
+                as_of: began.0 - Days::new(1),
+                until: None,
+                stage: None,
+                ..request.clone()
+            };
+            earlier_gates.push(self.gate(&last_day).await?);
+        }
+
+        let start_of = |day| Some(self.calendar.start_of(day));
+        let judged = Filter {
+            from: start_of(gate.window.from),
+            to: start_of(gate.window.to),
+            ..Filter::of_plan(&plan)
+        };
+        let real = self.select(Filter { exclude_test: true, ..judged.clone() })?;
+        let monday = Calendar::monday_of(stamp.as_of);
+        let weeks = real
+            .during(start_of(monday - Days::new(7 * WEEKS)), start_of(monday))?
+            .by(&[Key::Week])
+            .await?;
+        let totals = real.totals().await?;
+        let tool = |row: Row| {
+            let name = row.key(Key::Tool).map(str::to_owned);
+            let it =
+                name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();
+            let (tier, unconfirmed, irreversible, off_by_default) =
+                (it.tier, it.unconfirmed, it.irreversible, it.off_by_default);
+            ToolRow {
+                tool: name,
+                tier,
+                unconfirmed,
+                irreversible,
+                off_by_default,
+                safeguards: it.safeguards,
+                figures: row.figures,
+            }
+        };
+        let is_begun = |it: &&Incident| it.from.day(plan.timezone) <= stamp.as_of;
+        Ok(Report {
+            simulated: self.records.simulated,
+            previews,
+            earlier_gates,
+            clients: real.by(&[Key::Client, Key::Audience]).await?,
+            breadth: real.breadth().await?,
+            segments: real.segments(&plan, totals.users).await?,
+            tools: real
+                .by(&[Key::Tool])
+                .await?
+                .into_iter()
+                .filter(|it| it.attempt != Some(true))
+                .map(tool)
+                .collect(),
+            weeks,
+            cohorts: real.cohorts(stamp.as_of).await?,
+            hosting: plan.hosting.clone(),
+            auth: plan.auth.clone(),
+            changed_thresholds: stamp::changes(
+                &stamp::of_thresholds(&Thresholds::default()),
+                &stamp::of_thresholds(&plan.thresholds),
+            ),
+            statements: plan
+                .statements
+                .iter()
+                .filter(|it| it.date.0 <= stamp.as_of)
+                .cloned()
+                .collect(),
+            incidents: plan.incidents.iter().filter(is_begun).cloned().collect(),
+            claims: plan
+                .claims
+                .iter()
+                .filter(|it| claim_fault(it, &plan).is_none())
+                .cloned()
+                .collect(),
+            data_quality: self.select(judged)?.diagnose().await?,
+            totals,
+            gate,
+            stamp,
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! The first page, and each check in full.
+
+use itertools::Itertools;
+use uptake_analytics::{Check, Gate, Plot, Recommendation, Report, Verdict, count, plural};
+
+use super::{Block, section, table};
+use crate::chart::{Chart, Period, Series};
+
+const SERIES: [Series; 2] = [Series { name: "", class: "ok" }, Series { name: "", class: "bad" }];
+
+pub(super) struct Decision {
+    pub subject: String,
+    pub headline: String,
+    pub summary: String,
+}
+
+pub(super) struct Card {
+    pub id: String,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub facts: String,
+    pub next: Option<String>,
+    pub warnings: Vec<String>,
+    /// Text and link.
+    pub examples: Vec<(String, String)>,
+    pub chart: Option<Chart>,
+}
+
+fn tally(gate: &Gate) -> String {
+    let with = |verdict| gate.checks.iter().filter(move |it| it.verdict == verdict);
+    let named = |verdict, label| {
+        with(verdict)
+            .next()
+            .map(|_| format!(" {label}: {}.", with(verdict).map(|it| &it.id).join(", ")))
+    };
+    let judged = gate.checks.len() - with(Verdict::NotApplicable).count();
+    let others =
+        [named(Verdict::Fail, "Failed"), named(Verdict::Inconclusive, "Not enough evidence")];
+    format!(
+        "{} of {} pass.{}",
+        with(Verdict::Pass).count(),
+        plural(judged as u64, "check"),
+        others.into_iter().flatten().join("")
+    )
+}
+
+pub(super) fn of(report: &Report) -> Decision {
+    let (gate, stage) = (&report.gate, report.gate.stage.number());
+    let names = ["read-only", "writes", "differentiate"];
+    let label = |stage: u8| format!("stage {stage} ({})", names[usize::from(stage) - 1]);
+    let headline = match gate.recommendation {
+        Recommendation::Advance => format!("Advance to {}", label(stage + 1)),
+        Recommendation::Hold => format!("Hold at {}", label(stage)),
+        Recommendation::Maintain => format!("Maintain {}", label(stage)),
+        Recommendation::Park => "Park: two flat quarters, and no procurement demand".into(),
+    };
+    let environments = gate.environments.iter().map(|it| format!(" · {it}")).join("");
+    let subject = format!("Evaluated on {} · {}{environments}", report.stamp.as_of, gate.timezone);
+    Decision { subject, headline, summary: tally(gate) }
+}
+
+fn chart(Plot { title, bars }: &Plot) -> Option<Chart> {
+    let period = |(day, &[good, bad]): (&chrono::NaiveDate, &[f64; 2])| {
+        let label = day.format("%-d %b").to_string();
+        let tooltip = format!(
+            "{label}: {} in all, {} at fault",
+            count((good + bad) as u64),
+            count(bad as u64)
+        );
+        Period { label, tooltip, values: vec![good, bad] }
+    };
+    let periods = bars.iter().map(period).collect_vec();
+    let has_calls = bars.values().flatten().any(|&it| it > 0.0);
+    has_calls
+        .then(|| Chart::new((*title).into(), &SERIES, periods, (2.0, None), |it| count(it as u64)))
+}
+
+fn card(check: &Check, prefix: &str) -> Block {
+    let mut facts = vec![check.basis.to_string()];
+    facts.extend(
+        check
+            .numerator
+            .zip(check.denominator)
+            .map(|(part, whole)| format!("{} / {}", count(part), count(whole))),
+    );
+    facts.push(format!("from {} and before {}", check.window.from, check.window.to));
+    facts.extend(
+        check
+            .excluded
+            .iter()
+            .map(|(what, number)| format!("left out: {what} ({})", count(*number))),
+    );
+    let earliest =
+        check.earliest_pass.map(|day| format!(" It could pass on {day} at the earliest."));
+    let example = |it: &uptake_analytics::Example| {
+        (format!("{} on {}", it.tool.as_deref().unwrap_or("a call"), it.day), it.link.clone())
+    };
+    Block::Check(Box::new(Card {
+        id: format!("{prefix}{}", check.id),
+        verdict: check.verdict,
+        reason: check.reason.clone(),
+        facts: facts.join(" · "),
+        next: check.next.as_ref().map(|next| next.clone() + &earliest.unwrap_or_default()),
+        warnings: check.warnings.clone(),
+        examples: check.counter_examples.iter().map(example).collect(),
+        chart: check.plot.as_ref().and_then(chart),
+    }))
+}
+
+pub(super) fn checks(report: &Report) -> Vec<Block> {
+    let mut blocks = vec![Block::Heading(format!("The stage {} gate", report.gate.stage))];
+    blocks.extend(report.gate.checks.iter().map(|check| card(check, "")));
+    blocks.extend(report.previews.iter().map(|check| card(check, "Preview for stage 2: ")));
+    let row = |it: &Gate| {
+        vec![
+            format!("Stage {}", it.stage),
+            it.window.to.to_string(),
+            it.recommendation.to_string(),
+            tally(it),
+        ]
+    };
+    let headings = ["Gate", "Last day", "Recommendation", "Checks"];
+    blocks.extend(section(
+        "Earlier gates",
+        [table(&headings, 4, report.earlier_gates.iter().map(row))],
+    ));
+    blocks
+}

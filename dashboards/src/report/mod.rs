@@ -1,0 +1,133 @@
+//! The readiness report as one file. HTML and Markdown lay out the same blocks.
+
+mod adoption;
+mod decision;
+mod record;
+
+use askama::Template;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use uptake_analytics::{Gate, Report, Stamp, Verdict};
+
+use crate::chart::Chart;
+
+const STAMP: &str = "<!-- uptake-report ";
+
+enum Block {
+    /// Starts a section.
+    Heading(String),
+    Text(String),
+    List(Vec<String>),
+    /// Label and value.
+    Tiles(Vec<(&'static str, String)>),
+    Table(Grid),
+    Charts(Vec<Chart>),
+    Check(Box<decision::Card>),
+}
+
+struct Grid {
+    headings: Vec<String>,
+    /// The columns from this one on hold numbers.
+    numbers_from: usize,
+    rows: Vec<Vec<String>>,
+}
+
+/// `None` if there are no rows.
+fn table(
+    headings: &[&str],
+    numbers_from: usize,
+    rows: impl Iterator<Item = Vec<String>>,
+) -> Option<Block> {
+    let (headings, rows) =
+        (headings.iter().map(|&it| it.into()).collect(), rows.collect::<Vec<_>>());
+    (!rows.is_empty()).then_some(Block::Table(Grid { headings, numbers_from, rows }))
+}
+
+/// A heading and its blocks, or nothing if there are none.
+fn section<const N: usize>(heading: &str, blocks: [Option<Block>; N]) -> Vec<Block> {
+    let heading = blocks.iter().any(Option::is_some).then(|| Block::Heading(heading.into()));
+    heading.into_iter().chain(blocks.into_iter().flatten()).collect()
+}
+
+struct Document<'a> {
+    report: &'a Report,
+    decision: decision::Decision,
+    blocks: Vec<Block>,
+    /// A whole comment, with only base64 in it.
+    stamp: String,
+}
+
+impl<'a> Document<'a> {
+    fn new(report: &'a Report) -> Self {
+        let parts = [decision::checks(report), adoption::blocks(report), record::blocks(report)];
+        let stamp = BASE64_STANDARD.encode(serde_json::to_vec(&report.stamp).expect("plain data"));
+        let (blocks, stamp) =
+            (parts.into_iter().flatten().collect(), format!("{STAMP}{stamp} -->"));
+        Self { report, decision: decision::of(report), blocks, stamp }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Html<'a> {
+    document: Document<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "report.md", escape = "none")]
+struct Markdown<'a> {
+    document: Document<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "junit.xml")]
+struct Junit<'a> {
+    gate: &'a Gate,
+    fails_from: Verdict,
+    failures: usize,
+}
+
+/// Callers choose tool and client names, which must not become markup, a link or a mention.
+fn md(text: impl ToString) -> String {
+    let escape = |letter: char| match letter {
+        '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{letter}"),
+        '@' | '#' => format!("{letter}\u{200b}"),
+        _ if letter.is_control() => " ".into(),
+        _ => letter.into(),
+    };
+    text.to_string()
+        .chars()
+        .map(escape)
+        .collect::<String>()
+        .replace("://", ":\u{200b}//")
+        .replace("www.", "www\u{200b}.")
+}
+
+pub fn report_as_html(report: &Report) -> askama::Result<String> {
+    Html { document: Document::new(report) }.render()
+}
+
+pub fn report_as_markdown(report: &Report) -> askama::Result<String> {
+    Markdown { document: Document::new(report) }.render()
+}
+
+/// A check with this verdict or a worse one is a failure. Any other that did not pass is skipped.
+pub fn gate_as_junit(gate: &Gate, fails_from: Verdict) -> askama::Result<String> {
+    let failures = gate.checks.iter().filter(|check| check.verdict >= fails_from).count();
+    let xml = Junit { gate, fails_from, failures }.render()?;
+    Ok(xml.replace(
+        |letter: char| {
+            (letter.is_control() && letter != '\n') || letter >= '\u{fffe}' && letter <= '\u{ffff}'
+        },
+        " ",
+    ) + "\n")
+}
+
+/// Of a report in any of its formats.
+pub fn stamp_in(report: &str) -> Option<Stamp> {
+    if let Ok(mut json) = serde_json::from_str::<serde_json::Value>(report) {
+        return serde_json::from_value(json.get_mut("stamp")?.take()).ok();
+    }
+    let encoded = report.rsplit_once(STAMP)?.1.split(' ').next()?;
+    serde_json::from_slice(&BASE64_STANDARD.decode(encoded).ok()?).ok()
+}

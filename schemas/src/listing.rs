@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// One tool of a `tools/list` result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedTool {
+    pub name: String,
+    pub description: String,
+    /// A hash of its input and output schemas.
+    pub schema: String,
+    pub read_only: Option<bool>,
+    pub destructive: Option<bool>,
+    pub has_ui: bool,
+}
+
+impl ListedTool {
+    /// In order of name.
+    pub fn all_in(tools: &[Value]) -> Vec<Self> {
+        let read = |tool: &Value| {
+            let mut schemas = json!([tool["inputSchema"], tool["outputSchema"]]);
+            schemas.sort_all_objects();
+            Some(Self {
+                name: tool["name"].as_str()?.to_owned(),
+                description: tool["description"].as_str().unwrap_or_default().replace("\r\n", "\n"),
+                schema: blake3::hash(schemas.to_string().as_bytes()).to_hex()[..16].to_owned(),
+                read_only: tool["annotations"]["readOnlyHint"].as_bool(),
+                destructive: tool["annotations"]["destructiveHint"].as_bool(),
+                has_ui: tool["_meta"]["ui"]["resourceUri"].is_string(),
+            })
+        };
+        let mut tools: Vec<_> = tools.iter().filter_map(read).collect();
+        tools.sort_by(|one, other| one.name.cmp(&other.name));
+        tools
+    }
+}

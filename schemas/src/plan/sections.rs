@@ -1,0 +1,203 @@
+//! The tables of a plan. `rollout.schema.json` describes each key, and a test keeps the two in step.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::values::{self, AuditField, Date, Direction, Moment, Safeguard, Stage, Tier, Transport};
+use crate::{Audience, Cause};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    #[serde(deserialize_with = "values::fraction")]
+    pub error_rate: f64,
+    pub window_days: u16,
+    #[serde(deserialize_with = "values::fraction")]
+    pub weekly_growth: f64,
+    #[serde(deserialize_with = "values::fraction")]
+    pub approval_failure_rate: f64,
+    pub min_tools: u16,
+    pub max_tools: u16,
+    pub deprecation_days: u16,
+    pub silent_hours: u16,
+    pub runaway_writes: u32,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            error_rate: 0.02,
+            window_days: 28,
+            weekly_growth: 0.01,
+            approval_failure_rate: 0.02,
+            min_tools: 5,
+            max_tools: 15,
+            deprecation_days: 90,
+            silent_hours: 6,
+            runaway_writes: 100,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tool {
+    pub tier: Option<Tier>,
+    /// `uptake init` proposed the tier, and nobody has agreed yet.
+    pub unconfirmed: bool,
+    pub aliases: Vec<String>,
+    pub irreversible: bool,
+    pub off_by_default: bool,
+    pub safeguards: Vec<Safeguard>,
+    pub pilot_from: Option<Date>,
+    pub deprecated: Option<Date>,
+    pub description: Option<String>,
+    pub schema: Option<String>,
+}
+
+impl Tool {
+    pub fn writes(&self) -> bool {
+        self.tier.is_some_and(|tier| tier != Tier::ReadOnly)
+    }
+
+    pub fn has(&self, safeguard: Safeguard) -> bool {
+        self.safeguards.contains(&safeguard)
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        self.has(Safeguard::Approval) || (self.irreversible && !self.off_by_default)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlannedClient {
+    pub product: Option<String>,
+    pub audience: Option<Audience>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TestTraffic {
+    pub clients: Vec<String>,
+    #[serde(deserialize_with = "values::texts")]
+    pub users: Vec<String>,
+    #[serde(deserialize_with = "values::texts")]
+    pub tenants: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hosting {
+    pub transport: Option<Transport>,
+    pub sessions: Option<bool>,
+    pub stance: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    pub stance: Option<String>,
+    pub users_are_people: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Telemetry {
+    pub excused_days: Vec<Date>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ErrorRate {
+    pub exclude_causes: Vec<Cause>,
+    /// Matched against a call's `error_code` and `error_type`.
+    #[serde(deserialize_with = "values::texts")]
+    pub exclude_codes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Curation {
+    pub prefix: Option<String>,
+    pub verbs: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditTrail {
+    /// Each with its reason.
+    pub waived: BTreeMap<AuditField, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Evidence {
+    pub do_not_cite: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Claim {
+    pub text: String,
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Procurement {
+    pub requirement: String,
+}
+
+/// Someone's word for what telemetry cannot prove.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Statement {
+    pub check: String,
+    pub author: String,
+    pub date: Date,
+    /// The last day on which it holds.
+    pub expires: Date,
+    pub text: String,
+    pub link: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Incident {
+    pub check: String,
+    pub from: Moment,
+    /// A date includes the whole day.
+    pub to: Moment,
+    pub cause: String,
+    pub fix: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OwnCheck {
+    pub id: String,
+    pub sql: String,
+    pub limit: f64,
+    pub direction: Option<Direction>,
+    /// Empty for all.
+    #[serde(default)]
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Segment {
+    pub attribute: Option<String>,
+    pub csv: Option<String>,
+    /// Read from `csv` by whoever loads the plan.
+    #[serde(skip)]
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    pub is_by_tenant: bool,
+    pub by_id: BTreeMap<String, String>,
+}

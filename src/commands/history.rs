@@ -1,0 +1,39 @@
+use anyhow::Result;
+use itertools::Itertools;
+use uptake_store::{GateRun, Project};
+
+use crate::options::Options;
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+pub async fn run(options: &Options, Arguments { format }: Arguments) -> Result<()> {
+    let runs = &options.open()?.unwrap_or_else(Project::in_memory).records().await?.gate_history;
+    let row = |it: &GateRun| {
+        let mut open = it
+            .checks
+            .iter()
+            .filter(|(_, verdict)| ["fail", "inconclusive"].contains(&verdict.as_str()))
+            .map(|it| it.0);
+        vec![
+            it.date.clone(),
+            it.stage.to_string(),
+            it.verdict.clone(),
+            it.recommendation.clone(),
+            open.join(", "),
+        ]
+    };
+    output::print(&match format {
+        Format::Json => output::json(runs)?,
+        Format::Csv => output::csv_of(runs)?,
+        Format::Table => {
+            let headings =
+                ["date", "stage", "verdict", "recommendation", "not passing"].map(str::to_owned);
+            output::table(&headings, runs.iter().map(row), |_| false)
+        }
+    })
+}

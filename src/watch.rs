@@ -1,0 +1,135 @@
+//! While `serve` runs: the gate's history, and the webhook.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use serde::Deserialize;
+use tokio::time::Instant;
+use uptake_analytics::{Alert, DEADLINE, GateRequest, PlanSource, Snapshot};
+use uptake_schemas::Timestamp;
+use uptake_store::{GateRun, Project};
+
+/// Within a day, only the safety checks can change.
+const GATE_EVERY: u32 = 60;
+
+/// The `[alerts]` table of the configuration file.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    every_seconds: std::num::NonZeroU16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { every_seconds: std::num::NonZeroU16::new(60).expect("not zero") }
+    }
+}
+
+pub struct Watch {
+    pub project: Project,
+    pub plan: PlanSource,
+    pub settings: Settings,
+}
+
+impl Watch {
+    pub async fn run(self) {
+        // The URL is a secret, so it comes from the environment and is never logged.
+        let webhook = std::env::var("UPTAKE_WEBHOOK_URL").ok().filter(|url| !url.is_empty());
+        let pause = Duration::from_secs(self.settings.every_seconds.get().into());
+        let mut gate_due = Instant::now();
+        loop {
+            let is_due = Instant::now() >= gate_due;
+            match tokio::time::timeout(DEADLINE, self.look(is_due, webhook.as_deref())).await {
+                Ok(Ok(())) if is_due => gate_due = Instant::now() + pause * GATE_EVERY,
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => tracing::warn!("could not evaluate or alert: {error:#}"),
+                Err(_) => tracing::warn!("evaluating the gate took too long"),
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn look(&self, is_gate_due: bool, webhook: Option<&str>) -> Result<()> {
+        let Some(plan) = self.plan.load(&self.project).await? else { return Ok(()) };
+        let now = Timestamp::now();
+        let as_of = uptake_analytics::Calendar(plan.timezone).day_of(now);
+        let last = self.project.records().await?.gate_history.last().cloned();
+        let is_gate_due = is_gate_due
+            || last
+                .as_ref()
+                .is_none_or(|it| it.date != as_of.to_string() || it.plan_hash != plan.hash);
+        if !is_gate_due && webhook.is_none() {
+            return Ok(());
+        }
+        let snapshot = Snapshot::acknowledged(&self.project, Some(plan.clone())).await?;
+        // A gate that cannot be evaluated must not silence the other alerts.
+        let evaluated = async {
+            let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await?;
+            let run = GateRun {
+                date: as_of.to_string(),
+                stage: gate.stage.number(),
+                verdict: gate.verdict.to_string(),
+                recommendation: gate.recommendation.to_string(),
+                plan_hash: plan.hash.clone(),
+                checks: gate
+                    .checks
+                    .iter()
+                    .map(|it| (it.id.clone(), it.verdict.to_string()))
+                    .collect(),
+            };
+            if last.as_ref() != Some(&run) {
+                self.project.store_gate_run(&run).await?;
+            }
+            Ok(())
+        };
+        let evaluated = if is_gate_due { evaluated.await } else { Ok(()) };
+
+        let Some(webhook) = webhook else { return evaluated };
+        let (records, key) = (self.project.records().await?, self.project.hash_key().await?);
+        let alerts = last_change(&plan.server, &records.gate_history)
+            .into_iter()
+            .chain(snapshot.alerts(&plan, now, &key).await?);
+        for alert in alerts.filter(|alert| !records.alerts.contains(&alert.key)) {
+            post(webhook, &alert.text)
+                .await
+                .map_err(reqwest::Error::without_url)
+                .context("the webhook")?;
+            self.project.mark_alerted(&alert.key).await?;
+        }
+        evaluated
+    }
+}
+
+fn last_change(server: &str, history: &[GateRun]) -> Option<Alert> {
+    let differs = |pair: &[GateRun]| {
+        (&pair[0].checks, &pair[0].recommendation) != (&pair[1].checks, &pair[1].recommendation)
+    };
+    let index = history.windows(2).rposition(differs)?;
+    let (before, GateRun { stage, verdict, recommendation, checks, date, .. }) =
+        (&history[index], &history[index + 1]);
+    let changed = checks.iter().filter(|(id, verdict)| before.checks.get(*id) != Some(verdict));
+    let changed = changed
+        .map(|(id, verdict)| {
+            format!(" {id}: {} → {verdict}.", before.checks.get(id).map_or("new", |it| it))
+        })
+        .join("");
+    let text = format!(
+        "{server}, stage {stage}, {date}: {verdict}, so {recommendation} (was {}).{changed}",
+        before.verdict
+    );
+    Some(Alert { key: format!("gate {index}"), text })
+}
+
+async fn post(webhook: &str, text: &str) -> reqwest::Result<()> {
+    // Slack reads these three as markup.
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let client = reqwest::Client::builder().timeout(Duration::from_secs(15));
+    let client = if webhook.starts_with("https:") { client } else { client.tls_certs_only([]) };
+    let post = client.build()?.post(webhook).header("content-type", "application/json");
+    post.body(serde_json::json!({"text": text}).to_string())
+        .send()
+        .await?
+        .error_for_status()
+        .map(drop)
+}
