@@ -57,10 +57,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn describe(check: &Check) -> Vec<String> {
-    let counts = check
-        .numerator
-        .zip(check.denominator)
-        .map(|(part, whole)| format!(", {} / {}", count(part), count(whole)));
+    let counts = check.counts().map(|counts| format!(", {counts}"));
     let mut details = vec![check.reason.clone()];
     details.extend(check.next.as_ref().map(|next| format!("next: {next}")));
     details.extend(

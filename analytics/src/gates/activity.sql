@@ -1,6 +1,7 @@
 SELECT local_day(time) AS day, plan_tool AS tool, tier, kind, rank, set_aside, server_outcome, approval, dry_run,
        coalesce(cause = 'denied', false) AS is_denied,
        coalesce(cause = 'caller', false) AS is_mistake,
+       coalesce(attributes['uptake.dry_run_unconfirmed'] = 'true', false) AS is_dry_by_hearsay,
        weight > 1 AS is_sampled,
        coalesce(transport = 'pipe', false) AS is_piped,
        coalesce(protocol_version >= '2026-07-28', false) AS is_stateless,

@@ -33,8 +33,12 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         ("passthrough", "passes no bearer token downstream"),
     ];
     let (probed, stated): (Vec<_>, Vec<_>) = claims.iter().partition(|(name, _)| is_probed(name));
-    let [probed, stated] =
-        [probed, stated].map(|claims: Vec<&(_, &str)>| claims.iter().map(|it| it.1).join(", "));
+    let [probed, stated] = [probed, stated].map(|claims: Vec<&(_, &str)>| match &claims[..] {
+        [rest @ .., last] if !rest.is_empty() => {
+            format!("{} and {}", rest.iter().map(|it| it.1).join(", "), last.1)
+        }
+        few => few.iter().map(|it| it.1).join(""),
+    });
     case.require_statement(check, &format!("that the server {stated}"));
     match probe {
         Some((_, day)) if failed > 0 => {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, NaiveDate, Utc};
+use itertools::Itertools;
 use serde::Serialize;
 use uptake_schemas::{Statement, Timestamp};
 
 use super::{Case, Window};
+use crate::count;
 
 /// From best to worst. A gate has the worst verdict of its checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -17,6 +19,12 @@ pub enum Verdict {
     Pass,
     Inconclusive,
     Fail,
+}
+
+impl Verdict {
+    pub fn in_words(self) -> String {
+        self.to_string().replace('_', " ")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
@@ -71,6 +79,12 @@ pub struct Plot {
 }
 
 impl Check {
+    /// Numerator and denominator, unless there was nothing to count.
+    pub fn counts(&self) -> Option<String> {
+        let (part, whole) = self.numerator.zip(self.denominator.filter(|&whole| whole > 0))?;
+        Some(format!("{} / {}", count(part), count(whole)))
+    }
+
     /// It passes until something is found.
     pub(super) fn new(
         id: &str,
@@ -106,9 +120,10 @@ impl Check {
             (self.verdict, self.reason, self.next) = (verdict, reason, Some(next.into()));
         } else if verdict == self.verdict {
             self.reason += &format!(" {reason}");
-            if let Some(steps) = self.next.as_mut().filter(|steps| !steps.contains(next)) {
-                *steps += &format!(" {next}");
-            }
+            let steps = format!("{} {next}", self.next.take().unwrap_or_default());
+            let last_first = steps.split_inclusive(". ").map(str::trim).collect_vec();
+            let once = last_first.into_iter().rev().unique().collect_vec();
+            self.next = Some(once.iter().rev().join(" "));
         }
     }
 

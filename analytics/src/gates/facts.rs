@@ -38,6 +38,8 @@ pub(super) struct Activity {
     pub dry_run: bool,
     pub is_denied: bool,
     pub is_mistake: bool,
+    /// The caller asked for a dry run, and the tool is not known to have one.
+    pub is_dry_by_hearsay: bool,
     pub is_sampled: bool,
     pub is_piped: bool,
     pub is_stateless: bool,

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use uptake_schemas::{Approval, CallKind, ServerOutcome};
+use uptake_schemas::{Approval, CallKind, Safeguard, ServerOutcome};
 
 use super::case::names;
 use super::facts::Activity;
@@ -82,6 +82,20 @@ impl<'a> Case<'a> {
             check.doubt(
                 format!("These tools succeeded and have no confirmed tier: {tools}."),
                 "Give each tool a tier in the plan.",
+            );
+        }
+        let may_have_written = |it: &&Activity| {
+            let has_dry_runs =
+                self.plan.tools.get(it.name()).is_some_and(|it| it.has(Safeguard::DryRun));
+            it.is_dry_by_hearsay
+                && it.writes()
+                && it.server_outcome != ServerOutcome::Failed
+                && !has_dry_runs
+        };
+        if let Some(tools) = names(self.calls().filter(may_have_written).map(Activity::name)) {
+            check.doubt(
+                format!("These tools were asked for a dry run, and may have none: {tools}."),
+                "If they do, add the safeguard dry_run to the plan.",
             );
         }
         self.doubt_set_aside(check);

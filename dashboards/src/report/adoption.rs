@@ -2,7 +2,7 @@
 
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_analytics::{Figures, Key, Report, count, duration, percent};
+use uptake_analytics::{Figures, Key, Report, count, duration, percent, plural};
 
 use super::{Block, section, table};
 use crate::chart::{Chart, Period, Series};
@@ -60,11 +60,12 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
     let Report { gate, totals, breadth, cohorts, .. } = report;
     let named = |name: Option<&str>| name.unwrap_or("(unknown)").to_owned();
     let scope = format!(
-        "From {} and before {}, without test traffic. {} of the calls are writes, and {} have no tier.",
+        "From {} and before {}, without test traffic. {} include {}, and {} of tools with no tier.",
         gate.window.from,
         gate.window.to,
-        count(totals.writes),
-        count(totals.unclassified)
+        plural(totals.calls, "call"),
+        plural(totals.writes, "write"),
+        plural(totals.unclassified, "call")
     );
     let clients = report.clients.iter().take(MOST_CLIENTS).map(|it| {
         vec![
@@ -126,10 +127,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         .map(|it| format!("{} Source: {}", it.text, it.source.as_deref().unwrap_or_default()))
         .collect_vec();
     [
-        section(
-            "Adoption",
-            [Some(Block::Text(scope)), Some(Block::Tiles(tiles(report))), charts(report)],
-        ),
+        section("Adoption", [Some(Block::Text(scope)), charts(report)]),
         section("Client mix", [table(&["Product", "Audience", "Calls", "Share"], 2, clients)]),
         section(
             "Breadth: share of all calls",

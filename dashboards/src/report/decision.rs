@@ -77,12 +77,7 @@ fn chart(Plot { title, bars }: &Plot) -> Option<Chart> {
 
 fn card(check: &Check, prefix: &str) -> Block {
     let mut facts = vec![check.basis.to_string()];
-    facts.extend(
-        check
-            .numerator
-            .zip(check.denominator)
-            .map(|(part, whole)| format!("{} / {}", count(part), count(whole))),
-    );
+    facts.extend(check.counts());
     facts.push(format!("from {} and before {}", check.window.from, check.window.to));
     facts.extend(
         check
@@ -93,7 +88,8 @@ fn card(check: &Check, prefix: &str) -> Block {
     let earliest =
         check.earliest_pass.map(|day| format!(" It could pass on {day} at the earliest."));
     let example = |it: &uptake_analytics::Example| {
-        (format!("{} on {}", it.tool.as_deref().unwrap_or("a call"), it.day), it.link.clone())
+        let (tool, trace) = (it.tool.as_deref().unwrap_or("a call"), &it.trace_id[..8]);
+        (format!("{tool} on {} (trace {trace})", it.day), it.link.clone())
     };
     Block::Check(Box::new(Card {
         id: format!("{prefix}{}", check.id),

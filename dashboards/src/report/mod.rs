@@ -32,6 +32,17 @@ struct Grid {
     rows: Vec<Vec<String>>,
 }
 
+impl Grid {
+    /// A date or a short name is not broken across lines.
+    fn class(&self, column: usize, text: &str) -> &'static str {
+        match column >= self.numbers_from {
+            true => "number",
+            false if text.len() <= 24 && !text.contains(' ') => "word",
+            false => "text",
+        }
+    }
+}
+
 /// `None` if there are no rows.
 fn table(
     headings: &[&str],

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::check::Plot;
 use super::{Basis, Case, Check, Verdict, Window};
 use crate::sql::collect;
-use crate::{QueryError, Selection, exact_percent, percent, plural};
+use crate::{QueryError, Selection, count, exact_percent, percent, plural};
 use series::{Daily, FEWEST_PERIODS, Growth, PERIODS, judge, periods, trend};
 
 /// The daily calls of the three callers who rose most, and of unknown callers.
@@ -93,8 +93,10 @@ pub(super) fn check(case: &Case, callers: &Callers, check: &mut Check) {
 
     let weeks = plural(periods.len() as u64, "week");
     let observed = format!(
-        "Volume changed by {} a week over {weeks}",
-        percent(rise.unwrap_or(0.0), Some(least))
+        "Volume changed by {} a week over {weeks} (from {} to {})",
+        percent(rise.unwrap_or(0.0), Some(least)),
+        plural(first, "call"),
+        count(last)
     );
     let (next_week, wait) = (today + Days::new(7), "Wait for more weeks of broad use.");
     match judge(&periods, least) {
