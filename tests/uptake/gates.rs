@@ -1,42 +1,11 @@
-//! `uptake gates`. "Not enough evidence" is never a pass.
+//! `uptake gates`: the window, `telemetry`, `error_rate` and a team's own checks. "Not enough
+//! evidence" is never a pass.
 
-use std::ops::Range;
-
-use serde_json::{Value, json};
-use uptake_simulate::Emitted;
+use serde_json::json;
 
 use crate::harness::{Folder, pick};
 use crate::spans::*;
-
-/// The window is then days 0 to 27, counted from [`NOON`].
-const AS_OF: &str = "2026-03-30";
-
-fn traffic(days: Range<u64>, calls: usize, errors: usize) -> Vec<Emitted> {
-    let one = |day, number| {
-        let call = call("get").later(day * DAY);
-        if number < errors { call.with("error.type", "tool_error") } else { call }
-    };
-    days.flat_map(|day| times(calls, |number| one(day, number))).collect()
-}
-
-fn gates(folder: &Folder, flags: &[&str]) -> (i32, Value) {
-    let outcome = folder.run(&[&["gates", "--format", "json", "--as-of", AS_OF], flags].concat());
-    (outcome.code, outcome.json())
-}
-
-#[track_caller]
-fn assert_check(folder: &Folder, id: &str, verdict: &str, words: &str) -> Value {
-    let (code, gate) = gates(folder, &["--check", id]);
-    let check = gate["checks"][0].clone();
-    let expected_code = ["pass", "fail", "", "inconclusive"].iter().position(|it| *it == verdict);
-    assert_eq!(
-        (&check["verdict"], Some(code as usize)),
-        (&json!(verdict), expected_code),
-        "{check}"
-    );
-    assert!(check.to_string().contains(words), "wanted `{words}`: {check}");
-    check
-}
+use crate::verdicts::*;
 
 #[test]
 fn an_empty_window_too_few_calls_and_stale_data_are_inconclusive() {
@@ -101,16 +70,10 @@ fn an_emitter_that_ignores_is_error_can_fail_but_needs_a_statement_to_pass() {
     };
     assert_check(&fastmcp(30), "error_rate", "fail", "15%");
     let folder = fastmcp(0);
-    let statement = |expires| {
-        format!(
-            "[[statements]]\ncheck = 'error_rate'\nauthor = 'Platform team'\ndate = 2026-03-01\n\
-             expires = {expires}\ntext = 'Every tool raises when it fails.'"
-        )
-    };
     assert_check(&folder, "error_rate", "inconclusive", "lower bound");
-    folder.plan(&statement("2026-03-29"));
+    folder.plan(&statement("error_rate", "2026-03-29"));
     assert_check(&folder, "error_rate", "inconclusive", "lower bound");
-    folder.plan(&statement("2026-03-30"));
+    folder.plan(&statement("error_rate", "2026-03-30"));
     assert_eq!(assert_check(&folder, "error_rate", "pass", "Platform team")["basis"], "stated");
 }
 
@@ -207,4 +170,92 @@ fn a_broken_plan_is_an_error_and_never_a_verdict() {
     folder.plan("treshold = 1");
     folder.run(&["gates"]).assert_error("line 3");
     folder.run(&["gates", "--plan", "missing.toml"]).assert_error("missing.toml");
+}
+
+#[test]
+fn a_damaged_file_is_an_error_and_never_a_verdict() {
+    let folder = Folder::with(traffic(27..28, 200, 0));
+    let is_calls = |path: &&std::path::PathBuf| path.to_string_lossy().contains("/calls/");
+    std::fs::write(folder.files().iter().find(is_calls).unwrap(), "not Parquet").unwrap();
+    for command in ["gates", "report"] {
+        let outcome = folder.run(&[command, "--as-of", AS_OF]);
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (2, ""), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_result_says_what_it_rests_on() {
+    let inspector = recent("get").with("mcp.client.name", "mcp-inspector");
+    let folder = Folder::with([traffic(27..28, 20, 10), vec![inspector]].concat());
+    folder.plan("timezone = 'Asia/Tokyo'\ndashboard_url = 'https://uptake.example/'");
+    let check = assert_check(&folder, "error_rate", "fail", "https://uptake.example/traces/0000");
+    assert_eq!(
+        pick(&check, &["numerator", "denominator", "window", "timezone", "excluded"]),
+        json!([10, 20, {"from": "2026-03-02", "to": AS_OF}, "Asia/Tokyo", {"test calls": 1}])
+    );
+    // From noon UTC on the 29th to the end of the 30th in Tokyo.
+    assert_eq!(check["newest_span_age_seconds"], 27 * 3600);
+    let trace = check["counter_examples"][0]["trace_id"].as_str().unwrap();
+    let server = folder.serve();
+    assert!(server.page(&format!("/traces/{trace}")).contains("tools/call get"));
+    assert!(!server.page(&format!("/traces/{}", "f".repeat(32))).contains("tools/call get"));
+}
+
+#[test]
+fn an_incident_restarts_the_window_and_needs_seven_clean_days() {
+    let folder = Folder::with([traffic(0..20, 30, 10), traffic(20..28, 30, 0)].concat());
+    assert_check(&folder, "error_rate", "fail", "200 of 840");
+    folder.plan(&incident("error_rate", "2026-03-22"));
+    assert_check(&folder, "error_rate", "pass", "0 of 210 calls");
+    folder.plan(&incident("error_rate", "2026-03-23"));
+    let check = assert_check(&folder, "error_rate", "inconclusive", "7 clean days");
+    assert_eq!(check["earliest_pass"], "2026-03-31");
+    folder.plan(&incident("error_rate", "2026-03-15"));
+    assert_check(&folder, "error_rate", "fail", "60 of 420");
+    folder.plan(&incident("error_rate", "2027-01-01"));
+    assert_check(&folder, "error_rate", "fail", "200 of 840");
+}
+
+fn own_check(sql: &str, rest: &str) -> String {
+    format!("[[checks]]\nid = 'ours'\nsql = \"{sql}\"\n{rest}")
+}
+
+#[test]
+fn a_teams_own_check_sees_the_window_and_has_a_limit() {
+    let folder = Folder::with(traffic(20..40, 1, 0));
+    let count = "SELECT count(*) FROM calls";
+    folder.plan(&own_check(count, "limit = 8"));
+    assert_eq!(assert_check(&folder, "ours", "pass", "at most 8")["observed"], 8.0);
+    folder.plan(&own_check(count, "limit = 9\ndirection = 'at_least'"));
+    assert_check(&folder, "ours", "fail", "at least 9");
+    folder.plan(&own_check("SELECT max(duration_ms) FROM calls WHERE tool = 'x'", "limit = 1"));
+    assert_check(&folder, "ours", "inconclusive", "no number");
+
+    let empty = Folder::new();
+    empty.plan(&own_check(count, "limit = 0"));
+    assert_check(&empty, "ours", "inconclusive", "stale or absent");
+}
+
+#[test]
+fn a_broken_check_is_an_error_and_never_a_verdict() {
+    let folder = Folder::with(traffic(26..28, 1, 0));
+    for sql in
+        ["SELEC 1", "SELECT 1, 2", "SELECT weight FROM calls", "SELECT 'a'", "DROP TABLE calls"]
+    {
+        folder.plan(&own_check(sql, "limit = 1"));
+        folder.run(&["gates", "--as-of", AS_OF]).assert_error("the check `ours`");
+    }
+    folder.run(&["gates", "--check", "eror_rate"]).assert_error("did you mean `error_rate`?");
+}
+
+#[test]
+fn junit_fails_the_checks_that_the_exit_code_does() {
+    let folder = Folder::with(traffic(27..28, 20, 10));
+    let checks = ["--check", "error_rate,growth,evidence"];
+    let junit = |fail_on| {
+        let flags = ["gates", "--as-of", AS_OF, "--format", "junit", "--fail-on", fail_on];
+        let xml = folder.run(&[&flags[..], &checks].concat()).stdout;
+        ["<testcase ", "<failure ", "<skipped "].map(|tag| xml.matches(tag).count())
+    };
+    assert_eq!([junit("inconclusive"), junit("fail")], [[3, 2, 1], [3, 1, 2]]);
 }

@@ -103,15 +103,12 @@ impl Folder {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Server {
-        let ports = ["--otlp-grpc", ":0", "--otlp-http", ":0", "--web", ":0"];
-        self.start_on(&[arguments, &ports].concat())
+        Server::start(&mut self.command(arguments))
     }
 
     /// The arguments name all three ports.
     pub fn start_on(&self, arguments: &[&str]) -> Server {
-        let mut process = Process::spawn(&mut self.command(arguments));
-        let [grpc, http, web] = process.announced(["OTLP/gRPC", "OTLP/HTTP", "Dashboard"]);
-        Server { _process: process, grpc, http, web, client: client() }
+        Server::spawn(&mut self.command(arguments))
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
@@ -174,6 +171,16 @@ pub struct Server {
 }
 
 impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        Self::spawn(command.args(["--otlp-grpc", ":0", "--otlp-http", ":0", "--web", ":0"]))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
+        let mut process = Process::spawn(command);
+        let [grpc, http, web] = process.announced(["OTLP/gRPC", "OTLP/HTTP", "Dashboard"]);
+        Self { _process: process, grpc, http, web, client: client() }
+    }
+
     pub fn export(&self, content_type: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
         let post = self.client.post(format!("{}/v1/traces", self.http));
         post.header("content-type", content_type).body(body.into())

@@ -4,23 +4,32 @@
 //! marked `ignore`; `.ci/run` installs their peers and runs them.
 
 mod harness;
+mod mock;
 mod peers;
 mod spans;
+mod verdicts;
 mod wire;
 
+mod alerts;
 mod arrival_order;
+mod auth_probe;
 mod captures;
 mod counting;
 mod crash;
 mod doctor;
+mod drafting;
 mod exporters;
 mod figures;
 mod gates;
+mod growth;
 mod import;
 mod ingest;
 mod page;
+mod plan_checks;
 mod proxy;
 mod real_peers;
 mod redaction;
+mod report;
+mod safety;
 mod sql;
 mod wrap;

@@ -39,7 +39,7 @@ fn an_edit_of_the_plan_shows_on_the_next_load() {
 }
 
 #[test]
-fn the_demo_is_labelled_and_shows_its_true_counts() {
+fn the_demo_is_labelled_shows_its_true_counts_and_tells_its_story() {
     let folder = Folder::new();
     let server = folder.start(&["demo"]);
     let launch = folder.sql("SELECT local_day(min(time)) FROM spans")[0][0].clone();
@@ -57,11 +57,23 @@ fn the_demo_is_labelled_and_shows_its_true_counts() {
     let page = server.page(&format!("/?to={to}"));
     assert!(page.contains("Simulated data") && page.contains("<svg"));
     assert!(page.contains(&format!(">{}<", count(truth.calls))));
-    let error_rate = |day| {
+    for (day, stage, recommendation, failed) in [
+        (40, 1, "hold", json!([])),
+        (91, 1, "hold", json!(["error_rate"])),
+        (117, 1, "advance", json!([])),
+        (126, 2, "hold", json!(["attribution", "audit_trail"])),
+        (180, 2, "advance", json!([])),
+    ] {
         let as_of = (rollout.launch + chrono::Days::new(day)).to_string();
-        folder.run(&["gates", "--check", "error_rate", "--as-of", &as_of]).code
-    };
-    assert_eq!([error_rate(91), error_rate(180)], [1, 0], "the bad release fails, and then passes");
+        let gate = folder.run(&["gates", "--format", "json", "--as-of", &as_of]).json();
+        let checks = gate["checks"].as_array().unwrap().iter();
+        let ids: Vec<_> = checks.filter(|it| it["verdict"] == "fail").map(|it| &it["id"]).collect();
+        assert_eq!(
+            json!([gate["stage"], gate["recommendation"], ids]),
+            json!([stage, recommendation, failed]),
+            "{gate}"
+        );
+    }
 }
 
 #[test]

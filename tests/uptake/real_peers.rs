@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Folder, Process, Server, finish, pick, wait_until};
 use crate::peers::{ROOT, command, drive, exporting, listen, program};
+use crate::verdicts::assert_check_on;
 
 const SECRET: &str = "a secret of thirty-two characters";
 const PYTHON: &str = "tests/peers/client.py";
@@ -226,4 +227,69 @@ fn the_reference_server_is_unchanged_and_counted_on_every_transport() {
             json!([["declined"]])
         );
     }
+}
+
+#[test]
+#[ignore = "needs the reference server and the Python SDK"]
+fn a_plan_is_drafted_from_a_live_server_on_either_transport() {
+    let everything = format!("{ROOT}/tests/peers/everything.mjs");
+    let (_server, url) = listen(Command::new("node").args([&everything, "streamableHttp"]));
+    let folder = Folder::new();
+    folder.succeed(&["init", "--", "node", &everything, "stdio"]);
+    assert!(folder.succeed(&["tools", "check", "--upstream", &url]).stdout.contains("No drift"));
+
+    let mut python = command(&example("python/sdk_server.py", true).server);
+    let (_server, url) = listen(python.env("ACME_JWT_SECRET", SECRET));
+    folder.run(&["tools", "check", "--upstream", &url]).assert_error("UPTAKE_MCP_TOKEN");
+    let mut check = folder.command(&["tools", "check", "--upstream", &url]);
+    let drift = finish(check.env("UPTAKE_MCP_TOKEN", token()));
+    assert!(drift.code == 1 && drift.stdout.contains("acme_get_invoice is listed"), "{drift:?}");
+
+    let probe = folder.run(&["auth", "check", &url]).stdout;
+    assert!(probe.contains("metadata: fail") && probe.contains("challenge: pass"), "{probe}");
+}
+
+#[test]
+#[ignore = "needs the Python SDK"]
+fn a_server_behind_the_proxy_passes_the_stage_2_checks_and_fails_each_when_it_should() {
+    let folder = Folder::new();
+    let uptake = folder.serve();
+    let start = |path| listen(command(&example(path, true).server).env("ACME_JWT_SECRET", SECRET));
+    let mut made = 0;
+    let mut delete = |url: &str, headers: Value, answer: &str| {
+        let flags = ["--service", "acme-mcp", "--endpoint", &uptake.grpc, "--upstream", url];
+        let (_proxy, url) = listen(folder.command(&["proxy", "--listen", ":0"]).args(flags));
+        let call = json!({"tool": "acme_delete_invoice", "arguments": {"invoice_id": "INV-1"}, "answer": answer});
+        let script = json!({"url": url, "headers": headers, "calls": [call]});
+        drive(&mut command(&program(PYTHON)), &script);
+        made += 1;
+        wait_until("the call is stored", || folder.metrics(&[])["totals"]["calls"] == made);
+    };
+    let plan = |rest: &str| {
+        let tool = "tier = 'critical'\nsafeguards = ['approval', 'scoped_credentials']";
+        let plan =
+            format!("server = 'acme-mcp'\nstage = 2\n[tools.acme_delete_invoice]\n{tool}\n{rest}");
+        folder.write("rollout.toml", plan);
+    };
+    let tomorrow = (chrono::Utc::now().date_naive() + chrono::Days::new(1)).to_string();
+    let check = |id, verdict, words| assert_check_on(&tomorrow, &folder, id, verdict, words);
+    let signed_in = json!({"Authorization": format!("Bearer {}", token())});
+
+    let (_server, url) = start("python/sdk_server.py");
+    plan("off_by_default = true");
+    delete(&url, signed_in.clone(), "accept");
+    delete(&url, signed_in.clone(), "decline");
+    for id in ["attribution", "audit_trail", "approval", "write_controls"] {
+        check(id, "pass", "");
+    }
+    delete(&url, signed_in, "break");
+    check("approval", "fail", "1 of 3 requests");
+
+    let (_careless, url) = listen(&mut command(&program("tests/peers/careless_server.py")));
+    delete(&url, json!({}), "accept");
+    check("attribution", "fail", "The caller is missing from 1 of");
+    check("audit_trail", "fail", "The token id is missing from 1 of");
+    check("approval", "fail", "1 write ran without approval");
+    plan("");
+    check("write_controls", "fail", "on by default");
 }

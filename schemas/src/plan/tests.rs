@@ -57,6 +57,13 @@ fn a_bom_line_ends_order_and_comments_change_nothing() {
     assert_ne!(clean.hash, parse("").unwrap().hash);
 }
 
+#[test]
+fn the_manuals_example_is_a_valid_plan() {
+    let example = include_str!("../../../docs/plan.md").split("```").nth(1).unwrap();
+    let plan = Plan::parse(example.trim_start_matches("toml")).unwrap();
+    assert_eq!(format!("{:?}", plan.thresholds), format!("{:?}", Thresholds::default()));
+}
+
 /// The parser lists the keys that it knows when it meets one that it does not.
 fn assert_same_keys(schema: &serde_json::Value, wrap: &dyn Fn(&str) -> String) {
     if let Some(properties) = schema["properties"].as_object() {

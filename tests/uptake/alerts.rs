@@ -1,0 +1,72 @@
+//! The gate's history and the webhook, while `serve` runs.
+
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use axum::routing::post;
+use axum::{Json, Router};
+use chrono::{TimeDelta, Utc};
+use serde_json::{Value, json};
+use uptake_simulate::Emitted;
+
+use crate::harness::{Folder, Server, pick, wait_until};
+use crate::mock::Mock;
+use crate::spans::*;
+
+struct Slack {
+    mock: Mock,
+    texts: Receiver<String>,
+}
+
+impl Slack {
+    fn new() -> Self {
+        let (sender, texts) = channel();
+        let take = move |Json(body): Json<Value>| async move {
+            sender.send(body["text"].as_str().unwrap().to_owned()).unwrap();
+        };
+        Self { mock: Mock::new(|_| Router::new().route("/", post(take))), texts }
+    }
+
+    fn watch(&self, folder: &Folder) -> Server {
+        folder.write("uptake.toml", "alerts.every_seconds = 1");
+        let mut command = folder.command(&["serve", "--config", "uptake.toml"]);
+        Server::start(command.env("UPTAKE_WEBHOOK_URL", &self.mock.url))
+    }
+
+    fn next(&self) -> String {
+        self.texts.recv_timeout(Duration::from_secs(60)).unwrap()
+    }
+}
+
+fn ago(tool: &str, minutes: i64) -> Emitted {
+    call(tool).at(&(Utc::now() - TimeDelta::minutes(minutes)).to_rfc3339())
+}
+
+#[test]
+fn a_changed_verdict_is_kept_and_told_once() {
+    let (folder, slack) = (Folder::with([ago("put", 1)]), Slack::new());
+    let history = || folder.succeed(&["history", "--format", "json"]).json();
+    folder.plan("tools.put.tier = 'read_only'");
+    let server = slack.watch(&folder);
+    wait_until("the gate is evaluated", || history() != json!([]));
+    folder.plan("tools.put.tier = 'minimal'");
+    assert!(slack.next().contains("read_only: pass → fail"));
+    let last = history().as_array().unwrap().last().unwrap().clone();
+    assert_eq!(pick(&last, &["stage", "verdict", "recommendation"]), json!([1, "fail", "hold"]));
+
+    let is_marked = |path| std::fs::read_to_string(path).is_ok_and(|it| it.contains("\"gate "));
+    wait_until("the alert is marked as sent", || folder.files().into_iter().any(is_marked));
+    drop(server);
+    let server = slack.watch(&folder);
+    server.send(times(100, |_| ago("put", 1).with("user.id", "looping-user")));
+    let runaway = slack.next();
+    assert!(runaway.contains("100 writes") && !runaway.contains("looping-user"), "{runaway}");
+}
+
+#[test]
+fn silence_is_told_if_these_hours_were_busy_a_week_ago() {
+    let (folder, slack) = (Folder::with(times(20, |_| ago("get", 7 * 1440 + 60))), Slack::new());
+    folder.plan("");
+    let _server = slack.watch(&folder);
+    assert!(slack.next().starts_with("acme-mcp has fallen silent"));
+}
