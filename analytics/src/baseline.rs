@@ -1,7 +1,8 @@
 //! What a plan can be drafted from: the tools in the telemetry, and the first month's rates.
 
 use chrono::{Days, NaiveDate};
-use uptake_schemas::{ListedTool, Plan};
+use itertools::Itertools;
+use uptake_schemas::{ListedTool, Plan, Table};
 
 use crate::gates::Trials;
 use crate::{Filter, GateRequest, Key, QueryError, Snapshot, count, percent, plural};
@@ -23,6 +24,10 @@ impl Snapshot {
         &self,
         server: Option<String>,
     ) -> Result<(String, Vec<String>, Vec<ListedTool>), QueryError> {
+        // A new server may have been listed, and not called yet.
+        let sources = self.draft.files(Table::Calls).flat_map(|file| &file.summary.coverage);
+        let only = sources.map(|it| &*it.server).all_equal_value().ok().map(str::to_owned);
+        let server = server.or(only.filter(|_| self.plan.is_none()));
         let server = self.judged_plan(&GateRequest { server, ..GateRequest::default() })?.server;
         let all = self.select(Filter { server: Some(server.clone()), ..Filter::default() })?;
         let mut tools = all.listings().await?.pop().map(|it| it.tools).unwrap_or_default();

@@ -9,9 +9,9 @@ use crate::verdicts::*;
 
 fn tools() -> Value {
     json!([
-        {"name": "acme_get_invoice", "description": "One \"invoice\".\nBy id.", "annotations": {"readOnlyHint": true}},
-        {"name": "acme.delete", "inputSchema": {"type": "object"}},
-        {"name": "acme_get_and_pay", "annotations": {"readOnlyHint": false}},
+        {"name": "acme_get_invoice", "description": "One \"invoice\".\nBy id.", "inputSchema": {}, "annotations": {"readOnlyHint": true}},
+        {"name": "acme.delete", "inputSchema": {}},
+        {"name": "acme_get_and_pay", "inputSchema": {}, "annotations": {"readOnlyHint": false}},
     ])
 }
 

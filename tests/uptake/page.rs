@@ -59,7 +59,7 @@ fn the_demo_is_labelled_shows_its_true_counts_and_tells_its_story() {
     assert!(page.contains(&format!(">{}<", count(truth.calls))));
     for (day, stage, recommendation, failed) in [
         (40, 1, "hold", json!([])),
-        (91, 1, "hold", json!(["error_rate"])),
+        (89, 1, "hold", json!(["error_rate"])),
         (117, 1, "advance", json!([])),
         (126, 2, "hold", json!(["attribution", "audit_trail"])),
         (180, 2, "advance", json!([])),

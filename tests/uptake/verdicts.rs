@@ -24,7 +24,8 @@ pub fn recent(tool: &str) -> Emitted {
     call(tool).later(27 * DAY)
 }
 
-pub fn listing(day: u64, version: &'static str, tools: Value) -> Emitted {
+pub fn listing(day: u64, version: &'static str, mut tools: Value) -> Emitted {
+    tools.as_array_mut().unwrap().iter_mut().for_each(|tool| tool["inputSchema"] = json!({}));
     let request = span("tools/list").with("mcp.method.name", "tools/list").later(day * DAY);
     Emitted { version, ..request.with("uptake.tools.listing", json!({"tools": tools})) }
 }

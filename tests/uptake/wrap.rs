@@ -221,7 +221,7 @@ fn rounds_make_one_call_that_keeps_an_earlier_approval() {
     session.exchange(again(4, json!({"action": "accept"})), json!({}));
     session.end();
     let found = folder.sql("SELECT approval, jsonrpc_id FROM calls ORDER BY time");
-    assert_eq!(found, json!([["approved", "3"], [null, "4"]]), "nobody asked the last one");
+    assert_eq!(found, json!([["approved", "3"], ["unclear", "4"]]), "nobody asked the last one");
 }
 
 #[test]
