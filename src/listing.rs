@@ -8,6 +8,7 @@ use serde_json::Value;
 use uptake_schemas::{ListedTool, Transport};
 use uptake_tap::{Target, Uri, list_tools};
 
+use crate::config::Secret;
 use crate::options::Options;
 use crate::tapping::url;
 
@@ -43,7 +44,7 @@ impl Source {
         }
         let (target, transport) = match self.upstream {
             Some(url) => (
-                Target::Url { url, token: std::env::var("UPTAKE_MCP_TOKEN").ok() },
+                Target::Url { url, token: Secret::of_variable("UPTAKE_MCP_TOKEN")? },
                 Transport::Http,
             ),
             None if !self.command.is_empty() => (Target::Command(self.command), Transport::Stdio),

@@ -1,21 +1,20 @@
 //! The `uptake` command. Each subcommand is one file of wiring.
 
 mod commands;
-mod judging;
+mod config;
 mod listing;
+mod logging;
 mod options;
 mod output;
 mod refining;
-mod selecting;
+mod remote;
+mod server;
 mod tapping;
-mod watch;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
 use commands::*;
 use options::Options;
@@ -36,9 +35,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the collector, the refine job and the dashboard
-    Serve(serve::Arguments),
+    Serve(server::Arguments),
     /// Serve, filled with a simulated six-month rollout
-    Demo(serve::Arguments),
+    Demo(server::Arguments),
     /// Read OTLP files; importing one twice changes nothing
     Import(import::Arguments),
     /// Print calls, errors, writes, users and latency
@@ -53,7 +52,7 @@ enum Command {
     History(history::Arguments),
     /// Draft a plan from a live server, a saved listing or the telemetry
     Init(init::Arguments),
-    /// Check the plan, or print its schema
+    /// Check or store the plan, or print its schema
     #[command(subcommand)]
     Plan(plan::Command),
     /// Compare a server's tools with the plan
@@ -68,6 +67,15 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Recompute all calls from the stored spans
     Rebuild(rebuild::Arguments),
+    /// Create and list projects, and read a project's log of changes
+    #[command(subcommand)]
+    Project(project::Command),
+    /// Create, list and revoke a project's tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Say who may see or change a project
+    #[command(subcommand)]
+    Member(member::Command),
     /// Run a stdio MCP server, and emit its spans
     Wrap(wrap::Arguments),
     /// Stand in front of an HTTP MCP server, and emit its spans
@@ -76,14 +84,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    let levels =
-        EnvFilter::try_from_env("UPTAKE_LOG").unwrap_or_else(|_| "warn,uptake=info".into());
-    let is_terminal = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(levels)
-        .with_writer(std::io::stderr)
-        .with_ansi(is_terminal)
-        .init();
+    logging::start();
     run(command, &options).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(2)
@@ -107,6 +108,9 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Auth(command) => return block_on(auth::run(options, command)),
         Command::Doctor(arguments) => block_on(doctor::run(options, arguments))?,
         Command::Rebuild(arguments) => block_on(rebuild::run(options, arguments))?,
+        Command::Project(command) => block_on(project::run(options, command))?,
+        Command::Token(command) => block_on(token::run(options, command))?,
+        Command::Member(command) => block_on(member::run(options, command))?,
         Command::Wrap(arguments) => return wrap::run(arguments),
         Command::Proxy(arguments) => proxy::run(*arguments)?,
     }

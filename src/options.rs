@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-use serde::Deserialize;
-use uptake_analytics::{DEADLINE, PlanSource, Snapshot};
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+use uptake_analytics::{DEADLINE, PlanSource, Question, Snapshot};
 use uptake_schemas::{Plan, ProjectId};
-use uptake_store::Project;
+use uptake_store::{Project, Store};
+
+use crate::config::Config;
+use crate::remote::Remote;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Data")]
@@ -14,9 +17,12 @@ pub struct Options {
     /// The directory that holds the telemetry
     #[arg(long, global = true, value_name = "DIR", default_value = "./uptake-data")]
     pub data: PathBuf,
-    /// The project inside that directory
-    #[arg(long, global = true, value_name = "NAME", default_value = "default")]
-    pub project: ProjectId,
+    /// A running Uptake to ask instead, with the token in UPTAKE_TOKEN
+    #[arg(long, global = true, value_parser = crate::tapping::url)]
+    url: Option<uptake_tap::Uri>,
+    /// [default: the token's, else `default`]
+    #[arg(long, global = true, value_name = "NAME")]
+    project: Option<ProjectId>,
     /// The rollout plan [default: ./rollout.toml if present, else the project's stored plan]
     #[arg(long, global = true, value_name = "FILE")]
     pub plan: Option<PathBuf>,
@@ -25,30 +31,37 @@ pub struct Options {
     config: Option<PathBuf>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    pub collector: uptake_collector::Settings,
-    pub alerts: crate::watch::Settings,
+/// Who a change made on the data itself is logged as.
+pub fn author() -> String {
+    let user = ["USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
+    user.map_or("the command line".into(), |user| format!("{user} (command line)"))
 }
 
 impl Options {
     pub fn config(&self) -> Result<Config> {
         let Some(path) = &self.config else { return Ok(Config::default()) };
-        let read = || anyhow::Ok(toml::from_str(&std::fs::read_to_string(path)?)?);
-        read().with_context(|| format!("the configuration {}", path.display()))
+        Config::read(path).with_context(|| format!("the configuration {}", path.display()))
+    }
+
+    pub fn project(&self) -> ProjectId {
+        self.project.clone().unwrap_or_default()
     }
 
     pub fn plan_source(&self) -> PlanSource {
         self.plan.clone().map_or(PlanSource::Default, PlanSource::File)
     }
 
+    pub fn remote(&self) -> Result<Option<Remote>> {
+        self.url.as_ref().map(|url| Remote::new(url, self.project.clone())).transpose()
+    }
+
     /// `None` if the directory does not exist.
-    pub fn open(&self) -> Result<Option<Project>> {
+    pub fn open(&self) -> Result<Option<Store>> {
+        ensure!(self.url.is_none(), "this command needs the data itself, and takes no --url");
         self.config()?;
         let data = self.data.display();
         if self.data.to_string_lossy().contains("://") {
-            bail!("--data {data}: only a local directory is supported");
+            bail!("--data {data}: only a local directory is supported; a running Uptake is --url");
         }
         if !self.data.try_exists().with_context(|| format!("--data {data}"))? {
             return Ok(None);
@@ -56,40 +69,59 @@ impl Options {
         if !self.data.is_dir() {
             bail!("--data {data} is not a directory");
         }
-        Ok(Some(Project::on_disk(&self.data, &self.project)?))
+        Ok(Some(Store::on_disk(&self.data)?))
     }
 
-    pub fn create(&self) -> Result<Project> {
-        if let Some(project) = self.open()? {
-            return Ok(project);
+    pub fn create_store(&self) -> Result<Store> {
+        if let Some(store) = self.open()? {
+            return Ok(store);
         }
         std::fs::create_dir_all(&self.data)
             .with_context(|| format!("cannot create {}", self.data.display()))?;
-        Ok(Project::on_disk(&self.data, &self.project)?)
+        Ok(Store::on_disk(&self.data)?)
+    }
+
+    pub async fn create(&self) -> Result<Project> {
+        Ok(self.create_store()?.create(&self.project(), &author()).await?)
+    }
+
+    /// One that does not exist reads as empty.
+    pub fn read(&self) -> Result<Project> {
+        Ok(self.open()?.unwrap_or_else(Store::in_memory).project(&self.project()))
+    }
+
+    pub async fn existing(&self) -> Result<Project> {
+        let found = self.open()?.unwrap_or_else(Store::in_memory).find(&self.project()).await?;
+        found
+            .with_context(|| format!("{} has no project `{}`", self.data.display(), self.project()))
     }
 
     pub async fn require_plan(&self) -> Result<Plan> {
-        let plan =
-            self.plan_source().load(&self.open()?.unwrap_or_else(Project::in_memory)).await?;
+        let plan = self.plan_source().load(&self.read()?).await?;
         plan.context("there is no plan; draft one with `uptake init`, or name it with --plan")
+    }
+
+    /// The same answer, whether from the data or from `--url`.
+    pub async fn answer<Q: Question<Answer: DeserializeOwned>>(
+        &self,
+        question: Q,
+    ) -> Result<Q::Answer> {
+        match self.remote()? {
+            Some(remote) => {
+                let text = remote.ask(Q::NAME, &question, &self.plan_source()).await?;
+                serde_json::from_str(&text).context("the answer is not Uptake's; is --url right?")
+            }
+            None => self.ask(async |snapshot| Ok(question.answer(snapshot).await?)).await,
+        }
     }
 
     /// Asks a question of everything acknowledged so far. It writes nothing.
     pub async fn ask<T>(&self, question: impl AsyncFnOnce(&Snapshot) -> Result<T>) -> Result<T> {
-        let project = self.open()?.unwrap_or_else(Project::in_memory);
+        let project = self.read()?;
         let plan = self.plan_source().load(&project).await?;
-        if project.records().await?.simulated {
-            eprintln!("note: this project holds the demo's simulated data");
-        }
         let answer = async {
             let snapshot = Snapshot::acknowledged(&project, plan).await?;
-            if snapshot.spans() == 0 {
-                eprintln!(
-                    "note: project `{}` in {} holds no spans",
-                    self.project,
-                    self.data.display()
-                );
-            }
+            snapshot.notes().iter().for_each(|note| eprintln!("note: {note}"));
             question(&snapshot).await
         };
         let seconds = DEADLINE.as_secs();
@@ -102,18 +134,4 @@ impl Options {
 /// `:8080` is `127.0.0.1:8080`.
 pub fn on_loopback_by_default(address: &str) -> String {
     if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() }
-}
-
-/// Accepts the words of an enum in any letter case, and lists them in the help.
-pub fn word<T>() -> impl clap::builder::TypedValueParser<Value = T>
-where
-    T: strum::VariantNames
-        + std::str::FromStr<Err = strum::ParseError>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
-{
-    use clap::builder::{PossibleValuesParser, TypedValueParser};
-    PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse())
 }

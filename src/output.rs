@@ -57,6 +57,20 @@ pub fn csv_of(items: &[impl Serialize]) -> Result<String> {
     csv(&Vec::from_iter(rows.iter().take(1).flat_map(|row| row.keys().cloned())), &rows)
 }
 
+/// The items' fields are the columns.
+pub fn list(columns: &[&str], items: &[impl Serialize], format: Format) -> Result<String> {
+    let columns: Vec<_> = columns.iter().map(|&column| column.to_owned()).collect();
+    let rows = items.iter().map(fields).collect::<Result<Vec<_>>>()?;
+    let cells = |row: &Map<_, _>| {
+        columns.iter().map(|it| row.get(it).map(text_of).unwrap_or_default()).collect()
+    };
+    match format {
+        Format::Json => json(&rows),
+        Format::Csv => csv(&columns, &rows),
+        Format::Table => Ok(table(&columns, rows.iter().map(cells), |_| false)),
+    }
+}
+
 /// Callers choose tool and client names, and a spreadsheet would run one that reads as a formula.
 fn defuse(text: String) -> String {
     let is_formula = text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);

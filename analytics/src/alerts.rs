@@ -74,7 +74,7 @@ impl Snapshot {
                 let text = format!(
                     "One caller of {server} made {} in the last hour: {}",
                     plural(writes, "write"),
-                    plan.link_to(&trace_id)
+                    plan.link_to(&self.project, &trace_id)
                 );
                 alerts.push(Alert {
                     key: format!("runaway {server} {} {}", &who[..16], self.calendar.day_of(now)),

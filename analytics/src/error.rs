@@ -18,6 +18,12 @@ impl From<DataFusionError> for QueryError {
     }
 }
 
+impl From<uptake_store::StoreError> for QueryError {
+    fn from(error: uptake_store::StoreError) -> Self {
+        Self::Refine(error.into())
+    }
+}
+
 impl From<arrow::error::ArrowError> for QueryError {
     fn from(error: arrow::error::ArrowError) -> Self {
         Self::Engine(error.to_string())

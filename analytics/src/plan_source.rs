@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use uptake_schemas::Plan;
+use uptake_schemas::{Plan, PlanFiles};
 use uptake_store::Project;
 
 use crate::QueryError;
@@ -18,35 +18,37 @@ pub enum PlanSource {
 }
 
 impl PlanSource {
-    pub async fn load(&self, project: &Project) -> Result<Option<Plan>, QueryError> {
+    /// The file that goes before the stored plan.
+    pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::File(path) => from_file(path).await.map(Some),
-            Self::Default if Path::new(DEFAULT_FILE).exists() => {
-                from_file(DEFAULT_FILE.as_ref()).await.map(Some)
-            }
-            Self::Default | Self::Stored => {
-                let records = project.records().await.map_err(uptake_refine::RefineError::from)?;
-                let plan = records.plan.as_deref().map(Plan::parse).transpose();
-                plan.map_err(|error| QueryError::Unanswerable(format!("the stored plan: {error}")))
-            }
+            Self::File(path) => Some(path),
+            Self::Default => Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()),
+            Self::Stored => None,
         }
     }
-}
 
-async fn from_file(path: &Path) -> Result<Plan, QueryError> {
-    let explain = |error: String| {
-        QueryError::Unanswerable(format!("the plan {}: {}", path.display(), error.trim_end()))
-    };
-    let text = tokio::fs::read_to_string(path).await.map_err(|error| explain(error.to_string()))?;
-    let mut plan = Plan::parse(&text).map_err(|error| explain(error.to_string()))?;
-    for segment in plan.segments.values_mut() {
-        let Some(name) = &segment.csv else { continue };
-        let text = tokio::fs::read_to_string(path.with_file_name("").join(name))
-            .await
-            .map_err(|error| error.to_string());
-        segment.labels = text
-            .and_then(|text| crate::labels::parse(&text))
-            .map_err(|error| explain(format!("{name}: {error}")))?;
+    pub async fn read_file(&self) -> Result<Option<(PlanFiles, Plan)>, QueryError> {
+        let Some(path) = self.path() else { return Ok(None) };
+        let explain = |error: String| {
+            QueryError::Unanswerable(format!("the plan {}: {}", path.display(), error.trim_end()))
+        };
+        let text = tokio::fs::read_to_string(path).await.map_err(|it| explain(it.to_string()))?;
+        let segments = Plan::parse(&text).map_err(|it| explain(it.to_string()))?.segments;
+        let mut source = PlanFiles { text, ..PlanFiles::default() };
+        for name in segments.into_values().filter_map(|segment| segment.csv) {
+            let text = tokio::fs::read_to_string(path.with_file_name("").join(&name)).await;
+            let text = text.map_err(|error| explain(format!("{name}: {error}")))?;
+            source.files.insert(name, text);
+        }
+        let plan = source.parse().map_err(|it| explain(it.to_string()))?;
+        Ok(Some((source, plan)))
     }
-    Ok(plan)
+
+    pub async fn load(&self, project: &Project) -> Result<Option<Plan>, QueryError> {
+        if let Some((_, plan)) = self.read_file().await? {
+            return Ok(Some(plan));
+        }
+        let plan = project.records().await?.plan.as_ref().map(PlanFiles::parse).transpose();
+        plan.map_err(|error| QueryError::Unanswerable(format!("the stored plan: {error}")))
+    }
 }

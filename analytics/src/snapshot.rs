@@ -9,7 +9,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
 use serde::Deserialize;
-use uptake_schemas::{Audience, CallKind, Plan, Table, Timestamp};
+use uptake_schemas::{Audience, CallKind, Plan, ProjectId, Table, Timestamp};
 use uptake_store::{DataFile, Draft, GRACE, Project, Records};
 
 use crate::functions::Functions;
@@ -29,6 +29,7 @@ const LOADED_ROWS: usize = 100_000;
 const FEW_FILES: usize = 8;
 
 pub struct Snapshot {
+    pub project: ProjectId,
     pub(crate) draft: Draft,
     /// Holds the memory limit and the object stores, for all the snapshot's queries.
     runtime: Arc<RuntimeEnv>,
@@ -74,9 +75,18 @@ impl Snapshot {
         let tools = Arc::new(Tools::new(plan.as_ref(), listings?));
         let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
         let functions = Functions::new(plan.as_ref(), &tools, calendar);
-        let records = project.records().await.map_err(uptake_refine::RefineError::from)?;
-        let mut snapshot =
-            Self { draft, records, runtime, loaded: None, tools, functions, plan, calendar };
+        let records = project.records().await?;
+        let mut snapshot = Self {
+            project: project.id().clone(),
+            draft,
+            records,
+            runtime,
+            loaded: None,
+            tools,
+            functions,
+            plan,
+            calendar,
+        };
         let sizes: Vec<_> = snapshot.draft.files(Table::Calls).map(|file| file.rows).collect();
         if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
             let batches = snapshot.rows(&snapshot.context(), |_| true)?.collect().await?;
@@ -84,6 +94,15 @@ impl Snapshot {
             snapshot.loaded = whole.transpose()?;
         }
         Ok(snapshot)
+    }
+
+    /// What whoever reads an answer should know.
+    pub fn notes(&self) -> Vec<String> {
+        let simulated =
+            self.records.simulated.then(|| "this project holds the demo's simulated data".into());
+        let empty =
+            (self.spans() == 0).then(|| format!("the project `{}` holds no spans", self.project));
+        simulated.into_iter().chain(empty).collect()
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::json::writer::{JsonArray, WriterBuilder};
+use datafusion::error::DataFusionError;
 use datafusion::prelude::*;
 use futures::TryStreamExt;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uptake_schemas::{CallKind, Table};
 
@@ -21,7 +24,7 @@ const MOST_ROWS: usize = 2_000_000;
 /// Stored columns that serve the refine job alone.
 const BOOKKEEPING: [&str; 5] = ["kind", "rank", "set_aside", "session_fields", "listing"];
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Rows {
     /// No two are the same.
     pub columns: Vec<String>,
@@ -67,7 +70,7 @@ impl Snapshot {
             .with_column("resource", self.functions.resource_map.call(vec![col("resource")]))?;
         context.register_table("spans", spans.into_view())?;
 
-        let plan = context.state().create_logical_plan(query).await?;
+        let plan = context.state().create_logical_plan(query).await.map_err(blame)?;
         let read_only = SQLOptions::new()
             .with_allow_ddl(false)
             .with_allow_dml(false)
@@ -76,7 +79,7 @@ impl Snapshot {
             let reason = "SQL is read-only: it cannot create, change, copy or set anything";
             return Err(QueryError::Unanswerable(reason.into()));
         }
-        let result = context.execute_logical_plan(plan).await?;
+        let result = context.execute_logical_plan(plan).await.map_err(blame)?;
         let mut columns: Vec<String> = Vec::new();
         for field in result.schema().fields() {
             let names = (1..).map(|copy| match copy {
@@ -87,8 +90,8 @@ impl Snapshot {
                 .extend(names.filter(|name| !columns.contains(name)).take(1).collect::<Vec<_>>());
         }
         let mut rows = Vec::new();
-        let mut batches = result.execute_stream().await?;
-        while let Some(batch) = batches.try_next().await? {
+        let mut batches = result.execute_stream().await.map_err(blame)?;
+        while let Some(batch) = batches.try_next().await.map_err(blame)? {
             if rows.len() + batch.num_rows() > MOST_ROWS {
                 let reason =
                     format!("the result has over {MOST_ROWS} rows; narrow it or add a LIMIT");
@@ -102,6 +105,15 @@ impl Snapshot {
             rows.extend(deserialize(&renamed)?);
         }
         Ok(Rows { columns, rows })
+    }
+}
+
+/// In a user's own SQL, all but a fault of the storage is the query's.
+fn blame(error: DataFusionError) -> QueryError {
+    use DataFusionError::{External, IoError, ObjectStore, ParquetError};
+    match error.find_root() {
+        External(_) | IoError(_) | ObjectStore(_) | ParquetError(_) => error.into(),
+        _ => QueryError::Unanswerable(error.strip_backtrace()),
     }
 }
 

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use opentelemetry_proto::tonic::common::v1::KeyValue;
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1 as otlp;
 use serde::Serialize;
-use uptake_schemas::{Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, Timestamp, TraceId};
+use uptake_schemas::{
+    Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp, TraceId,
+};
 
 use crate::Refusal;
 use crate::redact::{self, Redactor, RequestRedactor};
@@ -62,6 +65,7 @@ impl Rejected {
 
 pub(crate) struct BatchBuilder<'a> {
     redactor: RequestRedactor<'a>,
+    environment: Option<&'a str>,
     service: Arc<str>,
     resource: Arc<str>,
     scope: Arc<str>,
@@ -72,9 +76,10 @@ pub(crate) struct BatchBuilder<'a> {
 }
 
 impl<'a> BatchBuilder<'a> {
-    pub fn new(redactor: &'a Redactor) -> Self {
+    pub fn new(redactor: &'a Redactor, environment: Option<&'a str>) -> Self {
         Self {
             redactor: redactor.for_request(),
+            environment,
             service: Arc::default(),
             resource: Arc::default(),
             scope: Arc::default(),
@@ -85,7 +90,16 @@ impl<'a> BatchBuilder<'a> {
         }
     }
 
-    pub fn set_resource(&mut self, attributes: Vec<KeyValue>) {
+    pub fn set_resource(&mut self, mut attributes: Vec<KeyValue>) {
+        if let Some(environment) = self.environment {
+            let value = Some(AnyValue { value: Some(Value::StringValue(environment.into())) });
+            attributes.retain(|it| it.key != TOKEN_ENVIRONMENT);
+            attributes.push(KeyValue {
+                key: TOKEN_ENVIRONMENT.into(),
+                value,
+                ..KeyValue::default()
+            });
+        }
         let attributes = self.redactor.attributes(attributes);
         let service = attributes.get("service.name").filter(|name| !name.is_empty());
         self.service = service.unwrap_or("unknown_service").into();

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -23,26 +24,42 @@ const LONGEST_UPLOAD: Duration = Duration::from_secs(60);
 pub struct Collector {
     pub(crate) redactor: Arc<Redactor>,
     pub(crate) limit: usize,
+    /// Of the request's token.
+    pub(crate) environment: Option<String>,
+    pub(crate) turns: Turns,
     writer: Writer,
+    project: Project,
+}
+
+#[derive(Clone)]
+pub(crate) struct Turns {
     requests: Arc<Semaphore>,
     decoders: Arc<Semaphore>,
 }
 
+impl Default for Turns {
+    fn default() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let [requests, decoders] = [CONCURRENT_REQUESTS, cores].map(Semaphore::new).map(Arc::new);
+        Self { requests, decoders }
+    }
+}
+
 impl Collector {
     pub async fn start(project: &Project, settings: &Settings) -> Result<Self, StoreError> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             redactor: Arc::new(Redactor::new(project.hash_key().await?, settings)),
             limit: usize::from(settings.max_request_mib.get()) << 20,
             writer: Writer::spawn(project.clone()),
-            requests: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
-            decoders: Arc::new(Semaphore::new(cores)),
+            environment: None,
+            turns: Turns::default(),
+            project: project.clone(),
         })
     }
 
     /// Decodes and redacts one export request.
     pub fn decode(&self, message: Bytes, encoding: Encoding) -> Result<Batch, Refusal> {
-        decode(message, encoding, &self.redactor).map(|(_, batch)| batch)
+        decode(message, encoding, self).map(|(_, batch)| batch)
     }
 
     /// Returns once the spans are durable.
@@ -57,23 +74,39 @@ impl Collector {
         encoding: Encoding,
         unwrap: impl FnOnce(Bytes) -> Result<(Bytes, Compression), Refusal>,
     ) -> Result<Rejected, Refusal> {
-        let _turn = timeout(LONGEST_WAIT, self.requests.acquire())
+        let meters = &self.project.meters;
+        let (accepted, rejected) = self.take(body, encoding, unwrap).await.inspect_err(|_| {
+            meters.exports_refused.fetch_add(1, Relaxed);
+        })?;
+        meters.spans_accepted.fetch_add(accepted as u64, Relaxed);
+        meters.spans_rejected.fetch_add(rejected.count, Relaxed);
+        if rejected.count > 0 {
+            let (project, count, reasons) = (self.project.id(), rejected.count, rejected.reasons());
+            tracing::warn!(%project, count, reasons, "rejected spans");
+        }
+        Ok(rejected)
+    }
+
+    async fn take(
+        &self,
+        body: Body,
+        encoding: Encoding,
+        unwrap: impl FnOnce(Bytes) -> Result<(Bytes, Compression), Refusal>,
+    ) -> Result<(usize, Rejected), Refusal> {
+        let _turn = timeout(LONGEST_WAIT, self.turns.requests.acquire())
             .await
             .map_err(|_| Refusal::unavailable("the collector is busy"))?;
         let (message, compression) = unwrap(self.read_body(body).await?)?;
-        let decoder = self.decoders.clone().acquire_owned().await;
+        let decoder = self.turns.decoders.clone().acquire_owned().await;
         let collector = self.clone();
         let decoding = tokio::task::spawn_blocking(move || {
             let _decoder = decoder;
             collector.decode(compression.expand(message, collector.limit)?, encoding)
         });
         let mut batch = decoding.await.map_err(Refusal::unavailable)??;
-        let rejected = std::mem::take(&mut batch.rejected);
+        let counts = (batch.spans(), std::mem::take(&mut batch.rejected));
         self.store(batch).await?;
-        if rejected.count > 0 {
-            tracing::warn!(count = rejected.count, reasons = rejected.reasons(), "rejected spans");
-        }
-        Ok(rejected)
+        Ok(counts)
     }
 
     pub(crate) async fn read_body(&self, body: Body) -> Result<Bytes, Refusal> {

@@ -150,7 +150,7 @@ impl<F: FnMut(Found) -> ControlFlow<()>> Records<'_, F> {
     fn record(&mut self, message: Bytes, encoding: Encoding, place: &str) {
         let decoded = Compression::None
             .expand(message, self.collector.limit)
-            .and_then(|message| decode(message, encoding, &self.collector.redactor));
+            .and_then(|message| decode(message, encoding, self.collector));
         self.emit(match decoded {
             Ok((Signal::Traces, batch)) => Found::Spans(batch),
             Ok((Signal::MetricsOrLogs, _)) => Found::MetricsOrLogs,

@@ -2,6 +2,7 @@
 //!
 //! - A request is acknowledged only after its spans are on stable storage. A fault that could
 //!   pass is answered with a status that senders retry.
+//! - A request's token decides its project, before its body is read.
 //! - Redaction happens in memory, before anything is written.
 //! - The collector never interprets a span and holds no state, so any number can run.
 //!
@@ -23,6 +24,7 @@ mod collector;
 mod compression;
 mod decode;
 mod file;
+mod intake;
 mod redact;
 mod refusal;
 mod settings;
@@ -33,6 +35,7 @@ pub use batch::{Batch, Rejected};
 pub use collector::Collector;
 pub use decode::Encoding;
 pub use file::{Found, read_file};
+pub use intake::Intake;
 pub use refusal::Refusal;
 pub use settings::{ErrorText, Settings};
-pub use transport::{grpc_router, http_router};
+pub use transport::Transport;

@@ -14,6 +14,12 @@ pub enum Refusal {
     NoSuchRoute,
     #[error("send traces with POST")]
     NotPost,
+    #[error("send an ingest token, as in OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20TOKEN")]
+    NoToken,
+    #[error("the token is unknown or revoked")]
+    BadToken,
+    #[error("{0}")]
+    Forbidden(String),
     #[error("the spans were not stored, so send them again: {0}")]
     Unavailable(String),
 }
@@ -28,6 +34,8 @@ impl Refusal {
             Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
             Self::NoSuchRoute => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
+            Self::NoToken | Self::BadToken => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
+            Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
         }
     }

@@ -1,52 +1,42 @@
-//! The web pages and the report.
+//! The web pages, the report, the JSON API and the MCP endpoint.
 //!
-//! They are rendered on the server with inline SVG, run no JavaScript and load nothing from
-//! elsewhere. They show the typed results of `uptake-analytics` and compute no figure themselves.
+//! - They show the typed results of `uptake-analytics`, and compute no figure themselves.
+//! - Pages are rendered on the server with inline SVG, run no JavaScript and load nothing from
+//!   elsewhere.
+//! - Every route is a row of [`routes`], which says who may use it. A handler gets its project from
+//!   that check, and from nowhere else.
+//!
 //! This crate is internal: its API may change in any release.
 //!
 //! ```
-//! # #[tokio::main] async fn main() {
-//! let router = uptake_dashboards::router(uptake_dashboards::Site {
-//!     project: uptake_store::Project::in_memory(),
-//!     plan: uptake_analytics::PlanSource::Stored,
-//!     otlp_http: "127.0.0.1:4318".into(),
-//!     otlp_grpc: "127.0.0.1:4317".into(),
-//!     queries: tokio::runtime::Handle::current(),
-//! });
-//! # }
+//! use uptake_dashboards::{Need, routes};
+//!
+//! let metrics = routes().into_iter().find(|route| route.path.ends_with("{project}/metrics"));
+//! assert_eq!(metrics.map(|route| route.need), Some(Need::Viewer));
 //! ```
 
+mod api;
+mod caller;
 mod chart;
+mod cookies;
 mod filters;
+mod guard;
+mod mcp;
+mod monitor;
 mod overview;
 mod page;
+mod problem;
+mod projects;
 mod report;
+mod routes;
+mod settings;
+mod sign_in;
+mod site;
 mod trace;
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::routing::get;
-use uptake_analytics::PlanSource;
-use uptake_store::Project;
-
-pub use report::{gate_as_junit, report_as_html, report_as_markdown, stamp_in};
-
-pub struct Site {
-    pub project: Project,
-    pub plan: PlanSource,
-    /// The collector's addresses, for the page that says how to send spans.
-    pub otlp_http: String,
-    pub otlp_grpc: String,
-    /// Queries run here, so that a heavy one cannot hold up the collector.
-    pub queries: tokio::runtime::Handle,
-}
-
-pub fn router(site: Site) -> Router {
-    Router::new()
-        .route("/", get(overview::show))
-        .route("/traces/{id}", get(trace::show))
-        .route("/healthz", get(async || "ok\n"))
-        .fallback(page::not_found)
-        .with_state(Arc::new(site))
-}
+pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportQuestion};
+pub use problem::refuse;
+pub use report::{gate_as_junit, stamp_in};
+pub use routes::{Need, Route, router, routes};
+pub use sign_in::Provider;
+pub use site::Site;

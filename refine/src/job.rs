@@ -1,6 +1,7 @@
 //! The refine job: from the inbox to a commit, again and again.
 
 use std::cmp::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -60,7 +61,8 @@ impl Refiner {
             };
             let pause = result.await.map_or_else(
                 |error| {
-                    tracing::error!(%error, "a refine pass failed");
+                    self.project.meters.refine_failures.fetch_add(1, Relaxed);
+                    tracing::error!(project = %self.project.id(), %error, "a refine pass failed");
                     RETRY_AFTER
                 },
                 |()| INTERVAL.saturating_sub(started.elapsed()),

@@ -30,6 +30,9 @@ words! {
     }
 }
 
+/// The resource attribute in which the collector notes an ingest token's environment.
+pub const TOKEN_ENVIRONMENT: &str = "uptake.ingest.environment";
+
 /// A project's own attribute names. They are tried before the built-in ones.
 pub type ExtraNames = BTreeMap<Field, Vec<String>>;
 
@@ -39,7 +42,9 @@ impl Field {
         match self {
             Self::Method => &["mcp.method.name", "mcp.method"],
             Self::Tool => &["gen_ai.tool.name", "mcp.tool.name", "mcp.resource_name", "tool.name"],
-            Self::Environment => &["deployment.environment.name", "deployment.environment"],
+            Self::Environment => {
+                &["deployment.environment.name", "deployment.environment", TOKEN_ENVIRONMENT]
+            }
             Self::ClientName => &["mcp.client.name", "mcp.client_name"],
             Self::ClientVersion => &["mcp.client.version", "mcp.client_version"],
             Self::UserAgent => &[

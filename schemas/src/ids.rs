@@ -44,8 +44,27 @@ hex_id!(TraceId, 16);
 hex_id!(SpanId, 8);
 
 /// A project's name. It is safe as one segment of a path or a URL.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
+#[serde(try_from = "String")]
 pub struct ProjectId(String);
+
+impl TryFrom<String> for ProjectId {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        name.parse()
+    }
+}
 
 impl FromStr for ProjectId {
     type Err = &'static str;

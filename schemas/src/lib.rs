@@ -20,6 +20,7 @@ mod words;
 
 pub mod mask;
 
+mod access;
 mod attributes;
 mod call;
 mod clients;
@@ -34,13 +35,14 @@ mod probe;
 mod span;
 mod time;
 
+pub use access::{Principal, Role, Scope};
 pub use attributes::Attributes;
 pub use call::{
     Approval, Call, CallKind, Cause, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL, Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
-pub use field::{ExtraNames, Field};
+pub use field::{ExtraNames, Field, TOKEN_ENVIRONMENT};
 pub use ids::{ProjectId, SpanId, TraceId};
 pub use listing::ListedTool;
 pub use payload::{Kept, Payload};

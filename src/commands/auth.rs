@@ -5,6 +5,7 @@ use uptake_schemas::{ProbeStep, Timestamp};
 use uptake_store::Probe;
 use uptake_tap::{Uri, probe_auth};
 
+use crate::config::Secret;
 use crate::options::Options;
 use crate::output::{self, Format};
 use crate::tapping::url;
@@ -16,17 +17,20 @@ pub enum Command {
     /// If UPTAKE_FOREIGN_TOKEN holds a valid token for another audience, the server must refuse it.
     Check {
         /// The server's MCP endpoint
-        #[arg(value_parser = url)]
-        url: Uri,
+        #[arg(value_name = "URL", value_parser = url)]
+        endpoint: Uri,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: Format,
     },
 }
 
-pub async fn run(options: &Options, Command::Check { url, format }: Command) -> Result<ExitCode> {
-    let project = options.create()?;
+pub async fn run(
+    options: &Options,
+    Command::Check { endpoint: url, format }: Command,
+) -> Result<ExitCode> {
+    let project = options.create().await?;
     let server = options.plan_source().load(&project).await?.map(|plan| plan.server);
-    let token = std::env::var("UPTAKE_FOREIGN_TOKEN").ok().filter(|token| !token.is_empty());
+    let token = Secret::of_variable("UPTAKE_FOREIGN_TOKEN")?;
     // A query may hold a credential.
     let shown = url.to_string().split('?').next().unwrap_or_default().to_owned();
     let steps = tokio::task::spawn_blocking(move || probe_auth(&url, token)).await?;

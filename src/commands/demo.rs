@@ -2,18 +2,19 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
 use uptake_analytics::{PlanSource, plural};
+use uptake_collector::Encoding;
 use uptake_refine::Refiner;
-use uptake_schemas::{Stage, Timestamp};
+use uptake_schemas::{PlanFiles, Stage, Timestamp};
 use uptake_simulate::{Rollout, Simulator, request};
 use uptake_store::Project;
 
-use super::serve::{Arguments, Server};
 use crate::options::Options;
 use crate::output;
 use crate::refining::{refine_inbox, stored_spans};
+use crate::server::{Arguments, Server};
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let project = options.create()?;
+    let project = options.create().await?;
     let has_spans = stored_spans(&project).await? > 0 || !project.inbox().list().await?.is_empty();
     if has_spans && !project.records().await?.simulated {
         bail!(
@@ -22,20 +23,15 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         );
     }
     let plan = options.plan.clone().map_or(PlanSource::Stored, PlanSource::File);
-    let server = Server::collect(options, arguments, project.clone(), plan).await?;
+    let server = Server::bind(options, arguments, plan).await?;
     let rollout = rollout_of(&project).await?;
 
     let (now, mut simulator) = (Utc::now(), Simulator::new(0));
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let collector = server.intake.collector(&project).await?;
     let bar = output::progress("simulating", rollout.days(now).end, "{pos}/{len} days");
     for day in bar.wrap_iter(rollout.days(now)) {
         let body = request(rollout.day(day, now, &mut simulator)).encode_to_vec();
-        let post = client.post(format!("http://{}/v1/traces", server.otlp_http));
-        post.header("content-type", "application/x-protobuf")
-            .body(body)
-            .send()
-            .await?
-            .error_for_status()?;
+        collector.store(collector.decode(body.into(), Encoding::Protobuf)?).await?;
     }
     drop(bar);
     refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
@@ -55,6 +51,7 @@ async fn rollout_of(project: &Project) -> Result<Rollout> {
     }
     let rollout = Rollout::ending_on(Utc::now().date_naive());
     project.mark_simulated().await?;
-    project.store_plan(&rollout.plan()).await?;
+    let plan = PlanFiles { text: rollout.plan(), ..PlanFiles::default() };
+    project.store_plan(&plan, &plan.parse()?.hash, "uptake demo").await?;
     Ok(rollout)
 }

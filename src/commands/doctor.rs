@@ -1,10 +1,9 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Diagnosis, count, percent, plural};
+use uptake_analytics::{Diagnosis, Selecting, count, percent, plural};
 
 use crate::options::Options;
 use crate::output::{self, Format};
-use crate::selecting::Selecting;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,9 +14,7 @@ pub struct Arguments {
 }
 
 pub async fn run(options: &Options, Arguments { selecting, format }: Arguments) -> Result<()> {
-    let diagnosis = options
-        .ask(async |snapshot| Ok(snapshot.select(selecting.filter(snapshot))?.diagnose().await?))
-        .await?;
+    let diagnosis = options.answer(selecting).await?;
     output::print(&match format {
         Format::Json => output::json(&diagnosis)?,
         Format::Csv => output::csv_of(&diagnosis.fields)?,
@@ -43,8 +40,8 @@ fn summary(diagnosis: &Diagnosis) -> String {
             ["field", "of calls", "of writes", "from", "figures it limits", "checks it rules out"];
         let share = |share: Option<f64>| share.map_or("-".into(), |share| percent(share, None));
         let rows = fields.iter().map(|it| {
-            let shares = [it.field.into(), share(it.share), share(it.share_of_writes)];
-            [shares, [it.attribute.into(), it.figures.join(", "), it.checks.join(", ")]].concat()
+            let shares = [it.field.clone(), share(it.share), share(it.share_of_writes)];
+            [shares, [it.attribute.clone(), it.figures.join(", "), it.checks.join(", ")]].concat()
         });
         parts.push(output::table(&headings.map(str::to_owned), rows, |index| {
             matches!(index, 1 | 2)

@@ -2,20 +2,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Check, Gate, GateRequest, Verdict, count};
+use uptake_analytics::{Check, Gate, GateQuestion, Verdict, count};
 use uptake_dashboards::gate_as_junit;
 
-use crate::judging::Judging;
 use crate::options::Options;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    judging: Judging,
-    /// Run this check alone; may be repeated
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    check: Vec<String>,
+    question: GateQuestion,
     /// The mildest verdict that exits with other than 0
     #[arg(long, value_enum, default_value = "inconclusive", ignore_case = true)]
     fail_on: FailOn,
@@ -38,10 +34,11 @@ enum Format {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { judging, check: checks, fail_on, format } = arguments;
-    let gate = options
-        .ask(async |it| Ok(it.gate(&GateRequest { checks, ..judging.request(it) }).await?))
-        .await?;
+    let Arguments { question, fail_on, format } = arguments;
+    let gate = options.answer(question).await?;
+    if gate.plan_hash.is_none() {
+        eprintln!("note: there is no plan, so this is stage 1, in UTC, with the default limits");
+    }
     let fails_from = if fail_on == FailOn::Fail { Verdict::Fail } else { Verdict::Inconclusive };
     output::print(&match format {
         Format::Json => output::json(&gate)?,

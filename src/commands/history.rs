@@ -1,6 +1,6 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_store::{GateRun, Project};
+use uptake_store::GateRun;
 
 use crate::options::Options;
 use crate::output::{self, Format};
@@ -12,7 +12,10 @@ pub struct Arguments {
 }
 
 pub async fn run(options: &Options, Arguments { format }: Arguments) -> Result<()> {
-    let runs = &options.open()?.unwrap_or_else(Project::in_memory).records().await?.gate_history;
+    let runs = &match options.remote()? {
+        Some(remote) => remote.get(&["history"]).await?,
+        None => options.read()?.records().await?.gate_history.clone(),
+    };
     let row = |it: &GateRun| {
         let mut open = it
             .checks

@@ -1,41 +1,27 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Figures, Filter, Key, Metrics, Row, count, duration, percent, plural};
-use uptake_schemas::Timestamp;
+use uptake_analytics::{
+    Figures, Key, Metrics, MetricsQuestion, Row, count, duration, percent, plural,
+};
 
-use crate::options::{Options, word};
+use crate::options::Options;
 use crate::output::{self, Format};
-use crate::selecting::Selecting;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Break the figures down; `client` is the product, `client_name` the name as sent
-    #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', value_parser = word::<Key>(), ignore_case = true)]
-    by: Vec<Key>,
     #[command(flatten)]
-    selecting: Selecting,
-    /// Also count calls that only a client or gateway saw
-    #[arg(long)]
-    include_client_side: bool,
+    question: MetricsQuestion,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let keys: Vec<_> = arguments.by.iter().copied().unique().collect();
-    let (metrics, limit) = options
-        .ask(async |snapshot| {
-            let plan = snapshot.plan.as_ref();
-            let include_client_side = arguments.include_client_side;
-            let filter = Filter { include_client_side, ..arguments.selecting.filter(snapshot) };
-            let limit = plan.map(|plan| plan.thresholds.clone()).unwrap_or_default().error_rate;
-            Ok((snapshot.select(filter)?.metrics(&keys, Timestamp::now()).await?, limit))
-        })
-        .await?;
+    let keys: Vec<_> = arguments.question.by.iter().copied().unique().collect();
+    let metrics = options.answer(arguments.question).await?;
     output::print(&match arguments.format {
         Format::Json => output::json(&metrics)?,
         Format::Csv => csv(&metrics, &keys)?,
-        Format::Table => table(&metrics, &keys, limit),
+        Format::Table => table(&metrics, &keys),
     })
 }
 
@@ -50,7 +36,7 @@ fn csv(metrics: &Metrics, keys: &[Key]) -> Result<String> {
     output::csv(&columns, &rows.iter().map(output::fields).collect::<Result<Vec<_>>>()?)
 }
 
-fn table(metrics: &Metrics, keys: &[Key], limit: f64) -> String {
+fn table(metrics: &Metrics, keys: &[Key]) -> String {
     let figures = [
         "calls",
         "share",
@@ -71,7 +57,7 @@ fn table(metrics: &Metrics, keys: &[Key], limit: f64) -> String {
             Some(format!("{}{}", if it.estimated { "~" } else { "" }, count(it.calls))),
             share(it.share),
             Some(count(it.errors)),
-            it.error_rate.map(|rate| percent(rate, Some(limit))),
+            it.error_rate.map(|rate| percent(rate, Some(metrics.error_rate_limit))),
             Some(count(it.writes)),
             Some(count(it.unclassified)),
             (it.calls_with_user > 0).then(|| count(it.users)),

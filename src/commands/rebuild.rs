@@ -1,4 +1,4 @@
-use anyhow::{Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
 use uptake_analytics::plural;
 use uptake_refine::Refiner;
@@ -25,8 +25,7 @@ fn mapping(text: &str) -> Result<(Field, String), String> {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let project =
-        options.open()?.with_context(|| format!("{} does not exist", options.data.display()))?;
+    let project = options.existing().await?;
     let mut names = project.catalog().await?.rules.names.clone();
     if arguments.clear_map {
         names.clear();

@@ -5,10 +5,10 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use itertools::Itertools;
 use similar::{ChangeTag, TextDiff};
-use uptake_analytics::{Report, Stamp};
-use uptake_dashboards::{report_as_html, report_as_markdown, stamp_in};
+use uptake_analytics::{Judging, Stamp};
+use uptake_dashboards::{ProjectInfo, ReportFormat as Format, ReportQuestion, stamp_in};
+use uptake_store::Draft;
 
-use crate::judging::Judging;
 use crate::options::Options;
 use crate::output;
 
@@ -37,20 +37,11 @@ enum Verify {
     Verify { file: PathBuf },
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Html,
-    #[value(alias = "markdown")]
-    Md,
-    Json,
-}
-
-fn render(report: &Report, format: Format) -> Result<String> {
-    Ok(match format {
-        Format::Html => report_as_html(report)? + "\n",
-        Format::Md => report_as_markdown(report)? + "\n",
-        Format::Json => output::json(report)?,
-    })
+async fn render(options: &Options, question: ReportQuestion) -> Result<String> {
+    match options.remote()? {
+        Some(remote) => remote.ask("report", &question, &options.plan_source()).await,
+        None => options.ask(async |snapshot| Ok(question.answer(snapshot).await?)).await,
+    }
 }
 
 fn read(path: &Path) -> Result<(String, Stamp)> {
@@ -67,14 +58,13 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     if let Some(Verify::Verify { file }) = wanted {
         return verify(options, &file).await;
     }
-    let earlier = since.as_deref().map(read).transpose()?.map(|(_, stamp)| stamp);
-    let report = options
-        .ask(async |it| {
-            Ok(it.report(it.stamp(&judging.request(it), earlier.as_ref()).await?).await?)
-        })
-        .await?;
+    let since = since.as_deref().map(read).transpose()?.map(|(_, stamp)| stamp);
     let by_ending = || Format::from_str(path.as_ref()?.extension()?.to_str()?, true).ok();
-    let text = render(&report, format.or_else(by_ending).unwrap_or(Format::Html))?;
+    let format = format.or_else(by_ending).unwrap_or(Format::Html);
+    let text = render(options, ReportQuestion { judging, format, since, stamp: None }).await?;
+    if stamp_in(&text).context("the answer is no report; is --url right?")?.plan_hash.is_empty() {
+        eprintln!("note: there is no plan, so this is stage 1, in UTC, with the default limits");
+    }
     match &path {
         Some(path) => std::fs::write(path, text)
             .with_context(|| format!("cannot write {}", path.display()))?,
@@ -91,16 +81,10 @@ async fn verify(options: &Options, path: &Path) -> Result<ExitCode> {
         [b'<', ..] => Format::Html,
         _ => Format::Md,
     };
-    let (report, data_version, plan_hash) = options
-        .ask(async |it| {
-            Ok((
-                it.report(stamp.clone()).await?,
-                it.data_version(),
-                it.plan.as_ref().map(|it| it.hash.clone()),
-            ))
-        })
-        .await?;
-    let (new, plan_hash) = (render(&report, format)?, plan_hash.unwrap_or_default());
+    let question =
+        ReportQuestion { format, stamp: Some(stamp.clone()), ..ReportQuestion::default() };
+    let new = render(options, question).await?;
+    let (data_version, plan_hash) = versions(options).await?;
 
     let diff = TextDiff::from_lines(old.trim(), new.trim());
     let changed = diff.iter_all_changes().filter(|it| it.tag() != ChangeTag::Equal).collect_vec();
@@ -142,6 +126,19 @@ async fn verify(options: &Options, path: &Path) -> Result<ExitCode> {
     });
     output::print(&lines.iter().map(|line| output::printable(line) + "\n").join(""))?;
     Ok(ExitCode::from(u8::from(!changed.is_empty() || plan_hash != stamp.plan_hash)))
+}
+
+/// Of the data, and of the plan that applies.
+async fn versions(options: &Options) -> Result<(u64, String)> {
+    let source = options.plan_source();
+    let (data_version, plan_hash) = if let Some(remote) = options.remote()? {
+        let info: ProjectInfo = remote.get(&[]).await?;
+        (info.data_version, source.read_file().await?.map(|(_, plan)| plan.hash).or(info.plan_hash))
+    } else {
+        let project = options.read()?;
+        (Draft::open(&project).await?.version(), source.load(&project).await?.map(|plan| plan.hash))
+    };
+    Ok((data_version, plan_hash.unwrap_or_default()))
 }
 
 fn without_tags(line: &str) -> String {

@@ -1,20 +1,19 @@
 use anyhow::Result;
-use uptake_analytics::Rows;
+use uptake_analytics::{Rows, SqlQuestion};
 
 use crate::options::Options;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// One statement. `DESCRIBE calls` lists a table's columns
-    query: String,
+    #[command(flatten)]
+    question: SqlQuestion,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let Rows { columns, rows } =
-        options.ask(async |snapshot| Ok(snapshot.sql(&arguments.query).await?)).await?;
+    let Rows { columns, rows } = options.answer(arguments.question).await?;
     output::print(&match arguments.format {
         Format::Json => output::json(&rows)?,
         Format::Csv => output::csv(&columns, &rows)?,

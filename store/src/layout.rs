@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! staging/                                  files being written (local disk only)
+//! sessions/{entries,checkpoints}/N.json     the log of who is signed in
 //! projects/NAME/
 //!     inbox/UUID-SPANCOUNT.parquet          acknowledged, not yet refined
 //!     tables/TABLE/UTC-DAY/UUID.parquet     live only if the catalog says so
 //!     catalog/{entries,checkpoints}/N.json  the log of live files
-//!     records/{entries,checkpoints}/N.json  the log of keys and plans
+//!     records/{entries,checkpoints}/N.json  the log of the plan, tokens, members and the like
 //! ```
 
 use object_store::path::Path;
@@ -15,13 +16,14 @@ use uptake_schemas::ProjectId;
 use crate::DataFile;
 
 pub(crate) const STAGING: &str = "staging";
+pub(crate) const PROJECTS: &str = "projects";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layout(Path);
 
 impl Layout {
     pub fn new(project: &ProjectId) -> Self {
-        Self(Path::from("projects").join(project.to_string()))
+        Self(Path::from(PROJECTS).join(project.to_string()))
     }
 
     pub fn inbox(&self) -> Path {
@@ -50,6 +52,10 @@ impl Layout {
 pub(crate) struct LogLayout(Path);
 
 impl LogLayout {
+    pub fn of_sessions() -> Self {
+        Self("sessions".into())
+    }
+
     pub fn entries(&self) -> Path {
         self.0.clone().join("entries")
     }

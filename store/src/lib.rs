@@ -1,4 +1,4 @@
-//! A project's Parquet files, and the commit log that says which of them are live.
+//! Each project's Parquet files, the commit log that says which of them are live, and its records.
 //!
 //! - A write that returns is on stable storage.
 //! - Files never change. A [`Draft`] collects new and replaced files, and one log entry publishes
@@ -29,13 +29,19 @@ mod layout;
 mod log;
 mod project;
 mod records;
+mod sessions;
+mod store;
 mod sweep;
+mod tokens;
 
 pub use catalog::{Catalog, Coverage, DataFile, FileId, Rules, Summary};
 pub use draft::Draft;
 pub use error::StoreError;
 pub use inbox::{Fetched, Inbox, InboxFile};
 pub use log::FORMAT_VERSION;
-pub use project::Project;
-pub use records::{GateRun, Probe, Records};
+pub use project::{Meters, Project};
+pub use records::{GateRun, LogEntry, Member, Probe, Records};
+pub use sessions::Identity;
+pub use store::Store;
 pub use sweep::GRACE;
+pub use tokens::{TOKEN_PREFIX, Token, TokenRequest, bearer_token, project_of_token};

@@ -1,5 +1,6 @@
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
@@ -13,10 +14,21 @@ use crate::{Catalog, Inbox, Records, StoreError};
 /// A handle to one project's data. Clones share what they have read of its logs.
 #[derive(Clone, Debug)]
 pub struct Project {
+    id: ProjectId,
+    pub meters: Arc<Meters>,
     pub(crate) objects: Arc<dyn ObjectStore>,
     pub(crate) layout: Layout,
     pub(crate) catalog: Arc<Log<Catalog>>,
     pub(crate) records: Arc<Log<Records>>,
+}
+
+/// What this process has done for a project since it started.
+#[derive(Debug, Default)]
+pub struct Meters {
+    pub spans_accepted: AtomicU64,
+    pub spans_rejected: AtomicU64,
+    pub exports_refused: AtomicU64,
+    pub refine_failures: AtomicU64,
 }
 
 impl Project {
@@ -24,7 +36,7 @@ impl Project {
         let layout = Layout::new(id);
         let catalog = Arc::new(Log::new(objects.clone(), layout.catalog_log()));
         let records = Arc::new(Log::new(objects.clone(), layout.records_log()));
-        Self { objects, layout, catalog, records }
+        Self { id: id.clone(), meters: Arc::default(), objects, layout, catalog, records }
     }
 
     /// The directory must exist. Opening writes nothing.
@@ -34,6 +46,10 @@ impl Project {
 
     pub fn in_memory() -> Self {
         Self::new(Arc::new(InMemory::new()), &ProjectId::default())
+    }
+
+    pub fn id(&self) -> &ProjectId {
+        &self.id
     }
 
     pub fn inbox(&self) -> Inbox<'_> {

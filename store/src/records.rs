@@ -4,25 +4,67 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chrono::{DateTime, SubsecRound, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{ProbeStep, Timestamp};
+use uptake_schemas::{PlanFiles, Principal, ProbeStep, Role, Timestamp};
 
 use crate::log::State;
-use crate::{Project, StoreError};
+use crate::{Project, StoreError, Token};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Records {
     hash_key: Option<HashKey>,
-    /// The text of the plan that applies when no file is given.
-    pub plan: Option<String>,
+    /// It applies when no file is given.
+    pub plan: Option<PlanFiles>,
+    /// By the hash of their secret.
+    pub(crate) tokens: BTreeMap<String, Token>,
+    members: BTreeMap<Principal, Role>,
     /// The project holds the demo's traffic.
     pub simulated: bool,
-    /// Oldest first, as are the next two.
+    /// Oldest first, as are the rest.
+    pub log: Vec<LogEntry>,
     pub probes: Vec<Probe>,
     pub gate_history: Vec<GateRun>,
     /// The keys of the latest alerts that were delivered.
     pub alerts: Vec<String>,
+}
+
+impl Records {
+    /// Oldest first, the revoked ones too.
+    pub fn tokens(&self) -> Vec<Token> {
+        let mut tokens: Vec<_> = self.tokens.values().cloned().collect();
+        tokens.sort_by_key(|token| token.created);
+        tokens
+    }
+
+    pub fn live_token(&self, id: &str) -> Option<&Token> {
+        self.tokens.values().find(|token| token.id == id && token.revoked.is_none())
+    }
+
+    pub fn members(&self) -> Vec<Member> {
+        self.members.iter().map(|(who, &role)| Member { who: who.clone(), role }).collect()
+    }
+
+    /// The highest that any of them has.
+    pub fn role_of(&self, principals: &[Principal]) -> Option<Role> {
+        principals.iter().filter_map(|who| self.members.get(who)).max().copied()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    pub who: Principal,
+    pub role: Role,
+}
+
+/// A change to the project's settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogEntry {
+    pub time: DateTime<Utc>,
+    pub author: String,
+    pub change: String,
 }
 
 /// What `uptake auth check` found.
@@ -35,7 +77,7 @@ pub struct Probe {
 }
 
 /// A gate as `serve` evaluated it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GateRun {
     pub date: String,
     pub stage: u8,
@@ -61,11 +103,25 @@ impl std::fmt::Debug for HashKey {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     HashKey(HashKey),
-    Plan(String),
+    /// One commit holds both, so there is no change without its entry.
+    Edit {
+        entry: LogEntry,
+        edit: Edit,
+    },
     Simulated,
     Probe(Probe),
     GateRun(GateRun),
     Alert(String),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Edit {
+    Create,
+    Plan(PlanFiles),
+    AddToken { hash: String, token: Token },
+    RevokeToken(String),
+    Member { who: Principal, role: Option<Role> },
 }
 
 impl State for Records {
@@ -74,7 +130,20 @@ impl State for Records {
     fn apply(&mut self, record: Record) {
         match record {
             Record::HashKey(key) => drop(self.hash_key.get_or_insert(key)),
-            Record::Plan(text) => self.plan = Some(text),
+            Record::Edit { entry, edit } => {
+                match edit {
+                    Edit::Create => {}
+                    Edit::Plan(plan) => self.plan = Some(plan),
+                    Edit::AddToken { hash, token } => drop(self.tokens.insert(hash, token)),
+                    Edit::RevokeToken(id) => {
+                        let named = self.tokens.values_mut().filter(|token| token.id == id);
+                        named.for_each(|token| token.revoked = Some(entry.time));
+                    }
+                    Edit::Member { who, role: Some(role) } => drop(self.members.insert(who, role)),
+                    Edit::Member { who, role: None } => drop(self.members.remove(&who)),
+                }
+                self.log.push(entry);
+            }
             Record::Simulated => self.simulated = true,
             Record::Probe(probe) => self.probes.push(probe),
             Record::GateRun(run) if self.gate_history.last() == Some(&run) => {}
@@ -102,8 +171,51 @@ impl Project {
         }
     }
 
-    pub async fn store_plan(&self, text: &str) -> Result<(), StoreError> {
-        self.record(|| Record::Plan(text.to_owned())).await
+    pub(crate) async fn edit(
+        &self,
+        author: &str,
+        change: &str,
+        edit: Edit,
+        is_needed: impl Fn(&Records) -> bool,
+    ) -> Result<(), StoreError> {
+        let entry = LogEntry {
+            time: Utc::now().trunc_subsecs(0),
+            author: author.into(),
+            change: change.into(),
+        };
+        let record = || Record::Edit { entry: entry.clone(), edit: edit.clone() };
+        self.records.change(|records| is_needed(records).then(record)).await
+    }
+
+    pub(crate) async fn log_creation(&self, author: &str) -> Result<(), StoreError> {
+        self.edit(author, "created the project", Edit::Create, |it| it.log.is_empty()).await
+    }
+
+    /// The plan must be valid, and `hash` its own.
+    pub async fn store_plan(
+        &self,
+        plan: &PlanFiles,
+        hash: &str,
+        author: &str,
+    ) -> Result<(), StoreError> {
+        let (change, edit) = (format!("pushed the plan {hash}"), Edit::Plan(plan.clone()));
+        self.edit(author, &change, edit, |it| it.plan.as_ref() != Some(plan)).await
+    }
+
+    /// `None` removes the member. False if there is no such member to remove.
+    pub async fn set_role(
+        &self,
+        who: &Principal,
+        role: Option<Role>,
+        author: &str,
+    ) -> Result<bool, StoreError> {
+        if role.is_none() && !self.records().await?.members.contains_key(who) {
+            return Ok(false);
+        }
+        let change = role.map_or(format!("removed {who}"), |role| format!("made {who} {role}"));
+        let edit = Edit::Member { who: who.clone(), role };
+        self.edit(author, &change, edit, |it| it.members.get(who) != role.as_ref()).await?;
+        Ok(true)
     }
 
     pub async fn mark_simulated(&self) -> Result<(), StoreError> {
@@ -123,11 +235,6 @@ impl Project {
     }
 
     async fn record(&self, record: impl Fn() -> Record) -> Result<(), StoreError> {
-        loop {
-            match self.records.commit(&self.records.head().await?, record()).await {
-                Err(StoreError::Conflict | StoreError::Overtaken) => continue,
-                result => return result.map(drop),
-            }
-        }
+        self.records.change(|_| Some(record())).await
     }
 }

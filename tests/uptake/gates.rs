@@ -188,7 +188,12 @@ fn a_result_says_what_it_rests_on() {
     let inspector = recent("get").with("mcp.client.name", "mcp-inspector");
     let folder = Folder::with([traffic(27..28, 20, 10), vec![inspector]].concat());
     folder.plan("timezone = 'Asia/Tokyo'\ndashboard_url = 'https://uptake.example/'");
-    let check = assert_check(&folder, "error_rate", "fail", "https://uptake.example/traces/0000");
+    let check = assert_check(
+        &folder,
+        "error_rate",
+        "fail",
+        "https://uptake.example/projects/default/traces/0000",
+    );
     assert_eq!(
         pick(&check, &["numerator", "denominator", "window", "timezone", "excluded"]),
         json!([10, 20, {"from": "2026-03-02", "to": AS_OF}, "Asia/Tokyo", {"test calls": 1}])
@@ -197,8 +202,12 @@ fn a_result_says_what_it_rests_on() {
     assert_eq!(check["newest_span_age_seconds"], 27 * 3600);
     let trace = check["counter_examples"][0]["trace_id"].as_str().unwrap();
     let server = folder.serve();
-    assert!(server.page(&format!("/traces/{trace}")).contains("tools/call get"));
-    assert!(!server.page(&format!("/traces/{}", "f".repeat(32))).contains("tools/call get"));
+    assert!(server.page(&format!("/projects/default/traces/{trace}")).contains("tools/call get"));
+    assert!(
+        !server
+            .page(&format!("/projects/default/traces/{}", "f".repeat(32)))
+            .contains("tools/call get")
+    );
 }
 
 #[test]

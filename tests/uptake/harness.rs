@@ -125,7 +125,12 @@ pub fn finish(command: &mut Command) -> Outcome {
 }
 
 pub fn client() -> Client {
-    Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+    Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([])
+        .build()
+        .unwrap()
 }
 
 /// A child that is killed, with no chance to tidy up, when this is dropped.
@@ -177,7 +182,11 @@ impl Server {
 
     fn spawn(command: &mut Command) -> Self {
         let mut process = Process::spawn(command);
-        let [grpc, http, web] = process.announced(["OTLP/gRPC", "OTLP/HTTP", "Dashboard"]);
+        let urls = process.announced(["OTLP/gRPC", "OTLP/HTTP", "Dashboard"]);
+        Self::at(process, urls)
+    }
+
+    pub fn at(process: Process, [grpc, http, web]: [String; 3]) -> Self {
         Self { _process: process, grpc, http, web, client: client() }
     }
 

@@ -3,14 +3,19 @@
 //! This is one test program because each would link DataFusion. Tests that need more than Rust are
 //! marked `ignore`; `.ci/run` installs their peers and runs them.
 
+#![allow(clippy::disallowed_methods, reason = "mocks have routes of their own")]
+
 mod harness;
+mod hosted;
 mod mock;
 mod peers;
 mod spans;
 mod verdicts;
 mod wire;
 
+mod access;
 mod alerts;
+mod api;
 mod arrival_order;
 mod auth_probe;
 mod captures;
@@ -22,6 +27,7 @@ mod exporters;
 mod figures;
 mod gates;
 mod growth;
+mod hosting;
 mod import;
 mod ingest;
 mod page;
@@ -31,5 +37,6 @@ mod real_peers;
 mod redaction;
 mod report;
 mod safety;
+mod sign_in;
 mod sql;
 mod wrap;

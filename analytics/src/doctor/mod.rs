@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{Interval, Plan, Table};
 
@@ -31,7 +32,7 @@ const DROPPED: &str = "
     FROM selected WHERE scope = 'uptake.tap' AND NOT superseded";
 
 /// Counts are of the calls really received, not weighted.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub calls: u64,
     pub writes: u64,
@@ -44,7 +45,7 @@ pub struct Diagnosis {
     pub fixes: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Emitter {
     pub emitter: String,
     pub server: Option<String>,
@@ -54,16 +55,16 @@ pub struct Emitter {
     pub last_seen: DateTime<Utc>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FieldCoverage {
-    pub field: &'static str,
-    pub attribute: &'static str,
+    pub field: String,
+    pub attribute: String,
     pub calls: u64,
     pub share: Option<f64>,
     pub share_of_writes: Option<f64>,
     /// Those that calls without the field leave incomplete or rule out.
-    pub figures: Vec<&'static str>,
-    pub checks: Vec<&'static str>,
+    pub figures: Vec<String>,
+    pub checks: Vec<String>,
 }
 
 impl FieldCoverage {
@@ -96,17 +97,18 @@ impl Counts {
         let is_of_writes = |check: &str| ["attribution", "audit_trail"].contains(&check);
         let is_spared = |check: &str| is_of_writes(check) && writes > 0 && writes_with == writes;
         FieldCoverage {
-            field: field.name,
-            attribute: field.attribute,
+            field: field.name.into(),
+            attribute: field.attribute.into(),
             calls: with,
             share: share(with, calls),
             share_of_writes: share(writes_with, writes),
-            figures: field.figures.iter().copied().filter(|_| is_lacking).collect(),
+            figures: field.figures.iter().copied().filter(|_| is_lacking).map(Into::into).collect(),
             checks: field
                 .checks
                 .iter()
                 .copied()
                 .filter(|it| is_lacking && !is_spared(it))
+                .map(Into::into)
                 .collect(),
         }
     }

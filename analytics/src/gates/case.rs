@@ -2,7 +2,7 @@
 
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_schemas::{Plan, Timestamp};
+use uptake_schemas::{Plan, ProjectId, Timestamp};
 
 use super::check::Example;
 use super::evidence::Evidence;
@@ -17,6 +17,7 @@ pub(super) struct Case<'a> {
     pub evidence: &'a Evidence,
     pub facts: &'a Facts,
     pub plan: &'a Plan,
+    pub project: &'a ProjectId,
     /// Whole days, after the check's last incident.
     pub window: Window,
     /// For the checks that go by the instant, and also see the evaluation date.
@@ -43,7 +44,7 @@ impl Case<'_> {
         let example = |(day, tool, trace_id): (_, &Option<String>, &String)| Example {
             day,
             tool: tool.clone(),
-            link: self.plan.link_to(trace_id),
+            link: self.plan.link_to(self.project, trace_id),
             trace_id: trace_id.clone(),
         };
         check.counter_examples = all.sorted().rev().dedup().take(EXAMPLES).map(example).collect();

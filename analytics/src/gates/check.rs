@@ -4,14 +4,27 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, NaiveDate, Utc};
 use itertools::Itertools;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use uptake_schemas::{Statement, Timestamp};
 
 use super::{Case, Window};
 use crate::count;
 
 /// From best to worst. A gate has the worst verdict of its checks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::Display,
+    Deserialize,
+    JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
@@ -27,7 +40,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Basis {
@@ -38,7 +51,7 @@ pub enum Basis {
     Waived,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub id: String,
     pub verdict: Verdict,
@@ -51,9 +64,10 @@ pub struct Check {
     pub numerator: Option<u64>,
     pub denominator: Option<u64>,
     pub window: Window,
+    #[schemars(with = "String")]
     pub timezone: chrono_tz::Tz,
     /// How many of each kind of thing the check left out.
-    pub excluded: BTreeMap<&'static str, u64>,
+    pub excluded: BTreeMap<String, u64>,
     pub newest_span: Option<DateTime<Utc>>,
     pub newest_span_age_seconds: Option<i64>,
     pub counter_examples: Vec<Example>,
@@ -63,7 +77,7 @@ pub struct Check {
     pub plot: Option<Plot>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Example {
     pub day: NaiveDate,
     pub tool: Option<String>,
@@ -171,7 +185,7 @@ impl Check {
     }
 
     pub(super) fn exclude(&mut self, what: &'static str, count: u64) {
-        self.excluded.extend((count > 0).then_some((what, count)));
+        self.excluded.extend((count > 0).then(|| (what.into(), count)));
     }
 
     pub(super) fn plot(

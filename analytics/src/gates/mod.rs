@@ -24,7 +24,8 @@ mod trend;
 mod write_controls;
 
 use chrono::{Days, NaiveDate};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use uptake_schemas::{CheckId, Incident, Moment, Plan, Stage, Timestamp, did_you_mean};
 
@@ -39,7 +40,7 @@ use facts::Facts;
 const CLEAN_DAYS: u64 = 7;
 const SEND_CALLS: &str = "See that the server's spans arrive: `uptake doctor` shows what does.";
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Recommendation {
@@ -50,7 +51,7 @@ pub enum Recommendation {
 }
 
 /// Whole days in the plan's time zone. `to` is the evaluation date, and is not inside.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     pub from: NaiveDate,
     pub to: NaiveDate,
@@ -70,7 +71,7 @@ impl Window {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Gate {
     pub server: Option<String>,
     pub environments: Vec<String>,
@@ -78,7 +79,10 @@ pub struct Gate {
     pub verdict: Verdict,
     pub recommendation: Recommendation,
     pub window: Window,
+    #[schemars(with = "String")]
     pub timezone: chrono_tz::Tz,
+    /// `None` without a plan, which means stage 1, UTC and the default thresholds.
+    pub plan_hash: Option<String>,
     pub checks: Vec<Check>,
     /// The stage's checks that the verdict does not cover.
     pub not_checked: Vec<String>,
@@ -227,7 +231,8 @@ impl Snapshot {
             newest => newest,
         };
         let restart = plan.stage_started.get(&Stage::FIRST).map(|date| date.0);
-        let whole_case = Case { evidence, facts, plan: &plan, window, since, restart };
+        let whole_case =
+            Case { evidence, facts, plan: &plan, project: &self.project, window, since, restart };
 
         let mut checks = Vec::new();
         for id in &chosen {
@@ -260,7 +265,7 @@ impl Snapshot {
             }
             _ => Recommendation::Hold,
         };
-        let Plan { server, environments, timezone, .. } = plan;
+        let Plan { server, environments, timezone, hash, .. } = plan;
         let server = Some(server).filter(|server| !server.is_empty());
         Ok(Gate {
             server,
@@ -270,6 +275,7 @@ impl Snapshot {
             recommendation,
             window,
             timezone,
+            plan_hash: Some(hash).filter(|hash| !hash.is_empty()),
             checks,
             not_checked,
         })

@@ -3,6 +3,7 @@
 use chrono::{Days, NaiveDate};
 use datafusion::functions_aggregate::expr_fn::count_distinct;
 use datafusion::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::Timestamp;
 
@@ -10,7 +11,7 @@ use crate::sql::collect;
 use crate::{QueryError, Selection};
 
 /// The distinct callers of the `days` days that end with `last_day`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Active {
     pub days: u64,
     pub last_day: NaiveDate,
@@ -18,7 +19,7 @@ pub struct Active {
     pub distinct: Distinct,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Distinct {
     pub users: u64,
     pub tenants: u64,

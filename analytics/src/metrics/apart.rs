@@ -1,6 +1,7 @@
 //! What looks like a call and is not counted as one, and what may be counted twice.
 
 use datafusion::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_refine::NEAR;
 use uptake_schemas::CallKind;
@@ -34,7 +35,7 @@ const ROUNDS: &str = "
     FROM selected";
 
 /// Numbers of rows received, not weighted.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Apart {
     /// Reports from a source that a higher-ranked one displaced.
     pub set_aside: u64,
@@ -53,7 +54,8 @@ pub struct Apart {
     /// Counted calls that start with another emitter's call of the same tool.
     #[serde(default)]
     pub look_alike: u64,
-    #[serde(skip_serializing)]
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
     emitters: u64,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use datafusion::prelude::*;
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use uptake_schemas::Status;
@@ -13,8 +14,20 @@ use crate::sql::collect;
 use crate::{QueryError, Selection};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::VariantNames,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Key {
     Tool,
@@ -50,13 +63,36 @@ impl Key {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(from = "FlatRow")]
+#[schemars(with = "FlatRow")]
 pub struct Row {
     /// An unknown value is `None`.
     pub keys: Vec<(Key, Option<String>)>,
     pub figures: Figures,
     /// By tool only: the name is in no plan or listing, and has never succeeded.
     pub attempt: Option<bool>,
+}
+
+/// The figures, beside a field for each key. An unknown value is null.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Row")]
+struct FlatRow {
+    #[serde(flatten)]
+    figures: Figures,
+    /// By tool only: the name is in no plan or listing, and has never succeeded.
+    attempt: Option<bool>,
+    #[serde(flatten)]
+    keys: serde_json::Map<String, serde_json::Value>,
+}
+
+impl From<FlatRow> for Row {
+    fn from(FlatRow { figures, attempt, keys }: FlatRow) -> Self {
+        let key = |(name, value): (&String, &serde_json::Value)| {
+            Some((name.parse().ok()?, value.as_str().map(Into::into)))
+        };
+        Self { keys: keys.iter().filter_map(key).collect(), figures, attempt }
+    }
 }
 
 impl Row {

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The aggregates that fill [`Sums`].
@@ -25,7 +26,7 @@ pub(super) struct Sums {
 }
 
 /// Counts are weighted by sampling. A rate is `None` when it would divide by zero.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Figures {
     pub calls: u64,
     pub errors: u64,

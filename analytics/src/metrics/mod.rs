@@ -7,8 +7,9 @@ mod breakdown;
 mod figures;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
-use uptake_schemas::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{Thresholds, Timestamp};
 
 use crate::text::{count, percent, plural};
 use crate::{Filter, QueryError, Selection};
@@ -18,13 +19,16 @@ pub use apart::Apart;
 pub use breakdown::{Key, Row};
 pub use figures::Figures;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Metrics {
     pub server: Option<String>,
     pub environment: Option<String>,
     pub from: Option<DateTime<Utc>>,
     pub to: Option<DateTime<Utc>>,
+    #[schemars(with = "String")]
     pub timezone: chrono_tz::Tz,
+    /// The plan's.
+    pub error_rate_limit: f64,
     pub totals: Figures,
     pub rows: Vec<Row>,
     pub active: Vec<Active>,
@@ -46,6 +50,8 @@ impl Selection<'_> {
             from: self.filter.from.map(Timestamp::to_utc),
             to: self.filter.to.map(Timestamp::to_utc),
             timezone: self.snapshot.calendar.0,
+            error_rate_limit: (self.snapshot.plan.as_ref())
+                .map_or(Thresholds::default().error_rate, |plan| plan.thresholds.error_rate),
             totals,
             rows,
             active,

@@ -8,8 +8,7 @@ mod protobuf;
 use bytes::Bytes;
 
 use crate::batch::BatchBuilder;
-use crate::redact::Redactor;
-use crate::{Batch, Refusal};
+use crate::{Batch, Collector, Refusal};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Encoding {
@@ -28,9 +27,9 @@ pub(crate) enum Signal {
 pub(crate) fn decode(
     body: Bytes,
     encoding: Encoding,
-    redactor: &Redactor,
+    collector: &Collector,
 ) -> Result<(Signal, Batch), Refusal> {
-    let mut builder = BatchBuilder::new(redactor);
+    let mut builder = BatchBuilder::new(&collector.redactor, collector.environment.as_deref());
     let signal = match encoding {
         Encoding::Protobuf => protobuf::decode(body, &mut builder)
             .map_err(|error| Refusal::Undecodable(format!("not OTLP protobuf: {error}"))),

@@ -3,13 +3,10 @@
 
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use bytes::{Buf, Bytes};
 use http_body_util::{BodyExt, Full};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
@@ -17,38 +14,33 @@ use prost::Message;
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::{header, not_kept, reply};
+use super::header;
 use crate::compression::Compression;
-use crate::{Collector, Encoding, Refusal};
+use crate::{Collector, Encoding, Refusal, Rejected};
 
-pub fn grpc_router(collector: Collector) -> Router {
-    Router::new()
-        .route("/opentelemetry.proto.collector.trace.v1.TraceService/Export", post(traces))
-        .route(
-            "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-            post(other_signal),
-        )
-        .route("/opentelemetry.proto.collector.logs.v1.LogsService/Export", post(other_signal))
-        .fallback(no_such_method)
-        .with_state(collector)
-}
+/// The first is for traces.
+pub(super) const PATHS: [&str; 3] = [
+    "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+    "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+];
 
-async fn traces(State(collector): State<Collector>, headers: HeaderMap, body: Body) -> Response {
-    let unwrap = |frame| unframe(frame, header(&headers, "grpc-encoding"));
-    respond(collector.receive(body, Encoding::Protobuf, unwrap).await.map(reply))
-}
-
-async fn other_signal(State(collector): State<Collector>, body: Body) -> Response {
-    respond(collector.read_body(body).await.map(|_| not_kept()))
+pub(super) async fn traces(
+    collector: Collector,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<Rejected, Refusal> {
+    let unwrap = |frame| unframe(frame, header(headers, "grpc-encoding"));
+    collector.receive(body, Encoding::Protobuf, unwrap).await
 }
 
 /// A gRPC error is HTTP 200, which an OTLP/HTTP sender at the wrong port would take for success.
-async fn no_such_method(headers: HeaderMap) -> Response {
-    if header(&headers, "content-type").is_some_and(|it| it.starts_with("application/grpc")) {
-        return respond(Err(Refusal::NoSuchRoute));
+pub(super) fn refuse(headers: &HeaderMap, refusal: Refusal) -> Response {
+    if header(headers, "content-type").is_some_and(|it| it.starts_with("application/grpc")) {
+        return respond(Err(refusal));
     }
     let advice = "this port speaks OTLP/gRPC; send OTLP/HTTP to its own port, by default 4318";
-    (Refusal::NoSuchRoute.statuses().0, advice).into_response()
+    (refusal.statuses().0, advice).into_response()
 }
 
 fn unframe(mut frame: Bytes, encoding: Option<&str>) -> Result<(Bytes, Compression), Refusal> {
@@ -60,7 +52,7 @@ fn unframe(mut frame: Bytes, encoding: Option<&str>) -> Result<(Bytes, Compressi
     }
 }
 
-fn respond(result: Result<ExportTraceServiceResponse, Refusal>) -> Response {
+pub(super) fn respond(result: Result<ExportTraceServiceResponse, Refusal>) -> Response {
     let mut response = match result {
         Ok(reply) => {
             let length = (reply.encoded_len() as u32).to_be_bytes();

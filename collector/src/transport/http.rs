@@ -1,52 +1,32 @@
-use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 use serde_json::{Value, json};
 
-use super::{header, not_kept, reply};
+use super::header;
 use crate::compression::Compression;
-use crate::{Collector, Encoding, Refusal};
+use crate::{Collector, Encoding, Refusal, Rejected};
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
 
-pub fn http_router(collector: Collector) -> Router {
-    Router::new()
-        .route("/v1/traces", post(traces))
-        .route("/v1/metrics", post(other_signal))
-        .route("/v1/logs", post(other_signal))
-        .fallback(async |headers: HeaderMap| respond(&headers, Err(Refusal::NoSuchRoute)))
-        .method_not_allowed_fallback(async |headers: HeaderMap| {
-            respond(&headers, Err(Refusal::NotPost))
-        })
-        .with_state(collector)
-}
+/// The first is for traces.
+pub(super) const PATHS: [&str; 3] = ["/v1/traces", "/v1/metrics", "/v1/logs"];
 
-async fn traces(State(collector): State<Collector>, headers: HeaderMap, body: Body) -> Response {
-    let result = async {
-        let encoding = encoding(&headers)?;
-        let compression = Compression::from_header(header(&headers, "content-encoding"))?;
-        collector.receive(body, encoding, |body| Ok((body, compression))).await.map(reply)
-    };
-    respond(&headers, result.await)
-}
-
-async fn other_signal(
-    State(collector): State<Collector>,
-    headers: HeaderMap,
+pub(super) async fn traces(
+    collector: Collector,
+    headers: &HeaderMap,
     body: Body,
-) -> Response {
-    let read = collector.read_body(body).await;
-    respond(&headers, encoding(&headers).and(read).map(|_| not_kept()))
+) -> Result<Rejected, Refusal> {
+    let encoding = encoding(headers)?;
+    let compression = Compression::from_header(header(headers, "content-encoding"))?;
+    collector.receive(body, encoding, |body| Ok((body, compression))).await
 }
 
-fn encoding(headers: &HeaderMap) -> Result<Encoding, Refusal> {
+pub(super) fn encoding(headers: &HeaderMap) -> Result<Encoding, Refusal> {
     let content_type = header(headers, "content-type").unwrap_or_default();
     match content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
         PROTOBUF => Ok(Encoding::Protobuf),
@@ -55,7 +35,10 @@ fn encoding(headers: &HeaderMap) -> Result<Encoding, Refusal> {
     }
 }
 
-fn respond(headers: &HeaderMap, result: Result<ExportTraceServiceResponse, Refusal>) -> Response {
+pub(super) fn respond(
+    headers: &HeaderMap,
+    result: Result<ExportTraceServiceResponse, Refusal>,
+) -> Response {
     let encode = |status: StatusCode, protobuf: Vec<u8>, json: Value| match encoding(headers) {
         Ok(Encoding::Protobuf) => (status, [(CONTENT_TYPE, PROTOBUF)], protobuf).into_response(),
         _ => (status, [(CONTENT_TYPE, JSON)], json.to_string()).into_response(),
@@ -78,6 +61,9 @@ fn respond(headers: &HeaderMap, result: Result<ExportTraceServiceResponse, Refus
             let json = json!({"code": code, "message": message});
             let protobuf = tonic_types::Status { code, message, details: Vec::new() };
             let mut response = encode(status, protobuf.encode_to_vec(), json);
+            if status == StatusCode::UNAUTHORIZED {
+                response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
             if let Some(seconds) = refusal.retry_after_seconds() {
                 response.headers_mut().insert(RETRY_AFTER, seconds.into());
             }

@@ -4,10 +4,9 @@ mod charts;
 mod tables;
 pub(crate) mod tiles;
 
-use std::sync::Arc;
-
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::Extension;
+use axum::extract::Query;
 use axum::http::StatusCode;
 use axum::response::Response;
 use uptake_analytics::{Filter, Gate, GateRequest, Key, QueryError, Snapshot, plural};
@@ -16,14 +15,18 @@ use uptake_schemas::Timestamp;
 use crate::Site;
 use crate::chart::Chart;
 use crate::filters::{Filters, NO_ENVIRONMENT, Select};
-use crate::page::{build, respond};
+use crate::guard::Visit;
+use crate::page::{Frame, render};
+use crate::problem::Problem;
 use tables::Table;
 use tiles::Tile;
 
 #[derive(Template)]
 #[template(path = "welcome.html")]
 struct Welcome<'a> {
+    frame: Frame,
     site: &'a Site,
+    needs_token: bool,
     /// Why there are no calls, if there are spans.
     notes: Vec<String>,
 }
@@ -31,6 +34,7 @@ struct Welcome<'a> {
 #[derive(Template)]
 #[template(path = "overview.html")]
 struct Overview {
+    frame: Frame,
     title: String,
     simulated: bool,
     freshness: String,
@@ -46,14 +50,11 @@ struct Overview {
 }
 
 pub(crate) async fn show(
-    State(site): State<Arc<Site>>,
+    Extension(visit): Extension<Visit>,
     Query(filters): Query<Filters>,
-) -> Response {
-    build(&site.clone(), async move { overview(&site, filters, Timestamp::now()).await }).await
-}
-
-async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Response, QueryError> {
-    let snapshot = Snapshot::committed(&site.project, site.plan.load(&site.project).await?).await?;
+) -> Result<Response, Problem> {
+    let snapshot = Snapshot::committed(&visit.project, visit.plan().await?).await?;
+    let (Visit { site, frame, .. }, now) = (visit, Timestamp::now());
     let today = snapshot.calendar.day_of(now);
     let filter = filters.resolve(&snapshot, today)?;
     let selection = snapshot.select(filter.clone())?;
@@ -61,7 +62,8 @@ async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Respo
     let servers = snapshot.servers();
     if servers.is_empty() {
         let notes = if snapshot.spans() == 0 { Vec::new() } else { metrics.notes };
-        return Ok(respond(StatusCode::OK, &Welcome { site, notes }));
+        let needs_token = site.requires_auth || snapshot.project != site.home;
+        return Ok(render(StatusCode::OK, &Welcome { frame, site: &site, needs_token, notes }));
     }
 
     let Filter { server, environment, .. } = filter.clone();
@@ -70,8 +72,7 @@ async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Respo
         Err(QueryError::Unanswerable(reason)) => Err(reason),
         other => Ok(other?),
     };
-    let limit =
-        snapshot.plan.as_ref().map(|plan| plan.thresholds.clone()).unwrap_or_default().error_rate;
+    let limit = metrics.error_rate_limit;
     let of_server =
         snapshot.select(Filter { server: filter.server.clone(), ..Filter::default() })?;
     let title = match (&filter.server, &servers[..]) {
@@ -79,6 +80,7 @@ async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Respo
         (None, _) => "All servers".into(),
     };
     let page = Overview {
+        frame,
         title,
         simulated: snapshot.records.simulated,
         freshness: snapshot.committed_at().map(|time| age(now, time)).unwrap_or_default(),
@@ -91,7 +93,7 @@ async fn overview(site: &Site, filters: Filters, now: Timestamp) -> Result<Respo
         tables: tables::of(&selection, &metrics, snapshot.calendar).await?,
         notes: metrics.notes,
     };
-    Ok(respond(StatusCode::OK, &page))
+    Ok(render(StatusCode::OK, &page))
 }
 
 fn selects(

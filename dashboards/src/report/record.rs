@@ -67,7 +67,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
     let fields = quality
         .fields
         .iter()
-        .map(|it| vec![it.field.into(), share(it.share), share(it.share_of_writes)]);
+        .map(|it| vec![it.field.clone(), share(it.share), share(it.share_of_writes)]);
     let newest = report
         .gate
         .checks

@@ -1,7 +1,9 @@
 //! `rollout.toml`: the team's decision record. It joins the data at query time.
 
+mod labels;
 mod mistakes;
 mod sections;
+mod source;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -15,6 +17,7 @@ use serde::Deserialize;
 pub use mistakes::{did_you_mean, place_of};
 use sections::*;
 pub use sections::{Auth, Claim, Hosting, Incident, Labels, OwnCheck, Statement, Thresholds, Tool};
+pub use source::PlanFiles;
 pub use values::{AuditField, CheckId, Date, Direction, Moment, Safeguard, Stage, Tier, Transport};
 
 /// The plan's JSON Schema.
@@ -100,9 +103,9 @@ impl Plan {
         first_to_come.map_or(self.stage, |(stage, _)| stage.previous().min(self.stage))
     }
 
-    pub fn link_to(&self, trace_id: &str) -> String {
+    pub fn link_to(&self, project: &crate::ProjectId, trace_id: &str) -> String {
         let base = self.dashboard_url.as_deref().unwrap_or("http://127.0.0.1:8080");
-        format!("{}/traces/{trace_id}", base.trim_end_matches('/'))
+        format!("{}/projects/{project}/traces/{trace_id}", base.trim_end_matches('/'))
     }
 
     pub fn asks_for_approval(&self) -> bool {

@@ -191,7 +191,7 @@ pub struct OwnCheck {
 pub struct Segment {
     pub attribute: Option<String>,
     pub csv: Option<String>,
-    /// Read from `csv` by whoever loads the plan.
+    /// What `csv` holds.
     #[serde(skip)]
     pub labels: Labels,
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{DateTime, NaiveDate, Utc};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -51,8 +52,8 @@ impl CheckId {
 }
 
 /// A rollout stage: 1 (read-only), 2 (writes) or 3 (differentiate).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Stage(u8);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct Stage(#[schemars(range(min = 1, max = 3))] u8);
 
 impl Stage {
     pub const FIRST: Self = Self(1);
@@ -84,7 +85,7 @@ impl fmt::Display for Stage {
 }
 
 /// A calendar day, written year first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Date(pub NaiveDate);
 
 impl FromStr for Date {
@@ -101,7 +102,7 @@ impl FromStr for Date {
 }
 
 /// A day, or a time with its zone.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Moment {
     Day(NaiveDate),

@@ -128,6 +128,19 @@ impl<S: State> Log<S> {
         Ok(head)
     }
 
+    /// Commits what `decide` makes of the latest state, if anything. After a race it is asked again,
+    /// and its change may then be in that state already.
+    pub async fn change(&self, decide: impl Fn(&S) -> Option<S::Change>) -> Result<(), StoreError> {
+        loop {
+            let head = self.head().await?;
+            let Some(change) = decide(&head.state) else { return Ok(()) };
+            match self.commit(&head, change).await {
+                Err(StoreError::Conflict | StoreError::Overtaken) => continue,
+                result => return result.map(drop),
+            }
+        }
+    }
+
     async fn checkpoint(&self, head: &Head<S>, previous: u64) -> Result<(), StoreError> {
         let checkpoint = Checkpoint { format: FORMAT_VERSION, state: &*head.state };
         self.create(&self.layout.checkpoint(head.version), &checkpoint).await?;

@@ -1,9 +1,9 @@
 //! A segment's CSV file, as people save it.
 
-use uptake_schemas::Labels;
+use super::Labels;
 
 /// The header is the first row that names both columns, whatever its separator.
-pub(crate) fn parse(text: &str) -> Result<Labels, String> {
+pub(super) fn parse(text: &str) -> Result<Labels, String> {
     let text = text.trim_start_matches('\u{feff}');
     let found = [b',', b';', b'\t', b'|'].into_iter().find_map(|separator| {
         let mut builder = csv::ReaderBuilder::new();

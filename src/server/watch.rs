@@ -1,5 +1,6 @@
 //! While `serve` runs: the gate's history, and the webhook.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -7,8 +8,10 @@ use itertools::Itertools;
 use serde::Deserialize;
 use tokio::time::Instant;
 use uptake_analytics::{Alert, DEADLINE, GateRequest, PlanSource, Snapshot};
-use uptake_schemas::Timestamp;
+use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{GateRun, Project};
+
+use crate::config::Secret;
 
 /// Within a day, only the safety checks can change.
 const GATE_EVERY: u32 = 60;
@@ -16,37 +19,57 @@ const GATE_EVERY: u32 = 60;
 /// The `[alerts]` table of the configuration file.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub struct Alerts {
     every_seconds: std::num::NonZeroU16,
+    /// A webhook's URL is a secret, and is never logged.
+    webhooks: BTreeMap<ProjectId, Secret>,
 }
 
-impl Default for Settings {
+impl Default for Alerts {
     fn default() -> Self {
-        Self { every_seconds: std::num::NonZeroU16::new(60).expect("not zero") }
+        let every_seconds = std::num::NonZeroU16::new(60).expect("not zero");
+        Self { every_seconds, webhooks: BTreeMap::new() }
+    }
+}
+
+impl Alerts {
+    pub fn pause(&self) -> Duration {
+        Duration::from_secs(self.every_seconds.get().into())
+    }
+
+    /// The variable is for one project alone, so that no team gets another's alerts.
+    pub fn webhooks(&self, home: &ProjectId) -> Result<BTreeMap<ProjectId, String>> {
+        let of_home = Secret::of_variable("UPTAKE_WEBHOOK_URL")?.map(|url| Ok((home.clone(), url)));
+        let listed = self.webhooks.iter().map(|(project, secret)| {
+            Ok((
+                project.clone(),
+                secret.read().with_context(|| format!("alerts.webhooks.{project}"))?,
+            ))
+        });
+        of_home.into_iter().chain(listed).collect()
     }
 }
 
 pub struct Watch {
     pub project: Project,
     pub plan: PlanSource,
-    pub settings: Settings,
+    pub webhook: Option<String>,
+    pub pause: Duration,
 }
 
 impl Watch {
     pub async fn run(self) {
-        // The URL is a secret, so it comes from the environment and is never logged.
-        let webhook = std::env::var("UPTAKE_WEBHOOK_URL").ok().filter(|url| !url.is_empty());
-        let pause = Duration::from_secs(self.settings.every_seconds.get().into());
+        let Self { webhook, pause, .. } = &self;
         let mut gate_due = Instant::now();
         loop {
             let is_due = Instant::now() >= gate_due;
             match tokio::time::timeout(DEADLINE, self.look(is_due, webhook.as_deref())).await {
-                Ok(Ok(())) if is_due => gate_due = Instant::now() + pause * GATE_EVERY,
+                Ok(Ok(())) if is_due => gate_due = Instant::now() + *pause * GATE_EVERY,
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => tracing::warn!("could not evaluate or alert: {error:#}"),
                 Err(_) => tracing::warn!("evaluating the gate took too long"),
             }
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(*pause).await;
         }
     }
 

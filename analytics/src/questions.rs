@@ -1,0 +1,153 @@
+//! What can be asked of a project. Each is declared once, as the command's flags, the API's
+//! parameters and an MCP tool's arguments, so that all three give one answer.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+use uptake_schemas::{Date, Moment, Stage, Timestamp};
+
+use crate::{Diagnosis, Filter, Gate, GateRequest, Key, Metrics, QueryError, Rows, Snapshot};
+
+pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    /// The last part of its path in the API.
+    const NAME: &str;
+    type Answer: Serialize + JsonSchema;
+
+    fn answer(
+        self,
+        snapshot: &Snapshot,
+    ) -> impl Future<Output = Result<Self::Answer, QueryError>> + Send;
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Selecting {
+    /// The first instant: a date in the plan's time zone, or an RFC 3339 time
+    #[arg(long)]
+    from: Option<Moment>,
+    /// The first instant left out
+    #[arg(long)]
+    to: Option<Moment>,
+    /// [default: the plan's server, else all]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Every server, though the plan names one
+    #[arg(long, conflicts_with = "server")]
+    all_servers: bool,
+    /// One environment; "" for calls that name none
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Leave out inspectors, scanners, and what the plan marks as test traffic
+    #[arg(long)]
+    exclude_test: bool,
+}
+
+impl Selecting {
+    fn filter(self, snapshot: &Snapshot) -> Filter {
+        let planned = snapshot.plan.as_ref().filter(|_| !self.all_servers);
+        Filter {
+            from: self.from.map(|bound| snapshot.calendar.instant(bound)),
+            to: self.to.map(|bound| snapshot.calendar.instant(bound)),
+            server: self.server.or(planned.map(|plan| plan.server.clone())),
+            environment: self.environment,
+            exclude_test: self.exclude_test,
+            ..Filter::default()
+        }
+    }
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MetricsQuestion {
+    /// Break the figures down; `client` is the product, `client_name` the name as sent
+    #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Key::VARIANTS).try_map(|it| it.parse::<Key>()))]
+    pub by: Vec<Key>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub selecting: Selecting,
+    /// Also count calls that only a client or gateway saw
+    #[arg(long)]
+    pub include_client_side: bool,
+}
+
+impl Question for MetricsQuestion {
+    const NAME: &str = "metrics";
+    type Answer = Metrics;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Metrics, QueryError> {
+        let Self { by, selecting, include_client_side } = self;
+        let filter = Filter { include_client_side, ..selecting.filter(snapshot) };
+        snapshot.select(filter)?.metrics(&by, Timestamp::now()).await
+    }
+}
+
+impl Question for Selecting {
+    const NAME: &str = "doctor";
+    type Answer = Diagnosis;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Diagnosis, QueryError> {
+        snapshot.select(self.filter(snapshot))?.diagnose().await
+    }
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct Judging {
+    /// Judge the whole days before this date, at the stage then in force [default: today]
+    #[arg(long, value_name = "DATE")]
+    as_of: Option<Date>,
+    /// Preview another stage
+    #[arg(long, value_name = "N")]
+    stage: Option<Stage>,
+    /// [default: the plan's server, else the only one]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// [default: the plan's environments, else the only one]
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+}
+
+impl Judging {
+    pub fn request(self, snapshot: &Snapshot) -> GateRequest {
+        let (Self { as_of, stage, server, environment }, now) = (self, Timestamp::now());
+        let as_of = as_of.map_or(snapshot.calendar.day_of(now), |date| date.0);
+        GateRequest { as_of, now, stage, server, environment, ..GateRequest::default() }
+    }
+}
+
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct GateQuestion {
+    #[command(flatten)]
+    #[serde(flatten)]
+    judging: Judging,
+    /// Run only these checks
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    #[serde(default)]
+    check: Vec<String>,
+}
+
+impl Question for GateQuestion {
+    const NAME: &str = "gates";
+    type Answer = Gate;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Gate, QueryError> {
+        snapshot.gate(&GateRequest { checks: self.check, ..self.judging.request(snapshot) }).await
+    }
+}
+
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct SqlQuestion {
+    /// One statement over `calls`, `requests` and `spans`. `DESCRIBE calls` lists a table's columns
+    query: String,
+}
+
+impl Question for SqlQuestion {
+    const NAME: &str = "sql";
+    type Answer = Rows;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Rows, QueryError> {
+        snapshot.sql(&self.query).await
+    }
+}

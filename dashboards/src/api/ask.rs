@@ -1,0 +1,58 @@
+//! A question over HTTP.
+
+use axum::body::Bytes;
+use axum::extract::RawQuery;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use uptake_analytics::{Question, Snapshot};
+use uptake_schemas::PlanFiles;
+
+use super::parameters;
+use crate::guard::Visit;
+use crate::problem::Problem;
+
+/// Each holds something that the answer's reader should know.
+pub const NOTE_HEADER: &str = "uptake-note";
+
+/// The question, and what to ask it of: all that is acknowledged, as for a local command.
+pub(super) async fn read<Q: JsonSchema + DeserializeOwned>(
+    visit: &Visit,
+    query: Option<String>,
+    body: &[u8],
+) -> Result<(Q, Snapshot), Problem> {
+    let mut object = parameters::of_query::<Q>(&query.unwrap_or_default())?;
+    let mut sent: Map<String, Value> = match body {
+        [] => Map::new(),
+        body => serde_json::from_slice(body)
+            .map_err(|error| Problem::invalid(format!("the body is no JSON object: {error}")))?,
+    };
+    let plan = serde_json::from_value::<Option<PlanFiles>>(sent.remove("plan").unwrap_or_default());
+    if let Some(name) = sent.keys().find(|name| object.contains_key(*name)) {
+        return Err(Problem::invalid(format!("`{name}` is given twice")));
+    }
+    object.extend(sent);
+    let question = parameters::from_object(object)?;
+    let explain = |error: String| Problem::invalid(format!("the plan: {error}"));
+    let plan = match plan.map_err(|it| explain(it.to_string()))? {
+        Some(source) => Some(source.parse().map_err(|it| explain(it.to_string()))?),
+        None => visit.plan().await?,
+    };
+    Ok((question, Snapshot::acknowledged(&visit.project, plan).await?))
+}
+
+pub(super) fn with_notes(snapshot: &Snapshot, answer: impl IntoResponse) -> Response {
+    let notes = snapshot.notes().into_iter().map(|note| (NOTE_HEADER, note));
+    (AppendHeaders(notes), answer).into_response()
+}
+
+pub(super) async fn answer<Q: Question>(
+    Extension(visit): Extension<Visit>,
+    RawQuery(query): RawQuery,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let (question, snapshot) = read::<Q>(&visit, query, &body).await?;
+    Ok(with_notes(&snapshot, Json(question.answer(&snapshot).await?)))
+}

@@ -1,0 +1,100 @@
+//! Changes to a project, for the API and the settings page alike.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{PlanFiles, ProjectId, Role};
+use uptake_store::{Draft, Member, Token, TokenRequest};
+
+use crate::Site;
+use crate::caller::Caller;
+use crate::guard::Visit;
+use crate::problem::Problem;
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Access {
+    name: ProjectId,
+    role: Role,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ProjectInfo {
+    pub name: ProjectId,
+    /// The caller's.
+    pub role: Role,
+    /// The number of the last commit.
+    pub data_version: u64,
+    /// Of the plan in force. A file on the server goes before the stored one.
+    pub plan_hash: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct NewToken {
+    /// It cannot be read again.
+    pub secret: String,
+    #[serde(flatten)]
+    pub token: Token,
+}
+
+fn not_found(what: String) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, format!("the project has no {what}"))
+}
+
+pub(super) async fn projects(
+    State(site): State<Arc<Site>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<Vec<Access>>, Problem> {
+    let own = caller.projects(&site).await?.into_iter();
+    Ok(Json(own.map(|(project, role)| Access { name: project.id().clone(), role }).collect()))
+}
+
+pub(super) async fn info(visit: &Visit) -> Result<ProjectInfo, Problem> {
+    Ok(ProjectInfo {
+        name: visit.project.id().clone(),
+        role: visit.role,
+        data_version: Draft::open(&visit.project).await?.version(),
+        plan_hash: visit.plan().await?.map(|plan| plan.hash),
+    })
+}
+
+pub(super) async fn plan(Extension(visit): Extension<Visit>) -> Result<Json<PlanFiles>, Problem> {
+    let stored = visit.project.records().await?.plan.clone();
+    stored.map(Json).ok_or(not_found("stored plan".into()))
+}
+
+pub(crate) async fn push_plan(visit: &Visit, mut source: PlanFiles) -> Result<(), Problem> {
+    let plan = source.parse().map_err(Problem::invalid)?;
+    source.files.retain(|name, _| plan.segments.values().any(|it| it.csv.as_ref() == Some(name)));
+    Ok(visit.project.store_plan(&source, &plan.hash, &visit.caller.name()).await?)
+}
+
+pub(crate) async fn create_token(
+    visit: &Visit,
+    request: TokenRequest,
+) -> Result<NewToken, Problem> {
+    let request = request.checked().map_err(Problem::invalid)?;
+    let (token, secret) = visit.project.create_token(request, &visit.caller.name()).await?;
+    Ok(NewToken { secret, token })
+}
+
+pub(crate) async fn revoke_token(visit: &Visit, id: &str) -> Result<Token, Problem> {
+    let revoked = visit.project.revoke_token(id, &visit.caller.name()).await?;
+    revoked.ok_or(not_found("token with that id".into()))
+}
+
+/// Returns the members as they then are.
+pub(crate) async fn set_member(
+    visit: &Visit,
+    who: &str,
+    role: Option<Role>,
+) -> Result<Vec<Member>, Problem> {
+    let who = who.parse().map_err(Problem::invalid)?;
+    if !visit.project.set_role(&who, role, &visit.caller.name()).await? {
+        return Err(not_found(format!("member {who}")));
+    }
+    Ok(visit.project.records().await?.members())
+}

@@ -1,0 +1,59 @@
+//! A question from named values, checked against its schema. A name that is not known is an error,
+//! because a filter that was ignored would give a wrong number.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use uptake_schemas::did_you_mean;
+
+use crate::problem::Problem;
+
+/// With no references, which some MCP clients cannot follow.
+pub(crate) fn schema_of<T: JsonSchema>() -> Map<String, Value> {
+    let settings = SchemaSettings::draft2020_12()
+        .with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    std::mem::take(schema.ensure_object())
+}
+
+pub(crate) fn from_object<T: JsonSchema + DeserializeOwned>(
+    object: Map<String, Value>,
+) -> Result<T, Problem> {
+    let schema = schema_of::<T>();
+    let known =
+        || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    if let Some(name) = object.keys().find(|name| known().all(|it| it != *name)) {
+        return Err(Problem::invalid(format!(
+            "`{name}` is no parameter{}",
+            did_you_mean(name, known())
+        )));
+    }
+    serde_json::from_value(object.into()).map_err(Problem::invalid)
+}
+
+/// A list is separated by commas, or repeated.
+pub(super) fn of_query<T: JsonSchema>(query: &str) -> Result<Map<String, Value>, Problem> {
+    let (schema, mut object) = (schema_of::<T>(), Map::new());
+    for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
+        let value = match (schema["properties"][&*name]["type"].as_str(), object.remove(&*name)) {
+            (Some("array"), earlier) => {
+                let earlier =
+                    earlier.as_ref().and_then(Value::as_array).into_iter().flatten().cloned();
+                earlier
+                    .chain(text.split(',').map(|item| item.trim().to_lowercase().into()))
+                    .collect()
+            }
+            (_, Some(_)) => return Err(Problem::invalid(format!("`{name}` is given twice"))),
+            (Some("boolean"), _) => match text.to_lowercase().as_str() {
+                "" | "true" | "1" => true.into(),
+                "false" | "0" => false.into(),
+                _ => return Err(Problem::invalid(format!("`{name}` is true or false"))),
+            },
+            _ => text.into(),
+        };
+        object.insert(name.into(), value);
+    }
+    Ok(object)
+}

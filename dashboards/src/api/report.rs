@@ -1,0 +1,69 @@
+//! The report as a question. Its answer is a whole file.
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::RawQuery;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uptake_analytics::{Judging, QueryError, Snapshot, Stamp};
+
+use super::ask;
+use crate::guard::Visit;
+use crate::problem::Problem;
+use crate::report::{report_as_html, report_as_markdown};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum ReportFormat {
+    Html,
+    #[value(alias = "markdown")]
+    Md,
+    #[default]
+    Json,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReportQuestion {
+    #[serde(flatten)]
+    pub judging: Judging,
+    pub format: ReportFormat,
+    /// The `stamp` of an earlier report, to list the tiers and thresholds changed since
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub since: Option<Stamp>,
+    /// The `stamp` of a report to make again, in place of all but `format`
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub stamp: Option<Stamp>,
+}
+
+impl ReportQuestion {
+    pub async fn answer(self, snapshot: &Snapshot) -> Result<String, QueryError> {
+        let stamp = match self.stamp {
+            Some(stamp) => stamp,
+            None => snapshot.stamp(&self.judging.request(snapshot), self.since.as_ref()).await?,
+        };
+        let report = snapshot.report(stamp).await?;
+        let text = match self.format {
+            ReportFormat::Html => report_as_html(&report),
+            ReportFormat::Md => report_as_markdown(&report),
+            ReportFormat::Json => Ok(serde_json::to_string_pretty(&report)?),
+        };
+        Ok(text.map_err(|error| QueryError::Engine(error.to_string()))? + "\n")
+    }
+}
+
+pub(super) async fn answer(
+    Extension(visit): Extension<Visit>,
+    RawQuery(query): RawQuery,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let (question, snapshot) = ask::read::<ReportQuestion>(&visit, query, &body).await?;
+    let kind = match question.format {
+        ReportFormat::Html => "text/html; charset=utf-8",
+        ReportFormat::Md => "text/markdown; charset=utf-8",
+        ReportFormat::Json => "application/json",
+    };
+    Ok(ask::with_notes(&snapshot, ([(CONTENT_TYPE, kind)], question.answer(&snapshot).await?)))
+}

@@ -1,0 +1,102 @@
+//! Who is asking, and what they may see.
+
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, StatusCode};
+use uptake_schemas::{Principal, ProjectId, Role, Scope, Timestamp};
+use uptake_store::{Identity, Project, TOKEN_PREFIX, Token, bearer_token};
+
+use crate::problem::Problem;
+use crate::{Site, cookies};
+
+#[derive(Clone)]
+pub(crate) enum Caller {
+    /// No credential, on a site that needs one.
+    Stranger,
+    /// No credential, on a site that needs none.
+    Local,
+    /// The holder of the metrics token.
+    Monitor,
+    Token {
+        project: ProjectId,
+        token: Token,
+    },
+    Person {
+        name: String,
+        principals: Vec<Principal>,
+        is_site_admin: bool,
+    },
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    bearer_token(headers.get(AUTHORIZATION)?.to_str().ok()?)
+}
+
+impl Caller {
+    /// Roles and revocations are read for each request, so a change holds at once.
+    pub async fn of(site: &Site, headers: &HeaderMap) -> Result<Self, Problem> {
+        // Hashes compare in constant time.
+        let hash = |text: &str| blake3::hash(text.as_bytes());
+        match bearer(headers) {
+            Some(secret) if site.metrics_token.as_deref().map(hash) == Some(hash(secret)) => {
+                return Ok(Self::Monitor);
+            }
+            Some(secret) if secret.starts_with(TOKEN_PREFIX) => {
+                let (project, token) = site.store.authenticate(secret).await?.ok_or_else(|| {
+                    Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or revoked")
+                })?;
+                return Ok(Self::Token { project: project.id().clone(), token });
+            }
+            _ if !site.requires_auth => return Ok(Self::Local),
+            _ => {}
+        }
+        let Some(secret) = cookies::SESSION.read(headers) else { return Ok(Self::Stranger) };
+        Ok(match site.store.session(&secret, Timestamp::now()).await? {
+            Some(Identity::Person { name, principals }) if site.provider.is_some() => {
+                let is_site_admin = principals.iter().any(|it| site.admins.contains(it));
+                Self::Person { name, principals, is_site_admin }
+            }
+            Some(Identity::Token { project, id }) => {
+                let token = site.store.project(&project).records().await?.live_token(&id).cloned();
+                token.map_or(Self::Stranger, |token| Self::Token { project, token })
+            }
+            _ => Self::Stranger,
+        })
+    }
+
+    /// For the project's log.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Stranger | Self::Local => "anonymous".into(),
+            Self::Monitor => "the metrics token".into(),
+            Self::Token { token, .. } => format!("token {}", token.id),
+            Self::Person { name, .. } => name.clone(),
+        }
+    }
+
+    pub fn is_site_admin(&self) -> bool {
+        matches!(self, Self::Local | Self::Person { is_site_admin: true, .. })
+    }
+
+    pub async fn role_in(&self, project: &Project) -> Result<Option<Role>, Problem> {
+        Ok(match self {
+            _ if self.is_site_admin() => Some(Role::Admin),
+            Self::Person { principals, .. } => project.records().await?.role_of(principals),
+            Self::Token { project: own, token } if own == project.id() => match token.scope {
+                Scope::Admin => Some(Role::Admin),
+                Scope::Read => Some(Role::Viewer),
+                Scope::Ingest => None,
+            },
+            _ => None,
+        })
+    }
+
+    /// The site's home project comes first.
+    pub async fn projects(&self, site: &Site) -> Result<Vec<(Project, Role)>, Problem> {
+        let mut own = Vec::new();
+        for project in site.store.projects().await? {
+            own.extend(self.role_in(&project).await?.map(|role| (project, role)));
+        }
+        own.sort_by_key(|(project, _)| *project.id() != site.home);
+        Ok(own)
+    }
+}

@@ -1,0 +1,72 @@
+//! `/metrics`, for Prometheus.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::Site;
+use crate::caller::Caller;
+use crate::problem::Problem;
+
+type ByProject<T> = Family<[(&'static str, String); 1], T>;
+
+const COUNTERS: [(&str, &str); 4] = [
+    ("spans_accepted", "Spans that this process acknowledged"),
+    ("spans_rejected", "Bad spans that this process rejected alone"),
+    ("exports_refused", "Export requests that this process refused whole"),
+    ("refine_failures", "Refine passes of this process that failed"),
+];
+const GAUGES: [(&str, &str); 3] = [
+    ("inbox_spans", "Spans that are acknowledged and not yet refined"),
+    ("last_commit_timestamp_seconds", "When the tables last changed"),
+    ("project_readable", "0 if the project's inbox or log cannot be read"),
+];
+
+pub(crate) async fn show(
+    State(site): State<Arc<Site>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<impl IntoResponse, Problem> {
+    let viewer = if matches!(caller, Caller::Monitor) { Caller::Local } else { caller };
+    let mut registry = Registry::with_prefix("uptake");
+    let counters = COUNTERS.map(|(name, help)| {
+        let family = ByProject::<Counter>::default();
+        registry.register(name, help, family.clone());
+        family
+    });
+    let gauges = GAUGES.map(|(name, help)| {
+        let family = ByProject::<Gauge>::default();
+        registry.register(name, help, family.clone());
+        family
+    });
+    for (project, _) in viewer.projects(&site).await? {
+        let (label, it) = ([("project", project.id().to_string())], &project.meters);
+        let counts =
+            [&it.spans_accepted, &it.spans_rejected, &it.exports_refused, &it.refine_failures];
+        for (family, count) in counters.iter().zip(counts) {
+            family.get_or_create(&label).inc_by(count.load(Relaxed));
+        }
+        let (inbox, catalog) = (project.inbox().list().await.ok(), project.catalog().await.ok());
+        let is_readable = inbox.is_some() && catalog.is_some();
+        let levels = [
+            inbox.map(|files| files.iter().map(|file| file.spans as i64).sum()),
+            catalog.and_then(|it| it.committed_at).map(|time| time.to_utc().timestamp()),
+            Some(is_readable.into()),
+        ];
+        for (family, level) in gauges.iter().zip(levels) {
+            if let Some(level) = level {
+                family.get_or_create(&label).set(level);
+            }
+        }
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Problem::internal)?;
+    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}

@@ -1,0 +1,52 @@
+//! The list of projects, where a site's admin also creates one.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{Redirect, Response};
+use axum::{Extension, Form};
+use serde::Deserialize;
+use uptake_schemas::{ProjectId, Role};
+
+use crate::Site;
+use crate::caller::Caller;
+use crate::page::{Frame, render};
+use crate::problem::Problem;
+
+#[derive(Template)]
+#[template(path = "projects.html")]
+struct Projects {
+    frame: Frame,
+    projects: Vec<(ProjectId, Role)>,
+    may_create: bool,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct NewProject {
+    name: String,
+}
+
+pub(crate) async fn show(
+    State(site): State<Arc<Site>>,
+    Extension(caller): Extension<Caller>,
+    Extension(frame): Extension<Frame>,
+) -> Result<Response, Problem> {
+    let own = caller.projects(&site).await?.into_iter();
+    let projects = own.map(|(project, role)| (project.id().clone(), role)).collect();
+    Ok(render(StatusCode::OK, &Projects { frame, projects, may_create: caller.is_site_admin() }))
+}
+
+pub(crate) async fn create(
+    State(site): State<Arc<Site>>,
+    Extension(caller): Extension<Caller>,
+    Form(NewProject { name }): Form<NewProject>,
+) -> Result<Redirect, Problem> {
+    let id = name.trim().parse().map_err(Problem::invalid)?;
+    if site.store.find(&id).await?.is_some() {
+        return Err(Problem::invalid(format!("the project `{id}` exists already")));
+    }
+    site.store.create(&id, &caller.name()).await?;
+    Ok(Redirect::to(&format!("{}/projects/{id}/settings", site.root())))
+}

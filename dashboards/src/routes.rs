@@ -1,0 +1,114 @@
+//! Every route, and who may use it. The router, the OpenAPI document and the test of access are all
+//! made from this table, and `clippy.toml` forbids adding a route in another way.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::handler::Handler;
+use axum::http::{Method, StatusCode};
+use axum::middleware::{from_fn_with_state, map_request};
+use axum::routing::{MethodFilter, MethodRouter, any, on};
+
+use crate::api::{self, Operation};
+use crate::guard::guard;
+use crate::problem::Problem;
+use crate::{Site, mcp, monitor, overview, projects, settings, sign_in, trace};
+
+const MOST_BODY_BYTES: usize = 8 << 20;
+const MOST_PUBLIC_BODY_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Nothing,
+    /// Anyone who can read. The handler shows them only their own projects.
+    Anyone,
+    /// As `Anyone`, or the metrics token.
+    Monitor,
+    /// Of the project in the path, else of the caller's first.
+    Viewer,
+    Admin,
+    SiteAdmin,
+}
+
+pub struct Route {
+    pub method: Method,
+    pub path: String,
+    pub need: Need,
+    handler: MethodRouter<Arc<Site>>,
+    pub(crate) operation: Option<Operation>,
+}
+
+pub(crate) fn route<T: 'static>(
+    method: Method,
+    path: &str,
+    need: Need,
+    handler: impl Handler<T, Arc<Site>>,
+) -> Route {
+    let handler = on(MethodFilter::try_from(method.clone()).expect("a usual method"), handler);
+    Route { method, path: path.into(), need, handler, operation: None }
+}
+
+pub fn routes() -> Vec<Route> {
+    use Need::*;
+    let (get, post) = (|| Method::GET, || Method::POST);
+    let mut routes = vec![
+        route(get(), "/healthz", Nothing, async || "ok\n"),
+        route(post(), "/sign-in/token", Nothing, sign_in::with_token),
+        route(get(), "/sign-in/start", Nothing, sign_in::start),
+        route(get(), "/sign-in/callback", Nothing, sign_in::finish),
+        route(post(), "/sign-out", Nothing, sign_in::sign_out),
+        route(get(), "/metrics", Monitor, monitor::show),
+        route(get(), "/", Viewer, overview::show),
+        route(get(), "/projects", Anyone, projects::show),
+        route(post(), "/projects", SiteAdmin, projects::create),
+        route(get(), "/projects/{project}", Viewer, overview::show),
+        route(get(), "/projects/{project}/traces/{id}", Viewer, trace::show),
+        route(get(), "/projects/{project}/settings", Admin, settings::show),
+        route(post(), "/projects/{project}/settings", Admin, settings::change),
+        route(post(), "/mcp", Viewer, mcp::serve),
+        route(post(), "/api/v1/projects/{project}/mcp", Viewer, mcp::serve),
+    ];
+    routes.extend(api::routes());
+    routes
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the one place")]
+pub fn router(site: Site) -> Router {
+    let (site, mut router) = (Arc::new(site), Router::new());
+    for Route { path, need, handler, .. } in routes() {
+        let most = if need == Need::Nothing { MOST_PUBLIC_BODY_BYTES } else { MOST_BODY_BYTES };
+        let handler = handler.route_layer(DefaultBodyLimit::max(most));
+        router = router
+            .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));
+    }
+    let advice = "nothing is served here; spans go to the collector's own port";
+    let not_found = any(async move || Problem::new(StatusCode::NOT_FOUND, advice))
+        .layer::<_, std::convert::Infallible>(from_fn_with_state(
+        (site.clone(), Need::Nothing),
+        guard,
+    ));
+    let router = router
+        .fallback_service(not_found)
+        .method_not_allowed_fallback(async |method: Method| {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this path takes no {method}"))
+        })
+        .with_state(site.clone());
+    Router::new()
+        .fallback_service(router)
+        .layer(map_request(move |request| std::future::ready(without_root(site.root(), request))))
+}
+
+/// A reverse proxy may pass the public path on, or strip it. A slash at the end changes nothing.
+fn without_root(root: &str, mut request: Request) -> Request {
+    let (path, query) = (request.uri().path(), request.uri().query());
+    let rest = path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let mut parts = request.uri().clone().into_parts();
+    let query = query.map(|query| format!("?{query}")).unwrap_or_default();
+    parts.path_and_query =
+        format!("/{}{query}", rest.unwrap_or(path).trim_matches('/')).parse().ok();
+    if let Ok(uri) = parts.try_into() {
+        *request.uri_mut() = uri;
+    }
+    request
+}

@@ -1,0 +1,145 @@
+//! Signing in and out: by OpenID Connect, or with a token where there is no provider.
+
+mod provider;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Form};
+use axum_extra::extract::CookieJar;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{Scope, Timestamp};
+use uptake_store::Identity;
+
+use crate::Site;
+use crate::cookies::{ATTEMPT, SESSION};
+use crate::page::{Frame, render};
+use crate::problem::Problem;
+pub use provider::Provider;
+
+const ATTEMPT_LENGTH: Duration = Duration::from_mins(15);
+
+#[derive(Template)]
+#[template(path = "sign_in.html")]
+struct SignIn<'a> {
+    frame: Frame,
+    has_provider: bool,
+    back: &'a str,
+    mistake: Option<&'a str>,
+}
+
+/// Held by the browser alone, so that any web node can finish it.
+#[derive(Serialize, Deserialize)]
+struct Attempt {
+    secrets: provider::Secrets,
+    back: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Fields {
+    /// The path to return to.
+    back: String,
+    token: String,
+    code: String,
+    state: String,
+    error: Option<String>,
+}
+
+pub(crate) fn page(site: &Site, frame: Frame, back: &str, mistake: Option<&str>) -> Response {
+    let page = SignIn { frame, has_provider: site.provider.is_some(), back, mistake };
+    ([(header::WWW_AUTHENTICATE, "Bearer")], render(StatusCode::UNAUTHORIZED, &page))
+        .into_response()
+}
+
+fn provider_of(site: &Site) -> Result<&Provider, Problem> {
+    site.provider
+        .as_ref()
+        .ok_or(Problem::new(StatusCode::NOT_FOUND, "no sign-in provider is set up"))
+}
+
+/// Anything that could lead to another site becomes our first page.
+fn own_path(path: &str) -> &str {
+    let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }
+}
+
+async fn begin(site: &Site, identity: Identity, back: &str) -> Result<Response, Problem> {
+    let now = Timestamp::now();
+    let secret = site.store.begin_session(identity, now, now + site.session_length).await?;
+    let cookies = CookieJar::new().add(SESSION.set(site, secret, site.session_length));
+    let back = Redirect::to(&format!("{}{}", site.root(), own_path(back)));
+    Ok((cookies.add(ATTEMPT.clear(site)), back).into_response())
+}
+
+pub(crate) async fn start(
+    State(site): State<Arc<Site>>,
+    Query(Fields { back, .. }): Query<Fields>,
+) -> Result<Response, Problem> {
+    let (url, secrets) = provider_of(&site)?.start().await?;
+    let attempt = serde_json::to_string(&Attempt { secrets, back }).map_err(Problem::internal)?;
+    let cookies = CookieJar::new().add(ATTEMPT.set(&site, attempt, ATTEMPT_LENGTH));
+    Ok((cookies, Redirect::to(url.as_str())).into_response())
+}
+
+pub(crate) async fn finish(
+    State(site): State<Arc<Site>>,
+    Extension(frame): Extension<Frame>,
+    headers: HeaderMap,
+    Query(Fields { code, state, error, .. }): Query<Fields>,
+) -> Result<Response, Problem> {
+    let attempt = ATTEMPT.read(&headers).and_then(|it| serde_json::from_str::<Attempt>(&it).ok());
+    let Some(Attempt { secrets, back }) = attempt.filter(|it| it.secrets.state == state) else {
+        return Ok(page(
+            &site,
+            frame,
+            "/",
+            Some("This sign-in is too old, or began in another browser."),
+        ));
+    };
+    let identity = match error {
+        Some(error) => Err(format!("the provider answered `{error}`")),
+        None => provider_of(&site)?.finish(code, secrets).await?,
+    };
+    match identity {
+        Ok(identity) => begin(&site, identity, &back).await,
+        Err(reason) => {
+            tracing::warn!(reason, "a sign-in was refused");
+            Ok(page(&site, frame, &back, Some(&format!("You are not signed in: {reason}."))))
+        }
+    }
+}
+
+pub(crate) async fn with_token(
+    State(site): State<Arc<Site>>,
+    Extension(frame): Extension<Frame>,
+    Form(Fields { token, back, .. }): Form<Fields>,
+) -> Result<Response, Problem> {
+    match site.store.authenticate(token.trim()).await?.filter(|(_, it)| it.scope != Scope::Ingest) {
+        Some((project, token)) => {
+            begin(&site, Identity::Token { project: project.id().clone(), id: token.id }, &back)
+                .await
+        }
+        None => Ok(page(
+            &site,
+            frame,
+            &back,
+            Some("That is not a read or admin token, or it is revoked."),
+        )),
+    }
+}
+
+pub(crate) async fn sign_out(
+    State(site): State<Arc<Site>>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    if let Some(secret) = SESSION.read(&headers) {
+        site.store.end_session(&secret).await?;
+    }
+    let home = Redirect::to(&format!("{}/", site.root()));
+    Ok((CookieJar::new().add(SESSION.clear(&site)), home).into_response())
+}

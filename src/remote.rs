@@ -1,0 +1,118 @@
+//! A running Uptake, through its API.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::Method;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use uptake_analytics::{DEADLINE, PlanSource};
+use uptake_dashboards::NOTE_HEADER;
+use uptake_schemas::ProjectId;
+use uptake_store::project_of_token;
+use url::Url;
+
+use crate::config::Secret;
+use crate::output::printable;
+use crate::server::is_loopback;
+
+pub struct Remote {
+    client: reqwest::Client,
+    /// Of the list of projects.
+    projects: Url,
+    project: ProjectId,
+    token: Option<String>,
+}
+
+impl Remote {
+    pub fn new(url: &uptake_tap::Uri, project: Option<ProjectId>) -> Result<Self> {
+        let token = Secret::of_variable("UPTAKE_TOKEN")?;
+        let project = project.or(token.as_deref().and_then(project_of_token)).unwrap_or_default();
+        let projects = Url::parse(&url.to_string())?;
+        let projects =
+            projects.join(&format!("{}/api/v1/projects", projects.path().trim_end_matches('/')))?;
+        let mut client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(15))
+            .timeout(DEADLINE + Duration::from_secs(15));
+        let is_near = projects.host_str().is_some_and(is_loopback);
+        if is_near {
+            client = client.no_proxy();
+        }
+        if projects.scheme() == "http" {
+            client = client.tls_certs_only([]);
+            if token.is_some() && !is_near {
+                eprintln!("warning: --url is not https, so the token travels unencrypted");
+            }
+        }
+        Ok(Self { client: client.build()?, projects, project, token })
+    }
+
+    /// A plan in a file is sent along, because a local run would use it.
+    pub async fn ask(
+        &self,
+        name: &str,
+        question: &impl Serialize,
+        plan: &PlanSource,
+    ) -> Result<String> {
+        let mut body = serde_json::to_value(question)?;
+        if let Some((source, _)) = plan.read_file().await? {
+            body["plan"] = serde_json::to_value(source)?;
+        }
+        self.send(Method::POST, self.in_project(&[name]), Some(body)).await
+    }
+
+    pub async fn projects(&self) -> Result<Vec<Value>> {
+        Ok(serde_json::from_str(&self.send(Method::GET, self.projects.clone(), None).await?)?)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        self.call(Method::GET, path, None).await
+    }
+
+    /// `path` is inside the project.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: Option<Value>,
+    ) -> Result<T> {
+        let text = self.send(method, self.in_project(path), body).await?;
+        serde_json::from_str(&text).context("the answer is not Uptake's; is --url right?")
+    }
+
+    fn in_project(&self, path: &[&str]) -> Url {
+        let mut url = self.projects.clone();
+        url.path_segments_mut().expect("an HTTP URL").push(&self.project.to_string()).extend(path);
+        url
+    }
+
+    async fn send(&self, method: Method, url: Url, body: Option<Value>) -> Result<String> {
+        let mut request = self.client.request(method, url);
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(body) = body {
+            request = request.header("content-type", "application/json").body(body.to_string());
+        }
+        let response = request.send().await.context("cannot reach --url")?;
+        for note in response.headers().get_all(NOTE_HEADER).iter().flat_map(|it| it.to_str()) {
+            eprintln!("note: {note}");
+        }
+        let (status, text) = (response.status(), response.text().await?);
+        if status.is_success() {
+            return Ok(text);
+        }
+        let body: Value = serde_json::from_str(&text).unwrap_or_default();
+        match (status.as_u16(), body["error"]["message"].as_str()) {
+            (401, Some(_)) if self.token.is_none() => {
+                bail!("the server needs a token; set UPTAKE_TOKEN")
+            }
+            (_, Some(message)) => {
+                bail!("{}", message.lines().map(printable).collect::<Vec<_>>().join("\n"))
+            }
+            _ => bail!("the server answered {status}; is --url the address of Uptake's dashboard?"),
+        }
+    }
+}

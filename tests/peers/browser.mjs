@@ -1,0 +1,41 @@
+// Chromium, following the JSON script in its argument. It prints the page after each `read`.
+
+import { execFileSync } from "node:child_process";
+import { chromium } from "playwright-core";
+
+const browser = await chromium.launch({
+  executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"]).toString().trim(),
+  args: ["--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+});
+const seen = [];
+let page;
+const click = (name) => page.locator("a, button", { hasText: name }).first().click();
+const steps = {
+  // In a new profile, with no cookies.
+  async open(url) {
+    await page?.context().close();
+    page = await browser.newPage();
+    page.setDefaultTimeout(90_000);
+    await page.goto(url);
+  },
+  go: (url) => page.goto(url),
+  click,
+  fill: (label, text) => page.getByLabel(label).first().fill(text),
+  async sign_in(name) {
+    await click("company account");
+    await page.fill("[name=login]", name);
+    await page.fill("[name=password]", "any");
+    await click("Sign-in");
+    await click("Continue");
+    await page.waitForSelector(".brand");
+  },
+  async read() {
+    await page.waitForLoadState();
+    seen.push(`${page.url()}\n${await page.innerText("body")}`);
+  },
+};
+for (const [step, ...values] of JSON.parse(process.argv[2])) {
+  await steps[step](...values);
+}
+await browser.close();
+console.log(JSON.stringify(seen));
