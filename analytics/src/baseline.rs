@@ -79,13 +79,18 @@ impl Snapshot {
             ));
         }
         let upper = Trials { failures: errors as f64, total: calls as f64 }.upper();
-        let reason = format!(
+        let mut reason = format!(
             "From {first} to {as_of}, {} of {} failed: at most {} with 95% confidence. The proposal is {HEADROOM} times that.",
             count(errors),
             plural(calls, "call"),
             percent(upper, None)
         );
         let value = ((upper * HEADROOM * 1000.0).ceil() / 1000.0).min(0.999);
+        let observed = errors as f64 / calls as f64;
+        if observed >= plan.thresholds.error_rate {
+            reason +=
+                " The month is over the present limit, so this would accept its errors as normal.";
+        }
         let mut proposals = vec![Proposal { threshold: "error_rate", value, reason }];
 
         let month = Filter { to: Some(self.calendar.start_of(as_of)), ..Filter::of_plan(plan) };

@@ -26,6 +26,15 @@ pub fn drift(plan: &Plan, listed: &[ListedTool], today: NaiveDate) -> Vec<Findin
     }
     let days = plan.thresholds.deprecation_days;
     for (name, planned) in &plan.tools {
+        for alias in
+            planned.aliases.iter().filter(|&alias| listed.iter().all(|it| it.name != *alias))
+        {
+            find(
+                name,
+                false,
+                format!("has the alias {alias}, which is not listed. Keep it callable."),
+            );
+        }
         let Some(tool) = listed.iter().find(|it| it.name == *name) else {
             match planned.deprecated.map(|it| it.0 + Days::new(days.into())) {
                 Some(day) if day <= today => {}

@@ -46,6 +46,11 @@ pub(crate) fn time_literal(time: Timestamp) -> Expr {
     lit(ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into())))
 }
 
+/// By their names in the plan.
+pub(crate) fn is_one_of(tools: &[&str]) -> Expr {
+    tools.iter().map(|&tool| col("plan_tool").eq(lit(tool))).fold(lit(false), Expr::or)
+}
+
 impl Snapshot {
     pub fn select(&self, filter: Filter) -> Result<Selection<'_>, QueryError> {
         self.select_from(filter, |_| true)
@@ -68,6 +73,7 @@ impl Snapshot {
         let conditions = [
             filter.from.map(|from| col("time").gt_eq(time_literal(from))),
             filter.to.map(|to| col("time").lt(time_literal(to))),
+            self.end.map(|end| col("time").lt(time_literal(end))),
             filter.server.as_ref().map(|server| col("server").eq(lit(server))),
             filter.environment.as_ref().map(is_in),
             filter.environments.iter().map(is_in).reduce(Expr::or),

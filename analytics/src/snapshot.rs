@@ -6,15 +6,12 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
-use serde::Deserialize;
 use uptake_schemas::{Audience, CallKind, Plan, ProjectId, Table, Timestamp};
 use uptake_store::{DataFile, Draft, GRACE, Project, Records};
 
 use crate::functions::Functions;
 use crate::scan::scan;
-use crate::sql::collect;
 use crate::tools::Tools;
 use crate::{Calendar, QueryError};
 
@@ -28,13 +25,16 @@ const MEMORY_BYTES: usize = 4 << 30;
 const LOADED_ROWS: usize = 100_000;
 const FEW_FILES: usize = 8;
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub project: ProjectId,
-    pub(crate) draft: Draft,
+    pub(crate) draft: Arc<Draft>,
     /// Holds the memory limit and the object stores, for all the snapshot's queries.
     runtime: Arc<RuntimeEnv>,
     /// What [`Self::rows`] gives, if that is small.
     loaded: Option<RecordBatch>,
+    /// No selection reaches past it.
+    pub(crate) end: Option<Timestamp>,
     pub(crate) tools: Arc<Tools>,
     pub(crate) functions: Functions,
     pub records: Arc<Records>,
@@ -54,46 +54,52 @@ impl Snapshot {
     }
 
     async fn new(project: &Project, draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
-        #[derive(Deserialize)]
-        struct Listing {
-            server: String,
-            listing: String,
-        }
         let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_BYTES, 1.0).build_arc()?;
-        let listings =
-            scan(&new_context(&runtime), &draft, Table::Calls, |file| file.summary.has_listing)?
-                .filter(col("listing").is_not_null())?
-                .aggregate(
-                    vec![col("server"), col("listing")],
-                    vec![max(col("time")).alias("latest")],
-                )?
-                .sort_by(vec![col("latest"), col("listing")])?;
-        let parse = |Listing { server, listing }| Ok((server, serde_json::from_str(&listing)?));
-        let listings: Result<_, QueryError> =
-            collect(listings).await?.into_iter().map(parse).collect();
-
-        let tools = Arc::new(Tools::new(plan.as_ref(), listings?));
+        let tools =
+            Arc::new(Tools::read(&new_context(&runtime), &draft, plan.as_ref(), None).await?);
         let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
-        let functions = Functions::new(plan.as_ref(), &tools, calendar);
-        let records = project.records().await?;
         let mut snapshot = Self {
             project: project.id().clone(),
-            draft,
-            records,
+            draft: Arc::new(draft),
+            records: project.records().await?,
             runtime,
             loaded: None,
+            end: None,
+            functions: Functions::new(plan.as_ref(), &tools, calendar),
             tools,
-            functions,
             plan,
             calendar,
         };
-        let sizes: Vec<_> = snapshot.draft.files(Table::Calls).map(|file| file.rows).collect();
-        if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
-            let batches = snapshot.rows(&snapshot.context(), |_| true)?.collect().await?;
-            let whole = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
-            snapshot.loaded = whole.transpose()?;
-        }
+        snapshot.load().await?;
         Ok(snapshot)
+    }
+
+    async fn load(&mut self) -> Result<(), QueryError> {
+        self.loaded = None;
+        let sizes: Vec<_> = self.draft.files(Table::Calls).map(|file| file.rows).collect();
+        if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
+            let batches = self.rows(&self.context(), |_| true)?.collect().await?;
+            let whole = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
+            self.loaded = whole.transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Without what later calls and listings tell, so that a past verdict stays as it was.
+    pub(crate) async fn before(&self, end: Timestamp) -> Result<Self, QueryError> {
+        let mut then = self.clone();
+        let has_later = self.draft.files(Table::Calls).any(|file| file.time.last >= end);
+        if has_later && self.end.is_none_or(|own| end < own) {
+            then.end = Some(end);
+            let tools =
+                Tools::read(&self.context(), &self.draft, self.plan.as_ref(), then.end).await?;
+            if tools != *self.tools {
+                then.tools = Arc::new(tools);
+                then.functions = Functions::new(self.plan.as_ref(), &then.tools, self.calendar);
+                then.load().await?;
+            }
+        }
+        Ok(then)
     }
 
     /// What whoever reads an answer should know.

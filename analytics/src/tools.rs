@@ -2,28 +2,52 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use uptake_schemas::{ListedTool, Plan, Tier};
+use datafusion::functions_aggregate::expr_fn::max;
+use datafusion::prelude::*;
+use serde::Deserialize;
+use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
+use uptake_store::Draft;
+
+use crate::QueryError;
+use crate::scan::scan;
+use crate::selection::time_literal;
+use crate::sql::collect;
 
 pub(crate) const UNCLASSIFIED: &str = "unclassified";
 /// A listing says that a tool writes, but not how much harm it can do.
 const WRITE: &str = "write";
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Tools {
     servers: BTreeMap<String, ServerTools>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 struct ServerTools {
     aliases: BTreeMap<String, String>,
     planned: BTreeMap<String, Option<Tier>>,
-    /// With the latest `readOnlyHint`.
-    listed: BTreeMap<String, Option<bool>>,
+    /// Each as it was last listed.
+    listed: BTreeMap<String, ListedTool>,
 }
 
 impl Tools {
-    /// `listings` has the oldest first.
-    pub fn new(plan: Option<&Plan>, listings: Vec<(String, Vec<ListedTool>)>) -> Self {
+    pub async fn read(
+        context: &SessionContext,
+        draft: &Draft,
+        plan: Option<&Plan>,
+        before: Option<Timestamp>,
+    ) -> Result<Self, QueryError> {
+        #[derive(Deserialize)]
+        struct Listing {
+            server: String,
+            listing: String,
+        }
+        let listings = scan(context, draft, Table::Calls, |file| file.summary.has_listing)?
+            .filter(col("listing").is_not_null())?
+            .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
+            .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?
+            .sort_by(vec![col("latest"), col("listing")])?;
+
         let mut servers = BTreeMap::<_, ServerTools>::new();
         if let Some(plan) = plan {
             let tools = servers.entry(plan.server.clone()).or_default();
@@ -34,11 +58,12 @@ impl Tools {
                     .extend(tool.aliases.iter().map(|alias| (alias.clone(), name.clone())));
             }
         }
-        for (server, listing) in listings {
-            let listed = listing.into_iter().map(|tool| (tool.name, tool.read_only));
+        for Listing { server, listing } in collect(listings).await? {
+            let listing: Vec<ListedTool> = serde_json::from_str(&listing)?;
+            let listed = listing.into_iter().map(|tool| (tool.name.clone(), tool));
             servers.entry(server).or_default().listed.extend(listed);
         }
-        Self { servers }
+        Ok(Self { servers })
     }
 
     fn of(&self, server: Option<&str>) -> Option<&ServerTools> {
@@ -52,13 +77,23 @@ impl Tools {
     pub fn tier(&self, server: Option<&str>, tool: Option<&str>) -> &'static str {
         let Some((tools, tool)) = self.of(server).zip(tool) else { return UNCLASSIFIED };
         let name = self.planned_name(server, tool);
-        let hint = || [tool, name].into_iter().find_map(|name| *tools.listed.get(name)?);
+        let hint = || [tool, name].into_iter().find_map(|name| tools.listed.get(name)?.read_only);
         match tools.planned.get(name).copied().flatten().ok_or_else(hint) {
             Ok(tier) => tier.as_str(),
             Err(Some(true)) => Tier::ReadOnly.as_str(),
             Err(Some(false)) => WRITE,
             Err(None) => UNCLASSIFIED,
         }
+    }
+
+    /// The planned names of the tools whose last listing passes the test, on one server or on any.
+    pub fn listed_as(&self, server: Option<&str>, test: fn(&ListedTool) -> bool) -> Vec<&str> {
+        let servers = self.servers.iter().filter(|(name, _)| server.is_none_or(|it| it == *name));
+        let names = servers.flat_map(|(server, tools)| {
+            let passing = tools.listed.values().filter(|tool| test(tool));
+            passing.map(|tool| self.planned_name(Some(server), &tool.name))
+        });
+        names.collect()
     }
 
     /// The planned and listed tools of one server, or of all.

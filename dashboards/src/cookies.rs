@@ -23,7 +23,7 @@ impl Cookie {
         lasts: std::time::Duration,
     ) -> cookie::Cookie<'static> {
         cookie::Cookie::build((self.0, value))
-            .path(format!("{}/", site.root()))
+            .path(format!("/{}", site.root().trim_start_matches('/')))
             .http_only(true)
             .secure(site.is_https)
             .same_site(SameSite::Lax)

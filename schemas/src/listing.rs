@@ -11,6 +11,10 @@ pub struct ListedTool {
     pub read_only: Option<bool>,
     pub destructive: Option<bool>,
     pub has_ui: bool,
+    /// Only its app's view calls it, often by polling.
+    pub is_app_only: bool,
+    /// Of its name, description and input schema, which is what a model reads.
+    pub bytes: usize,
 }
 
 impl ListedTool {
@@ -19,13 +23,19 @@ impl ListedTool {
         let read = |tool: &Value| {
             let mut schemas = json!([tool["inputSchema"], tool["outputSchema"]]);
             schemas.sort_all_objects();
+            let ui = &tool["_meta"]["ui"];
             Some(Self {
                 name: tool["name"].as_str()?.to_owned(),
                 description: tool["description"].as_str().unwrap_or_default().replace("\r\n", "\n"),
                 schema: blake3::hash(schemas.to_string().as_bytes()).to_hex()[..16].to_owned(),
                 read_only: tool["annotations"]["readOnlyHint"].as_bool(),
                 destructive: tool["annotations"]["destructiveHint"].as_bool(),
-                has_ui: tool["_meta"]["ui"]["resourceUri"].is_string(),
+                has_ui: ui["resourceUri"].is_string()
+                    || tool["_meta"]["ui/resourceUri"].is_string(),
+                is_app_only: ui["visibility"] == json!(["app"]),
+                bytes: json!([tool["name"], tool["description"], tool["inputSchema"]])
+                    .to_string()
+                    .len(),
             })
         };
         let mut tools: Vec<_> = tools.iter().filter_map(read).collect();

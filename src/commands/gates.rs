@@ -84,6 +84,9 @@ fn summary(gate: &Gate) -> String {
         format!("Stage {stage}: {verdict}. Recommendation: {recommendation}."),
         format!("{subject}from {} and before {} ({timezone})", window.from, window.to),
     ];
+    if *stage != gate.stage_in_force {
+        lines.push(format!("This is a preview: the stage in force is {}.", gate.stage_in_force));
+    }
     let newest = gate.checks.first().and_then(|it| it.newest_span_age_seconds);
     lines
         .extend(newest.map(|seconds| {

@@ -45,12 +45,13 @@ fn propose(tool: &ListedTool) -> Tier {
     const READS: [&str; 10] =
         ["get", "list", "search", "find", "read", "fetch", "query", "describe", "show", "view"];
     const DESTROYS: [&str; 5] = ["delete", "remove", "drop", "purge", "destroy"];
+    const WRITES: [&str; 8] = ["create", "update", "set", "add", "send", "replace", "or", "and"];
     let name = tool.name.to_lowercase();
     let says = |verbs: &[&str]| name.split(['_', '-', '.']).any(|word| verbs.contains(&word));
     match (tool.read_only, tool.destructive.unwrap_or(says(&DESTROYS))) {
         (Some(true), _) => Tier::ReadOnly,
         (_, true) => Tier::Critical,
-        (None, _) if says(&READS) => Tier::ReadOnly,
+        (None, _) if says(&READS) && !says(&WRITES) => Tier::ReadOnly,
         _ => Tier::Contained,
     }
 }

@@ -1,11 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
 use similar::{ChangeTag, TextDiff};
-use uptake_analytics::{Judging, Stamp};
+use uptake_analytics::{Judging, Stamp, plural};
 use uptake_dashboards::{ProjectInfo, ReportFormat as Format, ReportQuestion, stamp_in};
 use uptake_store::Draft;
 
@@ -26,7 +26,7 @@ pub struct Arguments {
     /// [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// An earlier report, to list the tiers and thresholds changed since
+    /// An earlier report, to list what has changed in the plan since
     #[arg(long, value_name = "FILE")]
     since: Option<PathBuf>,
 }
@@ -59,7 +59,9 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
         return verify(options, &file).await;
     }
     let since = since.as_deref().map(read).transpose()?.map(|(_, stamp)| stamp);
-    let by_ending = || Format::from_str(path.as_ref()?.extension()?.to_str()?, true).ok();
+    let ending = path.as_ref().and_then(|it| it.extension()?.to_str()).unwrap_or_default();
+    ensure!(!ending.eq_ignore_ascii_case("pdf"), "for a PDF, write HTML and print it in a browser");
+    let by_ending = || Format::from_str(ending, true).ok();
     let format = format.or_else(by_ending).unwrap_or(Format::Html);
     let text = render(options, ReportQuestion { judging, format, since, stamp: None }).await?;
     if stamp_in(&text).context("the answer is no report; is --url right?")?.plan_hash.is_empty() {
@@ -121,7 +123,10 @@ async fn verify(options: &Options, path: &Path) -> Result<ExitCode> {
     lines.push(match changed.len() {
         0 => format!("The report for {} recomputes to the same text.", stamp.as_of),
         lines => {
-            format!("The report differs in {lines} lines: - is the file, and + is recomputed.")
+            format!(
+                "The report differs in {}: - is the file, and + is recomputed.",
+                plural(lines as u64, "line")
+            )
         }
     });
     output::print(&lines.iter().map(|line| output::printable(line) + "\n").join(""))?;

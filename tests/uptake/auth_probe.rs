@@ -67,8 +67,20 @@ fn auth_is_probed_where_it_can_be_and_stated_for_the_rest() {
     assert_eq!(auth("pass", "not probed")["basis"], "stated");
     probe(&folder, &server([401, 200], "/mcp"), "canary");
     auth("fail", "another audience gets 200");
+    probe(&folder, &server([401, 200], "/mcp"), "");
+    auth("fail", "another audience gets 200");
+    folder.plan("hosting.transport = 'stdio'");
+    assert_eq!(auth("fail", "The probe of http://127.0.0.1:")["basis"], "probed");
+    folder.plan(&statement("auth", "2999-01-01"));
     probe(&folder, &server([401, 401], "/mcp"), "canary");
-    assert_eq!(auth("pass", "stated that it checks its issuer and passes no")["basis"], "probed");
+    assert_eq!(auth("pass", "stated that it checks its issuer and passes no")["basis"], "stated");
     folder.plan("");
     auth("inconclusive", "no statement");
+}
+
+#[test]
+fn the_plan_cannot_say_stdio_of_a_server_on_a_network() {
+    let folder = Folder::with([recent("get").with("network.transport", "tcp")]);
+    folder.plan(&format!("hosting.transport = 'stdio'{}", statement("auth", "2999-01-01")));
+    assert_check(&folder, "auth", "inconclusive", "1 call came over a network");
 }

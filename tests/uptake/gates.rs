@@ -242,7 +242,7 @@ fn a_teams_own_check_sees_the_window_and_has_a_limit() {
 
     let empty = Folder::new();
     empty.plan(&own_check(count, "limit = 0"));
-    assert_check(&empty, "ours", "inconclusive", "stale or absent");
+    assert_check(&empty, "ours", "inconclusive", "has no calls");
 }
 
 #[test]

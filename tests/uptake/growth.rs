@@ -1,5 +1,6 @@
 //! The `growth` check on stored calls, and when a rollout is parked.
 
+use serde_json::json;
 use uptake_simulate::Emitted;
 
 use crate::harness::Folder;
@@ -59,4 +60,15 @@ fn two_flat_quarters_park_unless_procurement_asks() {
     );
     assert_check(&folder, "read_only", "fail", "get");
     assert_eq!(recommendation(&folder), "hold");
+}
+
+#[test]
+fn a_view_that_polls_is_no_growth() {
+    let polled = json!([{"name": "poll", "_meta": {"ui": {"visibility": ["app"]}}}]);
+    let week =
+        |week: u64| times(10 + 10 * week as usize, move |_| call("poll").later(week * 7 * DAY));
+    let folder = Folder::with([traffic(0..91, 5, 0), (0..13).flat_map(week).collect()].concat());
+    folder.import([listing(0, "1", polled)]);
+    let check = assert_check_on("2026-06-01", &folder, "growth", "fail", "0% a week");
+    assert_eq!(check["excluded"], json!({"calls by an app's view": 910}));
 }

@@ -126,7 +126,7 @@ fn a_proxy_may_pass_the_prefix_on_or_strip_it() {
     }
     let cookie = hosted.sign_in(&admin);
     assert!(
-        ["HttpOnly", "SameSite=Lax", "Secure", "Path=/uptake/"]
+        ["HttpOnly", "SameSite=Lax", "Secure", "Path=/uptake;"]
             .iter()
             .all(|it| cookie.contains(it)),
         "{cookie}"

@@ -69,7 +69,7 @@ fn a_tool_that_is_listed_or_ran_must_be_in_the_plan_and_an_attempt_need_not() {
     let hinted = json!([{"name": "acme_get_0", "annotations": {"readOnlyHint": false}}]);
     folder.import([
         recent("guess").with("rpc.response.status_code", -32602),
-        listing(1, "1", hinted),
+        listing(1, "1.0.0", hinted),
     ]);
     assert_check(&folder, "safety_coverage", "pass", "readOnlyHint disagrees");
     folder.import([recent("ran"), listing(2, "2", json!([{"name": "listed"}]))]);
@@ -116,7 +116,7 @@ fn a_changed_description_needs_a_new_version() {
     let (folder, described) = (in_use(), |text| json!([{"name": "get", "description": text}]));
     folder.plan(&statement("surface", VALID));
     assert_check(&folder, "surface", "inconclusive", "No tool listing");
-    let rolling = [(1, "1", "a"), (2, "2", "b"), (3, "1", "a"), (4, "2", "b")];
+    let rolling = [(1, "1.0.0", "a"), (2, "2", "b"), (3, "1.0.0", "a"), (4, "2", "b")];
     folder.import(rolling.map(|(day, version, text)| listing(day, version, described(text))));
     assert_check(&folder, "surface", "pass", "1 change,");
     folder.plan(&statement("surface", "2026-03-29"));
@@ -129,7 +129,7 @@ fn a_changed_description_needs_a_new_version() {
 fn a_tool_may_go_90_days_after_its_notice() {
     let folder = in_use();
     folder.import([
-        listing(1, "1", json!([{"name": "old"}])),
+        listing(1, "1.0.0", json!([{"name": "old"}])),
         listing(9, "2", json!([{"name": "new"}])),
     ]);
     for (tools, verdict) in [
@@ -146,9 +146,65 @@ fn a_tool_may_go_90_days_after_its_notice() {
 }
 
 #[test]
+fn a_change_counts_though_its_listing_was_seen_before_the_window() {
+    let seen = |(time, version, names): (_, _, &[&str])| {
+        listing(0, version, names.iter().map(|name| json!({"name": name})).collect()).at(time)
+    };
+    let [january, february, march, soon] = [
+        "2026-01-10T09:00:00Z",
+        "2026-02-10T09:00:00Z",
+        "2026-03-20T09:00:00Z",
+        "2026-02-10T10:00:00Z",
+    ];
+    let (one, two) = (&["a"][..], &["a", "b"][..]);
+    for (history, verdict, words) in [
+        (
+            vec![(january, "1.0.0", two), (february, "1.0.0", one), (march, "1.0.0", two)],
+            "fail",
+            "on 2026-03-20 within",
+        ),
+        (
+            vec![(january, "1.0.0", one), (february, "2", two), (march, "1.0.0", one)],
+            "fail",
+            "went on 2026-03-20",
+        ),
+        (vec![(january, "0.9", two), (february, "1.0.0", one)], "fail", "went on 2026-02-10"),
+        (
+            vec![("2025-10-01T09:00:00Z", "0.9", two), ("2025-12-01T09:00:00Z", "1.0.0", one)],
+            "pass",
+            "",
+        ),
+        (
+            vec![
+                (january, "0.9", one),
+                (february, "1.0.0", two),
+                (soon, "0.9", one),
+                (march, "1.0.0", two),
+            ],
+            "pass",
+            "",
+        ),
+        (vec![(march, "0.9", one)], "inconclusive", "has been seen: 1.0.0"),
+    ] {
+        let folder = in_use();
+        folder.import(history.into_iter().map(seen));
+        folder.plan(&statement("surface", VALID));
+        assert_check(&folder, "surface", verdict, words);
+    }
+}
+
+#[test]
+fn an_own_check_needs_calls_in_its_window() {
+    let folder = Folder::with([recent("get").later(DAY)]);
+    folder.plan("checks = [{ id = 'none', sql = 'SELECT count(*) FROM calls', limit = 0 }]");
+    assert_check(&folder, "none", "inconclusive", "Calls began today");
+    assert_eq!(gates(&folder, &["--check", "evidence"]).1["verdict"], "not_applicable");
+}
+
+#[test]
 fn apps_take_a_statement_and_an_unused_one_is_flagged() {
     let app = |name| json!({"name": name, "_meta": {"ui": {"resourceUri": "ui://acme/view"}}});
-    let folder = Folder::with([listing(1, "1", json!([app("seen"), app("unseen")]))]);
+    let folder = Folder::with([listing(1, "1.0.0", json!([app("seen"), app("unseen")]))]);
     folder.import([recent("seen"), recent("unseen").with("uptake.client.ui", false)]);
     folder.plan("");
     assert_check(&folder, "apps", "inconclusive", "no statement");
@@ -165,7 +221,7 @@ fn a_passing_gate_advances_until_stage_3_and_a_part_of_one_never_does() {
             .with("gen_ai.tool.call.arguments", "{}")
     };
     let folder = Folder::with(times(150, |_| write(recent("acme_add_note"))));
-    folder.import([listing(1, "1", json!([{"name": "acme_add_note"}]))]);
+    folder.import([listing(1, "1.0.0", json!([{"name": "acme_add_note"}]))]);
     let plan = format!(
         "server = 'acme-mcp'\nstage = 2\nstage_started.2 = 2026-03-29\nhosting.transport = 'stdio'\n{}\
          tools.acme_add_note = {{ tier = 'minimal', safeguards = ['scoped_credentials'] }}{}{}",

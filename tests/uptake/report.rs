@@ -92,8 +92,15 @@ fn segments_come_from_an_attribute_or_a_file_as_people_save_it() {
         folder.write("firms.csv", saved);
         assert_eq!(segments(), json!([["enterprise", 0.8, 2], [null, 0.2, 1]]));
     }
-    folder.write("firms.csv", "tenant,label\nfirm-1,a\nfirm-1,b\n");
-    folder.run(&["report"]).assert_error("firms.csv: line 3");
+    folder.write("firms.csv", "tenant,label\nfirm-1,Big\nfirm-2,big\n");
+    assert_eq!(segments(), json!([["Big", 1.0, 3]]));
+    for (saved, words) in [("firm-1,a\nfirm-1,b\n", "firms.csv: line 3"), ("", "no row has an id")]
+    {
+        folder.write("firms.csv", format!("tenant,label\n{saved}"));
+        folder.run(&["report"]).assert_error(words);
+    }
+    folder.plan("segments.who.attribute = 'user.id'");
+    folder.run(&["report"]).assert_error("no label");
 }
 
 #[test]
@@ -101,6 +108,9 @@ fn a_report_holds_no_ids_loads_nothing_and_keeps_names_as_text() {
     let folder = used();
     let markup = "<img src=x>|[a](b)";
     folder.import([recent(markup).with("mcp.client.name", markup)]);
+    let typed = recent("mail person-9").failed("unknown tool");
+    folder.import([typed, recent("get").with("account.owner", "person-9@acme.example")]);
+    folder.plan("tools.put.tier = 'minimal'\nsegments.owner.attribute = 'account.owner'");
     let [html, markdown, json] = FILES.map(|file| written(&folder, file, &[]));
     for text in [&html, &markdown, &json] {
         assert!(!text.contains("person-") && !text.contains("firm-"), "{text}");
@@ -122,7 +132,7 @@ fn verify_finds_an_edit_a_late_call_and_another_plan() {
         folder.write(file, text.replace("1 write succeeded", "No write succeeded"));
         verify(1, "1 write succeeded");
         folder.write(file, format!("\u{feff}{}", text.replace('\n', "\r\n")));
-        folder.import([call("get").later(40 * DAY)]);
+        folder.import([call("get").later(40 * DAY), listing(40, "2", json!([{"name": "later"}]))]);
         verify(0, "same text");
         folder.import([recent("put")]);
         verify(1, "2 writes succeeded");
@@ -137,10 +147,19 @@ fn a_loosened_tier_or_threshold_shows_beside_an_earlier_report() {
     let folder = used();
     written(&folder, "earlier.html", &[]);
     folder.plan(
-        "tools.get.tier = 'read_only'\ntools.put.tier = 'read_only'\nthresholds.error_rate = 0.5",
+        "tools.get.tier = 'read_only'\ntools.put.tier = 'read_only'\nthresholds.error_rate = 0.5\n\
+         error_rate.exclude_causes = ['caller']",
     );
     let later = written(&folder, "later.md", &["--since", "earlier.html"]);
     assert!(later.contains("| tools.put.tier | minimal | read_only |"), "{later}");
+    assert!(later.contains("| error_rate.exclude_causes | – | caller |"), "{later}");
     assert_eq!(later.matches("| thresholds.error_rate | 0.02 | 0.5 |").count(), 2);
     folder.succeed(&["report", "verify", "later.md"]);
+}
+
+#[test]
+fn a_preview_never_reads_as_a_decision() {
+    let text = written(&used(), "report.md", &["--stage", "3"]);
+    assert!(text.starts_with("# acme-mcp: Preview of the stage 3 gate"), "{text}");
+    used().run(&["report", "-o", "report.pdf"]).assert_error("print it");
 }

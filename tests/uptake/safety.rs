@@ -1,7 +1,8 @@
 //! The checks that something never happened: `read_only`, `attribution`, `audit_trail`, `approval`.
 
+use prost::Message;
 use serde_json::json;
-use uptake_simulate::Emitted;
+use uptake_simulate::{Emitted, request};
 
 use crate::harness::{Folder, pick};
 use crate::spans::*;
@@ -181,4 +182,43 @@ fn an_incident_covers_its_own_time_and_no_more() {
     assert_check(&folder, "read_only", "fail", "2 writes");
     folder.import([early("2026-03-10T11:00:00Z")]);
     assert_check(&folder, "attribution", "fail", "1 of 2 writes");
+}
+
+#[test]
+fn what_an_incident_hides_is_said() {
+    let folder = planned([call("put")]);
+    folder.plan(&format!("{TOOLS}{}", incident("read_only", "2026-03-10")));
+    assert_check(&folder, "read_only", "pass", "Without the incident it would fail: 1 write");
+}
+
+#[test]
+fn a_gap_in_the_telemetry_is_no_clean_day() {
+    let folder = planned(traffic(0..20, 20, 0));
+    folder.plan(&format!("{TOOLS}{}", incident("read_only", "2026-03-20")));
+    let check = assert_check(&folder, "read_only", "inconclusive", "7 clean days");
+    assert_eq!(check["earliest_pass"], "2026-04-04");
+}
+
+#[test]
+fn calls_before_the_stage_began_are_no_evidence() {
+    let folder = planned([]);
+    folder.plan(&format!("stage_started.1 = {AS_OF}\n{TOOLS}"));
+    assert_check(&folder, "read_only", "inconclusive", "no call");
+}
+
+#[test]
+fn success_with_no_answer_from_the_user_may_be_a_write() {
+    let silent = whole("drop").with("uptake.approval", "timeout");
+    let folder = planned([times(99, |_| asked("approved")), vec![silent]].concat());
+    assert_check(&folder, "approval", "inconclusive", "returned success: drop");
+}
+
+#[test]
+fn a_write_that_names_no_environment_could_be_in_the_judged_one() {
+    let (folder, mut export) = (planned([]), request([recent("put")]));
+    let resource = export.resource_spans[0].resource.as_mut().unwrap();
+    resource.attributes.retain(|it| it.key == "service.name");
+    folder.write("bare.pb", export.encode_to_vec());
+    folder.succeed(&["import", "bare.pb"]);
+    assert_check(&folder, "read_only", "inconclusive", "No environment is named on 1 call");
 }

@@ -14,6 +14,7 @@ use uptake_schemas::{Audience, ClientCatalogue, Plan};
 use crate::Calendar;
 use crate::tools::Tools;
 
+#[derive(Clone)]
 pub(crate) struct Functions {
     /// `(server, tool)`: the tool's name, with aliases folded.
     pub plan_tool: ScalarUDF,

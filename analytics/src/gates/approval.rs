@@ -9,6 +9,10 @@ use super::safety::{RECORD_INCIDENT, sum};
 use super::{Case, Check, Verdict};
 use crate::{count, exact_percent, percent, plural};
 
+fn seems_to_have_written(call: &&Activity) -> bool {
+    call.writes() && !call.dry_run && call.server_outcome == ServerOutcome::Succeeded
+}
+
 pub(super) fn check(case: &Case, check: &mut Check) {
     let needs = |tool: &str| case.plan.tools.get(tool).is_some_and(Tool::needs_approval);
     let writes = case.writes(check);
@@ -73,18 +77,28 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         check
             .doubt(reason, "Emit uptake.approval from the server, as the example middleware does.");
     }
+    let failed_open = broken.iter().copied().filter(seems_to_have_written).collect_vec();
+    if let Some(tools) = names(failed_open.iter().map(|it| it.name())) {
+        if check.verdict != Verdict::Fail {
+            case.show(check, failed_open.iter().map(|it| (it.day, &it.tool, &it.trace_id)));
+        }
+        let calls = plural(sum(&failed_open), "call");
+        check.doubt(
+            format!("{calls} got no answer from the user, and returned success: {tools}."),
+            &format!("See that nothing was written, and return isError then. {RECORD_INCIDENT}"),
+        );
+    }
     case.doubt_blind_spots(check);
     check.pass(match case.plan.asks_for_approval() {
         true => format!("No write ran without the approval that it needs, and {broke}."),
         false => "No tool in the plan needs approval.".into(),
     });
-    let unapproved =
-        asked.iter().copied().filter(|it| it.approval != Some(Approval::Approved) && !it.dry_run);
-    let as_success = unapproved
-        .filter(|it| it.writes() && it.server_outcome == ServerOutcome::Succeeded)
-        .collect_vec();
-    if !as_success.is_empty() {
-        let calls = plural(sum(&as_success), "call");
-        check.warnings.push(format!("{calls} got no approval and returned success. They are taken to have stopped; isError would show it."));
+    let declined = asked.iter().copied().filter(|it| it.approval == Some(Approval::Declined));
+    let as_success = sum(&declined.filter(seems_to_have_written).collect_vec());
+    if as_success > 0 {
+        check.warnings.push(format!(
+            "Success was returned after a refusal on {}, taken to have stopped; isError would show it.",
+            plural(as_success, "call")
+        ));
     }
 }

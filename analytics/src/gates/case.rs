@@ -31,6 +31,11 @@ impl Case<'_> {
         self.window.to
     }
 
+    /// Data with no call on such a day is stale.
+    pub fn is_recent(&self, day: NaiveDate) -> bool {
+        day + Days::new(3) >= self.today()
+    }
+
     pub fn with_today(&self) -> Window {
         Window { to: self.today() + Days::new(1), ..self.window }
     }

@@ -6,7 +6,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Statement, Timestamp};
+use uptake_schemas::{CheckId, Statement, Timestamp};
 
 use super::{Case, Window};
 use crate::count;
@@ -90,13 +90,30 @@ pub struct Plot {
     pub title: &'static str,
     /// What was in order, and what was not.
     pub bars: BTreeMap<NaiveDate, [f64; 2]>,
+    /// With one, what matters is the share that was not in order.
+    pub rate_limit: Option<f64>,
 }
 
 impl Check {
     /// Numerator and denominator, unless there was nothing to count.
     pub fn counts(&self) -> Option<String> {
         let (part, whole) = self.numerator.zip(self.denominator.filter(|&whole| whole > 0))?;
-        Some(format!("{} / {}", count(part), count(whole)))
+        let [of_part, of_whole] = match self.id.parse().ok()? {
+            CheckId::Telemetry => ["gaps", "days"],
+            CheckId::ErrorRate => ["errors", "calls"],
+            CheckId::Growth => ["calls in the last week", "in the first"],
+            CheckId::Curation | CheckId::SafetyCoverage | CheckId::WriteControls => {
+                ["faulty", "tools"]
+            }
+            CheckId::Auth => ["failed", "probed steps"],
+            CheckId::Evidence => ["faulty", "claims"],
+            CheckId::ReadOnly => ["writes", "calls"],
+            CheckId::Attribution | CheckId::AuditTrail => ["incomplete", "writes"],
+            CheckId::Approval => ["faults", "cases"],
+            CheckId::Surface => ["faults", "changes"],
+            CheckId::Apps => ["unused", "apps"],
+        };
+        Some(format!("{of_part} / {of_whole}: {} / {}", count(part), count(whole)))
     }
 
     /// It passes until something is found.
@@ -198,6 +215,6 @@ impl Check {
         for (day, good, bad) in parts {
             bars.entry(day).and_modify(|bar| *bar = [bar[0] + good, bar[1] + bad]);
         }
-        self.plot = Some(Plot { title, bars });
+        self.plot = Some(Plot { title, bars, rate_limit: None });
     }
 }

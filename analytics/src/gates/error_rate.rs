@@ -162,7 +162,8 @@ pub(super) fn check(case: &Case, check: &mut Check) {
     );
     let bars = judged(window)
         .map(|it| if it.failed { (it.day, 0.0, it.calls) } else { (it.day, it.calls, 0.0) });
-    check.plot("Calls and errors a day", window, bars);
+    check.plot("Error rate a day", window, bars);
+    check.plot.iter_mut().for_each(|plot| plot.rate_limit = Some(limit));
     if check.verdict != Verdict::Pass {
         case.show(
             check,
@@ -185,6 +186,12 @@ fn note_what_is_left_out(&Case { evidence, plan, window, .. }: &Case, check: &mu
     let excluded = real().filter(|tally| is_excluded(tally, plan)).collect::<Rate>().seen;
     check.exclude("test calls", in_window().filter(|it| it.is_test).collect::<Rate>().seen);
     check.exclude("errors that the plan excludes", excluded);
+    let unplaced = evidence.unplaced.iter().filter(|tally| window.contains(tally.day));
+    check.exclude("calls that name no environment", unplaced.collect::<Rate>().seen);
+    if let attempts @ 1.. = real().filter(|it| it.is_attempt).collect::<Rate>().seen {
+        let calls = plural(attempts, "call");
+        check.warnings.push(format!("{calls} asked for a tool that the server does not have."));
+    }
     if excluded > 0 {
         let rate = real().collect::<Rate>().describe(plan.thresholds.error_rate);
         check.warnings.push(format!("With the errors that the plan excludes, the rate is {rate}."));

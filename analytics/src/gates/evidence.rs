@@ -19,20 +19,27 @@ use crate::{Filter, QueryError, Snapshot, plural};
 const HISTORY_DAYS: u64 = 26 * 7;
 
 const TALLIES: &str = "
-    SELECT local_day(time) AS day, environment, plan_tool AS tool, emitter, errors_visible,
+    SELECT local_day(time) AS day, environment, plan_tool AS tool, tier, emitter, errors_visible,
            audience = 'test' AS is_test, status <> 'ok' AS failed, cause, error_type, error_code,
            set_aside, count(*) AS seen, sum(weight) AS calls, sum(weight * weight) AS squares,
            max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
     FROM selected WHERE kind = 'call'
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
-    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11";
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
+    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12";
 
 /// The calls of one day that are alike in all that a check asks.
 #[derive(Debug, Deserialize)]
 pub(super) struct Tally {
     pub day: NaiveDate,
     environment: Option<String>,
+    /// `None` for an attempt too: its name is whatever a caller typed.
     pub tool: Option<String>,
+    #[serde(skip)]
+    pub is_attempt: bool,
+    /// An app's view made it, and no person or model.
+    #[serde(skip)]
+    pub is_polled: bool,
+    pub tier: String,
     pub emitter: String,
     pub errors_visible: bool,
     pub is_test: bool,
@@ -55,6 +62,8 @@ pub(super) struct Evidence {
     pub tallies: Vec<Tally>,
     /// Likewise, the reports that a higher-ranked source displaced.
     pub set_aside: Vec<Tally>,
+    /// The calls that are not judged only because they name no environment.
+    pub unplaced: Vec<Tally>,
     /// The days of the window, or since the first call, on which the server sent no span of any kind.
     pub silent_days: BTreeSet<NaiveDate>,
     /// Where calls are, if none is where the plan looks.
@@ -75,8 +84,18 @@ impl Evidence {
             server: Some(plan.server.clone()),
             ..Filter::default()
         })?;
-        let all: Vec<Tally> =
+        let mut all: Vec<Tally> =
             collect(selection.query(selection.rows.clone(), TALLIES).await?).await?;
+        let known = snapshot.tools.known(Some(&plan.server));
+        let succeeded: BTreeSet<_> =
+            all.iter().filter(|it| !it.failed).filter_map(|it| it.tool.clone()).collect();
+        let polled = snapshot.tools.listed_as(Some(&plan.server), |it| it.is_app_only);
+        for it in &mut all {
+            it.is_polled = it.tool.as_deref().is_some_and(|name| polled.contains(&name));
+            let is_attempt =
+                |name: &mut String| !known.contains(&**name) && !succeeded.contains(name);
+            it.is_attempt = it.tool.take_if(is_attempt).is_some();
+        }
         let (mut set_aside, mut tallies): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| it.set_aside);
 
@@ -91,7 +110,8 @@ impl Evidence {
                  `environments` in the plan, or with --environment"
             )));
         }
-        tallies.retain(|tally| is_judged(plan, tally.environment.as_deref()));
+        let unjudged = tallies.extract_if(.., |it| !is_judged(plan, it.environment.as_deref()));
+        let unplaced = unjudged.filter(|it| it.environment.is_none()).collect();
         set_aside.retain(|tally| {
             tally.environment.is_none() || is_judged(plan, tally.environment.as_deref())
         });
@@ -116,7 +136,7 @@ impl Evidence {
         for day in days_with_spans(snapshot, plan, &silent_days).await? {
             silent_days.remove(&day);
         }
-        Ok(Self { tallies, set_aside, silent_days, elsewhere })
+        Ok(Self { tallies, set_aside, unplaced, silent_days, elsewhere })
     }
 
     /// The calls that each weekday usually has, from Monday: the median of its days with calls in

@@ -1,4 +1,4 @@
-//! What the checks need beyond daily counts: the calls' fields, the listings and the probe.
+//! What the checks need beyond daily counts: the calls' fields, the listings and the probes.
 
 use chrono::{DateTime, NaiveDate, Utc};
 use datafusion::prelude::*;
@@ -12,7 +12,8 @@ use crate::tools::UNCLASSIFIED;
 use crate::{QueryError, Selection};
 
 const LISTINGS: &str = "
-    SELECT listing, server_version AS version, min(time) AS first, max(time) AS last
+    SELECT listing, server_version AS version, min(time) AS first, max(time) AS last,
+           array_agg(DISTINCT local_day(time)) AS days
     FROM selected WHERE listing IS NOT NULL AND NOT set_aside GROUP BY 1, 2 ORDER BY 4, 3, 1, 2";
 
 const DEAD_ALIASES: &str = "
@@ -41,7 +42,9 @@ pub(super) struct Activity {
     /// The caller asked for a dry run, and the tool is not known to have one.
     pub is_dry_by_hearsay: bool,
     pub is_sampled: bool,
-    pub is_piped: bool,
+    /// `None` if no span tells.
+    pub is_piped: Option<bool>,
+    pub version: Option<String>,
     pub is_stateless: bool,
     pub may_be_application: bool,
     pub has_client: bool,
@@ -81,6 +84,9 @@ pub(crate) struct Listing {
     pub tools: Vec<ListedTool>,
     pub version: Option<String>,
     pub first: DateTime<Utc>,
+    pub last: DateTime<Utc>,
+    /// Those on which it was seen, in no order.
+    pub days: Vec<NaiveDate>,
 }
 
 #[derive(Debug, Default)]
@@ -93,7 +99,8 @@ pub(super) struct Facts {
     pub called_with_ui: Vec<String>,
     /// The aliases whose last call met an unknown tool, or whose every call was refused as invalid.
     pub dead_aliases: Vec<String>,
-    pub probe: Option<Probe>,
+    /// Oldest first.
+    pub probes: Vec<Probe>,
 }
 
 impl Facts {
@@ -134,7 +141,7 @@ impl Facts {
             (probe.server.is_none() || probe.server == filter.server)
                 && filter.to.is_none_or(|to| probe.time < to)
         };
-        facts.probe = snapshot.records.probes.iter().rfind(is_its).cloned();
+        facts.probes = snapshot.records.probes.iter().filter(is_its).cloned().collect();
         Ok(facts)
     }
 
@@ -151,11 +158,13 @@ impl Selection<'_> {
             listing: String,
             version: Option<String>,
             first: DateTime<Utc>,
+            last: DateTime<Utc>,
+            days: Vec<NaiveDate>,
         }
         let rows =
             self.snapshot.select_from(self.filter.clone(), |file| file.summary.has_listing)?.rows;
-        let parse = |Stored { listing, version, first }| {
-            Ok(Listing { tools: serde_json::from_str(&listing)?, version, first })
+        let parse = |Stored { listing, version, first, last, days }| {
+            Ok(Listing { tools: serde_json::from_str(&listing)?, version, first, last, days })
         };
         collect(self.query(rows, LISTINGS).await?).await?.into_iter().map(parse).collect()
     }

@@ -37,7 +37,7 @@ pub(crate) use claims::fault as claim_fault;
 use evidence::Evidence;
 use facts::Facts;
 
-const CLEAN_DAYS: u64 = 7;
+const CLEAN_DAYS: usize = 7;
 const SEND_CALLS: &str = "See that the server's spans arrive: `uptake doctor` shows what does.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, Deserialize, JsonSchema)]
@@ -76,6 +76,8 @@ pub struct Gate {
     pub server: Option<String>,
     pub environments: Vec<String>,
     pub stage: Stage,
+    /// If it is another, the result is a preview.
+    pub stage_in_force: Stage,
     pub verdict: Verdict,
     pub recommendation: Recommendation,
     pub window: Window,
@@ -147,7 +149,12 @@ fn after_incidents<'a>(
         case.restart = case.restart.max(Some(first_whole_day(end)));
         case.window.from = case.window.from.max(first_whole_day(end)).min(case.today());
     }
-    let clean = ends.into_iter().max().map(|end| first_whole_day(end) + Days::new(CLEAN_DAYS));
+    // A gap in the telemetry is not known to be clean.
+    let gaps = telemetry::gaps(case.evidence, case.today());
+    let clean = ends.into_iter().max().and_then(|end| {
+        let mut days = first_whole_day(end).iter_days().filter(|day| !gaps.contains(day));
+        days.nth(CLEAN_DAYS - 1)?.succ_opt()
+    });
     (case, clean.filter(|&day| day > case.today()))
 }
 
@@ -173,13 +180,11 @@ fn run(id: CheckId, case: &Case, callers: &growth::Callers, check: &mut Check) {
 /// What no check may pass without: fresh data, and clean days after an incident.
 fn hold_back(case: &Case, clean_on: Option<NaiveDate>, check: &mut Check) {
     let today = case.today();
-    let is_fresh = case.evidence.tallies.iter().any(|it| it.day + Days::new(3) >= today);
-    if check.verdict == Verdict::Pass
-        && !is_fresh
-        && !(check.id == "growth" && check.basis == Basis::Waived)
-    {
-        check
-            .doubt("The data is stale or absent: there is no call in the last 3 days.", SEND_CALLS);
+    // `growth` has a window, and a test of staleness, of its own.
+    let is_fresh = check.id == "growth" || case.calls().any(|it| case.is_recent(it.day));
+    if check.verdict == Verdict::Pass && !is_fresh {
+        let reason = "The data is stale or absent: the window's last 3 days have no call.";
+        check.doubt(reason, SEND_CALLS);
     }
     if let Some(day) = clean_on.filter(|_| check.verdict != Verdict::NotApplicable) {
         check.doubt_until(
@@ -195,7 +200,9 @@ fn hold_back(case: &Case, clean_on: Option<NaiveDate>, check: &mut Check) {
 
 impl Snapshot {
     pub async fn gate(&self, request: &GateRequest) -> Result<Gate, QueryError> {
-        self.gate_by(self.judged_plan(request)?, request).await
+        let end = self.calendar.start_of(request.as_of + Days::new(1));
+        let then = self.before(request.until.unwrap_or(end)).await?;
+        then.gate_by(self.judged_plan(request)?, request).await
     }
 
     pub(crate) async fn gate_by(
@@ -243,8 +250,20 @@ impl Snapshot {
                     [case.window.from, today].map(|day| Some(self.calendar.start_of(day)));
                 own::check(self, own, Filter { from, to, ..Filter::of_plan(&plan) }, &mut check)
                     .await?;
-            } else if let Ok(id) = id.parse() {
-                run(id, &case, &callers, &mut check);
+                if let Some(stale) = evidence.staleness(case.window, |_| true) {
+                    check.doubt_until(today + Days::new(1), stale, SEND_CALLS);
+                }
+            } else if let Ok(built_in) = id.parse() {
+                run(built_in, &case, &callers, &mut check);
+                if case.since > since {
+                    let mut whole = Check::new(id, &whole_case, newest_span, request.now);
+                    run(built_in, &whole_case, &callers, &mut whole);
+                    let hidden = format!("Without the incident it would fail: {}", whole.reason);
+                    check.warnings.extend(
+                        (whole.verdict > check.verdict.max(Verdict::Inconclusive))
+                            .then_some(hidden),
+                    );
+                }
             }
             hold_back(&case, clean_on, &mut check);
             checks.push(check);
@@ -255,7 +274,7 @@ impl Snapshot {
             .for_each(|first| first.warnings.extend(evidence.elsewhere.clone()));
 
         let not_checked: Vec<_> = of_stage.into_iter().filter(|id| !chosen.contains(id)).collect();
-        let verdict = checks.iter().map(|check| check.verdict).fold(Verdict::Pass, Verdict::max);
+        let verdict = checks.iter().map(|it| it.verdict).max().unwrap_or(Verdict::NotApplicable);
         let recommendation = match verdict {
             _ if !not_checked.is_empty() => Recommendation::Hold,
             Verdict::Pass if stage.number() == 3 => Recommendation::Maintain,
@@ -271,6 +290,7 @@ impl Snapshot {
             server,
             environments,
             stage,
+            stage_in_force: in_force,
             verdict,
             recommendation,
             window,

@@ -98,6 +98,14 @@ impl<'a> Case<'a> {
                 "If they do, add the safeguard dry_run to the plan.",
             );
         }
+        let unplaced = self.evidence.unplaced.iter().filter(|it| it.day >= self.window.from);
+        let unplaced = unplaced.filter(|it| !it.failed && it.tier != "read_only");
+        if let unplaced @ 1.. = unplaced.map(|it| it.seen).sum() {
+            check.doubt(
+                format!("No environment is named on {} that may write.", plural(unplaced, "call")),
+                r#"Emit deployment.environment.name, or add "" to the plan's environments."#,
+            );
+        }
         self.doubt_set_aside(check);
     }
 

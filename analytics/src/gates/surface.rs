@@ -1,6 +1,8 @@
 //! `surface`: the tools change only with a new version, and go only after notice.
 
-use chrono::Days;
+use std::collections::BTreeMap;
+
+use chrono::{Days, NaiveDate, TimeDelta};
 use itertools::Itertools;
 use uptake_schemas::Timestamp;
 
@@ -9,70 +11,131 @@ use super::facts::Listing;
 use super::{Calendar, Case, Check};
 use crate::plural;
 
-pub(super) fn check(case: &Case, check: &mut Check) {
-    let (plan, listings) = (case.plan, &case.facts.listings);
-    let surface = |it: &Listing| {
-        it.tools
-            .iter()
-            .map(|it| format!("{:?}", (&it.name, &it.description, &it.schema)))
-            .collect_vec()
-    };
-    let day = |time| Calendar(plan.timezone).day_of(Timestamp::from(time));
-    let notice = Days::new(plan.thresholds.deprecation_days.into());
-    let (mut changes, mut faults) = (0, 0);
-    let in_order = listings.iter().sorted_by_key(|it| it.first).collect_vec();
-    for (index, new) in in_order
-        .iter()
-        .enumerate()
-        .skip(1)
-        .filter(|(_, it)| Timestamp::from(it.first) >= case.since)
-    {
-        let (earlier, when) = (&in_order[..index], day(new.first));
-        if surface(earlier[index - 1]) == surface(new) {
+/// For this long, the listings of two versions may alternate.
+const ROLLING_DEPLOY: TimeDelta = TimeDelta::days(1);
+
+fn differ(one: &Listing, other: &Listing) -> bool {
+    let [one, other] =
+        [one, other].map(|it| it.tools.iter().map(|it| (&it.name, &it.description, &it.schema)));
+    !one.eq(other)
+}
+
+fn lists(listing: &Listing, tool: &str) -> bool {
+    listing.tools.iter().any(|it| it.name == tool)
+}
+
+/// When `new` was first seen after the last of `old`, to the day.
+fn took_over(case: &Case, old: &Listing, new: &Listing) -> Timestamp {
+    let (calendar, end) = (Calendar(case.plan.timezone), Timestamp::from(old.last));
+    let day = new.days.iter().filter(|&&day| day >= calendar.day_of(end)).min();
+    day.map_or(end, |&day| calendar.start_of(day)).max(end).max(new.first.into())
+}
+
+/// Returns how many versions changed their tools.
+fn check_versions(case: &Case, check: &mut Check) -> u64 {
+    let (listings, mut faults) = (&case.facts.listings, 0);
+    let by_version = listings.iter().into_group_map_by(|it| &it.version);
+    for (version, own) in by_version.into_iter().sorted_by_key(|it| it.0) {
+        let Some(new) = own.last() else { continue };
+        // A listing of no version may be a change from any other.
+        let is_before =
+            |old: &&Listing| (version.is_none() || old.version == *version) && old.last <= new.last;
+        let Some(old) = listings.iter().filter(is_before).rfind(|old| differ(old, new)) else {
             continue;
-        }
-        changes += 1;
-        // During a rolling deploy, listings of two versions alternate. That is no fault.
-        match &new.version {
+        };
+        let time = took_over(case, old, new);
+        let when = Calendar(case.plan.timezone).day_of(time);
+        match version {
+            _ if time < case.since => {}
             None => check.doubt(
                 format!("The tools changed on {when}, in an unknown version."),
                 "Emit service.version.",
             ),
-            Some(version)
-                if earlier
-                    .iter()
-                    .any(|it| it.version == new.version && surface(it) != surface(new)) =>
-            {
+            Some(version) => {
                 faults += 1;
                 check.fail(
                     format!("The tools changed on {when} within version {version}."),
                     "Raise the version with each change.",
                 );
             }
-            Some(_) => {}
-        }
-        let is_gone = |name: &&String| new.tools.iter().all(|it| it.name != **name);
-        let had_notice = |name: &&String| {
-            let deprecated = plan.tools.get(*name).and_then(|it| it.deprecated);
-            deprecated.is_some_and(|it| it.0 + notice <= when)
-                || plan.tools.values().any(|it| it.aliases.contains(name))
-        };
-        if let Some(list) = names(
-            earlier[index - 1]
-                .tools
-                .iter()
-                .map(|it| &it.name)
-                .filter(is_gone)
-                .filter(|it| !had_notice(it)),
-        ) {
-            faults += 1;
-            let days = plural(plan.thresholds.deprecation_days.into(), "day");
-            check.fail(
-                format!("These tools went on {when} without {days} of notice: {list}."),
-                "Restore them, and set `deprecated` or an alias.",
-            );
         }
     }
+    let unlisted = (case.calls().filter(|it| case.is_recent(it.day)))
+        .filter_map(|it| it.version.as_ref())
+        .filter(|&version| listings.iter().all(|it| it.version.as_ref() != Some(version)));
+    if let Some(list) = names(unlisted).filter(|_| !listings.is_empty()) {
+        check.doubt(
+            format!("These versions serve calls, and no listing of them has been seen: {list}."),
+            "Let a client list the tools.",
+        );
+    }
+    faults
+}
+
+/// Returns on how many days tools went without notice.
+fn check_removals(case: &Case, in_order: &[&Listing], check: &mut Check) -> u64 {
+    let (plan, listings) = (case.plan, &case.facts.listings);
+    let Some(latest) = listings.last() else { return 0 };
+    let day = |time| Calendar(plan.timezone).day_of(time);
+    let notice = Days::new(plan.thresholds.deprecation_days.into());
+    let due = |tool: &str| Some(plan.tools.get(tool)?.deprecated?.0 + notice);
+    let lacks_notice = |tool: &str, when: NaiveDate| {
+        due(tool).is_none_or(|due| due > when)
+            && plan.tools.values().all(|it| it.aliases.iter().all(|alias| alias != tool))
+    };
+
+    let mut gone = BTreeMap::new();
+    for (old, new) in in_order.iter().tuple_windows() {
+        let time = Timestamp::from(new.first);
+        let missing = old.tools.iter().filter(|it| time >= case.since && !lists(new, &it.name));
+        gone.extend(missing.map(|it| (it.name.as_str(), day(time))));
+    }
+    // What is still gone counts for as long as it should have stayed, also after a rollback.
+    let last_with: BTreeMap<_, _> = listings
+        .iter()
+        .flat_map(|listing| listing.tools.iter().map(move |it| (it.name.as_str(), listing)))
+        .collect();
+    let mut unsure = Vec::new();
+    for (tool, old) in last_with.into_iter().filter(|(tool, _)| !lists(latest, tool)) {
+        let later = listings.iter().filter(|it| it.last > old.last);
+        let Some(time) = later.map(|new| took_over(case, old, new)).min() else { continue };
+        let when = day(time);
+        let is_owed =
+            due(tool).unwrap_or(when + notice) > case.today() && Some(when) >= case.restart;
+        if latest.first < old.first && latest.last - old.last < ROLLING_DEPLOY {
+            unsure.extend((time >= case.since && lacks_notice(tool, when)).then_some(tool));
+        } else if is_owed || time >= case.since {
+            gone.entry(tool).or_insert(when);
+        }
+    }
+    if let Some(list) = names(unsure) {
+        check.doubt_until(
+            case.today() + Days::new(1),
+            format!("The latest listing is an older one, which lacks {list}."),
+            "Finish the deploy.",
+        );
+    }
+
+    let faults = gone.into_iter().filter(|&(tool, when)| lacks_notice(tool, when));
+    let by_day = faults.map(|(tool, when)| (when, tool)).into_group_map();
+    for (when, tools) in by_day.iter().sorted() {
+        let days = plural(plan.thresholds.deprecation_days.into(), "day");
+        let list = names(tools).unwrap_or_default();
+        check.fail(
+            format!("These tools went on {when} without {days} of notice: {list}."),
+            "Restore them, and set `deprecated` or an alias.",
+        );
+    }
+    by_day.len() as u64
+}
+
+pub(super) fn check(case: &Case, check: &mut Check) {
+    let listings = &case.facts.listings;
+    let in_order = listings.iter().sorted_by_key(|it| it.first).collect_vec();
+    let changes = (in_order.iter().tuple_windows())
+        .filter(|(old, new)| Timestamp::from(new.first) >= case.since && differ(old, new))
+        .count() as u64;
+    let mut faults = check_versions(case, check) + check_removals(case, &in_order, check);
     if let Some(list) = names(&case.facts.dead_aliases) {
         faults += 1;
         check.fail(
@@ -81,7 +144,8 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         );
     }
     check.window = case.with_today();
-    check.measure(faults, changes, (!listings.is_empty()).then_some(faults as f64), 0.0);
+    let observed = (!listings.is_empty()).then_some(faults as f64);
+    check.measure(faults, changes.max(faults), observed, 0.0);
     if listings.is_empty() {
         check.doubt("No tool listing has been seen.", "Add the tap, or emit uptake.tools.listing.");
     }

@@ -4,7 +4,7 @@ use chrono::{Days, NaiveDate};
 use itertools::Itertools;
 use uptake_schemas::Date;
 
-use super::evidence::weekday_of;
+use super::evidence::{Evidence, weekday_of};
 use super::{Case, Check};
 use crate::plural;
 
@@ -12,13 +12,18 @@ const MOST_GAPS: usize = 2;
 /// On a weekday with fewer, silence may be chance.
 pub(super) const USUAL_CALLS: f64 = 20.0;
 
+/// Of all the history before this day, excused or not.
+pub(super) fn gaps(evidence: &Evidence, before: NaiveDate) -> Vec<NaiveDate> {
+    let usual = evidence.usual_calls(before);
+    let silent = evidence.silent_days.iter().copied();
+    silent.filter(|&day| usual[weekday_of(day)] >= Some(USUAL_CALLS)).collect()
+}
+
 pub(super) fn check(case: &Case, check: &mut Check) {
     let Case { evidence, plan, window, .. } = *case;
-    let usual = evidence.usual_calls(window.to);
-    let silent = window.days().filter(|day| evidence.silent_days.contains(day));
-    let (excused, gaps): (Vec<_>, Vec<_>) = (silent
-        .filter(|&day| usual[weekday_of(day)] >= Some(USUAL_CALLS)))
-    .partition(|&day| plan.telemetry.excused_days.contains(&Date(day)));
+    let silent = gaps(evidence, window.to).into_iter().filter(|&day| window.contains(day));
+    let (excused, gaps): (Vec<_>, Vec<_>) =
+        silent.partition(|&day| plan.telemetry.excused_days.contains(&Date(day)));
     let days = window.days().count() as u64;
     let counted = format!("{} in {}", plural(gaps.len() as u64, "gap"), plural(days, "day"));
     let has_evidence = evidence.tallies.iter().any(|tally| window.contains(tally.day));

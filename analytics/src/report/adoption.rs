@@ -14,11 +14,6 @@ use crate::{Calendar, QueryError, Selection};
 
 const COHORTS: u64 = 10;
 
-/// An attribute with a value for each customer would otherwise list them all.
-const LABELS: &str = "
-    SELECT label, sum(weight) / sum(sum(weight)) OVER () AS call_share, count(DISTINCT user_id) AS users
-    FROM selected GROUP BY label ORDER BY 2 DESC, 1 LIMIT 10";
-
 /// Shares of all calls.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Breadth {
@@ -68,7 +63,10 @@ impl Selection<'_> {
                 None => lookup("label", move |[id]| labels.by_id.get(id?).cloned()).call(vec![id]),
             };
             let labelled = self.calls()?.with_column("label", label)?;
-            for row in collect::<SegmentRow>(self.query(labelled, LABELS).await?).await? {
+            for row in
+                collect::<SegmentRow>(self.query(labelled, include_str!("segments.sql")).await?)
+                    .await?
+            {
                 let user_share = (users > 0).then(|| row.users as f64 / users as f64);
                 rows.push(SegmentRow { segment: name.clone(), user_share, ..row });
             }

@@ -100,6 +100,10 @@ impl Snapshot {
     }
 
     pub async fn report(&self, stamp: Stamp) -> Result<Report, QueryError> {
+        self.before(stamp.until.into()).await?.report_of_all(stamp).await
+    }
+
+    async fn report_of_all(&self, stamp: Stamp) -> Result<Report, QueryError> {
         let request = GateRequest {
             as_of: stamp.as_of,
             now: stamp.generated_at.into(),

@@ -7,6 +7,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{Plan, Stage, Thresholds};
 
+use crate::plural;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stamp {
     pub uptake_version: String,
@@ -20,7 +22,7 @@ pub struct Stamp {
     /// The number of the store's last commit.
     pub data_version: u64,
     pub plan_hash: String,
-    /// Tiers and thresholds, by their keys in the plan.
+    /// Tiers, safeguards, thresholds and exclusions, by their keys in the plan.
     pub settings: BTreeMap<String, String>,
     pub since: Option<Since>,
 }
@@ -48,12 +50,41 @@ pub(super) fn of_thresholds(thresholds: &Thresholds) -> BTreeMap<String, String>
         .collect()
 }
 
+/// All in the plan that can loosen a check. What is unset or empty is left out.
 pub(super) fn settings(plan: &Plan) -> BTreeMap<String, String> {
-    let tiers = plan
-        .tools
-        .iter()
-        .filter_map(|(name, it)| Some((format!("tools.{name}.tier"), it.tier?.to_string())));
-    tiers.chain(of_thresholds(&plan.thresholds)).collect()
+    fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+        items.into_iter().map(|it| it.to_string()).sorted().join(", ")
+    }
+    let flag = |is_set: bool| list(is_set.then_some("true"));
+    // Ids stay out of a report.
+    let number = |ids: &[String]| list((!ids.is_empty()).then(|| plural(ids.len() as u64, "id")));
+    let general = [
+        ("environments", list(plan.environments.iter().map(|it| format!("{it:?}")))),
+        ("hosting.transport", list(plan.hosting.transport)),
+        ("hosting.sessions", list(plan.hosting.sessions)),
+        ("error_rate.exclude_causes", list(&plan.error_rate.exclude_causes)),
+        ("error_rate.exclude_codes", list(&plan.error_rate.exclude_codes)),
+        ("telemetry.excused_days", list(plan.telemetry.excused_days.iter().map(|it| it.0))),
+        ("audit_trail.waived", list(plan.audit_trail.waived.keys())),
+        ("test.clients", list(&plan.test.clients)),
+        ("test.users", number(&plan.test.users)),
+        ("test.tenants", number(&plan.test.tenants)),
+        ("procurement", list(plan.procurement.iter().map(|it| &it.requirement))),
+    ];
+    let tools = plan.tools.iter().flat_map(|(name, it)| {
+        let keys = [
+            ("tier", list(it.tier)),
+            ("safeguards", list(&it.safeguards)),
+            ("irreversible", flag(it.irreversible)),
+            ("off_by_default", flag(it.off_by_default)),
+            ("pilot_from", list(it.pilot_from.map(|it| it.0))),
+        ];
+        keys.map(|(key, value)| (format!("tools.{name}.{key}"), value))
+    });
+    let own = plan.checks.iter().map(|it| (format!("checks.{}.limit", it.id), list([it.limit])));
+    let all =
+        general.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(tools).chain(own);
+    all.filter(|it| !it.1.is_empty()).chain(of_thresholds(&plan.thresholds)).collect()
 }
 
 pub(super) fn changes(

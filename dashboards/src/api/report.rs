@@ -30,7 +30,7 @@ pub struct ReportQuestion {
     #[serde(flatten)]
     pub judging: Judging,
     pub format: ReportFormat,
-    /// The `stamp` of an earlier report, to list the tiers and thresholds changed since
+    /// The `stamp` of an earlier report, to list what has changed in the plan since
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub since: Option<Stamp>,
     /// The `stamp` of a report to make again, in place of all but `format`

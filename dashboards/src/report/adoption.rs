@@ -75,6 +75,12 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
             share(it.figures.share),
         ]
     });
+    let others = &report.clients[report.clients.len().min(MOST_CLIENTS)..];
+    let clients = clients.chain((!others.is_empty()).then(|| {
+        let calls = others.iter().map(|it| it.figures.calls).sum();
+        let part = others.iter().map(|it| it.figures.share).sum();
+        vec![plural(others.len() as u64, "other"), String::new(), count(calls), share(part)]
+    }));
     let tops = [
         ("Top user", breadth.top_user),
         ("Top 10 users", breadth.top_10_users),

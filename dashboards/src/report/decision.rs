@@ -1,7 +1,9 @@
 //! The first page, and each check in full.
 
 use itertools::Itertools;
-use uptake_analytics::{Check, Gate, Plot, Recommendation, Report, Verdict, count, plural};
+use uptake_analytics::{
+    Check, Gate, Plot, Recommendation, Report, Verdict, count, percent, plural,
+};
 
 use super::{Block, section, table};
 use crate::chart::{Chart, Period, Series};
@@ -12,6 +14,8 @@ pub(super) struct Decision {
     pub subject: String,
     pub headline: String,
     pub summary: String,
+    /// Of the tiles.
+    pub period: String,
 }
 
 pub(super) struct Card {
@@ -54,12 +58,23 @@ pub(super) fn of(report: &Report) -> Decision {
         Recommendation::Maintain => format!("Maintain {}", label(stage)),
         Recommendation::Park => "Park: two flat quarters, and no procurement demand".into(),
     };
+    let headline = match gate.stage_in_force {
+        in_force if in_force == gate.stage => headline,
+        in_force => format!(
+            "Preview of the stage {stage} gate: {}. The server is at {}",
+            gate.verdict.in_words(),
+            label(in_force.number())
+        ),
+    };
     let environments = gate.environments.iter().map(|it| format!(" · {it}")).join("");
     let subject = format!("Evaluated on {} · {}{environments}", report.stamp.as_of, gate.timezone);
-    Decision { subject, headline, summary: tally(gate) }
+    let days = (gate.window.to - gate.window.from).num_days() as u64;
+    let period =
+        format!("The {} from {}, without test traffic:", plural(days, "day"), gate.window.from);
+    Decision { subject, headline, summary: tally(gate), period }
 }
 
-fn chart(Plot { title, bars }: &Plot) -> Option<Chart> {
+fn chart(Plot { title, bars, rate_limit }: &Plot) -> Option<Chart> {
     let period = |(day, &[good, bad]): (&chrono::NaiveDate, &[f64; 2])| {
         let label = day.format("%-d %b").to_string();
         let tooltip = format!(
@@ -67,12 +82,20 @@ fn chart(Plot { title, bars }: &Plot) -> Option<Chart> {
             count((good + bad) as u64),
             count(bad as u64)
         );
-        Period { label, tooltip, values: vec![good, bad] }
+        let values = match rate_limit {
+            Some(_) => vec![0.0, bad / (good + bad).max(1.0)],
+            None => vec![good, bad],
+        };
+        Period { label, tooltip, values }
     };
     let periods = bars.iter().map(period).collect_vec();
     let has_calls = bars.values().flatten().any(|&it| it > 0.0);
-    has_calls
-        .then(|| Chart::new((*title).into(), &SERIES, periods, (2.0, None), |it| count(it as u64)))
+    has_calls.then(|| match *rate_limit {
+        Some(limit) => Chart::new((*title).into(), &SERIES, periods, (limit, Some(limit)), |it| {
+            percent(it, None)
+        }),
+        None => Chart::new((*title).into(), &SERIES, periods, (2.0, None), |it| count(it as u64)),
+    })
 }
 
 fn card(check: &Check, prefix: &str) -> Block {

@@ -57,7 +57,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         let table = changes(&["Setting", "Then", "Now"], &since.changes);
         section(
             &format!("Changed since the report of {}", since.as_of),
-            [table.or(text("No tier or threshold has changed."))],
+            [table.or(text("No tier, safeguard, threshold or exclusion has changed."))],
         )
     });
     let emitters = quality

@@ -28,18 +28,20 @@ pub(super) fn parse(text: &str) -> Result<Labels, String> {
     let ((is_by_tenant, id, label), rows) =
         found.ok_or("no row names the columns `tenant` or `user`, and `label`")?;
     let mut labels = Labels { is_by_tenant, ..Labels::default() };
+    let mut spellings = std::collections::HashMap::new();
     for row in rows {
         let row = row.map_err(|error| error.to_string())?;
         let [Some(id), Some(label)] = [id, label].map(|it| row.get(it).filter(|it| !it.is_empty()))
         else {
             continue;
         };
-        if labels.by_id.insert(id.into(), label.into()).is_some_and(|other| other != label) {
+        let label = spellings.entry(label.to_lowercase()).or_insert(label.to_owned());
+        if labels.by_id.insert(id.into(), label.clone()).is_some_and(|other| other != *label) {
             return Err(format!(
                 "line {}: this id already has another label",
                 row.position().map_or(0, |it| it.line())
             ));
         }
     }
-    Ok(labels)
+    Some(labels).filter(|it| !it.by_id.is_empty()).ok_or("no row has an id and a label".into())
 }

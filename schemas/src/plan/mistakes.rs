@@ -5,6 +5,7 @@ use strum::VariantArray;
 use toml::de::{DeTable, DeValue};
 
 use super::{CheckId, Plan};
+use crate::Field;
 
 /// The choice that a misspelt word is nearest to.
 pub fn did_you_mean<'a>(word: &str, choices: impl Iterator<Item = &'a str>) -> String {
@@ -74,6 +75,11 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
     for (name, segment) in &plan.segments {
         let has_one = segment.attribute.is_some() != segment.csv.is_some();
         require(has_one, &["segments", name], "a segment needs `attribute` or `csv`, not both")?;
+        let is_its = |field: &&Field| {
+            field.attribute_names().iter().any(|&it| segment.attribute.as_deref() == Some(it))
+        };
+        let message = "this attribute is a column of `calls`, and no label; label ids with `csv`";
+        require(Field::VARIANTS.iter().find(is_its).is_none(), &["segments", name], message)?;
     }
     let has_reasons = plan.audit_trail.waived.values().all(|reason| said(reason));
     require(has_reasons, &["audit_trail", "waived"], "a waived field needs a reason")?;

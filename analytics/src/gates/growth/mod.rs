@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::check::Plot;
 use super::{Basis, Case, Check, Verdict, Window};
+use crate::selection::is_one_of;
 use crate::sql::collect;
 use crate::{QueryError, Selection, count, exact_percent, percent, plural};
 use series::{Daily, FEWEST_PERIODS, Growth, PERIODS, judge, periods, trend};
@@ -36,9 +37,12 @@ impl Callers {
             exclude_test: true,
             ..judged.filter.clone()
         })?;
+        let polled =
+            real.snapshot.tools.listed_as(real.filter.server.as_deref(), |it| it.is_app_only);
+        let calls = real.calls()?.filter(is_one_of(&polled).is_not_true())?;
         let mut callers = Self::default();
         for Row { day, is_unknown, calls } in
-            collect(real.query(real.calls()?, include_str!("risers.sql")).await?).await?
+            collect(real.query(calls, include_str!("risers.sql")).await?).await?
         {
             if is_unknown {
                 callers.unknown += calls
@@ -52,8 +56,11 @@ impl Callers {
 
 fn daily(case: &Case) -> Daily {
     let mut calls = Daily::new();
-    for tally in
-        case.evidence.tallies.iter().filter(|it| !it.is_test && Some(it.day) >= case.restart)
+    for tally in case
+        .evidence
+        .tallies
+        .iter()
+        .filter(|it| !it.is_test && !it.is_polled && Some(it.day) >= case.restart)
     {
         *calls.entry(tally.day).or_default() += tally.calls;
     }
@@ -87,9 +94,13 @@ pub(super) fn check(case: &Case, callers: &Callers, check: &mut Check) {
     check.plot = Some(Plot {
         title: "Calls a week",
         bars: periods.iter().map(|it| (it.start, [it.calls, 0.0])).collect(),
+        rate_limit: None,
     });
     let test = case.evidence.tallies.iter().filter(|it| it.is_test && window.contains(it.day));
     check.exclude("test calls", test.map(|it| it.seen).sum());
+
+    let polled = case.evidence.tallies.iter().filter(|it| it.is_polled && window.contains(it.day));
+    check.exclude("calls by an app's view", polled.map(|it| it.seen).sum());
 
     let weeks = plural(periods.len() as u64, "week");
     let observed = format!(
@@ -147,9 +158,12 @@ pub(super) fn check(case: &Case, callers: &Callers, check: &mut Check) {
     {
         check.doubt_until(today + Days::new(1), stale, super::SEND_CALLS);
     }
-    check.pass(format!(
-        "{observed}, steadily, and neither a spike nor three callers carry the rise."
-    ));
+    check.pass(match callers.unknown > 0.0 {
+        true => format!("{observed}, steadily, and no spike carries the rise."),
+        false => {
+            format!("{observed}, steadily, and neither a spike nor three callers carry the rise.")
+        }
+    });
     if callers.unknown > 0.0 {
         let unknown = plural(callers.unknown.round() as u64, "call");
         check.warnings.push(format!(
