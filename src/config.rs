@@ -22,6 +22,8 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Hosting {
     pub public_url: Option<Url>,
+    /// Where exporters reach OTLP/HTTP, for the page that tells them.
+    pub public_otlp_url: Option<Url>,
     /// Names by which a loopback port may be reached, beside its own and the public URL's.
     pub allowed_hosts: Vec<String>,
     pub session_seconds: NonZeroU32,
@@ -31,7 +33,13 @@ pub struct Hosting {
 impl Default for Hosting {
     fn default() -> Self {
         let session_seconds = NonZeroU32::new(12 * 3600).expect("not zero");
-        Self { public_url: None, allowed_hosts: Vec::new(), session_seconds, metrics_token: None }
+        Self {
+            public_url: None,
+            public_otlp_url: None,
+            allowed_hosts: Vec::new(),
+            session_seconds,
+            metrics_token: None,
+        }
     }
 }
 

@@ -11,7 +11,9 @@ fn is_json() -> bool {
 pub fn start() {
     // A line for each request would bury what a person at a terminal is looking for.
     let usual = if is_json() { "warn,uptake=info" } else { "warn,uptake=info,uptake_access=off" };
-    let levels = EnvFilter::try_from_env("UPTAKE_LOG").unwrap_or_else(|_| usual.into());
+    // A later directive for the same target wins, and the others stand.
+    let levels =
+        EnvFilter::new(format!("{usual},{}", std::env::var("UPTAKE_LOG").unwrap_or_default()));
     let logs = tracing_subscriber::fmt().with_env_filter(levels).with_writer(std::io::stderr);
     if is_json() {
         logs.json().flatten_event(true).init();

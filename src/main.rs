@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use uptake_analytics::QUERY_STACK_BYTES;
 
 use commands::*;
 use options::Options;
@@ -118,5 +119,6 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Runtime::new()?.block_on(command)
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.thread_stack_size(QUERY_STACK_BYTES).enable_all().build()?.block_on(command)
 }

@@ -1,6 +1,8 @@
 //! The options that every command takes, and what they open.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::sync::Once;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
@@ -11,7 +13,7 @@ use uptake_store::{Project, Store};
 use crate::config::Config;
 use crate::remote::Remote;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Data")]
 pub struct Options {
     /// The directory that holds the telemetry
@@ -20,9 +22,9 @@ pub struct Options {
     /// A running Uptake to ask instead, with the token in UPTAKE_TOKEN
     #[arg(long, global = true, value_parser = crate::tapping::url)]
     url: Option<uptake_tap::Uri>,
-    /// [default: the token's, else `default`]
+    /// [default: with --url the token's, else `default`]
     #[arg(long, global = true, value_name = "NAME")]
-    project: Option<ProjectId>,
+    pub project: Option<ProjectId>,
     /// The rollout plan [default: ./rollout.toml if present, else the project's stored plan]
     #[arg(long, global = true, value_name = "FILE")]
     pub plan: Option<PathBuf>,
@@ -52,6 +54,13 @@ impl Options {
     }
 
     pub fn remote(&self) -> Result<Option<Remote>> {
+        if self.url.is_none() && std::env::var_os("UPTAKE_TOKEN").is_some() {
+            static NOTED: Once = Once::new();
+            let data = self.data.display();
+            NOTED.call_once(|| {
+                eprintln!("note: UPTAKE_TOKEN counts only with --url; this uses {data}")
+            });
+        }
         self.url.as_ref().map(|url| Remote::new(url, self.project.clone())).transpose()
     }
 
@@ -76,7 +85,11 @@ impl Options {
         if let Some(store) = self.open()? {
             return Ok(store);
         }
-        std::fs::create_dir_all(&self.data)
+        // Whoever can read it needs no credential.
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.data)
             .with_context(|| format!("cannot create {}", self.data.display()))?;
         Ok(Store::on_disk(&self.data)?)
     }

@@ -109,6 +109,10 @@ impl Remote {
             (401, Some(_)) if self.token.is_none() => {
                 bail!("the server needs a token; set UPTAKE_TOKEN")
             }
+            (401, Some(_)) if self.token.as_deref().and_then(project_of_token).is_none() => {
+                bail!("UPTAKE_TOKEN is no token of Uptake's, which starts with uptake_")
+            }
+            (413 | 502 | 504, None) => bail!("a proxy before Uptake answered {status}"),
             (_, Some(message)) => {
                 bail!("{}", message.lines().map(printable).collect::<Vec<_>>().join("\n"))
             }

@@ -48,6 +48,6 @@ pub use questions::{GateQuestion, Judging, MetricsQuestion, Question, Selecting,
 pub use report::{Change, Report, Stamp};
 pub use selection::{Filter, Selection};
 pub use snapshot::{DEADLINE, Snapshot};
-pub use sql::Rows;
+pub use sql::{QUERY_STACK_BYTES, Rows};
 pub use text::{count, duration, exact_percent, percent, plural};
 pub use trace::TraceSpan;

@@ -1,10 +1,11 @@
 //! One version of a project's tables, with a plan joined to it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::*;
 use uptake_schemas::{Audience, CallKind, Plan, ProjectId, Table, Timestamp};
@@ -18,7 +19,9 @@ use crate::{Calendar, QueryError};
 /// How long a snapshot may be queried. Its files are sure to exist for longer.
 pub const DEADLINE: Duration = Duration::from_secs(GRACE.as_secs() / 2);
 
-const MEMORY_BYTES: usize = 4 << 30;
+/// For all of a process's queries together, so that one team's cannot take the machine's.
+static MEMORY: LazyLock<Arc<GreedyMemoryPool>> =
+    LazyLock::new(|| GreedyMemoryPool::new(4 << 30).into());
 
 /// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
 /// this many rows, in more than a few files, are read once for all of a snapshot's queries.
@@ -54,7 +57,7 @@ impl Snapshot {
     }
 
     async fn new(project: &Project, draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
-        let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_BYTES, 1.0).build_arc()?;
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(MEMORY.clone()).build_arc()?;
         let tools =
             Arc::new(Tools::read(&new_context(&runtime), &draft, plan.as_ref(), None).await?);
         let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());

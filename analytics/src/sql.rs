@@ -7,6 +7,8 @@ use arrow::datatypes::Schema;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use datafusion::error::DataFusionError;
 use datafusion::prelude::*;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use futures::TryStreamExt;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -20,6 +22,10 @@ use crate::snapshot::is_kept;
 use crate::{Filter, QueryError, Snapshot};
 
 const MOST_ROWS: usize = 2_000_000;
+/// A chain of operators is a tree as deep as it is long, and planning recurses over it.
+const MOST_WORDS: usize = 2000;
+/// What a thread that runs queries needs for the longest chain.
+pub const QUERY_STACK_BYTES: usize = 128 << 20;
 
 /// Stored columns that serve the refine job alone.
 const BOOKKEEPING: [&str; 5] = ["kind", "rank", "set_aside", "session_fields", "listing"];
@@ -39,6 +45,7 @@ impl Snapshot {
 
     /// Of the filter, `spans` follows the time and the server alone.
     pub(crate) async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
+        refuse_if_long(query)?;
         let context = self.context();
         let conditions = [
             filter.from.map(|from| col("time").gt_eq(time_literal(from))),
@@ -106,6 +113,25 @@ impl Snapshot {
         }
         Ok(Rows { columns, rows })
     }
+}
+
+/// Values in a list are not counted.
+fn refuse_if_long(query: &str) -> Result<(), QueryError> {
+    let tokens = Tokenizer::new(&GenericDialect, query).tokenize();
+    let tokens = tokens.map_err(|error| QueryError::Unanswerable(error.to_string()))?;
+    let is_free = |token: &&Token| {
+        matches!(
+            token,
+            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
+        )
+    };
+    if tokens.iter().filter(|token| !is_free(token)).count() > MOST_WORDS {
+        let advice = format!(
+            "the query is too long: it may have {MOST_WORDS} words and operators. Use IN for a long OR"
+        );
+        return Err(QueryError::Unanswerable(advice));
+    }
+    Ok(())
 }
 
 /// In a user's own SQL, all but a fault of the storage is the query's.

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
 use tokio::sync::Mutex;
 use uptake_schemas::{ProjectId, Scope};
-use uptake_store::{Project, Store, TOKEN_PREFIX, bearer_token};
+use uptake_store::{Project, Store, TOKEN_PREFIX, Token, bearer_token, project_of_token};
 
 use crate::collector::Turns;
 use crate::transport::header;
 use crate::{Collector, Refusal, Settings};
+
+const WARN_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Intake {
@@ -21,19 +25,45 @@ pub struct Intake {
     collectors: Arc<Mutex<BTreeMap<ProjectId, Collector>>>,
     /// Shared, so that memory does not grow with the number of projects.
     turns: Turns,
+    warned: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Intake {
     pub fn new(store: Store, settings: Settings, anonymous: Option<Project>) -> Self {
         let (settings, collectors) = (Arc::new(settings), Arc::default());
-        Self { store, settings, anonymous, collectors, turns: Turns::default() }
+        Self {
+            store,
+            settings,
+            anonymous,
+            collectors,
+            turns: Turns::default(),
+            warned: Arc::default(),
+        }
     }
 
-    /// It comes before the body is read.
+    /// It comes before the body is read. A refusal is logged, since the sender may drop it in silence.
     pub(crate) async fn admit(&self, headers: &HeaderMap) -> Result<Collector, Refusal> {
         let secret = header(headers, "authorization").and_then(bearer_token);
         // An exporter may still carry the token of the backend that it had before.
-        let Some(secret) = secret.filter(|it| it.starts_with(TOKEN_PREFIX)) else {
+        let secret = secret.filter(|it| it.starts_with(TOKEN_PREFIX));
+        let admitted = self.collector_for(secret).await;
+        if let Err(refusal) = &admitted {
+            if let Some(id) = secret.and_then(project_of_token)
+                && let Ok(Some(project)) = self.store.find(&id).await
+            {
+                project.meters.exports_refused.fetch_add(1, Relaxed);
+            }
+            let mut warned = self.warned.lock().await;
+            if warned.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
+                *warned = Some(Instant::now());
+                tracing::warn!(token = secret.map(Token::id_of), "refused an export: {refusal}");
+            }
+        }
+        admitted
+    }
+
+    async fn collector_for(&self, secret: Option<&str>) -> Result<Collector, Refusal> {
+        let Some(secret) = secret else {
             return self.collector(self.anonymous.as_ref().ok_or(Refusal::NoToken)?).await;
         };
         let found = self.store.authenticate(secret).await.map_err(Refusal::unavailable)?;

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::response::{Redirect, Response};
 use axum::{Extension, Form};
 use serde::Deserialize;
-use uptake_schemas::{ProjectId, Role};
+use uptake_schemas::{Principal, ProjectId, Role};
 
 use crate::Site;
 use crate::caller::Caller;
@@ -21,6 +21,8 @@ struct Projects {
     frame: Frame,
     projects: Vec<(ProjectId, Role)>,
     may_create: bool,
+    /// The address and groups that the provider vouched for.
+    known_as: Vec<Principal>,
 }
 
 #[derive(Deserialize)]
@@ -35,7 +37,10 @@ pub(crate) async fn show(
 ) -> Result<Response, Problem> {
     let own = caller.projects(&site).await?.into_iter();
     let projects = own.map(|(project, role)| (project.id().clone(), role)).collect();
-    Ok(render(StatusCode::OK, &Projects { frame, projects, may_create: caller.is_site_admin() }))
+    let may_create = caller.is_site_admin();
+    let known_as =
+        if let Caller::Person { principals, .. } = caller { principals } else { Vec::new() };
+    Ok(render(StatusCode::OK, &Projects { frame, projects, may_create, known_as }))
 }
 
 pub(crate) async fn create(

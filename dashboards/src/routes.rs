@@ -82,7 +82,7 @@ pub fn router(site: Site) -> Router {
         router = router
             .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));
     }
-    let advice = "nothing is served here; spans go to the collector's own port";
+    let advice = "nothing is served at this path; /api/v1/openapi.json lists the API, and spans go to another port";
     let not_found = any(async move || Problem::new(StatusCode::NOT_FOUND, advice))
         .layer::<_, std::convert::Infallible>(from_fn_with_state(
         (site.clone(), Need::Nothing),

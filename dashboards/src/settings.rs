@@ -42,10 +42,23 @@ struct Shown {
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub(crate) enum Change {
-    PushPlan { text: String },
-    CreateToken { scope: Scope, name: Option<String>, environment: Option<String> },
-    RevokeToken { id: String },
-    SetMember { who: String, role: Option<Role> },
+    PushPlan {
+        text: String,
+    },
+    /// `seen` is the number of tokens when the form was shown, so that a reload makes no second one.
+    CreateToken {
+        scope: Scope,
+        name: Option<String>,
+        environment: Option<String>,
+        seen: Option<String>,
+    },
+    RevokeToken {
+        id: String,
+    },
+    SetMember {
+        who: String,
+        role: Option<Role>,
+    },
 }
 
 async fn page(visit: Visit, mut shown: Shown) -> Result<Response, Problem> {
@@ -92,7 +105,13 @@ async fn apply(visit: &Visit, change: Change, shown: &mut Shown) -> Result<(), P
             let stored = visit.project.records().await?.plan.clone().unwrap_or_default();
             manage::push_plan(visit, PlanFiles { text, ..stored }).await?;
         }
-        Change::CreateToken { scope, name, environment } => {
+        Change::CreateToken { scope, name, environment, seen } => {
+            let tokens = visit.project.records().await?.tokens().len();
+            if seen.is_some_and(|seen| seen != tokens.to_string()) {
+                return Err(Problem::invalid(
+                    "No token was created: the list had changed since that form was shown.",
+                ));
+            }
             let request = TokenRequest { scope, name, environment };
             shown.secret = Some(manage::create_token(visit, request).await?.secret);
         }

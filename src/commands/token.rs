@@ -2,7 +2,7 @@ use anyhow::{Context, Result, anyhow};
 use reqwest::Method;
 use uptake_dashboards::NewToken;
 use uptake_schemas::Scope;
-use uptake_store::{Token, TokenRequest};
+use uptake_store::{Token, TokenRequest, project_of_token};
 
 use crate::options::{Options, author};
 use crate::output::{self, Format};
@@ -34,6 +34,10 @@ pub enum Command {
 }
 
 pub async fn run(options: &Options, command: Command) -> Result<()> {
+    let mut options = options.clone();
+    if let Command::Revoke { id } = &command {
+        options.project = options.project.or(project_of_token(id.trim()));
+    }
     let remote = options.remote()?;
     output::print(&match command {
         Command::Create { scope, name, environment } => {

@@ -26,7 +26,8 @@ pub fn requires_auth(arguments: &Arguments, config: &Config, ports: [&Port; 3]) 
         ports.iter().find(|port| !port.is_loopback()).map(|port| port.address.to_string());
     let open_url =
         public.filter(|url| !url.host_str().is_some_and(is_loopback)).map(Url::to_string);
-    match open_port.clone().or(open_url) {
+    let open_host = config.server.allowed_hosts.iter().find(|host| !is_loopback(host)).cloned();
+    match open_port.clone().or(open_url).or(open_host) {
         Some(place) if arguments.allow_anonymous => {
             tracing::warn!("anyone who can reach {place} can read and change every project");
         }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use uptake_analytics::PlanSource;
+use uptake_analytics::{PlanSource, QUERY_STACK_BYTES};
 use uptake_collector::{Intake, Refusal, Transport};
 use uptake_dashboards::Site;
 use uptake_schemas::ProjectId;
@@ -106,7 +106,10 @@ impl Server {
             metrics_token: metrics_token.context("server.metrics_token")?,
             is_https: public_url.as_ref().map_or(tls.is_some(), |url| url.scheme() == "https"),
             public_url,
-            otlp_http,
+            otlp_http: server
+                .public_otlp_url
+                .as_ref()
+                .map_or(otlp_http, |url| url.as_str().trim_end_matches('/').into()),
             otlp_grpc,
             queries,
         })
@@ -114,7 +117,11 @@ impl Server {
 
     /// Runs until it is told to stop.
     pub async fn serve(self) -> Result<()> {
-        let queries = Builder::new_multi_thread().thread_name("query").enable_all().build()?;
+        let queries = Builder::new_multi_thread()
+            .thread_name("query")
+            .thread_stack_size(QUERY_STACK_BYTES)
+            .enable_all()
+            .build()?;
         let result = self.run(queries.handle()).await;
         queries.shutdown_background();
         result
@@ -124,6 +131,11 @@ impl Server {
         let (site, told_to_stop) = (self.site(queries.clone())?, stop_signal()?);
         let Self { store, intake, home, home_plan, config, ports, .. } = self;
         let (webhooks, watch_every) = (config.alerts.webhooks(&home)?, config.alerts.pause());
+        for project in webhooks.keys() {
+            if store.find(project).await?.is_none() {
+                tracing::warn!("there is a webhook for `{project}`, which is no project yet");
+            }
+        }
         let jobs = Jobs { store, home, home_plan, webhooks, watch_every, queries: queries.clone() };
         let (urls, [grpc, http, web]) = (ports.each_ref().map(Port::url), ports);
 

@@ -27,9 +27,17 @@ use crate::options::on_loopback_by_default;
 
 const LONGEST_HANDSHAKE: Duration = Duration::from_secs(10);
 
+type Secured<L> = (TlsStream<<L as Listener>::Io>, <L as Listener>::Addr);
+
 pub fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
-    let chain = chain.with_context(|| format!("tls.certificate {}", certificate.display()))?;
+    let chain: Vec<_> =
+        chain.with_context(|| format!("tls.certificate {}", certificate.display()))?;
+    anyhow::ensure!(
+        !chain.is_empty(),
+        "tls.certificate {} holds no certificate",
+        certificate.display()
+    );
     // The parser's error could quote the key.
     let private = PrivateKeyDer::from_pem_file(key).ok();
     let private =
@@ -105,7 +113,7 @@ impl Port {
 struct Secure<L: Listener> {
     plain: L,
     acceptor: TlsAcceptor,
-    handshakes: JoinSet<Option<(TlsStream<L::Io>, L::Addr)>>,
+    handshakes: JoinSet<Option<Secured<L>>>,
 }
 
 impl<L: Listener<Addr: 'static>> Listener for Secure<L> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -46,7 +46,12 @@ impl Alerts {
                 secret.read().with_context(|| format!("alerts.webhooks.{project}"))?,
             ))
         });
-        of_home.into_iter().chain(listed).collect()
+        let webhooks: BTreeMap<_, String> =
+            of_home.into_iter().chain(listed).collect::<Result<_>>()?;
+        for (project, url) in &webhooks {
+            ensure!(url::Url::parse(url).is_ok(), "the webhook of `{project}` is no URL");
+        }
+        Ok(webhooks)
     }
 }
 

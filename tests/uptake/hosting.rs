@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::harness::{Folder, JSON, Process, Server, finish, wait_until};
+use crate::harness::{Folder, JSON, PROTOBUF, Process, Server, finish, wait_until};
 use crate::hosted::{Hosted, token};
 use crate::spans::*;
 
@@ -15,7 +15,10 @@ const PORTS: [&str; 6] = ["--otlp-grpc", ":0", "--otlp-http", ":0", "--web", ":0
 fn on_loopback_a_foreign_host_or_origin_is_refused() {
     let folder = Folder::new();
     folder.write("uptake.toml", "server.allowed_hosts = ['host.docker.internal']");
-    let server = folder.start(&["serve", "--config", "uptake.toml"]);
+    folder
+        .run(&[&["serve", "--config", "uptake.toml"], &PORTS[..]].concat())
+        .assert_error("no authentication");
+    let server = folder.start(&["serve", "--config", "uptake.toml", "--allow-anonymous"]);
     for url in [&server.web, &server.http, &server.grpc] {
         let is_refused = |name, value: &str| {
             let post = server.client.post(format!("{url}/v1/traces")).header("content-type", JSON);
@@ -209,4 +212,33 @@ fn no_secret_reaches_a_log_or_the_data() {
     {
         assert!(!written.contains(secret), "{secret}");
     }
+}
+
+#[test]
+fn the_longest_sql_runs_and_a_longer_one_is_refused_without_harm() {
+    let hosted = Hosted::new("");
+    let (token, pipeline) = (hosted.token("red", "read"), Folder::new());
+    let chains = |links: usize| {
+        [("1", "+1+1"), ("1 FROM calls WHERE false", " OR dry_run"), ("1", "::int")]
+            .map(|(start, link)| format!("SELECT {start}{}", link.repeat(links)))
+    };
+    for query in chains(995) {
+        let outcomes =
+            [hosted.remotely(&pipeline, &token, &["sql", &query]), pipeline.run(&["sql", &query])];
+        assert!(outcomes.iter().all(|it| it.code == 0), "{outcomes:?}");
+    }
+    for query in chains(5000) {
+        hosted.remotely(&pipeline, &token, &["sql", &query]).assert_error("too long");
+    }
+}
+
+#[test]
+fn an_export_with_a_revoked_token_is_counted() {
+    let hosted = Hosted::new("");
+    let token = hosted.token("red", "ingest");
+    hosted.folder.succeed(&["token", "revoke", &token]);
+    let export = hosted.server.export(PROTOBUF, []).bearer_auth(token);
+    assert_eq!(export.send().unwrap().status(), 401);
+    let metrics = hosted.get(&hosted.token("red", "read"), "/metrics").text().unwrap();
+    assert!(metrics.contains("uptake_exports_refused_total{project=\"red\"} 1"), "{metrics}");
 }

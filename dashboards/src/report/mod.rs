@@ -128,7 +128,7 @@ pub fn gate_as_junit(gate: &Gate, fails_from: Verdict) -> askama::Result<String>
     let xml = Junit { gate, fails_from, failures }.render()?;
     Ok(xml.replace(
         |letter: char| {
-            (letter.is_control() && letter != '\n') || letter >= '\u{fffe}' && letter <= '\u{ffff}'
+            (letter.is_control() && letter != '\n') || matches!(letter, '\u{fffe}' | '\u{ffff}')
         },
         " ",
     ) + "\n")
