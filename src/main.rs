@@ -120,5 +120,6 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.thread_stack_size(QUERY_STACK_BYTES).enable_all().build()?.block_on(command)
+    let runtime = runtime.thread_stack_size(QUERY_STACK_BYTES).enable_all().build()?;
+    stacker::grow(QUERY_STACK_BYTES, || runtime.block_on(command))
 }

@@ -7,6 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::{Map, Value};
+pub use uptake_analytics::text_of;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -32,23 +33,8 @@ pub fn fields(value: &impl Serialize) -> Result<Map<String, Value>> {
     Ok(serde_json::from_value(serde_json::to_value(value)?)?)
 }
 
-pub fn text_of(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
 pub fn csv(columns: &[String], rows: &[Map<String, Value>]) -> Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(columns.iter().cloned().map(defuse))?;
-    for row in rows {
-        writer.write_record(
-            columns.iter().map(|column| defuse(row.get(column).map(text_of).unwrap_or_default())),
-        )?;
-    }
-    Ok(String::from_utf8(writer.into_inner()?)?)
+    Ok(uptake_analytics::csv(columns, rows)?)
 }
 
 /// With a column for each field of the items.
@@ -69,12 +55,6 @@ pub fn list(columns: &[&str], items: &[impl Serialize], format: Format) -> Resul
         Format::Csv => csv(&columns, &rows),
         Format::Table => Ok(table(&columns, rows.iter().map(cells), |_| false)),
     }
-}
-
-/// Callers choose tool and client names, and a spreadsheet would run one that reads as a formula.
-fn defuse(text: String) -> String {
-    let is_formula = text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);
-    if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text }
 }
 
 /// Callers' text must not reach a terminal as escape codes.

@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
-use uptake_schemas::{Date, Moment, Stage, Timestamp};
+use uptake_schemas::{Audience, Date, Moment, Stage, Timestamp};
 
-use crate::{Diagnosis, Filter, Gate, GateRequest, Key, Metrics, QueryError, Rows, Snapshot};
+use crate::{
+    Condition, Diagnosis, Filter, Gate, GateRequest, Key, Metrics, QueryError, Rows, Snapshot,
+};
 
 pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// The last part of its path in the API.
@@ -39,6 +41,17 @@ pub struct Selecting {
     /// One environment; "" for calls that name none
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
+    /// One client product
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
+    /// assistant, developer, fleet, test or unknown
+    #[arg(long, value_parser = Audience::from_typed)]
+    audience: Option<Audience>,
+    #[arg(long, value_name = "ID")]
+    tenant: Option<String>,
+    /// By its name in the plan
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
     /// Leave out inspectors, scanners, and what the plan marks as test traffic
     #[arg(long)]
     exclude_test: bool,
@@ -47,7 +60,15 @@ pub struct Selecting {
 impl Selecting {
     fn filter(self, snapshot: &Snapshot) -> Filter {
         let planned = snapshot.plan.as_ref().filter(|_| !self.all_servers);
+        let chosen = [
+            (Key::Client, self.client),
+            (Key::Audience, self.audience.map(|it| it.to_string())),
+            (Key::Tenant, self.tenant),
+            (Key::Tool, self.tool),
+        ];
+        let conditions = chosen.into_iter().filter(|it| it.1.is_some());
         Filter {
+            conditions: conditions.map(|(key, value)| Condition::Is(key, value)).collect(),
             from: self.from.map(|bound| snapshot.calendar.instant(bound)),
             to: self.to.map(|bound| snapshot.calendar.instant(bound)),
             server: self.server.or(planned.map(|plan| plan.server.clone())),

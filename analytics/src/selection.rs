@@ -6,7 +6,7 @@ use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
 use uptake_store::DataFile;
 
 use crate::snapshot::is_kept;
-use crate::{QueryError, Snapshot};
+use crate::{Condition, Key, QueryError, Snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -22,6 +22,7 @@ pub struct Filter {
     pub exclude_test: bool,
     /// Also count the calls that only the asking side saw.
     pub include_client_side: bool,
+    pub conditions: Vec<Condition>,
 }
 
 impl Filter {
@@ -32,6 +33,16 @@ impl Filter {
             environments: plan.environments.clone(),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn holds(&self, time: Timestamp) -> bool {
+        self.from.is_none_or(|from| from <= time) && self.to.is_none_or(|to| time < to)
+    }
+
+    pub(crate) fn allows_tool(&self, tool: &str) -> bool {
+        let is_other =
+            |it: &_| matches!(it, Condition::Is(Key::Tool, name) if name.as_deref() != Some(tool));
+        !self.conditions.iter().any(is_other)
     }
 }
 
@@ -88,22 +99,41 @@ impl Snapshot {
         let rows = self
             .rows(&self.context(), |file| file.time.overlaps(time) && is_wanted(file))?
             .filter(matches)?;
-        Ok(Selection { snapshot: self, filter, rows })
+        let mut selection = Selection { snapshot: self, filter, rows };
+        for index in 0..selection.filter.conditions.len() {
+            selection.rows = selection.meeting(&selection.filter.conditions[index])?;
+        }
+        Ok(selection)
     }
 }
 
-impl Selection<'_> {
+impl<'a> Selection<'a> {
     pub(crate) fn calls(&self) -> Result<DataFrame, QueryError> {
         Ok(self.rows.clone().filter(is_kept(CallKind::Call))?)
     }
 
     /// The same filter over another range.
-    pub(crate) fn during(
+    pub fn during(
         &self,
         from: Option<Timestamp>,
         to: Option<Timestamp>,
-    ) -> Result<Selection<'_>, QueryError> {
+    ) -> Result<Selection<'a>, QueryError> {
         self.snapshot.select(Filter { from, to, ..self.filter.clone() })
+    }
+
+    pub(crate) fn without(
+        &self,
+        is_dropped: fn(&Condition) -> bool,
+    ) -> Result<Selection<'a>, QueryError> {
+        let mut filter = self.filter.clone();
+        filter.conditions.retain(|it| !is_dropped(it));
+        self.snapshot.select(filter)
+    }
+
+    /// All that the same server did in the same environments, at any time.
+    pub(crate) fn of_server(&self) -> Result<Selection<'a>, QueryError> {
+        let Filter { server, environment, environments, .. } = self.filter.clone();
+        self.snapshot.select(Filter { server, environment, environments, ..Filter::default() })
     }
 
     /// Plans one of our own queries, in which `selected` stands for `table`.

@@ -8,7 +8,7 @@ use arrow::compute::concat_batches;
 use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::*;
-use uptake_schemas::{Audience, CallKind, Plan, ProjectId, Table, Timestamp};
+use uptake_schemas::{Audience, CallKind, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp};
 use uptake_store::{DataFile, Draft, GRACE, Project, Records};
 
 use crate::functions::Functions;
@@ -125,9 +125,20 @@ impl Snapshot {
     /// The servers that have handled a call, by name.
     pub fn servers(&self) -> Vec<String> {
         let sources = self.draft.files(Table::Calls).flat_map(|file| &file.summary.coverage);
-        let calling = sources.filter(|source| &*source.method == uptake_schemas::TOOL_CALL);
+        let calling = sources.filter(|source| &*source.method == TOOL_CALL);
         let names: std::collections::BTreeSet<_> = calling.map(|source| &*source.server).collect();
         names.into_iter().map(str::to_owned).collect()
+    }
+
+    /// About when the server's calls begin and end, to the day. Later than `now` is left out.
+    pub fn extent(&self, server: Option<&str>, now: Timestamp) -> Option<Interval> {
+        let has_calls = |file: &&Arc<DataFile>| {
+            let mut sources = file.summary.coverage.iter();
+            sources
+                .any(|it| &*it.method == TOOL_CALL && server.is_none_or(|name| name == &*it.server))
+        };
+        let times = self.draft.files(Table::Calls).filter(has_calls).map(|file| file.time);
+        times.filter(|time| time.first <= now).reduce(Interval::hull)
     }
 
     pub(crate) fn context(&self) -> SessionContext {

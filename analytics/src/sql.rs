@@ -44,7 +44,7 @@ impl Snapshot {
     }
 
     /// Of the filter, `spans` follows the time and the server alone.
-    pub(crate) async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
+    pub async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
         refuse_if_long(query)?;
         let context = self.context();
         let conditions = [

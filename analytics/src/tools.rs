@@ -74,6 +74,10 @@ impl Tools {
         self.of(server).and_then(|tools| tools.aliases.get(tool)).map_or(tool, String::as_str)
     }
 
+    pub fn listed(&self, server: &str, tool: &str) -> Option<&ListedTool> {
+        self.servers.get(server)?.listed.get(tool)
+    }
+
     pub fn tier(&self, server: Option<&str>, tool: Option<&str>) -> &'static str {
         let Some((tools, tool)) = self.of(server).zip(tool) else { return UNCLASSIFIED };
         let name = self.planned_name(server, tool);

@@ -79,10 +79,10 @@ impl Collector {
             meters.exports_refused.fetch_add(1, Relaxed);
         })?;
         meters.spans_accepted.fetch_add(accepted as u64, Relaxed);
-        meters.spans_rejected.fetch_add(rejected.count, Relaxed);
         if rejected.count > 0 {
             let (project, count, reasons) = (self.project.id(), rejected.count, rejected.reasons());
             tracing::warn!(%project, count, reasons, "rejected spans");
+            meters.reject(count, reasons);
         }
         Ok(rejected)
     }

@@ -21,6 +21,7 @@ pub(crate) struct Segment {
 
 pub(crate) struct Bar {
     pub segments: Vec<Segment>,
+    pub href: Option<String>,
     pub tooltip: String,
 }
 
@@ -62,7 +63,7 @@ impl Chart {
                 below += value;
                 Segment { class: series.class, y: scaled(top - below), height: scaled(value) }
             };
-            Bar { segments: stacked.map(segment).collect(), tooltip }
+            Bar { segments: stacked.map(segment).collect(), href: None, tooltip }
         };
         Self {
             title,

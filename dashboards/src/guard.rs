@@ -18,7 +18,7 @@ use crate::page::Frame;
 use crate::problem::Problem;
 use crate::{Need, Site, sign_in};
 
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; \
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
 
 /// A request that may use its project.
@@ -74,7 +74,7 @@ pub(crate) async fn guard(
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "same-origin"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     let (status, ms) = (response.status().as_u16(), started.elapsed().as_millis() as u64);
     tracing::info!(target: "uptake_access", %method, path, status, ms, caller, "request");

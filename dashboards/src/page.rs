@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{Html, IntoResponse, Response};
 
 /// The header around a page.
@@ -19,6 +20,12 @@ impl Frame {
     pub fn base(&self) -> String {
         format!("{}/projects/{}", self.root, self.project.as_deref().unwrap_or_default())
     }
+}
+
+pub(crate) async fn style() -> impl IntoResponse {
+    let text =
+        concat!(include_str!("../templates/style.css"), include_str!("../templates/pages.css"));
+    ([(CONTENT_TYPE, "text/css; charset=utf-8")], text)
 }
 
 pub(crate) fn render(status: StatusCode, page: &impl Template) -> Response {

@@ -13,7 +13,7 @@ use axum::routing::{MethodFilter, MethodRouter, any, on};
 use crate::api::{self, Operation};
 use crate::guard::guard;
 use crate::problem::Problem;
-use crate::{Site, mcp, monitor, overview, projects, settings, sign_in, trace};
+use crate::{Site, mcp, monitor, page, pages, projects, settings, sign_in};
 
 const MOST_BODY_BYTES: usize = 8 << 20;
 const MOST_PUBLIC_BODY_BYTES: usize = 16 << 10;
@@ -54,22 +54,21 @@ pub fn routes() -> Vec<Route> {
     let (get, post) = (|| Method::GET, || Method::POST);
     let mut routes = vec![
         route(get(), "/healthz", Nothing, async || "ok\n"),
+        route(get(), "/style.css", Nothing, page::style),
         route(post(), "/sign-in/token", Nothing, sign_in::with_token),
         route(get(), "/sign-in/start", Nothing, sign_in::start),
         route(get(), "/sign-in/callback", Nothing, sign_in::finish),
         route(post(), "/sign-out", Nothing, sign_in::sign_out),
         route(get(), "/metrics", Monitor, monitor::show),
-        route(get(), "/", Viewer, overview::show),
+        route(get(), "/", Viewer, pages::home),
         route(get(), "/projects", Anyone, projects::show),
         route(post(), "/projects", SiteAdmin, projects::create),
-        route(get(), "/projects/{project}", Viewer, overview::show),
-        route(get(), "/projects/{project}/traces/{id}", Viewer, trace::show),
         route(get(), "/projects/{project}/settings", Admin, settings::show),
         route(post(), "/projects/{project}/settings", Admin, settings::change),
         route(post(), "/mcp", Viewer, mcp::serve),
         route(post(), "/api/v1/projects/{project}/mcp", Viewer, mcp::serve),
     ];
-    routes.extend(api::routes());
+    routes.extend(pages::routes().chain(api::routes()));
     routes
 }
 

@@ -60,6 +60,10 @@ row! {
         cause: Option<Cause>,
         duration_ms: Option<f64>,
         downstream_ms: Option<f64>,
+        /// The milliseconds spent in each service, host, database or tool that the call used.
+        dependencies: Attributes,
+        /// The one whose fault the failure is.
+        failed_dependency: Option<String>,
         client_name: Option<String>,
         client_version: Option<String>,
         user_agent: Option<String>,
@@ -85,6 +89,8 @@ row! {
         vantage: Vantage,
         weight: f64,
         emitter: Arc<str>,
+        /// How many spans reported it.
+        reports: i32,
         /// False when none of the call's spans would have shown a returned `isError`.
         errors_visible: bool,
         /// The attributes of the call's own spans that no column holds.

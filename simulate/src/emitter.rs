@@ -77,21 +77,25 @@ pub(crate) fn connect(
         .with("mcp.method.name", "initialize")
         .with("mcp.session.id", session_id(session))
         .with("mcp.client.name", visit.client);
+    let span = if visit.is_audited {
+        span.with("mcp.client.version", ["1.4.2", "1.4.2", "1.3.0"][visit.user as usize % 3])
+    } else {
+        span
+    };
     spans.push(span);
-    if visit.is_audited && visit.calls > 0 {
-        let listed = TOOLS.iter().filter(|tool| visit.may_write || !tool.writes()).map(|tool| {
-            format!(
-                r#"{{"name":"{}","inputSchema":{{}},"annotations":{{"readOnlyHint":{}}}}}"#,
-                tool.name,
-                !tool.writes()
-            )
-        });
+    if visit.is_audited && (visit.calls > 0 || session.is_multiple_of(2)) {
+        let listed = TOOLS.iter().filter(|tool| visit.may_write || !tool.writes());
+        let listed = listed.map(|tool| tool.listed(visit.version));
         let span = root(visit, "tools/list", visit.start + 4_000_000, 1_000_000, random)
-            .with("mcp.method.name", "tools/list");
+            .with("mcp.method.name", "tools/list")
+            .with("mcp.session.id", session_id(session));
         // As from the tap, only some of these carry the list.
         let listing = format!(r#"{{"tools":[{}]}}"#, listed.collect::<Vec<_>>().join(","));
-        spans
-            .extend(session.is_multiple_of(16).then(|| span.with("uptake.tools.listing", listing)));
+        spans.push(if session.is_multiple_of(16) {
+            span.with("uptake.tools.listing", listing)
+        } else {
+            span
+        });
     }
 }
 
@@ -176,12 +180,19 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
 
 fn audited(span: Emitted, call: &Call) -> Emitted {
     let visit = call.visit;
+    let invoice = call.duration % if visit.is_looping { 2 } else { 200 };
     let mut span = span
         .with("account.plan", ["team", "enterprise", "free"][visit.user as usize / 6 % 3])
         .with("uptake.request.id", format!("{:x}-{}", call.session, call.number))
-        .with("gen_ai.tool.call.arguments", format!(r#"{{"invoice":{}}}"#, call.duration % 1000));
+        .with("gen_ai.tool.call.arguments", format!(r#"{{"invoice":{}}}"#, invoice))
+        .with("network.transport", "tcp")
+        .with("uptake.client.ui", ["claude-ai", "openai-mcp (ChatGPT)"].contains(&visit.client))
+        .with("uptake.result_bytes", 300 + call.duration / 50_000);
     if !visit.is_anonymous {
         span = span.with("uptake.token.id", format!("token-{}", visit.user));
+    }
+    if call.tool == "demo_create_invoice" && invoice.is_multiple_of(8) {
+        span = span.with("uptake.dry_run", true);
     }
     if TOOLS.iter().any(|tool| tool.name == call.tool && tool.tier == "critical") {
         span = span.with("uptake.approval", "approved");

@@ -20,7 +20,7 @@ const BAD_RELEASE: Range<u64> = 87..90;
 const STAGE_2: u64 = 119;
 const UNATTRIBUTED: Range<u64> = STAGE_2..STAGE_2 + 9;
 const SECURITY_REVIEW: u64 = 104;
-const RUNAWAY_AGENT: u64 = 141;
+const RUNAWAY_AGENT: u64 = 163;
 
 /// A day's traffic depends on the launch date and that day alone. So the same rollout, sent again
 /// later, repeats the old spans exactly and adds the time since.

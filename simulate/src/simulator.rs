@@ -23,7 +23,7 @@ pub struct Visit {
     pub may_write: bool,
     /// The chance that the billing API fails a request.
     pub outage: f64,
-    /// Calls the most popular tool alone.
+    /// Calls one tool alone, which writes if it may.
     pub is_looping: bool,
     /// Lists its tools, and its calls carry all that an audit trail takes.
     pub is_audited: bool,
@@ -124,7 +124,7 @@ fn decide<'a>(
         .choose_weighted(random, chance)
         .ok()
         .filter(|_| !visit.is_looping)
-        .unwrap_or(&TOOLS[0]);
+        .unwrap_or(&TOOLS[if visit.may_write { 5 } else { 0 }]);
     let fault = match random.random_range(0..1000) {
         0 => Some(Fault::UnknownTool),
         1..4 => Some(Fault::InvalidArguments),

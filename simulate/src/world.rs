@@ -15,6 +15,25 @@ impl Tool {
     pub fn writes(&self) -> bool {
         self.tier != "read_only"
     }
+
+    /// Its entry in `tools/list`. The report has an app, and version 2 describes the search anew.
+    pub fn listed(&self, version: &str) -> String {
+        let (name, reads) = (self.name, !self.writes());
+        let more = if version >= "2" && name.contains("search") {
+            " Takes a name, an e-mail address or a VAT number."
+        } else {
+            ""
+        };
+        let app = if name.contains("report") {
+            r#","_meta":{"ui":{"resourceUri":"ui://demo/report"}}"#
+        } else {
+            ""
+        };
+        let action = name.trim_start_matches("demo_").replace('_', " ");
+        format!(
+            r#"{{"name":"{name}","description":"Use this to {action}.{more}","inputSchema":{{"type":"object","properties":{{"invoice":{{"type":"integer"}}}}}},"annotations":{{"readOnlyHint":{reads}}}{app}}}"#
+        )
+    }
 }
 
 const fn tool(

@@ -63,7 +63,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     ensure!(!ending.eq_ignore_ascii_case("pdf"), "for a PDF, write HTML and print it in a browser");
     let by_ending = || Format::from_str(ending, true).ok();
     let format = format.or_else(by_ending).unwrap_or(Format::Html);
-    let text = render(options, ReportQuestion { judging, format, since, stamp: None }).await?;
+    let text =
+        render(options, ReportQuestion { judging, format, since, ..Default::default() }).await?;
     if stamp_in(&text).context("the answer is no report; is --url right?")?.plan_hash.is_empty() {
         eprintln!("note: there is no plan, so this is stage 1, in UTC, with the default limits");
     }

@@ -16,6 +16,8 @@ use uptake_store::{Project, Store};
 use super::watch::Watch;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// So that a sender of bad spans cannot flood the project's log.
+const REJECTIONS_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Jobs {
     pub store: Store,
@@ -38,6 +40,7 @@ impl Jobs {
                 projects.into_iter().flatten().filter(|it| started.insert(it.id().clone()))
             {
                 refiners.spawn(refine(project.clone(), stop.clone()));
+                refiners.spawn(keep_rejections(project.clone(), stop.clone()));
                 self.watch(project);
             }
             if let Some(ended) = refiners.try_join_next() {
@@ -56,6 +59,19 @@ impl Jobs {
         self.queries.spawn(
             Watch { project, plan, webhook, pause: self.watch_every }.run().instrument(span),
         );
+    }
+}
+
+async fn keep_rejections(project: Project, stop: CancellationToken) -> io::Result<()> {
+    loop {
+        let pause = tokio::time::sleep(REJECTIONS_EVERY);
+        let is_last = stop.run_until_cancelled(pause).await.is_none();
+        if let Err(error) = project.store_rejections(chrono::Utc::now().date_naive()).await {
+            tracing::error!(%error, "cannot store the count of rejected spans");
+        }
+        if is_last {
+            return Ok(());
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
@@ -9,6 +9,7 @@ use uptake_schemas::ProjectId;
 use crate::durable::DurableDisk;
 use crate::layout::Layout;
 use crate::log::Log;
+use crate::records::Rejection;
 use crate::{Catalog, Inbox, Records, StoreError};
 
 /// A handle to one project's data. Clones share what they have read of its logs.
@@ -29,6 +30,15 @@ pub struct Meters {
     pub spans_rejected: AtomicU64,
     pub exports_refused: AtomicU64,
     pub refine_failures: AtomicU64,
+    pub(crate) unstored: Mutex<Rejection>,
+}
+
+impl Meters {
+    pub fn reject(&self, spans: u64, reason: String) {
+        self.spans_rejected.fetch_add(spans, Ordering::Relaxed);
+        let mut unstored = self.unstored.lock().unwrap_or_else(PoisonError::into_inner);
+        *unstored = Rejection { spans: unstored.spans + spans, reason };
+    }
 }
 
 impl Project {

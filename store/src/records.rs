@@ -2,9 +2,9 @@
 //! races a refine pass.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{PlanFiles, Principal, ProbeStep, Role, Timestamp};
@@ -27,6 +27,8 @@ pub struct Records {
     pub log: Vec<LogEntry>,
     pub probes: Vec<Probe>,
     pub gate_history: Vec<GateRun>,
+    /// By UTC day.
+    pub rejections: BTreeMap<NaiveDate, Rejection>,
     /// The keys of the latest alerts that were delivered.
     pub alerts: Vec<String>,
 }
@@ -88,6 +90,14 @@ pub struct GateRun {
     pub checks: BTreeMap<String, String>,
 }
 
+/// Bad spans that the collector turned away.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub spans: u64,
+    /// For the last of them.
+    pub reason: String,
+}
+
 const ALERTS_KEPT: usize = 1000;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -112,6 +122,7 @@ pub(crate) enum Record {
     Probe(Probe),
     GateRun(GateRun),
     Alert(String),
+    Rejection(NaiveDate, Rejection),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -148,6 +159,10 @@ impl State for Records {
             Record::Probe(probe) => self.probes.push(probe),
             Record::GateRun(run) if self.gate_history.last() == Some(&run) => {}
             Record::GateRun(run) => self.gate_history.push(run),
+            Record::Rejection(day, Rejection { spans, reason }) => {
+                let so_far = self.rejections.entry(day).or_default();
+                *so_far = Rejection { spans: so_far.spans + spans, reason };
+            }
             Record::Alert(key) => {
                 self.alerts.push(key);
                 self.alerts.drain(..self.alerts.len().saturating_sub(ALERTS_KEPT));
@@ -220,6 +235,17 @@ impl Project {
 
     pub async fn mark_simulated(&self) -> Result<(), StoreError> {
         self.record(|| Record::Simulated).await
+    }
+
+    /// Stores the rejections that this process has counted since it last did.
+    pub async fn store_rejections(&self, day: NaiveDate) -> Result<(), StoreError> {
+        let unstored = || self.meters.unstored.lock().unwrap_or_else(PoisonError::into_inner);
+        let rejection = unstored().clone();
+        if rejection.spans > 0 {
+            self.record(|| Record::Rejection(day, rejection.clone())).await?;
+            unstored().spans -= rejection.spans;
+        }
+        Ok(())
     }
 
     pub async fn store_probe(&self, probe: &Probe) -> Result<(), StoreError> {

@@ -1,12 +1,8 @@
 // Chromium, following the JSON script in its argument. It prints the page after each `read`.
 
-import { execFileSync } from "node:child_process";
-import { chromium } from "playwright-core";
+import { launch } from "./chromium.mjs";
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"]).toString().trim(),
-  args: ["--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
+const browser = await launch();
 const seen = [];
 let page;
 const click = (name) => page.locator("a, button", { hasText: name }).first().click();

@@ -24,12 +24,13 @@ fn forged(token: &str) -> String {
 }
 
 #[test]
-fn only_health_sign_in_and_the_api_description_are_public() {
+fn only_health_style_sign_in_and_the_api_description_are_public() {
     let public = routes().into_iter().filter(|it| it.need == Need::Nothing).map(|it| it.path);
     assert_eq!(
         public.collect_vec(),
         [
             "/healthz",
+            "/style.css",
             "/sign-in/token",
             "/sign-in/start",
             "/sign-in/callback",

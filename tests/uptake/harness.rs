@@ -168,7 +168,7 @@ impl Drop for Process {
 }
 
 pub struct Server {
-    _process: Process,
+    pub process: Process,
     pub grpc: String,
     pub http: String,
     pub web: String,
@@ -187,7 +187,7 @@ impl Server {
     }
 
     pub fn at(process: Process, [grpc, http, web]: [String; 3]) -> Self {
-        Self { _process: process, grpc, http, web, client: client() }
+        Self { process, grpc, http, web, client: client() }
     }
 
     pub fn export(&self, content_type: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
@@ -204,6 +204,14 @@ impl Server {
         let response = self.post(PROTOBUF, request(spans).encode_to_vec());
         assert_eq!(response.status(), 200);
         assert!(response.bytes().unwrap().is_empty(), "a full success has no partial_success");
+    }
+
+    /// What a page shows, from the API.
+    #[track_caller]
+    pub fn view(&self, page: &str, query: &str) -> Value {
+        let text = self.page(&format!("/api/v1/projects/default/pages/{page}?{query}"));
+        assert!(text.starts_with("{\"title\""), "{page}?{query}: {text}");
+        text.parse().unwrap()
     }
 
     pub fn page(&self, path: &str) -> String {

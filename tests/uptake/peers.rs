@@ -49,3 +49,7 @@ pub fn drive(client: &mut Command, script: &Value) -> Value {
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
     outcome.json()
 }
+
+pub fn node(script: &str) -> std::process::Command {
+    command(&["node".into(), format!("{ROOT}/tests/peers/{script}")])
+}

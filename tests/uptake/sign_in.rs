@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Folder, Process, Server, pick};
-use crate::peers::{ROOT, command, drive, listen};
+use crate::peers::{drive, listen, node};
 use crate::spans::*;
 
 struct Company {
@@ -11,10 +11,6 @@ struct Company {
     /// Under a path prefix.
     url: String,
     _running: (Process, Server),
-}
-
-fn node(script: &str) -> std::process::Command {
-    command(&["node".into(), format!("{ROOT}/tests/peers/{script}")])
 }
 
 impl Company {

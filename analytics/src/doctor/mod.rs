@@ -11,7 +11,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{Interval, Plan, Table};
 
-use crate::metrics::notes_on_rows_apart;
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
@@ -73,6 +72,12 @@ impl FieldCoverage {
     }
 }
 
+/// SQL that is true of a call that carries the field.
+pub(crate) fn test_of_field(name: &str) -> Option<&'static str> {
+    let others = [("result_bytes", "result_bytes IS NOT NULL")];
+    FIELDS.iter().map(|it| (it.name, it.test)).chain(others).find(|it| it.0 == name).map(|it| it.1)
+}
+
 /// By name, a count over all calls and over writes.
 struct Counts(Vec<(bool, HashMap<String, u64>)>);
 
@@ -127,7 +132,7 @@ impl Selection<'_> {
             .collect_vec();
 
         let mut notes = Vec::from_iter(self.why_empty(calls).await?);
-        notes.extend(notes_on_rows_apart(&self.apart().await?, &self.filter));
+        notes.extend(self.notes_on_rows_apart().await?);
         let [sampled, _] = counts.of("sampled");
         notes.extend((sampled > 0).then(|| {
             format!(

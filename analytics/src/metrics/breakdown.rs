@@ -44,14 +44,28 @@ pub enum Key {
     Status,
     Cause,
     ErrorType,
+    ErrorCode,
+    ErrorMessage,
+    FailedDependency,
+    ClientVersion,
+    ServerVersion,
+    ProtocolVersion,
+    Transport,
+    Session,
+    /// The user, else the token.
+    Caller,
+    Approval,
+    Emitter,
 }
 
 impl Key {
-    fn sql(self) -> String {
+    pub(crate) fn sql(self) -> String {
         match self {
             Self::Tool => "plan_tool".into(),
             Self::Tenant => "tenant_id".into(),
             Self::User => "user_id".into(),
+            Self::Session => "session_id".into(),
+            Self::Caller => "coalesce(user_id, token_id)".into(),
             Self::Day => "local_day(time)".into(),
             Self::Week => "local_week(time)".into(),
             same_name => same_name.to_string(),
@@ -157,11 +171,14 @@ impl Selection<'_> {
         if keys == [Key::Tool] {
             let called: BTreeSet<_> = rows.iter().filter_map(|row| row.key(Key::Tool)).collect();
             let known = self.snapshot.tools.known(self.filter.server.as_deref());
-            let unused = known.difference(&called).map(|&tool| Row {
-                keys: vec![(Key::Tool, Some(tool.to_owned()))],
-                figures: Sums::default().figures(all_calls),
-                attempt: None,
-            });
+            let unused = known
+                .difference(&called)
+                .filter(|tool| self.filter.allows_tool(tool))
+                .map(|&tool| Row {
+                    keys: vec![(Key::Tool, Some(tool.to_owned()))],
+                    figures: Sums::default().figures(all_calls),
+                    attempt: None,
+                });
             rows.extend(unused.collect_vec());
         }
         if keys.contains(&Key::Tool) {
@@ -176,31 +193,45 @@ impl Selection<'_> {
         Ok(rows)
     }
 
-    async fn mark_attempts(&self, rows: &mut [Row]) -> Result<(), QueryError> {
+    /// The tools that are planned or listed, or that have succeeded at any time, for anyone.
+    pub(crate) async fn real_tools(&self) -> Result<BTreeSet<String>, QueryError> {
         #[derive(Deserialize)]
         struct Succeeded {
             plan_tool: Option<String>,
         }
+        let crate::Filter { server, include_client_side, .. } = self.filter.clone();
+        let known = self.snapshot.tools.known(server.as_deref());
+        let ever = crate::Filter { server, include_client_side, ..Default::default() };
+        let tools = (self.snapshot.select(ever)?.calls()?)
+            .filter(col("status").eq(lit(Status::Ok.as_str())))?
+            .aggregate(vec![col("plan_tool")], vec![])?;
+        let succeeded = collect(tools).await?.into_iter().filter_map(|it: Succeeded| it.plan_tool);
+        Ok(succeeded.chain(known.into_iter().map(str::to_owned)).collect())
+    }
+
+    async fn mark_attempts(&self, rows: &mut [Row]) -> Result<(), QueryError> {
         let known = self.snapshot.tools.known(self.filter.server.as_deref());
         let is_suspect = |row: &Row| {
             row.figures.errors == row.figures.calls
                 && row.key(Key::Tool).is_some_and(|tool| !known.contains(tool))
         };
-        let mut succeeded = BTreeSet::new();
-        if rows.iter().any(is_suspect) {
-            // A success at any time, by anyone, shows that the tool exists.
-            let crate::Filter { server, include_client_side, .. } = self.filter.clone();
-            let ever = crate::Filter { server, include_client_side, ..Default::default() };
-            let tools = (self.snapshot.select(ever)?.calls()?)
-                .filter(col("status").eq(lit(Status::Ok.as_str())))?
-                .aggregate(vec![col("plan_tool")], vec![])?;
-            succeeded
-                .extend(collect(tools).await?.into_iter().filter_map(|it: Succeeded| it.plan_tool));
-        }
+        let real =
+            if rows.iter().any(is_suspect) { self.real_tools().await? } else { BTreeSet::new() };
         for row in rows {
-            let has_succeeded = row.key(Key::Tool).is_some_and(|tool| succeeded.contains(tool));
-            row.attempt = Some(is_suspect(row) && !has_succeeded);
+            let is_real = row.key(Key::Tool).is_some_and(|tool| real.contains(tool));
+            row.attempt = Some(is_suspect(row) && !is_real);
         }
         Ok(())
+    }
+
+    /// The environments of the calls, by name. `""` stands for none.
+    pub async fn environments(&self) -> Result<Vec<String>, QueryError> {
+        #[derive(Deserialize)]
+        struct Named {
+            environment: Option<String>,
+        }
+        let found: Vec<Named> =
+            collect(self.calls()?.aggregate(vec![col("environment")], vec![])?).await?;
+        Ok(found.into_iter().map(|it| it.environment.unwrap_or_default()).sorted().collect())
     }
 }

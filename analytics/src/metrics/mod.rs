@@ -1,7 +1,6 @@
 //! The figures of a selection of calls.
 
 mod active;
-mod activity;
 mod apart;
 mod breakdown;
 mod figures;
@@ -14,7 +13,6 @@ use uptake_schemas::{Thresholds, Timestamp};
 use crate::text::{count, percent, plural};
 use crate::{Filter, QueryError, Selection};
 pub use active::Active;
-pub use activity::{Connections, LatestCall};
 pub use apart::Apart;
 pub use breakdown::{Key, Row};
 pub use figures::Figures;
@@ -42,6 +40,7 @@ impl Selection<'_> {
         let (totals, rows, active, apart) =
             futures::try_join!(self.totals(), self.by(keys), self.active(now), self.apart())?;
         let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
+        notes.extend(note_on_sampling(&totals));
         notes.extend(notes_on_coverage(&totals));
         notes.extend(notes_on_rows_apart(&apart, &self.filter));
         Ok(Metrics {
@@ -60,7 +59,12 @@ impl Selection<'_> {
         })
     }
 
-    pub(crate) async fn why_empty(&self, calls: u64) -> Result<Option<String>, QueryError> {
+    pub async fn notes_on_rows_apart(&self) -> Result<Vec<String>, QueryError> {
+        Ok(notes_on_rows_apart(&self.apart().await?, &self.filter).collect())
+    }
+
+    /// Where a filter, or all of the data, has no call.
+    pub async fn why_empty(&self, calls: u64) -> Result<Option<String>, QueryError> {
         let (servers, spans) = (self.snapshot.servers(), self.snapshot.spans());
         let note = match (&self.filter.server, &self.filter.environment) {
             _ if calls > 0 => return Ok(None),
@@ -92,20 +96,23 @@ impl Selection<'_> {
     }
 }
 
-fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
+pub fn note_on_sampling(totals: &Figures) -> Option<String> {
+    totals.estimated.then(|| {
+        format!(
+            "Counts are estimates from {} sampled; users, tenants and sessions are lower bounds.",
+            plural(totals.calls_seen, "call")
+        )
+    })
+}
+
+/// What the figures rest on, and how to supply what is missing.
+pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
     let lacking = |have: u64, lack: &str, advice: &str| {
         let missing = totals.calls.checked_sub(have).filter(|&missing| missing > 0)?;
         let share = percent(missing as f64 / totals.calls as f64, None);
         Some(format!("{lack} for {share} of calls ({}). {advice}", count(missing)))
     };
-    let sampled = totals.estimated.then(|| {
-        format!(
-            "Counts are estimates from {} sampled; users, tenants and sessions are lower bounds.",
-            plural(totals.calls_seen, "call")
-        )
-    });
     let notes = [
-        sampled,
         lacking(
             totals.calls_with_errors_visible,
             "A returned isError would go unseen",
@@ -123,7 +130,7 @@ fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
     notes.into_iter().flatten()
 }
 
-pub(crate) fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = String> {
+fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = String> {
     let note = |rows: u64, text: &str| (rows > 0).then(|| format!("{text}: {}.", count(rows)));
     let client_side = if filter.include_client_side { 0 } else { apart.client_side };
     let notes = [

@@ -1,14 +1,8 @@
 //! Breadth, segments and retention. None of them holds an id.
 
-use std::sync::Arc;
-
 use chrono::{Days, NaiveDate};
-use datafusion::functions::core::expr_fn::get_field;
-use datafusion::prelude::*;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::Plan;
 
-use crate::functions::lookup;
 use crate::sql::collect;
 use crate::{Calendar, QueryError, Selection};
 
@@ -44,25 +38,25 @@ pub struct Cohort {
 }
 
 impl Selection<'_> {
-    pub(super) async fn breadth(&self) -> Result<Breadth, QueryError> {
+    pub async fn breadth(&self) -> Result<Breadth, QueryError> {
         let query = self.query(self.calls()?, include_str!("breadth.sql")).await?;
         Ok(collect(query).await?.pop().unwrap_or_default())
     }
 
-    pub(super) async fn segments(
-        &self,
-        plan: &Plan,
-        users: u64,
-    ) -> Result<Vec<SegmentRow>, QueryError> {
+    pub async fn segments(&self, users: u64) -> Result<Vec<SegmentRow>, QueryError> {
         let mut rows = Vec::new();
-        for (name, segment) in &plan.segments {
-            let labels = Arc::new(segment.labels.clone());
-            let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
-            let label = match &segment.attribute {
-                Some(attribute) => get_field(col("attributes"), attribute.as_str()),
-                None => lookup("label", move |[id]| labels.by_id.get(id?).cloned()).call(vec![id]),
-            };
-            let labelled = self.calls()?.with_column("label", label)?;
+        let is_its = |plan: &&uptake_schemas::Plan| {
+            self.filter.server.as_ref().is_none_or(|it| *it == plan.server)
+        };
+        let names: Vec<_> = self
+            .snapshot
+            .plan
+            .iter()
+            .filter(is_its)
+            .flat_map(|plan| plan.segments.keys())
+            .collect();
+        for name in names {
+            let labelled = self.calls()?.with_column("label", self.label(name)?)?;
             for row in
                 collect::<SegmentRow>(self.query(labelled, include_str!("segments.sql")).await?)
                     .await?
@@ -75,7 +69,7 @@ impl Selection<'_> {
     }
 
     /// The week of `today` is not whole, and so is left out.
-    pub(super) async fn cohorts(&self, today: NaiveDate) -> Result<Vec<Cohort>, QueryError> {
+    pub async fn cohorts(&self, today: NaiveDate) -> Result<Vec<Cohort>, QueryError> {
         #[derive(Deserialize)]
         struct Active {
             cohort: NaiveDate,

@@ -173,7 +173,7 @@ impl Snapshot {
             earlier_gates,
             clients: real.by(&[Key::Client, Key::Audience]).await?,
             breadth: real.breadth().await?,
-            segments: real.segments(&plan, totals.users).await?,
+            segments: real.segments(totals.users).await?,
             tools: real
                 .by(&[Key::Tool])
                 .await?

@@ -43,7 +43,7 @@ pub(super) async fn read<Q: JsonSchema + DeserializeOwned>(
     Ok((question, Snapshot::acknowledged(&visit.project, plan).await?))
 }
 
-pub(super) fn with_notes(snapshot: &Snapshot, answer: impl IntoResponse) -> Response {
+pub(crate) fn with_notes(snapshot: &Snapshot, answer: impl IntoResponse) -> Response {
     let notes = snapshot.notes().into_iter().map(|note| (NOTE_HEADER, note));
     (AppendHeaders(notes), answer).into_response()
 }

@@ -19,6 +19,7 @@ use crate::problem::Problem;
 use crate::routes::route;
 use crate::{Need, Route};
 pub use ask::NOTE_HEADER;
+pub(crate) use ask::with_notes;
 pub use manage::{NewToken, ProjectInfo};
 pub(crate) use openapi::Operation;
 pub use report::{ReportFormat, ReportQuestion};

@@ -24,7 +24,7 @@ pub(crate) struct Operation {
 }
 
 impl Route {
-    pub(super) fn gives<T: JsonSchema>(mut self, summary: &'static str) -> Self {
+    pub(crate) fn gives<T: JsonSchema>(mut self, summary: &'static str) -> Self {
         let answer = SchemaGenerator::subschema_for::<T>;
         self.operation = Some(Operation { summary, answer, body: None, question: None });
         self
@@ -36,7 +36,7 @@ impl Route {
         self
     }
 
-    pub(super) fn asks<T: JsonSchema>(mut self) -> Self {
+    pub(crate) fn asks<T: JsonSchema>(mut self) -> Self {
         self.operation.as_mut().expect("after `gives`").question = Some(schema_of::<T>);
         self
     }

@@ -3,7 +3,7 @@
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::RawQuery;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub struct ReportQuestion {
     #[serde(flatten)]
     pub judging: Judging,
     pub format: ReportFormat,
+    /// Has a browser save it as a file
+    pub download: bool,
     /// The `stamp` of an earlier report, to list what has changed in the plan since
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub since: Option<Stamp>,
@@ -60,10 +62,23 @@ pub(super) async fn answer(
     body: Bytes,
 ) -> Result<Response, Problem> {
     let (question, snapshot) = ask::read::<ReportQuestion>(&visit, query, &body).await?;
-    let kind = match question.format {
-        ReportFormat::Html => "text/html; charset=utf-8",
-        ReportFormat::Md => "text/markdown; charset=utf-8",
-        ReportFormat::Json => "application/json",
+    let (kind, ending) = match question.format {
+        ReportFormat::Html => ("text/html; charset=utf-8", "html"),
+        ReportFormat::Md => ("text/markdown; charset=utf-8", "md"),
+        ReportFormat::Json => ("application/json", "json"),
     };
-    Ok(ask::with_notes(&snapshot, ([(CONTENT_TYPE, kind)], question.answer(&snapshot).await?)))
+    let place = if question.download { "attachment" } else { "inline" };
+    let headers = [
+        (CONTENT_TYPE, kind.to_owned()),
+        (
+            CONTENT_DISPOSITION,
+            format!("{place}; filename=\"{}-readiness.{ending}\"", snapshot.project),
+        ),
+        // It is one file, so its style is inside.
+        (
+            CONTENT_SECURITY_POLICY,
+            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'".into(),
+        ),
+    ];
+    Ok(ask::with_notes(&snapshot, (headers, question.answer(&snapshot).await?)))
 }

@@ -6,7 +6,7 @@ use uptake_analytics::{Figures, Key, Report, count, duration, percent, plural};
 
 use super::{Block, section, table};
 use crate::chart::{Chart, Period, Series};
-use crate::overview::tiles::{or_unknown, share};
+use crate::view::{or_unknown, share};
 
 const MOST_CLIENTS: usize = 12;
 const CALLS: [Series; 2] =

@@ -30,7 +30,7 @@ pub(super) struct Card {
     pub chart: Option<Chart>,
 }
 
-fn tally(gate: &Gate) -> String {
+pub(crate) fn tally(gate: &Gate) -> String {
     let with = |verdict| gate.checks.iter().filter(move |it| it.verdict == verdict);
     let named = |verdict, label| {
         with(verdict)
@@ -48,8 +48,8 @@ fn tally(gate: &Gate) -> String {
     )
 }
 
-pub(super) fn of(report: &Report) -> Decision {
-    let (gate, stage) = (&report.gate, report.gate.stage.number());
+pub(crate) fn headline(gate: &Gate) -> String {
+    let stage = gate.stage.number();
     let names = ["read-only", "writes", "differentiate"];
     let label = |stage: u8| format!("stage {stage} ({})", names[usize::from(stage) - 1]);
     let headline = match gate.recommendation {
@@ -58,20 +58,24 @@ pub(super) fn of(report: &Report) -> Decision {
         Recommendation::Maintain => format!("Maintain {}", label(stage)),
         Recommendation::Park => "Park: two flat quarters, and no procurement demand".into(),
     };
-    let headline = match gate.stage_in_force {
+    match gate.stage_in_force {
         in_force if in_force == gate.stage => headline,
         in_force => format!(
             "Preview of the stage {stage} gate: {}. The server is at {}",
             gate.verdict.in_words(),
             label(in_force.number())
         ),
-    };
+    }
+}
+
+pub(super) fn of(report: &Report) -> Decision {
+    let gate = &report.gate;
     let environments = gate.environments.iter().map(|it| format!(" · {it}")).join("");
     let subject = format!("Evaluated on {} · {}{environments}", report.stamp.as_of, gate.timezone);
     let days = (gate.window.to - gate.window.from).num_days() as u64;
     let period =
         format!("The {} from {}, without test traffic:", plural(days, "day"), gate.window.from);
-    Decision { subject, headline, summary: tally(gate), period }
+    Decision { subject, headline: headline(gate), summary: tally(gate), period }
 }
 
 fn chart(Plot { title, bars, rate_limit }: &Plot) -> Option<Chart> {

@@ -10,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use uptake_analytics::{Gate, Report, Stamp, Verdict};
 
 use crate::chart::Chart;
+pub(crate) use decision::{headline, tally};
 
 const STAMP: &str = "<!-- uptake-report ";
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use uptake_analytics::{Change, Report, count};
 
 use super::{Block, section, table};
-use crate::overview::tiles::{or_unknown, share};
+use crate::view::{or_unknown, share};
 
 const METHOD: [&str; 5] = [
     "A call is one logical tools/call that the server handled, counted once however many spans report it.",

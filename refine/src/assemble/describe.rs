@@ -1,6 +1,8 @@
 //! From the spans of a call to its row.
 
-use uptake_schemas::{Approval, Call, CallKind, Context, Field, ListedTool, Status, Vantage};
+use uptake_schemas::{
+    Approval, Call, CallKind, Cause, Context, Field, ListedTool, Status, Vantage,
+};
 
 use super::downstream::Downstream;
 use super::forest::{Forest, Node};
@@ -61,6 +63,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         cause,
         duration_ms: timed.and_then(|span| span.duration_ns).map(milliseconds),
         downstream_ms: timed.and_then(|span| downstream.nanoseconds_within(span)).map(milliseconds),
+        dependencies: downstream.by_dependency(timed),
+        failed_dependency: downstream.at_fault.clone().filter(|_| cause == Some(Cause::Downstream)),
         client_name: first(client.into_iter(), Field::ClientName),
         client_version: first(client.into_iter(), Field::ClientVersion),
         user_agent: first(of_request(), Field::UserAgent),
@@ -89,6 +93,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         vantage: if is_handler { Vantage::Server } else { Vantage::Client },
         weight: of_server().find_map(|node| weight::stated(node.span())).unwrap_or(1.0),
         emitter: reading.emitter.clone(),
+        reports: (unit.spans.len() + assembled.exclusive.len()) as i32,
         errors_visible: (own().chain(exclusive()))
             .any(|node| node.reading.as_ref().is_some_and(|it| it.sees_is_error)),
         attributes: leftovers.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),

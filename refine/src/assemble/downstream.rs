@@ -1,16 +1,18 @@
 //! The work that a call handed on: outgoing requests, other services and other tools.
 
-use uptake_schemas::{Interval, Span, SpanKind};
+use itertools::Itertools;
+use uptake_schemas::{Attributes, Field, Interval, Span, SpanKind};
 
 use super::Unit;
-use super::forest::{DEPTH, Forest};
+use super::forest::{DEPTH, Forest, Node};
 use super::outcome::{has_failed, http_error};
 use crate::dialect::Side;
 
 pub(super) struct Downstream {
-    intervals: Vec<Interval>,
-    /// The last operation failed, and not by refusing what it was asked (HTTP 4xx but 408 and 429).
-    pub ended_in_a_fault: bool,
+    /// Each with the name of what it used.
+    operations: Vec<(String, Interval)>,
+    /// What the last operation used, if it failed, and not by refusing what it was asked (HTTP 4xx but 408 and 429).
+    pub at_fault: Option<String>,
 }
 
 impl Downstream {
@@ -35,22 +37,58 @@ impl Downstream {
         }
         let last = operations.iter().max_by_key(|node| (node.span().end(), node.span().span_id));
         let is_refusal = |status| status < 500 && ![408, 429].contains(&status);
-        let interval = |span: &Span| Interval { first: span.time, last: span.end() };
+        let is_fault =
+            |node: &&&Node| has_failed(node) && !http_error(node.span()).is_some_and(is_refusal);
+        let timed = |node: &&Node| {
+            let time = Interval { first: node.span().time, last: node.span().end() };
+            (dependency(node, unit).to_owned(), time)
+        };
         Self {
-            ended_in_a_fault: last.is_some_and(|node| {
-                has_failed(node) && !http_error(node.span()).is_some_and(is_refusal)
-            }),
-            intervals: Interval::union(
-                operations.iter().map(|node| interval(node.span())).collect(),
-            ),
+            at_fault: last.filter(is_fault).map(|node| dependency(node, unit).to_owned()),
+            operations: operations.iter().map(timed).collect(),
         }
     }
 
     /// The part of the span in which any operation ran. Unknown if none was seen, since an
     /// uninstrumented request looks the same as no request.
     pub fn nanoseconds_within(&self, span: &Span) -> Option<i64> {
-        let overlap =
-            |it: &Interval| (it.last.min(span.end()).0 - it.first.max(span.time).0).max(0);
-        (!self.intervals.is_empty()).then(|| self.intervals.iter().map(overlap).sum())
+        let times = self.operations.iter().map(|it| it.1).collect();
+        (!self.operations.is_empty()).then(|| covered(times, span))
     }
+
+    /// Milliseconds, or nothing where no span times the call.
+    pub fn by_dependency(&self, timed: Option<&Span>) -> Attributes {
+        let spent = |times| timed.map(|span| format!("{:.3}", covered(times, span) as f64 / 1e6));
+        let grouped = self.operations.iter().cloned().into_group_map().into_iter();
+        grouped.map(|(name, times)| (name, spent(times).unwrap_or_default())).collect()
+    }
+}
+
+fn covered(times: Vec<Interval>, span: &Span) -> i64 {
+    let overlap = |it: &Interval| (it.last.min(span.end()).0 - it.first.max(span.time).0).max(0);
+    Interval::union(times).iter().map(overlap).sum()
+}
+
+fn dependency<'a>(node: &'a Node, unit: &Unit) -> &'a str {
+    const NAMES: [&str; 8] = [
+        "peer.service",
+        "db.system.name",
+        "db.system",
+        "messaging.system",
+        "server.address",
+        "net.peer.name",
+        "http.host",
+        "rpc.service",
+    ];
+    let span = node.span();
+    if *span.service != *unit.service {
+        return &span.service;
+    }
+    let named = || NAMES.iter().find_map(|name| span.attributes.get(name));
+    let host = || {
+        let url = ["url.full", "http.url"].iter().find_map(|name| span.attributes.get(name))?;
+        url.split('/').nth(2)
+    };
+    let tool = node.get(Field::Tool).filter(|_| node.is_tool_handler());
+    tool.or_else(named).or_else(host).unwrap_or(&span.name)
 }

@@ -132,7 +132,7 @@ impl Clues {
             || said(&["unknown tool", "input validation error", "invalid arguments", "for call["])
         {
             Cause::Caller
-        } else if downstream.ended_in_a_fault {
+        } else if downstream.at_fault.is_some() {
             Cause::Downstream
         } else if named(&["permission", "unauthorized", "forbidden", "authorization", "denied"]) {
             Cause::Denied

@@ -1,42 +1,12 @@
-//! The overview page, and the demo that fills it.
+//! `uptake demo`.
 
 use chrono::Utc;
 use serde_json::json;
 use uptake_analytics::count;
 use uptake_simulate::{Rollout, Simulator};
 
-use crate::harness::{Folder, pick, wait_until_refined};
+use crate::harness::{Folder, pick};
 use crate::spans::*;
-
-#[test]
-fn with_no_data_the_page_says_where_to_send_some() {
-    let folder = Folder::new();
-    let server = folder.serve();
-    assert_eq!(server.page("/healthz"), "ok\n");
-    assert!(server.page("/").contains(&format!("OTEL_EXPORTER_OTLP_ENDPOINT={}", server.http)));
-}
-
-#[test]
-fn names_that_callers_choose_stay_text() {
-    let (folder, markup) = (Folder::new(), "<b>\"bold\"</b>");
-    let server = folder.serve();
-    let marked = call(markup).with("mcp.client.name", markup).with("user.id", markup);
-    server.send([marked.with("error.type", markup).from(markup, markup)]);
-    wait_until_refined(&folder);
-    let page = server.page("/");
-    assert!(page.contains("&#60;b&#62;&#34;bold") && !page.contains("<b>"), "{page}");
-}
-
-#[test]
-fn an_edit_of_the_plan_shows_on_the_next_load() {
-    let folder = Folder::with([call("put")]);
-    let server = folder.serve();
-    assert!(server.page("/").contains("0 writes, 1 unclassified"));
-    folder.plan("tools.put.tier = 'minimal'");
-    assert!(server.page("/").contains("1 write, 0 unclassified"));
-    folder.plan("tools.put.tier = 'small'");
-    assert!(server.page("/").contains("is not one of"));
-}
 
 #[test]
 fn the_demo_is_labelled_shows_its_true_counts_and_tells_its_story() {

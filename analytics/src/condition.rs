@@ -1,0 +1,184 @@
+//! What narrows a selection beyond time, server and environment. Each has a name and a value, so that
+//! a link can say which calls a number stands for.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::functions::core::expr_fn::get_field;
+use datafusion::functions_aggregate::expr_fn::sum;
+use datafusion::prelude::*;
+use strum::VariantNames;
+use uptake_schemas::{Moment, Timestamp, did_you_mean};
+
+use crate::doctor::test_of_field;
+use crate::functions::lookup;
+use crate::selection::{is_one_of, time_literal};
+use crate::{Key, QueryError, Selection, Snapshot};
+
+const WRITES: &str = "tier NOT IN ('read_only', 'unclassified')";
+
+#[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Mark {
+    Failed,
+    Succeeded,
+    Write,
+    DryRun,
+    /// No dry run.
+    Live,
+    /// A write that ran, and lacks a field that `attribution` takes.
+    Unattributed,
+    Sampled,
+    /// Several spans reported it.
+    Merged,
+    /// Its tool has an app.
+    App,
+    /// Only an app's view calls its tool.
+    FromView,
+    UiClient,
+    TextClient,
+    UnknownUi,
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// `None` for the calls where it is unknown.
+    Is(Key, Option<String>),
+    Marked(Mark),
+    /// SQL from the table of fields, and whether it must hold.
+    Carries(&'static str, bool),
+    Uses(String),
+    /// So many values of the key that have the most calls.
+    Top(Key, usize),
+    /// A segment, and a label.
+    Labelled(String, Option<String>),
+    /// The user's first call was at this time or later.
+    FirstFrom(Timestamp),
+    FirstBefore(Timestamp),
+}
+
+impl Condition {
+    pub fn parse(name: &str, value: Option<&str>, snapshot: &Snapshot) -> Result<Self, QueryError> {
+        let text = value.unwrap_or_default();
+        let no = |what: &str| QueryError::Unanswerable(format!("`{name}`: `{text}` is no {what}"));
+        let time = || text.parse::<Moment>().map(|it| snapshot.calendar.instant(it));
+        Ok(match (name, text) {
+            ("top", "10_users") => Self::Top(Key::User, 10),
+            ("top", "user" | "tenant" | "tool") => {
+                Self::Top(text.parse().map_err(|_| no("key"))?, 1)
+            }
+            ("top", _) => return Err(no("ranking")),
+            ("is", _) => Self::Marked(text.parse().map_err(|_| no("kind of call"))?),
+            ("has" | "lacks", _) => {
+                Self::Carries(test_of_field(text).ok_or(no("field"))?, name == "has")
+            }
+            ("dependency", _) => Self::Uses(text.into()),
+            ("first_from", _) => Self::FirstFrom(time().map_err(QueryError::Unanswerable)?),
+            ("first_to", _) => Self::FirstBefore(time().map_err(QueryError::Unanswerable)?),
+            _ => {
+                let key = name.parse().map_err(|_| {
+                    let advice = did_you_mean(name, Key::VARIANTS.iter().copied());
+                    QueryError::Unanswerable(format!("`{name}` is no filter{advice}"))
+                })?;
+                Self::Is(key, value.map(Into::into))
+            }
+        })
+    }
+
+    pub(crate) fn is_of_time(&self) -> bool {
+        matches!(
+            self,
+            Self::Is(Key::Day | Key::Week, _) | Self::FirstFrom(_) | Self::FirstBefore(_)
+        )
+    }
+}
+
+fn equals(expr: Expr, value: &Option<String>) -> Expr {
+    match value {
+        Some(value) => cast(expr, DataType::Utf8).eq(lit(value)),
+        None => expr.is_null(),
+    }
+}
+
+impl Selection<'_> {
+    /// The rows that also meet the condition.
+    pub(crate) fn meeting(&self, condition: &Condition) -> Result<DataFrame, QueryError> {
+        let rows = self.rows.clone();
+        let test = match condition {
+            Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
+            Condition::Marked(mark) => self.marked(*mark)?,
+            Condition::Carries(sql, true) => rows.parse_sql_expr(sql)?,
+            Condition::Carries(sql, false) => rows.parse_sql_expr(sql)?.is_not_true(),
+            Condition::Uses(name) => get_field(col("dependencies"), name.as_str()).is_not_null(),
+            Condition::Labelled(segment, label) => equals(self.label(segment)?, label),
+            Condition::Top(key, most) => {
+                let value = rows.parse_sql_expr(&key.sql())?;
+                let top = (self.calls()?.filter(value.clone().is_not_null())?)
+                    .aggregate(
+                        vec![value.clone().alias("top")],
+                        vec![sum(col("weight")).alias("calls")],
+                    )?
+                    .sort(vec![col("calls").sort(false, false), col("top").sort(true, false)])?;
+                return Ok(rows.join_on(
+                    top.limit(0, Some(*most))?,
+                    JoinType::LeftSemi,
+                    [value.eq(col("top"))],
+                )?);
+            }
+            Condition::FirstFrom(time) | Condition::FirstBefore(time) => {
+                let is_before = col("first_call").lt(time_literal(*time));
+                let wanted = matches!(condition, Condition::FirstBefore(_));
+                let rows = self.with_first_call(rows)?.filter(is_before.eq(lit(wanted)))?;
+                return Ok(rows.drop_columns(&["first_call"])?);
+            }
+        };
+        Ok(rows.filter(test)?)
+    }
+
+    pub(crate) fn marked(&self, mark: Mark) -> Result<Expr, QueryError> {
+        let listed =
+            |test| is_one_of(&self.snapshot.tools.listed_as(self.filter.server.as_deref(), test));
+        let sql = match mark {
+            Mark::App => return Ok(listed(|it| it.has_ui && !it.is_app_only)),
+            Mark::FromView => return Ok(listed(|it| it.is_app_only)),
+            Mark::Failed => "status <> 'ok'",
+            Mark::Succeeded => "status = 'ok'",
+            Mark::Write => WRITES,
+            Mark::DryRun => "dry_run",
+            Mark::Live => "NOT dry_run",
+            Mark::Sampled => "weight > 1",
+            Mark::Merged => "reports > 1",
+            Mark::UiClient => "attributes['uptake.client.ui'] = 'true'",
+            Mark::TextClient => "attributes['uptake.client.ui'] = 'false'",
+            Mark::UnknownUi => {
+                "coalesce(attributes['uptake.client.ui'], '') NOT IN ('true', 'false')"
+            }
+            Mark::Unattributed => {
+                let plan = self.snapshot.plan.as_ref();
+                let has_sessions = plan.is_none_or(|plan| plan.hosting.sessions != Some(false));
+                &format!(
+                    "{WRITES} AND NOT dry_run AND coalesce(approval, '') <> 'declined'
+                     AND NOT (server_outcome = 'failed' AND coalesce(cause, '') IN ('denied', 'caller'))
+                     AND (client IS NULL OR coalesce(user_id, token_id) IS NULL
+                          OR {has_sessions} AND session_id IS NULL
+                             AND coalesce(protocol_version, '') < '{}')",
+                    uptake_schemas::STATELESS
+                )
+            }
+        };
+        Ok(self.rows.parse_sql_expr(sql)?)
+    }
+
+    /// A call's label in one of the plan's segments.
+    pub(crate) fn label(&self, segment: &str) -> Result<Expr, QueryError> {
+        let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
+        let missing = || QueryError::Unanswerable(format!("the plan has no segment `{segment}`"));
+        let segment = found.ok_or_else(missing)?;
+        let labels = Arc::new(segment.labels.clone());
+        let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
+        Ok(match &segment.attribute {
+            Some(attribute) => get_field(col("attributes"), attribute.as_str()),
+            None => lookup("label", move |[id]| labels.by_id.get(id?).cloned()).call(vec![id]),
+        })
+    }
+}

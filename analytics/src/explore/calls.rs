@@ -1,0 +1,74 @@
+//! Single calls, and what can be chosen among them.
+
+use datafusion::prelude::*;
+use uptake_schemas::{CallKind, Vantage};
+
+use super::{Part, Record, Slice};
+use crate::snapshot::is_kept;
+use crate::{Condition, Filter, Key, QueryError, Selection};
+
+const LIST: &str = r#"
+    SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,
+           client, user_id AS "user", tenant_id AS tenant, session_id AS session, request_id, trace_id, weight
+    FROM selected ORDER BY time DESC, span_id"#;
+
+const CHOICES: &str = "
+    (SELECT 'environment' AS name, environment AS value FROM selected GROUP BY 2 ORDER BY count(*) DESC LIMIT 100)
+    UNION ALL (SELECT 'client', client FROM selected GROUP BY 2 ORDER BY count(*) DESC LIMIT 100)
+    UNION ALL (SELECT 'tool', plan_tool FROM selected GROUP BY 2 ORDER BY count(*) DESC LIMIT 100)";
+
+/// What a list holds.
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Calls,
+    Connections,
+    Listings,
+    SetAside,
+    ClientSide,
+}
+
+impl Selection<'_> {
+    pub(super) fn of_kind(&self, kind: Kind) -> Result<DataFrame, QueryError> {
+        let requests = |methods: &[&str]| {
+            // A request has no tool, so a filter on it would leave none.
+            let rows = self.without(|it| matches!(it, Condition::Is(Key::Tool, _)))?.rows;
+            let is_wanted =
+                col("method").in_list(methods.iter().map(|&it| lit(it)).collect(), false);
+            Ok(rows.filter(is_kept(CallKind::Request).and(is_wanted))?)
+        };
+        let apart = |test: Expr| {
+            let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
+            let is_call = col("kind").eq(lit(CallKind::Call.as_str()));
+            Ok(self.snapshot.select(both_sides)?.rows.filter(is_call.and(test))?)
+        };
+        match kind {
+            Kind::Calls => self.calls(),
+            Kind::Connections => requests(&["initialize", "server/discover"]),
+            Kind::Listings => requests(&["tools/list"]),
+            Kind::SetAside => apart(col("set_aside")),
+            Kind::ClientSide => apart(col("vantage").eq(lit(Vantage::Client.as_str()))),
+        }
+    }
+
+    /// The newest first.
+    pub async fn list(&self, kind: Kind, slice: Slice) -> Result<Part, QueryError> {
+        self.part(self.of_kind(kind)?, LIST, slice).await
+    }
+
+    /// The `name` of a filter and a `value` for it, for the commonest values of each.
+    pub async fn choices(&self) -> Result<Vec<Record>, QueryError> {
+        self.records(self.calls()?, CHOICES).await
+    }
+
+    /// The trace ids, request ids and session ids that are `id`. Requests count too.
+    pub async fn search(&self, id: &str, slice: Slice) -> Result<Part, QueryError> {
+        // People paste a whole traceparent.
+        let trace = id.split('-').find(|part| part.len() == 32).unwrap_or(id).to_ascii_lowercase();
+        let is_found = (col("trace_id").eq(lit(trace)))
+            .or(col("request_id").eq(lit(id)))
+            .or(col("session_id").eq(lit(id)));
+        self.part(self.rows.clone().filter(is_found)?, LIST, slice).await
+    }
+}

@@ -1,0 +1,68 @@
+//! The spans of one trace, as a tree.
+
+use chrono::{DateTime, Utc};
+use datafusion::prelude::*;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{Attributes, Table};
+
+use crate::scan::scan;
+use crate::sql::collect;
+use crate::{QueryError, Snapshot};
+
+const MOST_SPANS: usize = 20_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TraceSpan {
+    time: DateTime<Utc>,
+    span_id: String,
+    parent_span_id: Option<String>,
+    service: String,
+    name: String,
+    status: String,
+    status_message: Option<String>,
+    attributes: Attributes,
+    duration_ms: Option<f64>,
+    /// From the start of the trace.
+    #[serde(default)]
+    offset_ms: f64,
+    #[serde(default)]
+    depth: usize,
+}
+
+impl Snapshot {
+    /// Each span before its children, and siblings in order of time.
+    pub async fn trace(&self, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
+        let spans = scan(&self.context(), &self.draft, Table::Spans, |_| true)?
+            .filter(col("trace_id").eq(lit(id.to_ascii_lowercase())).and(not(col("superseded"))))?
+            .with_column("duration_ms", col("duration_ns") / lit(1e6))?
+            .drop_columns(&["resource", "events", "links"])?
+            .sort_by(vec![col("time"), col("span_id")])?;
+        let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MOST_SPANS + 1))?).await?;
+        if spans.len() > MOST_SPANS {
+            let advice = format!("the trace has over {MOST_SPANS} spans; read it with SQL");
+            return Err(QueryError::Unanswerable(advice));
+        }
+        Ok(as_tree(spans))
+    }
+}
+
+fn as_tree(spans: Vec<TraceSpan>) -> Vec<TraceSpan> {
+    let start = spans.first().map(|span| span.time).unwrap_or_default();
+    let places: std::collections::HashMap<_, _> =
+        spans.iter().map(|it| &it.span_id).zip(0..).collect();
+    let parent = |span: &TraceSpan| places.get(span.parent_span_id.as_ref()?).copied();
+    let mut children = spans.iter().map(parent).zip(0..).into_group_map();
+    // After the roots comes every span again, for those whose parents form a cycle.
+    let starts = children.remove(&None).into_iter().flatten().chain(0..spans.len());
+    let mut open = starts.map(|index| (index, 0)).rev().collect_vec();
+    let (mut left, mut tree) = (spans.into_iter().map(Some).collect_vec(), Vec::new());
+    while let Some((index, depth)) = open.pop() {
+        let Some(span) = left[index].take() else { continue };
+        let offset_ms = (span.time - start).as_seconds_f64() * 1e3;
+        tree.push(TraceSpan { depth, offset_ms, ..span });
+        let below = children.remove(&Some(index)).into_iter().flatten();
+        open.extend(below.rev().map(|child| (child, depth + 1)));
+    }
+    tree
+}

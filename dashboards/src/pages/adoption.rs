@@ -1,0 +1,159 @@
+//! Who uses the server, whether they come back, and how widely use is spread.
+
+use chrono::Days;
+use serde_json::json;
+use uptake_analytics::{Key, QueryError, Record, record};
+
+use super::Viewed;
+use super::overview::PLAIN;
+use crate::chart::Series;
+use crate::view::Unit::*;
+use crate::view::{Asked, Table, breakdown, figure, known};
+
+const NO_USERS: &str = "It takes user.id on the calls.";
+const NEWNESS: [Series; 2] =
+    [Series { name: "Returning", class: "ok" }, Series { name: "New", class: "write" }];
+
+async fn retention(asked: &Asked<'_>) -> Result<Table, QueryError> {
+    let cohorts =
+        asked.selection.cohorts((asked.days().1 + Days::new(1)).min(asked.today())).await?;
+    let later = cohorts.iter().map(|it| it.retained.len()).max().unwrap_or(0);
+    let rows = cohorts.iter().map(|cohort| {
+        let mut row = record(json!({"cohort": cohort.week, "users": cohort.users}));
+        row.extend(
+            (1..).zip(&cohort.retained).map(|(week, share)| (format!("week_{week}"), json!(share))),
+        );
+        row.extend((0..=later + 1).map(|week| {
+            (format!("start_{week}"), json!(cohort.week + Days::new(7 * week as u64)))
+        }));
+        row
+    });
+    let column = |week: usize| {
+        let column = if week == 0 {
+            Count.of("users", "Users")
+        } else {
+            Heat.of(&format!("week_{week}"), &format!("+{week}"))
+        };
+        let column = column.by("first_from", "start_0").by("first_to", "start_1");
+        column.by("from", &format!("start_{week}")).by("to", &format!("start_{}", week + 1))
+    };
+    Ok(Table::new("retention", "Retention", rows)
+        .columns([Text.of("cohort", "First week")].into_iter().chain((0..=later).map(column)))
+        .about("Of the users whose first call was in one week, the share that called in each whole week after it. These are the 10 weeks up to the end of the range.")
+        .if_empty("It takes user.id on the calls, and a whole week of them.")
+        .wide())
+}
+
+async fn active(asked: &Asked<'_>) -> Result<Table, QueryError> {
+    let rows = asked.selection.active(asked.now).await?.into_iter().map(|active| {
+        let (end, mut row) = (active.last_day + Days::new(1), record(&active));
+        let period = if active.days == 1 {
+            active.last_day.to_string()
+        } else {
+            format!("{} days to then", active.days)
+        };
+        let to = asked.filter.to.map_or(json!(end), |to| json!(to.to_utc()));
+        row.extend(record(
+            json!({"period": period, "from": end - Days::new(active.days), "to": to}),
+        ));
+        row
+    });
+    Ok(Table::new("active", "Active", rows)
+        .columns([Text.of("period", "In"), figure("users"), figure("tenants"), figure("sessions")])
+        .scope(&["from", "to"]))
+}
+
+async fn breadth(asked: &Asked<'_>) -> Result<Table, QueryError> {
+    let breadth = asked.selection.breadth().await?;
+    let rows = [
+        ("Top user", breadth.top_user, "user"),
+        ("Top 10 users", breadth.top_10_users, "10_users"),
+        ("Top tenant", breadth.top_tenant, "tenant"),
+        ("Top tool", breadth.top_tool, "tool"),
+    ];
+    let rows = rows.map(|(name, share, top)| json!({"name": name, "share": share, "top": top}));
+    Ok(Table::new("breadth", "Breadth", rows)
+        .columns([Name.of("name", "Made by"), Share.of("share", "Share of all calls")])
+        .scope(&["top"])
+        .barred("share"))
+}
+
+pub(super) async fn segments(asked: &Asked<'_>, users: u64) -> Result<Table, QueryError> {
+    Ok(Table::new("segments", "Segments", asked.selection.segments(users).await?)
+        .columns([
+            Name.of("label", "Label"),
+            Text.of("segment", "Segment").beside(),
+            Share.of("call_share", "Share of calls"),
+            Count.of("users", "Users"),
+            Share.of("user_share", "Share of users"),
+        ])
+        .scope(&["segment", "label"])
+        .barred("call_share")
+        .if_empty("Label users or tenants with a [segments.NAME] table in the plan, from an attribute or a CSV file.")
+        .showing(24))
+}
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let ((mut view, totals), selection) =
+        (asked.begin(&["users", "tenants", "sessions"]).await?, &asked.selection);
+    asked.compare(&mut view).await?;
+    view.note_lack((totals.calls_with_user, totals.calls), "its user", "user.id");
+    if totals.tenants == 0 {
+        view.note_lack((0, totals.calls), "its tenant", "tenant.id");
+    }
+    // With no start to the range, everyone is new.
+    if let Some(from) = asked.filter.from {
+        let from = from.to_utc().to_rfc3339();
+        if totals.users > 0 || totals.calls == 0 {
+            view.figures.extend(selection.newcomers().await?);
+        }
+        let new = Count.of("new_users", "New users").only("first_from", &from);
+        view.tiles.splice(
+            1..1,
+            [new, Count.of("returning_users", "Returning users").only("first_to", &from)],
+        );
+    }
+
+    let unit = asked.periods().0;
+    let columns = [
+        Count.of("returning_users", "Returning").by("first_to", &unit.to_string()),
+        Count.of("new_users", "New").by("first_from", &unit.to_string()),
+    ];
+    let users = Table::chart(
+        asked,
+        ("users_over_time", "Users per"),
+        &selection.newcomers_by(unit).await?,
+        &NEWNESS,
+        columns,
+    );
+    let periods: Vec<Record> = selection.by(&[unit]).await?.iter().map(known).collect();
+    let tenants = Table::chart(
+        asked,
+        ("tenants_over_time", "Tenants per"),
+        &periods,
+        &PLAIN,
+        [figure("tenants")],
+    );
+    let [has_users, has_tenants] = [totals.users, totals.tenants].map(|it| it > 0);
+    let unless = |is_there: bool, table: Table, text: &str| {
+        if is_there { table } else { table.withheld(text) }
+    };
+    let no_tenants = "It takes tenant.id on the calls.";
+    let by_tenant =
+        breakdown(asked, ("tenants", "Tenants"), &[Key::Tenant], &["calls", "users", "error_rate"])
+            .await?;
+    let by_user =
+        breakdown(asked, ("users", "Users"), &[Key::User], &["calls", "sessions", "error_rate"])
+            .await?;
+    view.tables = vec![
+        unless(has_users, users, NO_USERS),
+        unless(has_tenants, tenants, no_tenants),
+        retention(asked).await?,
+        unless(has_tenants, by_tenant, no_tenants),
+        unless(has_users, by_user, NO_USERS),
+        unless(has_users || has_tenants || totals.sessions > 0, active(asked).await?, NO_USERS),
+        breadth(asked).await?,
+        segments(asked, totals.users).await?.wide(),
+    ];
+    Ok(view)
+}

@@ -1,0 +1,169 @@
+//! The dashboard. To add a page, add a file that makes its [`View`], and a [`Page`].
+
+mod adoption;
+mod calls;
+mod clients;
+mod errors;
+mod overview;
+mod quality;
+mod readiness;
+mod serve;
+mod session;
+mod sessions;
+mod sql;
+mod tenant;
+mod tool;
+mod tools;
+mod trace;
+mod writes;
+
+use std::pin::Pin;
+
+use uptake_analytics::{Figures, QueryError, note_on_sampling};
+
+use crate::view::{Asked, View, figure, known};
+pub(crate) use serve::{home, routes};
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Page {
+    Overview,
+    Tools,
+    Tool,
+    Clients,
+    Adoption,
+    Tenant,
+    Errors,
+    Sessions,
+    Session,
+    Trace,
+    Calls,
+    Writes,
+    Readiness,
+    Quality,
+    Sql,
+}
+
+type Viewed = Result<View, QueryError>;
+
+impl Page {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Overview => "Overview",
+            Self::Tools => "Tools",
+            Self::Tool => "One tool",
+            Self::Clients => "Clients",
+            Self::Adoption => "Adoption",
+            Self::Tenant => "One tenant",
+            Self::Errors => "Errors",
+            Self::Sessions => "Sessions",
+            Self::Session => "One session",
+            Self::Trace => "One trace",
+            Self::Calls => "Calls",
+            Self::Writes => "Writes",
+            Self::Readiness => "Readiness",
+            Self::Quality => "Data quality",
+            Self::Sql => "SQL",
+        }
+    }
+
+    /// After the project's.
+    pub fn path(self) -> String {
+        match self {
+            Self::Overview => String::new(),
+            Self::Trace => "/traces/{id}".into(),
+            page => format!("/{page}"),
+        }
+    }
+
+    /// The tab that it is under.
+    pub fn tab(self) -> Self {
+        match self {
+            Self::Tool => Self::Tools,
+            Self::Tenant => Self::Adoption,
+            Self::Session | Self::Trace => Self::Sessions,
+            page => page,
+        }
+    }
+
+    /// The parameter that says what the page is about.
+    pub fn subject(self) -> Option<&'static str> {
+        match self {
+            Self::Tool => Some("tool"),
+            Self::Tenant => Some("tenant"),
+            Self::Session => Some("session"),
+            Self::Trace => Some("trace"),
+            _ => None,
+        }
+    }
+
+    /// A session or a trace is shown whole.
+    pub fn is_filtered(self) -> bool {
+        !matches!(self, Self::Session | Self::Trace)
+    }
+
+    fn view<'a>(self, asked: &'a Asked<'a>) -> Pin<Box<dyn Future<Output = Viewed> + Send + 'a>> {
+        match self {
+            Self::Overview => Box::pin(overview::view(asked)),
+            Self::Tools => Box::pin(tools::view(asked)),
+            Self::Tool => Box::pin(tool::view(asked)),
+            Self::Clients => Box::pin(clients::view(asked)),
+            Self::Adoption => Box::pin(adoption::view(asked)),
+            Self::Tenant => Box::pin(tenant::view(asked)),
+            Self::Errors => Box::pin(errors::view(asked)),
+            Self::Sessions => Box::pin(sessions::view(asked)),
+            Self::Session => Box::pin(session::view(asked)),
+            Self::Trace => Box::pin(trace::view(asked)),
+            Self::Calls => Box::pin(calls::view(asked)),
+            Self::Writes => Box::pin(writes::view(asked)),
+            Self::Readiness => Box::pin(readiness::view(asked)),
+            Self::Quality => Box::pin(quality::view(asked)),
+            Self::Sql => Box::pin(sql::view(asked)),
+        }
+    }
+}
+
+impl Asked<'_> {
+    /// The value of the page's subject.
+    fn subject(&self) -> Result<&str, QueryError> {
+        let name = self.page.subject().unwrap_or_default();
+        self.value(name)
+            .ok_or_else(|| QueryError::Unanswerable(format!("this page needs `{name}` in its URL")))
+    }
+
+    fn thresholds(&self) -> uptake_schemas::Thresholds {
+        self.snapshot.plan.as_ref().map(|plan| plan.thresholds.clone()).unwrap_or_default()
+    }
+
+    /// A view with these figures as its tiles, and with what every page must say of its calls.
+    async fn begin(&self, tiles: &[&str]) -> Result<(View, Figures), QueryError> {
+        let (totals, mut view) = (self.selection.totals().await?, View::new(self.page.title()));
+        if totals.calls == 0 {
+            let unmatched =
+                "No call matches this range and these filters. Choose All, or remove a filter.";
+            view.notes.push(self.selection.why_empty(0).await?.unwrap_or(unmatched.into()));
+        }
+        view.notes.extend(note_on_sampling(&totals));
+        let is_bound = totals.calls_with_errors_visible < totals.calls;
+        let tile = |&key: &&str| match key {
+            "calls" if totals.estimated => figure(key).headed("Calls, estimated"),
+            "error_rate" => (figure(key).against(self.thresholds().error_rate))
+                .headed(if is_bound { "Error rate, at least" } else { "Error rate" }),
+            "p50_ms" | "p95_ms" | "p99_ms" => {
+                figure(key).headed(&format!("Latency, {}", &key[..3]))
+            }
+            _ => figure(key),
+        };
+        (view.tiles, view.figures) = (tiles.iter().map(tile).collect(), known(&totals));
+        Ok((view, totals))
+    }
+
+    /// Adds the period before to the tiles.
+    async fn compare(&self, view: &mut View) -> Result<(), QueryError> {
+        if let Some([from, to]) = self.previous() {
+            view.previous =
+                Some(known(self.selection.during(Some(from), Some(to))?.totals().await?));
+        }
+        Ok(())
+    }
+}

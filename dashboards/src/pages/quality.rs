@@ -1,0 +1,113 @@
+//! What the figures rest on, and how to mend what is missing.
+
+use serde_json::json;
+use uptake_analytics::{plural, record};
+
+use super::Viewed;
+use crate::view::Unit::*;
+use crate::view::{Asked, Table, View};
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let (diagnosis, merges) = (asked.selection.diagnose().await?, asked.selection.merges().await?);
+    let (first, last) = asked.days();
+    let rejections = asked.snapshot.records.rejections.iter().rev().filter(|(day, _)| {
+        (asked.filter.from.is_none() || **day >= first)
+            && (asked.filter.to.is_none() || **day <= last)
+    });
+    let rejections: Vec<_> = rejections
+        .map(|(day, it)| json!({"day": day, "spans": it.spans, "reason": it.reason}))
+        .collect();
+    let rejected: u64 = rejections.iter().filter_map(|it| it["spans"].as_u64()).sum();
+    let set_aside: u64 = diagnosis.emitters.iter().map(|it| it.set_aside).sum();
+
+    let of_merges = |key: &str| merges[key].as_u64().unwrap_or_default();
+    let findings = [
+        (
+            of_merges("sampled"),
+            "call",
+            "came by sampling. Send every one, as with OTEL_TRACES_SAMPLER=always_on.",
+        ),
+        (rejected, "span", "met a rejection. Mend the exporter, by the reasons below."),
+        (diagnosis.dropped_spans, "span", "never left a tap. See that it can reach the collector."),
+        (
+            set_aside,
+            "report",
+            "came from a second source of the same calls. Switch the lower-ranked one off.",
+        ),
+        (
+            of_merges("merged_spans"),
+            "span",
+            "repeated another of the same call. Each call counts once, so this needs no fix.",
+        ),
+    ];
+    let findings = findings
+        .iter()
+        .filter(|it| it.0 > 0)
+        .map(|(number, noun, rest)| format!("{} {rest}", plural(*number, noun)));
+    let fixes = diagnosis.fixes.iter().cloned().chain(findings).map(|fix| json!({"fix": fix}));
+    let fields = diagnosis.fields.iter().map(|it| {
+        let limits: Vec<_> = it.figures.iter().chain(&it.checks).map(String::as_str).collect();
+        let fix = (!limits.is_empty())
+            .then(|| format!("Supply {}, for {}.", it.attribute, limits.join(", ")));
+        let mut row = record(it);
+        row.extend(record(json!({"lacking": diagnosis.calls - it.calls, "fix": fix})));
+        row
+    });
+
+    let mut view = View::new("Data quality");
+    view.lead = Some(
+        "Counts here are of the calls really received, and are not weighted for sampling.".into(),
+    );
+    view.figures = record(
+        json!({"calls": diagnosis.calls, "set_aside": set_aside, "rejected_spans": rejected}),
+    );
+    view.figures.extend(merges.clone());
+    view.tiles = vec![
+        Count.of("calls", "Calls"),
+        Count.of("merged_spans", "Spans merged").only("is", "merged"),
+        Count.of("set_aside", "Set aside").only("show", "set_aside"),
+        Count.of("sampled", "Sampled").only("is", "sampled"),
+        Count.of("rejected_spans", "Spans rejected").unlinked(),
+    ];
+    view.tables = vec![
+        Table::new("fixes", "What to do", fixes)
+            .columns([Prose.of("fix", "The one that mends the most comes first")])
+            .if_empty("Nothing is missing.")
+            .wide(),
+        Table::new("fields", "Fields", fields)
+            .columns([
+                Id.of("field", "Field"),
+                Share.of("share", "Of calls").by("has", "field"),
+                Share.of("share_of_writes", "Of writes").by("has", "field").only("is", "write"),
+                Count.of("lacking", "Calls without").by("lacks", "field"),
+                Prose.of("fix", "Fix"),
+            ])
+            .barred("share")
+            .wide()
+            .showing(20),
+        Table::new("emitters", "Emitters", &diagnosis.emitters)
+            .columns([
+                Name.of("emitter", "Emitter"),
+                Text.of("server", "Server").beside(),
+                Count.of("calls", "Calls"),
+                Count.of("set_aside", "Set aside").only("show", "set_aside"),
+                Count.of("client_side", "Seen only by a client").only("show", "client_side"),
+                Time.of("last_seen", "Last seen"),
+            ])
+            .scope(&["emitter", "server"])
+            .barred("calls")
+            .wide(),
+        Table::new("rejections", "Spans rejected", rejections)
+            .columns([
+                Text.of("day", "Day, UTC"),
+                Count.of("spans", "Spans").unlinked(),
+                Prose.of("reason", "The last reason"),
+            ])
+            .about(
+                "For the whole project: a rejected span is not stored, so only the range applies.",
+            )
+            .if_empty("The collector has rejected no span in this range.")
+            .wide(),
+    ];
+    Ok(View { notes: diagnosis.notes, ..view })
+}

@@ -1,0 +1,110 @@
+//! The gate, its history, and the report.
+
+use itertools::Itertools;
+use serde_json::json;
+use uptake_analytics::{Check, Gate, GateRequest, QueryError, Record, count, record};
+
+use super::{Page, Viewed};
+use crate::view::Unit::*;
+use crate::view::{Address, Asked, Table, View};
+
+/// As of the end of the range, if the URL gives one.
+fn request(asked: &Asked) -> GateRequest {
+    let end =
+        asked.address.get("to").and(asked.filter.to).map(|to| asked.snapshot.calendar.day_of(to));
+    GateRequest {
+        as_of: end.map_or(asked.today(), |end| end.min(asked.today())),
+        now: asked.now,
+        server: asked.filter.server.clone(),
+        environment: asked.filter.environment.clone(),
+        ..GateRequest::default()
+    }
+}
+
+pub(super) async fn gate(asked: &Asked<'_>) -> Result<Result<Gate, String>, QueryError> {
+    match asked.snapshot.gate(&request(asked)).await {
+        Err(QueryError::Unanswerable(reason)) => Ok(Err(reason)),
+        other => other.map(Ok),
+    }
+}
+
+fn row(check: &Check) -> Record {
+    let earliest =
+        check.earliest_pass.map(|day| format!("It could pass on {day} at the earliest."));
+    let left_out = check
+        .excluded
+        .iter()
+        .map(|(what, number)| format!("Left out: {what} ({}).", count(*number)));
+    let example = check.counter_examples.first();
+    record(json!({
+        "check": check.id, "basis": check.basis, "verdict": check.verdict, "reason": check.reason,
+        "next": check.next.iter().chain(&earliest).collect_vec(),
+        "warnings": check.warnings.iter().cloned().chain(left_out).collect_vec(),
+        "example": example.map(|it| format!("A counter-example from {}", it.day)),
+        "trace_id": example.map(|it| &it.trace_id),
+        "window": format!("from {}", check.window.from), "from": check.window.from, "to": check.window.to,
+    }))
+}
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let (mut view, gate) = (View::new("Readiness"), gate(asked).await?);
+    view.lead = Some("A gate judges its own window. Of the filters it takes the server, the environment, and Before as its date.".into());
+    if asked.snapshot.plan.is_none() {
+        view.notes.push("There is no plan, so this is stage 1 with the default limits, and no history is kept. `uptake init` drafts one.".into());
+    }
+    let checks = Table::new("checks", "Checks", gate.iter().flat_map(|gate| &gate.checks).map(row))
+        .columns([
+            Id.of("check", "Check"),
+            Text.of("basis", "Basis").below(),
+            State.of("verdict", "Verdict"),
+            Prose.of("reason", "Why"),
+            Prose.of("next", "Next").below(),
+            Prose.of("warnings", "Warnings").below(),
+            Text.of("example", "Counter-example").opens_trace().below(),
+            Text.of("window", "Calls").opens(Page::Calls),
+        ])
+        .scope(&["from", "to"]);
+    let runs = asked.snapshot.records.gate_history.iter().rev().map(|run| {
+        let with = |verdict| run.checks.iter().filter(|it| it.1 == verdict).map(|it| it.0).collect_vec();
+        json!({
+            "date": run.date, "stage": run.stage, "verdict": run.verdict, "recommendation": run.recommendation,
+            "failed": with("fail"), "inconclusive": with("inconclusive"), "plan_hash": run.plan_hash,
+        })
+    });
+    let history = Table::new("history", "History", runs)
+        .columns([
+            Text.of("date", "Date").opens(Page::Readiness).by("to", "date"),
+            Text.of("stage", "Stage"),
+            State.of("verdict", "Verdict"),
+            Text.of("recommendation", "Recommendation"),
+            Names.of("failed", "Failed"),
+            Names.of("inconclusive", "Inconclusive"),
+            Id.of("plan_hash", "Plan"),
+        ])
+        .about("The plan's gate as it was judged at the time. A date judges that day again, with today's data and plan.")
+        .if_empty("With a plan, the gate is judged each day while the server runs.");
+    view.tables = vec![checks.wide().showing(100), history.wide().showing(30)];
+
+    if gate.is_ok() {
+        let GateRequest { as_of, server, environment, .. } = request(asked);
+        let chosen =
+            [("as_of", Some(as_of.to_string())), ("server", server), ("environment", environment)];
+        let address = chosen.iter().fold(Address::default(), |address, (name, value)| {
+            value.as_ref().map_or(address.clone(), |value| address.with(name, value))
+        });
+        let link = |(text, format)| {
+            let query = address.with("format", format).with("download", "true").query();
+            (
+                text,
+                format!(
+                    "{}/api/v1/projects/{}/report{query}",
+                    asked.frame.root, asked.snapshot.project
+                ),
+            )
+        };
+        view.links = [("Download the report", "html"), ("As Markdown", "md"), ("As JSON", "json")]
+            .map(link)
+            .into();
+    }
+    Ok(View { gate: Some(gate), ..view })
+}

@@ -1,0 +1,141 @@
+//! Each page's two routes: for a browser, and for a program.
+
+use askama::Template;
+use axum::extract::{Path, RawQuery};
+use axum::http::{Method, StatusCode, header};
+use axum::response::Response;
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use strum::VariantArray;
+use uptake_analytics::{Filter, Snapshot};
+
+use super::Page;
+use crate::api::with_notes;
+use crate::guard::Visit;
+use crate::page::{Frame, render};
+use crate::problem::Problem;
+use crate::routes::route;
+use crate::view::{Address, Asked, Layout, Served, as_csv, as_html, as_json};
+use crate::{Need, Route, Site};
+
+#[derive(Template)]
+#[template(path = "welcome.html")]
+struct Welcome<'a> {
+    frame: &'a Frame,
+    site: &'a Site,
+    needs_token: bool,
+    /// Why there are no calls, if there are spans.
+    note: Option<String>,
+}
+
+/// It describes the parameters that [`Asked`] reads.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Parameters {
+    /// So many days up to today, or `all` [default: 28]
+    days: Option<String>,
+    /// A date or an RFC 3339 time, inclusive
+    from: Option<String>,
+    /// Exclusive
+    to: Option<String>,
+    /// Empty for all [default: the plan's]
+    server: Option<String>,
+    environment: Option<String>,
+    client: Option<String>,
+    audience: Option<String>,
+    tenant: Option<String>,
+    tool: Option<String>,
+    exclude_test: Option<bool>,
+    session: Option<String>,
+    trace: Option<String>,
+    /// The id to search for, or the SQL to run
+    q: Option<String>,
+    /// Only this table
+    table: Option<String>,
+    /// TABLE.COLUMN, after a `-` for descending
+    sort: Option<String>,
+    /// Rows of `table` to skip
+    offset: Option<u32>,
+    /// `csv` for `table` as a file
+    format: Option<String>,
+}
+
+fn address(query: Option<String>) -> Result<Address, Problem> {
+    Address::parse(&query.unwrap_or_default()).map_err(Problem::invalid)
+}
+
+async fn show(
+    page: Page,
+    usual: Layout,
+    visit: Visit,
+    address: Address,
+) -> Result<Response, Problem> {
+    let layout = match address.get("format") {
+        None => usual,
+        Some("csv") => Layout::Csv,
+        Some(_) => return Err(Problem::invalid("`format` can only be csv")),
+    };
+    let snapshot = match usual {
+        Layout::Html => Snapshot::committed(&visit.project, visit.plan().await?).await?,
+        _ => Snapshot::acknowledged(&visit.project, visit.plan().await?).await?,
+    };
+    let Visit { site, frame, .. } = &visit;
+    if (page, layout) == (Page::Overview, Layout::Html) && snapshot.servers().is_empty() {
+        let note = snapshot
+            .select(Filter::default())?
+            .why_empty(0)
+            .await?
+            .filter(|_| snapshot.spans() > 0);
+        let needs_token = site.requires_auth || snapshot.project != site.home;
+        return Ok(render(StatusCode::OK, &Welcome { frame, site, needs_token, note }));
+    }
+    let asked = Asked::new((page, layout), frame, &snapshot, address)?;
+    let mut view = page.view(&asked).await?;
+    view.choose_table(&asked)?;
+    Ok(match (layout, &view.mistake) {
+        (Layout::Html, _) => as_html(&view, &asked).await?,
+        (_, Some(mistake)) => return Err(Problem::invalid(mistake)),
+        (Layout::Json, None) => with_notes(&snapshot, Json(as_json(view, &asked)?)),
+        (Layout::Csv, None) => {
+            let (name, text) = as_csv(&view, &asked)?;
+            let headers = [
+                (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+                (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+            ];
+            with_notes(&snapshot, (headers, text))
+        }
+    })
+}
+
+/// The overview of the caller's first project.
+pub(crate) async fn home(
+    Extension(visit): Extension<Visit>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Problem> {
+    show(Page::Overview, Layout::Html, visit, address(query)?).await
+}
+
+pub(crate) fn routes() -> impl Iterator<Item = Route> {
+    Page::VARIANTS.iter().flat_map(|&page| {
+        let handler = |layout| {
+            move |Extension(visit): Extension<Visit>,
+                  Path(path): Path<Vec<String>>,
+                  RawQuery(query): RawQuery| async move {
+                let address = address(query)?;
+                let address =
+                    path.get(1).map_or(address.clone(), |trace| address.with("trace", trace));
+                show(page, layout, visit, address).await
+            }
+        };
+        let (html, json) = (
+            format!("/projects/{{project}}{}", page.path()),
+            format!("/api/v1/projects/{{project}}/pages/{page}"),
+        );
+        [
+            route(Method::GET, &html, Need::Viewer, handler(Layout::Html)),
+            route(Method::GET, &json, Need::Viewer, handler(Layout::Json))
+                .gives::<Served>(page.title())
+                .asks::<Parameters>(),
+        ]
+    })
+}

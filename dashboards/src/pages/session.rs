@@ -1,0 +1,42 @@
+//! One session, step by step.
+
+use uptake_analytics::{Condition, Filter, Key};
+
+use super::Viewed;
+use crate::view::Unit::*;
+use crate::view::{Asked, Table, View};
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let id = asked.subject()?;
+    let conditions = vec![Condition::Is(Key::Session, Some(id.into()))];
+    let whole = asked.snapshot.select(Filter { conditions, ..Filter::default() })?;
+    let callers = whole.by(&[Key::Server, Key::Client, Key::User, Key::Tenant]).await?;
+    let name = |key, heading| Text.of(key, heading);
+    let callers = Table::new("callers", "Who called", callers).columns([
+        name("server", "Server"),
+        name("client", "Client"),
+        name("user", "User"),
+        name("tenant", "Tenant").narrows(super::Page::Tenant),
+    ]);
+    let timeline =
+        Table::of_part("timeline", "Timeline", whole.timeline(asked.slice("timeline", 100)).await?)
+            .columns([
+                Text.of("step", "Step").opens_trace(),
+                Flag.of("repeat", "repeat"),
+                Text.of("role", "Role").beside(),
+                Names.of("dependencies", "Downstream").below(),
+                Time.of("time", "Time"),
+                State.of("status", "Status"),
+                Prose.of("error_message", "Error").below(),
+                Milliseconds.of("duration_ms", "Took").opens_trace(),
+                Milliseconds.of("downstream_ms", "Downstream").opens_trace(),
+                Offset.of("offset_ms", "When"),
+                Id.of("trace_id", "Trace").unseen(),
+            ])
+            .about("The whole session, whatever the filters. Each step opens its waterfall.")
+            .if_empty("No call or request has this session id.");
+    Ok(View {
+        tables: vec![callers.if_empty("The session made no call.").wide(), timeline],
+        ..View::new(format!("Session {id}"))
+    })
+}

@@ -1,0 +1,62 @@
+//! One tool: its use, what it depends on, and what each change did to it.
+
+use uptake_analytics::Key;
+
+use super::overview::{PLAIN, error_rate_chart};
+use super::{Viewed, errors};
+use crate::view::Unit::*;
+use crate::view::{Asked, Table, breakdown, calls_over_time, figure};
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let (name, selection) = (asked.subject()?, &asked.selection);
+    let (mut view, totals) =
+        asked.begin(&["calls", "users", "error_rate", "p50_ms", "p95_ms", "p99_ms"]).await?;
+    asked.compare(&mut view).await?;
+    view.title = name.into();
+    view.lead = selection.describe_tool(name);
+    view.note_lack(
+        (totals.calls_with_duration, totals.calls),
+        "a duration",
+        "a span around the handler",
+    );
+
+    let (calls, periods) = calls_over_time(asked).await?;
+    let (changes, all_changes) = selection.around_changes(name, asked.now).await?;
+    let latest = if all_changes > changes.len() {
+        format!(" These are the latest {} of {all_changes}.", changes.len())
+    } else {
+        String::new()
+    };
+    let pair = |key: &str, heading: &str| {
+        let side = |side: &str, [from, to]: [&str; 2]| {
+            let column = figure(key).keyed(&format!("{key}_{side}")).by("from", from).by("to", to);
+            column.headed(if side == "before" { heading } else { side })
+        };
+        [side("before", ["from", "time"]), side("after", ["time", "to"])]
+    };
+    view.tables = vec![
+        calls.wide(),
+        Table::chart(asked, ("latency_over_time", "Latency, p95, per"), &periods, &PLAIN, ["p95_ms", "p50_ms", "p99_ms"].map(figure)),
+        error_rate_chart(asked, &periods),
+        Table::new("changes", "Before and after each change", changes)
+            .columns([Prose.of("change", "Change"), Time.of("time", "First seen").below()])
+            .columns([Milliseconds.of("compared_ms", "Each side").unlinked()])
+            .columns([pair("calls", "Calls before"), pair("error_rate", "Error rate before"), pair("p95_ms", "p95 before")].into_iter().flatten())
+            .about(format!("Up to 7 days on each side of a release, or of a new description or schema.{latest}"))
+            .if_empty("No change in this range. Releases come from service.version, and descriptions from tool listings.")
+            .wide(),
+        Table::new("dependencies", "Downstream", selection.dependencies().await?)
+            .columns([
+                Name.of("dependency", "Dependency"),
+                figure("calls"),
+                Milliseconds.of("mean_ms", "Mean time"),
+                Count.of("errors", "Errors caused").by("failed_dependency", "dependency"),
+            ])
+            .scope(&["dependency"])
+            .barred("calls")
+            .if_empty("No outgoing span is under these calls. Instrument the server's HTTP and database clients to see them."),
+        breakdown(asked, ("clients", "Clients"), &[Key::Client, Key::Audience], &["calls", "error_rate", "users"]).await?,
+        errors::groups(asked, ("errors", "Errors"), &selection.error_groups().await?),
+    ];
+    Ok(view)
+}

@@ -1,0 +1,31 @@
+//! One trace as a waterfall, which is where every call and counter-example leads.
+
+use uptake_analytics::Filter;
+
+use super::{Viewed, calls};
+use crate::view::Unit::*;
+use crate::view::{Asked, Table, View};
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let id = asked.subject()?;
+    let everything =
+        asked.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
+    let calls = everything.search(id, asked.slice("calls", 10)).await?;
+    let spans = Table::new("spans", "Waterfall", asked.snapshot.trace(id).await?)
+        .columns([
+            Text.of("name", "Span"),
+            Text.of("service", "Service").beside(),
+            Prose.of("status_message", "Message").below(),
+            Attributes.of("attributes", "Attributes").below(),
+            State.of("status", "Status"),
+            Milliseconds.of("duration_ms", "Took").unlinked(),
+            Offset.of("offset_ms", "When"),
+        ])
+        .columns(
+            ["time", "span_id", "parent_span_id", "depth"].map(|key| Raw.of(key, key).unseen()),
+        )
+        .if_empty("No span has this trace id.");
+    let calls = calls::table("calls", "Calls and requests", calls)
+        .if_empty("The trace has no MCP request.");
+    Ok(View { tables: vec![calls, spans.wide().showing(300)], ..View::new(format!("Trace {id}")) })
+}

@@ -1,0 +1,93 @@
+//! What agents changed, who approved it, and what cannot be traced to anyone.
+
+use uptake_analytics::plural;
+
+use super::{Page, Viewed};
+use crate::chart::Series;
+use crate::view::Unit::*;
+use crate::view::{Asked, Column, Table, calls_over_time, figure};
+
+const SERIES: [Series; 2] = [
+    Series { name: "Writes", class: "write" },
+    Series { name: "Calls of no tier", class: "unknown" },
+];
+
+fn counts() -> [Column; 7] {
+    let of_writes =
+        |key, heading, name, value| Count.of(key, heading).only("is", "write").only(name, value);
+    [
+        figure("writes"),
+        of_writes("dry_runs", "Dry runs", "is", "dry_run"),
+        of_writes("approved", "Approved", "approval", "approved"),
+        of_writes("declined", "Declined", "approval", "declined"),
+        of_writes("timed_out", "Timed out", "approval", "timeout"),
+        of_writes("broke", "Asking broke", "approval", "error"),
+        of_writes("unattributed", "Unattributed", "is", "unattributed"),
+    ]
+}
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let ((mut view, totals), selection) = (asked.begin(&[]).await?, &asked.selection);
+    let is_blind = totals.calls > 0 && totals.unclassified == totals.calls;
+    if totals.unclassified > 0 {
+        view.notes.push(format!(
+            "Whether the tool writes is unknown for {}, so writes may be missing here. Give each tool a tier in the plan: `uptake init` drafts it.",
+            plural(totals.unclassified, "call")
+        ));
+    }
+    if !is_blind {
+        view.figures.extend(selection.write_counts().await?);
+    }
+    let answers = ["approved", "declined", "timed_out", "broke"]
+        .iter()
+        .filter_map(|&it| view.figures.get(it)?.as_u64());
+    if totals.writes > 0 && answers.sum::<u64>() == 0 {
+        view.notes.push("No write carries an approval. If tools ask the user, set uptake.approval, or put the tap in front of the server.".into());
+    }
+    view.tiles = counts().into();
+    let none = if is_blind { "No tool is known to write." } else { "No write in this range." };
+
+    let (periods, runaway) = (calls_over_time(asked).await?.1, asked.thresholds().runaway_writes);
+    let busiest = selection.busiest_hours(runaway, asked.slice("callers", 5)).await?;
+    let log = selection.audit_log(asked.slice("audit_log", 25)).await?;
+    view.tables = vec![
+        Table::chart(asked, ("writes_over_time", "Writes per"), &periods, &SERIES, ["writes", "unclassified"].map(figure)).wide(),
+        Table::new("tools", "Approvals and dry runs", selection.write_counts_by_tool().await?)
+            .columns([Name.of("tool", "Tool").narrows(Page::Tool), Text.of("tier", "Tier").beside()])
+            .columns(counts())
+            .scope(&["tool", "tier"])
+            .barred("writes")
+            .if_empty(none)
+            .wide(),
+        Table::new("unattributed", "Unattributed writes", selection.unattributed_writes().await?)
+            .columns([Name.of("client", "Client"), Text.of("lacks", "Lacking"), figure("writes").only("is", "unattributed"), Time.of("last_seen", "Last")])
+            .scope(&["client"])
+            .about("Writes that ran and do not name their client, caller or session.")
+            .if_empty(if totals.writes == 0 { none } else { "Every write that ran is attributed." }),
+        Table::of_part("callers", "Busiest hour of each caller", busiest)
+            .columns([Name.of("caller", "Caller"), Flag.of("runaway", "runaway"), Time.of("from", "From"), figure("writes").only("is", "live")])
+            .scope(&["caller", "from", "to"])
+            .about(format!("A runaway caller makes {runaway} writes or more in 60 minutes (thresholds.runaway_writes)."))
+            .if_empty(if totals.writes == 0 { none } else { "No write names its caller. Set user.id or uptake.token.id." })
+            .narrow(),
+        Table::of_part("audit_log", "Audit log", log)
+            .columns([
+                Time.of("time", "Time").opens_trace(),
+                Name.of("tool", "Tool"),
+                Flag.of("dry_run", "dry run"),
+                Flag.of("in_process", "run by a tool"),
+                State.of("status", "Result"),
+                Text.of("approval", "Approval").below(),
+                Text.of("caller", "Caller"),
+                Text.of("client", "Client").below(),
+                Id.of("token_id", "Token"),
+                Id.of("request_id", "Request"),
+                Id.of("arguments", "Masked arguments"),
+                Id.of("arguments_hash", "Argument hash"),
+            ])
+            .columns(["session", "trace_id"].map(|key| Raw.of(key, key).unseen()))
+            .about("A dash is a field that the call did not carry.")
+            .if_empty(none),
+    ];
+    Ok(view)
+}

@@ -1,0 +1,89 @@
+//! The parameters in a page's URL.
+
+use serde_json::Value;
+use url::form_urlencoded;
+
+/// They go along from page to page.
+pub(super) const MAIN: [&str; 10] = [
+    "days",
+    "from",
+    "to",
+    "server",
+    "environment",
+    "client",
+    "audience",
+    "tenant",
+    "tool",
+    "exclude_test",
+];
+/// They choose what a page shows of the calls, and filter none.
+pub(super) const OF_VIEW: [&str; 7] = ["table", "sort", "offset", "format", "q", "show", "trace"];
+/// Each adds to the earlier ones.
+const REPEATED: [&str; 3] = ["is", "has", "lacks"];
+/// Stands for an unknown value. A real one that looks so gets a `=` before it.
+pub(super) const NONE: &str = "(none)";
+
+#[derive(Clone, Default)]
+pub(crate) struct Address(Vec<(String, String)>);
+
+impl Address {
+    /// A form sends what was not chosen as empty. For the server, that means all.
+    pub fn parse(query: &str) -> Result<Self, String> {
+        let mut address = Self::default();
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            if address.get(&name).is_some() && !REPEATED.contains(&&*name) {
+                return Err(format!("`{name}` is given twice"));
+            }
+            if !value.is_empty() || name == "server" {
+                address = address.with(&name, &value);
+            }
+        }
+        Ok(address)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.pairs().find(|it| it.0 == name).map(|it| it.1)
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub fn keeping(&self, is_kept: impl Fn(&str, &str) -> bool) -> Self {
+        Self(self.0.iter().filter(|(name, value)| is_kept(name, value)).cloned().collect())
+    }
+
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let stays =
+            |other: &str, old: &str| other != name || (REPEATED.contains(&name) && old != value);
+        let mut address = self.keeping(stays);
+        address.0.push((name.into(), value.into()));
+        address
+    }
+
+    pub fn main(&self) -> Self {
+        self.keeping(|name, _| MAIN.contains(&name))
+    }
+
+    pub fn filters(&self) -> Self {
+        self.keeping(|name, _| !OF_VIEW.contains(&name))
+    }
+
+    /// With its `?`, if there is anything.
+    pub fn query(&self) -> String {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish();
+        if query.is_empty() { query } else { format!("?{query}") }
+    }
+}
+
+pub(super) fn encode(value: &Value) -> String {
+    match uptake_analytics::text_of(value) {
+        _ if value.is_null() => NONE.into(),
+        text if text.is_empty() || text == NONE || text.starts_with('=') => format!("={text}"),
+        text => text,
+    }
+}
+
+pub(crate) fn decode(text: &str) -> Option<&str> {
+    (text != NONE).then(|| text.strip_prefix('=').unwrap_or(text))
+}

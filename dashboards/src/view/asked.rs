@@ -1,0 +1,198 @@
+//! One request for a page: its filters, resolved against the data.
+
+use chrono::{Days, NaiveDate};
+use uptake_analytics::{Calendar, Condition, Filter, Key, QueryError, Selection, Slice, Snapshot};
+use uptake_schemas::{Interval, Moment, Timestamp};
+
+use super::address::{Address, MAIN, OF_VIEW, decode};
+use crate::page::Frame;
+use crate::pages::Page;
+
+pub(super) const USUAL_DAYS: u64 = 28;
+pub(super) const MOST_CSV_ROWS: usize = 100_000;
+const ROWS_IN_JSON: usize = 1000;
+const ROWS_OF_A_WHOLE_PAGE: usize = 200;
+/// With more days than this a chart goes by week.
+const MOST_DAYS: i64 = 100;
+const MOST_BARS: usize = 260;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Layout {
+    Html,
+    Csv,
+    Json,
+}
+
+pub(crate) struct Asked<'a> {
+    pub page: Page,
+    pub layout: Layout,
+    pub frame: &'a Frame,
+    pub snapshot: &'a Snapshot,
+    pub address: Address,
+    pub filter: Filter,
+    pub selection: Selection<'a>,
+    pub now: Timestamp,
+    /// Of the server's calls.
+    extent: Option<Interval>,
+    offset: usize,
+}
+
+fn mistake(text: impl Into<String>) -> QueryError {
+    QueryError::Unanswerable(text.into())
+}
+
+/// With no range given, the last 28 days; or if those are empty, the 28 that end with the last call.
+fn range(
+    address: &Address,
+    calendar: Calendar,
+    today: NaiveDate,
+    extent: Option<Interval>,
+) -> Result<[Option<Timestamp>; 2], QueryError> {
+    let bound = |name| {
+        let moment = address.get(name).map(str::parse::<Moment>).transpose();
+        moment
+            .map(|it| it.map(|it| calendar.instant(it)))
+            .map_err(|it| mistake(format!("`{name}`: {it}")))
+    };
+    let (last, days) = match ([bound("from")?, bound("to")?], address.get("days")) {
+        ([None, None], None) => {
+            let newest = extent.map(|it| calendar.day_of(it.last));
+            (
+                newest.filter(|&day| day + Days::new(USUAL_DAYS) <= today).unwrap_or(today),
+                USUAL_DAYS,
+            )
+        }
+        ([None, None], Some(days)) if days != "all" => {
+            let days = days.parse::<std::num::NonZeroU16>();
+            (today, days.map_err(|_| mistake("`days` is a number of days, or `all`"))?.get().into())
+        }
+        (bounds, _) => return Ok(bounds),
+    };
+    let end = last + Days::new(1);
+    Ok([end - Days::new(days), end].map(|day| Some(calendar.start_of(day))))
+}
+
+impl<'a> Asked<'a> {
+    pub fn new(
+        (page, layout): (Page, Layout),
+        frame: &'a Frame,
+        snapshot: &'a Snapshot,
+        address: Address,
+    ) -> Result<Self, QueryError> {
+        let (now, calendar) = (Timestamp::now(), snapshot.calendar);
+        let server = match address.get("server") {
+            Some("") => None,
+            Some(server) => Some(decode(server).unwrap_or_default().to_owned()),
+            None => snapshot.plan.as_ref().map(|plan| plan.server.clone()),
+        };
+        let extent = snapshot.extent(server.as_deref(), now);
+        let [from, to] = range(&address, calendar, calendar.day_of(now), extent)?;
+        let is_condition = |name: &str| {
+            ["client", "audience", "tenant", "tool"].contains(&name)
+                || !(MAIN.contains(&name) || OF_VIEW.contains(&name) || name == "label")
+        };
+        let conditions = address.pairs().filter(|it| is_condition(it.0));
+        let conditions = conditions.map(|(name, value)| match (name, decode(value)) {
+            ("segment", Some(segment)) => {
+                let label = address.get("label").ok_or(mistake("`segment` needs a `label`"))?;
+                Ok(Condition::Labelled(segment.into(), decode(label).map(Into::into)))
+            }
+            (name, value) => Condition::parse(name, value, snapshot),
+        });
+        if address.get("label").is_some() && address.get("segment").is_none() {
+            return Err(mistake("`label` needs a `segment`"));
+        }
+        let filter = Filter {
+            from,
+            to,
+            server,
+            environment: address.get("environment").map(|it| decode(it).unwrap_or_default().into()),
+            exclude_test: match address.get("exclude_test") {
+                None | Some("false" | "0") => false,
+                Some("true" | "1" | "on") => true,
+                Some(_) => return Err(mistake("`exclude_test` is true or false")),
+            },
+            conditions: conditions.collect::<Result<_, _>>()?,
+            ..Filter::default()
+        };
+        let offset = address.get("offset").map_or(Ok(0), str::parse::<u32>);
+        let offset = offset.map_err(|_| mistake("`offset` is a number of rows"))? as usize;
+        let selection = snapshot.select(filter.clone())?;
+        Ok(Self { page, layout, frame, snapshot, address, filter, selection, now, extent, offset })
+    }
+
+    pub fn today(&self) -> NaiveDate {
+        self.snapshot.calendar.day_of(self.now)
+    }
+
+    /// A filter's value, unless it is absent or stands for the unknown.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        decode(self.address.get(name)?)
+    }
+
+    /// The first day of the range and the last. An open end is that of the data.
+    pub fn days(&self) -> (NaiveDate, NaiveDate) {
+        let day = |time| self.snapshot.calendar.day_of(time);
+        let newest = self.extent.map(|it| day(it.last));
+        let open_end = newest.filter(|&it| it + Days::new(USUAL_DAYS) <= self.today());
+        let last =
+            self.filter.to.map_or(open_end.unwrap_or(self.today()), |to| day(Timestamp(to.0 - 1)));
+        let first = self.filter.from.or(self.extent.map(|it| it.first)).map_or(last, day);
+        (first.min(last), last)
+    }
+
+    /// The unit of a chart, and the start of each bar.
+    pub fn periods(&self) -> (Key, Vec<NaiveDate>) {
+        let (key, step, first, last) = match self.days() {
+            (first, last) if (last - first).num_days() < MOST_DAYS => (Key::Day, 1, first, last),
+            (first, last) => (Key::Week, 7, Calendar::monday_of(first), Calendar::monday_of(last)),
+        };
+        let backward = std::iter::successors(Some(last), |&date| Some(date - Days::new(step)));
+        let most = if self.address.get("table").is_some() { usize::MAX } else { MOST_BARS };
+        let mut dates: Vec<_> = backward.take_while(|&date| date >= first).take(most).collect();
+        dates.reverse();
+        (key, dates)
+    }
+
+    /// The range moved back by its own length. A range that is not over yet is compared with as much
+    /// of the earlier one. `None` unless the data reaches back to its first day.
+    pub fn previous(&self) -> Option<[Timestamp; 2]> {
+        let calendar = self.snapshot.calendar;
+        let (from, to) = (self.filter.from?, self.filter.to.unwrap_or(self.now));
+        let [first, end] = [from, to].map(|time| calendar.day_of(time));
+        let start = match [first, end].map(|day| calendar.start_of(day)) == [from, to] {
+            true => calendar.start_of(first - (end - first)),
+            false => Timestamp(from.0.checked_sub(to.0.checked_sub(from.0)?)?),
+        };
+        let is_covered = calendar.day_of(self.extent?.first) <= calendar.day_of(start);
+        let end = if to <= self.now {
+            from
+        } else {
+            Timestamp(start.0.saturating_add(self.now.0.saturating_sub(from.0))).min(from)
+        };
+        (is_covered && start < end).then_some([start, end])
+    }
+
+    /// The rows wanted of a table that usually shows so many.
+    pub fn slice(&self, table: &str, usual: usize) -> Slice {
+        let is_chosen = self.address.get("table") == Some(table);
+        let most = match self.layout {
+            Layout::Csv if is_chosen => MOST_CSV_ROWS,
+            Layout::Json => ROWS_IN_JSON,
+            _ if is_chosen => ROWS_OF_A_WHOLE_PAGE,
+            _ => usual,
+        };
+        Slice { skip: if is_chosen { self.offset } else { 0 }, most }
+    }
+
+    pub fn link(&self, page: Page, address: &Address) -> String {
+        match (page, address.get("trace")) {
+            (Page::Trace, Some(id)) => {
+                let id: String = url::form_urlencoded::byte_serialize(id.as_bytes()).collect();
+                let query = address.keeping(|name, _| name != "trace").query();
+                format!("{}/traces/{id}{query}", self.frame.base())
+            }
+            _ => format!("{}{}{}", self.frame.base(), page.path(), address.query()),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! A view as JSON, and one of its tables as CSV.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+use uptake_analytics::{Gate, QueryError, Record, count};
+use uptake_schemas::Timestamp;
+
+use super::asked::MOST_CSV_ROWS;
+use super::{Asked, Column, Table, View};
+
+/// All that a page shows. An unknown value is null.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Page")]
+pub(crate) struct Served {
+    title: String,
+    from: Option<DateTime<Utc>>,
+    to: Option<DateTime<Utc>>,
+    timezone: String,
+    notes: Vec<String>,
+    figures: Record,
+    /// The figures of the period before, where the page compares them.
+    previous: Option<Record>,
+    gate: Option<Gate>,
+    tables: BTreeMap<&'static str, Rows>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Table")]
+struct Rows {
+    /// `table=NAME&offset=N` gives those that `rows` lacks.
+    total_rows: usize,
+    rows: Vec<Record>,
+}
+
+fn shown(columns: &[Column], row: &Record) -> Record {
+    columns.iter().map(|it| (it.key.clone(), it.value(row).clone())).collect()
+}
+
+fn rows_of(table: &Table, asked: &Asked) -> Result<Rows, QueryError> {
+    let cut = table.cut(asked)?;
+    let rows = cut.rows.iter().map(|row| shown(&table.columns, row)).collect();
+    Ok(Rows { total_rows: cut.total, rows })
+}
+
+impl View {
+    /// Drops all tables but the one that `table` names, if it names one.
+    pub(crate) fn choose_table(&mut self, asked: &Asked) -> Result<(), QueryError> {
+        let Some(id) = asked.address.get("table").filter(|_| self.mistake.is_none()) else {
+            return Ok(());
+        };
+        let all = self.tables.iter().map(|table| table.id).join(", ");
+        self.tables.retain(|table| table.id == id);
+        if self.tables.is_empty() {
+            return Err(QueryError::Unanswerable(format!(
+                "`{id}` is none of this page's tables: {all}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn as_json(view: View, asked: &Asked) -> Result<Served, QueryError> {
+    let tables = view.tables.iter().map(|table| Ok((table.id, rows_of(table, asked)?)));
+    let no_verdict = view.gate.as_ref().and_then(|gate| gate.as_ref().err().cloned());
+    Ok(Served {
+        tables: tables.collect::<Result<_, QueryError>>()?,
+        title: view.title,
+        from: asked.filter.from.map(Timestamp::to_utc),
+        to: asked.filter.to.map(Timestamp::to_utc),
+        timezone: asked.snapshot.calendar.0.to_string(),
+        notes: view.notes.into_iter().chain(no_verdict).collect(),
+        figures: shown(&view.tiles, &view.figures),
+        previous: view.previous.map(|previous| shown(&view.tiles, &previous)),
+        gate: view.gate.and_then(Result::ok),
+    })
+}
+
+/// The file's name, and its text. It is whole, or refused.
+pub(crate) fn as_csv(view: &View, asked: &Asked) -> Result<(String, String), QueryError> {
+    let refuse = |reason: String| Err(QueryError::Unanswerable(reason));
+    let (Some(_), [table]) = (asked.address.get("table"), &view.tables[..]) else {
+        return refuse("a CSV file holds one table; name it with `table`".into());
+    };
+    let Rows { total_rows, rows } = rows_of(table, asked)?;
+    if total_rows > MOST_CSV_ROWS {
+        let [rows, most] = [total_rows, MOST_CSV_ROWS].map(|it| count(it as u64));
+        return refuse(format!(
+            "the table has {rows} rows, and a download {most} at most; choose a shorter range"
+        ));
+    }
+    let keys = table.columns.iter().map(|it| it.key.clone()).collect_vec();
+    let text =
+        uptake_analytics::csv(&keys, &rows).map_err(|it| QueryError::Engine(it.to_string()))?;
+    Ok((format!("{}-{}-{}.csv", asked.snapshot.project, asked.page, table.id), text))
+}

@@ -1,0 +1,81 @@
+// Clicks through the dashboard at the URL in its argument, and prints each page's heading and faults.
+// With SCREENSHOTS set to a folder, it also saves each page there.
+
+import { readFileSync } from "node:fs";
+import { AxeBuilder } from "@axe-core/playwright";
+import { launch } from "./chromium.mjs";
+
+const browser = await launch();
+const page = await (await browser.newContext()).newPage();
+page.setDefaultTimeout(120_000);
+const seen = { headings: [], faults: [] };
+const fault = (text) => seen.faults.push(`${page.url()}: ${text}`);
+page.on("console", (message) => message.type() === "error" && fault(message.text()));
+page.on("pageerror", (error) => fault(error.message));
+
+async function inspect(name) {
+  await page.waitForLoadState();
+  seen.headings.push(await page.innerText("h1"));
+  for (const [look, width, colorScheme] of [
+    ["narrow", 375, "dark"],
+    ["wide", 1280, "light"],
+  ]) {
+    await page.setViewportSize({ width, height: 900 });
+    await page.emulateMedia({ colorScheme });
+    for (const { id, impact, nodes } of (await new AxeBuilder({ page }).analyze()).violations) {
+      if (["serious", "critical"].includes(impact)) fault(`${look}: ${id}: ${nodes[0].html}`);
+    }
+    if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) {
+      fault(`${look}: the page scrolls sideways`);
+    }
+    if (process.env.SCREENSHOTS) {
+      const path = `${process.env.SCREENSHOTS}/${name}-${look}.png`;
+      await page.screenshot({ path, fullPage: true });
+    }
+  }
+}
+
+async function open(name, link) {
+  await page.locator(link).first().click();
+  await inspect(name);
+}
+const tab = (name) => open(name, `.tabs a:text-is("${name}")`);
+
+async function download(link) {
+  const saved = page.waitForEvent("download");
+  await page.click(link);
+  return readFileSync(await (await saved).path(), "utf8");
+}
+
+await page.goto(JSON.parse(process.argv[2]));
+await inspect("Overview");
+await tab("Tools");
+seen.csv = await download("#tools a:text-is('CSV')");
+await open("Tool", "#tools a:text-is('demo_get_invoice')");
+await page.click(".tabs a:text-is('Clients')");
+await open("Clients", ".chips a");
+await tab("Adoption");
+await open("Tenant", "#tenants tbody a");
+await page.click(".tabs a:text-is('Errors')");
+await open("Errors", ".chips a");
+await open("Calls", "#faults td.number a");
+await tab("Sessions");
+await open("Session", "#looping tbody a");
+await open("Trace", "#timeline tbody tr:nth-child(3) a");
+await tab("Writes");
+await tab("Readiness");
+seen.report = (await download("text=Download the report")).includes("Rollout readiness report");
+await tab("Data quality");
+await page.click(".tabs a:text-is('SQL')");
+await open("SQL", "#examples tbody a");
+
+// The filter, by keyboard alone.
+await page.click(".tabs a:text-is('Overview')");
+await page.locator(".ranges a").last().focus();
+for (const key of ["Tab", "Enter", "Tab", "Tab", "Tab", "Tab", "f"]) await page.keyboard.press(key);
+await inspect("Filter");
+await Promise.all([page.waitForURL(/audience=/), page.press("[name=tenant]", "Enter")]);
+seen.chips = await page.locator(".chips a").allInnerTexts();
+
+await browser.close();
+console.log(JSON.stringify(seen));
