@@ -15,6 +15,7 @@ use crate::functions::lookup;
 use crate::selection::{is_one_of, time_literal};
 use crate::{Key, QueryError, Selection, Snapshot};
 
+const MOST_LABELS: usize = 10;
 const WRITES: &str = "tier NOT IN ('read_only', 'unclassified')";
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantNames)]
@@ -110,20 +111,14 @@ impl Selection<'_> {
             Condition::Carries(sql, true) => rows.parse_sql_expr(sql)?,
             Condition::Carries(sql, false) => rows.parse_sql_expr(sql)?.is_not_true(),
             Condition::Uses(name) => get_field(col("dependencies"), name.as_str()).is_not_null(),
-            Condition::Labelled(segment, label) => equals(self.label(segment)?, label),
+            Condition::Labelled(segment, label) => {
+                let rows = self.with_label(rows, segment)?.filter(equals(col("label"), label))?;
+                return Ok(rows.drop_columns(&["label"])?);
+            }
             Condition::Top(key, most) => {
                 let value = rows.parse_sql_expr(&key.sql())?;
-                let top = (self.calls()?.filter(value.clone().is_not_null())?)
-                    .aggregate(
-                        vec![value.clone().alias("top")],
-                        vec![sum(col("weight")).alias("calls")],
-                    )?
-                    .sort(vec![col("calls").sort(false, false), col("top").sort(true, false)])?;
-                return Ok(rows.join_on(
-                    top.limit(0, Some(*most))?,
-                    JoinType::LeftSemi,
-                    [value.eq(col("top"))],
-                )?);
+                let top = self.top(value.clone(), *most)?;
+                return Ok(rows.join_on(top, JoinType::LeftSemi, [value.eq(col("top"))])?);
             }
             Condition::FirstFrom(time) | Condition::FirstBefore(time) => {
                 let is_before = col("first_call").lt(time_literal(*time));
@@ -169,16 +164,45 @@ impl Selection<'_> {
         Ok(self.rows.parse_sql_expr(sql)?)
     }
 
-    /// A call's label in one of the plan's segments.
-    pub(crate) fn label(&self, segment: &str) -> Result<Expr, QueryError> {
+    /// The rows, each with its `label` in one of the plan's segments. An attribute with a value for
+    /// each customer must neither list them all nor name one.
+    pub(crate) fn with_label(
+        &self,
+        rows: DataFrame,
+        segment: &str,
+    ) -> Result<DataFrame, QueryError> {
         let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
         let missing = || QueryError::Unanswerable(format!("the plan has no segment `{segment}`"));
         let segment = found.ok_or_else(missing)?;
         let labels = Arc::new(segment.labels.clone());
         let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
-        Ok(match &segment.attribute {
+        let label = match &segment.attribute {
             Some(attribute) => get_field(col("attributes"), attribute.as_str()),
             None => lookup("label", move |[id]| labels.by_id.get(id?).cloned()).call(vec![id]),
-        })
+        };
+        let is_id = (label.clone().eq(col("user_id")))
+            .or(label.clone().eq(col("tenant_id")))
+            .or(label.clone().like(lit("%@%")));
+        let label = when(is_id, lit("(ids)")).otherwise(label)?;
+        let largest = self.top(label.clone(), MOST_LABELS)?;
+        let rows = rows.with_column("named", label)?.join(
+            largest,
+            JoinType::Left,
+            &["named"],
+            &["top"],
+            None,
+        )?;
+        let label = when(col("named").is_not_null().and(col("top").is_null()), lit("(other)"))
+            .otherwise(col("top"))?;
+        Ok(rows.with_column("label", label)?.drop_columns(&["named", "top"])?)
+    }
+
+    /// As `top`, the known values that have the most calls.
+    fn top(&self, value: Expr, most: usize) -> Result<DataFrame, QueryError> {
+        let values = (self.calls()?.select(vec![value.alias("top"), col("weight")])?)
+            .filter(col("top").is_not_null())?
+            .aggregate(vec![col("top")], vec![sum(col("weight")).alias("calls")])?
+            .sort(vec![col("calls").sort(false, false), col("top").sort(true, false)])?;
+        Ok(values.limit(0, Some(most))?.select_columns(&["top"])?)
     }
 }

@@ -74,11 +74,19 @@ impl Chart {
             bars: periods.into_iter().map(bar).collect(),
         }
     }
+
+    /// Those are for the mouse. A keyboard or a screen reader has the chart's table.
+    pub fn has_links(&self) -> bool {
+        self.bars.iter().any(|bar| bar.href.is_some())
+    }
 }
 
 /// The next round number whose half is round too.
 fn round_up(value: f64) -> f64 {
     let unit = 10_f64.powf(value.log10().floor());
-    let mut steps = [1.0, 2.0, 4.0, 6.0, 8.0].into_iter().map(|step| step * unit);
+    let mut steps = [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0]
+        .into_iter()
+        .filter(|step| unit != 1.0 || step % 2.0 == 0.0)
+        .map(|step| step * unit);
     steps.find(|&top| top >= value * (1.0 - 1e-9)).unwrap_or(10.0 * unit)
 }

@@ -21,6 +21,7 @@ const STAGE_2: u64 = 119;
 const UNATTRIBUTED: Range<u64> = STAGE_2..STAGE_2 + 9;
 const SECURITY_REVIEW: u64 = 104;
 const RUNAWAY_AGENT: u64 = 163;
+const NEW_DESCRIPTION: u64 = 172;
 
 /// A day's traffic depends on the launch date and that day alone. So the same rollout, sent again
 /// later, repeats the old spans exactly and adds the time since.
@@ -35,6 +36,12 @@ impl Rollout {
 
     pub fn days(&self, now: DateTime<Utc>) -> Range<u64> {
         0..(now.date_naive() - self.launch).num_days().max(0) as u64 + 1
+    }
+
+    /// The days on which the verdict has moved.
+    pub fn milestones(&self) -> [NaiveDate; 5] {
+        [40, BAD_RELEASE.end - 1, STAGE_2 - 2, STAGE_2 + 7, LENGTH - 2]
+            .map(|day| self.launch + Days::new(day))
     }
 
     pub fn plan(&self) -> String {
@@ -78,6 +85,7 @@ impl Rollout {
             may_write: day >= STAGE_2,
             outage: if is_bad { 0.3 } else { 0.005 },
             version: match day {
+                NEW_DESCRIPTION.. => "2.1.0",
                 STAGE_2.. => "2.0.0",
                 _ if is_bad => "1.3.0",
                 _ if day >= BAD_RELEASE.end => "1.3.1",
@@ -103,7 +111,12 @@ impl Rollout {
             let start = random.random_range(0..12 * HOUR) + random.random_range(HOUR..11 * HOUR);
             // The earliest users come back the most.
             let user = (population * random.random::<f64>().powf(1.6)) as u32;
+            // Some try it for a week or two, and leave.
+            let user =
+                if start.is_multiple_of(5) { (1000 + day + start / 5 % 12) as u32 } else { user };
             visits.push(on_this_day(start, user, random.random_range(1..7)));
+            // And some connect, and call nothing.
+            visits.extend((start % 4 == 1).then(|| on_this_day(start / 2, user, 0)));
         }
         for _ in 0..4 {
             let client = SCANNERS.choose(random).copied().unwrap_or_default();

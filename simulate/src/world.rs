@@ -16,10 +16,10 @@ impl Tool {
         self.tier != "read_only"
     }
 
-    /// Its entry in `tools/list`. The report has an app, and version 2 describes the search anew.
+    /// Its entry in `tools/list`. The report has an app, and version 2.1 describes the search anew.
     pub fn listed(&self, version: &str) -> String {
         let (name, reads) = (self.name, !self.writes());
-        let more = if version >= "2" && name.contains("search") {
+        let more = if version >= "2.1" && name.contains("search") {
             " Takes a name, an e-mail address or a VAT number."
         } else {
             ""

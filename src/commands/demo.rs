@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
-use uptake_analytics::{PlanSource, plural};
+use uptake_analytics::{GateRequest, PlanSource, Snapshot, plural};
 use uptake_collector::Encoding;
 use uptake_refine::Refiner;
 use uptake_schemas::{PlanFiles, Stage, Timestamp};
@@ -35,6 +35,14 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     }
     drop(bar);
     refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
+    if project.records().await?.gate_history.is_empty() {
+        let snapshot =
+            Snapshot::committed(&project, PlanSource::Stored.load(&project).await?).await?;
+        for as_of in rollout.milestones() {
+            let gate = snapshot.gate(&GateRequest { as_of, ..GateRequest::default() }).await?;
+            project.store_gate_run(&gate.as_run()).await?;
+        }
+    }
     eprintln!(
         "Simulated {} since {}. None of it is real.",
         plural(simulator.truth.total().calls, "call"),

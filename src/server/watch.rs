@@ -94,18 +94,7 @@ impl Watch {
         // A gate that cannot be evaluated must not silence the other alerts.
         let evaluated = async {
             let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await?;
-            let run = GateRun {
-                date: as_of.to_string(),
-                stage: gate.stage.number(),
-                verdict: gate.verdict.to_string(),
-                recommendation: gate.recommendation.to_string(),
-                plan_hash: plan.hash.clone(),
-                checks: gate
-                    .checks
-                    .iter()
-                    .map(|it| (it.id.clone(), it.verdict.to_string()))
-                    .collect(),
-            };
+            let run = gate.as_run();
             if last.as_ref() != Some(&run) {
                 self.project.store_gate_run(&run).await?;
             }

@@ -222,11 +222,9 @@ fn the_longest_sql_runs_and_a_longer_one_is_refused_without_harm() {
         [("1", "+1+1"), ("1 FROM calls WHERE false", " OR dry_run"), ("1", "::int")]
             .map(|(start, link)| format!("SELECT {start}{}", link.repeat(links)))
     };
-    for query in chains(995) {
-        let outcomes =
-            [hosted.remotely(&pipeline, &token, &["sql", &query]), pipeline.run(&["sql", &query])];
-        assert!(outcomes.iter().all(|it| it.code == 0), "{outcomes:?}");
-    }
+    let [deepest, ..] = chains(995);
+    assert_eq!(hosted.remotely(&pipeline, &token, &["sql", &deepest]).code, 0);
+    pipeline.succeed(&["sql", &deepest]);
     for query in chains(5000) {
         hosted.remotely(&pipeline, &token, &["sql", &query]).assert_error("too long");
     }

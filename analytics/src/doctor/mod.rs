@@ -96,6 +96,7 @@ impl Counts {
         let may_write = writes > 0 || self.of("tier")[0] < calls;
         let is_lacking = match field.name {
             APPROVAL => with == 0 && plan.map_or(may_write, Plan::asks_for_approval) && calls > 0,
+            "tier" => self.of("needing_tier")[0] > 0,
             _ => with < calls,
         };
         // These checks judge writes alone.
@@ -162,6 +163,7 @@ impl Selection<'_> {
         }
         let others = [
             ("seen", "true"),
+            ("needing_tier", "selected.tier = 'unclassified' AND coalesce(cause, '') <> 'caller'"),
             ("sampled", "weight > 1"),
             ("tapped", "rank IN ('tap', 'middleware')"),
             ("piped", "transport = 'pipe'"),

@@ -1,6 +1,7 @@
 //! The spans of one trace, as a tree.
 
 use chrono::{DateTime, Utc};
+use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ pub struct TraceSpan {
     status: String,
     status_message: Option<String>,
     attributes: Attributes,
+    peer: Option<String>,
     duration_ms: Option<f64>,
     /// From the start of the trace.
     #[serde(default)]
@@ -36,6 +38,7 @@ impl Snapshot {
         let spans = scan(&self.context(), &self.draft, Table::Spans, |_| true)?
             .filter(col("trace_id").eq(lit(id.to_ascii_lowercase())).and(not(col("superseded"))))?
             .with_column("duration_ms", col("duration_ns") / lit(1e6))?
+            .with_column("peer", get_field(col("attributes"), "server.address"))?
             .drop_columns(&["resource", "events", "links"])?
             .sort_by(vec![col("time"), col("span_id")])?;
         let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MOST_SPANS + 1))?).await?;

@@ -28,6 +28,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use uptake_schemas::{CheckId, Incident, Moment, Plan, Stage, Timestamp, did_you_mean};
+use uptake_store::GateRun;
 
 use crate::{Calendar, Filter, QueryError, Snapshot};
 pub(crate) use binomial::Trials;
@@ -88,6 +89,20 @@ pub struct Gate {
     pub checks: Vec<Check>,
     /// The stage's checks that the verdict does not cover.
     pub not_checked: Vec<String>,
+}
+
+impl Gate {
+    /// As the history keeps it.
+    pub fn as_run(&self) -> GateRun {
+        GateRun {
+            date: self.window.to.to_string(),
+            stage: self.stage.number(),
+            verdict: self.verdict.to_string(),
+            recommendation: self.recommendation.to_string(),
+            plan_hash: self.plan_hash.clone().unwrap_or_default(),
+            checks: self.checks.iter().map(|it| (it.id.clone(), it.verdict.to_string())).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

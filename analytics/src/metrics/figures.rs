@@ -11,6 +11,7 @@ pub(super) struct Sums {
     protocol_errors: Option<f64>,
     writes: Option<f64>,
     unclassified: Option<f64>,
+    needing_tier: Option<f64>,
     users: u64,
     tenants: u64,
     sessions: u64,
@@ -54,6 +55,9 @@ pub struct Figures {
     /// The calls really received, before weighting.
     pub calls_seen: u64,
     pub estimated: bool,
+    /// The unclassified calls, less callers' mistakes: a guessed name needs no tier.
+    #[serde(skip)]
+    pub needing_tier: u64,
 }
 
 impl Sums {
@@ -73,6 +77,7 @@ impl Sums {
             writes: whole(self.writes),
             write_share: rate(self.writes),
             unclassified: whole(self.unclassified),
+            needing_tier: whole(self.needing_tier),
             users: self.users,
             sessions: self.sessions,
             p50_ms: percentile(0),

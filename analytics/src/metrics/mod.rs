@@ -121,7 +121,7 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
         lacking(totals.calls_with_client, "The client is unknown", "Set mcp.client.name."),
         lacking(totals.calls_with_user, "The user is unknown", "Set user.id."),
         lacking(
-            totals.calls.saturating_sub(totals.unclassified),
+            totals.calls.saturating_sub(totals.needing_tier),
             "Whether the tool writes is unknown",
             "Give each tool a tier in the plan.",
         ),

@@ -8,6 +8,10 @@ use crate::{Calendar, QueryError, Selection};
 
 const COHORTS: u64 = 10;
 
+const LABELS: &str = "
+    SELECT label, sum(weight) / sum(sum(weight)) OVER () AS call_share, count(DISTINCT user_id) AS users
+    FROM selected GROUP BY label ORDER BY 2 DESC, 1";
+
 /// Shares of all calls.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Breadth {
@@ -56,11 +60,8 @@ impl Selection<'_> {
             .flat_map(|plan| plan.segments.keys())
             .collect();
         for name in names {
-            let labelled = self.calls()?.with_column("label", self.label(name)?)?;
-            for row in
-                collect::<SegmentRow>(self.query(labelled, include_str!("segments.sql")).await?)
-                    .await?
-            {
+            let labelled = self.with_label(self.calls()?, name)?;
+            for row in collect::<SegmentRow>(self.query(labelled, LABELS).await?).await? {
                 let user_share = (users > 0).then(|| row.users as f64 / users as f64);
                 rows.push(SegmentRow { segment: name.clone(), user_share, ..row });
             }

@@ -50,7 +50,7 @@ async fn active(asked: &Asked<'_>) -> Result<Table, QueryError> {
         let period = if active.days == 1 {
             active.last_day.to_string()
         } else {
-            format!("{} days to then", active.days)
+            format!("{} days up to it", active.days)
         };
         let to = asked.filter.to.map_or(json!(end), |to| json!(to.to_utc()));
         row.extend(record(

@@ -46,7 +46,12 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         .map(|(number, noun, rest)| format!("{} {rest}", plural(*number, noun)));
     let fixes = diagnosis.fixes.iter().cloned().chain(findings).map(|fix| json!({"fix": fix}));
     let fields = diagnosis.fields.iter().map(|it| {
-        let limits: Vec<_> = it.figures.iter().chain(&it.checks).map(String::as_str).collect();
+        let limits: Vec<_> = it
+            .figures
+            .iter()
+            .cloned()
+            .chain(it.checks.iter().map(|id| format!("the `{id}` check")))
+            .collect();
         let fix = (!limits.is_empty())
             .then(|| format!("Supply {}, for {}.", it.attribute, limits.join(", ")));
         let mut row = record(it);
@@ -71,7 +76,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     ];
     view.tables = vec![
         Table::new("fixes", "What to do", fixes)
-            .columns([Prose.of("fix", "The one that mends the most comes first")])
+            .columns([Advice.of("fix", "Most useful first")])
             .if_empty("Nothing is missing.")
             .wide(),
         Table::new("fields", "Fields", fields)
@@ -80,7 +85,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
                 Share.of("share", "Of calls").by("has", "field"),
                 Share.of("share_of_writes", "Of writes").by("has", "field").only("is", "write"),
                 Count.of("lacking", "Calls without").by("lacks", "field"),
-                Prose.of("fix", "Fix"),
+                Advice.of("fix", "Fix"),
             ])
             .barred("share")
             .wide()

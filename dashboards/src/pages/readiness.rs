@@ -58,8 +58,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             Text.of("basis", "Basis").below(),
             State.of("verdict", "Verdict"),
             Prose.of("reason", "Why"),
-            Prose.of("next", "Next").below(),
-            Prose.of("warnings", "Warnings").below(),
+            Advice.of("next", "Next").below(),
+            Advice.of("warnings", "Warnings").below(),
             Text.of("example", "Counter-example").opens_trace().below(),
             Text.of("window", "Calls").opens(Page::Calls),
         ])

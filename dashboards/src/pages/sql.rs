@@ -36,7 +36,7 @@ const EXAMPLES: [(&str, &str); 5] = [
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let mut view = View::new("SQL");
-    view.lead = Some("It only reads. calls and requests hold what the filters leave, and spans follows the range and the server. \
+    view.lead = Some("Read-only. The tables calls and requests hold what the filters leave, and spans follows the range and the server. \
                       With sampled data, sum weight instead of counting rows.".into());
     let run = async |query| asked.snapshot.sql_within(query, asked.filter.clone()).await;
     if let Some(query) = asked.address.get("q") {

@@ -43,7 +43,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             .columns([Milliseconds.of("compared_ms", "Each side").unlinked()])
             .columns([pair("calls", "Calls before"), pair("error_rate", "Error rate before"), pair("p95_ms", "p95 before")].into_iter().flatten())
             .about(format!("Up to 7 days on each side of a release, or of a new description or schema.{latest}"))
-            .if_empty("No change in this range. Releases come from service.version, and descriptions from tool listings.")
+            .if_empty("No change in this range; All shows the earlier ones. Releases come from service.version, and descriptions from tool listings.")
             .wide(),
         Table::new("dependencies", "Downstream", selection.dependencies().await?)
             .columns([

@@ -15,6 +15,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         .columns([
             Text.of("name", "Span"),
             Text.of("service", "Service").beside(),
+            Text.of("peer", "Peer").beside(),
             Prose.of("status_message", "Message").below(),
             Attributes.of("attributes", "Attributes").below(),
             State.of("status", "Status"),

@@ -29,10 +29,10 @@ fn counts() -> [Column; 7] {
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let ((mut view, totals), selection) = (asked.begin(&[]).await?, &asked.selection);
     let is_blind = totals.calls > 0 && totals.unclassified == totals.calls;
-    if totals.unclassified > 0 {
+    if totals.needing_tier > 0 {
         view.notes.push(format!(
             "Whether the tool writes is unknown for {}, so writes may be missing here. Give each tool a tier in the plan: `uptake init` drafts it.",
-            plural(totals.unclassified, "call")
+            plural(totals.needing_tier, "call")
         ));
     }
     if !is_blind {

@@ -26,6 +26,8 @@ pub(crate) enum Unit {
     Text,
     /// It may take several lines.
     Prose,
+    /// Our own prose, with commands between backticks.
+    Advice,
     Id,
     /// The first few of a list.
     Names,
@@ -192,6 +194,7 @@ impl Column {
             (Unit::Heat, _) => format!("{:.0}%", 100.0 * number),
             (Unit::Milliseconds, _) => long_duration(number),
             (Unit::Offset, _) => format!("after {}", long_duration(number)),
+            (Unit::State, value) if value == "unset" => String::new(),
             (Unit::State, value) => text_of(value).replace('_', " "),
             (Unit::Time, value) => match text_of(value).parse::<DateTime<Utc>>() {
                 Ok(time) => time.with_timezone(&calendar.0).format("%-d %b %Y, %T").to_string(),
@@ -202,7 +205,7 @@ impl Column {
                 format!("{first} and {} more", names.len() - NAMES_SHOWN)
             }
             (Unit::Names, Value::Array(names)) => names.iter().map(text_of).join(", "),
-            (Unit::Prose, Value::Array(sentences)) => sentences.iter().map(text_of).join(" "),
+            (Unit::Advice, Value::Array(sentences)) => sentences.iter().map(text_of).join(" "),
             (Unit::Attributes, Value::Object(entries)) => {
                 entries.iter().map(|(key, value)| format!("{key} = {}", text_of(value))).join("\n")
             }
@@ -213,7 +216,9 @@ impl Column {
 
 fn long_duration(milliseconds: f64) -> String {
     match milliseconds / 60_000.0 {
-        ..2.0 => duration(milliseconds),
+        0.0 => "0 ms".into(),
+        minutes if minutes * 6.0 < 1.0 => duration(milliseconds),
+        minutes @ ..2.0 => format!("{:.0} s", minutes * 60.0),
         minutes @ ..120.0 => format!("{minutes:.0} min"),
         minutes @ ..2880.0 => format!("{:.1} h", minutes / 60.0),
         minutes => format!("{:.1} days", minutes / 1440.0),

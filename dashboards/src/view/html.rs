@@ -45,6 +45,7 @@ struct Cell {
     /// Start and width, in percent.
     bar: Option<[String; 2]>,
     is_folded: bool,
+    has_code: bool,
 }
 
 struct Tile {
@@ -64,6 +65,8 @@ struct Heading {
 struct Card<'a> {
     table: &'a Table,
     is_wide: bool,
+    /// It is mostly prose, so a phone shows its cells one below the other.
+    is_stacked: bool,
     chart: Option<Chart>,
     headings: Vec<Heading>,
     rows: Vec<Vec<Cell>>,
@@ -87,7 +90,7 @@ fn cell(asked: &Asked, column: &Column, row: &Record, of_row: &Address) -> Cell 
         unit if unit.is_number() => "number".into(),
         Unit::Id => "id".into(),
         Unit::Flag => "flag".into(),
-        Unit::Prose | Unit::Names => "prose".into(),
+        Unit::Prose | Unit::Advice | Unit::Names => "prose".into(),
         _ => String::new(),
     };
     let target = column.target(row, &asked.address, of_row);
@@ -95,6 +98,7 @@ fn cell(asked: &Asked, column: &Column, row: &Record, of_row: &Address) -> Cell 
         text: column.text(value, asked.snapshot.calendar),
         href: target.map(|(page, address)| asked.link(page, &address)),
         class,
+        has_code: column.unit == Unit::Advice,
         is_folded: column.unit == Unit::Attributes,
         ..Cell::default()
     }
@@ -126,6 +130,7 @@ fn cells(asked: &Asked, table: &Table, rows: &[&Record]) -> Vec<Vec<Cell>> {
             }
             match (column.place, cells.last_mut()) {
                 (Place::Beside | Place::Below, _) if cell.text.is_empty() => {}
+                (Place::Beside, Some(last)) if last.text == cell.text => {}
                 (Place::Beside, Some(last)) => last.beside.push(cell),
                 (Place::Below, Some(last)) => last.below.push(cell),
                 _ => cells.push(cell),
@@ -208,6 +213,8 @@ fn card<'a>(asked: &Asked, table: &'a Table) -> Result<Card<'a>, QueryError> {
     Ok(Card {
         table,
         is_wide: table.is_wide || is_alone,
+        is_stacked: table.columns.iter().all(|it| !it.unit.is_number())
+            && table.columns.iter().any(|it| matches!(it.unit, Unit::Prose | Unit::Advice)),
         chart: is_chart.then(|| chart(asked, table)),
         headings: table.columns.iter().filter(|it| it.place == Place::Cell).map(heading).collect(),
         rows: if is_chart { Vec::new() } else { cells(asked, table, &cut.rows) },
@@ -236,7 +243,7 @@ fn tile(asked: &Asked, view: &View, column: &Column) -> Tile {
         let word = if now == then {
             "same as".into()
         } else {
-            format!("{}{size} from", if now > then { "up" } else { "down" })
+            format!("{}{size} from", if now > then { "↑" } else { "↓" })
         };
         Some((word, class, cell(asked, column, previous, &earlier)))
     };
