@@ -86,7 +86,7 @@ impl Condition {
         })
     }
 
-    pub(crate) fn is_of_time(&self) -> bool {
+    pub fn is_of_time(&self) -> bool {
         matches!(
             self,
             Self::Is(Key::Day | Key::Week, _) | Self::FirstFrom(_) | Self::FirstBefore(_)

@@ -57,6 +57,13 @@ pub(crate) fn time_literal(time: Timestamp) -> Expr {
     lit(ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into())))
 }
 
+pub(crate) fn is_in(environment: impl AsRef<str>) -> Expr {
+    match environment.as_ref() {
+        "" => col("environment").is_null(),
+        named => col("environment").eq(lit(named)),
+    }
+}
+
 /// By their names in the plan.
 pub(crate) fn is_one_of(tools: &[&str]) -> Expr {
     tools.iter().map(|&tool| col("plan_tool").eq(lit(tool))).fold(lit(false), Expr::or)
@@ -70,17 +77,18 @@ impl Snapshot {
     /// The files that are not wanted may be skipped.
     pub(crate) fn select_from(
         &self,
-        filter: Filter,
+        mut filter: Filter,
         is_wanted: fn(&DataFile) -> bool,
     ) -> Result<Selection<'_>, QueryError> {
         if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
             return Err(QueryError::Unanswerable("the range ends before it starts".into()));
         }
+        for condition in &mut filter.conditions {
+            if let Condition::Is(Key::Tool, Some(name)) = condition {
+                *name = self.tools.planned_name(filter.server.as_deref(), name).to_owned();
+            }
+        }
         let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
-        let is_in = |environment: &String| match environment.as_str() {
-            "" => col("environment").is_null(),
-            named => col("environment").eq(lit(named)),
-        };
         let conditions = [
             filter.from.map(|from| col("time").gt_eq(time_literal(from))),
             filter.to.map(|to| col("time").lt(time_literal(to))),
@@ -128,12 +136,6 @@ impl<'a> Selection<'a> {
         let mut filter = self.filter.clone();
         filter.conditions.retain(|it| !is_dropped(it));
         self.snapshot.select(filter)
-    }
-
-    /// All that the same server did in the same environments, at any time.
-    pub(crate) fn of_server(&self) -> Result<Selection<'a>, QueryError> {
-        let Filter { server, environment, environments, .. } = self.filter.clone();
-        self.snapshot.select(Filter { server, environment, environments, ..Filter::default() })
     }
 
     /// Plans one of our own queries, in which `selected` stands for `table`.

@@ -22,6 +22,8 @@ pub(crate) struct Segment {
 pub(crate) struct Bar {
     pub segments: Vec<Segment>,
     pub href: Option<String>,
+    /// It is drawn faint, so that an unfinished week does not read as a fall.
+    pub is_partial: bool,
     pub tooltip: String,
 }
 
@@ -63,7 +65,7 @@ impl Chart {
                 below += value;
                 Segment { class: series.class, y: scaled(top - below), height: scaled(value) }
             };
-            Bar { segments: stacked.map(segment).collect(), href: None, tooltip }
+            Bar { segments: stacked.map(segment).collect(), href: None, is_partial: false, tooltip }
         };
         Self {
             title,
@@ -86,7 +88,7 @@ fn round_up(value: f64) -> f64 {
     let unit = 10_f64.powf(value.log10().floor());
     let mut steps = [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0]
         .into_iter()
-        .filter(|step| unit != 1.0 || step % 2.0 == 0.0)
+        .filter(|step| unit != 1.0 || value == 1.0 || step % 2.0 == 0.0)
         .map(|step| step * unit);
     steps.find(|&top| top >= value * (1.0 - 1e-9)).unwrap_or(10.0 * unit)
 }

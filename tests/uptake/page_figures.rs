@@ -219,3 +219,68 @@ fn data_quality_counts_merged_spans_and_remembers_rejected_ones() {
     );
     assert!(rows(&view, "rejections", &["reason"]).to_string().contains("the trace id must be"));
 }
+
+#[test]
+fn a_release_is_compared_in_each_environment_and_up_to_the_next() {
+    let ran = |environment, version, day: u64, fails: bool| {
+        let call = call("get").with("deployment.environment.name", environment).later(day * DAY);
+        Emitted { version, ..if fails { call.with("error.type", "Broken") } else { call } }
+    };
+    let folder = Folder::with([
+        ran("staging", "1", 0, false),
+        ran("staging", "2", 1, false),
+        ran("production", "1", 0, false),
+        ran("production", "1", 9, false),
+        ran("production", "2", 10, true),
+        ran("production", "3", 12, false),
+        Emitted { version: "8", ..call("other").from("billing", "sdk") },
+        Emitted { version: "9", ..call("other").from("billing", "sdk").later(DAY) },
+    ]);
+    let view = folder.serve().view("tool", "tool=get&days=all");
+    assert_eq!(
+        rows(&view, "changes", &["change", "environment", "error_rate_before", "error_rate_after"]),
+        json!([
+            ["Release 3", "production", 1.0, 0.0],
+            ["Release 2", "production", 0.0, 1.0],
+            ["Release 2", "staging", 0.0, 0.0]
+        ])
+    );
+}
+
+#[test]
+fn each_server_has_its_own_listing() {
+    let folder = Folder::with([
+        listing(0, "1", json!([{"name": "idle"}])),
+        listing(1, "1", json!([{"name": "bill"}])).from("billing", "sdk"),
+        call("get"),
+        call("bill").from("billing", "sdk"),
+    ]);
+    assert_eq!(folder.serve().view("tools", "days=all")["figures"]["listing_tokens"], 8.0);
+}
+
+#[test]
+fn a_filter_neither_hides_a_fact_nor_makes_one_up() {
+    let (_folder, server) = busy();
+    let view = server.view("tools", &format!("{RANGE}&tenant=blue&utm_source=mail"));
+    assert_eq!(
+        rows(&view, "unused", &["tool", "never_called"]),
+        json!([["idle", true], ["put", false]])
+    );
+    assert_eq!(
+        server.view("overview", &format!("{RANGE}&day=2026-03-10"))["previous"],
+        Value::Null
+    );
+
+    let view = server.view("writes", "from=2026-03-10&to=2026-03-10T12:30:00Z");
+    assert_eq!(rows(&view, "callers", &["writes", "runaway"]), json!([[2, true]]));
+    assert_eq!(server.view("writes", "from=2026-03-11")["figures"]["approved"], Value::Null);
+
+    let notes = server.view("overview", RANGE)["notes"].to_string();
+    assert!(
+        notes.contains("9.1% of these calls are from outside the plan's environments"),
+        "{notes}"
+    );
+    let page = server.page(&format!("/projects/default/readiness?{RANGE}&tenant=blue"));
+    let link = "/calls?server=acme-mcp&#38;environment=%3Dproduction&#38;from=2026-02-16&#38;to=2026-03-16&#38;exclude_test=true";
+    assert!(page.contains(link), "{page}");
+}

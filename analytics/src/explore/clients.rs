@@ -7,7 +7,7 @@ use crate::{Mark, QueryError, Selection};
 
 impl Selection<'_> {
     /// For each product: its connections, and the sessions that listed the tools and that called one.
-    /// Sessions are unknown where a step's requests name none.
+    /// Sessions are unknown where a step's requests name none, or are sampled.
     pub async fn funnel(&self) -> Result<Vec<Record>, QueryError> {
         let step = |kind, name: &str| {
             let columns = ["client", "audience", "session_id", "weight"].map(col);
@@ -20,6 +20,7 @@ impl Selection<'_> {
         let sessions = |step: &str| {
             format!(
                 "CASE WHEN count(*) FILTER (WHERE step = '{step}') = 0 THEN 0
+                      WHEN max(weight) > 1 THEN NULL
                       ELSE nullif(count(DISTINCT session_id) FILTER (WHERE step = '{step}'), 0) END"
             )
         };

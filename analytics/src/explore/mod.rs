@@ -3,6 +3,7 @@
 
 mod adoption;
 mod calls;
+mod changes;
 mod clients;
 mod errors;
 mod quality;

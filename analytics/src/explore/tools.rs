@@ -1,29 +1,15 @@
-//! What tools cost, what they depend on, and how a change moved their use.
+//! What tools cost, and what they depend on.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use futures::future::try_join_all;
 use itertools::Itertools;
-use serde::Deserialize;
 use serde_json::json;
-use uptake_schemas::Timestamp;
 
 use super::{Record, record, tally};
-use crate::sql::collect;
-use crate::{Condition, Key, QueryError, Selection};
+use crate::{Filter, Key, QueryError, Selection};
 
 /// The usual rule of thumb for English and JSON. No model's tokenizer is run.
 const BYTES_PER_TOKEN: f64 = 4.0;
-const COMPARED: Duration = Duration::from_hours(7 * 24);
-const MOST_CHANGES: usize = 8;
-
-#[derive(Deserialize)]
-struct Change {
-    time: DateTime<Utc>,
-    change: String,
-}
 
 impl Selection<'_> {
     /// Its tier, and its description as it was last listed.
@@ -71,10 +57,21 @@ impl Selection<'_> {
         let name = |row: &Record| row["tool"].as_str().unwrap_or_default().to_owned();
         let results = self.records(self.calls()?, &sql).await?;
         let mut costs: BTreeMap<_, _> = results.into_iter().map(|row| (name(&row), row)).collect();
-        let server = self.filter.server.as_deref();
-        let listings = self.of_server()?.during(None, self.filter.to)?.listings().await?;
-        for tool in listings.last().into_iter().flat_map(|it| &it.tools) {
-            let name = self.snapshot.tools.planned_name(server, &tool.name);
+        let Filter { server, environment, to, .. } = self.filter.clone();
+        let mut listed = Vec::new();
+        for server in server.map_or(self.snapshot.servers(), |only| vec![only]) {
+            let own = Filter {
+                server: Some(server.clone()),
+                environment: environment.clone(),
+                to,
+                ..Filter::default()
+            };
+            let latest = self.snapshot.select(own)?.listings().await?.pop();
+            listed
+                .extend(latest.into_iter().flat_map(|it| it.tools).map(|it| (server.clone(), it)));
+        }
+        for (server, tool) in &listed {
+            let name = self.snapshot.tools.planned_name(Some(server), &tool.name);
             if self.filter.allows_tool(name) {
                 let row = costs.entry(name.into()).or_insert(record(json!({"tool": name})));
                 let earlier = row.get("listing_tokens").and_then(|it| it.as_f64()).unwrap_or(0.0);
@@ -98,70 +95,13 @@ impl Selection<'_> {
         self.records(self.calls()?, &sql).await
     }
 
-    /// When each release, and each description or schema of the tool, was first seen.
-    async fn changes(&self, tool: &str) -> Result<(Option<Timestamp>, Vec<Change>), QueryError> {
-        let server = self.of_server()?;
-        let sql = "SELECT min(time) AS time, coalesce(server_version, '') AS change FROM selected GROUP BY 2 ORDER BY 1, 2";
-        let versions: Vec<Change> = collect(server.query(server.rows.clone(), sql).await?).await?;
-        let began = versions.first().map(|it| it.time.into());
-        let releases = versions.into_iter().skip(1).filter(|it| !it.change.is_empty());
-        let mut changes = releases
-            .map(|it| Change { change: format!("Release {}", it.change), ..it })
-            .collect_vec();
-
-        let listings = server.listings().await?;
-        let entries = (listings.iter().sorted_by_key(|it| it.first)).filter_map(|listing| {
-            Some((listing.first, listing.tools.iter().find(|it| it.name == tool)?))
-        });
-        for ((_, old), (time, new)) in entries.tuple_windows() {
-            if old.description != new.description {
-                changes
-                    .push(Change { time, change: format!("New description: {}", new.description) });
-            } else if old.schema != new.schema {
-                changes.push(Change { time, change: "New schema".into() });
-            }
-        }
-        changes.sort_by_key(|it| std::cmp::Reverse(it.time));
-        Ok((began, changes))
-    }
-
-    /// The figures of equal times before and after each of the latest changes in the range, and how
-    /// many changes the range has.
-    pub async fn around_changes(
-        &self,
-        tool: &str,
-        now: Timestamp,
-    ) -> Result<(Vec<Record>, usize), QueryError> {
-        let (began, mut changes) = self.changes(tool).await?;
-        changes.retain(|it| self.filter.holds(it.time.into()) && Timestamp::from(it.time) < now);
-        let compare = async |Change { time, change }: &Change| {
-            let at = Timestamp::from(*time);
-            let room = (now.0 - at.0).min(at.0 - began.unwrap_or(at).0).max(0);
-            let length = COMPARED.min(Duration::from_nanos(room as u64));
-            let before = self.during(Some(at - length), Some(at))?.totals().await?;
-            let after = self.during(Some(at), Some(at + length))?.totals().await?;
-            Ok::<_, QueryError>(record(json!({
-                "time": time, "change": change, "compared_ms": length.as_millis() as u64,
-                "from": (at - length).to_utc(), "to": (at + length).to_utc(),
-                "calls_before": before.calls, "calls_after": after.calls,
-                "error_rate_before": before.error_rate, "error_rate_after": after.error_rate,
-                "p95_ms_before": before.p95_ms, "p95_ms_after": after.p95_ms,
-            })))
-        };
-        let mut compared = Vec::new();
-        for change in changes.iter().take(MOST_CHANGES) {
-            compared.push(compare(change));
-        }
-        Ok((try_join_all(compared).await?, changes.len()))
-    }
-
-    /// Each tool's `last_call`, at any time.
+    /// Each tool's `last_call` on the server, whatever the other filters.
     pub async fn last_calls(&self) -> Result<Vec<Record>, QueryError> {
-        let ever = self.without(Condition::is_of_time)?;
+        let ever = Filter { server: self.filter.server.clone(), ..Filter::default() };
         let sql = format!(
             "SELECT {} AS tool, max(time) AS last_call FROM selected GROUP BY 1",
             Key::Tool.sql()
         );
-        self.records(ever.during(None, self.filter.to)?.calls()?, &sql).await
+        self.records(self.snapshot.select(ever)?.calls()?, &sql).await
     }
 }

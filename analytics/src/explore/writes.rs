@@ -1,7 +1,9 @@
 //! The audit log, and what stands out in it.
 
+use std::time::Duration;
+
 use datafusion::prelude::*;
-use uptake_schemas::CallKind;
+use uptake_schemas::{CallKind, Interval};
 
 use super::{Part, Record, Slice, tallies, tally};
 use crate::snapshot::is_kept;
@@ -18,7 +20,7 @@ const COUNTS: [(&str, &str); 7] = [
     ("approved", "approval = 'approved'"),
     ("declined", "approval = 'declined'"),
     ("timed_out", "approval = 'timeout'"),
-    ("broke", "approval = 'error'"),
+    ("approval_failed", "approval = 'error'"),
     ("unattributed", "is_unattributed"),
 ];
 
@@ -60,7 +62,9 @@ impl Selection<'_> {
     }
 
     /// The most writes that one caller made in 60 minutes, dry runs aside. `from` and `to` hold them.
+    /// They start in the range, and may end after it.
     pub async fn busiest_hours(&self, runaway: u32, slice: Slice) -> Result<Part, QueryError> {
+        let end = self.filter.to.unwrap_or(Interval::ALL.last);
         let sql = format!(
             r#"WITH hours AS (
                    SELECT caller, time, sum(weight) OVER (PARTITION BY caller ORDER BY nanos
@@ -69,9 +73,13 @@ impl Selection<'_> {
                          FROM selected WHERE NOT dry_run AND coalesce(user_id, token_id) IS NOT NULL))
                SELECT caller, time AS "from", time + INTERVAL '1 hour' AS "to", CAST(round(writes) AS BIGINT) AS writes,
                       {runaway} > 0 AND round(writes) >= {runaway} AS runaway
-               FROM (SELECT *, row_number() OVER (PARTITION BY caller ORDER BY writes DESC, time) AS place FROM hours)
-               WHERE place = 1 ORDER BY 4 DESC, 1"#
+               FROM (SELECT *, row_number() OVER (PARTITION BY caller ORDER BY writes DESC, time) AS place
+                     FROM hours WHERE CAST(time AS BIGINT) < {})
+               WHERE place = 1 ORDER BY 4 DESC, 1"#,
+            end.0
         );
-        self.part(self.writes()?, &sql, slice).await
+        let reach =
+            self.during(self.filter.from, self.filter.to.map(|to| to + Duration::from_hours(1)))?;
+        self.part(reach.writes()?, &sql, slice).await
     }
 }

@@ -50,7 +50,7 @@ async fn active(asked: &Asked<'_>) -> Result<Table, QueryError> {
         let period = if active.days == 1 {
             active.last_day.to_string()
         } else {
-            format!("{} days up to it", active.days)
+            format!("{} days to {}", active.days, active.last_day)
         };
         let to = asked.filter.to.map_or(json!(end), |to| json!(to.to_utc()));
         row.extend(record(
@@ -97,9 +97,10 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let ((mut view, totals), selection) =
         (asked.begin(&["users", "tenants", "sessions"]).await?, &asked.selection);
     asked.compare(&mut view).await?;
-    view.note_lack((totals.calls_with_user, totals.calls), "its user", "user.id");
+    asked.note_unreal(&mut view, totals.calls).await?;
+    view.note_lack((totals.calls_with_user, totals.calls), "a user", "user.id");
     if totals.tenants == 0 {
-        view.note_lack((0, totals.calls), "its tenant", "tenant.id");
+        view.note_lack((0, totals.calls), "a tenant", "tenant.id");
     }
     // With no start to the range, everyone is new.
     if let Some(from) = asked.filter.from {

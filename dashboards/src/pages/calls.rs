@@ -36,10 +36,10 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         Kind::SetAside => View::new("Reports that were set aside"),
         Kind::ClientSide => View::new("Calls that only a client or gateway saw"),
     };
-    view.tables = vec![table(
-        "calls",
-        "Newest first",
-        asked.selection.list(kind, asked.slice("calls", 50)).await?,
-    )];
+    let part = asked.selection.list(kind, asked.slice("calls", 50)).await?;
+    if kind != Kind::Calls && part.rows.iter().any(|row| row["weight"].as_f64() > Some(1.0)) {
+        view.notes.push("These are a sample, so other pages estimate more than are listed.".into());
+    }
+    view.tables = vec![table("calls", "Newest first", part)];
     Ok(view)
 }

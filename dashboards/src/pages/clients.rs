@@ -8,11 +8,11 @@ use crate::view::{Asked, Table, breakdown, figure};
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let (mut view, totals) = asked.begin(&[]).await?;
-    view.note_lack((totals.calls_with_client, totals.calls), "its client", "mcp.client.name");
+    view.note_lack((totals.calls_with_client, totals.calls), "a client", "mcp.client.name");
     if totals.sessions == 0 {
         view.note_lack(
             (0, totals.calls),
-            "its session, so the steps of the funnel cannot be linked",
+            "a session, so the steps of the funnel cannot be linked",
             "mcp.session.id",
         );
     }
@@ -34,7 +34,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             ])
             .scope(&["client", "audience"])
             .barred("connections")
-            .about("The stateless protocol has no sessions, and its clients need not connect first.")
+            .about("The stateless protocol has no sessions, and its clients need not connect first. Sampled sessions cannot be counted.")
             .wide()
             .showing(15),
         breakdown(asked, ("audiences", "Audiences"), &[Key::Audience], mix).await?,

@@ -19,9 +19,10 @@ mod writes;
 
 use std::pin::Pin;
 
-use uptake_analytics::{Figures, QueryError, note_on_sampling};
+use chrono::Days;
+use uptake_analytics::{Figures, QueryError, note_on_sampling, plural};
 
-use crate::view::{Asked, View, figure, known};
+use crate::view::{Asked, View, figure, known, share};
 pub(crate) use serve::{home, routes};
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
@@ -144,6 +145,18 @@ impl Asked<'_> {
             view.notes.push(self.selection.why_empty(0).await?.unwrap_or(unmatched.into()));
         }
         view.notes.extend(note_on_sampling(&totals));
+        if self.filter.to.is_none() {
+            let tomorrow = self.snapshot.calendar.start_of(self.today() + Days::new(1));
+            let ahead = self
+                .selection
+                .during(self.filter.from.max(Some(tomorrow)), None)?
+                .totals()
+                .await?
+                .calls;
+            view.notes.extend((ahead > 0).then(|| {
+                format!("Dated after today, and so in the totals but in no chart: {}. Check the senders' clocks.", plural(ahead, "call"))
+            }));
+        }
         let is_bound = totals.calls_with_errors_visible < totals.calls;
         let tile = |&key: &&str| match key {
             "calls" if totals.estimated => figure(key).headed("Calls, estimated"),
@@ -156,6 +169,29 @@ impl Asked<'_> {
         };
         (view.tiles, view.figures) = (tiles.iter().map(tile).collect(), known(&totals));
         Ok((view, totals))
+    }
+
+    /// Says how much of these figures the gate and the report leave out.
+    async fn note_unreal(&self, view: &mut View, calls: u64) -> Result<(), QueryError> {
+        let counts = self.selection.unreal().await?;
+        for (key, filter, what) in [
+            ("test", "audience", "are test traffic. Filter can leave it out"),
+            (
+                "elsewhere",
+                "environment",
+                "are from outside the plan's environments. Filter can choose one",
+            ),
+        ] {
+            let some =
+                counts[key].as_u64().filter(|&it| it > 0 && self.address.get(filter).is_none());
+            view.notes.extend(some.map(|it| {
+                format!(
+                    "{} of these calls {what}, as the gate and the report do.",
+                    share(Some(it as f64 / calls as f64))
+                )
+            }));
+        }
+        Ok(())
     }
 
     /// Adds the period before to the tiles.

@@ -1,6 +1,6 @@
 //! Are we growing, who uses us, what is failing, and can we move on?
 
-use uptake_analytics::{Key, Record, notes_on_coverage};
+use uptake_analytics::{Key, Record, exact_percent, notes_on_coverage};
 
 use super::{Viewed, readiness};
 use crate::chart::Series;
@@ -10,12 +10,10 @@ const ERRORS: [Series; 1] = [Series { name: "", class: "bad" }];
 pub(super) const PLAIN: [Series; 1] = [Series { name: "", class: "ok" }];
 
 pub(super) fn error_rate_chart(asked: &Asked, periods: &[Record]) -> Table {
-    let columns = [
-        figure("error_rate").against(asked.thresholds().error_rate),
-        figure("errors"),
-        figure("calls"),
-    ];
+    let limit = asked.thresholds().error_rate;
+    let columns = [figure("error_rate").against(limit), figure("errors"), figure("calls")];
     Table::chart(asked, ("error_rate_over_time", "Error rate per"), periods, &ERRORS, columns)
+        .about(format!("The dashed line is the limit, {}.", exact_percent(limit)))
 }
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
@@ -27,6 +25,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         (None, _) => "All servers".into(),
     };
     view.gate = Some(readiness::gate(asked).await?);
+    asked.note_unreal(&mut view, totals.calls).await?;
     view.notes.extend(notes_on_coverage(&totals));
     view.notes.extend(asked.selection.notes_on_rows_apart().await?);
 

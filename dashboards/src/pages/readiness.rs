@@ -42,8 +42,18 @@ fn row(check: &Check) -> Record {
         "warnings": check.warnings.iter().cloned().chain(left_out).collect_vec(),
         "example": example.map(|it| format!("A counter-example from {}", it.day)),
         "trace_id": example.map(|it| &it.trace_id),
+        "exclude_test": matches!(&*check.id, "error_rate" | "growth"),
         "window": format!("from {}", check.window.from), "from": check.window.from, "to": check.window.to,
     }))
+}
+
+/// The filters that leave the calls which the gate saw, as far as a URL can say them.
+fn judged(gate: &Gate) -> Address {
+    let server = Address::default().with("server", gate.server.as_deref().unwrap_or_default());
+    match &gate.environments[..] {
+        [only] => server.with("environment", &format!("={only}")),
+        _ => server,
+    }
 }
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
@@ -63,7 +73,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             Text.of("example", "Counter-example").opens_trace().below(),
             Text.of("window", "Calls").opens(Page::Calls),
         ])
-        .scope(&["from", "to"]);
+        .scope(&["from", "to", "exclude_test"])
+        .within(gate.as_ref().map(judged).unwrap_or_default());
     let runs = asked.snapshot.records.gate_history.iter().rev().map(|run| {
         let with = |verdict| run.checks.iter().filter(|it| it.1 == verdict).map(|it| it.0).collect_vec();
         json!({

@@ -9,7 +9,13 @@ use crate::view::{Asked, Table, View};
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let id = asked.subject()?;
     let conditions = vec![Condition::Is(Key::Session, Some(id.into()))];
-    let whole = asked.snapshot.select(Filter { conditions, ..Filter::default() })?;
+    // Two servers may give out the same id. A search also leads here, for a session of any server.
+    let anywhere = Filter { conditions, ..Filter::default() };
+    let own = asked
+        .snapshot
+        .select(Filter { server: asked.filter.server.clone(), ..anywhere.clone() })?;
+    let whole =
+        if own.newest().await?.is_some() { own } else { asked.snapshot.select(anywhere)? };
     let callers = whole.by(&[Key::Server, Key::Client, Key::User, Key::Tenant]).await?;
     let name = |key, heading| Text.of(key, heading);
     let callers = Table::new("callers", "Who called", callers).columns([

@@ -34,15 +34,23 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         };
         [side("before", ["from", "time"]), side("after", ["time", "to"])]
     };
+    let latency = Table::chart(
+        asked,
+        ("latency_over_time", "Latency, p95, per"),
+        &periods,
+        &PLAIN,
+        ["p95_ms", "p50_ms", "p99_ms"].map(figure),
+    );
     view.tables = vec![
         calls.wide(),
-        Table::chart(asked, ("latency_over_time", "Latency, p95, per"), &periods, &PLAIN, ["p95_ms", "p50_ms", "p99_ms"].map(figure)),
+        if totals.calls_with_duration == 0 { latency.withheld("No call in this range has a duration.") } else { latency },
         error_rate_chart(asked, &periods),
         Table::new("changes", "Before and after each change", changes)
-            .columns([Prose.of("change", "Change"), Time.of("time", "First seen").below()])
+            .columns([Prose.of("change", "Change"), Text.of("environment", "Environment").beside(), Time.of("time", "First seen").below(), Text.of("server", "Server").unseen()])
+            .scope(&["server", "environment"])
             .columns([Milliseconds.of("compared_ms", "Each side").unlinked()])
             .columns([pair("calls", "Calls before"), pair("error_rate", "Error rate before"), pair("p95_ms", "p95 before")].into_iter().flatten())
-            .about(format!("Up to 7 days on each side of a release, or of a new description or schema.{latest}"))
+            .about(format!("Up to 7 days on each side of a release, or of a new description or schema, and no further than the next change.{latest}"))
             .if_empty("No change in this range; All shows the earlier ones. Releases come from service.version, and descriptions from tool listings.")
             .wide(),
         Table::new("dependencies", "Downstream", selection.dependencies().await?)

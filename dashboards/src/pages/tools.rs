@@ -56,9 +56,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         view.notes.push("No tool listing has been seen, so its cost and the tools outside the plan are unknown. \
                          Put the tap in front of the server, or emit uptake.tools.listing.".into());
     }
-    if sized == 0 {
-        view.note_lack((0, totals.calls), "the size of its result", "uptake.result_bytes");
-    }
+    view.note_lack((sized, totals.calls), "a result's size", "uptake.result_bytes");
     let sum = |key| costs.iter().filter_map(|row| row.get(key)?.as_f64()).sum1::<f64>();
     view.figures.extend(record(
         json!({"listing_tokens": sum("listing_tokens"), "result_tokens": sum("result_tokens")}),
@@ -68,7 +66,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         figure("calls"),
         figure("unclassified"),
         Count.of("listing_tokens", "Tokens in the list").unlinked(),
-        result_tokens("Tokens in results"),
+        result_tokens(if (1..totals.calls).contains(&sized) {
+            "Tokens in results, at least"
+        } else {
+            "Tokens in results"
+        }),
     ];
     let costs = costs.iter().sorted_by_key(|row| {
         row.get("result_tokens").and_then(|it| it.as_f64()).map_or(1, |it| -it as i64)
@@ -78,8 +80,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         used.columns(figures.map(figure)).scope(&["tool"]).barred("calls").wide().showing(40),
         Table::new("unused", "Not called", unused)
             .columns([tool(), Flag.of("never_called", "never called"), Time.of("last_call", "Last call")])
-            .about("Planned or listed, with no call in this range. Each still costs tokens in the list.")
-            .if_empty("Every known tool was called."),
+            .about("Planned or listed, with no call in this range and these filters. Each still costs tokens in the list.")
+            .if_empty(if has_listing || asked.snapshot.plan.is_some() { "Every known tool was called." } else { "It takes a plan or a tool listing." }),
         Table::new("attempts", "Tried, and not there", attempts)
             .columns([Name.of("tool", "Name"), Text.of("nearest", "Nearest tool").opens(Page::Tool).by("tool", "nearest")])
             .columns(["calls", "users"].map(figure))

@@ -7,10 +7,10 @@ use crate::chart::Series;
 use crate::view::Unit::*;
 use crate::view::{Asked, Column, Table, calls_over_time, figure};
 
-const SERIES: [Series; 2] = [
-    Series { name: "Writes", class: "write" },
-    Series { name: "Calls of no tier", class: "unknown" },
-];
+const SERIES: [Series; 2] =
+    [Series { name: "Writes", class: "write" }, Series { name: "Tier unknown", class: "unknown" }];
+
+const ANSWERS: [&str; 4] = ["approved", "declined", "timed_out", "approval_failed"];
 
 fn counts() -> [Column; 7] {
     let of_writes =
@@ -21,7 +21,7 @@ fn counts() -> [Column; 7] {
         of_writes("approved", "Approved", "approval", "approved"),
         of_writes("declined", "Declined", "approval", "declined"),
         of_writes("timed_out", "Timed out", "approval", "timeout"),
-        of_writes("broke", "Asking broke", "approval", "error"),
+        of_writes("approval_failed", "Approval failed", "approval", "error"),
         of_writes("unattributed", "Unattributed", "is", "unattributed"),
     ]
 }
@@ -38,10 +38,12 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     if !is_blind {
         view.figures.extend(selection.write_counts().await?);
     }
-    let answers = ["approved", "declined", "timed_out", "broke"]
-        .iter()
-        .filter_map(|&it| view.figures.get(it)?.as_u64());
+    let mut by_tool = selection.write_counts_by_tool().await?;
+    let answers = ANSWERS.iter().filter_map(|&it| view.figures.get(it)?.as_u64());
     if totals.writes > 0 && answers.sum::<u64>() == 0 {
+        for row in by_tool.iter_mut().chain([&mut view.figures]) {
+            row.retain(|key, _| !ANSWERS.contains(&key.as_str()));
+        }
         view.notes.push("No write carries an approval. If tools ask the user, set uptake.approval, or put the tap in front of the server.".into());
     }
     view.tiles = counts().into();
@@ -52,7 +54,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let log = selection.audit_log(asked.slice("audit_log", 25)).await?;
     view.tables = vec![
         Table::chart(asked, ("writes_over_time", "Writes per"), &periods, &SERIES, ["writes", "unclassified"].map(figure)).wide(),
-        Table::new("tools", "Approvals and dry runs", selection.write_counts_by_tool().await?)
+        Table::new("tools", "Approvals and dry runs", by_tool)
             .columns([Name.of("tool", "Tool").narrows(Page::Tool), Text.of("tier", "Tier").beside()])
             .columns(counts())
             .scope(&["tool", "tier"])
@@ -80,10 +82,10 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
                 Text.of("approval", "Approval").below(),
                 Text.of("caller", "Caller"),
                 Text.of("client", "Client").below(),
-                Id.of("token_id", "Token"),
-                Id.of("request_id", "Request"),
-                Id.of("arguments", "Masked arguments"),
-                Id.of("arguments_hash", "Argument hash"),
+                Id.of("token_id", "Token, and request"),
+                Id.of("request_id", "Request").below(),
+                Id.of("arguments", "Masked arguments, and their hash"),
+                Id.of("arguments_hash", "Argument hash").below(),
             ])
             .columns(["session", "trace_id"].map(|key| Raw.of(key, key).unseen()))
             .about("A dash is a field that the call did not carry.")

@@ -34,7 +34,8 @@ impl Address {
             if address.get(&name).is_some() && !REPEATED.contains(&&*name) {
                 return Err(format!("`{name}` is given twice"));
             }
-            if !value.is_empty() || name == "server" {
+            // Mail and chat programs add these to a link.
+            if !name.starts_with("utm_") && (!value.is_empty() || name == "server") {
                 address = address.with(&name, &value);
             }
         }

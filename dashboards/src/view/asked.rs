@@ -154,11 +154,21 @@ impl<'a> Asked<'a> {
         (key, dates)
     }
 
+    /// The range, or the present, cuts the period that starts on this day.
+    pub fn is_partial(&self, start: NaiveDate) -> bool {
+        let length = Days::new(if self.periods().0 == Key::Day { 1 } else { 7 });
+        let [from, to] = [start, start + length].map(|day| self.snapshot.calendar.start_of(day));
+        self.filter.from > Some(from)
+            || self.filter.to.map_or(self.now, |end| end.min(self.now)) < to
+    }
+
     /// The range moved back by its own length. A range that is not over yet is compared with as much
     /// of the earlier one. `None` unless the data reaches back to its first day.
     pub fn previous(&self) -> Option<[Timestamp; 2]> {
         let calendar = self.snapshot.calendar;
-        let (from, to) = (self.filter.from?, self.filter.to.unwrap_or(self.now));
+        let from =
+            self.filter.from.filter(|_| !self.filter.conditions.iter().any(Condition::is_of_time));
+        let (from, to) = (from?, self.filter.to.unwrap_or(self.now));
         let [first, end] = [from, to].map(|time| calendar.day_of(time));
         let start = match [first, end].map(|day| calendar.start_of(day)) == [from, to] {
             true => calendar.start_of(first - (end - first)),

@@ -187,7 +187,7 @@ impl Column {
             }
             (Unit::Name, Value::Null) => "(unknown)".into(),
             (Unit::Heat | Unit::Offset, Value::Null) => String::new(),
-            (_, Value::Null) if self.place != Place::Cell => String::new(),
+            (unit, Value::Null) if self.place != Place::Cell && unit != Unit::Id => String::new(),
             (_, Value::Null) => UNKNOWN.into(),
             (Unit::Count, _) => count(number.round() as u64),
             (Unit::Share, _) => percent(number, self.limit),
@@ -196,6 +196,7 @@ impl Column {
             (Unit::Offset, _) => format!("after {}", long_duration(number)),
             (Unit::State, value) if value == "unset" => String::new(),
             (Unit::State, value) => text_of(value).replace('_', " "),
+            (Unit::Text, value) if self.key == "tier" => text_of(value).replace('_', "-"),
             (Unit::Time, value) => match text_of(value).parse::<DateTime<Utc>>() {
                 Ok(time) => time.with_timezone(&calendar.0).format("%-d %b %Y, %T").to_string(),
                 Err(_) => text_of(value),

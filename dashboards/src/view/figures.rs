@@ -37,7 +37,7 @@ pub(crate) fn figure(key: &str) -> Column {
         "error_rate" => share("Error rate").only("is", "failed").better_low(),
         "writes" => count("Writes").only("is", "write"),
         "write_share" => share("Write share").only("is", "write"),
-        "unclassified" => count("Calls of no tier").only("tier", "unclassified"),
+        "unclassified" => count("Tier unknown").only("tier", "unclassified"),
         "users" => count("Users").only("has", "user_id"),
         "tenants" => count("Tenants").only("has", "tenant_id"),
         "sessions" => count("Sessions"),

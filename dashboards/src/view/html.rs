@@ -170,6 +170,10 @@ fn chart(asked: &Asked, table: &Table) -> Chart {
         Chart::new(table.title.clone(), table.series, periods, (least, first.limit), label);
     for (bar, row) in chart.bars.iter_mut().zip(&table.rows) {
         let of_row = table.address_of(row, &asked.address.filters());
+        if text_of(when.value(row)).parse().is_ok_and(|start| asked.is_partial(start)) {
+            bar.is_partial = true;
+            bar.tooltip += " (part of the period)";
+        }
         let whole = Some(asked.link(Page::Calls, &of_row));
         bar.href =
             if table.series.len() == 1 { cell(asked, first, row, &of_row).href } else { whole };

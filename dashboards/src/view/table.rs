@@ -32,6 +32,8 @@ pub(crate) struct Table {
     /// The keys that say which calls a row is about, each named like its filter.
     scope: Vec<String>,
     fixed: Vec<(&'static str, String)>,
+    /// Its links start from these filters, in place of the page's.
+    base: Option<Address>,
 }
 
 /// The rows that one request gets.
@@ -93,6 +95,10 @@ impl Table {
         self
     }
 
+    pub fn within(self, filters: Address) -> Self {
+        Self { base: Some(filters), ..self }
+    }
+
     pub fn about(self, text: impl Into<String>) -> Self {
         Self { about: Some(text.into()), ..self }
     }
@@ -133,7 +139,9 @@ impl Table {
             self.scope.iter().map(|key| (&**key, encode(row.get(key).unwrap_or(&Value::Null))));
         scope
             .chain(self.fixed.clone())
-            .fold(filters.clone(), |it, (name, value)| it.with(name, &value))
+            .fold(self.base.as_ref().unwrap_or(filters).clone(), |it, (name, value)| {
+                it.with(name, &value)
+            })
     }
 
     /// The column that `sort=TABLE.KEY` names, and whether a `-` before it reverses the order.

@@ -181,6 +181,15 @@ fn period(asked: &Asked, first: chrono::NaiveDate, last: chrono::NaiveDate) -> S
         }
         _ => day.format("%-d %b %Y").to_string(),
     };
+    match (asked.filter.from, asked.filter.to) {
+        (Some(from), Some(to)) if from == to => {
+            return "An empty range: it ends where it starts".into();
+        }
+        (Some(from), None) if calendar.day_of(from) > last => {
+            return format!("From {} · {}", bound(Some(from), calendar.day_of(from)), calendar.0);
+        }
+        _ => {}
+    }
     format!(
         "{} – {} · {}",
         bound(asked.filter.from, first),
