@@ -66,6 +66,10 @@ enum Command {
     Auth(auth::Command),
     /// Say what the stored telemetry lacks, what that rules out, and the shortest fix
     Doctor(doctor::Arguments),
+    /// Reconcile a gateway's log with our calls
+    Correlate(Box<correlate::Arguments>),
+    /// Write the tables as plain Parquet, or one tenant's calls for that tenant
+    Export(export::Arguments),
     /// Recompute all calls from the stored spans
     Rebuild(rebuild::Arguments),
     /// Create and list projects, and read a project's log of changes
@@ -108,6 +112,8 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Baseline => block_on(baseline::run(options))?,
         Command::Auth(command) => return block_on(auth::run(options, command)),
         Command::Doctor(arguments) => block_on(doctor::run(options, arguments))?,
+        Command::Correlate(arguments) => block_on(correlate::run(options, *arguments))?,
+        Command::Export(arguments) => block_on(export::run(options, arguments))?,
         Command::Rebuild(arguments) => block_on(rebuild::run(options, arguments))?,
         Command::Project(command) => block_on(project::run(options, command))?,
         Command::Token(command) => block_on(token::run(options, command))?,

@@ -18,11 +18,26 @@ pub enum Format {
 }
 
 /// A reader that stops early, such as `head`, is no error and leaves the exit code alone.
-pub fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+pub struct Stdout;
+
+fn unless_closed<T>(result: io::Result<T>, closed: T) -> io::Result<T> {
+    result.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(closed) } else { Err(error) },
+    )
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(io::stdout().write(bytes), bytes.len())
     }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(io::stdout().flush(), ())
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    Ok(Stdout.write_all(text.as_bytes())?)
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {

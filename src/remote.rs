@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use uptake_analytics::{DEADLINE, PlanSource};
 use uptake_dashboards::NOTE_HEADER;
 use uptake_schemas::ProjectId;
@@ -14,7 +14,7 @@ use uptake_store::project_of_token;
 use url::Url;
 
 use crate::config::Secret;
-use crate::output::printable;
+use crate::output::{printable, text_of};
 use crate::server::is_loopback;
 
 pub struct Remote {
@@ -88,17 +88,39 @@ impl Remote {
         url
     }
 
+    /// With the parameters in the URL, so that the body can be a file.
+    pub async fn exchange(
+        &self,
+        method: Method,
+        path: &[&str],
+        parameters: Map<String, Value>,
+        file: Option<Vec<u8>>,
+    ) -> Result<String> {
+        let mut url = self.in_project(path);
+        for (name, value) in &parameters {
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            url.query_pairs_mut().extend_pairs(
+                values.iter().filter(|it| !it.is_null()).map(|it| (name, text_of(it))),
+            );
+        }
+        self.finish(self.client.request(method, url).body(file.unwrap_or_default())).await
+    }
+
     async fn send(&self, method: Method, url: Url, body: Option<Value>) -> Result<String> {
         let mut request = self.client.request(method, url);
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
-        }
         if let Some(body) = body {
             request = request.header("content-type", "application/json").body(body.to_string());
         }
+        self.finish(request).await
+    }
+
+    async fn finish(&self, mut request: reqwest::RequestBuilder) -> Result<String> {
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
         let response = request.send().await.context("cannot reach --url")?;
-        for note in response.headers().get_all(NOTE_HEADER).iter().flat_map(|it| it.to_str()) {
-            eprintln!("note: {note}");
+        for note in response.headers().get_all(NOTE_HEADER) {
+            eprintln!("note: {}", printable(&String::from_utf8_lossy(note.as_bytes())));
         }
         let (status, text) = (response.status(), response.text().await?);
         if status.is_success() {

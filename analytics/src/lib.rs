@@ -20,10 +20,12 @@ mod alerts;
 mod baseline;
 mod calendar;
 mod condition;
+mod correlate;
 mod doctor;
 mod drift;
 mod error;
 mod explore;
+mod export;
 mod functions;
 mod gates;
 mod metrics;
@@ -41,10 +43,14 @@ mod tools;
 pub use alerts::Alert;
 pub use calendar::Calendar;
 pub use condition::{Condition, Mark};
+pub use correlate::{
+    Compared, CorrelateQuestion, Correlation, Findings, Listed, Summary, saved_name,
+};
 pub use doctor::Diagnosis;
 pub use drift::drift;
 pub use error::QueryError;
 pub use explore::{Kind, Part, Record, Slice, record};
+pub use export::{ExportFormat, Exporting};
 pub use gates::{Basis, Check, Example, Gate, GateRequest, Plot, Recommendation, Verdict};
 pub use metrics::{Active, Apart, Figures, Key, Metrics, Row, note_on_sampling, notes_on_coverage};
 pub use plan_source::PlanSource;

@@ -11,12 +11,16 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableType};
+use datafusion::object_store::ObjectStore;
+use datafusion::object_store::path::Path;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::{DataFrame, SessionContext};
 use uptake_schemas::Table;
 use uptake_store::{DataFile, Draft};
+
+const STORED: &str = "uptake://stored";
 
 #[derive(Debug)]
 struct Files {
@@ -32,7 +36,7 @@ pub(crate) fn scan(
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
     let mut groups = Vec::new();
-    for (in_memory, url) in [(false, "uptake://stored"), (true, "uptake://unrefined")] {
+    for (in_memory, url) in [(false, STORED), (true, "uptake://unrefined")] {
         let url = ObjectStoreUrl::parse(url)?;
         let mut files = Vec::new();
         for file in
@@ -49,6 +53,21 @@ pub(crate) fn scan(
         }
     }
     context.read_table(Arc::new(Files { schema: table.schema(), groups }))
+}
+
+/// A file of the project's that belongs to no table.
+pub(crate) fn scan_one(
+    context: &SessionContext,
+    schema: SchemaRef,
+    (objects, path): (Arc<dyn ObjectStore>, Path),
+    bytes: u64,
+) -> Result<DataFrame> {
+    let url = ObjectStoreUrl::parse(STORED)?;
+    context.register_object_store(url.as_ref(), objects);
+    context.read_table(Arc::new(Files {
+        schema,
+        groups: vec![(url, vec![PartitionedFile::new(path, bytes)])],
+    }))
 }
 
 #[async_trait]

@@ -35,6 +35,14 @@ impl Filter {
         }
     }
 
+    /// For choosing files, so it includes its end.
+    pub(crate) fn time(&self) -> Interval {
+        Interval {
+            first: self.from.unwrap_or(Interval::ALL.first),
+            last: self.to.unwrap_or(Interval::ALL.last),
+        }
+    }
+
     pub(crate) fn holds(&self, time: Timestamp) -> bool {
         self.from.is_none_or(|from| from <= time) && self.to.is_none_or(|to| time < to)
     }
@@ -99,10 +107,7 @@ impl Snapshot {
             filter.exclude_test.then(|| col("audience").not_eq(lit(Audience::Test.as_str()))),
             (!filter.include_client_side).then(|| not(is_client_side())),
         ];
-        let time = Interval {
-            first: filter.from.unwrap_or(Interval::ALL.first),
-            last: filter.to.unwrap_or(Interval::ALL.last),
-        };
+        let time = filter.time();
         let matches = conditions.into_iter().flatten().fold(lit(true), Expr::and);
         let rows = self
             .rows(&self.context(), |file| file.time.overlaps(time) && is_wanted(file))?

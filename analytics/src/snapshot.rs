@@ -31,6 +31,7 @@ const FEW_FILES: usize = 8;
 #[derive(Clone)]
 pub struct Snapshot {
     pub project: ProjectId,
+    pub(crate) handle: Project,
     pub(crate) draft: Arc<Draft>,
     /// Holds the memory limit and the object stores, for all the snapshot's queries.
     runtime: Arc<RuntimeEnv>,
@@ -63,6 +64,7 @@ impl Snapshot {
         let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
         let mut snapshot = Self {
             project: project.id().clone(),
+            handle: project.clone(),
             draft: Arc::new(draft),
             records: project.records().await?,
             runtime,

@@ -29,6 +29,17 @@ pub const QUERY_STACK_BYTES: usize = 128 << 20;
 
 /// Stored columns that serve the refine job alone.
 const BOOKKEEPING: [&str; 5] = ["kind", "rank", "set_aside", "session_fields", "listing"];
+const OF_CALLS_ONLY: [&str; 9] = [
+    "tool",
+    "plan_tool",
+    "tier",
+    "errors_visible",
+    "attributes",
+    "approval",
+    "dry_run",
+    "arguments",
+    "arguments_hash",
+];
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Rows {
@@ -38,44 +49,51 @@ pub struct Rows {
 }
 
 impl Snapshot {
-    /// Runs one query that can only read, over `spans`, `calls` and `requests`.
+    /// Runs one query that can only read, over `spans`, `calls`, `requests` and saved correlations.
     pub async fn sql(&self, query: &str) -> Result<Rows, QueryError> {
         self.sql_within(query, Filter { include_client_side: true, ..Filter::default() }).await
     }
 
-    /// Of the filter, `spans` follows the time and the server alone.
-    pub async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
-        refuse_if_long(query)?;
-        let context = self.context();
+    /// The tables as users know them. Of the filter, `spans` follows the time and the server alone.
+    pub(crate) fn tables(
+        &self,
+        filter: Filter,
+    ) -> Result<[(&'static str, DataFrame); 3], QueryError> {
         let conditions = [
             filter.from.map(|from| col("time").gt_eq(time_literal(from))),
             filter.to.map(|to| col("time").lt(time_literal(to))),
             filter.server.as_ref().map(|server| col("service").eq(lit(server))),
         ];
         let is_wanted = conditions.into_iter().flatten().fold(not(col("superseded")), Expr::and);
+        let spans = scan(&self.context(), &self.draft, Table::Spans, |file| {
+            file.time.overlaps(filter.time())
+        })?
+        .filter(is_wanted)?
+        .drop_columns(&["superseded"])?
+        .with_column("resource", self.functions.resource_map.call(vec![col("resource")]))?;
         let rows = self.select(filter)?.rows;
-        let view = |kind, hidden: &[&str]| {
-            let rows = rows.clone().filter(is_kept(kind))?;
-            rows.drop_columns(&[&BOOKKEEPING, hidden].concat()).map(DataFrame::into_view)
+        let of_kind = |kind, hidden: &[&str]| {
+            rows.clone().filter(is_kept(kind))?.drop_columns(&[&BOOKKEEPING, hidden].concat())
         };
-        context.register_table("calls", view(CallKind::Call, &["method"])?)?;
-        let of_calls_only = [
-            "tool",
-            "plan_tool",
-            "tier",
-            "errors_visible",
-            "attributes",
-            "approval",
-            "dry_run",
-            "arguments",
-            "arguments_hash",
-        ];
-        context.register_table("requests", view(CallKind::Request, &of_calls_only)?)?;
-        let spans = scan(&context, &self.draft, Table::Spans, |_| true)?
-            .filter(is_wanted)?
-            .drop_columns(&["superseded"])?
-            .with_column("resource", self.functions.resource_map.call(vec![col("resource")]))?;
-        context.register_table("spans", spans.into_view())?;
+        Ok([
+            ("calls", of_kind(CallKind::Call, &["method"])?),
+            ("requests", of_kind(CallKind::Request, &OF_CALLS_ONLY)?),
+            ("spans", spans),
+        ])
+    }
+
+    pub async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
+        refuse_if_long(query)?;
+        let context = self.context();
+        for (name, table) in self.tables(filter)? {
+            context.register_table(name, table.into_view())?;
+        }
+        for (name, run) in &self.records.correlations {
+            context.register_table(
+                format!("correlation_{name}"),
+                self.saved_rows(&context, run)?.into_view(),
+            )?;
+        }
 
         let plan = context.state().create_logical_plan(query).await.map_err(blame)?;
         let read_only = SQLOptions::new()
@@ -152,7 +170,7 @@ pub(crate) async fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec
     Ok(rows)
 }
 
-fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, QueryError> {
+pub(crate) fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, QueryError> {
     let mut writer =
         WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
     writer.write(batch)?;

@@ -32,6 +32,11 @@ impl Batch {
         self.chunks.iter().map(RecordBatch::num_rows).sum()
     }
 
+    pub fn rows(&self) -> Result<Vec<Span>, arrow::error::ArrowError> {
+        let chunks: Result<Vec<_>, _> = self.chunks.iter().map(Span::from_batch).collect();
+        Ok(chunks?.into_iter().flatten().collect())
+    }
+
     pub fn bytes(&self) -> usize {
         self.chunks.iter().map(RecordBatch::get_array_memory_size).sum()
     }

@@ -19,6 +19,7 @@ mod api;
 mod caller;
 mod chart;
 mod cookies;
+mod correlation;
 mod guard;
 mod mcp;
 mod monitor;
@@ -34,6 +35,7 @@ mod site;
 mod view;
 
 pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportQuestion};
+pub use correlation::{CorrelationFormat, Shaping, correlation_grids};
 pub use problem::refuse;
 pub use report::{gate_as_junit, stamp_in};
 pub use routes::{Need, Route, router, routes};

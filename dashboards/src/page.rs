@@ -2,8 +2,14 @@
 
 use askama::Template;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderName};
 use axum::response::{Html, IntoResponse, Response};
+
+/// The policy of a page that is one file, and so has its style inside.
+pub(crate) const OWN_STYLE: (HeaderName, &str) = (
+    CONTENT_SECURITY_POLICY,
+    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+);
 
 /// The header around a page.
 #[derive(Clone, Default)]

@@ -37,6 +37,13 @@ pub struct Route {
     pub need: Need,
     handler: MethodRouter<Arc<Site>>,
     pub(crate) operation: Option<Operation>,
+    pub(crate) is_upload: bool,
+}
+
+impl Route {
+    pub(crate) fn takes_a_file(self) -> Self {
+        Self { is_upload: true, ..self }
+    }
 }
 
 pub(crate) fn route<T: 'static>(
@@ -46,7 +53,7 @@ pub(crate) fn route<T: 'static>(
     handler: impl Handler<T, Arc<Site>>,
 ) -> Route {
     let handler = on(MethodFilter::try_from(method.clone()).expect("a usual method"), handler);
-    Route { method, path: path.into(), need, handler, operation: None }
+    Route { method, path: path.into(), need, handler, operation: None, is_upload: false }
 }
 
 pub fn routes() -> Vec<Route> {
@@ -65,6 +72,7 @@ pub fn routes() -> Vec<Route> {
         route(post(), "/projects", SiteAdmin, projects::create),
         route(get(), "/projects/{project}/settings", Admin, settings::show),
         route(post(), "/projects/{project}/settings", Admin, settings::change),
+        route(post(), "/projects/{project}/gateway", Viewer, pages::upload).takes_a_file(),
         route(post(), "/mcp", Viewer, mcp::serve),
         route(post(), "/api/v1/projects/{project}/mcp", Viewer, mcp::serve),
     ];
@@ -75,8 +83,12 @@ pub fn routes() -> Vec<Route> {
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
 pub fn router(site: Site) -> Router {
     let (site, mut router) = (Arc::new(site), Router::new());
-    for Route { path, need, handler, .. } in routes() {
-        let most = if need == Need::Nothing { MOST_PUBLIC_BODY_BYTES } else { MOST_BODY_BYTES };
+    for Route { path, need, handler, is_upload, .. } in routes() {
+        let most = match need {
+            Need::Nothing => MOST_PUBLIC_BODY_BYTES,
+            _ if is_upload => api::correlate::MOST_UPLOAD_BYTES,
+            _ => MOST_BODY_BYTES,
+        };
         let handler = handler.route_layer(DefaultBodyLimit::max(most));
         router = router
             .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));

@@ -38,6 +38,7 @@ mod trace;
 pub use error::RefineError;
 pub use horizon::NEAR;
 pub use job::Refiner;
+pub use pass::calls_in;
 pub use reader::{read_acknowledged, read_committed};
 
 /// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.

@@ -1,5 +1,7 @@
 //! One refine pass: takes spans into a draft and brings every table up to date with them.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 use uptake_schemas::{Call, Interval, Span, SpanId, Table, Timestamp, TraceId};
 use uptake_store::{Draft, FileId, StoreError};
@@ -37,6 +39,21 @@ pub(crate) async fn refine(
     store_spans(draft, traces).await?;
     session::learn(draft, indexes, contexts).await?;
     replace_calls(draft, indexes, redone, calls).await
+}
+
+/// What these spans alone say, with no session or rank applied.
+pub fn calls_in(spans: Vec<Span>) -> Vec<Call> {
+    let observer = Observer::new(&Default::default(), spans.iter());
+    let mut traces = BTreeMap::<_, Trace>::new();
+    for span in spans {
+        traces.entry(span.trace_id).or_default().spans.push(Held { span, stored: None });
+    }
+    let assemble = |mut trace: Trace| {
+        trace.tidy();
+        trace.resolve();
+        calls_of(&trace.linked(), &observer)
+    };
+    traces.into_values().flat_map(assemble).collect()
 }
 
 /// A trace, and how far the search for its stored spans has come.

@@ -1,7 +1,9 @@
 pub mod auth;
 pub mod baseline;
+pub mod correlate;
 pub mod demo;
 pub mod doctor;
+pub mod export;
 pub mod gates;
 pub mod history;
 pub mod import;

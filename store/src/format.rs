@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -31,6 +32,10 @@ pub(crate) struct FileWriter(ArrowWriter<Vec<u8>>);
 
 impl FileWriter {
     pub fn new(table: Table) -> Result<Self, StoreError> {
+        Self::with_schema(table.schema())
+    }
+
+    pub fn with_schema(schema: SchemaRef) -> Result<Self, StoreError> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
@@ -48,7 +53,7 @@ impl FileWriter {
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true);
-        ArrowWriter::try_new_with_options(Vec::new(), table.schema(), options)
+        ArrowWriter::try_new_with_options(Vec::new(), schema, options)
             .map(Self)
             .map_err(StoreError::encoding)
     }

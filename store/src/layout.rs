@@ -6,6 +6,7 @@
 //! projects/NAME/
 //!     inbox/UUID-SPANCOUNT.parquet          acknowledged, not yet refined
 //!     tables/TABLE/UTC-DAY/UUID.parquet     live only if the catalog says so
+//!     correlations/UUID.{parquet,json}      a saved correlation, live only if a record names it
 //!     catalog/{entries,checkpoints}/N.json  the log of live files
 //!     records/{entries,checkpoints}/N.json  the log of the plan, tokens, members and the like
 //! ```
@@ -32,6 +33,10 @@ impl Layout {
 
     pub fn tables(&self) -> Path {
         self.0.clone().join("tables")
+    }
+
+    pub fn correlations(&self) -> Path {
+        self.0.clone().join("correlations")
     }
 
     pub fn data_file(&self, file: &DataFile) -> Path {

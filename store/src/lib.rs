@@ -20,6 +20,7 @@
 //! ```
 
 mod catalog;
+mod correlations;
 mod draft;
 mod durable;
 mod error;
@@ -35,6 +36,7 @@ mod sweep;
 mod tokens;
 
 pub use catalog::{Catalog, Coverage, DataFile, FileId, Rules, Summary};
+pub use correlations::SavedRun;
 pub use draft::Draft;
 pub use error::StoreError;
 pub use inbox::{Fetched, Inbox, InboxFile};

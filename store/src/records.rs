@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{PlanFiles, Principal, ProbeStep, Role, Timestamp};
 
 use crate::log::State;
-use crate::{Project, StoreError, Token};
+use crate::{Project, SavedRun, StoreError, Token};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,6 +31,9 @@ pub struct Records {
     pub rejections: BTreeMap<NaiveDate, Rejection>,
     /// The keys of the latest alerts that were delivered.
     pub alerts: Vec<String>,
+    /// By name, as are the ways to read a gateway's log.
+    pub correlations: BTreeMap<String, SavedRun>,
+    pub mappings: BTreeMap<String, serde_json::Value>,
 }
 
 impl Records {
@@ -133,6 +136,8 @@ pub(crate) enum Edit {
     AddToken { hash: String, token: Token },
     RevokeToken(String),
     Member { who: Principal, role: Option<Role> },
+    Correlation { name: String, run: Option<SavedRun> },
+    Mapping { name: String, mapping: serde_json::Value },
 }
 
 impl State for Records {
@@ -152,6 +157,11 @@ impl State for Records {
                     }
                     Edit::Member { who, role: Some(role) } => drop(self.members.insert(who, role)),
                     Edit::Member { who, role: None } => drop(self.members.remove(&who)),
+                    Edit::Correlation { name, run: Some(run) } => {
+                        drop(self.correlations.insert(name, run))
+                    }
+                    Edit::Correlation { name, run: None } => drop(self.correlations.remove(&name)),
+                    Edit::Mapping { name, mapping } => drop(self.mappings.insert(name, mapping)),
                 }
                 self.log.push(entry);
             }

@@ -40,8 +40,10 @@ impl Project {
         }
         let live = catalog.files.iter().map(|file| self.layout.data_file(file));
         let retired = catalog.retired.iter().map(|file| Path::from(&*file.path));
-        let named: HashSet<_> = live.chain(retired).collect();
-        for folder in [self.layout.tables(), Path::from(STAGING)] {
+        let records = self.records().await?;
+        let runs = records.correlations.values().flat_map(|run| self.files_of_run(run));
+        let named: HashSet<_> = live.chain(retired).chain(runs).collect();
+        for folder in [self.layout.tables(), self.layout.correlations(), Path::from(STAGING)] {
             let objects: Vec<_> = self.objects.list(Some(&folder)).try_collect().await?;
             for object in objects {
                 let is_old = Timestamp::from(object.last_modified) < now - ORPHAN_AGE;

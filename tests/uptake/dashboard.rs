@@ -246,7 +246,10 @@ fn a_browser_gets_through_every_page_of_the_demo_with_no_error_and_no_barrier() 
     let seen = drive(&mut node("tour.mjs"), &json!(server.web));
     assert_eq!(seen["faults"], json!([]));
     let headings = seen["headings"].as_array().unwrap().iter().unique();
-    assert_eq!(headings.count(), pages("", "").len(), "{seen}");
+    assert_eq!(headings.count(), pages("", "").len() + 1, "with a saved run: {seen}");
     assert!(seen["csv"].as_str().unwrap().contains("\ndemo_get_invoice,read_only,"));
-    assert_eq!(pick(&seen, &["report", "chips"]), json!([true, ["audience: fleet"]]));
+    assert_eq!(
+        pick(&seen, &["report", "customer", "chips"]),
+        json!([true, true, ["audience: fleet"]])
+    );
 }

@@ -8,7 +8,7 @@ use crate::harness::{Folder, Process, Server, finish, pick, wait_until};
 use crate::peers::{ROOT, command, drive, exporting, listen, program};
 use crate::verdicts::assert_check_on;
 
-const SECRET: &str = "a secret of thirty-two characters";
+pub const SECRET: &str = "a secret of thirty-two characters";
 const PYTHON: &str = "tests/peers/client.py";
 const TYPESCRIPT: &str = "tests/peers/client.mjs";
 
@@ -31,7 +31,7 @@ struct Setup {
     calls: Value,
 }
 
-fn token() -> String {
+pub fn token() -> String {
     let claims = "{'sub': 'u1', 'tenant_id': 'n1', 'jti': 't1'}";
     let script = format!("import jwt; print(jwt.encode({claims}, '{SECRET}'), end='')");
     finish(Command::new("python3").args(["-c", &script])).stdout

@@ -1,6 +1,7 @@
 //! JSON under `/api/v1`.
 
 mod ask;
+pub(crate) mod correlate;
 pub(crate) mod manage;
 mod openapi;
 pub(crate) mod parameters;
@@ -126,5 +127,5 @@ fn managing() -> Vec<Route> {
 }
 
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
-    reading().into_iter().chain(managing())
+    reading().into_iter().chain(correlate::routes()).chain(managing())
 }

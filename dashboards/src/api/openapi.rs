@@ -61,7 +61,9 @@ fn describe(route: &Route, operation: &Operation, schemas: &mut SchemaGenerator)
         names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})).collect_vec();
     let mut body = operation.body.map(|body| Value::from(body(schemas)));
     match operation.question.map(|question| Value::from(question())) {
-        Some(question) if route.method == Method::GET => parameters.extend(in_query(&question)),
+        Some(question) if route.method == Method::GET || route.is_upload => {
+            parameters.extend(in_query(&question))
+        }
         Some(mut question) => {
             question["properties"]["plan"] = schemas.subschema_for::<PlanFiles>().into();
             body = Some(question);
@@ -83,6 +85,8 @@ fn describe(route: &Route, operation: &Operation, schemas: &mut SchemaGenerator)
     });
     if let Some(body) = body {
         described["requestBody"] = json!({"required": true, "content": content(body)});
+    } else if route.is_upload {
+        described["requestBody"] = json!({"content": {"application/octet-stream": {}}});
     }
     described
 }

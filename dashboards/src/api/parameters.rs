@@ -33,16 +33,21 @@ pub(crate) fn from_object<T: JsonSchema + DeserializeOwned>(
     serde_json::from_value(object.into()).map_err(Problem::invalid)
 }
 
-/// A list is separated by commas, or repeated.
-pub(super) fn of_query<T: JsonSchema>(query: &str) -> Result<Map<String, Value>, Problem> {
+/// A list is repeated, or but for `map`, whose columns may have them, separated by commas.
+pub(crate) fn of_query<T: JsonSchema>(query: &str) -> Result<Map<String, Value>, Problem> {
     let (schema, mut object) = (schema_of::<T>(), Map::new());
     for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
         let value = match (schema["properties"][&*name]["type"].as_str(), object.remove(&*name)) {
             (Some("array"), earlier) => {
                 let earlier =
                     earlier.as_ref().and_then(Value::as_array).into_iter().flatten().cloned();
+                let is_word = schema["properties"][&*name]["items"]["type"] != "string"
+                    || schema["properties"][&*name]["items"]["enum"].is_array();
+                let items = text.split(|it| it == ',' && name != "map").map(str::trim);
                 earlier
-                    .chain(text.split(',').map(|item| item.trim().to_lowercase().into()))
+                    .chain(
+                        items.map(|it| if is_word { it.to_lowercase() } else { it.into() }.into()),
+                    )
                     .collect()
             }
             (_, Some(_)) => return Err(Problem::invalid(format!("`{name}` is given twice"))),
@@ -51,6 +56,9 @@ pub(super) fn of_query<T: JsonSchema>(query: &str) -> Result<Map<String, Value>,
                 "false" | "0" => false.into(),
                 _ => return Err(Problem::invalid(format!("`{name}` is true or false"))),
             },
+            _ if schema["properties"][&*name]["type"][0] == "integer" => {
+                text.parse::<i64>().map_or(text.into(), Value::from)
+            }
             _ => text.into(),
         };
         object.insert(name.into(), value);

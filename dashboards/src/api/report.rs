@@ -3,7 +3,7 @@
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::RawQuery;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use uptake_analytics::{Judging, QueryError, Snapshot, Stamp};
 
 use super::ask;
 use crate::guard::Visit;
+use crate::page::OWN_STYLE;
 use crate::problem::Problem;
 use crate::report::{report_as_html, report_as_markdown};
 
@@ -74,11 +75,6 @@ pub(super) async fn answer(
             CONTENT_DISPOSITION,
             format!("{place}; filename=\"{}-readiness.{ending}\"", snapshot.project),
         ),
-        // It is one file, so its style is inside.
-        (
-            CONTENT_SECURITY_POLICY,
-            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'".into(),
-        ),
     ];
-    Ok(ask::with_notes(&snapshot, (headers, question.answer(&snapshot).await?)))
+    Ok(ask::with_notes(&snapshot, (headers, [OWN_STYLE], question.answer(&snapshot).await?)))
 }

@@ -4,6 +4,7 @@ mod adoption;
 mod calls;
 mod clients;
 mod errors;
+mod gateway;
 mod overview;
 mod quality;
 mod readiness;
@@ -23,6 +24,7 @@ use chrono::Days;
 use uptake_analytics::{Figures, QueryError, note_on_sampling, plural};
 
 use crate::view::{Asked, View, figure, known, share};
+pub(crate) use gateway::upload;
 pub(crate) use serve::{home, routes};
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
@@ -41,6 +43,7 @@ pub(crate) enum Page {
     Calls,
     Writes,
     Readiness,
+    Gateway,
     Quality,
     Sql,
 }
@@ -63,6 +66,7 @@ impl Page {
             Self::Calls => "Calls",
             Self::Writes => "Writes",
             Self::Readiness => "Readiness",
+            Self::Gateway => "Gateway logs",
             Self::Quality => "Data quality",
             Self::Sql => "SQL",
         }
@@ -98,9 +102,9 @@ impl Page {
         }
     }
 
-    /// A session or a trace is shown whole.
+    /// A session, a trace or a gateway's log is shown whole.
     pub fn is_filtered(self) -> bool {
-        !matches!(self, Self::Session | Self::Trace)
+        !matches!(self, Self::Session | Self::Trace | Self::Gateway)
     }
 
     fn view<'a>(self, asked: &'a Asked<'a>) -> Pin<Box<dyn Future<Output = Viewed> + Send + 'a>> {
@@ -118,6 +122,7 @@ impl Page {
             Self::Calls => Box::pin(calls::view(asked)),
             Self::Writes => Box::pin(writes::view(asked)),
             Self::Readiness => Box::pin(readiness::view(asked)),
+            Self::Gateway => Box::pin(gateway::view(asked)),
             Self::Quality => Box::pin(quality::view(asked)),
             Self::Sql => Box::pin(sql::view(asked)),
         }

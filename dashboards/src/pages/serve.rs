@@ -48,6 +48,8 @@ struct Parameters {
     exclude_test: Option<bool>,
     session: Option<String>,
     trace: Option<String>,
+    /// A saved gateway correlation
+    run: Option<String>,
     /// The id to search for, or the SQL to run
     q: Option<String>,
     /// Only this table

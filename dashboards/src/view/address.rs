@@ -17,7 +17,8 @@ pub(super) const MAIN: [&str; 10] = [
     "exclude_test",
 ];
 /// They choose what a page shows of the calls, and filter none.
-pub(super) const OF_VIEW: [&str; 7] = ["table", "sort", "offset", "format", "q", "show", "trace"];
+pub(super) const OF_VIEW: [&str; 8] =
+    ["table", "sort", "offset", "format", "q", "show", "trace", "run"];
 /// Each adds to the earlier ones.
 const REPEATED: [&str; 3] = ["is", "has", "lacks"];
 /// Stands for an unknown value. A real one that looks so gets a `=` before it.

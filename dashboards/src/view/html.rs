@@ -29,6 +29,8 @@ struct Html<'a> {
     gate: Option<&'a Result<Gate, String>>,
     /// The whole page, from one of its tables.
     back: Option<String>,
+    /// The saved ones, where the page has the form for a gateway's log.
+    mappings: Option<Vec<&'a String>>,
     readiness: String,
     quality: String,
     tiles: Vec<Tile>,
@@ -281,6 +283,8 @@ pub(crate) async fn as_html(view: &View, asked: &Asked<'_>) -> Result<Response, 
         freshness: age(asked),
         query: asked.address.get("q").unwrap_or_default(),
         gate: view.gate.as_ref().filter(|_| back.is_none()),
+        mappings: (asked.page == Page::Gateway && asked.address.get("run").is_none())
+            .then(|| asked.snapshot.records.mappings.keys().collect()),
         readiness: asked.link(Page::Readiness, &asked.address.main()),
         quality: asked.link(Page::Quality, &asked.address.main()),
         tiles: view

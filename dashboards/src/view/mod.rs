@@ -5,6 +5,7 @@ mod address;
 mod asked;
 mod column;
 mod figures;
+mod grid;
 mod html;
 mod json;
 mod table;
@@ -16,6 +17,7 @@ pub(crate) use address::Address;
 pub(crate) use asked::{Asked, Layout};
 pub(crate) use column::{Column, Unit, or_unknown, share};
 pub(crate) use figures::{breakdown, calls_over_time, figure, known};
+pub use grid::Grid;
 pub(crate) use html::as_html;
 pub(crate) use json::{Served, as_csv, as_json};
 pub(crate) use table::Table;
@@ -31,6 +33,8 @@ pub(crate) struct View {
     pub gate: Option<Result<Gate, String>>,
     /// Why the query in the form has no answer.
     pub mistake: Option<String>,
+    /// What was typed in the form for a gateway's log.
+    pub typed: std::collections::BTreeMap<String, String>,
     /// Text and URL.
     pub links: Vec<(&'static str, String)>,
     pub tiles: Vec<Column>,
@@ -44,6 +48,10 @@ pub(crate) struct View {
 impl View {
     pub fn new(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
+    }
+
+    fn typed(&self, name: &str) -> &str {
+        self.typed.get(name).map_or("", String::as_str)
     }
 
     /// Says how to supply a field that only `have` of `all` calls carry.

@@ -1,0 +1,243 @@
+//! Pairing by a shared id. Each is one join of the log's distinct ids with our calls, so an id that
+//! thousands share costs no more than thousands of ids.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use datafusion::prelude::col;
+use foldhash::{HashMap, HashMapExt};
+use itertools::Itertools;
+use uptake_gateway::Text;
+
+use super::fit::{Fit, Gap, Point, SECOND};
+use super::names::REQUEST;
+use super::pairing::{By, Pairing, State};
+use crate::QueryError;
+
+/// How far off the gateway's clock is first taken to be, and then, for a log in the wrong zone.
+const MARGINS: [i64; 2] = [15 * 60 * SECOND, 26 * 3600 * SECOND];
+/// An answered request and the one call with its id are a match though they are this far apart.
+const LENIENCE: i64 = 60 * SECOND;
+const GAPS_MEASURED: usize = 50_000;
+
+/// The records and the calls that have one id, where that alone does not pair them.
+pub(super) struct Group {
+    by: By,
+    records: Vec<u32>,
+    calls: Vec<u32>,
+}
+
+impl By {
+    /// A session with no JSON-RPC id is no key, but it narrows the search by time.
+    pub(super) fn fields(self) -> &'static [(Text, &'static str)] {
+        match self {
+            Self::Trace => &[(Text::TraceId, "trace_id")],
+            Self::RequestId => &[(Text::RequestId, "request_id")],
+            Self::Session => &[(Text::SessionId, "session_id"), (Text::JsonrpcId, "jsonrpc_id")],
+            Self::Time => &[(Text::SessionId, "session_id")],
+        }
+    }
+}
+
+impl<'a> Pairing<'a> {
+    pub fn id(&self, record: u32, by: By) -> Option<[&'a str; 2]> {
+        let mut id = [""; 2];
+        for (part, &(text, _)) in id.iter_mut().zip(by.fields()) {
+            *part = self.text(record, text)?;
+        }
+        // Every client counts from 1.
+        let is_counter =
+            by == By::RequestId && id[0].len() < 7 && id[0].bytes().all(|it| it.is_ascii_digit());
+        (!is_counter).then_some(id)
+    }
+
+    /// Pairs what its id alone can, and returns the rest, the narrowest ids first.
+    pub async fn by_ids(&mut self) -> Result<Vec<Group>, QueryError> {
+        let mut groups = Vec::new();
+        for (margin, keys) in MARGINS.into_iter().zip([
+            &[By::Trace, By::RequestId, By::Session, By::Time][..],
+            &[By::Trace, By::RequestId],
+        ]) {
+            for &by in keys {
+                self.by_id(by, margin, &mut groups).await?;
+            }
+            if !self.ours.held.is_empty() {
+                break;
+            }
+        }
+        groups.sort_by_key(|it| {
+            [By::RequestId, By::Session, By::Trace, By::Time].iter().position(|by| *by == it.by)
+        });
+        Ok(groups)
+    }
+
+    async fn by_id(
+        &mut self,
+        by: By,
+        margin: i64,
+        groups: &mut Vec<Group>,
+    ) -> Result<(), QueryError> {
+        let open = || self.open_records().filter_map(|record| Some((self.id(record, by)?, record)));
+        let (mut numbers, mut ids) = (HashMap::with_capacity(open().count()), Vec::new());
+        let mut number = |id| {
+            *numbers.entry(id).or_insert_with(|| {
+                ids.push(id);
+                ids.len() as u32 - 1
+            })
+        };
+        let mut records = open().map(|(id, record)| (number(id), record)).collect_vec();
+        if records.is_empty() {
+            return Ok(());
+        }
+        let part = |place: usize| {
+            Arc::new(StringArray::from_iter_values(ids.iter().map(|id| id[place]))) as ArrayRef
+        };
+        let (keys, on) = by
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(place, field)| (part(place), col(field.1)))
+            .unzip();
+        drop((numbers, ids));
+        let joined = self.ours.joined(self.ours.calls(self.around(margin))?, keys, on)?;
+        let mut calls = self.ours.hold(joined, &mut self.names, |_, _| true).await?;
+        calls.retain(|it| self.state_of(it.1).is_open());
+
+        records.sort_unstable();
+        calls.sort_unstable();
+        let [records, calls] =
+            [&records, &calls].map(|all| all.chunk_by(|one, other| one.0 == other.0));
+        for both in records
+            .merge_join_by(calls, |records, calls| records[0].0.cmp(&calls[0].0))
+            .filter_map(|it| it.both())
+        {
+            match both {
+                (&[(_, record)], &[(_, call)])
+                    if by != By::Time && self.may_be_one(record, call) =>
+                {
+                    self.pair(record, call, by)
+                }
+                (records, calls) => {
+                    let [records, calls] =
+                        [records, calls].map(|all| all.iter().map(|it| it.1).collect());
+                    groups.push(Group { by, records, calls });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// As far as their tools tell, when they share an id. A gateway may rename a tool past knowing.
+    fn may_be_one(&self, record: u32, call: u32) -> bool {
+        let (theirs, ours) = (self.record(record), self.call(call));
+        let is_renamed = self.names.is_strange(theirs.tool) && !theirs.outcome.is_failure();
+        self.agree(record, call) || (is_renamed && ours.tool != REQUEST)
+    }
+
+    /// Learns the offset from the pairs, and parts those that are too far apart by it.
+    pub fn learn_from_pairs(&mut self) {
+        let all = self.pairs().count();
+        let some = self
+            .pairs()
+            .step_by(all / GAPS_MEASURED + 1)
+            .map(|(record, call, _)| (self.record(record), self.call(call)));
+        let (failed, answered): (Vec<_>, Vec<_>) = some.partition(|it| it.0.outcome.is_failure());
+        let measured = if answered.is_empty() { failed } else { answered };
+        if measured.is_empty() {
+            return;
+        }
+        let gaps =
+            measured.into_iter().map(|(record, call)| Gap::between(record, call)).collect_vec();
+        (self.fit, self.knows_offset) = (Fit::learnt(&gaps, self.log.precision), true);
+
+        let is_sure = |record: &Point, by| by != By::Session && !record.outcome.is_failure();
+        let is_apart = |&(record, call, by): &(u32, u32, By)| {
+            let record = self.record(record);
+            let slack = self.fit.wide.max(if is_sure(record, by) { LENIENCE } else { 0 });
+            self.fit.distance(record, self.call(call))
+                > slack + (record.ms.unwrap_or(0.0) * 1e6) as i64
+        };
+        for (record, call, by) in self.pairs().filter(is_apart).collect_vec() {
+            let state =
+                if is_sure(self.record(record), by) { State::Doubtful } else { State::Free };
+            self.records[record as usize] = state;
+            self.mark(call, state);
+        }
+    }
+
+    /// Tells apart by tool and time those that share an id.
+    pub fn settle(&mut self, Group { by, mut records, mut calls }: Group) {
+        let (fit, all_calls) = (self.fit, calls.clone());
+        self.keep_open(&mut records, &mut calls);
+        if let (&[record], true) = (&records[..], by != By::Time) {
+            self.pair_last_attempt(record, &calls, by);
+        }
+        let is_near = |it: &Self, record, call| {
+            it.may_be_one(record, call) && fit.is_near(it.record(record), it.call(call))
+        };
+        self.pair_lone(&mut records, &mut calls, fit.near, by, is_near);
+        // A gateway may number its own requests anew, so this id only breaks a tie.
+        self.pair_lone(&mut records, &mut calls, fit.near, by, |it, record, call| {
+            is_near(it, record, call)
+                && it
+                    .text(record, Text::JsonrpcId)
+                    .is_some_and(|id| it.ours.text(call, "jsonrpc_id") == Some(id))
+        });
+        let doubted = self.pair_lone(&mut records, &mut calls, fit.wide, by, |it, record, call| {
+            let (theirs, ours) = (it.record(record), it.call(call));
+            it.may_be_one(record, call)
+                && (fit.is_possible(theirs, ours)
+                    || (by != By::Time && fit.distance(theirs, ours) <= fit.near))
+        });
+        self.doubt(doubted);
+
+        let paired = all_calls.iter().find_map(|&call| match self.state_of(call) {
+            State::Paired(record, _) => Some(record),
+            _ => None,
+        });
+        // A request that was answered did arrive, whatever the clocks say.
+        records.retain(|&it| {
+            self.records[it as usize] == State::Free && !self.record(it).outcome.is_failure()
+        });
+        match (by, paired) {
+            (By::Time | By::Session, _) => {}
+            _ if !records.is_empty() && !calls.is_empty() => self.doubt((records, calls)),
+            (By::RequestId, Some(record)) => {
+                calls.into_iter().for_each(|call| self.mark(call, State::Retried(record)))
+            }
+            _ => {}
+        }
+    }
+
+    /// A gateway that retries logs one request, with the outcome of its last attempt.
+    fn pair_last_attempt(&mut self, record: u32, calls: &[u32], by: By) {
+        let theirs = self.record(record);
+        let unlogged = if by == By::RequestId { LENIENCE } else { 0 };
+        let (start, length) =
+            (self.fit.ours(theirs), theirs.ms.map_or(unlogged, |ms| (ms * 1e6) as i64));
+        let is_inside = |call: &u32| {
+            (-self.fit.near..=length).contains(&self.call(*call).at.saturating_sub(start))
+                && self.may_be_one(record, *call)
+        };
+        let attempts = calls
+            .iter()
+            .copied()
+            .filter(is_inside)
+            .sorted_by_key(|&it| self.call(it).at)
+            .collect_vec();
+        let repeat = |name| {
+            attempts
+                .iter()
+                .map(|&it| self.ours.text(it, name))
+                .all_equal_value()
+                .is_ok_and(|id| id.is_some())
+        };
+        if let [earlier @ .., last] = &attempts[..]
+            && !earlier.is_empty()
+            && (repeat("request_id") || repeat("jsonrpc_id"))
+        {
+            self.pair(record, *last, by);
+            earlier.iter().for_each(|&call| self.mark(call, State::Retried(record)));
+        }
+    }
+}

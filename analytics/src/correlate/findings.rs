@@ -1,0 +1,251 @@
+//! A correlation's rows, summed up and listed.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::json::writer::{JsonArray, WriterBuilder};
+use datafusion::datasource::MemTable;
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::ours::texts;
+use super::{Compared, Correlation, SCHEMA};
+use crate::sql::{collect, deserialize};
+use crate::{Part, QueryError, Record, Slice, plural};
+
+/// Every other count is a sum of these few rows.
+const GROUPS: &str = "
+    SELECT tool, date_trunc('hour', time) AS hour, class, matched_by, outcome_mismatch, side,
+           coalesce(gateway_outcome NOT IN ('ok', 'answered'), false) AS is_logged_failure, count(*) AS n
+    FROM rows GROUP BY 1, 2, 3, 4, 5, 6, 7";
+
+const COUNTS: &str = "
+    coalesce(sum(n) FILTER (WHERE class NOT IN ('server_only', 'retried')), 0) AS records,
+    coalesce(sum(n) FILTER (WHERE class = 'matched'), 0) AS matched,
+    coalesce(sum(n) FILTER (WHERE outcome_mismatch), 0) AS outcome_mismatch,
+    coalesce(sum(n) FILTER (WHERE class = 'gateway_only'), 0) AS gateway_only,
+    CASE WHEN {knows_server_only} THEN coalesce(sum(n) FILTER (WHERE class = 'server_only'), 0) END AS server_only,
+    coalesce(sum(n) FILTER (WHERE class = 'unobserved'), 0) AS unobserved,
+    coalesce(sum(n) FILTER (WHERE class = 'ambiguous'), 0) AS ambiguous,
+    coalesce(sum(n) FILTER (WHERE class = 'retried'), 0) AS retried,
+    coalesce(sum(n) FILTER (WHERE is_logged_failure), 0) AS gateway_failures";
+
+const SIDES: &str = "
+    SELECT side, sum(n) AS failures, coalesce(sum(n) FILTER (WHERE is_logged_failure), 0) AS gateway_failures
+    FROM groups WHERE side IS NOT NULL AND class <> 'retried' GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1";
+
+const KEYS: &str = "SELECT matched_by, sum(n) AS matched FROM groups WHERE matched_by IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1";
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Summary {
+    /// The log's tool calls: `matched`, `gateway_only`, `unobserved` and `ambiguous` together.
+    pub records: u64,
+    pub matched: u64,
+    /// Of the matched.
+    pub outcome_mismatch: u64,
+    pub gateway_only: u64,
+    /// Null without a scope.
+    pub server_only: Option<u64>,
+    pub unobserved: u64,
+    pub ambiguous: u64,
+    /// Our calls that were further attempts at a matched request.
+    pub retried: u64,
+    /// The records that the log shows as failed.
+    pub gateway_failures: u64,
+    pub set_aside: u64,
+    pub bad_rows: u64,
+    /// The gateway's clock less ours. Null if it is unknown.
+    pub clock_offset_ms: Option<f64>,
+    pub added_p50_ms: Option<f64>,
+    pub added_p95_ms: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Findings {
+    pub summary: Summary,
+    pub log: Compared,
+    pub by_key: Vec<Record>,
+    pub by_side: Vec<Record>,
+    /// Where the time of the matched, answered requests went.
+    pub latency: Vec<Record>,
+    pub by_tool: Vec<Record>,
+    /// By UTC hour.
+    pub by_hour: Vec<Record>,
+    pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<Record>,
+}
+
+/// Which rows an answer lists.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Listed {
+    #[default]
+    All,
+    /// All but the matches that neither side saw fail
+    Problems,
+    None,
+}
+
+fn io(error: impl ToString) -> QueryError {
+    QueryError::Engine(error.to_string())
+}
+
+impl Correlation<'_> {
+    pub fn columns() -> Vec<String> {
+        SCHEMA.fields().iter().map(|it| it.name().clone()).collect()
+    }
+
+    /// Exact, by nearest rank.
+    fn latency(&self, part: &str, column: &str) -> Record {
+        let mut values = Vec::new();
+        for batch in &self.rows {
+            let [added, own] = ["added_ms", column]
+                .map(|it| batch[it].as_primitive::<arrow::datatypes::Float64Type>());
+            values.extend(added.iter().zip(own).filter_map(|(added, own)| added.and(own)));
+        }
+        let [p50, p95] = [50, 95].map(|rank| {
+            let place = (values.len() * rank).div_ceil(100).checked_sub(1)?;
+            Some(*values.select_nth_unstable_by(place, f64::total_cmp).1)
+        });
+        crate::record(
+            serde_json::json!({"part": part, "requests": values.len(), "p50_ms": p50, "p95_ms": p95}),
+        )
+    }
+
+    pub async fn findings(&self) -> Result<Findings, QueryError> {
+        let context = self.snapshot.context();
+        context.register_table(
+            "rows",
+            Arc::new(MemTable::try_new(SCHEMA.clone(), vec![self.rows.clone()])?),
+        )?;
+        context.register_table("groups", context.sql(GROUPS).await?.cache().await?.into_view())?;
+        async fn run<T: DeserializeOwned>(
+            context: &datafusion::prelude::SessionContext,
+            sql: &str,
+        ) -> Result<Vec<T>, QueryError> {
+            collect(context.sql(sql).await?).await
+        }
+        let counts =
+            COUNTS.replace("{knows_server_only}", &self.about.knows_server_only.to_string());
+        let by = |key: &str, order: &str| {
+            format!(
+                "SELECT * FROM (SELECT {key}, {counts} FROM groups GROUP BY 1) ORDER BY {order}"
+            )
+        };
+        let worst_first =
+            "outcome_mismatch + gateway_only + coalesce(server_only, 0) DESC, records DESC, tool";
+        let parts = [
+            ("gateway", "gateway_ms"),
+            ("added", "added_ms"),
+            ("server", "duration_ms"),
+            ("downstream", "downstream_ms"),
+        ];
+        let latency = parts.map(|(part, column)| self.latency(part, column));
+        let log = self.about.log.clone();
+        Ok(Findings {
+            summary: Summary {
+                set_aside: log.set_aside.values().sum(),
+                bad_rows: log.bad_rows.len() as u64,
+                clock_offset_ms: self.about.clock_offset_ms,
+                added_p50_ms: latency[1]["p50_ms"].as_f64(),
+                added_p95_ms: latency[1]["p95_ms"].as_f64(),
+                ..run(&context, &format!("SELECT {counts} FROM groups"))
+                    .await?
+                    .pop()
+                    .unwrap_or_default()
+            },
+            log,
+            by_key: run(&context, KEYS).await?,
+            by_side: run(&context, SIDES).await?,
+            latency: latency.into_iter().filter(|it| it["requests"] != 0).collect(),
+            by_tool: run(&context, &by("tool", worst_first)).await?,
+            by_hour: run(&context, &by("hour", "hour")).await?,
+            notes: self.about.notes.clone(),
+            rows: Vec::new(),
+        })
+    }
+
+    /// Only the rows that are known to be the customer's own, and none of our notes to ourselves.
+    pub fn for_customer(mut self) -> Result<Self, QueryError> {
+        let count =
+            |rows: &[RecordBatch]| rows.iter().map(RecordBatch::num_rows).sum::<usize>() as u64;
+        let all = count(&self.rows);
+        self.rows = self
+            .rows
+            .iter()
+            .map(|it| filter_record_batch(it, it["shareable"].as_boolean()))
+            .try_collect()?;
+        let tenants = self.rows.iter().flat_map(|it| texts(it, "tenant_id")).flatten();
+        if !tenants.into_iter().all_equal() {
+            return Err(QueryError::Unanswerable("the log's calls are of several tenants; give --tenant, to say whom the file is for".into()));
+        }
+        let withheld = all - count(&self.rows);
+        self.about.notes = Vec::from_iter((withheld > 0).then(|| {
+            format!(
+                "Left out of every figure, because it is not certain whose they are: {}.",
+                plural(withheld, "record")
+            )
+        }));
+        self.about.log.set_aside.remove(super::classes::FOREIGN);
+        Ok(self)
+    }
+
+    fn batches(&self, listed: Listed) -> impl Iterator<Item = Result<RecordBatch, QueryError>> {
+        self.rows.iter().filter(move |_| listed != Listed::None).map(move |batch| {
+            let rows = texts(batch, "class").iter().zip(texts(batch, "side"));
+            let is_listed = rows.map(|(class, side)| {
+                Some(listed == Listed::All || class != Some("matched") || side.is_some())
+            });
+            Ok(filter_record_batch(batch, &BooleanArray::from_iter(is_listed))?)
+        })
+    }
+
+    pub fn part(&self, listed: Listed, slice: Slice) -> Result<Part, QueryError> {
+        let mut part = Part::default();
+        for batch in self.batches(listed) {
+            let batch = batch?;
+            let start = slice.skip.saturating_sub(part.total).min(batch.num_rows());
+            let length = (slice.most - part.rows.len()).min(batch.num_rows() - start);
+            if length > 0 {
+                part.rows.extend(deserialize(&batch.slice(start, length))?);
+            }
+            part.total += batch.num_rows();
+        }
+        Ok(part)
+    }
+
+    pub fn write_csv(&self, listed: Listed, out: &mut impl Write) -> Result<(), QueryError> {
+        let columns = Self::columns();
+        let header = crate::csv(&columns, &[]).map_err(io)?;
+        out.write_all(header.as_bytes()).map_err(io)?;
+        for batch in self.batches(listed) {
+            let text = crate::csv(&columns, &deserialize(&batch?)?).map_err(io)?;
+            out.write_all(&text.as_bytes()[header.len()..]).map_err(io)?;
+        }
+        Ok(())
+    }
+
+    /// The findings with their `rows`, which are too many to build in memory.
+    pub fn write_json(
+        &self,
+        findings: &Findings,
+        listed: Listed,
+        out: &mut impl Write,
+    ) -> Result<(), QueryError> {
+        let head = serde_json::to_string_pretty(findings)?;
+        write!(out, "{},\n  \"rows\": ", head.trim_end_matches('}').trim_end()).map_err(io)?;
+        let mut writer =
+            WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(&mut *out);
+        for batch in self.batches(listed) {
+            writer.write(&batch?)?;
+        }
+        writer.finish()?;
+        out.write_all(b"\n}\n").map_err(io)
+    }
+}

@@ -1,0 +1,153 @@
+//! Reconciling a gateway's log with our calls.
+//!
+//! Records are paired one to one: `by_id`, then, with the clock `offset` known, `by_time`. `classes`
+//! says what became of each, `rows` makes a table of that, and `findings` sums the table up.
+
+mod by_id;
+mod by_time;
+mod classes;
+mod findings;
+mod fit;
+mod names;
+mod offset;
+mod ours;
+mod pairing;
+mod question;
+mod rows;
+mod saved;
+mod source;
+mod watched;
+
+use std::collections::BTreeMap;
+
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uptake_gateway::{BadRow, Log, Mapping};
+
+use crate::{Filter, QueryError, Snapshot, plural};
+pub use findings::{Findings, Listed, Summary};
+use fit::MILLISECOND;
+use ours::Ours;
+use pairing::Pairing;
+pub use question::CorrelateQuestion;
+use question::Scope;
+pub(crate) use rows::SCHEMA;
+pub use saved::saved_name;
+
+/// What was compared.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Compared {
+    pub preset: String,
+    /// Of the first record and the last, by our clock.
+    pub from: DateTime<Utc>,
+    pub to: DateTime<Utc>,
+    pub server: Option<String>,
+    pub environment: Option<String>,
+    pub scope: Scope,
+    /// The lines that are about no tool call in question, by why.
+    pub set_aside: BTreeMap<String, u64>,
+    pub bad_rows: Vec<BadRow>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct About {
+    log: Compared,
+    clock_offset_ms: Option<f64>,
+    knows_server_only: bool,
+    notes: Vec<String>,
+}
+
+pub struct Correlation<'a> {
+    snapshot: &'a Snapshot,
+    about: About,
+    rows: Vec<RecordBatch>,
+    /// How the log was read.
+    mapping: Mapping,
+}
+
+impl Snapshot {
+    /// `file` is the log, unless the question names a service.
+    pub async fn correlate(
+        &self,
+        question: &CorrelateQuestion,
+        file: Option<Bytes>,
+    ) -> Result<Correlation<'_>, QueryError> {
+        question
+            .save
+            .iter()
+            .chain(&question.save_mapping)
+            .try_for_each(|name| saved_name(name).map(drop))?;
+        let mapping = self.mapping_for(question)?;
+        let is_own = file.is_some();
+        let log = self.gateway_log(question, &mapping, file).await?;
+        let (about, rows) = self.compare(question, &log, is_own).await?;
+        Ok(Correlation { snapshot: self, about, rows, mapping })
+    }
+
+    async fn compare(
+        &self,
+        question: &CorrelateQuestion,
+        log: &Log,
+        is_own: bool,
+    ) -> Result<(About, Vec<RecordBatch>), QueryError> {
+        let server = question.server.clone().or(self.plan.as_ref().map(|plan| plan.server.clone()));
+        let filter = Filter {
+            server: server.clone(),
+            environment: question.environment.clone(),
+            ..Filter::default()
+        };
+        let mut pairing =
+            Pairing::new(log, Ours::new(self, filter.clone(), &question.scope, &log.services));
+        let given = question.clock_offset_ms.map(|ms| i64::from(ms) * MILLISECOND);
+        pairing.fit.offset = given.unwrap_or(0);
+
+        let groups = pairing.by_ids().await?;
+        pairing.learn_from_pairs();
+        if !pairing.knows_offset {
+            pairing.find_offset(given).await?;
+        }
+        groups.into_iter().for_each(|group| pairing.settle(group));
+        pairing.by_time().await?;
+        let mut classed = pairing.classify(is_own).await?;
+
+        let mut notes = log.notes.clone();
+        if pairing.ours.held.is_empty() {
+            notes.extend(self.select(filter)?.why_empty(0).await?);
+        }
+        if pairing.fit.offset.abs() > 15 * 60_000 * MILLISECOND {
+            notes.push(
+                "The clocks are over 15 minutes apart, so the log's time zone may be wrong.".into(),
+            );
+        }
+        if !log.bad_rows.is_empty() {
+            let rows = plural(log.bad_rows.len() as u64, "row");
+            notes.push(format!("{rows} of the log cannot be read, and any call there looks as if it went around the gateway."));
+        }
+        notes.append(&mut pairing.notes);
+        for (why, lines) in &log.set_aside {
+            *classed.set_aside.entry(why.clone()).or_default() += lines;
+        }
+        let span = pairing.around(0);
+        let about = About {
+            log: Compared {
+                preset: log.preset.clone(),
+                from: span.first.to_utc(),
+                to: span.last.to_utc(),
+                server,
+                environment: question.environment.clone(),
+                scope: question.scope.clone(),
+                set_aside: classed.set_aside,
+                bad_rows: log.bad_rows.clone(),
+            },
+            clock_offset_ms: pairing
+                .knows_offset
+                .then(|| (pairing.fit.offset as f64 / 1e3).round() / 1e3),
+            knows_server_only: classed.knows_server_only,
+            notes,
+        };
+        Ok((about, pairing.into_rows(&classed.lines)?))
+    }
+}

@@ -1,0 +1,245 @@
+//! Our side. All calls of the time are scanned, and only those that a record may be about are held.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Float64Type, TimestampNanosecondType, UInt32Type};
+use datafusion::prelude::*;
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use futures::TryStreamExt;
+use uptake_gateway::Outcome;
+use uptake_schemas::{CallKind, Interval, Timestamp};
+
+use super::fit::Point;
+use super::names::{Names, REQUEST};
+use super::question::Scope;
+use crate::snapshot::is_kept;
+use crate::{Filter, QueryError, Snapshot, count};
+
+const MOST_HELD: usize = 5_000_000;
+const OF_POINT: [&str; 6] = ["time", "tool", "duration_ms", "status", "server_outcome", "kind"];
+const OF_ROW: [&str; 10] = [
+    "cause",
+    "error_type",
+    "downstream_ms",
+    "trace_id",
+    "span_id",
+    "request_id",
+    "session_id",
+    "jsonrpc_id",
+    "tenant_id",
+    "user_id",
+];
+
+pub(super) struct Held {
+    pub point: Point,
+    /// Its batch, and its row there.
+    pub place: (u32, u32),
+    pub is_in_scope: bool,
+    /// It is known to be someone else's.
+    pub is_foreign: bool,
+}
+
+pub(super) struct Ours<'a> {
+    snapshot: &'a Snapshot,
+    filter: Filter,
+    pub scope: &'a Scope,
+    /// A gateway that sends us spans is a server too, and its calls are not ours.
+    gateways: &'a [String],
+    /// Some records may be of other MCP methods.
+    pub with_requests: bool,
+    /// The log tells when requests ended, and not when they began.
+    pub by_end: bool,
+    pub batches: Vec<RecordBatch>,
+    pub held: Vec<Held>,
+    by_identity: HashMap<u64, u32>,
+}
+
+fn column<'b>(batch: &'b RecordBatch, name: &str) -> &'b ArrayRef {
+    batch.column_by_name(name).expect("a selected column")
+}
+
+pub(super) fn texts<'b>(batch: &'b RecordBatch, name: &str) -> &'b StringArray {
+    column(batch, name).as_string()
+}
+
+fn points<'b>(batch: &'b RecordBatch, by_end: bool) -> impl Fn(usize, &mut Names) -> Point + 'b {
+    let times = column(batch, "time").as_primitive::<TimestampNanosecondType>();
+    let lengths = column(batch, "duration_ms").as_primitive::<Float64Type>();
+    let [tools, statuses, outcomes, kinds] =
+        ["tool", "status", "server_outcome", "kind"].map(|it| texts(batch, it));
+    move |row, names| {
+        let ms = lengths.is_valid(row).then(|| lengths.value(row));
+        // The status may be that of a gateway's span above the call.
+        let has_failed = statuses.value(row) != "ok" && outcomes.value(row) != "succeeded";
+        Point {
+            at: times
+                .value(row)
+                .saturating_add(ms.filter(|_| by_end).map_or(0, |ms| (ms * 1e6) as i64)),
+            ms: ms.map(|it| it as f32),
+            tool: match kinds.value(row) == CallKind::Call.as_str() {
+                true => names.of(tools.is_valid(row).then(|| tools.value(row)), true),
+                false => REQUEST,
+            },
+            outcome: if has_failed { Outcome::Failed } else { Outcome::Ok },
+        }
+    }
+}
+
+impl<'a> Ours<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        filter: Filter,
+        scope: &'a Scope,
+        gateways: &'a [String],
+    ) -> Self {
+        let (batches, held, by_identity, with_requests, by_end) = Default::default();
+        Self {
+            snapshot,
+            filter,
+            scope,
+            gateways,
+            with_requests,
+            by_end,
+            batches,
+            held,
+            by_identity,
+        }
+    }
+
+    /// Of every kind, and whoever's they are.
+    pub fn rows(&self, time: Interval) -> Result<DataFrame, QueryError> {
+        let filter = Filter {
+            from: Some(time.first),
+            to: Some(Timestamp(time.last.0.saturating_add(1))),
+            ..self.filter.clone()
+        };
+        let mut rows = self.snapshot.select(filter)?.rows;
+        for gateway in self.gateways.iter().filter(|_| self.filter.server.is_none()) {
+            rows = rows.filter(col("server").not_eq(lit(gateway)))?;
+        }
+        Ok(rows)
+    }
+
+    pub fn calls(&self, time: Interval) -> Result<DataFrame, QueryError> {
+        // The gateway sees each round of a call that asks for input.
+        let others = [CallKind::Request, CallKind::Interim]
+            .into_iter()
+            .filter(|&it| it == CallKind::Interim || self.with_requests);
+        Ok(self.rows(time)?.filter(others.map(is_kept).fold(is_kept(CallKind::Call), Expr::or))?)
+    }
+
+    /// The calls for which `on` equals a row of `keys`, each with that row's number as `key`.
+    pub fn joined(
+        &self,
+        calls: DataFrame,
+        keys: Vec<ArrayRef>,
+        on: Vec<Expr>,
+    ) -> Result<DataFrame, QueryError> {
+        let numbers: ArrayRef = Arc::new(UInt32Array::from_iter_values(0..keys[0].len() as u32));
+        let named =
+            keys.into_iter().enumerate().map(|(place, values)| (format!("key_{place}"), values));
+        let keys = RecordBatch::try_from_iter(named.chain([("key".into(), numbers)]))?;
+        let equalities =
+            on.into_iter().enumerate().map(|(place, value)| col(format!("key_{place}")).eq(value));
+        let (mut state, plan) = self
+            .snapshot
+            .context()
+            .read_batch(keys)?
+            .join_on(calls, JoinType::Inner, equalities)?
+            .into_parts();
+        // The keys are one hash table that the calls stream past, however many each are.
+        let options = &mut state.config_mut().options_mut().optimizer;
+        (
+            options.hash_join_single_partition_threshold,
+            options.hash_join_single_partition_threshold_rows,
+        ) = (usize::MAX, usize::MAX);
+        Ok(DataFrame::new(state, plan))
+    }
+
+    pub async fn each(
+        &self,
+        calls: DataFrame,
+        names: &mut Names,
+        mut visit: impl FnMut(&Point, &Names),
+    ) -> Result<(), QueryError> {
+        let mut batches = calls.select_columns(&OF_POINT)?.execute_stream().await?;
+        while let Some(batch) = batches.try_next().await? {
+            let point = points(&batch, self.by_end);
+            (0..batch.num_rows()).for_each(|row| visit(&point(row, names), names));
+        }
+        Ok(())
+    }
+
+    /// Holds the wanted calls, each once, and returns their `key` with their place among the held.
+    pub async fn hold(
+        &mut self,
+        calls: DataFrame,
+        names: &mut Names,
+        is_wanted: impl Fn(&Point, &Names) -> bool,
+    ) -> Result<Vec<(u32, u32)>, QueryError> {
+        let key = if calls.schema().has_column_with_unqualified_name("key") {
+            col("key")
+        } else {
+            lit(0_u32).alias("key")
+        };
+        let marks = [
+            self.scope.holds().alias("is_in_scope"),
+            self.scope.may_hold().alias("may_be_in_scope"),
+            key,
+        ];
+        let columns = OF_POINT.into_iter().chain(OF_ROW).map(col).chain(marks);
+        let (mut batches, mut found) =
+            (calls.select(columns.collect::<Vec<_>>())?.execute_stream().await?, Vec::new());
+        while let Some(batch) = batches.try_next().await? {
+            let (point, keys) =
+                (points(&batch, self.by_end), column(&batch, "key").as_primitive::<UInt32Type>());
+            let [traces, spans] = ["trace_id", "span_id"].map(|it| texts(&batch, it));
+            let [is_in, may_be_in] =
+                ["is_in_scope", "may_be_in_scope"].map(|it| column(&batch, it).as_boolean());
+            let (mut is_new, before) = (vec![false; batch.num_rows()], self.held.len());
+            for (row, is_new) in is_new.iter_mut().enumerate() {
+                let (point, next) = (point(row, names), self.held.len() as u32);
+                if !is_wanted(&point, names) {
+                    continue;
+                }
+                let identity =
+                    FixedState::default().hash_one((point.at, traces.value(row), spans.value(row)));
+                let index = *self.by_identity.entry(identity).or_insert(next);
+                found.push((keys.value(row), index));
+                *is_new = index == next;
+                self.held.extend(is_new.then(|| Held {
+                    point,
+                    place: (self.batches.len() as u32, next - before as u32),
+                    is_in_scope: is_in.is_valid(row) && is_in.value(row),
+                    is_foreign: !may_be_in.value(row),
+                }));
+            }
+            if self.held.len() > MOST_HELD {
+                let most = count(MOST_HELD as u64);
+                return Err(QueryError::Unanswerable(format!(
+                    "over {most} of our calls are in question; give --tenant, or a log of a shorter time"
+                )));
+            } else if self.held.len() > before {
+                self.batches.push(filter_record_batch(&batch, &BooleanArray::from(is_new))?);
+            }
+        }
+        names.resolve();
+        Ok(found)
+    }
+
+    pub fn text(&self, call: u32, name: &str) -> Option<&str> {
+        let (batch, row) = self.held[call as usize].place;
+        let values = texts(&self.batches[batch as usize], name);
+        values.is_valid(row as usize).then(|| values.value(row as usize))
+    }
+
+    pub fn number(&self, call: u32, name: &str) -> Option<f64> {
+        let (batch, row) = self.held[call as usize].place;
+        let values = column(&self.batches[batch as usize], name).as_primitive::<Float64Type>();
+        values.is_valid(row as usize).then(|| values.value(row as usize))
+    }
+}

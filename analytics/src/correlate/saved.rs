@@ -1,0 +1,72 @@
+//! Keeping a result, and reading it back.
+
+use datafusion::prelude::*;
+use uptake_store::SavedRun;
+
+use super::{CorrelateQuestion, Correlation, SCHEMA, Summary};
+use crate::scan::scan_one;
+use crate::{QueryError, Snapshot};
+
+/// As it is stored. It ends the name of a SQL table, which should need no quotes.
+pub fn saved_name(typed: &str) -> Result<String, QueryError> {
+    let name = typed.trim().to_ascii_lowercase().replace(['-', ' ', '.'], "_");
+    let is_plain = (1..=64).contains(&name.len())
+        && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+    is_plain.then_some(name).ok_or(QueryError::Unanswerable(
+        "a name to save under is 1 to 64 letters, digits and `_`".into(),
+    ))
+}
+
+impl Correlation<'_> {
+    /// Saves what the question asks to, in place of anything of the same name.
+    pub async fn save(
+        &self,
+        question: &CorrelateQuestion,
+        summary: &Summary,
+        author: &str,
+    ) -> Result<(), QueryError> {
+        let project = &self.snapshot.handle;
+        if let Some(name) = &question.save_mapping {
+            project
+                .save_mapping(&saved_name(name)?, serde_json::to_value(&self.mapping)?, author)
+                .await?;
+        }
+        if let Some(name) = &question.save {
+            let (about, summary) =
+                (serde_json::to_vec(&self.about)?, serde_json::to_value(summary)?);
+            project
+                .save_run(
+                    &saved_name(name)?,
+                    (SCHEMA.clone(), self.rows.clone()),
+                    about,
+                    summary,
+                    author,
+                )
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn saved_rows(
+        &self,
+        context: &SessionContext,
+        run: &SavedRun,
+    ) -> Result<DataFrame, QueryError> {
+        Ok(scan_one(context, SCHEMA.clone(), self.handle.rows_of_run(run), run.bytes)?)
+    }
+
+    pub async fn saved_correlation(
+        &self,
+        name: &str,
+    ) -> Result<Option<Correlation<'_>>, QueryError> {
+        let Some(run) = self.records.correlations.get(&saved_name(name)?) else { return Ok(None) };
+        let about = serde_json::from_slice(&self.handle.about_run(run).await?)?;
+        // One partition keeps the order.
+        let context = self.context();
+        context.state_ref().write().config_mut().options_mut().execution.target_partitions = 1;
+        let rows = self.saved_rows(&context, run)?.collect().await?;
+        Ok(Some(Correlation { snapshot: self, about, rows, mapping: Default::default() }))
+    }
+}

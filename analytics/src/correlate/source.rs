@@ -1,0 +1,93 @@
+//! The gateway's side: a file, or the spans that it has sent us.
+
+use bytes::Bytes;
+use datafusion::prelude::*;
+use futures::TryStreamExt;
+use itertools::Itertools;
+use uptake_gateway::{Log, Mapping};
+use uptake_schemas::{Interval, Row, Span, Table, Timestamp, did_you_mean};
+
+use super::{CorrelateQuestion, saved_name};
+use crate::scan::scan;
+use crate::selection::time_literal;
+use crate::{QueryError, Snapshot, count};
+
+const MOST_SPANS: usize = 500_000;
+
+fn mistake(text: impl ToString) -> QueryError {
+    QueryError::Unanswerable(text.to_string())
+}
+
+impl Snapshot {
+    pub(super) fn mapping_for(&self, question: &CorrelateQuestion) -> Result<Mapping, QueryError> {
+        let Some(name) = &question.mapping else { return Ok(question.reading.clone()) };
+        let all = &self.records.mappings;
+        let saved = all.get(&saved_name(name)?).ok_or_else(|| {
+            mistake(format!(
+                "no mapping is saved as `{name}`{}",
+                did_you_mean(name, all.keys().map(String::as_str))
+            ))
+        })?;
+        Ok(question.reading.clone().over(serde_json::from_value(saved.clone())?))
+    }
+
+    pub(super) async fn gateway_log(
+        &self,
+        question: &CorrelateQuestion,
+        mapping: &Mapping,
+        file: Option<Bytes>,
+    ) -> Result<Log, QueryError> {
+        let [from, to] =
+            [question.from, question.to].map(|it| it.map(|it| self.calendar.instant(it)));
+        let time = Interval {
+            first: from.unwrap_or(Interval::ALL.first),
+            last: to.map_or(Interval::ALL.last, |it| Timestamp(it.0 - 1)),
+        };
+        let mut log = match (file, &question.gateway_service) {
+            (Some(file), None) => uptake_gateway::read(file, mapping.clone())
+                .await
+                .map_err(|it| mistake(format!("the log: {it}")))?,
+            (None, Some(service)) => uptake_gateway::of_spans(self.spans_of(service, time).await?),
+            _ => return Err(mistake("give either a log or --gateway-service")),
+        };
+        let all = log.records.len();
+        log.records.retain(|it| time.contains(it.time));
+        log.set_aside.extend(
+            (all > log.records.len())
+                .then(|| ("outside the range".into(), (all - log.records.len()) as u64)),
+        );
+        if log.records.is_empty() {
+            let aside = log
+                .set_aside
+                .iter()
+                .map(|(why, lines)| format!("; {why}: {}", count(*lines)))
+                .join("");
+            return Err(mistake(format!("the log has no tool call{aside}")));
+        }
+        Ok(log)
+    }
+
+    async fn spans_of(&self, service: &str, time: Interval) -> Result<Vec<Span>, QueryError> {
+        let is_wanted = (col("service").eq(lit(service)))
+            .and(col("time").between(time_literal(time.first), time_literal(time.last)));
+        let rows =
+            scan(&self.context(), &self.draft, Table::Spans, |file| file.time.overlaps(time))?
+                .filter(is_wanted)?;
+        let (mut batches, mut spans) = (rows.execute_stream().await?, Vec::new());
+        while let Some(batch) = batches.try_next().await? {
+            spans.extend(Span::from_batch(&batch)?.into_iter().filter(|it| !it.superseded));
+            if spans.len() > MOST_SPANS {
+                return Err(mistake(format!(
+                    "{service} has sent over {} spans; choose a time with --from and --to",
+                    count(MOST_SPANS as u64)
+                )));
+            }
+        }
+        if spans.is_empty() {
+            return Err(mistake(format!(
+                "no stored span of this time has the service.name {service}"
+            )));
+        }
+        Ok(spans)
+    }
+}

@@ -1,0 +1,83 @@
+//! When we would have seen a call. Only then does it mean something that we did not.
+
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::functions_aggregate::expr_fn::max;
+use datafusion::prelude::*;
+use foldhash::HashMap;
+use uptake_gateway::Outcome;
+use uptake_refine::NEAR;
+
+use super::fit::SECOND;
+use super::pairing::Pairing;
+use crate::QueryError;
+
+const NEAR_SECONDS: i64 = NEAR.as_secs() as i64;
+/// A shorter silence is one of our telemetry if it is this long, and hides so many answers.
+const OUTAGE: (i64, usize) = (60, 10);
+
+#[derive(Default)]
+pub(super) struct Watched {
+    /// Those in which the server reported anything, sorted.
+    seconds: Vec<i64>,
+    sampled: Vec<i64>,
+    /// The open records that were answered, by the place in `seconds` that they come before.
+    missed: HashMap<usize, usize>,
+}
+
+fn is_near(seconds: &[i64], second: i64) -> bool {
+    seconds
+        .get(seconds.partition_point(|&it| it < second - NEAR_SECONDS))
+        .is_some_and(|&it| it <= second + NEAR_SECONDS)
+}
+
+impl Watched {
+    pub async fn read(pairing: &Pairing<'_>) -> Result<Self, QueryError> {
+        let mut watched = Self::default();
+        if pairing.open_records().next().is_none() {
+            return Ok(watched);
+        }
+        let second = cast(col("time"), DataType::Int64) / lit(SECOND);
+        let rows = pairing.ours.rows(pairing.around(NEAR_SECONDS * SECOND))?;
+        for batch in rows.aggregate(vec![second], vec![max(col("weight"))])?.collect().await? {
+            let (seconds, weights) = (
+                batch.column(0).as_primitive::<Int64Type>().values(),
+                batch.column(1).as_primitive::<Float64Type>().values(),
+            );
+            watched.seconds.extend(seconds);
+            watched
+                .sampled
+                .extend(seconds.iter().zip(weights).filter(|it| *it.1 > 1.0).map(|it| it.0));
+        }
+        watched.seconds.sort_unstable();
+        watched.sampled.sort_unstable();
+        for record in pairing
+            .open_records()
+            .map(|it| pairing.record(it))
+            .filter(|it| !it.outcome.is_failure())
+        {
+            *watched.missed.entry(watched.gap(pairing.fit.ours(record) / SECOND)).or_default() += 1;
+        }
+        Ok(watched)
+    }
+
+    fn gap(&self, second: i64) -> usize {
+        self.seconds.partition_point(|&it| it < second)
+    }
+
+    pub fn is_blind(&self, time: i64, outcome: Outcome) -> bool {
+        let (second, gap) = (time / SECOND, self.gap(time / SECOND));
+        let (before, after) =
+            (gap.checked_sub(1).map(|it| self.seconds[it]), self.seconds.get(gap));
+        let is_long = before.zip(after).is_none_or(|(before, after)| after - before >= OUTAGE.0);
+        let is_outage = is_long && self.missed.get(&gap).is_some_and(|&it| it >= OUTAGE.1);
+        let is_absent = is_outage || !is_near(&self.seconds, second);
+        // A server that is down is silent too, and the gateway's word for that stands.
+        let is_beyond = is_absent && (before.is_none() || after.is_none());
+        match outcome {
+            Outcome::Denied => is_beyond,
+            Outcome::Unreachable => is_beyond || is_near(&self.sampled, second),
+            _ => is_absent || is_near(&self.sampled, second),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The data as plain files: all of it, or one tenant's calls for that tenant.
+
+mod otlp;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
+
+use chrono::{Days, NaiveDate};
+use datafusion::prelude::*;
+use futures::TryStreamExt;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use uptake_schemas::{Moment, Table};
+
+use crate::sql::deserialize;
+use crate::{Calendar, Condition, Filter, Key, QueryError, Snapshot};
+
+/// Messages, attributes and dependencies tell of our insides, or of other customers, so they stay here.
+const FOR_A_TENANT: [&str; 26] = [
+    "time",
+    "server",
+    "environment",
+    "tool",
+    "status",
+    "error_type",
+    "error_code",
+    "cause",
+    "duration_ms",
+    "downstream_ms",
+    "client_name",
+    "client_version",
+    "user_id",
+    "tenant_id",
+    "session_id",
+    "request_id",
+    "jsonrpc_id",
+    "approval",
+    "dry_run",
+    "server_version",
+    "protocol_version",
+    "transport",
+    "trace_id",
+    "span_id",
+    "weight",
+    "result_bytes",
+];
+/// Under the 4 MiB that most collectors take in one request.
+const SPANS_IN_A_FILE: usize = 2000;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum ExportFormat {
+    #[default]
+    Parquet,
+    /// OTLP/JSON, one request a file. It takes --tenant
+    Otlp,
+}
+
+#[derive(clap::Args)]
+pub struct Exporting {
+    /// Only this tenant's calls, with only the columns that are theirs to see
+    #[arg(long, value_name = "ID")]
+    tenant: Option<String>,
+    /// The first instant: a date in the plan's time zone, or an RFC 3339 time
+    #[arg(long)]
+    from: Option<Moment>,
+    /// The first instant left out
+    #[arg(long)]
+    to: Option<Moment>,
+    /// [default: all]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: ExportFormat,
+}
+
+fn unwritable(error: impl ToString) -> QueryError {
+    QueryError::Engine(format!("cannot write the export: {}", error.to_string()))
+}
+
+fn create(path: &Path) -> Result<File, QueryError> {
+    path.parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| File::create(path))
+        .map_err(unwritable)
+}
+
+async fn as_parquet(rows: DataFrame, folder: &Path, day: NaiveDate) -> Result<u64, QueryError> {
+    let mut batches = rows.execute_stream().await?;
+    let Some(first) = batches.try_next().await? else { return Ok(0) };
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_max_row_group_row_count(Some(128 << 10));
+    let file = create(&folder.join(format!("day={day}/part-0.parquet")))?;
+    let mut writer =
+        ArrowWriter::try_new(file, first.schema(), Some(properties.build())).map_err(unwritable)?;
+    writer.write(&first).map_err(unwritable)?;
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&batch).map_err(unwritable)?;
+    }
+    Ok(writer.close().map_err(unwritable)?.file_metadata().num_rows() as u64)
+}
+
+async fn as_otlp(rows: DataFrame, folder: &Path, day: NaiveDate) -> Result<u64, QueryError> {
+    let (mut batches, mut numbers, mut written) = (rows.execute_stream().await?, 0.., 0);
+    while let Some(batch) = batches.try_next().await? {
+        for (calls, number) in deserialize(&batch)?.chunks(SPANS_IN_A_FILE).zip(&mut numbers) {
+            let mut file = create(&folder.join(format!("{day}-{number:04}.json")))?;
+            std::io::Write::write_all(&mut file, format!("{}\n", otlp::request(calls)).as_bytes())
+                .map_err(unwritable)?;
+            written += calls.len() as u64;
+        }
+    }
+    Ok(written)
+}
+
+impl Snapshot {
+    /// Writes a folder for each table, and returns their numbers of rows.
+    pub async fn export(
+        &self,
+        asked: &Exporting,
+        into: &Path,
+    ) -> Result<BTreeMap<&'static str, u64>, QueryError> {
+        if asked.format == ExportFormat::Otlp && asked.tenant.is_none() {
+            return Err(QueryError::Unanswerable(
+                "--format otlp gives one tenant their calls; name them with --tenant".into(),
+            ));
+        }
+        let [from, to] = [asked.from, asked.to].map(|it| it.map(|it| self.calendar.instant(it)));
+        let conditions =
+            Vec::from_iter(asked.tenant.clone().map(|id| Condition::Is(Key::Tenant, Some(id))));
+        let whole = Filter {
+            from,
+            to,
+            server: asked.server.clone(),
+            include_client_side: conditions.is_empty(),
+            conditions,
+            ..Filter::default()
+        };
+        self.select(whole.clone())?;
+        let files =
+            [Table::Calls, Table::Spans].into_iter().flat_map(|table| self.draft.files(table));
+        let days: BTreeSet<_> = files
+            .filter(|it| it.time.overlaps(whole.time()))
+            .map(|it| it.time.first.utc_day())
+            .collect();
+
+        let mut written = BTreeMap::new();
+        for day in days {
+            let [start, end] =
+                [day, day + Days::new(1)].map(|it| Calendar(chrono_tz::UTC).start_of(it));
+            let filter = Filter {
+                from: from.max(Some(start)),
+                to: Some(to.map_or(end, |to| to.min(end))),
+                ..whole.clone()
+            };
+            for (name, mut rows) in self
+                .tables(filter)?
+                .into_iter()
+                .filter(|it| asked.tenant.is_none() || it.0 == "calls")
+            {
+                if asked.tenant.is_some() {
+                    rows = rows.select_columns(&FOR_A_TENANT)?;
+                }
+                *written.entry(name).or_default() += match asked.format {
+                    ExportFormat::Parquet => as_parquet(rows, &into.join(name), day).await?,
+                    ExportFormat::Otlp => as_otlp(rows, &into.join(name), day).await?,
+                };
+            }
+        }
+        Ok(written)
+    }
+}

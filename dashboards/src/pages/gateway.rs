@@ -1,0 +1,131 @@
+//! A customer's gateway log beside our calls: the upload, the saved runs, and one of them.
+
+use std::collections::BTreeMap;
+
+use axum::Extension;
+use axum::extract::Multipart;
+use axum::response::{IntoResponse, Redirect, Response};
+use serde_json::json;
+use uptake_analytics::{CorrelateQuestion, Listed, QueryError, Snapshot, record, saved_name};
+use uptake_schemas::Role;
+
+use super::{Page, Viewed};
+use crate::api::{correlate, parameters};
+use crate::correlation::{lead, standalone, tables, tiles};
+use crate::guard::Visit;
+use crate::problem::Problem;
+use crate::view::Unit::*;
+use crate::view::{Address, Asked, Layout, Table, View, as_html};
+
+fn runs(asked: &Asked) -> View {
+    let mut all = Vec::from_iter(&asked.snapshot.records.correlations);
+    all.sort_by_key(|it| std::cmp::Reverse(&it.1.id));
+    let rows = all.into_iter().map(|(name, run)| {
+        let mut row = record(&run.summary);
+        row.extend(record(json!({"run": name, "saved": run.saved, "author": run.author})));
+        row
+    });
+    let runs = Table::new("runs", "Saved runs", rows)
+        .columns([
+            Id.of("run", "Name").narrows(Page::Gateway),
+            Time.of("saved", "Saved"),
+            Text.of("author", "By").below(),
+        ])
+        .columns(tiles())
+        .if_empty("None yet. An admin's upload is saved, and so is uptake correlate --save.");
+    View {
+        lead: Some("Which of a gateway's records are our calls, which never arrived, whose fault each failure was, and where the time went.".into()),
+        tables: vec![runs.wide().showing(30)],
+        ..View::new("Gateway logs")
+    }
+}
+
+pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let Some(name) = asked.value("run") else { return Ok(runs(asked)) };
+    let (name, found) = (saved_name(name)?, asked.snapshot.saved_correlation(name).await?);
+    let correlation =
+        found.ok_or_else(|| QueryError::Unanswerable(format!("no run is saved as `{name}`")))?;
+    let findings = correlation.findings().await?;
+    let file = |format| {
+        format!(
+            "{}/api/v1/projects/{}/correlations/{name}?format={format}",
+            asked.frame.root, asked.snapshot.project
+        )
+    };
+    Ok(View {
+        lead: Some(format!("{} In SQL it is the table correlation_{name}.", lead(&findings))),
+        links: vec![
+            ("Download the customer's file", file("html")),
+            ("All rows as CSV", file("csv")),
+        ],
+        tiles: tiles(),
+        figures: record(&findings.summary),
+        tables: tables(&findings, correlation.part(Listed::Problems, asked.slice("rows", 50))?),
+        notes: findings.notes,
+        ..View::new(format!("Gateway log {name}"))
+    })
+}
+
+/// An admin's result is saved. A viewer can change nothing, so theirs is only shown.
+async fn reconcile(
+    visit: &Visit,
+    snapshot: &Snapshot,
+    mut form: Multipart,
+    typed: &mut BTreeMap<String, String>,
+) -> Result<Response, Problem> {
+    let refuse = |error: axum::extract::multipart::MultipartError| {
+        correlate::unreceived(error.status(), error.body_text())
+    };
+    let mut file = None;
+    while let Some(field) = form.next_field().await.map_err(refuse)? {
+        match field.name().unwrap_or_default().to_owned() {
+            name if name == "file" => file = Some(field.bytes().await.map_err(refuse)?),
+            name => drop(typed.insert(name, field.text().await.map_err(refuse)?)),
+        }
+    }
+    let pairs = typed
+        .iter()
+        .flat_map(|(name, text)| text.lines().map(move |line| (name, line.trim())))
+        .filter(|it| !it.1.is_empty());
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let mut question: CorrelateQuestion =
+        parameters::from_object(parameters::of_query::<CorrelateQuestion>(&query)?)?;
+    if visit.role == Role::Admin {
+        question
+            .save
+            .get_or_insert_with(|| chrono::Utc::now().format("%Y_%m_%d_%H%M%S").to_string());
+    }
+    let (correlation, findings) = correlate::run(visit, snapshot, &question, file).await?;
+    Ok(match &question.save {
+        Some(name) => {
+            Redirect::to(&format!("{}/gateway?run={}", visit.frame.base(), saved_name(name)?))
+                .into_response()
+        }
+        None => (
+            [crate::page::OWN_STYLE],
+            axum::response::Html(standalone(&correlation, &findings, Listed::Problems, false)?),
+        )
+            .into_response(),
+    })
+}
+
+pub(crate) async fn upload(
+    Extension(visit): Extension<Visit>,
+    form: Multipart,
+) -> Result<Response, Problem> {
+    let (snapshot, mut typed) =
+        (Snapshot::acknowledged(&visit.project, visit.plan().await?).await?, BTreeMap::new());
+    match reconcile(&visit, &snapshot, form, &mut typed).await {
+        Err(problem) if problem.status.is_client_error() => {
+            let asked = Asked::new(
+                (Page::Gateway, Layout::Html),
+                &visit.frame,
+                &snapshot,
+                Address::default(),
+            )?;
+            Ok(as_html(&View { mistake: Some(problem.message), typed, ..runs(&asked) }, &asked)
+                .await?)
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,77 @@
+//! A file's format, from its content.
+
+mod delimited;
+mod json;
+mod otlp;
+mod parquet;
+mod text;
+
+use std::io::Read;
+
+use bytes::Bytes;
+
+use crate::reader::read_rows;
+use crate::{Log, Mapping, Unreadable};
+
+/// Of a log, after decompression. It is held in memory while it is read.
+pub const MOST_BYTES: usize = 1 << 30;
+/// The rows from which a log of records learns its columns.
+const SAMPLE_ROWS: usize = 2000;
+
+pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
+    let runtime = tokio::runtime::Handle::current();
+    let log = tokio::task::spawn_blocking(move || read_any(bytes, &mapping, &runtime))
+        .await
+        .map_err(Unreadable::of)??;
+    match (log.records.is_empty(), log.bad_rows.first()) {
+        (true, Some(row)) => Err(Unreadable(format!(
+            "no row is a readable tool call; line {}: {}",
+            row.line, row.reason
+        ))),
+        _ => Ok(log),
+    }
+}
+
+fn read_any(
+    mut bytes: Bytes,
+    mapping: &Mapping,
+    runtime: &tokio::runtime::Handle,
+) -> Result<Log, Unreadable> {
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let mut plain = Vec::new();
+        let mut gzip = flate2::bufread::MultiGzDecoder::new(&bytes[..]).take(MOST_BYTES as u64 + 1);
+        gzip.read_to_end(&mut plain)
+            .map_err(|error| Unreadable(format!("cannot decompress it: {error}")))?;
+        bytes = plain.into();
+    }
+    if bytes.len() > MOST_BYTES {
+        return Err(Unreadable::of("it is over 1 GiB; split it by time"));
+    }
+    match &bytes[..] {
+        [b'P', b'A', b'R', b'1', ..] => {
+            return read_rows(mapping, |reader| parquet::read(&bytes, reader));
+        }
+        [b'P', b'K', 3, 4, ..] => {
+            return Err(Unreadable::of("it is a zip or a workbook; unpack it, or save it as CSV"));
+        }
+        _ if otlp::is_otlp(&bytes) => return otlp::read(&bytes, runtime),
+        _ => {}
+    }
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let first = text.trim_start();
+    if first.is_empty() {
+        return Err(Unreadable::of("it is empty"));
+    }
+    let is_json = first.starts_with('{')
+        || first.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
+    read_rows(mapping, |reader| match text::preset_of(&text) {
+        _ if is_json => json::read(&text, reader),
+        Some((preset, pattern)) => text::read(&text, preset, &pattern, reader),
+        None => delimited::read(&text, reader),
+    })
+}
+
+/// With its number, each line that is not blank.
+fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> + Clone {
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty())
+}

@@ -1,0 +1,48 @@
+//! Spans in any form that `uptake import` takes.
+
+use std::ops::ControlFlow;
+
+use uptake_collector::{Collector, Found, Settings, read_file};
+use uptake_store::Project;
+
+use crate::{Log, Unreadable, of_spans};
+
+pub(super) fn is_otlp(bytes: &[u8]) -> bool {
+    let start = &bytes[..bytes.len().min(128)];
+    let says = |word: &[u8]| start.windows(word.len()).any(|it| it == word);
+    // UTF-16 has control bytes too.
+    let is_binary = matches!(start, [0 | b'\n', ..])
+        && start.iter().any(|it| it.is_ascii_control() && !b"\t\r\n".contains(it));
+    is_binary || says(b"\"resourceSpans\"") || says(b"\"resource_spans\"")
+}
+
+pub(super) fn read(bytes: &[u8], runtime: &tokio::runtime::Handle) -> Result<Log, Unreadable> {
+    let collector = runtime.block_on(Collector::start(&Project::in_memory(), &Settings::default()));
+    let (mut spans, mut faults) = (Vec::new(), Vec::new());
+    read_file(&collector.map_err(Unreadable::of)?, bytes, |found| {
+        match found {
+            Found::Spans(batch) => {
+                faults.extend((batch.rejected.count > 0).then(|| {
+                    format!("bad spans ({}): {}", batch.rejected.count, batch.rejected.reasons())
+                }));
+                match batch.rows() {
+                    Ok(rows) => spans.extend(rows),
+                    Err(error) => faults.push(error.to_string()),
+                }
+            }
+            Found::Unreadable(reason) => faults.push(reason),
+            Found::CutOff => faults.push("the last record is cut off".into()),
+            Found::MetricsOrLogs | Found::Nothing => {}
+        }
+        ControlFlow::Continue(())
+    });
+    let mut log = of_spans(spans);
+    log.bad_rows.extend(faults.into_iter().map(|reason| {
+        let placed = reason
+            .split_once(": ")
+            .and_then(|(place, rest)| Some((place.split_once(' ')?.1.parse().ok()?, rest)));
+        let (line, reason) = placed.unwrap_or((0, &reason));
+        crate::BadRow { line, reason: reason.into() }
+    }));
+    Ok(log)
+}

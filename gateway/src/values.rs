@@ -1,0 +1,88 @@
+//! Durations and ids as logs and spreadsheets spell them.
+
+use std::borrow::Cow;
+
+#[derive(Default)]
+pub(crate) struct Numbers {
+    /// The decimal sign, by the option or as a number has shown it.
+    pub given: Option<char>,
+    pub shown: Option<char>,
+    /// What it is where no number shows it.
+    pub usual: Option<char>,
+    /// A number has been read by `usual`.
+    pub has_assumed: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fault {
+    NoDecimalSign,
+    NoUnit,
+    Unreadable,
+}
+
+impl Numbers {
+    fn read(&mut self, text: &str) -> Result<f64, Fault> {
+        let last = text.rfind(['.', ',']).map(|place| (place, char::from(text.as_bytes()[place])));
+        let Some((place, sign)) = last else {
+            return text
+                .replace([' ', '\u{a0}', '\u{202f}', '\''], "")
+                .parse()
+                .map_err(|_| Fault::Unreadable);
+        };
+        let other = if sign == '.' { ',' } else { '.' };
+        let may_group =
+            text.len() == place + 4 && (1..=3).contains(&place) && !text.starts_with('0');
+        let shown = match text[..place].contains(sign) {
+            true => Some(other),
+            false => (!may_group).then_some(sign),
+        };
+        self.shown = self.shown.or(shown);
+        let known = self.given.or(shown).or(self.shown);
+        self.has_assumed |= known.is_none();
+        let decimal =
+            known.or(self.usual).or((sign == '.').then_some('.')).ok_or(Fault::NoDecimalSign)?;
+        let digits = text.chars().filter(|&it| it == decimal || !".,' \u{a0}\u{202f}".contains(it));
+        digits
+            .map(|it| if it == ',' { '.' } else { it })
+            .collect::<String>()
+            .parse()
+            .map_err(|_| Fault::Unreadable)
+    }
+
+    /// `unit` is the milliseconds that a bare number stands for.
+    pub fn milliseconds(&mut self, text: &str, unit: Option<f64>) -> Result<f64, Fault> {
+        let number = text.trim_end_matches(|it: char| it.is_alphabetic());
+        let unit = match &*text[number.len()..].to_lowercase() {
+            "" => unit.ok_or(Fault::NoUnit)?,
+            "ns" => 1e-6,
+            "us" | "µs" | "μs" => 1e-3,
+            "ms" => 1.0,
+            "s" | "sec" => 1e3,
+            "min" => 6e4,
+            _ => return Err(Fault::Unreadable),
+        };
+        Some(self.read(number.trim_end())? * unit)
+            .filter(|it| (0.0..1e12).contains(it))
+            .ok_or(Fault::Unreadable)
+    }
+}
+
+/// Of a trace id or a `traceparent`. `Err` if it is neither, and `None` for one of zeros.
+pub(crate) fn trace_id(text: &str) -> Result<Option<Cow<'_, str>>, ()> {
+    let id: Cow<_> = match text.len() {
+        32 => text.into(),
+        // Written as a UUID.
+        36 => text.replace('-', "").into(),
+        16 => format!("{text:0>32}").into(),
+        _ => text.split('-').nth(1).ok_or(())?.into(),
+    };
+    if id.len() != 32 || !id.bytes().all(|it| it.is_ascii_hexdigit()) {
+        return Err(());
+    }
+    let id = if id.bytes().any(|it| it.is_ascii_uppercase()) {
+        id.to_ascii_lowercase().into()
+    } else {
+        id
+    };
+    Ok(Some(id).filter(|id| id.bytes().any(|it| it != b'0')))
+}

@@ -1,0 +1,108 @@
+//! Saved correlations and mappings. A run's files are written first, and live once a record names them.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use chrono::{DateTime, SubsecRound, Utc};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::if_present;
+use crate::format::FileWriter;
+use crate::records::Edit;
+use crate::{Project, StoreError};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SavedRun {
+    pub id: String,
+    /// Of its rows' file.
+    pub bytes: u64,
+    pub saved: DateTime<Utc>,
+    pub author: String,
+    pub summary: Value,
+}
+
+impl Project {
+    /// Of its rows, and of what they are about.
+    pub(crate) fn files_of_run(&self, run: &SavedRun) -> [Path; 2] {
+        ["parquet", "json"]
+            .map(|ending| self.layout.correlations().join(format!("{}.{ending}", run.id)))
+    }
+
+    pub fn rows_of_run(&self, run: &SavedRun) -> (Arc<dyn ObjectStore>, Path) {
+        let [rows, _] = self.files_of_run(run);
+        (self.objects.clone(), rows)
+    }
+
+    pub async fn about_run(&self, run: &SavedRun) -> Result<Bytes, StoreError> {
+        Ok(self.objects.get(&self.files_of_run(run)[1]).await?.bytes().await?)
+    }
+
+    pub async fn save_run(
+        &self,
+        name: &str,
+        (schema, batches): (SchemaRef, Vec<RecordBatch>),
+        about: Vec<u8>,
+        summary: Value,
+        author: &str,
+    ) -> Result<(), StoreError> {
+        let encode = move || {
+            let mut writer = FileWriter::with_schema(schema)?;
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.finish()
+        };
+        let rows = tokio::task::spawn_blocking(encode).await.map_err(StoreError::encoding)??;
+        let (id, bytes) = (uuid::Uuid::now_v7().to_string(), rows.len() as u64);
+        let run = SavedRun {
+            id,
+            bytes,
+            saved: Utc::now().trunc_subsecs(0),
+            author: author.into(),
+            summary,
+        };
+        for (path, content) in self.files_of_run(&run).iter().zip([rows, about.into()]) {
+            self.objects.put_opts(path, content.into(), PutMode::Create.into()).await?;
+        }
+        self.set_run(name, Some(run), author).await.map(drop)
+    }
+
+    /// False if there is none of this name.
+    pub async fn delete_run(&self, name: &str, author: &str) -> Result<bool, StoreError> {
+        self.set_run(name, None, author).await
+    }
+
+    async fn set_run(
+        &self,
+        name: &str,
+        run: Option<SavedRun>,
+        author: &str,
+    ) -> Result<bool, StoreError> {
+        let old = self.records().await?.correlations.get(name).cloned();
+        let change =
+            format!("{} the correlation {name}", if run.is_some() { "saved" } else { "deleted" });
+        let edit = Edit::Correlation { name: name.into(), run: run.clone() };
+        self.edit(author, &change, edit, |it| it.correlations.get(name) != run.as_ref()).await?;
+        for path in old.iter().flat_map(|old| self.files_of_run(old)) {
+            if_present(self.objects.delete(&path).await)?;
+        }
+        Ok(old.is_some())
+    }
+
+    pub async fn save_mapping(
+        &self,
+        name: &str,
+        mapping: Value,
+        author: &str,
+    ) -> Result<(), StoreError> {
+        let edit = Edit::Mapping { name: name.into(), mapping: mapping.clone() };
+        self.edit(author, &format!("saved the mapping {name}"), edit, |it| {
+            it.mappings.get(name) != Some(&mapping)
+        })
+        .await
+    }
+}
