@@ -11,11 +11,19 @@ use url::Url;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    pub collector: uptake_collector::Settings,
+    collector: uptake_collector::Settings,
+    privacy: Privacy,
+    pub queries: uptake_analytics::Limits,
     pub alerts: crate::server::Alerts,
     pub server: Hosting,
     pub tls: Option<Tls>,
     pub sign_in: Option<SignIn>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Privacy {
+    pseudonym_key: Option<Secret>,
 }
 
 #[derive(Deserialize)]
@@ -100,6 +108,24 @@ impl Secret {
 }
 
 impl Config {
+    pub fn collector(&self) -> Result<uptake_collector::Settings> {
+        let key = self
+            .privacy
+            .pseudonym_key
+            .as_ref()
+            .map(Secret::read)
+            .transpose()
+            .context("privacy.pseudonym_key")?;
+        ensure!(
+            key.as_ref().is_none_or(|it| it.len() >= 16),
+            "privacy.pseudonym_key must have 16 characters or more"
+        );
+        Ok(uptake_collector::Settings {
+            pseudonyms: key.as_deref().map(uptake_collector::Pseudonyms::new),
+            ..self.collector.clone()
+        })
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path)?;
         // The line itself is not shown, in case someone wrote a secret there.

@@ -9,6 +9,7 @@ mod output;
 mod refining;
 mod remote;
 mod server;
+mod staging;
 mod tapping;
 
 use std::process::ExitCode;
@@ -72,6 +73,16 @@ enum Command {
     Export(export::Arguments),
     /// Recompute all calls from the stored spans
     Rebuild(rebuild::Arguments),
+    /// Check every file against the log; exits 1 if one is damaged
+    Verify(verify::Arguments),
+    /// Copy the data as it is now, while it is in use
+    Backup(backup::Arguments),
+    /// Remove a user or a tenant from all that is stored, for good
+    Erase(erase::Arguments),
+    /// Show or set how long spans and calls are kept; setting it deletes what is older
+    Retention(retention::Arguments),
+    /// Print what a user's id is stored as, where ids are pseudonymised
+    Pseudonym(pseudonym::Arguments),
     /// Create and list projects, and read a project's log of changes
     #[command(subcommand)]
     Project(project::Command),
@@ -115,6 +126,11 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Correlate(arguments) => block_on(correlate::run(options, *arguments))?,
         Command::Export(arguments) => block_on(export::run(options, arguments))?,
         Command::Rebuild(arguments) => block_on(rebuild::run(options, arguments))?,
+        Command::Verify(arguments) => return block_on(verify::run(options, arguments)),
+        Command::Backup(arguments) => block_on(backup::run(options, arguments))?,
+        Command::Erase(arguments) => block_on(erase::run(options, arguments))?,
+        Command::Retention(arguments) => block_on(retention::run(options, arguments))?,
+        Command::Pseudonym(arguments) => pseudonym::run(options, arguments)?,
         Command::Project(command) => block_on(project::run(options, command))?,
         Command::Token(command) => block_on(token::run(options, command))?,
         Command::Member(command) => block_on(member::run(options, command))?,

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
-use uptake_analytics::{DEADLINE, PlanSource, Question, Snapshot};
+use uptake_analytics::{PlanSource, Question, Snapshot, deadline};
 use uptake_schemas::{Plan, ProjectId};
 use uptake_store::{Project, Store};
 
@@ -67,7 +67,7 @@ impl Options {
     /// `None` if the directory does not exist.
     pub fn open(&self) -> Result<Option<Store>> {
         ensure!(self.url.is_none(), "this command needs the data itself, and takes no --url");
-        self.config()?;
+        self.config()?.queries.apply();
         let data = self.data.display();
         if self.data.to_string_lossy().contains("://") {
             bail!("--data {data}: only a local directory is supported; a running Uptake is --url");
@@ -109,6 +109,16 @@ impl Options {
             .with_context(|| format!("{} has no project `{}`", self.data.display(), self.project()))
     }
 
+    /// The one that --project names, else all.
+    pub async fn chosen_projects(&self) -> Result<Vec<Project>> {
+        if self.project.is_some() {
+            return Ok(vec![self.existing().await?]);
+        }
+        let all = self.open()?.unwrap_or_else(Store::in_memory).projects().await?;
+        ensure!(!all.is_empty(), "{} has no project", self.data.display());
+        Ok(all)
+    }
+
     pub async fn require_plan(&self) -> Result<Plan> {
         let plan = self.plan_source().load(&self.read()?).await?;
         plan.context("there is no plan; draft one with `uptake init`, or name it with --plan")
@@ -137,8 +147,8 @@ impl Options {
             snapshot.notes().iter().for_each(|note| eprintln!("note: {note}"));
             question(&snapshot).await
         };
-        let seconds = DEADLINE.as_secs();
-        tokio::time::timeout(DEADLINE, answer)
+        let seconds = deadline().as_secs();
+        tokio::time::timeout(deadline(), answer)
             .await
             .with_context(|| format!("the query took over {seconds} seconds"))?
     }

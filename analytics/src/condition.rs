@@ -154,7 +154,7 @@ impl Selection<'_> {
                 &format!(
                     "{WRITES} AND NOT dry_run AND coalesce(approval, '') <> 'declined'
                      AND NOT (server_outcome = 'failed' AND coalesce(cause, '') IN ('denied', 'caller'))
-                     AND (client IS NULL OR coalesce(user_id, token_id) IS NULL
+                     AND (client IS NULL OR coalesce(user_id, token_id) IS NULL AND NOT erased
                           OR {has_sessions} AND session_id IS NULL
                              AND coalesce(protocol_version, '') < '{}')",
                     uptake_schemas::STATELESS
@@ -198,7 +198,7 @@ impl Selection<'_> {
     }
 
     /// As `top`, the known values that have the most calls.
-    fn top(&self, value: Expr, most: usize) -> Result<DataFrame, QueryError> {
+    pub(crate) fn top(&self, value: Expr, most: usize) -> Result<DataFrame, QueryError> {
         let values = (self.calls()?.select(vec![value.alias("top"), col("weight")])?)
             .filter(col("top").is_not_null())?
             .aggregate(vec![col("top")], vec![sum(col("weight")).alias("calls")])?

@@ -14,7 +14,21 @@ pub enum QueryError {
 
 impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
-        Self::Engine(error.strip_backtrace())
+        let mut causes =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+        match (
+            causes.find_map(|it| it.downcast_ref::<uptake_store::StoreError>()),
+            error.find_root(),
+        ) {
+            (Some(own), _) => Self::Engine(own.to_string()),
+            (_, DataFusionError::ResourcesExhausted(_)) => {
+                let most = crate::limits::limits().max_memory_mib;
+                Self::Unanswerable(format!(
+                    "the queries under way need over {most} MiB; choose a shorter range, or raise queries.max_memory_mib"
+                ))
+            }
+            _ => Self::Engine(error.strip_backtrace()),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::object_store::ObjectStore;
@@ -18,7 +18,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::{DataFrame, SessionContext};
 use uptake_schemas::Table;
-use uptake_store::{DataFile, Draft};
+use uptake_store::{Damage, DataFile, Draft};
 
 const STORED: &str = "uptake://stored";
 
@@ -27,6 +27,8 @@ struct Files {
     schema: SchemaRef,
     /// On storage, and in the reader's own memory.
     groups: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
+    /// A file that it needs is set aside. Only a query that reads the table fails.
+    damage: Option<Damage>,
 }
 
 pub(crate) fn scan(
@@ -52,7 +54,8 @@ pub(crate) fn scan(
             groups.push((url, files));
         }
     }
-    context.read_table(Arc::new(Files { schema: table.schema(), groups }))
+    let damage = draft.damaged.iter().find(|it| it.affects(table) && is_wanted(&it.file)).cloned();
+    context.read_table(Arc::new(Files { schema: table.schema(), groups, damage }))
 }
 
 /// A file of the project's that belongs to no table.
@@ -67,6 +70,7 @@ pub(crate) fn scan_one(
     context.read_table(Arc::new(Files {
         schema,
         groups: vec![(url, vec![PartitionedFile::new(path, bytes)])],
+        damage: None,
     }))
 }
 
@@ -87,6 +91,9 @@ impl TableProvider for Files {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(damage) = &self.damage {
+            return Err(DataFusionError::External(damage.error().into()));
+        }
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         for (url, files) in &self.groups {
             let source = Arc::new(ParquetSource::new(self.schema()));

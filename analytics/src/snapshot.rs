@@ -1,27 +1,21 @@
 //! One version of a project's tables, with a plan joined to it.
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::*;
-use uptake_schemas::{Audience, CallKind, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp};
-use uptake_store::{DataFile, Draft, GRACE, Project, Records};
+use uptake_schemas::{
+    Audience, CallKind, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp,
+};
+use uptake_store::{DataFile, Draft, Project, Records};
 
 use crate::functions::Functions;
+use crate::limits::MEMORY;
 use crate::scan::scan;
 use crate::tools::Tools;
 use crate::{Calendar, QueryError};
-
-/// How long a snapshot may be queried. Its files are sure to exist for longer.
-pub const DEADLINE: Duration = Duration::from_secs(GRACE.as_secs() / 2);
-
-/// For all of a process's queries together, so that one team's cannot take the machine's.
-static MEMORY: LazyLock<Arc<GreedyMemoryPool>> =
-    LazyLock::new(|| GreedyMemoryPool::new(4 << 30).into());
 
 /// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
 /// this many rows, in more than a few files, are read once for all of a snapshot's queries.
@@ -83,7 +77,8 @@ impl Snapshot {
         self.loaded = None;
         let sizes: Vec<_> = self.draft.files(Table::Calls).map(|file| file.rows).collect();
         if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
-            let batches = self.rows(&self.context(), |_| true)?.collect().await?;
+            // A file that cannot be read fails only the queries that need it.
+            let batches = self.rows(&self.context(), |_| true)?.collect().await.unwrap_or_default();
             let whole = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
             self.loaded = whole.transpose()?;
         }
@@ -112,12 +107,23 @@ impl Snapshot {
         let simulated =
             self.records.simulated.then(|| "this project holds the demo's simulated data".into());
         let empty =
-            (self.spans() == 0).then(|| format!("the project `{}` holds no spans", self.project));
-        simulated.into_iter().chain(empty).collect()
+            (self.is_empty()).then(|| format!("the project `{}` holds no spans", self.project));
+        let expired = self
+            .draft
+            .past()
+            .expired
+            .map(|it| format!("the calls before {} have expired", it.utc_day()));
+        simulated.into_iter().chain(empty).chain(expired).collect()
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {
         self.draft.base().committed_at
+    }
+
+    /// Calls outlast their spans.
+    pub fn is_empty(&self) -> bool {
+        self.draft.files(Table::Spans).chain(self.draft.files(Table::Calls)).next().is_none()
+            && self.draft.damaged.is_empty()
     }
 
     pub fn spans(&self) -> u64 {
@@ -126,7 +132,9 @@ impl Snapshot {
 
     /// The servers that have handled a call, by name.
     pub fn servers(&self) -> Vec<String> {
-        let sources = self.draft.files(Table::Calls).flat_map(|file| &file.summary.coverage);
+        let damaged = self.draft.damaged.iter().map(|it| &it.file);
+        let sources =
+            self.draft.files(Table::Calls).chain(damaged).flat_map(|file| &file.summary.coverage);
         let calling = sources.filter(|source| &*source.method == TOOL_CALL);
         let names: std::collections::BTreeSet<_> = calling.map(|source| &*source.server).collect();
         names.into_iter().map(str::to_owned).collect()
@@ -174,7 +182,24 @@ impl Snapshot {
             }
         }
         let stored = Table::Calls.schema();
-        let columns = stored.fields().iter().map(|field| ident(field.name())).chain([
+        // An erased caller is attributed, and is no user.
+        let has_erased = !self.draft.past().erased.is_empty();
+        let was_erased = |name: &str| {
+            if has_erased {
+                coalesce(vec![col(name).eq(lit(ERASED)), lit(false)])
+            } else {
+                lit(false)
+            }
+        };
+        let column = |name: &String| match name.as_str() {
+            "user_id" | "tenant_id" | "token_id" if has_erased => {
+                nullif(col(name), lit(ERASED)).alias(name)
+            }
+            _ => ident(name),
+        };
+        let columns = stored.fields().iter().map(|field| column(field.name())).chain([
+            was_erased("user_id").or(was_erased("token_id")).alias("erased"),
+            was_erased("token_id").alias("had_token"),
             plan_tool.call(tool()).alias("plan_tool"),
             tier.call(tool()).alias("tier"),
             product.call(client()).alias("client"),
@@ -192,5 +217,12 @@ pub(crate) fn is_kept(kind: CallKind) -> Expr {
 
 fn new_context(runtime: &Arc<RuntimeEnv>) -> SessionContext {
     let config = SessionConfig::new().with_information_schema(true);
-    SessionContext::new_with_config_rt(config, runtime.clone())
+    let context = SessionContext::new_with_config_rt(config, runtime.clone());
+    // Each makes a value of any size from a number, outside the memory limit.
+    for name in
+        ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"]
+    {
+        context.deregister_udf(name);
+    }
+    context
 }

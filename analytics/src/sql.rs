@@ -22,13 +22,17 @@ use crate::snapshot::is_kept;
 use crate::{Filter, QueryError, Snapshot};
 
 const MOST_ROWS: usize = 2_000_000;
+/// Of a result in memory, where each value takes about `VALUE_BYTES` beside its text.
+const MOST_BYTES: usize = 1 << 30;
+const VALUE_BYTES: usize = 128;
 /// A chain of operators is a tree as deep as it is long, and planning recurses over it.
 const MOST_WORDS: usize = 2000;
 /// What a thread that runs queries needs for the longest chain.
 pub const QUERY_STACK_BYTES: usize = 128 << 20;
 
 /// Stored columns that serve the refine job alone.
-const BOOKKEEPING: [&str; 5] = ["kind", "rank", "set_aside", "session_fields", "listing"];
+const BOOKKEEPING: [&str; 6] =
+    ["had_token", "kind", "rank", "set_aside", "session_fields", "listing"];
 const OF_CALLS_ONLY: [&str; 9] = [
     "tool",
     "plan_tool",
@@ -114,12 +118,17 @@ impl Snapshot {
             columns
                 .extend(names.filter(|name| !columns.contains(name)).take(1).collect::<Vec<_>>());
         }
-        let mut rows = Vec::new();
+        let (mut rows, mut bytes) = (Vec::new(), 0);
         let mut batches = result.execute_stream().await.map_err(blame)?;
         while let Some(batch) = batches.try_next().await.map_err(blame)? {
-            if rows.len() + batch.num_rows() > MOST_ROWS {
-                let reason =
-                    format!("the result has over {MOST_ROWS} rows; narrow it or add a LIMIT");
+            let sizes = batch.columns().iter().map(|it| {
+                it.to_data().get_slice_memory_size().unwrap_or(0) + VALUE_BYTES * it.len()
+            });
+            bytes += sizes.sum::<usize>();
+            if rows.len() + batch.num_rows() > MOST_ROWS || bytes > MOST_BYTES {
+                let reason = format!(
+                    "the result has over {MOST_ROWS} rows, or 1 GiB; narrow it, add a LIMIT, or use `uptake export`"
+                );
                 return Err(QueryError::Unanswerable(reason));
             }
             let fields = batch.schema_ref().fields().iter().zip(&columns);
@@ -154,9 +163,11 @@ fn refuse_if_long(query: &str) -> Result<(), QueryError> {
 
 /// In a user's own SQL, all but a fault of the storage is the query's.
 fn blame(error: DataFusionError) -> QueryError {
-    use DataFusionError::{External, IoError, ObjectStore, ParquetError};
+    use DataFusionError::{External, IoError, ObjectStore, ParquetError, ResourcesExhausted};
     match error.find_root() {
-        External(_) | IoError(_) | ObjectStore(_) | ParquetError(_) => error.into(),
+        External(_) | IoError(_) | ObjectStore(_) | ParquetError(_) | ResourcesExhausted(_) => {
+            error.into()
+        }
         _ => QueryError::Unanswerable(error.strip_backtrace()),
     }
 }

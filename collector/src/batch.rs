@@ -1,6 +1,7 @@
 //! From OTLP spans to redacted rows.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
@@ -11,20 +12,29 @@ use uptake_schemas::{
     Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp, TraceId,
 };
 
-use crate::Refusal;
-use crate::redact::{self, Redactor, RequestRedactor};
+use crate::gate::{Gate, MOST_IN_A_TRACE, Trace, trace_of};
+use crate::redact::{self, RequestRedactor};
+use crate::{Collector, Refusal};
 
 const REASONS_SHOWN: usize = 3;
 const CHUNK_ROWS: usize = 2048;
 /// Every row repeats its resource, so a huge one would multiply a small request.
 const MAX_RESOURCE_BYTES: usize = 64 * 1024;
-const MAX_BATCH_BYTES: usize = 1 << 30;
+const MAX_BATCH_BYTES: usize = 256 << 20;
+/// As it is stored, so a payload may be any size.
+const MAX_VALUE_BYTES: usize = 4 << 20;
+const MAX_ATTRIBUTES: usize = 10_000;
+/// 2001. A time in the wrong unit falls in 1970.
+const EARLIEST: i64 = 978_307_200_000_000_000;
+const FURTHEST_AHEAD: Duration = Duration::from_hours(366 * 24);
 
 /// Redacted spans that are ready for the inbox.
 #[derive(Debug, Default)]
 pub struct Batch {
     pub(crate) chunks: Vec<RecordBatch>,
     pub rejected: Rejected,
+    /// How many spans each of the larger traces has here.
+    pub(crate) traces: Vec<(Trace, u32)>,
 }
 
 impl Batch {
@@ -43,6 +53,7 @@ impl Batch {
 
     pub fn append(&mut self, other: Self) {
         self.chunks.extend(other.chunks);
+        self.traces.extend(other.traces);
         self.rejected.append(other.rejected);
     }
 }
@@ -71,6 +82,10 @@ impl Rejected {
 pub(crate) struct BatchBuilder<'a> {
     redactor: RequestRedactor<'a>,
     environment: Option<&'a str>,
+    gate: &'a Gate,
+    sealed: Option<Timestamp>,
+    latest: Timestamp,
+    traces: foldhash::HashMap<Trace, u32>,
     service: Arc<str>,
     resource: Arc<str>,
     scope: Arc<str>,
@@ -81,10 +96,14 @@ pub(crate) struct BatchBuilder<'a> {
 }
 
 impl<'a> BatchBuilder<'a> {
-    pub fn new(redactor: &'a Redactor, environment: Option<&'a str>) -> Self {
+    pub fn new(collector: &'a Collector) -> Self {
         Self {
-            redactor: redactor.for_request(),
-            environment,
+            redactor: collector.redactor.for_request(),
+            environment: collector.environment.as_deref(),
+            gate: &collector.gate,
+            sealed: collector.gate.sealed(),
+            latest: Timestamp::now() + FURTHEST_AHEAD,
+            traces: Default::default(),
             service: Arc::default(),
             resource: Arc::default(),
             scope: Arc::default(),
@@ -116,7 +135,7 @@ impl<'a> BatchBuilder<'a> {
     }
 
     pub fn push(&mut self, span: Result<otlp::Span, String>) {
-        let row = span.and_then(|span| self.row(span));
+        let row = span.and_then(|span| self.row(span)).and_then(|row| self.within_limits(row));
         let Ok(batch) = &mut self.batch else { return };
         match row {
             Ok(row) => self.rows.push(row),
@@ -131,7 +150,46 @@ impl<'a> BatchBuilder<'a> {
 
     pub fn finish(mut self) -> Result<Batch, Refusal> {
         self.seal_chunk();
-        self.batch
+        let traces = self.traces.into_iter().filter(|it| Gate::is_counted(it.1)).collect();
+        Ok(Batch { traces, ..self.batch? })
+    }
+
+    pub fn refuse(&mut self, refusal: Refusal) {
+        self.batch = Err(refusal);
+    }
+
+    fn within_limits(&mut self, row: Span) -> Result<Span, String> {
+        let texts =
+            [Some(&row.name), row.events.as_ref(), row.links.as_ref(), row.trace_state.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(String::len);
+        let longest =
+            row.attributes.iter().map(|(key, value)| key.len().max(value.len())).chain(texts).max();
+        let trace = trace_of(row.trace_id, row.time);
+        let in_trace = self.traces.entry(trace).or_default();
+        Err(match self.sealed {
+            _ if row.time.0 < EARLIEST => {
+                "the start time is before 2001; it must be in nanoseconds".into()
+            }
+            _ if row.time > self.latest => "the start time is over a year ahead".into(),
+            Some(seal) if row.time < seal => {
+                format!("the span is from before {}, and such have expired", seal.utc_day())
+            }
+            _ if row.attributes.iter().len() > MAX_ATTRIBUTES => {
+                "the span has over 10,000 attributes".into()
+            }
+            _ if longest > Some(MAX_VALUE_BYTES) => "a value is over 4 MiB after redaction".into(),
+            _ if Gate::is_counted(*in_trace)
+                && *in_trace + self.gate.spans_in(&trace) >= MOST_IN_A_TRACE =>
+            {
+                "the trace has over 100,000 spans on one day; start a trace for each request".into()
+            }
+            _ => {
+                *in_trace += 1;
+                return Ok(row);
+            }
+        })
     }
 
     fn seal_chunk(&mut self) {

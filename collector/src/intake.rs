@@ -80,8 +80,7 @@ impl Intake {
     pub async fn collector(&self, project: &Project) -> Result<Collector, Refusal> {
         let mut collectors = self.collectors.lock().await;
         if !collectors.contains_key(project.id()) {
-            let started = Collector::start(project, &self.settings).await;
-            let mut collector = started.map_err(Refusal::unavailable)?;
+            let mut collector = Collector::start(project, &self.settings).await?;
             collector.turns = self.turns.clone();
             collectors.insert(project.id().clone(), collector);
         }

@@ -4,7 +4,7 @@
 //!   pass is answered with a status that senders retry.
 //! - A request's token decides its project, before its body is read.
 //! - Redaction happens in memory, before anything is written.
-//! - The collector never interprets a span and holds no state, so any number can run.
+//! - The collector never interprets a span, and holds no state but its limits' counts, so any number can run.
 //!
 //! This crate is internal: its API may change in any release.
 //!
@@ -24,6 +24,7 @@ mod collector;
 mod compression;
 mod decode;
 mod file;
+mod gate;
 mod intake;
 mod redact;
 mod refusal;
@@ -36,6 +37,7 @@ pub use collector::Collector;
 pub use decode::Encoding;
 pub use file::{Found, read_file};
 pub use intake::Intake;
+pub use redact::Pseudonyms;
 pub use refusal::Refusal;
 pub use settings::{ErrorText, Settings};
 pub use transport::Transport;

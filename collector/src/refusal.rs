@@ -8,6 +8,16 @@ pub enum Refusal {
     Undecodable(String),
     #[error("the request is over the limit of {} MiB, which also applies after decompression", .0 >> 20)]
     TooLarge(usize),
+    #[error(
+        "the request has over a million spans, or attributes of resources; send smaller batches"
+    )]
+    TooMany,
+    #[error("the project is over its limit of {rate} spans a second, so send these again later")]
+    TooFast { rate: u64, seconds: u64 },
+    #[error(
+        "the user ids of the project `{0}` are pseudonymised, and --config does not have that privacy.pseudonym_key"
+    )]
+    OtherKey(uptake_schemas::ProjectId),
     #[error("{0}")]
     Unsupported(String),
     #[error("nothing is served here; send traces to POST /v1/traces, or to the gRPC port")]
@@ -30,18 +40,27 @@ impl Refusal {
     pub(crate) fn statuses(&self) -> (StatusCode, Code) {
         match self {
             Self::Undecodable(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::TooFast { .. } => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted),
+            Self::TooLarge(_) | Self::TooMany => {
+                (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted)
+            }
             Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
             Self::NoSuchRoute => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::NoToken | Self::BadToken => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
-            Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+            Self::Unavailable(_) | Self::OtherKey(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable)
+            }
         }
     }
 
     pub(crate) fn retry_after_seconds(&self) -> Option<u64> {
-        matches!(self, Self::Unavailable(_)).then_some(1)
+        match self {
+            Self::TooFast { seconds, .. } => Some(*seconds),
+            Self::Unavailable(_) | Self::OtherKey(_) => Some(1),
+            _ => None,
+        }
     }
 
     pub(crate) fn unavailable(reason: impl ToString) -> Self {

@@ -1,7 +1,7 @@
 //! Group commit: requests that arrive during one write share the next file.
 
 use tokio::sync::{mpsc, oneshot};
-use uptake_store::Project;
+use uptake_store::{Encoded, Project, StoreError};
 
 use crate::{Batch, Refusal};
 
@@ -38,7 +38,11 @@ async fn write_groups(project: Project, mut queue: mpsc::Receiver<Waiting>) {
             group.append(batch);
             replies.push(reply);
         }
-        let result = project.inbox().put(group.chunks).await.map_err(|error| {
+        let encoded = tokio::task::spawn_blocking(move || Encoded::new(&group.chunks)).await;
+        let stored = async {
+            project.inbox().put(encoded.map_err(|it| StoreError::Encoding(it.to_string()))??).await
+        };
+        let result = stored.await.map_err(|error| {
             tracing::error!(%error, "could not write to the inbox");
             Refusal::unavailable(error)
         });

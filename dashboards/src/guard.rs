@@ -9,7 +9,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use tokio_util::task::AbortOnDropHandle;
-use uptake_analytics::{DEADLINE, QueryError};
+use uptake_analytics::{QueryError, deadline};
 use uptake_schemas::{Plan, Role, Scope};
 use uptake_store::Project;
 
@@ -164,7 +164,7 @@ async fn named(site: &Site, caller: &Caller, name: &str) -> Result<(Project, Rol
 /// A failure shows its reason, never partial figures.
 async fn run(site: &Site, request: Request, next: Next) -> Response {
     let running =
-        site.queries.spawn(async { tokio::time::timeout(DEADLINE, next.run(request)).await });
+        site.queries.spawn(async { tokio::time::timeout(deadline(), next.run(request)).await });
     // A reader who leaves takes the queries along.
     let response = match AbortOnDropHandle::new(running).await {
         Ok(Ok(response)) => response,

@@ -16,8 +16,8 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value};
 use uptake_analytics::{
-    DEADLINE, GateQuestion, Key, Metrics, MetricsQuestion, Question, Selecting, Snapshot,
-    SqlQuestion,
+    GateQuestion, Key, Metrics, MetricsQuestion, Question, Selecting, Snapshot, SqlQuestion,
+    deadline,
 };
 
 use crate::api::parameters::{from_object, schema_of};
@@ -162,7 +162,7 @@ impl ServerHandler for Endpoint {
         // This runs in a task of its own, which the guard's deadline does not reach.
         let answer = self.answer(&request.name, request.arguments.unwrap_or_default());
         let failure = |text: String| CallToolResult::error(vec![ContentBlock::text(text)]).into();
-        match tokio::time::timeout(DEADLINE, answer).await {
+        match tokio::time::timeout(deadline(), answer).await {
             Ok(Ok(Some(answer))) => Ok(CallToolResult::structured(answer).into()),
             Ok(Ok(None)) => Err(ErrorData::invalid_params("unknown tool", None)),
             Ok(Err(problem)) => Ok(failure(problem.message)),

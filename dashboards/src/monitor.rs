@@ -24,8 +24,9 @@ const COUNTERS: [(&str, &str); 4] = [
     ("exports_refused", "Export requests that this process refused whole"),
     ("refine_failures", "Refine passes of this process that failed"),
 ];
-const GAUGES: [(&str, &str); 3] = [
+const GAUGES: [(&str, &str); 4] = [
     ("inbox_spans", "Spans that are acknowledged and not yet refined"),
+    ("damaged_files", "Files that are set aside, so that figures of their time are refused"),
     ("last_commit_timestamp_seconds", "When the tables last changed"),
     ("project_readable", "0 if the project's inbox or log cannot be read"),
 ];
@@ -57,6 +58,7 @@ pub(crate) async fn show(
         let is_readable = inbox.is_some() && catalog.is_some();
         let levels = [
             inbox.map(|files| files.iter().map(|file| file.spans as i64).sum()),
+            catalog.as_ref().map(|it| it.damaged.len() as i64),
             catalog.and_then(|it| it.committed_at).map(|time| time.to_utc().timestamp()),
             Some(is_readable.into()),
         ];

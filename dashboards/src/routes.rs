@@ -7,7 +7,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode};
-use axum::middleware::{from_fn_with_state, map_request};
+use axum::middleware::{from_fn, from_fn_with_state, map_request};
 use axum::routing::{MethodFilter, MethodRouter, any, on};
 
 use crate::api::{self, Operation};
@@ -89,7 +89,10 @@ pub fn router(site: Site) -> Router {
             _ if is_upload => api::correlate::MOST_UPLOAD_BYTES,
             _ => MOST_BODY_BYTES,
         };
-        let handler = handler.route_layer(DefaultBodyLimit::max(most));
+        let mut handler = handler.route_layer(DefaultBodyLimit::max(most));
+        if is_upload {
+            handler = handler.route_layer(from_fn(api::correlate::one_of_few));
+        }
         router = router
             .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));
     }

@@ -28,7 +28,9 @@ pub(crate) async fn compact(draft: &mut Draft, pace: Pace) -> Result<(), StoreEr
     for table in [Table::Spans, Table::Calls, Table::Contexts] {
         loop {
             let mut days = BTreeMap::<_, Vec<_>>::new();
-            for file in draft.files(table).rev().skip(fresh) {
+            for file in
+                draft.files(table).rev().skip(fresh).filter(|it| !draft.past().is_frozen(it))
+            {
                 days.entry(file.time.first.utc_day()).or_default().push(file.clone());
             }
             let groups: Vec<_> = days.into_values().filter_map(|day| choose(day, fewest)).collect();

@@ -1,9 +1,11 @@
 //! The refine job: from the inbox to a commit, again and again.
 
 use std::cmp::Ordering;
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use uptake_schemas::Timestamp;
 use uptake_store::{Draft, InboxFile, Project, StoreError};
@@ -16,6 +18,7 @@ use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass};
 const INTERVAL: Duration = Duration::from_millis(500);
 const QUIET_AFTER: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+const EXPIRE_EVERY: Duration = Duration::from_mins(1);
 const ORPHANS_EVERY: Duration = Duration::from_hours(6);
 
 pub struct Refiner {
@@ -42,7 +45,7 @@ impl Refiner {
     /// Refines until stopped. After a fault the spans stay in the inbox, and it tries again.
     pub async fn run(mut self, stop: CancellationToken) {
         let mut last_arrival = Instant::now();
-        let mut last_sweep: Option<Instant> = None;
+        let [mut last_sweep, mut last_expiry] = [None::<Instant>; 2];
         while !stop.is_cancelled() {
             let started = Instant::now();
             let result = async {
@@ -52,6 +55,10 @@ impl Refiner {
                 } else if last_arrival.elapsed() > QUIET_AFTER {
                     last_arrival = Instant::now();
                     self.settle().await?;
+                }
+                if last_expiry.is_none_or(|last| last.elapsed() > EXPIRE_EVERY) {
+                    last_expiry = Some(Instant::now());
+                    self.expire().await?;
                 }
                 if last_sweep.is_none_or(|last| last.elapsed() > ORPHANS_EVERY) {
                     last_sweep = Some(Instant::now());
@@ -76,7 +83,8 @@ impl Refiner {
         let waiting = self.project.inbox().list().await?;
         loop {
             let mut listed = self.project.inbox().list().await?;
-            listed.retain(|file| waiting.binary_search(file).is_ok());
+            let head = Draft::open(&self.project).await?;
+            listed.retain(|file| waiting.binary_search(file).is_ok() && !head.is_set_aside(file));
             progress(self.pass_over(&listed).await?);
             if listed.is_empty() {
                 return Ok(());
@@ -93,12 +101,45 @@ impl Refiner {
     /// Merges the small files that passes leave behind.
     pub async fn settle(&mut self) -> Result<(), RefineError> {
         let mut draft = self.open().await?;
-        compact(&mut draft, Pace::Quiet).await?;
-        draft.sweep_retired((self.clock)()).await?;
-        match self.commit(&mut draft).await {
-            // The other writer will tidy up in its turn.
-            Err(StoreError::Conflict | StoreError::Overtaken) => Ok(()),
-            result => Ok(result?),
+        let result = async {
+            draft.sweep_retired((self.clock)()).await?;
+            compact(&mut draft, Pace::Quiet).await?;
+            self.commit(&mut draft).await
+        }
+        .await;
+        draft.discard().await;
+        // After a race, the other writer will tidy up in its turn.
+        self.get_past(result).await.map(drop)
+    }
+
+    /// `None` if it is worth trying again: a race was lost, or a damaged file is now set aside.
+    pub(crate) async fn get_past<T>(
+        &mut self,
+        result: Result<T, StoreError>,
+    ) -> Result<Option<T>, RefineError> {
+        match result {
+            Ok(value) => return Ok(Some(value)),
+            Err(StoreError::Conflict | StoreError::Overtaken) => {}
+            Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
+                self.set_aside(&path, &reason).await?
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(None)
+    }
+
+    /// Commits a change to the head, whoever else is committing.
+    pub(crate) async fn amend(
+        &mut self,
+        change: impl AsyncFn(&mut Draft) -> Result<(), StoreError>,
+    ) -> Result<(), RefineError> {
+        loop {
+            let mut draft = Draft::open(&self.project).await?;
+            change(&mut draft).await?;
+            match self.commit(&mut draft).await {
+                Err(StoreError::Conflict | StoreError::Overtaken) => {}
+                result => return Ok(result?),
+            }
         }
     }
 
@@ -113,45 +154,75 @@ impl Refiner {
     }
 
     async fn pass_over(&mut self, listed: &[InboxFile]) -> Result<usize, RefineError> {
+        let mut most = usize::MAX;
         loop {
-            let draft = self.open().await?;
-            match self.attempt(draft, listed).await {
-                Err(StoreError::Conflict | StoreError::Overtaken) => continue,
-                result => return Ok(result?),
+            let mut draft = self.open().await?;
+            let (done, waiting): (Vec<_>, Vec<_>) = listed
+                .iter()
+                .filter(|it| !draft.is_set_aside(it))
+                .partition(|it| draft.consumed.contains(&it.name));
+            let mut spans = 0;
+            let fits = |file: &&InboxFile| {
+                spans += file.spans;
+                spans == file.spans || spans <= PASS_SPANS
+            };
+            let taken: Vec<_> = waiting.into_iter().take(most).take_while(fits).collect();
+            let result =
+                AssertUnwindSafe(self.attempt(&mut draft, &done, &taken)).catch_unwind().await;
+            draft.discard().await;
+            // A span that brings a pass down must not stop all others, so its file is singled out.
+            let result = match (result, &taken[..]) {
+                (Ok(result), _) => result,
+                (Err(panic), []) => std::panic::resume_unwind(panic),
+                (Err(_), [file]) => {
+                    let (path, reason) = (
+                        self.project.inbox().path(&file.name).into(),
+                        "refining it crashed, which is a bug in Uptake".into(),
+                    );
+                    Err(StoreError::Damaged { path, reason })
+                }
+                (Err(_), files) => {
+                    most = files.len() / 2;
+                    continue;
+                }
+            };
+            if let Some(spans) = self.get_past(result).await? {
+                return Ok(spans);
             }
         }
     }
 
+    /// `done` are in the inbox still, though a commit has taken them.
     async fn attempt(
         &mut self,
-        mut draft: Draft,
-        listed: &[InboxFile],
+        draft: &mut Draft,
+        done: &[&InboxFile],
+        taken: &[&InboxFile],
     ) -> Result<usize, StoreError> {
-        let started = Instant::now();
-        let project = self.project.clone();
-        let (mut spans, mut consumed) = (Vec::new(), Vec::new());
-        for file in listed {
-            if !draft.consumed.contains(&file.name) {
-                if !spans.is_empty() && spans.len() + file.spans > PASS_SPANS {
-                    continue;
-                }
-                let Some(fetched) = project.inbox().fetch(file).await? else { continue };
+        let (started, project) = (Instant::now(), self.project.clone());
+        let (mut spans, mut consumed) =
+            (Vec::new(), Vec::from_iter(done.iter().map(|it| it.name.clone())));
+        for file in taken {
+            if let Some(fetched) = project.inbox().fetch(file).await? {
                 spans.extend(fetched.spans()?);
+                consumed.push(file.name.clone());
             }
-            consumed.push(file.name.clone());
         }
         let count = spans.len();
-        if count > 0 {
-            // Names of deleted files drop out here. Forgetting one early only costs a repeat.
-            draft.consumed = consumed.iter().cloned().collect();
-            draft.rules.version = RULES_VERSION;
-            pass::refine(&mut draft, &mut self.indexes, spans).await?;
-            compact(&mut draft, Pace::Busy).await?;
-            draft.sweep_retired((self.clock)()).await?;
-            self.commit(&mut draft).await?;
-            tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");
+        if consumed.is_empty() {
+            return Ok(0);
         }
-        for name in &consumed {
+        // This goes first, because on a full disk it may be all that can make room.
+        draft.sweep_retired((self.clock)()).await?;
+        // Names of deleted files drop out here. Forgetting one early only costs a repeat.
+        draft.consumed = consumed.iter().cloned().collect();
+        draft.rules.version = RULES_VERSION;
+        pass::admit(draft, &mut self.indexes, spans).await?;
+        compact(draft, Pace::Busy).await?;
+        draft.commit((self.clock)()).await?;
+        self.indexes.keep_only(&draft.base().files);
+        tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");
+        for name in consumed.iter().filter(|_| draft.is_durable()) {
             project.inbox().delete(name).await?;
         }
         Ok(count)

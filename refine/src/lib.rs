@@ -22,6 +22,7 @@
 mod assemble;
 mod compact;
 mod dialect;
+mod erase;
 mod error;
 mod horizon;
 mod index;
@@ -31,10 +32,13 @@ mod pass;
 mod rank;
 mod reader;
 mod rebuild;
+mod repair;
+mod retention;
 mod session;
 mod tables;
 mod trace;
 
+pub use erase::{Erased, Subject};
 pub use error::RefineError;
 pub use horizon::NEAR;
 pub use job::Refiner;

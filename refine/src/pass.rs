@@ -7,6 +7,7 @@ use uptake_schemas::{Call, Interval, Span, SpanId, Table, Timestamp, TraceId};
 use uptake_store::{Draft, FileId, StoreError};
 
 use crate::assemble::calls_of;
+use crate::erase::Scrubber;
 use crate::horizon::NEAR;
 use crate::index::{Indexes, Key, hash};
 use crate::observed::Observer;
@@ -18,21 +19,38 @@ use crate::trace::{Held, Stored, Trace};
 /// A call has the trace, id and time of one of its spans.
 type Anchor = (TraceId, SpanId, Timestamp);
 
+/// For spans from the inbox, which may be of a sealed time.
+pub(crate) async fn admit(
+    draft: &mut Draft,
+    indexes: &mut Indexes,
+    mut arrived: Vec<Span>,
+) -> Result<(), StoreError> {
+    let all = arrived.len();
+    arrived.retain(|span| !draft.past().is_sealed(span.time));
+    draft.late_spans += (all - arrived.len()) as u64;
+    refine(draft, indexes, arrived).await
+}
+
 pub(crate) async fn refine(
     draft: &mut Draft,
     indexes: &mut Indexes,
-    arrived: Vec<Span>,
+    mut arrived: Vec<Span>,
 ) -> Result<(), StoreError> {
+    if let Some(mut scrubber) = Scrubber::of(draft).await? {
+        arrived.iter_mut().for_each(|span| _ = scrubber.span(span));
+    }
     let mut traces = gather(draft, indexes, arrived).await?;
     traces.iter_mut().for_each(Trace::resolve);
 
     let held = || traces.iter().flat_map(|trace| &trace.spans);
     let observer = Observer::new(&draft.rules.names, held().map(|held| &held.span));
-    let calls = traces.iter().flat_map(|trace| calls_of(&trace.linked(), &observer)).collect();
-    let contexts = (held().filter(|held| held.stored.is_none()))
+    let calls = traces.iter().flat_map(|trace| calls_of(&trace.linked(), &observer));
+    let is_open = |time| !draft.past().is_sealed(time);
+    let calls = calls.filter(|call| is_open(call.time)).collect();
+    let contexts = (held().filter(|held| held.stored.is_none() && is_open(held.span.time)))
         .filter_map(|held| session::context_of(&observer.observe(&held.span)))
         .collect();
-    let redone = (held().filter(|held| held.stored.is_some()))
+    let redone = (held().filter(|held| held.stored.is_some() && is_open(held.span.time)))
         .map(|Held { span, .. }| (span.trace_id, span.span_id, span.time))
         .collect();
 

@@ -1,6 +1,6 @@
 //! What readers see. They never write: the draft that they get is never committed.
 
-use uptake_store::{Draft, Project};
+use uptake_store::{Draft, Fetched, Project, StoreError};
 
 use crate::index::Indexes;
 use crate::job::is_outdated;
@@ -18,8 +18,12 @@ pub async fn read_committed(project: &Project) -> Result<Draft, RefineError> {
 /// The tables with every span that was acknowledged before this call.
 pub async fn read_acknowledged(project: &Project) -> Result<Draft, RefineError> {
     let listed = project.inbox().list().await?;
-    let consumed = &project.catalog().await?.consumed;
-    let waiting = || listed.iter().filter(|file| !consumed.contains(&file.name));
+    let before = Draft::open(project).await?;
+    let waiting = || {
+        listed
+            .iter()
+            .filter(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file))
+    };
     let spans = waiting().map(|file| file.spans).sum();
     if spans > BACKLOG_SPANS {
         return Err(RefineError::Backlog { spans, limit: BACKLOG_SPANS });
@@ -27,18 +31,24 @@ pub async fn read_acknowledged(project: &Project) -> Result<Draft, RefineError> 
     // Fetch first and read the head after: a file that has gone by then is in that head.
     let mut fetched = Vec::new();
     for file in waiting() {
-        fetched.extend(project.inbox().fetch(file).await?.map(|content| (file, content)));
+        fetched
+            .extend(project.inbox().fetch(file).await.transpose().map(|content| (file, content)));
     }
     let mut draft = read_committed(project).await?;
     fetched.retain(|(file, _)| !draft.consumed.contains(&file.name));
 
     let (mut indexes, mut spans) = (Indexes::default(), Vec::new());
     for (_, content) in fetched {
-        spans.extend(content.spans()?);
+        match content.and_then(Fetched::spans) {
+            Ok(more) => spans.extend(more),
+            // Only the figures of its time are refused.
+            Err(StoreError::Damaged { path, reason }) => _ = draft.set_aside(&path, &reason),
+            Err(error) => return Err(error.into()),
+        }
         if spans.len() >= PASS_SPANS {
-            pass::refine(&mut draft, &mut indexes, std::mem::take(&mut spans)).await?;
+            pass::admit(&mut draft, &mut indexes, std::mem::take(&mut spans)).await?;
         }
     }
-    pass::refine(&mut draft, &mut indexes, spans).await?;
+    pass::admit(&mut draft, &mut indexes, spans).await?;
     Ok(draft)
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use itertools::Itertools;
 use uptake_schemas::{ExtraNames, Span, Table};
-use uptake_store::{Draft, Rules, StoreError};
+use uptake_store::{Draft, StoreError};
 
 use crate::compact::{Pace, compact};
 use crate::job::is_outdated;
@@ -17,14 +17,19 @@ const FRESH_HEAD: Duration = Duration::from_secs(10);
 impl Refiner {
     /// Feeds all stored spans through the ordinary pass into empty tables, and publishes those in
     /// one commit. Until then readers see the old ones, and another refine job may keep running:
-    /// what it commits meanwhile is fed too.
+    /// what it commits meanwhile is fed too. Sealed calls stay as they are.
     pub async fn rebuild(
         &mut self,
         names: ExtraNames,
         mut progress: impl FnMut(usize),
     ) -> Result<(), RefineError> {
         loop {
-            match self.rebuild_once(names.clone(), &mut progress).await {
+            let mut draft = Draft::open(&self.project).await?;
+            is_outdated(&draft)?;
+            (draft.rules.version, draft.rules.names) = (RULES_VERSION, names.clone());
+            let result = self.rebuild_once(&mut draft, &mut progress).await;
+            draft.discard().await;
+            match result {
                 Err(StoreError::Overtaken) => continue,
                 result => return Ok(result?),
             }
@@ -33,13 +38,9 @@ impl Refiner {
 
     async fn rebuild_once(
         &mut self,
-        names: ExtraNames,
+        draft: &mut Draft,
         progress: &mut impl FnMut(usize),
     ) -> Result<(), StoreError> {
-        let mut draft = Draft::open(&self.project).await?;
-        is_outdated(&draft)?;
-        draft.rules = Rules { version: RULES_VERSION, names };
-        draft.clear().await?;
         let mut fed = HashSet::default();
         loop {
             let started = Instant::now();
@@ -58,11 +59,13 @@ impl Refiner {
                 fed.insert(file.id);
             }
             let count = spans.len();
-            pass::refine(&mut draft, &mut self.indexes, spans).await?;
-            compact(&mut draft, if is_last { Pace::Quiet } else { Pace::Busy }).await?;
+            pass::refine(draft, &mut self.indexes, spans).await?;
+            compact(draft, if is_last { Pace::Quiet } else { Pace::Busy }).await?;
             draft.flush().await?;
             progress(count);
             if is_last && started.elapsed() < FRESH_HEAD {
+                let past = draft.past().clone();
+                draft.write_off(|it| it.file.table != Table::Spans && !past.is_frozen(&it.file));
                 match draft.commit((self.clock)()).await {
                     Err(StoreError::Conflict) => continue,
                     result => return result,

@@ -80,8 +80,16 @@ pub(crate) async fn append<R: TableRow>(
     Ok(())
 }
 
-/// Replaces a file if `edit` says that it changed the rows.
+/// Replaces a file if `edit` says that it changed the rows, unless it is frozen.
 pub(crate) async fn rewrite<R: TableRow>(
+    draft: &mut Draft,
+    file: &Arc<DataFile>,
+    edit: impl FnOnce(&mut Vec<R>) -> bool,
+) -> Result<(), StoreError> {
+    if draft.past().is_frozen(file) { Ok(()) } else { replace(draft, file, edit).await }
+}
+
+pub(crate) async fn replace<R: TableRow>(
     draft: &mut Draft,
     file: &Arc<DataFile>,
     edit: impl FnOnce(&mut Vec<R>) -> bool,

@@ -22,6 +22,10 @@ impl Attributes {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(word))
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
+        self.0.iter_mut().map(|(key, value)| (key.as_str(), value))
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }

@@ -93,3 +93,34 @@ impl Field {
         }
     }
 }
+
+/// In place of an id that was erased. Someone made the call, and it is no longer known who.
+pub const ERASED: &str = "[erased]";
+
+/// What scrubbers and defaults leave where a value should be.
+pub fn is_placeholder(field: Field, value: &str) -> bool {
+    const MARKERS: [&str; 5] = ["scrubbed", "redacted", "filtered", "masked", "hidden"];
+    const NOBODY: [&str; 9] =
+        ["unknown", "anonymous", "none", "null", "nil", "undefined", "n/a", "unset", "redacted"];
+    let value = value.trim();
+    if value.starts_with(['[', '<', '*']) {
+        let lower = value.to_ascii_lowercase();
+        if MARKERS.iter().any(|marker| lower.contains(marker)) {
+            return true;
+        }
+    }
+    match field {
+        Field::Tool => value.is_empty() || value == "Unknown Tool Name",
+        Field::ClientName
+        | Field::UserId
+        | Field::TenantId
+        | Field::SessionId
+        | Field::RequestId
+        | Field::TokenId => {
+            NOBODY.iter().any(|word| value.eq_ignore_ascii_case(word))
+                || value.bytes().all(|letter| b"*-?".contains(&letter))
+                || value == "00000000-0000-0000-0000-000000000000"
+        }
+        _ => value.is_empty(),
+    }
+}

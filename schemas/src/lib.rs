@@ -42,7 +42,7 @@ pub use call::{
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
-pub use field::{ExtraNames, Field, TOKEN_ENVIRONMENT};
+pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder};
 pub use ids::{ProjectId, SpanId, TraceId};
 pub use listing::ListedTool;
 pub use payload::{Kept, Payload};

@@ -1,10 +1,11 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use uptake_analytics::{Exporting, count};
 
 use crate::options::Options;
+use crate::staging::NewFolder;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,13 +17,8 @@ pub struct Arguments {
 
 pub async fn run(options: &Options, Arguments { dir, exporting }: Arguments) -> Result<()> {
     let shown = dir.display();
-    let is_free = dir.read_dir().map_or(!dir.exists(), |mut entries| entries.next().is_none());
-    ensure!(is_free, "{shown} is in use; name a new or empty folder");
     options.existing().await?;
-    // Half an export must not be taken for a whole one.
-    let parent = dir.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let staging = std::fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent));
-    let staging = staging.with_context(|| format!("cannot write beside {shown}"))?;
+    let staging = NewFolder::begin(&dir, &options.data)?;
     let written = options
         .ask(async |snapshot| Ok(snapshot.export(&exporting, staging.path()).await?))
         .await?;
@@ -30,7 +26,7 @@ pub async fn run(options: &Options, Arguments { dir, exporting }: Arguments) -> 
         written.values().any(|&rows| rows > 0),
         "nothing matches; `uptake metrics --by tenant` lists the tenants"
     );
-    std::fs::rename(staging.path(), &dir).with_context(|| format!("cannot write {shown}"))?;
+    staging.finish()?;
     eprintln!(
         "Wrote to {shown}: {}.",
         written.iter().map(|(table, rows)| format!("{table} {}", count(*rows))).format(", ")

@@ -37,7 +37,7 @@ pub struct Arguments {
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let files = list_files(&arguments.paths, &options.data)?;
     let project = options.create().await?;
-    let collector = Collector::start(&project, &options.config()?.collector).await?;
+    let collector = Collector::start(&project, &options.config()?.collector()?).await?;
     let bytes = files.iter().filter_map(|file| file.metadata().ok()).map(|it| it.len()).sum();
     let bar = output::progress("reading", bytes, "{bytes}/{total_bytes}");
     let mut import = Import { collector, bar, pending: Batch::default(), tally: Tally::default() };

@@ -80,7 +80,9 @@ impl Server {
         store.project(&home).catalog().await?;
         let anonymous =
             if requires_auth { None } else { Some(store.create(&home, &author()).await?) };
-        let intake = Intake::new(store.clone(), config.collector.clone(), anonymous);
+        let settings = config.collector()?;
+        settings.check_key(&store.project(&home)).await?;
+        let intake = Intake::new(store.clone(), settings, anonymous);
         Ok(Self { store, intake, home, home_plan, config, requires_auth, ports })
     }
 

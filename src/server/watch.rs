@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use tokio::time::Instant;
-use uptake_analytics::{Alert, DEADLINE, GateRequest, PlanSource, Snapshot};
+use uptake_analytics::{Alert, GateRequest, PlanSource, Snapshot, deadline};
 use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{GateRun, Project};
 
@@ -68,7 +68,7 @@ impl Watch {
         let mut gate_due = Instant::now();
         loop {
             let is_due = Instant::now() >= gate_due;
-            match tokio::time::timeout(DEADLINE, self.look(is_due, webhook.as_deref())).await {
+            match tokio::time::timeout(deadline(), self.look(is_due, webhook.as_deref())).await {
                 Ok(Ok(())) if is_due => gate_due = Instant::now() + *pause * GATE_EVERY,
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => tracing::warn!("could not evaluate or alert: {error:#}"),

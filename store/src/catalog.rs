@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ExtraNames, Interval, Rank, Table, Timestamp};
 
+use crate::Damage;
 use crate::log::State;
 
 pub type FileId = uuid::Uuid;
@@ -17,6 +18,9 @@ pub struct Catalog {
     /// Inbox files that are refined but may not be deleted yet.
     pub consumed: BTreeSet<String>,
     pub rules: Rules,
+    pub damaged: Vec<Damage>,
+    /// Spans that were acknowledged just as their time was sealed, and so were dropped.
+    pub late_spans: u64,
     pub committed_at: Option<Timestamp>,
     pub(crate) retired: Vec<Retired>,
 }
@@ -26,6 +30,31 @@ pub struct Catalog {
 pub struct Rules {
     pub version: u32,
     pub names: ExtraNames,
+    pub past: Past,
+}
+
+/// What has been given up for good.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    /// A UTC midnight. Earlier calls no longer change, and earlier spans are refused.
+    pub sealed: Option<Timestamp>,
+    /// Earlier calls are deleted.
+    pub expired: Option<Timestamp>,
+    /// A keyed hash for each id that was erased.
+    pub erased: Arc<BTreeSet<String>>,
+    /// Raising it dooms every draft that is under way.
+    pub fence: u64,
+}
+
+impl Past {
+    pub fn is_sealed(&self, time: Timestamp) -> bool {
+        self.sealed.is_some_and(|seal| time < seal)
+    }
+
+    /// It cannot be made again from the spans that are left.
+    pub fn is_frozen(&self, file: &DataFile) -> bool {
+        file.table != Table::Spans && self.is_sealed(file.time.first)
+    }
 }
 
 /// A Parquet file whose rows all start on one UTC day.
@@ -35,6 +64,7 @@ pub struct DataFile {
     pub table: Table,
     pub rows: usize,
     pub bytes: u64,
+    pub(crate) checksum: u32,
     /// From the earliest start of a row to the latest end.
     pub time: Interval,
     pub summary: Summary,
@@ -100,7 +130,10 @@ pub(crate) struct Commit {
     /// Files retired before this time have been deleted.
     pub swept_until: Option<Timestamp>,
     pub consumed: BTreeSet<String>,
-    pub rules: Rules,
+    /// Where they have changed.
+    pub rules: Option<Rules>,
+    pub damaged: Vec<Damage>,
+    pub late_spans: u64,
 }
 
 impl State for Catalog {
@@ -113,7 +146,11 @@ impl State for Catalog {
         let since = commit.time;
         self.retired.extend(commit.retired.into_iter().map(|path| Retired { path, since }));
         self.consumed = commit.consumed;
-        self.rules = commit.rules;
+        if let Some(rules) = commit.rules {
+            self.rules = rules;
+        }
+        self.damaged = commit.damaged;
+        self.late_spans += commit.late_spans;
         self.committed_at = Some(commit.time);
     }
 }

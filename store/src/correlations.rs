@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use chrono::{DateTime, SubsecRound, Utc};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,13 +15,14 @@ use serde_json::Value;
 use crate::error::if_present;
 use crate::format::FileWriter;
 use crate::records::Edit;
-use crate::{Project, StoreError};
+use crate::{Project, StoreError, checksum};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SavedRun {
     pub id: String,
     /// Of its rows' file.
     pub bytes: u64,
+    pub checksum: u32,
     pub saved: DateTime<Utc>,
     pub author: String,
     pub summary: Value,
@@ -30,8 +31,8 @@ pub struct SavedRun {
 impl Project {
     /// Of its rows, and of what they are about.
     pub(crate) fn files_of_run(&self, run: &SavedRun) -> [Path; 2] {
-        ["parquet", "json"]
-            .map(|ending| self.layout.correlations().join(format!("{}.{ending}", run.id)))
+        [checksum::name(&run.id, run.checksum), format!("{}.json", run.id)]
+            .map(|name| self.layout.correlations().join(name))
     }
 
     pub fn rows_of_run(&self, run: &SavedRun) -> (Arc<dyn ObjectStore>, Path) {
@@ -61,12 +62,13 @@ impl Project {
         let run = SavedRun {
             id,
             bytes,
+            checksum: checksum::of(&rows),
             saved: Utc::now().trunc_subsecs(0),
             author: author.into(),
             summary,
         };
         for (path, content) in self.files_of_run(&run).iter().zip([rows, about.into()]) {
-            self.objects.put_opts(path, content.into(), PutMode::Create.into()).await?;
+            self.create_file(path, content).await?;
         }
         self.set_run(name, Some(run), author).await.map(drop)
     }

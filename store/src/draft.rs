@@ -8,14 +8,16 @@ use arrow::array::ArrayRef;
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt};
 use uptake_schemas::{Interval, Row, Table, Timestamp};
 
 use crate::catalog::Commit;
 use crate::format::{BATCH_ROWS, FileReader, FileWriter, Part};
 use crate::log::Head;
 use crate::sweep::ORPHAN_AGE;
-use crate::{Catalog, DataFile, FileId, Project, Rules, StoreError, Summary};
+use crate::{
+    Catalog, Damage, DataFile, FileId, Past, Project, Rules, StoreError, Summary, checksum,
+};
 
 /// The log's head plus changes that nobody else sees. New files stay in memory until they are
 /// flushed or committed, so a reader can use a draft and drop it without having written.
@@ -23,14 +25,18 @@ pub struct Draft {
     pub(crate) project: Project,
     pub(crate) base: Head<Catalog>,
     opened: Instant,
-    files: Vec<Arc<DataFile>>,
+    pub(crate) files: Vec<Arc<DataFile>>,
     scratch: Arc<InMemory>,
     in_scratch: HashSet<FileId>,
     /// Removed files that are on storage.
-    retired: Vec<Arc<DataFile>>,
+    pub(crate) retired: Vec<Arc<DataFile>>,
+    /// What it has put on storage, and no commit can have named.
+    unnamed: Vec<Path>,
     pub(crate) swept_until: Option<Timestamp>,
     pub consumed: BTreeSet<String>,
     pub rules: Rules,
+    pub damaged: Vec<Damage>,
+    pub late_spans: u64,
 }
 
 impl Draft {
@@ -43,6 +49,9 @@ impl Draft {
             scratch: Arc::default(),
             in_scratch: HashSet::new(),
             retired: Vec::new(),
+            unnamed: Vec::new(),
+            damaged: base.state.damaged.clone(),
+            late_spans: 0,
             swept_until: None,
             consumed: base.state.consumed.clone(),
             rules: base.state.rules.clone(),
@@ -58,6 +67,14 @@ impl Draft {
     /// The number of that commit.
     pub fn version(&self) -> u64 {
         self.base.version
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
+    pub fn past(&self) -> &Past {
+        &self.rules.past
     }
 
     /// Oldest first.
@@ -118,7 +135,7 @@ impl Draft {
             writer.write(&R::to_batch(chunk).map_err(StoreError::encoding)?)?;
         }
         let (id, table, rows) = (FileId::now_v7(), R::TABLE, rows.len());
-        self.keep(writer, DataFile { id, table, rows, bytes: 0, time, summary }).await
+        self.keep(writer, DataFile { id, table, rows, bytes: 0, checksum: 0, time, summary }).await
     }
 
     /// Replaces files of one table and day by one that holds their rows in the order given.
@@ -141,7 +158,7 @@ impl Draft {
 
     async fn keep(&mut self, writer: FileWriter, mut file: DataFile) -> Result<FileId, StoreError> {
         let (id, bytes) = (file.id, writer.finish()?);
-        file.bytes = bytes.len() as u64;
+        (file.bytes, file.checksum) = (bytes.len() as u64, checksum::of(&bytes));
         self.scratch.put(&self.project.layout.data_file(&file), bytes.into()).await?;
         self.in_scratch.insert(id);
         self.files.push(Arc::new(file));
@@ -158,38 +175,75 @@ impl Draft {
         Ok(())
     }
 
-    /// Removes every file, so that the tables can be built anew.
-    pub async fn clear(&mut self) -> Result<(), StoreError> {
-        for file in std::mem::take(&mut self.files) {
-            self.remove(&file).await?;
-        }
-        Ok(())
-    }
-
     /// Moves new files from memory to storage. They stay invisible until the commit.
     pub async fn flush(&mut self) -> Result<(), StoreError> {
-        let uploads = self.files.iter().filter(|file| self.is_in_memory(file)).map(async |file| {
-            let path = self.project.layout.data_file(file);
-            let bytes = self.scratch.get(&path).await?.bytes().await?;
-            self.project.objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await
+        let new = self.files.iter().filter(|file| self.is_in_memory(file));
+        let paths: Vec<_> = new.map(|file| self.project.layout.data_file(file)).collect();
+        self.unnamed.extend(paths.clone());
+        let uploads = paths.iter().map(async |path| {
+            self.project.create_file(path, self.scratch.get(path).await?.bytes().await?).await
         });
-        futures::future::try_join_all(uploads).await?;
+        futures::future::join_all(uploads).await.into_iter().collect::<Result<(), _>>()?;
         self.in_scratch.clear();
         self.scratch = Arc::default();
         Ok(())
     }
 
-    /// Moves the draft onto the log's newest head and returns that, so that its commit replaces
-    /// *every* file there. Only for a draft that was [cleared](Self::clear) and has taken in the
-    /// spans of that head.
+    /// Deletes what it has flushed in vain, so that failing again and again cannot fill the disk.
+    /// Whatever this misses is an orphan.
+    pub async fn discard(self) {
+        for path in &self.unnamed {
+            let _ = self.project.objects.delete(path).await;
+        }
+    }
+
+    /// Moves the draft onto the log's newest head and returns that, so that its commit replaces every
+    /// file there but the frozen ones. Only for a draft that takes in all the spans of that head.
     pub async fn supersede_head(&mut self) -> Result<Arc<Catalog>, StoreError> {
         let head = self.project.catalog.head().await?;
+        if head.state.rules.past != self.rules.past {
+            return Err(StoreError::Overtaken);
+        }
         let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
         self.retired.retain(|file| !old.contains(&file.id));
-        self.retired.extend(head.state.files.iter().cloned());
-        self.consumed = head.state.consumed.clone();
+        self.files.retain(|file| !old.contains(&file.id));
+        let (frozen, replaced): (Vec<_>, Vec<_>) =
+            head.state.files.iter().cloned().partition(|it| self.past().is_frozen(it));
+        self.files.splice(..0, frozen);
+        self.retired.extend(replaced);
+        (self.consumed, self.damaged) = (head.state.consumed.clone(), head.state.damaged.clone());
         self.base = head;
         Ok(self.base.state.clone())
+    }
+
+    /// Commits on the newest head for as long as the files that it replaces are live there. Only for a
+    /// draft whose new files depend on nothing else.
+    pub async fn commit_over_others(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        self.flush().await?;
+        let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
+        let added: Vec<_> =
+            self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect();
+        loop {
+            let head = self.project.catalog.head().await?;
+            let kept = head
+                .state
+                .files
+                .iter()
+                .filter(|file| self.retired.iter().all(|it| it.id != file.id));
+            self.files = kept.chain(&added).cloned().collect();
+            if self.files.len() + self.retired.len() != head.state.files.len() + added.len()
+                || head.state.rules != self.rules
+            {
+                return Err(StoreError::Conflict);
+            }
+            (self.consumed, self.damaged) =
+                (head.state.consumed.clone(), head.state.damaged.clone());
+            self.base = head;
+            match self.commit(now).await {
+                Err(StoreError::Conflict) => {}
+                result => return result,
+            }
+        }
     }
 
     pub async fn commit(&mut self, now: Timestamp) -> Result<(), StoreError> {
@@ -198,20 +252,31 @@ impl Draft {
             // Its first files may be taken for orphans before long.
             return Err(StoreError::Unavailable("the work took more than 12 hours".into()));
         }
-        let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
+        let [old, new] = [&self.base.state.files, &self.files]
+            .map(|all| all.iter().map(|it| it.id).collect::<HashSet<_>>());
         let path = |file: &Arc<DataFile>| self.project.layout.data_file(file).as_ref().into();
         let commit = Commit {
             time: now,
             added: self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect(),
-            removed: self.retired.iter().map(|file| file.id).collect(),
+            removed: &old - &new,
             retired: self.retired.iter().map(path).collect(),
             swept_until: self.swept_until,
             consumed: self.consumed.clone(),
-            rules: self.rules.clone(),
+            rules: (self.rules != self.base.state.rules).then(|| self.rules.clone()),
+            damaged: self.damaged.clone(),
+            late_spans: self.late_spans,
         };
-        self.base = self.project.catalog.commit(&self.base, commit).await?;
-        self.retired.clear();
+        let committed = self.project.catalog.commit(&self.base, commit).await;
+        if !matches!(committed, Err(StoreError::Conflict)) {
+            self.unnamed.clear();
+        }
+        (self.base, self.retired, self.late_spans) = (committed?, Vec::new(), 0);
         Ok(())
+    }
+
+    /// The commit that it stands on is sure to survive a power cut, so what that replaced may go.
+    pub fn is_durable(&self) -> bool {
+        self.base.is_durable
     }
 
     /// Whether a commit would do anything.
@@ -222,5 +287,6 @@ impl Draft {
             || self.swept_until.is_some()
             || !self.consumed.is_subset(&base.consumed)
             || self.rules != base.rules
+            || self.damaged != base.damaged
     }
 }

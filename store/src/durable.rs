@@ -1,15 +1,15 @@
-//! A local disk whose puts survive a power cut.
+//! A local disk whose puts survive a power cut, and whose reads notice damage.
 //!
 //! `LocalFileSystem` never syncs, and a sync after its put is too late: the name could reach the
-//! disk before the bytes. So a put here syncs a staged file, links it into place, and syncs the
-//! directory.
+//! disk before the bytes.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path as Place, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -20,62 +20,125 @@ use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
     ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
+use quick_cache::sync::Cache;
 
 use crate::layout::STAGING;
+use crate::{StoreError, checksum};
+
+const FILES_REMEMBERED: usize = 100_000;
+
+/// One system call of a put. They are data so that the simulation of power cuts runs these very steps.
+#[derive(Debug)]
+pub enum Step<'a> {
+    MakeDirectory(&'a Place),
+    SyncDirectory(&'a Place),
+    /// To a file that has no name yet, as far as readers know.
+    Write,
+    SyncFile,
+    /// It fails if the name is taken.
+    Link(&'a Place),
+}
+
+/// Another process may have made the directory and not synced it yet, so only one that this process
+/// has put a file in is `known`.
+pub fn steps_of_a_put<'a>(root: &Place, target: &'a Place, is_known: bool) -> Vec<Step<'a>> {
+    let (directory, mut steps) = (target.parent().unwrap_or(target), Vec::new());
+    if !is_known {
+        steps.push(Step::MakeDirectory(directory));
+        steps.extend(
+            directory
+                .ancestors()
+                .skip(1)
+                .take_while(|it| it.starts_with(root))
+                .map(Step::SyncDirectory),
+        );
+    }
+    steps.extend([Step::Write, Step::SyncFile, Step::Link(target), Step::SyncDirectory(directory)]);
+    steps
+}
 
 #[derive(Debug)]
 pub(crate) struct DurableDisk {
     inner: LocalFileSystem,
-    writer: Arc<Writer>,
+    disk: Arc<Disk>,
 }
 
 #[derive(Debug)]
-struct Writer {
+struct Disk {
     root: PathBuf,
-    /// Directories whose own names are known to be on disk.
-    synced: Mutex<HashSet<PathBuf>>,
+    known: Mutex<HashSet<PathBuf>>,
+    /// The size and time of each file when its checksum was right.
+    sound: Cache<Path, (u64, SystemTime)>,
 }
 
 impl DurableDisk {
-    pub fn open(root: &std::path::Path) -> Result<Self> {
+    pub fn open(root: &Place) -> Result<Self> {
         let inner = LocalFileSystem::new_with_prefix(root)?;
         let root = root.canonicalize().map_err(disk_error)?;
-        Ok(Self { inner, writer: Arc::new(Writer { root, synced: Mutex::default() }) })
+        Ok(Self {
+            inner,
+            disk: Arc::new(Disk {
+                root,
+                known: Mutex::default(),
+                sound: Cache::new(FILES_REMEMBERED),
+            }),
+        })
+    }
+
+    /// Before a part of a file is read, the whole is checked: once, and again if it changes.
+    async fn vet(&self, path: &Path) -> Result<()> {
+        let (place, disk, path) =
+            (self.inner.path_to_filesystem(path)?, self.disk.clone(), path.clone());
+        tokio::task::spawn_blocking(move || match disk.vet(&path, &place) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(disk_error(StoreError::missing(&path)))
+            }
+            result => result.map_err(disk_error)?.map_err(disk_error),
+        })
+        .await?
     }
 }
 
-impl Writer {
-    fn create(&self, target: &std::path::Path, payload: &PutPayload) -> io::Result<()> {
-        let directory = target.parent().unwrap_or(&self.root);
-        self.prepare(directory)?;
-        let staging = self.root.join(STAGING);
+impl Disk {
+    fn create(&self, target: &Place, payload: &PutPayload) -> io::Result<()> {
+        let (directory, staging) = (target.parent().unwrap_or(&self.root), self.root.join(STAGING));
+        let known = || self.known.lock().expect("no holder panics");
+        let is_known = known().contains(directory) && directory.is_dir();
         fs::create_dir_all(&staging)?;
         let mut staged =
             tempfile::Builder::new().make_in(staging, |path| File::create_new(path))?;
-        for chunk in payload {
-            staged.write_all(chunk)?;
+        for step in steps_of_a_put(&self.root, target, is_known) {
+            match step {
+                Step::MakeDirectory(directory) => fs::create_dir_all(directory)?,
+                Step::SyncDirectory(directory) => File::open(directory)?.sync_all()?,
+                Step::Write => payload.iter().try_for_each(|chunk| staged.write_all(chunk))?,
+                Step::SyncFile => staged.as_file().sync_all()?,
+                Step::Link(target) => fs::hard_link(staged.path(), target)?,
+            }
         }
-        staged.as_file().sync_all()?;
-        fs::hard_link(staged.path(), target)?;
-        File::open(directory)?.sync_all()
+        known().insert(directory.to_owned());
+        Ok(())
     }
 
-    /// Another process may have made the directory and not synced it yet, so existing is not enough.
-    fn prepare(&self, directory: &std::path::Path) -> io::Result<()> {
-        let mut synced = self.synced.lock().expect("no holder panics");
-        if synced.contains(directory) && directory.is_dir() {
-            return Ok(());
+    fn vet(&self, path: &Path, place: &Place) -> io::Result<Result<(), StoreError>> {
+        let about = place.metadata()?;
+        let state = (about.len(), about.modified()?);
+        if self.sound.get(path) == Some(state) {
+            return Ok(Ok(()));
         }
-        fs::create_dir_all(directory)?;
-        for parent in directory.ancestors().skip(1).take_while(|it| it.starts_with(&self.root)) {
-            File::open(parent)?.sync_all()?;
+        let (mut file, mut hasher) =
+            (BufReader::with_capacity(256 << 10, File::open(place)?), crc32fast::Hasher::new());
+        while let chunk @ [_, ..] = file.fill_buf()? {
+            hasher.update(chunk);
+            let read = chunk.len();
+            file.consume(read);
         }
-        synced.insert(directory.to_owned());
-        Ok(())
+        Ok(checksum::check(path, hasher.finalize())
+            .inspect(|()| self.sound.insert(path.clone(), state)))
     }
 }
 
-fn disk_error(error: io::Error) -> Error {
+fn disk_error(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     Error::Generic { store: "disk", source: error.into() }
 }
 
@@ -85,7 +148,7 @@ fn create_only() -> Error {
 
 impl std::fmt::Display for DurableDisk {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.writer.root.display().fmt(formatter)
+        self.disk.root.display().fmt(formatter)
     }
 }
 
@@ -95,8 +158,8 @@ impl ObjectStore for DurableDisk {
         if opts.mode != PutMode::Create {
             return Err(create_only());
         }
-        let (target, writer) = (self.inner.path_to_filesystem(path)?, self.writer.clone());
-        match tokio::task::spawn_blocking(move || writer.create(&target, &data)).await? {
+        let (target, disk) = (self.inner.path_to_filesystem(path)?, self.disk.clone());
+        match tokio::task::spawn_blocking(move || disk.create(&target, &data)).await? {
             Ok(()) => Ok(PutResult { e_tag: None, version: None }),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 Err(Error::AlreadyExists { path: path.to_string(), source: error.into() })
@@ -118,10 +181,14 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        if options.range.is_some() {
+            self.vet(path).await?;
+        }
         self.inner.get_opts(path, options).await
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.vet(path).await?;
         self.inner.get_ranges(path, ranges).await
     }
 

@@ -11,7 +11,7 @@ pub enum StoreError {
     /// Worth a retry.
     #[error("storage failed: {0}")]
     Unavailable(String),
-    #[error("{path} is damaged: {reason}")]
+    #[error("{path} is damaged: {reason}. `uptake verify` says what to do")]
     Damaged { path: String, reason: String },
     #[error("this data was written by a newer Uptake ({0}); upgrade to open it")]
     TooNew(String),
@@ -24,6 +24,10 @@ impl StoreError {
         Self::Damaged { path: path.to_string(), reason: reason.to_string() }
     }
 
+    pub(crate) fn missing(path: &Path) -> Self {
+        Self::damaged(path, "it is missing")
+    }
+
     pub(crate) fn encoding(reason: impl ToString) -> Self {
         Self::Encoding(reason.to_string())
     }
@@ -31,7 +35,12 @@ impl StoreError {
 
 impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        match error {
+            object_store::Error::Generic { source, .. } => source
+                .downcast()
+                .map_or_else(|other| Self::Unavailable(other.to_string()), |own| *own),
+            error => Self::Unavailable(error.to_string()),
+        }
     }
 }
 

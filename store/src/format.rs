@@ -91,9 +91,11 @@ impl FileReader {
     ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
         let path = self.path.clone();
         let explain = move |error| match error {
-            ParquetError::External(source) if source.is::<object_store::Error>() => {
-                StoreError::Unavailable(source.to_string())
-            }
+            ParquetError::External(source) => match source.downcast().map(|it| *it) {
+                Ok(object_store::Error::NotFound { .. }) => StoreError::missing(&path),
+                Ok(error) => error.into(),
+                Err(other) => StoreError::damaged(&path, other),
+            },
             other => StoreError::damaged(&path, other),
         };
         let options = ArrowReaderOptions::new().with_schema(table.schema());

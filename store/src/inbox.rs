@@ -1,68 +1,108 @@
 //! Spans that are acknowledged but not yet refined.
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::TimestampNanosecondType;
 use bytes::Bytes;
 use futures::TryStreamExt;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStoreExt, PutMode};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use uptake_schemas::{Row, Span, Table};
+use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
 
 use crate::error::if_present;
 use crate::format::{BATCH_ROWS, FileWriter};
-use crate::{Project, StoreError};
+use crate::{DataFile, FileId, Project, StoreError, Summary, checksum};
 
 pub struct Inbox<'a>(pub(crate) &'a Project);
 
+/// Its name tells what it holds, so that a listing gives the size of the backlog, and the time of a
+/// file that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct InboxFile {
     pub name: String,
-    /// Part of the name, so that a listing tells the size of the backlog.
     pub spans: usize,
+    time: Interval,
 }
 
 impl InboxFile {
-    fn parse(object: &ObjectMeta) -> Option<Self> {
-        let name = object.location.filename()?;
-        let spans = name.strip_suffix(".parquet")?.rsplit_once('-')?.1.parse().ok()?;
-        Some(Self { name: name.to_owned(), spans })
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        let mut numbers =
+            checksum::parts(name)?.0.split('_').skip(1).map(|it| it.parse::<i64>().ok());
+        let [spans, first, last] = [numbers.next()??, numbers.next()??, numbers.next()??];
+        Some(Self {
+            name: name.to_owned(),
+            spans: spans.try_into().ok()?,
+            time: Interval { first: Timestamp(first), last: Timestamp(last) },
+        })
+    }
+
+    pub(crate) fn as_spans(&self) -> DataFile {
+        DataFile {
+            id: FileId::nil(),
+            table: Table::Spans,
+            rows: self.spans,
+            bytes: 0,
+            checksum: 0,
+            time: self.time,
+            summary: Summary::default(),
+        }
+    }
+}
+
+/// An inbox file that is ready to be stored.
+#[derive(Clone)]
+pub struct Encoded {
+    bytes: Bytes,
+    /// All of its name but the id and the checksum.
+    about: String,
+}
+
+impl Encoded {
+    /// From batches of [`Span`]s. It computes for a while.
+    pub fn new(batches: &[RecordBatch]) -> Result<Self, StoreError> {
+        let mut writer = FileWriter::new(Table::Spans)?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        let times = || {
+            batches
+                .iter()
+                .flat_map(|it| it["time"].as_primitive::<TimestampNanosecondType>().values())
+        };
+        let [first, last] = [times().min(), times().max()].map(|it| it.copied().unwrap_or(0));
+        Ok(Self { bytes: writer.finish()?, about: format!("{}_{first}_{last}", times().count()) })
     }
 }
 
 impl Inbox<'_> {
-    /// Stores batches of [`Span`]s as one file. They are durable when this returns.
-    pub async fn put(&self, batches: Vec<RecordBatch>) -> Result<(), StoreError> {
-        let spans: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let encode = move || {
-            let mut writer = FileWriter::new(Table::Spans)?;
-            batches.iter().try_for_each(|batch| writer.write(batch))?;
-            writer.finish()
-        };
-        let bytes = tokio::task::spawn_blocking(encode).await.map_err(StoreError::encoding)??;
-        let path = self.0.layout.inbox().join(format!("{}-{spans}.parquet", uuid::Uuid::now_v7()));
-        self.0.objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await?;
-        Ok(())
+    pub fn path(&self, name: &str) -> Path {
+        self.0.layout.inbox().join(name)
+    }
+
+    /// The spans are durable when this returns.
+    pub async fn put(&self, Encoded { bytes, about }: Encoded) -> Result<(), StoreError> {
+        let name =
+            checksum::name(format!("{}_{about}", uuid::Uuid::now_v7()), checksum::of(&bytes));
+        self.0.create_file(&self.path(&name), bytes).await
     }
 
     /// Oldest first.
     pub async fn list(&self) -> Result<Vec<InboxFile>, StoreError> {
         let objects: Vec<_> =
             self.0.objects.list(Some(&self.0.layout.inbox())).try_collect().await?;
-        let mut files: Vec<_> = objects.iter().filter_map(InboxFile::parse).collect();
+        let mut files: Vec<_> =
+            objects.iter().filter_map(|it| InboxFile::parse(it.location.filename()?)).collect();
         files.sort_unstable();
         Ok(files)
     }
 
     /// `None` means that a refine pass has committed the file's spans and deleted it.
     pub async fn fetch(&self, file: &InboxFile) -> Result<Option<Fetched>, StoreError> {
-        let path = self.0.layout.inbox().join(&*file.name);
-        let Some(object) = if_present(self.0.objects.get(&path).await)? else { return Ok(None) };
-        Ok(Some(Fetched { path, bytes: object.bytes().await? }))
+        let path = self.path(&file.name);
+        Ok(self.0.read_whole(&path).await?.map(|bytes| Fetched { path, bytes }))
     }
 
     /// Only for a file that a commit has consumed.
     pub async fn delete(&self, name: &str) -> Result<(), StoreError> {
-        if_present(self.0.objects.delete(&self.0.layout.inbox().join(name)).await).map(drop)
+        if_present(self.0.objects.delete(&self.path(name)).await).map(drop)
     }
 }
 

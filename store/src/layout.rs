@@ -4,9 +4,9 @@
 //! staging/                                  files being written (local disk only)
 //! sessions/{entries,checkpoints}/N.json     the log of who is signed in
 //! projects/NAME/
-//!     inbox/UUID-SPANCOUNT.parquet          acknowledged, not yet refined
-//!     tables/TABLE/UTC-DAY/UUID.parquet     live only if the catalog says so
-//!     correlations/UUID.{parquet,json}      a saved correlation, live only if a record names it
+//!     inbox/UUID_SPANS_FROM_TO.CRC.parquet  acknowledged, not yet refined
+//!     tables/TABLE/UTC-DAY/UUID.CRC.parquet live only if the catalog says so
+//!     correlations/UUID.{CRC.parquet,json}  a saved correlation, live only if a record names it
 //!     catalog/{entries,checkpoints}/N.json  the log of live files
 //!     records/{entries,checkpoints}/N.json  the log of the plan, tokens, members and the like
 //! ```
@@ -14,7 +14,7 @@
 use object_store::path::Path;
 use uptake_schemas::ProjectId;
 
-use crate::DataFile;
+use crate::{DataFile, checksum};
 
 pub(crate) const STAGING: &str = "staging";
 pub(crate) const PROJECTS: &str = "projects";
@@ -41,7 +41,10 @@ impl Layout {
 
     pub fn data_file(&self, file: &DataFile) -> Path {
         let day = file.time.first.utc_day().to_string();
-        self.tables().join(file.table.to_string()).join(day).join(format!("{}.parquet", file.id))
+        self.tables()
+            .join(file.table.to_string())
+            .join(day)
+            .join(checksum::name(file.id, file.checksum))
     }
 
     pub fn catalog_log(&self) -> LogLayout {

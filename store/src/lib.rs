@@ -19,8 +19,11 @@
 //! # Ok(()) }
 //! ```
 
+mod backup;
 mod catalog;
+mod checksum;
 mod correlations;
+mod damage;
 mod draft;
 mod durable;
 mod error;
@@ -35,14 +38,16 @@ mod store;
 mod sweep;
 mod tokens;
 
-pub use catalog::{Catalog, Coverage, DataFile, FileId, Rules, Summary};
+pub use catalog::{Catalog, Coverage, DataFile, FileId, Past, Rules, Summary};
 pub use correlations::SavedRun;
+pub use damage::{Checkup, Damage};
 pub use draft::Draft;
+pub use durable::{Step, steps_of_a_put};
 pub use error::StoreError;
-pub use inbox::{Fetched, Inbox, InboxFile};
+pub use inbox::{Encoded, Fetched, Inbox, InboxFile};
 pub use log::FORMAT_VERSION;
 pub use project::{Meters, Project};
-pub use records::{GateRun, LogEntry, Member, Probe, Records};
+pub use records::{GateRun, LogEntry, Member, Probe, Records, Retention};
 pub use sessions::Identity;
 pub use store::Store;
 pub use sweep::GRACE;

@@ -2,8 +2,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use object_store::ObjectStore;
+use bytes::Bytes;
 use object_store::memory::InMemory;
+use object_store::{ObjectStore, PutMode};
 use uptake_schemas::ProjectId;
 
 use crate::durable::DurableDisk;
@@ -60,6 +61,15 @@ impl Project {
 
     pub fn id(&self) -> &ProjectId {
         &self.id
+    }
+
+    pub(crate) async fn create_file(
+        &self,
+        path: &object_store::path::Path,
+        bytes: Bytes,
+    ) -> Result<(), StoreError> {
+        self.objects.put_opts(path, bytes.into(), PutMode::Create.into()).await?;
+        Ok(())
     }
 
     pub fn inbox(&self) -> Inbox<'_> {

@@ -34,6 +34,24 @@ pub struct Records {
     /// By name, as are the ways to read a gateway's log.
     pub correlations: BTreeMap<String, SavedRun>,
     pub mappings: BTreeMap<String, serde_json::Value>,
+    pub retention: Retention,
+    /// Tells the key that user ids are pseudonymised with from any other.
+    pub pseudonym_check: Option<String>,
+}
+
+/// In whole UTC days before today. `None` is for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retention {
+    pub spans_days: Option<u16>,
+    pub calls_days: Option<u16>,
+}
+
+impl std::fmt::Display for Retention {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [spans, calls] = [self.spans_days, self.calls_days]
+            .map(|it| it.map_or("ever".into(), |days| format!("{days} days")));
+        write!(formatter, "spans for {spans}, and calls for {calls}")
+    }
 }
 
 impl Records {
@@ -131,13 +149,28 @@ pub(crate) enum Record {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Edit {
-    Create,
+    /// Its entry says it all.
+    Note,
+    Retention(Retention),
+    Pseudonyms(String),
     Plan(PlanFiles),
-    AddToken { hash: String, token: Token },
+    AddToken {
+        hash: String,
+        token: Token,
+    },
     RevokeToken(String),
-    Member { who: Principal, role: Option<Role> },
-    Correlation { name: String, run: Option<SavedRun> },
-    Mapping { name: String, mapping: serde_json::Value },
+    Member {
+        who: Principal,
+        role: Option<Role>,
+    },
+    Correlation {
+        name: String,
+        run: Option<SavedRun>,
+    },
+    Mapping {
+        name: String,
+        mapping: serde_json::Value,
+    },
 }
 
 impl State for Records {
@@ -148,7 +181,9 @@ impl State for Records {
             Record::HashKey(key) => drop(self.hash_key.get_or_insert(key)),
             Record::Edit { entry, edit } => {
                 match edit {
-                    Edit::Create => {}
+                    Edit::Note => {}
+                    Edit::Retention(retention) => self.retention = retention,
+                    Edit::Pseudonyms(check) => drop(self.pseudonym_check.get_or_insert(check)),
                     Edit::Plan(plan) => self.plan = Some(plan),
                     Edit::AddToken { hash, token } => drop(self.tokens.insert(hash, token)),
                     Edit::RevokeToken(id) => {
@@ -213,7 +248,29 @@ impl Project {
     }
 
     pub(crate) async fn log_creation(&self, author: &str) -> Result<(), StoreError> {
-        self.edit(author, "created the project", Edit::Create, |it| it.log.is_empty()).await
+        self.edit(author, "created the project", Edit::Note, |it| it.log.is_empty()).await
+    }
+
+    /// Adds to the project's log what was done to its data.
+    pub async fn note(&self, change: &str, author: &str) -> Result<(), StoreError> {
+        self.edit(author, change, Edit::Note, |_| true).await
+    }
+
+    pub async fn set_retention(
+        &self,
+        retention: Retention,
+        author: &str,
+    ) -> Result<(), StoreError> {
+        self.edit(author, &format!("chose to keep {retention}"), Edit::Retention(retention), |it| {
+            it.retention != retention
+        })
+        .await
+    }
+
+    /// Only the first call has any effect.
+    pub async fn begin_pseudonyms(&self, check: &str) -> Result<(), StoreError> {
+        let (change, edit) = ("began to pseudonymise user ids", Edit::Pseudonyms(check.into()));
+        self.edit("the configuration", change, edit, |it| it.pseudonym_check.is_none()).await
     }
 
     /// The plan must be valid, and `hash` its own.

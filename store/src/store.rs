@@ -24,7 +24,7 @@ pub struct Store {
 }
 
 impl Store {
-    fn new(objects: Arc<dyn ObjectStore>) -> Self {
+    pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
         let sessions = Arc::new(Log::new(objects.clone(), LogLayout::of_sessions()));
         Self { objects, known: Arc::default(), sessions }
     }

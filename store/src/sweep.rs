@@ -18,6 +18,8 @@ pub const GRACE: Duration = Duration::from_mins(10);
 /// A file that no commit names may belong to a draft until it is this old.
 pub(crate) const ORPHAN_AGE: Duration = Duration::from_hours(24);
 
+const LONGEST_PUT: Duration = Duration::from_secs(30);
+
 impl Draft {
     /// Deletes replaced files whose grace has run out. The commit then forgets them.
     pub async fn sweep_retired(&mut self, now: Timestamp) -> Result<(), StoreError> {
@@ -31,26 +33,65 @@ impl Draft {
 }
 
 impl Project {
-    /// Deletes what crashed writers, and those that lost a race, left behind.
+    /// Deletes what crashed writers left behind.
     pub async fn sweep_orphans(&self, now: Timestamp) -> Result<(), StoreError> {
+        let old = self.stored_before(now - ORPHAN_AGE, now - ORPHAN_AGE).await?;
         let catalog = self.catalog().await?;
         if catalog.committed_at.is_none() {
             // Tables without a log are a damaged store, which someone may still want to rescue.
             return Ok(());
         }
-        let live = catalog.files.iter().map(|file| self.layout.data_file(file));
-        let retired = catalog.retired.iter().map(|file| Path::from(&*file.path));
-        let records = self.records().await?;
-        let runs = records.correlations.values().flat_map(|run| self.files_of_run(run));
-        let named: HashSet<_> = live.chain(retired).chain(runs).collect();
-        for folder in [self.layout.tables(), self.layout.correlations(), Path::from(STAGING)] {
-            let objects: Vec<_> = self.objects.list(Some(&folder)).try_collect().await?;
-            for object in objects {
-                let is_old = Timestamp::from(object.last_modified) < now - ORPHAN_AGE;
-                if is_old && !named.contains(&object.location) {
-                    if_present(self.objects.delete(&object.location).await)?;
-                }
+        let retired: HashSet<_> =
+            catalog.retired.iter().map(|file| Path::from(&*file.path)).collect();
+        self.delete_unnamed(old.into_iter().filter(|it| !retired.contains(it))).await
+    }
+
+    /// Deletes every file that is not live, with no grace: a query under way may fail.
+    pub async fn purge(&self, now: Timestamp) -> Result<(), StoreError> {
+        let stored =
+            self.stored_before(uptake_schemas::Interval::ALL.last, now - LONGEST_PUT).await?;
+        // No draft that wrote one of those can commit after this.
+        loop {
+            let mut draft = Draft::open(self).await?;
+            draft.rules.past.fence += 1;
+            match draft.commit(now).await {
+                Ok(()) if draft.is_durable() => return self.delete_unnamed(stored).await,
+                Ok(()) | Err(StoreError::Conflict | StoreError::Overtaken) => {}
+                Err(error) => return Err(error),
             }
+        }
+    }
+
+    /// No fence holds back a put or a saved run, so those have a time of their own.
+    async fn stored_before(
+        &self,
+        of_tables: Timestamp,
+        of_others: Timestamp,
+    ) -> Result<Vec<Path>, StoreError> {
+        let mut paths = Vec::new();
+        for (folder, time) in [
+            (self.layout.tables(), of_tables),
+            (self.layout.correlations(), of_others),
+            (Path::from(STAGING), of_others),
+        ] {
+            let objects: Vec<_> = self.objects.list(Some(&folder)).try_collect().await?;
+            paths.extend(
+                objects
+                    .into_iter()
+                    .filter(|it| Timestamp::from(it.last_modified) < time)
+                    .map(|it| it.location),
+            );
+        }
+        Ok(paths)
+    }
+
+    async fn delete_unnamed(
+        &self,
+        paths: impl IntoIterator<Item = Path>,
+    ) -> Result<(), StoreError> {
+        let named: HashSet<_> = self.named_files().await?.into_iter().collect();
+        for path in paths.into_iter().filter(|it| !named.contains(it)) {
+            if_present(self.objects.delete(&path).await)?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use datafusion::prelude::*;
 use uptake_store::SavedRun;
 
+use super::ours::texts;
 use super::{CorrelateQuestion, Correlation, SCHEMA, Summary};
 use crate::scan::scan_one;
 use crate::{QueryError, Snapshot};
@@ -18,6 +19,24 @@ pub fn saved_name(typed: &str) -> Result<String, QueryError> {
 }
 
 impl Correlation<'_> {
+    pub fn names_any(&self, ids: &[String]) -> bool {
+        let (ids, scope) =
+            (foldhash::HashSet::from_iter(ids.iter().map(String::as_str)), &self.about.log.scope);
+        let in_rows = self
+            .rows
+            .iter()
+            .flat_map(|it| ["user_id", "tenant_id"].map(|name| texts(it, name)))
+            .flatten()
+            .flatten();
+        scope
+            .user
+            .iter()
+            .chain(&scope.tenant)
+            .map(String::as_str)
+            .chain(in_rows)
+            .any(|it| ids.contains(it))
+    }
+
     /// Saves what the question asks to, in place of anything of the same name.
     pub async fn save(
         &self,

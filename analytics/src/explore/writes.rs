@@ -10,7 +10,7 @@ use crate::snapshot::is_kept;
 use crate::{Mark, QueryError, Selection};
 
 const LOG: &str = "
-    SELECT time, plan_tool AS tool, arguments_hash, arguments, status, coalesce(user_id, token_id) AS caller,
+    SELECT time, plan_tool AS tool, arguments_hash, arguments, status, coalesce(user_id, token_id, CASE WHEN erased THEN '[erased]' END) AS caller,
            token_id, request_id, client, session_id AS session, approval, dry_run, kind = 'in_process' AS in_process, trace_id
     FROM selected ORDER BY time DESC, span_id";
 
@@ -53,7 +53,7 @@ impl Selection<'_> {
         let sql = format!(
             "SELECT client, {} AS writes, max(time) AS last_seen,
                     concat_ws(', ', CASE WHEN client IS NULL THEN 'client' END,
-                              CASE WHEN bool_or(coalesce(user_id, token_id) IS NULL) THEN 'caller' END,
+                              CASE WHEN bool_or(coalesce(user_id, token_id) IS NULL AND NOT erased) THEN 'caller' END,
                               CASE WHEN bool_or(session_id IS NULL) THEN 'session' END) AS lacks
              FROM selected WHERE is_unattributed GROUP BY client ORDER BY writes DESC, client",
             tally("true")

@@ -8,11 +8,11 @@ SELECT local_day(time) AS day, plan_tool AS tool, tier, kind, rank, set_aside, s
        coalesce(protocol_version >= '2026-07-28', false) AS is_stateless,
        emitter = 'fastmcp' AND user_id IS NOT NULL AS may_be_application,
        client IS NOT NULL AS has_client,
-       user_id IS NOT NULL OR token_id IS NOT NULL AS has_caller,
+       user_id IS NOT NULL OR token_id IS NOT NULL OR erased AS has_caller,
        session_id IS NOT NULL AS has_session,
        arguments IS NOT NULL AS has_arguments,
        arguments_hash IS NOT NULL AS has_arguments_hash,
-       token_id IS NOT NULL AS has_token_id,
+       token_id IS NOT NULL OR had_token AS has_token_id,
        request_id IS NOT NULL AS has_request_id,
        incidents_before,
        count(*) AS seen, CAST(min(time) AS BIGINT) AS first, max(trace_id) AS trace_id

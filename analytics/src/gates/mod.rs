@@ -236,6 +236,14 @@ impl Snapshot {
         let (since, until) =
             (self.calendar.start_of(window.from), request.until.unwrap_or(end_of_today));
 
+        if let Some(end) = self.draft.past().expired.filter(|&end| since < end) {
+            let reason = format!(
+                "the gate's window starts on {}, and the calls before {} have expired",
+                window.from,
+                end.utc_day()
+            );
+            return Err(QueryError::Unanswerable(reason));
+        }
         let evidence = &Evidence::gather(self, &plan, window, until).await?;
         let judged = self.select(Filter {
             from: Some(since.min(until)),

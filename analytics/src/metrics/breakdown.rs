@@ -13,6 +13,10 @@ use super::figures::{AGGREGATES, Figures, Sums};
 use crate::sql::collect;
 use crate::{QueryError, Selection};
 
+const MOST_GROUPS: usize = 500_000;
+const MOST_NAMES: usize = 10_000;
+const OTHER_NAMES: &str = "(other names)";
+
 #[derive(
     Clone,
     Copy,
@@ -70,6 +74,11 @@ impl Key {
             Self::Week => "local_week(time)".into(),
             same_name => same_name.to_string(),
         }
+    }
+
+    /// Any caller can make one up.
+    fn is_name(self) -> bool {
+        matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
     }
 
     fn is_time(self) -> bool {
@@ -140,6 +149,20 @@ impl Selection<'_> {
         Ok(sums.figures(sums.calls()))
     }
 
+    /// The calls, with one name in this column for all but the commonest.
+    fn with_few(&self, calls: DataFrame, column: &str) -> Result<DataFrame, QueryError> {
+        let joined = calls.join(
+            self.top(col(column), MOST_NAMES)?,
+            JoinType::Left,
+            &[column],
+            &["top"],
+            None,
+        )?;
+        let name = when(col(column).is_not_null().and(col("top").is_null()), lit(OTHER_NAMES))
+            .otherwise(col(column))?;
+        Ok(joined.with_column(column, name)?.drop_columns(&["top"])?)
+    }
+
     /// In order of time, then with the most calls first.
     pub async fn by(&self, keys: &[Key]) -> Result<Vec<Row>, QueryError> {
         #[derive(Deserialize)]
@@ -155,8 +178,26 @@ impl Selection<'_> {
         }
         let columns = keys.iter().map(|key| format!("{} AS by_{key}", key.sql())).join(", ");
         let groups = keys.iter().map(|key| key.sql()).join(", ");
-        let sql = format!("SELECT {columns}, {AGGREGATES} FROM selected GROUP BY {groups}");
-        let groups: Vec<Group> = collect(self.query(self.calls()?, &sql).await?).await?;
+        let sql = |most: usize| {
+            format!(
+                "SELECT {columns}, {AGGREGATES} FROM selected GROUP BY {groups} LIMIT {}",
+                most + 1
+            )
+        };
+        let names = keys.iter().filter(|key| key.is_name()).collect_vec();
+        let most = if names.is_empty() { MOST_GROUPS } else { MOST_NAMES };
+        let mut groups: Vec<Group> = collect(self.query(self.calls()?, &sql(most)).await?).await?;
+        if !names.is_empty() && groups.len() > most {
+            let calls = names
+                .into_iter()
+                .try_fold(self.calls()?, |calls, key| self.with_few(calls, &key.sql()))?;
+            groups = collect(self.query(calls, &sql(MOST_GROUPS)).await?).await?;
+        }
+        if groups.len() > MOST_GROUPS {
+            return Err(QueryError::Unanswerable(format!(
+                "the breakdown has over {MOST_GROUPS} rows; choose a shorter range, or fewer keys"
+            )));
+        }
 
         let all_calls = groups.iter().map(|group| group.sums.calls()).sum();
         let row = |mut group: Group| Row {

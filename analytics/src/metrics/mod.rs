@@ -68,7 +68,7 @@ impl Selection<'_> {
         let (servers, spans) = (self.snapshot.servers(), self.snapshot.spans());
         let note = match (&self.filter.server, &self.filter.environment) {
             _ if calls > 0 => return Ok(None),
-            _ if spans == 0 => "No spans are stored yet.".into(),
+            _ if self.snapshot.is_empty() => "No spans are stored yet.".into(),
             _ if servers.is_empty() => format!(
                 "None of the {} stored is a tool call handled by a server. Instrument the server \
                  so that each call has a span with mcp.method.name=tools/call.",

@@ -14,6 +14,8 @@ use serde_json::value::RawValue;
 
 use super::Signal;
 use super::json_values::Object;
+use super::size::{CROWDED, MOST_IN_A_REQUEST, MOST_IN_A_SPAN, json_exceeds};
+use crate::Refusal;
 use crate::batch::BatchBuilder;
 
 #[derive(Deserialize)]
@@ -31,8 +33,8 @@ struct Request<'a> {
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `scopeSpans`")]
 struct ResourceSpans<'a> {
-    #[serde(default)]
-    resource: Value,
+    #[serde(borrow)]
+    resource: Option<&'a RawValue>,
     #[serde(borrow, alias = "scopeSpans", alias = "instrumentationLibrarySpans")]
     scope_spans: Option<Vec<ScopeSpans<'a>>>,
 }
@@ -40,8 +42,8 @@ struct ResourceSpans<'a> {
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `spans`")]
 struct ScopeSpans<'a> {
-    #[serde(default, alias = "instrumentationLibrary")]
-    scope: Value,
+    #[serde(borrow, alias = "instrumentationLibrary")]
+    scope: Option<&'a RawValue>,
     #[serde(borrow)]
     spans: Option<Vec<&'a RawValue>>,
 }
@@ -51,6 +53,11 @@ pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, St
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Ok(Signal::Nothing);
+    }
+    // A span is the seventh level, and is not built until its turn.
+    if json_exceeds(text, 6 + usize::from(text.trim_start().starts_with('[')), MOST_IN_A_REQUEST) {
+        batch.refuse(Refusal::TooMany);
+        return Ok(Signal::Traces);
     }
     if !text.trim_start().starts_with('[') {
         return read_request(serde_json::from_str(text).map_err(|error| error.to_string())?, batch);
@@ -66,10 +73,13 @@ fn read_request(request: Request, batch: &mut BatchBuilder) -> Result<Signal, St
         let is_other = request.resource_metrics.or(request.resource_logs).is_some();
         return Ok(if is_other { Signal::MetricsOrLogs } else { Signal::Nothing });
     };
+    let whole = |part: Option<&RawValue>| part.map_or(Ok(Value::Null), |it| parse(it.get()));
     for group in groups {
-        batch.set_resource(Object::new(group.resource, "resource")?.attributes("attributes")?);
+        batch.set_resource(
+            Object::new(whole(group.resource)?, "resource")?.attributes("attributes")?,
+        );
         for ScopeSpans { scope, spans } in group.scope_spans.unwrap_or_default() {
-            let mut scope = Object::new(scope, "scope")?;
+            let mut scope = Object::new(whole(scope)?, "scope")?;
             batch.set_scope(&scope.text("name")?, &scope.text("version")?);
             for span in spans.unwrap_or_default() {
                 batch.push(parse(span.get()).and_then(read_span));
@@ -83,6 +93,9 @@ fn read_request(request: Request, batch: &mut BatchBuilder) -> Result<Signal, St
 fn parse(json: &str) -> Result<Value, String> {
     static SURROGATE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)\\ud[89a-f][0-9a-f]{2}").expect("a valid pattern"));
+    if json_exceeds(json, usize::MAX, MOST_IN_A_SPAN) {
+        return Err(CROWDED.into());
+    }
     serde_json::from_str(json)
         .or_else(|_| serde_json::from_str(&SURROGATE.replace_all(json, r"\ufffd")))
         .map_err(|error| error.to_string())

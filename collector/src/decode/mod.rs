@@ -4,6 +4,7 @@
 mod json;
 mod json_values;
 mod protobuf;
+pub(crate) mod size;
 
 use bytes::Bytes;
 
@@ -29,7 +30,7 @@ pub(crate) fn decode(
     encoding: Encoding,
     collector: &Collector,
 ) -> Result<(Signal, Batch), Refusal> {
-    let mut builder = BatchBuilder::new(&collector.redactor, collector.environment.as_deref());
+    let mut builder = BatchBuilder::new(collector);
     let signal = match encoding {
         Encoding::Protobuf => protobuf::decode(body, &mut builder)
             .map_err(|error| Refusal::Undecodable(format!("not OTLP protobuf: {error}"))),

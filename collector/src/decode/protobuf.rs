@@ -7,6 +7,8 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::{DecodeError, Message};
 
 use super::Signal;
+use super::size::{self, CROWDED, MOST_IN_A_REQUEST, MOST_IN_A_SPAN, protobuf_exceeds};
+use crate::Refusal;
 use crate::batch::BatchBuilder;
 
 // The envelope of `ExportTraceServiceRequest`, with the spans left as bytes.
@@ -33,6 +35,10 @@ struct ScopeSpans {
 }
 
 pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, DecodeError> {
+    if protobuf_exceeds(&body, size::Message::Request, MOST_IN_A_REQUEST) {
+        batch.refuse(Refusal::TooMany);
+        return Ok(Signal::Traces);
+    }
     let (mut records, mut decoded) = (0, 0);
     for group in Request::decode(body.clone())?.resource_spans {
         batch.set_resource(group.resource.unwrap_or_default().attributes);
@@ -40,9 +46,14 @@ pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, De
             let scope = scope.unwrap_or_default();
             batch.set_scope(&scope.name, &scope.version);
             for span in spans {
-                let span = Span::decode(span).map_err(|error| error.to_string());
+                let is_crowded = protobuf_exceeds(&span, size::Message::Span, MOST_IN_A_SPAN);
+                let span = if is_crowded {
+                    Err(CROWDED.into())
+                } else {
+                    Span::decode(span).map_err(|error| error.to_string())
+                };
                 records += 1;
-                decoded += usize::from(span.is_ok());
+                decoded += usize::from(is_crowded || span.is_ok());
                 batch.push(span);
             }
         }

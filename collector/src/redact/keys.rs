@@ -10,6 +10,8 @@ pub(super) enum Treatment {
     Plain,
     /// Stored as sent, by configuration.
     Verbatim,
+    /// Replaced by a pseudonym, by configuration.
+    User,
     /// A header that is known to be harmless.
     Header,
     /// Replaced by a marker.

@@ -2,6 +2,7 @@
 
 mod keys;
 mod payload;
+mod pseudonym;
 mod text;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use uptake_schemas::{Attributes, mask};
 use crate::batch::to_json;
 use crate::{ErrorText, Settings};
 use keys::Treatment;
+pub use pseudonym::Pseudonyms;
 pub(crate) use text::{span_name, trace_state};
 
 /// Stored with each span. It rises whenever the rules here change.
@@ -26,17 +28,26 @@ pub(crate) struct Redactor {
     hash_key: [u8; 32],
     error_text: ErrorText,
     configured: HashMap<String, Treatment>,
+    pseudonyms: Option<Pseudonyms>,
 }
 
 impl Redactor {
-    pub fn new(hash_key: [u8; 32], settings: &Settings) -> Self {
+    /// `mapped` are the project's own names for a user's id.
+    pub fn new(hash_key: [u8; 32], settings: &Settings, mapped: &[String]) -> Self {
         let with = |treatment| move |key: &String| (key.trim().to_lowercase(), treatment);
         let kept = settings.keep_attributes.iter().map(with(Treatment::Verbatim));
         let redacted = settings.redact_attributes.iter().map(with(Treatment::Payload));
+        let users = Pseudonyms::attributes()
+            .map(String::from)
+            .chain(settings.user_attributes.iter().chain(mapped).cloned());
+        let users = users
+            .filter(|_| settings.pseudonyms.is_some())
+            .map(|key| (key.trim().to_lowercase(), Treatment::User));
         Self {
             hash_key,
+            pseudonyms: settings.pseudonyms.clone(),
             error_text: settings.error_text,
-            configured: kept.chain(redacted).collect(),
+            configured: kept.chain(redacted).chain(users).collect(),
         }
     }
 
@@ -87,21 +98,22 @@ impl RequestRedactor<'_> {
             _ if value.is_null() => String::new(),
             Treatment::Secret => REDACTED.into(),
             Treatment::Verbatim => to_text(value),
+            Treatment::User => {
+                let id = to_text(only_item(value));
+                self.redactor.pseudonyms.as_ref().map_or(REDACTED.into(), |key| key.of(&id))
+            }
             Treatment::Payload => to_json(&payload::of_data(&to_text(value), hash_key)),
             Treatment::Digest => payload::hash(value, hash_key),
             Treatment::Result => to_json(&payload::of_result(&to_text(value), hash_key)),
             Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
             Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),
             Treatment::Url => text::url(&to_text(value)),
-            Treatment::Header => match value {
-                // The convention makes each header a list, which nearly always has one item.
-                Value::Array(mut items) if items.len() == 1 => {
-                    text::plain(to_text(items.remove(0)))
-                }
-                other => text::plain(to_text(other)),
-            },
+            Treatment::Header => text::plain(to_text(only_item(value))),
             Treatment::Plain => match value {
                 Value::String(text) if !text.starts_with(['{', '[']) => text::plain(text),
+                Value::String(text) if payload::is_huge(&text) => {
+                    to_json(&payload::of_data(&text, hash_key))
+                }
                 // Structure can hide a payload or a credential under a harmless key.
                 Value::String(text) => match serde_json::from_str(&text) {
                     Ok(structure) => self.nested(key, structure).to_string(),
@@ -148,6 +160,14 @@ fn to_value(value: Option<AnyValue>) -> Value {
         Some(Any::KvlistValue(list)) => {
             list.values.into_iter().map(|entry| (entry.key, to_value(entry.value))).collect()
         }
+    }
+}
+
+/// The convention makes each header a list, which nearly always has one item.
+fn only_item(value: Value) -> Value {
+    match value {
+        Value::Array(mut items) if items.len() == 1 => items.remove(0),
+        other => other,
     }
 }
 

@@ -3,6 +3,8 @@
 use serde_json::{Map, Value};
 use uptake_schemas::{Kept, Payload, mask};
 
+use crate::decode::size::{MOST_IN_A_SPAN, json_exceeds};
+
 const LONGEST_NAME: usize = 128;
 
 type HashKey = [u8; 32];
@@ -41,8 +43,14 @@ pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
     })
 }
 
+/// Parsed, it would take far more memory than its text, so it is taken as text.
+pub(super) fn is_huge(text: &str) -> bool {
+    json_exceeds(text, usize::MAX, 5 * MOST_IN_A_SPAN)
+}
+
 fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Payload {
-    let value = serde_json::from_str(text).unwrap_or_else(|_| Value::String(text.to_owned()));
+    let parsed = (!is_huge(text)).then(|| serde_json::from_str(text).ok()).flatten();
+    let value = parsed.unwrap_or_else(|| Value::String(text.to_owned()));
     let (shape, kept) = (mask::shape(&value), keep(&value));
     Payload { bytes: text.len(), hash: hash(value, key), shape, kept }
 }

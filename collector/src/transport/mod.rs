@@ -67,7 +67,7 @@ impl Transport {
                 http::traces(collector, &head.headers, body).await.map(reply)
             }
             _ => {
-                collector.read_body(body).await?;
+                drop(collector.read_body(body).await?);
                 if self == Self::Http {
                     http::encoding(&head.headers)?;
                 }

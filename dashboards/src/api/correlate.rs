@@ -38,6 +38,16 @@ fn asked<T: JsonSchema + serde::de::DeserializeOwned>(query: Option<String>) -> 
     parameters::from_object(parameters::of_query::<T>(&query.unwrap_or_default())?)
 }
 
+/// A log is held in memory while it is matched, so uploads take turns.
+pub(crate) async fn one_of_few(
+    request: axum::extract::Request,
+    next: axum::middleware::Next,
+) -> Response {
+    static TURNS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
+    let _turn = TURNS.acquire().await;
+    next.run(request).await
+}
+
 fn no_run(name: &str) -> Problem {
     Problem::new(StatusCode::NOT_FOUND, format!("no run is saved as `{name}`"))
 }

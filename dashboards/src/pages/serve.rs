@@ -87,7 +87,7 @@ async fn show(
             .select(Filter::default())?
             .why_empty(0)
             .await?
-            .filter(|_| snapshot.spans() > 0);
+            .filter(|_| !snapshot.is_empty());
         let needs_token = site.requires_auth || snapshot.project != site.home;
         return Ok(render(StatusCode::OK, &Welcome { frame, site, needs_token, note }));
     }

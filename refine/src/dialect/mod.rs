@@ -11,9 +11,9 @@ mod traceloop;
 
 use std::sync::Arc;
 
-use uptake_schemas::{Field, Kept, Payload, Rank, TOOL_CALL};
+use uptake_schemas::{Field, Kept, Payload, Rank, TOOL_CALL, is_placeholder};
 
-use crate::observed::{Observed, is_placeholder};
+use crate::observed::Observed;
 
 type Dialect = for<'a> fn(&Observed<'a>, Option<&Observed<'a>>) -> Option<Reading<'a>>;
 

@@ -15,12 +15,13 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use crate::StoreError;
 use crate::error::if_present;
 use crate::layout::LogLayout;
+use crate::{StoreError, checksum};
 
 /// The version of everything that a project stores. Each entry and checkpoint carries it.
 pub const FORMAT_VERSION: u32 = 1;
@@ -37,19 +38,24 @@ pub(crate) trait State: Clone + Default + Serialize + DeserializeOwned {
 pub(crate) struct Head<S> {
     pub version: u64,
     pub state: Arc<S>,
+    /// Our own put of this version has returned. An entry that we have only read may not be synced
+    /// yet, so nothing may be deleted on its word.
+    pub is_durable: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Entry<C> {
-    format: u32,
     id: Uuid,
     change: C,
 }
 
+/// Around an entry, or a checkpoint's state.
 #[derive(Serialize, Deserialize)]
-struct Checkpoint<S> {
+struct Envelope<'a> {
     format: u32,
-    state: S,
+    checksum: u32,
+    #[serde(borrow)]
+    content: &'a RawValue,
 }
 
 #[derive(Debug)]
@@ -74,7 +80,7 @@ impl<S: State> Log<S> {
                 self.read::<Entry<S::Change>>(&self.layout.entry(head.version + 1)).await?
             {
                 Arc::make_mut(&mut head.state).apply(entry.change);
-                head.version += 1;
+                (head.version, head.is_durable) = (head.version + 1, false);
             }
             let boundary = self.boundary().await?;
             if boundary <= known.version {
@@ -85,10 +91,8 @@ impl<S: State> Log<S> {
                 return Ok(head);
             }
             // If it has gone, a newer one has replaced it, and the next round finds that.
-            if let Some(Checkpoint { state, .. }) =
-                self.read(&self.layout.checkpoint(boundary)).await?
-            {
-                *known = Head { version: boundary, state: Arc::new(state) };
+            if let Some(state) = self.read(&self.layout.checkpoint(boundary)).await? {
+                *known = Head { version: boundary, state: Arc::new(state), is_durable: false };
             }
         }
     }
@@ -100,8 +104,10 @@ impl<S: State> Log<S> {
     pub async fn commit(&self, base: &Head<S>, change: S::Change) -> Result<Head<S>, StoreError> {
         let version = base.version + 1;
         let path = self.layout.entry(version);
-        let entry = Entry { format: FORMAT_VERSION, id: Uuid::now_v7(), change };
-        if let Err(error) = self.create(&path, &entry).await {
+        let entry = Entry { id: Uuid::now_v7(), change };
+        let created = self.create(&path, &entry).await;
+        let is_durable = created.is_ok();
+        if let Err(error) = created {
             // The put may have landed before its reply was lost.
             match self.read::<Entry<serde::de::IgnoredAny>>(&path).await? {
                 Some(found) if found.id == entry.id => {}
@@ -114,9 +120,10 @@ impl<S: State> Log<S> {
         if boundary >= version {
             return Err(StoreError::Overtaken);
         }
-        let mut head = Head { version, state: base.state.clone() };
+        let mut head = Head { version, state: base.state.clone(), is_durable };
         Arc::make_mut(&mut head.state).apply(entry.change);
-        if version - boundary >= CHECKPOINT_EVERY
+        if is_durable
+            && version - boundary >= CHECKPOINT_EVERY
             && let Err(error) = self.checkpoint(&head, boundary).await
         {
             tracing::warn!(%error, "could not write a checkpoint; the next commit tries again");
@@ -141,9 +148,13 @@ impl<S: State> Log<S> {
         }
     }
 
+    /// Begins an empty log with another's state.
+    pub async fn start_at(&self, head: &Head<S>) -> Result<(), StoreError> {
+        if head.version == 0 { Ok(()) } else { self.checkpoint(head, 0).await }
+    }
+
     async fn checkpoint(&self, head: &Head<S>, previous: u64) -> Result<(), StoreError> {
-        let checkpoint = Checkpoint { format: FORMAT_VERSION, state: &*head.state };
-        self.create(&self.layout.checkpoint(head.version), &checkpoint).await?;
+        self.create(&self.layout.checkpoint(head.version), &*head.state).await?;
         // The previous checkpoint and the entries after it stay, as a spare way to the same state.
         for version in self.versions(self.layout.entries()).await? {
             if version <= previous {
@@ -181,7 +192,13 @@ impl<S: State> Log<S> {
     }
 
     async fn create(&self, path: &Path, value: &impl Serialize) -> Result<(), StoreError> {
-        let json = serde_json::to_vec(value).map_err(StoreError::encoding)?;
+        let content = &serde_json::value::to_raw_value(value).map_err(StoreError::encoding)?;
+        let envelope = Envelope {
+            format: FORMAT_VERSION,
+            checksum: checksum::of(content.get().as_bytes()),
+            content,
+        };
+        let json = serde_json::to_vec(&envelope).map_err(StoreError::encoding)?;
         self.objects.put_opts(path, json.into(), PutMode::Create.into()).await?;
         Ok(())
     }
@@ -196,8 +213,14 @@ impl<S: State> Log<S> {
         let damaged = |error| StoreError::damaged(path, error);
         let Versioned { format } = serde_json::from_slice(&json).map_err(damaged)?;
         if format > FORMAT_VERSION {
-            return Err(StoreError::TooNew(format!("format version {format}")));
+            return Err(StoreError::TooNew(format!(
+                "format version {format}, and this one knows {FORMAT_VERSION}"
+            )));
         }
-        serde_json::from_slice(&json).map(Some).map_err(damaged)
+        let Envelope { checksum, content, .. } = serde_json::from_slice(&json).map_err(damaged)?;
+        if checksum != checksum::of(content.get().as_bytes()) {
+            return Err(StoreError::damaged(path, "its checksum is wrong"));
+        }
+        serde_json::from_str(content.get()).map(Some).map_err(damaged)
     }
 }

@@ -82,7 +82,10 @@ async fn a_newer_format_is_refused() {
     on_every_backend(async |objects| {
         let log = open(&objects);
         let entry = serde_json::json!({"format": FORMAT_VERSION + 1});
-        log.create(&log.layout.entry(1), &entry).await.unwrap();
+        objects
+            .put_opts(&log.layout.entry(1), entry.to_string().into(), PutMode::Create.into())
+            .await
+            .unwrap();
         assert!(matches!(log.head().await, Err(StoreError::TooNew(_))));
     })
     .await;

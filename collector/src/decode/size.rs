@@ -1,0 +1,98 @@
+//! How many things a request holds, counted before any is built. Two bytes on the wire can take a
+//! hundred in memory.
+
+use prost::encoding::{WireType, decode_key, decode_varint};
+
+/// Spans, with the resources and scopes that group them.
+pub(super) const MOST_IN_A_REQUEST: usize = 1_000_000;
+/// Attributes, events, links and the items inside their values.
+pub(crate) const MOST_IN_A_SPAN: usize = 200_000;
+
+pub(super) const CROWDED: &str =
+    "the span has over 200,000 attributes, events, links and items in values";
+
+#[derive(Clone, Copy)]
+pub(super) enum Message {
+    Request,
+    ResourceSpans,
+    ScopeSpans,
+    Span,
+    /// Its attributes are in this field.
+    Holder(u32),
+    KeyValue,
+    Value,
+    Array,
+    /// Not looked into.
+    Other,
+}
+
+impl Message {
+    /// What a field holds. A request's count stops at its spans.
+    fn inside(self, field: u32) -> Option<Self> {
+        Some(match (self, field) {
+            (Self::Request, 1) => Self::ResourceSpans,
+            (Self::ResourceSpans, 1) | (Self::Value, 6) => Self::Holder(1),
+            (Self::ResourceSpans, 2) => Self::ScopeSpans,
+            (Self::ScopeSpans, 1) | (Self::Span, 11) => Self::Holder(3),
+            (Self::Span, 13) => Self::Holder(4),
+            (Self::Span, 9) => Self::KeyValue,
+            (Self::Holder(own), _) if own == field => Self::KeyValue,
+            (Self::KeyValue, 2) | (Self::Array, 1) => Self::Value,
+            (Self::Value, 5) => Self::Array,
+            (Self::ScopeSpans | Self::Holder(_), _) => Self::Other,
+            _ => return None,
+        })
+    }
+}
+
+/// Whether it has more than `most` messages. What is malformed is left to the decoder.
+pub(super) fn protobuf_exceeds(bytes: &[u8], message: Message, most: usize) -> bool {
+    let (mut open, mut count) =
+        (Vec::from_iter((bytes.len() > 2 * most).then_some((bytes, message))), 0);
+    while let Some((mut bytes, message)) = open.pop() {
+        while let Ok((field, kind)) = decode_key(&mut bytes) {
+            let length = match kind {
+                WireType::Varint => decode_varint(&mut bytes).map(|_| 0),
+                WireType::LengthDelimited => decode_varint(&mut bytes),
+                WireType::SixtyFourBit => Ok(8),
+                WireType::ThirtyTwoBit => Ok(4),
+                WireType::StartGroup | WireType::EndGroup => Ok(0),
+            };
+            let Some(content) =
+                length.ok().and_then(|it| bytes.split_off(..usize::try_from(it).ok()?))
+            else {
+                break;
+            };
+            if let Some(inside) = message.inside(field) {
+                count += 1;
+                open.extend((!matches!(inside, Message::Other)).then_some((content, inside)));
+            }
+            if count > most {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// Whether it has more than `most` items, down to this depth.
+pub(crate) fn json_exceeds(text: &str, deepest: usize, most: usize) -> bool {
+    if text.len() <= most {
+        return false;
+    }
+    let (mut depth, mut count, mut is_quoted, mut bytes) = (0_usize, 0, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = bytes.next(),
+            _ if is_quoted => {}
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b'{' | b'[' | b',' => {
+                depth += usize::from(byte != b',');
+                count += usize::from(depth <= deepest);
+            }
+            _ => {}
+        }
+    }
+    count > most
+}

@@ -1,0 +1,47 @@
+//! User ids as keyed hashes. The key is never stored with the data.
+
+use uptake_schemas::{Field, is_placeholder};
+
+const NAMES_A_PERSON: [&str; 9] = [
+    "user.email",
+    "user.name",
+    "user.full_name",
+    "user.username",
+    "enduser.email",
+    "jwt.sub",
+    "http.request.header.x-user-id",
+    "http.request.header.x_user_id",
+    "enduser.name",
+];
+
+#[derive(Clone)]
+pub struct Pseudonyms([u8; 32]);
+
+impl std::fmt::Debug for Pseudonyms {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Pseudonyms")
+    }
+}
+
+impl Pseudonyms {
+    pub fn new(secret: &str) -> Self {
+        Self(blake3::derive_key("uptake 2026 user pseudonyms", secret.as_bytes()))
+    }
+
+    /// `anonymous` is nobody, and must not become somebody.
+    pub fn of(&self, id: &str) -> String {
+        if is_placeholder(Field::UserId, id) {
+            return id.into();
+        }
+        format!("u_{}", &blake3::keyed_hash(&self.0, id.as_bytes()).to_hex()[..32])
+    }
+
+    /// It tells one key from another, and gives neither away.
+    pub(crate) fn check(&self) -> String {
+        self.of("which key is this?")
+    }
+
+    pub(super) fn attributes() -> impl Iterator<Item = &'static str> {
+        Field::UserId.attribute_names().iter().copied().chain(NAMES_A_PERSON)
+    }
+}

@@ -1,0 +1,154 @@
+//! Erasure: a tombstone that every later pass applies, and then a rewrite of each file that has the id.
+//! Calls stay and are counted, with [`ERASED`] for who made them.
+
+mod scrub;
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use uptake_schemas::{Call, Context, ERASED, Span, Table};
+use uptake_store::{DataFile, Draft, StoreError};
+
+use crate::tables::{TableRow, replace};
+use crate::{RefineError, Refiner};
+pub(crate) use scrub::Scrubber;
+use scrub::{Kind, tombstone};
+
+#[derive(Default)]
+pub struct Subject {
+    pub users: Vec<String>,
+    pub tenants: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Erased {
+    pub calls: u64,
+    pub files: u64,
+    /// Those asked for, and the users and tokens that were theirs alone.
+    pub ids: Vec<String>,
+}
+
+fn scrub_all<R: TableRow>(
+    mut scrub: impl FnMut(&mut R) -> bool,
+) -> impl FnOnce(&mut Vec<R>) -> bool {
+    move |rows| rows.iter_mut().fold(false, |so_far, row| scrub(row) | so_far)
+}
+
+impl Refiner {
+    /// The number of the subject's calls, and the ids to erase.
+    pub async fn find(&mut self, subject: &Subject) -> Result<Erased, RefineError> {
+        let (calls, ids) = self.ids_of(subject).await?;
+        Ok(Erased { calls, files: 0, ids: ids.into_iter().map(|it| it.1).collect() })
+    }
+
+    async fn ids_of(
+        &mut self,
+        subject: &Subject,
+    ) -> Result<(u64, Vec<(Kind, String)>), RefineError> {
+        let draft = crate::read_acknowledged(&self.project).await?;
+        if let Some(damage) = draft.damaged.first() {
+            return Err(damage.error().into());
+        }
+        let is_among =
+            |ids: &[String], id: &Option<String>| id.as_ref().is_some_and(|id| ids.contains(id));
+        let is_theirs = |call: &Call| {
+            is_among(&subject.users, &call.user_id) || is_among(&subject.tenants, &call.tenant_id)
+        };
+        let other_ids = |call: &Call| {
+            [(false, call.user_id.clone()), (true, call.token_id.clone())]
+                .into_iter()
+                .filter_map(|it| Some((it.0, it.1?)))
+        };
+        let (mut calls, mut exclusive) = (0, HashSet::default());
+        for is_second_look in [false, true] {
+            for file in draft.files(Table::Calls) {
+                for call in draft.read::<Call>(file, None).await? {
+                    let is_anothers = |is_token| {
+                        if is_token { call.user_id.is_some() } else { call.tenant_id.is_some() }
+                    };
+                    match (is_second_look, is_theirs(&call)) {
+                        (false, true) => {
+                            calls += u64::from(
+                                call.kind == uptake_schemas::CallKind::Call && !call.set_aside,
+                            );
+                            exclusive.extend(other_ids(&call));
+                        }
+                        (true, false) => other_ids(&call)
+                            .filter(|id| is_anothers(id.0))
+                            .for_each(|id| _ = exclusive.remove(&id)),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        let asked = [(Kind::User, &subject.users), (Kind::Tenant, &subject.tenants)]
+            .into_iter()
+            .flat_map(|(kind, ids)| ids.iter().map(move |id| (kind, id.clone())));
+        let own = exclusive
+            .into_iter()
+            .map(|(is_token, id)| (if is_token { Kind::Token } else { Kind::User }, id));
+        Ok((calls, asked.chain(own).filter(|it| it.1 != ERASED).collect()))
+    }
+
+    /// `serve` may be running. If this is cut short, running it again finishes the work.
+    pub async fn erase(
+        &mut self,
+        subject: &Subject,
+        mut progress: impl FnMut(),
+    ) -> Result<Erased, RefineError> {
+        self.drain(|_| {}).await?;
+        let ((calls, ids), key) = (self.ids_of(subject).await?, self.project.hash_key().await?);
+        let tombstones: Vec<_> = ids.iter().map(|(kind, id)| tombstone(&key, *kind, id)).collect();
+        self.amend(async |draft| {
+            Ok(Arc::make_mut(&mut draft.rules.past.erased).extend(tombstones.clone()))
+        })
+        .await?;
+        self.drain(|_| {}).await?;
+
+        // A pass may copy from a file that is not clean yet, so it goes on until a whole head is.
+        let (mut clean, mut files) = (HashSet::default(), 0);
+        loop {
+            let (head, mut is_done) = (Draft::open(&self.project).await?, true);
+            let all = [Table::Spans, Table::Contexts, Table::Calls]
+                .into_iter()
+                .flat_map(|table| head.files(table));
+            for file in all.filter(|it| !clean.contains(&it.id)).cloned().collect::<Vec<_>>() {
+                let mut draft = Draft::open(&self.project).await?;
+                let result = self.scrub(&mut draft, &file).await;
+                draft.discard().await;
+                match result {
+                    Ok(false) => _ = clean.insert(file.id),
+                    Ok(true) => (files, is_done) = (files + 1, false),
+                    Err(StoreError::Conflict | StoreError::Overtaken) => is_done = false,
+                    Err(error) => return Err(error.into()),
+                }
+                progress();
+            }
+            if is_done {
+                self.project.purge((self.clock)()).await?;
+                return Ok(Erased { calls, files, ids: ids.into_iter().map(|it| it.1).collect() });
+            }
+        }
+    }
+
+    /// Whether the file had to be replaced.
+    async fn scrub(&self, draft: &mut Draft, file: &Arc<DataFile>) -> Result<bool, StoreError> {
+        let Some(mut scrubber) = Scrubber::of(draft).await? else { return Ok(false) };
+        match file.table {
+            Table::Spans => {
+                replace(draft, file, scrub_all(|it: &mut Span| scrubber.span(it))).await?
+            }
+            Table::Calls => {
+                replace(draft, file, scrub_all(|it: &mut Call| scrubber.call(it))).await?
+            }
+            Table::Contexts => {
+                replace(draft, file, scrub_all(|it: &mut Context| scrubber.context(it))).await?
+            }
+        }
+        let has_changes = draft.has_changes();
+        if has_changes {
+            draft.commit_over_others((self.clock)()).await?;
+        }
+        Ok(has_changes)
+    }
+}

@@ -1,0 +1,286 @@
+//! Taking erased ids out of rows. It knows only their keyed hashes.
+//!
+//! An id goes wherever its attribute's name is about a person or an account. A distinctive one also
+//! goes from any other text, and a plain one, such as `admin` or `42`, only on the spans that it
+//! names, and never from what figures are counted by. Those spans also lose all else about the person.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use strum::VariantArray;
+use uptake_schemas::{Attributes, Call, Context, ERASED, Event, ExtraNames, Field, Link, Span};
+use uptake_store::{Draft, StoreError};
+
+const PERSONAL: [&str; 8] =
+    ["user", "email", "owner", "principal", "caller", "subject", "jwt", "client.address"];
+const OF_ACCOUNTS: [&str; 5] = ["tenant", "org", "account", "customer", "workspace"];
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub(crate) enum Kind {
+    User,
+    Tenant,
+    Token,
+}
+
+/// It starts with the id's length, so that few texts need hashing.
+pub(crate) fn tombstone(key: &[u8; 32], kind: Kind, id: &str) -> String {
+    let hash = blake3::keyed_hash(key, format!("erased {kind} {id}").as_bytes());
+    format!("{}:{}", id.len(), &hash.to_hex()[..32])
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Id(Kind),
+    Personal,
+    OfAccount,
+    /// Figures are counted by it.
+    Structural,
+    /// Other spans have the same value, so it must change on all of them or none.
+    Link,
+    Other,
+}
+
+fn role(key: &str, names: &ExtraNames) -> Role {
+    let is_name = |field: &&Field| {
+        field.attribute_names().contains(&key)
+            || names.get(field).is_some_and(|it| it.iter().any(|it| it == key))
+    };
+    let lower = key.to_lowercase();
+    match Field::VARIANTS.iter().find(is_name) {
+        Some(Field::UserId) => Role::Id(Kind::User),
+        Some(Field::TenantId) => Role::Id(Kind::Tenant),
+        Some(Field::TokenId) => Role::Id(Kind::Token),
+        Some(Field::SessionId | Field::RequestId) => Role::Link,
+        Some(_) => Role::Structural,
+        None if ["service.", "mcp.", "uptake.", "user_agent."]
+            .iter()
+            .any(|it| key.starts_with(it))
+            && !lower.contains("user.")
+            || key.ends_with("status_code") =>
+        {
+            Role::Structural
+        }
+        None if PERSONAL.iter().any(|it| lower.contains(it)) => Role::Personal,
+        None if OF_ACCOUNTS.iter().any(|it| lower.contains(it)) => Role::OfAccount,
+        None => Role::Other,
+    }
+}
+
+/// No word, number or version is likely to be spelt the same.
+fn is_distinctive(id: &str) -> bool {
+    let has = |test: fn(char) -> bool| id.contains(test);
+    id.len() >= 12
+        || (id.len() >= 6 && has(char::is_alphabetic) && has(|it| it.is_ascii_digit() || it == '@'))
+}
+
+pub(crate) struct Scrubber {
+    key: [u8; 32],
+    tombstones: Arc<BTreeSet<String>>,
+    lengths: HashSet<usize>,
+    names: ExtraNames,
+    roles: HashMap<String, Role>,
+    /// By a resource's JSON: what is left of it, and the erased ids that it named.
+    resources: HashMap<Arc<str>, (Arc<str>, Vec<(Kind, String)>)>,
+}
+
+/// The erased ids that a row is about.
+type Named = Vec<(Kind, String)>;
+
+impl Scrubber {
+    /// `None` if nobody is erased.
+    pub async fn of(draft: &Draft) -> Result<Option<Self>, StoreError> {
+        let tombstones = draft.past().erased.clone();
+        if tombstones.is_empty() {
+            return Ok(None);
+        }
+        let lengths =
+            tombstones.iter().filter_map(|it| it.split_once(':')?.0.parse().ok()).collect();
+        let (key, names, (roles, resources)) =
+            (draft.project().hash_key().await?, draft.rules.names.clone(), Default::default());
+        Ok(Some(Self { key, tombstones, lengths, names, roles, resources }))
+    }
+
+    fn is_erased(&self, kind: Kind, id: &str) -> bool {
+        self.lengths.contains(&id.len())
+            && self.tombstones.contains(&tombstone(&self.key, kind, id))
+    }
+
+    fn role(&mut self, key: &str) -> Role {
+        self.roles
+            .get(key)
+            .copied()
+            .unwrap_or_else(|| *self.roles.entry(key.into()).or_insert(role(key, &self.names)))
+    }
+
+    fn named_in(&mut self, attributes: &Attributes) -> Named {
+        let named = |(key, value): (&str, &str)| match self.role(key) {
+            Role::Id(kind) if self.is_erased(kind, value) => Some((kind, value.to_owned())),
+            _ => None,
+        };
+        attributes.iter().filter_map(named).collect()
+    }
+
+    /// `None` if it stays as it is. An id may be the whole text, a word of it, or a part of a word.
+    fn text(&self, text: &str, is_gone: &impl Fn(&str) -> bool) -> Option<String> {
+        if is_gone(text) {
+            return Some(ERASED.into());
+        }
+        let mut left = None::<String>;
+        for inside in ["-_.@+|:", "-_.@+", "-_", "-", ""] {
+            let is_edge = |it: char| !it.is_alphanumeric() && !inside.contains(it);
+            let current = left.as_deref().unwrap_or(text);
+            if current.split(is_edge).any(is_gone) {
+                let piece = |it: &str| {
+                    let word = it.trim_end_matches(is_edge);
+                    format!("{}{}", if is_gone(word) { ERASED } else { word }, &it[word.len()..])
+                };
+                left = Some(current.split_inclusive(is_edge).map(piece).collect());
+            }
+        }
+        left
+    }
+
+    fn free_text(&self, text: &str, named: &Named, role: Role) -> Option<String> {
+        self.text(text, &|word| {
+            let is = |kind| self.is_erased(kind, word);
+            self.lengths.contains(&word.len())
+                && match role {
+                    Role::Structural => {
+                        is_distinctive(word) && word.contains(['@', '|']) && is(Kind::User)
+                    }
+                    _ if is_distinctive(word) => {
+                        is(Kind::User) || is(Kind::Tenant) || is(Kind::Token)
+                    }
+                    Role::Link => false,
+                    Role::Personal if is(Kind::User) => true,
+                    Role::OfAccount if is(Kind::Tenant) => true,
+                    _ => named.iter().any(|it| it.1 == word),
+                }
+        })
+    }
+
+    fn attributes(&mut self, attributes: &mut Attributes, named: &Named) -> bool {
+        let is_of = |kind| named.iter().any(|it| it.0 == kind);
+        let (is_tenants, is_persons) =
+            (is_of(Kind::Tenant), is_of(Kind::Tenant) || is_of(Kind::User));
+        let mut has_changed = false;
+        for (key, value) in attributes.values_mut() {
+            let left = match self.role(key) {
+                Role::Id(kind) if self.is_erased(kind, value) => Some(ERASED.into()),
+                Role::Id(Kind::User | Kind::Token) | Role::Personal
+                    if is_persons && !uptake_schemas::is_placeholder(Field::UserId, value) =>
+                {
+                    Some(ERASED.into())
+                }
+                Role::OfAccount if is_tenants => Some(ERASED.into()),
+                Role::Id(_) => None,
+                role => self.free_text(value, named, role),
+            };
+            has_changed |= left.is_some_and(|left| std::mem::replace(value, left) != *value);
+        }
+        has_changed
+    }
+
+    fn optional(&self, text: &mut Option<String>, named: &Named) -> bool {
+        text.as_deref()
+            .and_then(|it| self.free_text(it, named, Role::Other))
+            .is_some_and(|left| text.replace(left) != *text)
+    }
+
+    /// Events and links are JSON.
+    fn list<T: serde::Serialize + serde::de::DeserializeOwned>(
+        json: &mut Option<String>,
+        mut scrub: impl FnMut(&mut T) -> bool,
+    ) -> bool {
+        let mut items: Vec<T> =
+            json.as_deref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+        let has_changed = items.iter_mut().fold(false, |so_far, item| scrub(item) | so_far);
+        if has_changed {
+            *json = serde_json::to_string(&items).ok();
+        }
+        has_changed
+    }
+
+    /// Each of these says whether it changed the row.
+    pub fn span(&mut self, span: &mut Span) -> bool {
+        if !self.resources.contains_key(&span.resource) {
+            let mut attributes: Attributes =
+                serde_json::from_str(&span.resource).unwrap_or_default();
+            let named = self.named_in(&attributes);
+            let left = self
+                .attributes(&mut attributes, &named)
+                .then(|| serde_json::to_string(&attributes).unwrap_or_default().into());
+            self.resources
+                .insert(span.resource.clone(), (left.unwrap_or(span.resource.clone()), named));
+        }
+        let (resource, mut named) = self.resources[&span.resource].clone();
+        named.extend(self.named_in(&span.attributes));
+        let role = if span.name.starts_with("tools/") { Role::Structural } else { Role::Other };
+        let name = self.free_text(&span.name, &named, role);
+        (std::mem::replace(&mut span.resource, resource) != span.resource)
+            | name.is_some_and(|name| std::mem::replace(&mut span.name, name) != span.name)
+            | self.attributes(&mut span.attributes, &named)
+            | self.optional(&mut span.status_message, &named)
+            | Self::list(&mut span.links, |link: &mut Link| {
+                self.attributes(&mut link.attributes, &named)
+            })
+            | Self::list(&mut span.events, |event: &mut Event| {
+                let name = self.free_text(&event.name, &named, Role::Other);
+                name.map(|name| event.name = name).is_some()
+                    | self.attributes(&mut event.attributes, &named)
+            })
+    }
+
+    fn ids(&self, ids: [(Kind, &mut Option<String>); 3]) -> Named {
+        let erased = ids.iter().filter_map(|(kind, id)| {
+            Some((*kind, id.as_ref().filter(|id| self.is_erased(*kind, id))?.clone()))
+        });
+        let named: Named = erased.collect();
+        for (kind, id) in ids {
+            let goes = |it: &(Kind, String)| {
+                it.0 == kind || it.0 == Kind::Tenant || (it.0, kind) == (Kind::User, Kind::Token)
+            };
+            if id.is_some() && named.iter().any(goes) {
+                *id = Some(ERASED.into());
+            }
+        }
+        named
+    }
+
+    pub fn call(&mut self, call: &mut Call) -> bool {
+        let named = self.ids([
+            (Kind::User, &mut call.user_id),
+            (Kind::Tenant, &mut call.tenant_id),
+            (Kind::Token, &mut call.token_id),
+        ]);
+        let texts = [&mut call.error_message, &mut call.failed_dependency];
+        let nobody = &Named::new();
+        let hosts = call
+            .dependencies
+            .iter()
+            .map(|(name, ms)| {
+                (self.free_text(name, &named, Role::Other).unwrap_or(name.into()), ms.to_owned())
+            })
+            .collect();
+        texts
+            .into_iter()
+            .fold(!named.is_empty(), |so_far, text| self.optional(text, &named) | so_far)
+            | self.optional(&mut call.session_id, nobody)
+            | self.optional(&mut call.request_id, nobody)
+            | (std::mem::replace(&mut call.dependencies, hosts) != call.dependencies)
+            | self.attributes(&mut call.attributes, &named)
+    }
+
+    pub fn context(&mut self, context: &mut Context) -> bool {
+        let named = self.ids([
+            (Kind::User, &mut context.user_id),
+            (Kind::Tenant, &mut context.tenant_id),
+            (Kind::Token, &mut None),
+        ]);
+        self.free_text(&context.session_id, &named, Role::Link)
+            .map(|id| context.session_id = id)
+            .is_some()
+            | !named.is_empty()
+    }
+}

@@ -1,0 +1,64 @@
+//! Expiry. It goes by whole UTC days, as files do, so it rewrites nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use uptake_schemas::{Table, Timestamp};
+use uptake_store::{DataFile, Past};
+
+use crate::horizon::inheritable;
+use crate::{RefineError, Refiner};
+
+const DAY: Duration = Duration::from_hours(24);
+
+/// The calls just after the seal still need the spans and the sessions before it.
+fn has_expired(file: &DataFile, past: &Past) -> bool {
+    match file.table {
+        Table::Spans => past.is_sealed(file.time.first + DAY),
+        Table::Contexts => past.is_sealed(inheritable(file.time).last),
+        Table::Calls => past.expired.is_some_and(|end| file.time.first < end),
+    }
+}
+
+impl Refiner {
+    /// Applies the project's retention. The seal is committed with the removal, so that no rebuild
+    /// can see one without the other.
+    pub async fn expire(&mut self) -> Result<(), RefineError> {
+        let (records, now) = (self.project.records().await?, (self.clock)());
+        let midnight = Timestamp(now.0 - now.0.rem_euclid(DAY.as_nanos() as i64));
+        let days = [records.retention.spans_days, records.retention.calls_days];
+        let [sealed, expired] = days.map(|days| days.map(|days| midnight - DAY * days.into()));
+        if sealed.max(expired).is_none() {
+            return Ok(());
+        }
+        // What was acknowledged becomes calls before its time is sealed.
+        if sealed.max(expired) > self.project.catalog().await?.rules.past.sealed {
+            self.drain(|_| {}).await?;
+        }
+        self.amend(async |draft| {
+            let past = &mut draft.rules.past;
+            (past.sealed, past.expired) =
+                (past.sealed.max(sealed).max(expired), past.expired.max(expired));
+            let past = past.clone();
+            for file in draft
+                .base()
+                .files
+                .iter()
+                .filter(|it| has_expired(it, &past))
+                .map(Arc::clone)
+                .collect::<Vec<_>>()
+            {
+                draft.remove(&file).await?;
+            }
+            draft.write_off(|it| past.expired.is_some_and(|end| it.file.time.last < end));
+            Ok(())
+        })
+        .await?;
+        for (name, _) in
+            records.correlations.iter().filter(|it| Some(Timestamp::from(it.1.saved)) < expired)
+        {
+            self.project.delete_run(name, "retention").await?;
+        }
+        Ok(())
+    }
+}

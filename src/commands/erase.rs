@@ -1,0 +1,76 @@
+use anyhow::{Result, ensure};
+use uptake_analytics::{Snapshot, plural};
+use uptake_refine::{Erased, Refiner, Subject};
+use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder};
+use uptake_store::Project;
+
+use crate::options::{Options, author};
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("subject").required(true).multiple(true).args(["user", "tenant"]))]
+pub struct Arguments {
+    /// As it was sent, in the same letter case; may be repeated
+    #[arg(long, value_name = "ID")]
+    user: Vec<String>,
+    /// With the users who are in no other tenant
+    #[arg(long, value_name = "ID")]
+    tenant: Vec<String>,
+    /// Only say how many calls it would change
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// A saved run is the customer's own log as much as our calls, so it goes whole.
+async fn delete_runs(project: &Project, ids: &[String]) -> Result<()> {
+    let snapshot = Snapshot::committed(project, None).await?;
+    for name in snapshot.records.correlations.keys() {
+        if snapshot.saved_correlation(name).await?.is_some_and(|run| run.names_any(ids)) {
+            project.delete_run(name, &author()).await?;
+            output::print(&format!("Deleted the saved correlation {name}, which named them.\n"))?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Arguments) -> Result<()> {
+    let is_nobody = |id: &String| id == ERASED || is_placeholder(Field::UserId, id);
+    ensure!(
+        !user.iter().chain(&tenant).any(is_nobody),
+        "an id that is empty, or such as `unknown`, is nobody's"
+    );
+    let (project, settings) = (options.existing().await?, options.config()?.collector()?);
+    settings.check_key(&project).await?;
+    let asked =
+        [plural(user.len() as u64, "user"), plural(tenant.len() as u64, "tenant")].join(" and ");
+    let pseudonyms =
+        Vec::from_iter(settings.pseudonyms.iter().flat_map(|key| user.iter().map(|id| key.of(id))));
+    let subject = Subject { users: [user, pseudonyms].concat(), tenants: tenant };
+    let mut refiner = Refiner::new(project.clone(), Timestamp::now);
+    if dry_run {
+        return output::print(&format!(
+            "It would erase who made {}.\n",
+            plural(refiner.find(&subject).await?.calls, "call")
+        ));
+    }
+
+    let bar =
+        output::progress("erasing", project.catalog().await?.files.len() as u64, "{pos} files");
+    let Erased { calls, files, ids } = refiner.erase(&subject, || bar.inc(1)).await?;
+    drop(bar);
+    delete_runs(&project, &ids).await?;
+    project.note(&format!("erased {asked}"), &author()).await?;
+    let plan = serde_json::to_string(&project.records().await?.plan)?;
+    let words = Vec::from_iter(plan.split(|it: char| "\"',;\\ \t[]".contains(it)));
+    if ids.iter().any(|id| words.contains(&id.as_str())) {
+        eprintln!("warning: the stored plan names them too; take them out, and push it again");
+    }
+    if calls == 0 {
+        eprintln!("note: no call had this id. It is kept out from now on all the same");
+    }
+    output::print(&format!(
+        "Erased who made {}, and rewrote {}.\n",
+        plural(calls, "call"),
+        plural(files, "file")
+    ))
+}

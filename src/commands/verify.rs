@@ -1,0 +1,77 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use uptake_analytics::plural;
+use uptake_refine::Refiner;
+use uptake_schemas::Timestamp;
+use uptake_store::{Checkup, Project, StoreError};
+
+use crate::options::{Options, author};
+use crate::output::{self, printable};
+
+const ADVICE: &str = "Put each file back from a backup if you can, and run `uptake verify --repair`. It also rebuilds calls from \
+                      their spans. `--accept-loss` gives up on what is left.\n";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Set damaged files aside, take back restored ones, and rebuild what can be
+    #[arg(long)]
+    repair: bool,
+    /// Repair, and then forget what is still damaged. Figures of its time will be too small
+    #[arg(long)]
+    accept_loss: bool,
+}
+
+async fn check(project: &Project) -> Result<Checkup, StoreError> {
+    let bytes = project.catalog().await?.files.iter().map(|file| file.bytes).sum();
+    let bar = output::progress("verifying", bytes, "{bytes}/{total_bytes}");
+    project.verify(|bytes| bar.inc(bytes)).await
+}
+
+/// Prints the result, and returns whether the project is sound.
+async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
+    let (id, checked) = (project.id(), check(project).await);
+    let mut checkup = match checked {
+        Err(StoreError::Damaged { path, reason }) => {
+            output::print(&format!(
+                "{id}: {path} is damaged: {reason}. A log cannot be repaired; restore a backup.\n"
+            ))?;
+            return Ok(false);
+        }
+        other => other?,
+    };
+    if arguments.repair || arguments.accept_loss {
+        let lost = Refiner::new(project.clone(), Timestamp::now)
+            .repair(&checkup, arguments.accept_loss)
+            .await?;
+        if lost > 0 {
+            let change = format!("gave up on {} in damaged files", plural(lost as u64, "row"));
+            project.note(&change, &author()).await?;
+            output::print(&format!("{id}: {change}.\n"))?;
+        }
+        checkup = check(project).await?;
+    }
+    let Checkup { files, bytes, faults, restored } = checkup;
+    let faults = faults.into_iter().map(|fault| match fault {
+        StoreError::Damaged { path, reason } => format!("{path} is damaged: {reason}"),
+        other => other.to_string(),
+    });
+    let faults = Vec::from_iter(faults.chain(
+        restored.iter().map(|path| format!("{path} is set aside, and its checksum is right")),
+    ));
+    for fault in &faults {
+        output::print(&format!("{id}: {}.\n", printable(fault)))?;
+    }
+    let [files, found] = [plural(files as u64, "sound file"), plural(faults.len() as u64, "fault")];
+    output::print(&format!("{id}: {files} of {}, and {found}.\n", indicatif::HumanBytes(bytes)))?;
+    output::print(if faults.is_empty() { "" } else { ADVICE })?;
+    Ok(faults.is_empty())
+}
+
+pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
+    let mut is_sound = true;
+    for project in options.chosen_projects().await? {
+        is_sound &= one(&project, &arguments).await?;
+    }
+    Ok(ExitCode::from(u8::from(!is_sound)))
+}

@@ -1,0 +1,142 @@
+//! Files that cannot be read. One that is set aside stays where it is, so that it can be restored.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::Table;
+
+use crate::error::if_present;
+use crate::{DataFile, Draft, InboxFile, Project, StoreError, checksum};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Damage {
+    pub path: String,
+    pub reason: String,
+    /// What it held. An inbox file is described as one of spans.
+    pub file: Arc<DataFile>,
+    pub is_in_inbox: bool,
+}
+
+impl PartialEq for Damage {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+    }
+}
+
+impl Damage {
+    pub fn error(&self) -> StoreError {
+        StoreError::Damaged { path: self.path.clone(), reason: self.reason.clone() }
+    }
+
+    /// Calls come from all three tables.
+    pub fn affects(&self, table: Table) -> bool {
+        table == Table::Calls || table == self.file.table
+    }
+}
+
+/// What `verify` found in one project.
+#[derive(Default)]
+pub struct Checkup {
+    pub files: usize,
+    pub bytes: u64,
+    /// Each a [`StoreError::Damaged`].
+    pub faults: Vec<StoreError>,
+    /// The paths of files that were set aside and are whole again.
+    pub restored: Vec<String>,
+}
+
+impl Project {
+    /// `None` if there is no such file.
+    pub(crate) async fn read_whole(&self, path: &Path) -> Result<Option<Bytes>, StoreError> {
+        let Some(object) = if_present(self.objects.get(path).await)? else { return Ok(None) };
+        let bytes = object.bytes().await?;
+        checksum::check(path, checksum::of(&bytes)).map(|()| Some(bytes))
+    }
+
+    /// All that the logs name now.
+    pub(crate) async fn named_files(&self) -> Result<Vec<Path>, StoreError> {
+        let (catalog, records) = (self.catalog().await?, self.records().await?);
+        let tables = catalog.files.iter().map(|file| self.layout.data_file(file));
+        let damaged = catalog.damaged.iter().map(|it| Path::from(&*it.path));
+        Ok(tables
+            .chain(damaged)
+            .chain(records.correlations.values().flat_map(|run| self.files_of_run(run)))
+            .collect())
+    }
+
+    /// Reads every file that a log names, and the inbox. It writes nothing, and `serve` may run.
+    pub async fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Checkup, StoreError> {
+        let (mut checkup, set_aside) = (Checkup::default(), self.catalog().await?.damaged.clone());
+        let mut paths = self.named_files().await?;
+        let waiting =
+            self.inbox().list().await?.into_iter().map(|file| self.inbox().path(&file.name));
+        paths.extend(waiting.filter(|path| set_aside.iter().all(|it| it.path != path.as_ref())));
+        for path in paths {
+            match self.read_whole(&path).await {
+                Ok(Some(bytes)) => {
+                    checkup.restored.extend(
+                        set_aside.iter().map(|it| it.path.clone()).filter(|it| it == path.as_ref()),
+                    );
+                    checkup.files += 1;
+                    checkup.bytes += bytes.len() as u64;
+                    progress(bytes.len() as u64);
+                }
+                // Otherwise it has been refined or replaced since.
+                Ok(None) if self.named_files().await?.contains(&path) => {
+                    checkup.faults.push(StoreError::missing(&path))
+                }
+                Ok(None) => {}
+                Err(fault @ StoreError::Damaged { .. }) => checkup.faults.push(fault),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(checkup)
+    }
+}
+
+impl Draft {
+    pub fn is_set_aside(&self, file: &InboxFile) -> bool {
+        !self.damaged.is_empty()
+            && self
+                .damaged
+                .iter()
+                .any(|it| it.path == self.project.inbox().path(&file.name).as_ref())
+    }
+
+    /// False if the path is neither a live file's nor an unrefined one's.
+    pub fn set_aside(&mut self, path: &str, reason: &str) -> bool {
+        let live =
+            self.files.iter().position(|file| self.project.layout.data_file(file).as_ref() == path);
+        let waiting = path.rsplit('/').next().and_then(InboxFile::parse);
+        let waiting =
+            waiting.filter(|it| !self.consumed.contains(&it.name) && !self.is_set_aside(it));
+        let (file, is_in_inbox) = match (live, waiting) {
+            (Some(place), _) => (self.files.remove(place), false),
+            (None, Some(file)) => (Arc::new(file.as_spans()), true),
+            (None, None) => return false,
+        };
+        self.damaged.push(Damage { path: path.into(), reason: reason.into(), file, is_in_inbox });
+        true
+    }
+
+    /// Takes back a file that was set aside. Calls must then be rebuilt, since passes went on without it.
+    pub fn take_back(&mut self, path: &str) {
+        for damage in self.damaged.extract_if(.., |it| it.path == path).filter(|it| !it.is_in_inbox)
+        {
+            self.files.push(damage.file);
+        }
+    }
+
+    /// Gives up on those that were set aside and pass the test. They are deleted in due course.
+    pub fn write_off(&mut self, is_lost: impl Fn(&Damage) -> bool) {
+        for damage in self.damaged.extract_if(.., |it| is_lost(it)) {
+            match damage.path.rsplit('/').next().filter(|_| damage.is_in_inbox) {
+                Some(name) => drop(self.consumed.insert(name.into())),
+                None => self.retired.push(damage.file),
+            }
+        }
+    }
+}
