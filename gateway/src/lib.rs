@@ -26,7 +26,7 @@ mod values;
 
 pub use formats::{MOST_BYTES, read};
 pub use log::{BadRow, Log, Record, Text};
-pub use mapping::{Mapping, normal};
+pub use mapping::Mapping;
 pub use outcome::Outcome;
 pub use spans::of_spans;
 

@@ -122,7 +122,7 @@ pub(crate) static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
 });
 
 /// `Duration (ms)` is `duration_ms`.
-pub fn normal(name: &str) -> String {
+pub(crate) fn normal(name: &str) -> String {
     name.to_lowercase()
         .split(|it: char| !it.is_alphanumeric())
         .filter(|it| !it.is_empty())

@@ -35,7 +35,9 @@ impl Outcome {
             Err(_) => match &*normal(text) {
                 "ok" | "success" | "succeeded" | "successful" | "completed" | "true" => Self::Ok,
                 "allow" | "allowed" => Self::Answered,
-                "fail" | "failed" | "failure" | "false" | "cancelled" | "canceled" => Self::Failed,
+                "fail" | "failed" | "failure" | "false" | "cancelled" | "canceled" | "aborted" => {
+                    Self::Failed
+                }
                 word if word.contains("error") => Self::of_error(word),
                 word => Some(Self::of_error(word)).filter(|&it| it != Self::Failed)?,
             },
@@ -62,6 +64,7 @@ impl Outcome {
             "blocked",
             "unauthori",
             "rate_limit",
+            "throttl",
             "rejected",
         ]) {
             Self::Denied

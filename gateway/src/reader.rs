@@ -25,6 +25,7 @@ pub(crate) struct Reader<'a> {
     elsewhere: (Vec<usize>, bool),
     /// The first value that reads two ways, and the option that settles it.
     doubt: Option<String>,
+    bad_trace: Option<String>,
 }
 
 struct Cells<'c>([Option<(usize, &'c str)>; Field::COUNT]);
@@ -78,6 +79,7 @@ pub(crate) fn read_rows(
             log: Log { precision: i64::MAX, ..Log::default() },
             elsewhere: Default::default(),
             doubt: None,
+            bad_trace: None,
         };
         rows(&mut reader)?;
         let Reader { clock, numbers, doubt, .. } = &reader;
@@ -186,11 +188,13 @@ impl Reader<'_> {
             Err(reason) => return Ok(Err(reason)),
         };
         let trace = cells.get(Field::TraceId).or(body["params"]["_meta"]["traceparent"].as_str());
-        let trace = trace.map_or(Ok(None), |text| {
-            trace_id(text).map_err(|()| format!("{} is no trace id", shown(text)))
+        let trace = trace.and_then(|text| {
+            // The other keys may still find its call.
+            let note = || format!("Some trace ids cannot be read, and are not used. The first is {} on line {line}.", shown(text));
+            trace_id(text).inspect_err(|()| _ = self.bad_trace.get_or_insert_with(note)).ok()?
         });
-        let (trace, outcome) = match trace.and_then(|trace| Ok((trace, self.outcome(cells)?))) {
-            Ok(both) => both,
+        let outcome = match self.outcome(cells) {
+            Ok(outcome) => outcome,
             Err(reason) => return Ok(Err(reason)),
         };
         let of_body =
@@ -336,6 +340,7 @@ impl Reader<'_> {
 
     fn finish(self) -> Log {
         let (mut log, (elsewhere, has_mcp_path)) = (self.log, self.elsewhere);
+        log.notes.extend(self.bad_trace);
         if has_mcp_path && !elsewhere.is_empty() {
             *log.set_aside.entry("another path".into()).or_default() += elsewhere.len() as u64;
             let mut places = 0..;

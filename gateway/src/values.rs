@@ -71,6 +71,10 @@ impl Numbers {
 pub(crate) fn trace_id(text: &str) -> Result<Option<Cow<'_, str>>, ()> {
     let id: Cow<_> = match text.len() {
         32 => text.into(),
+        // AWS X-Ray's.
+        _ if text.contains("Root=1-") || text.starts_with("1-") => {
+            text.split_once("1-").and_then(|it| it.1.get(..33)).ok_or(())?.replace('-', "").into()
+        }
         // Written as a UUID.
         36 => text.replace('-', "").into(),
         16 => format!("{text:0>32}").into(),

@@ -147,6 +147,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
             return Ok(out.flush()?);
         }
         let shaped = shaping.shape(correlation, findings).await?;
+        shaped.withheld().inspect(|note| eprintln!("note: {note}"));
         let mut out = open(&path)?;
         shaped.write(&mut out)?;
         Ok(out.flush()?)

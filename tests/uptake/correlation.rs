@@ -301,7 +301,7 @@ fn what_we_did_not_watch_is_not_the_gateways_loss() {
         (3_600_001, "get,503,1,,down"),
         (7_200_000, "get,ok,110,,red-7200"),
         (7_260_000, "get,ok,110,,unsampled"),
-        (20_000_000, "get,403,1,,beyond"),
+        (20_000_000, "get,ok,110,,beyond"),
     ];
     folder.log(&Vec::from_iter(outage.chain(others)));
     let classes = folder.classes(&[], &["request_id", "class"]);
@@ -319,4 +319,85 @@ fn what_we_did_not_watch_is_not_the_gateways_loss() {
         .as_array()
         .unwrap()[..]
     );
+}
+
+#[test]
+fn an_id_that_finds_no_call_is_not_overruled_by_a_call_nearby() {
+    let folder = Folder::with(
+        [0, 7, 11, 26, 31, 41]
+            .map(|second| of("red", "get", second))
+            .into_iter()
+            .chain([of("red", "get", 20).later(500 * MILLISECOND)]),
+    );
+    let found =
+        [0, 7, 11, 26, 41].map(|second| (1000 * second, format!("get,ok,110,,red-{second}")));
+    let others = [(20_000, "get,ok,110,,lost"), (29_500, "get,403,2,,red-31")];
+    folder.log(&Vec::from_iter(found.iter().map(|(time, line)| (*time, &**line)).chain(others)));
+    let summary = &folder.correlate("log.csv", &["--tenant", "red"])["summary"];
+    assert_eq!(pick(summary, &["matched", "gateway_only", "server_only"]), json!([5, 2, 2]));
+}
+
+#[test]
+fn another_tenants_use_of_the_same_ids_changes_nothing() {
+    let numbered = |tenant, number: u64| {
+        call("get")
+            .with("tenant.id", tenant)
+            .with("uptake.request.id", format!("r{number}"))
+            .later(9 * number * SECOND)
+    };
+    let folder = Folder::with(
+        [numbered("red", 0), numbered("red", 1)]
+            .into_iter()
+            .chain([0, 1, 2].map(|it| numbered("blue", it).later(50 * MILLISECOND))),
+    );
+    folder.log(&[(0, "get,ok,110,,r0"), (9000, "get,ok,110,,r1"), (18_000, "get,502,110,,r2")]);
+    assert_eq!(
+        folder.classes(&["--tenant", "red"], &["class", "tenant_id"]),
+        json!([["matched", "red"], ["matched", "red"], ["gateway_only", null]])
+    );
+}
+
+#[test]
+fn a_failure_is_matched_under_any_name_and_blamed_on_whoever_was_slow() {
+    let folder = Folder::with([
+        of("red", "get_user", 0),
+        of("red", "get_user", 9),
+        of("red", "put", 14),
+        of("red", "get_user", 30).lasting(8000),
+    ]);
+    folder.log(&[
+        (0, "lookup,ok,110,,red-0"),
+        (9000, "lookup,502,110,,red-9"),
+        (14_000, "Acme.Put,ok,110"),
+        (30_000, "getUser,error,5000"),
+    ]);
+    assert_eq!(
+        folder.classes(&[], &["class", "tool", "side"]),
+        json!([
+            ["matched", "get_user", null],
+            ["matched", "get_user", "network"],
+            ["matched", "put", null],
+            ["matched", "get_user", "server"]
+        ])
+    );
+}
+
+#[test]
+fn a_steady_beat_is_matched_only_where_something_tells_its_gaps_apart() {
+    let length = |beat: u64| 100 + beat * beat * 37 % 900;
+    let folder =
+        Folder::with(times(30, |it| of("red", "get", 10 * it as u64).lasting(length(it as u64))));
+    for (has_durations, matched) in [(true, 10), (false, 0)] {
+        let line = |beat| {
+            if has_durations { format!("get,ok,{}", length(beat) + 9) } else { "get,ok".into() }
+        };
+        let lines =
+            Vec::from_iter((10..20).map(|beat| (10_000 * beat as i64 + 33_000, line(beat))));
+        folder.log(&Vec::from_iter(lines.iter().map(|(time, line)| (*time, &**line))));
+        let summary = &folder.correlate("log.csv", &[])["summary"];
+        assert_eq!(
+            pick(summary, &["matched", "ambiguous", "clock_offset_ms"]),
+            json!([matched, 10 - matched, has_durations.then_some(33_000.0)])
+        );
+    }
 }

@@ -72,6 +72,24 @@ fn the_customers_file_holds_nothing_of_another_tenant() {
     );
     assert!(!(unscoped + &scoped).contains("blue"));
 
+    // A gateway that both tenants share, with no id to show it.
+    folder.log(&[
+        (0, "get,ok,110"),
+        (7000, "get,ok,110"),
+        (26_000, "get,ok,110"),
+        (31_000, "blue_tool,ok,110"),
+        (35_000, "blue_tool,403,1"),
+        (36_000, "get,blue"),
+        (40_000, "get,ok,110"),
+    ]);
+    let scoped = file(&["--tenant", "red"]);
+    assert!(
+        scoped.stdout.contains("red-7")
+            && !scoped.stdout.contains("blue")
+            && scoped.stderr.contains("whose they are"),
+        "{scoped:?}"
+    );
+
     // A gateway that both tenants share.
     folder.log(
         &[&own[..], &[(31_000, "blue_tool,ok,110,,blue-31"), (35_000, "blue_tool,403,1,,blue-35")]]

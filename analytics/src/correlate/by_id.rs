@@ -7,16 +7,16 @@ use arrow::array::{ArrayRef, StringArray};
 use datafusion::prelude::col;
 use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
-use uptake_gateway::Text;
+use uptake_gateway::{Outcome, Text};
 
-use super::fit::{Fit, Gap, Point, SECOND};
+use super::fit::{Fit, Gap, SECOND};
 use super::names::REQUEST;
 use super::pairing::{By, Pairing, State};
 use crate::QueryError;
 
 /// How far off the gateway's clock is first taken to be, and then, for a log in the wrong zone.
 const MARGINS: [i64; 2] = [15 * 60 * SECOND, 26 * 3600 * SECOND];
-/// An answered request and the one call with its id are a match though they are this far apart.
+/// A request and the one call with its id are a match though they are this far apart.
 const LENIENCE: i64 = 60 * SECOND;
 const GAPS_MEASURED: usize = 50_000;
 
@@ -51,13 +51,11 @@ impl<'a> Pairing<'a> {
         (!is_counter).then_some(id)
     }
 
-    /// Pairs what its id alone can, and returns the rest, the narrowest ids first.
+    /// Pairs what its id alone can, learns the offset from that, and returns the rest, the narrowest ids first.
     pub async fn by_ids(&mut self) -> Result<Vec<Group>, QueryError> {
-        let mut groups = Vec::new();
-        for (margin, keys) in MARGINS.into_iter().zip([
-            &[By::Trace, By::RequestId, By::Session, By::Time][..],
-            &[By::Trace, By::RequestId],
-        ]) {
+        const ALL: [By; 4] = [By::Trace, By::RequestId, By::Session, By::Time];
+        let (mut groups, assumed) = (Vec::new(), self.fit.offset);
+        for (margin, keys) in MARGINS.into_iter().zip([&ALL[..], &ALL[..3]]) {
             for &by in keys {
                 self.by_id(by, margin, &mut groups).await?;
             }
@@ -65,6 +63,15 @@ impl<'a> Pairing<'a> {
                 break;
             }
         }
+        self.learn_from_pairs();
+        // Then the calls at one end of the log were out of reach.
+        if self.fit.offset.abs_diff(assumed) > MARGINS[0] as u64 / 2 {
+            groups.clear();
+            for by in ALL {
+                self.by_id(by, MARGINS[0], &mut groups).await?;
+            }
+        }
+        self.part_the_unlikely();
         groups.sort_by_key(|it| {
             [By::RequestId, By::Session, By::Trace, By::Time].iter().position(|by| *by == it.by)
         });
@@ -105,6 +112,16 @@ impl<'a> Pairing<'a> {
 
         records.sort_unstable();
         calls.sort_unstable();
+        // Where another tenant uses the customer's ids too, none of its calls is one of theirs.
+        let is_foreign = |it: &(u32, u32)| self.ours.held[it.1 as usize].is_foreign;
+        if calls
+            .iter()
+            .tuple_windows()
+            .any(|(one, next)| one.0 == next.0 && is_foreign(one) != is_foreign(next))
+        {
+            calls.retain(|it| !is_foreign(it));
+        }
+        self.shares_sessions |= matches!(by, By::Session | By::Time) && !calls.is_empty();
         let [records, calls] =
             [&records, &calls].map(|all| all.chunk_by(|one, other| one.0 == other.0));
         for both in records
@@ -130,36 +147,52 @@ impl<'a> Pairing<'a> {
     /// As far as their tools tell, when they share an id. A gateway may rename a tool past knowing.
     fn may_be_one(&self, record: u32, call: u32) -> bool {
         let (theirs, ours) = (self.record(record), self.call(call));
-        let is_renamed = self.names.is_strange(theirs.tool) && !theirs.outcome.is_failure();
+        let is_renamed = self.names.is_strange(theirs.tool) && theirs.outcome != Outcome::Denied;
         self.agree(record, call) || (is_renamed && ours.tool != REQUEST)
     }
 
-    /// Learns the offset from the pairs, and parts those that are too far apart by it.
-    pub fn learn_from_pairs(&mut self) {
-        let all = self.pairs().count();
-        let some = self
-            .pairs()
-            .step_by(all / GAPS_MEASURED + 1)
-            .map(|(record, call, _)| (self.record(record), self.call(call)));
-        let (failed, answered): (Vec<_>, Vec<_>) = some.partition(|it| it.0.outcome.is_failure());
-        let measured = if answered.is_empty() { failed } else { answered };
-        if measured.is_empty() {
-            return;
+    fn learn_from_pairs(&mut self) {
+        let some = self.pairs().step_by(self.pairs().count() / GAPS_MEASURED + 1);
+        let some =
+            some.map(|(record, call, _)| (*self.record(record), *self.call(call))).collect_vec();
+        let (failed, answered): (Vec<_>, Vec<_>) =
+            some.into_iter().partition(|it| it.0.outcome.is_failure());
+        answered.iter().for_each(|(record, call)| self.names.learn(record.tool, call.tool));
+        let is_telling = failed.len() >= 3
+            || failed.iter().any(|(record, call)| {
+                record.outcome != Outcome::Denied || call.outcome.is_failure()
+            });
+        let measured = if answered.is_empty() && is_telling { failed } else { answered };
+        if !measured.is_empty() {
+            let gaps =
+                measured.iter().map(|(record, call)| Gap::between(record, call)).collect_vec();
+            (self.fit, self.knows_offset) = (Fit::learnt(&gaps, self.log.precision), true);
         }
-        let gaps =
-            measured.into_iter().map(|(record, call)| Gap::between(record, call)).collect_vec();
-        (self.fit, self.knows_offset) = (Fit::learnt(&gaps, self.log.precision), true);
+    }
 
-        let is_sure = |record: &Point, by| by != By::Session && !record.outcome.is_failure();
-        let is_apart = |&(record, call, by): &(u32, u32, By)| {
-            let record = self.record(record);
-            let slack = self.fit.wide.max(if is_sure(record, by) { LENIENCE } else { 0 });
-            self.fit.distance(record, self.call(call))
-                > slack + (record.ms.unwrap_or(0.0) * 1e6) as i64
+    /// An id is shared by more than one request now and then, and only the time shows it.
+    fn part_the_unlikely(&mut self) {
+        let judge = |(record, call, by): (u32, u32, By)| {
+            let (theirs, ours) = (self.record(record), self.call(call));
+            let (distance, length) =
+                (self.fit.distance(theirs, ours), (theirs.ms.unwrap_or(0.0) * 1e6) as i64);
+            let ran_anyway = theirs.was_stopped()
+                && !ours.outcome.is_failure()
+                && distance > self.fit.near + length;
+            let state = match by {
+                _ if ran_anyway
+                    && theirs.ms.zip(ours.ms).is_some_and(|(theirs, ours)| theirs < ours) =>
+                {
+                    State::Free
+                }
+                By::Session if distance > self.fit.wide + length => State::Free,
+                _ if ran_anyway && theirs.outcome == Outcome::Denied => State::Doubtful,
+                _ if distance > self.fit.wide.max(LENIENCE) + length => State::Doubtful,
+                _ => return None,
+            };
+            Some((record, call, state))
         };
-        for (record, call, by) in self.pairs().filter(is_apart).collect_vec() {
-            let state =
-                if is_sure(self.record(record), by) { State::Doubtful } else { State::Free };
+        for (record, call, state) in self.pairs().filter_map(judge).collect_vec() {
             self.records[record as usize] = state;
             self.mark(call, state);
         }
@@ -183,6 +216,11 @@ impl<'a> Pairing<'a> {
                     .text(record, Text::JsonrpcId)
                     .is_some_and(|id| it.ours.text(call, "jsonrpc_id") == Some(id))
         });
+        self.pair_lone(&mut records, &mut calls, fit.near, by, |it, record, call| {
+            by != By::Time
+                && is_near(it, record, call)
+                && it.record(record).outcome.is_failure() == it.call(call).outcome.is_failure()
+        });
         let doubted = self.pair_lone(&mut records, &mut calls, fit.wide, by, |it, record, call| {
             let (theirs, ours) = (it.record(record), it.call(call));
             it.may_be_one(record, call)
@@ -192,7 +230,7 @@ impl<'a> Pairing<'a> {
         self.doubt(doubted);
 
         let paired = all_calls.iter().find_map(|&call| match self.state_of(call) {
-            State::Paired(record, _) => Some(record),
+            State::Paired(record, _) => Some((record, call)),
             _ => None,
         });
         // A request that was answered did arrive, whatever the clocks say.
@@ -202,7 +240,8 @@ impl<'a> Pairing<'a> {
         match (by, paired) {
             (By::Time | By::Session, _) => {}
             _ if !records.is_empty() && !calls.is_empty() => self.doubt((records, calls)),
-            (By::RequestId, Some(record)) => {
+            (By::RequestId, Some((record, paired))) => {
+                calls.retain(|&it| self.ours.have_one_caller(it, paired));
                 calls.into_iter().for_each(|call| self.mark(call, State::Retried(record)))
             }
             _ => {}
@@ -234,6 +273,7 @@ impl<'a> Pairing<'a> {
         };
         if let [earlier @ .., last] = &attempts[..]
             && !earlier.is_empty()
+            && earlier.iter().all(|&it| self.ours.have_one_caller(it, *last))
             && (repeat("request_id") || repeat("jsonrpc_id"))
         {
             self.pair(record, *last, by);

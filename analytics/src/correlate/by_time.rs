@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
+use uptake_gateway::Text;
 
 use super::fit::{Fit, Point};
 use super::names::{Names, REQUEST, UNNAMED};
@@ -42,6 +43,10 @@ fn search(times: &[i64], time: i64, reach: i64, fits: impl Fn(usize) -> bool) ->
     }
 }
 
+fn with_any(found: Vec<(u32, Found)>) -> Vec<u32> {
+    found.into_iter().filter(|it| it.1 != Found::None).map(|it| it.0).collect()
+}
+
 impl Pairing<'_> {
     pub fn agree(&self, record: u32, call: u32) -> bool {
         match (self.record(record).tool, self.call(call).tool) {
@@ -58,6 +63,49 @@ impl Pairing<'_> {
         calls.retain(|&it| self.state_of(it).is_open());
     }
 
+    /// For each record and each call, in order of time, which of the others fit it.
+    fn search_both(
+        &self,
+        records: &[u32],
+        calls: &[u32],
+        reach: i64,
+        fits: impl Fn(&Self, u32, u32) -> bool,
+    ) -> [Vec<(u32, Found)>; 2] {
+        let records =
+            records.iter().copied().sorted_unstable_by_key(|&it| self.record(it).at).collect_vec();
+        let calls =
+            calls.iter().copied().sorted_unstable_by_key(|&it| self.call(it).at).collect_vec();
+        let theirs = records.iter().map(|&it| self.fit.ours(self.record(it))).collect_vec();
+        let ours = calls.iter().map(|&it| self.call(it).at).collect_vec();
+        [
+            records
+                .iter()
+                .zip(&theirs)
+                .map(|(&record, &time)| {
+                    (record, search(&ours, time, reach, |it| fits(self, record, calls[it])))
+                })
+                .collect(),
+            calls
+                .iter()
+                .zip(&ours)
+                .map(|(&call, &time)| {
+                    (call, search(&theirs, time, reach, |it| fits(self, records[it], call)))
+                })
+                .collect(),
+        ]
+    }
+
+    /// The records and the calls that fit anything.
+    fn fitting(
+        &self,
+        records: &[u32],
+        calls: &[u32],
+        reach: i64,
+        fits: impl Fn(&Self, u32, u32) -> bool,
+    ) -> (Vec<u32>, Vec<u32>) {
+        self.search_both(records, calls, reach, fits).map(with_any).into()
+    }
+
     /// Pairs those that fit each other alone, takes them off the lists, and returns the others that
     /// fit anything.
     pub fn pair_lone(
@@ -69,36 +117,24 @@ impl Pairing<'_> {
         fits: impl Fn(&Self, u32, u32) -> bool,
     ) -> (Vec<u32>, Vec<u32>) {
         self.keep_open(records, calls);
-        records.sort_unstable_by_key(|&it| self.record(it).at);
-        calls.sort_unstable_by_key(|&it| self.call(it).at);
-        let theirs = records.iter().map(|&it| self.fit.ours(self.record(it))).collect_vec();
-        let ours = calls.iter().map(|&it| self.call(it).at).collect_vec();
-        let of_records = (records.iter().zip(&theirs))
-            .map(|(&record, &time)| search(&ours, time, reach, |it| fits(self, record, calls[it])))
-            .collect_vec();
-        let of_calls = (calls.iter().zip(&ours))
-            .map(|(&call, &time)| search(&theirs, time, reach, |it| fits(self, records[it], call)))
-            .collect_vec();
-        for (place, found) in of_records.iter().enumerate() {
-            if let &Found::One(call) = found
-                && of_calls[call] == Found::One(place)
+        let [of_records, of_calls] = self.search_both(records, calls, reach, fits);
+        for (place, &(record, found)) in of_records.iter().enumerate() {
+            if let Found::One(call) = found
+                && of_calls[call].1 == Found::One(place)
                 && self.knows_offset
             {
-                self.pair(records[place], calls[call], by);
+                self.pair(record, of_calls[call].0, by);
             }
         }
-        let fitting = |all: &[u32], found: Vec<Found>| {
-            all.iter().zip(found).filter(|it| it.1 != Found::None).map(|it| *it.0).collect()
-        };
-        let mut doubted = (fitting(records, of_records), fitting(calls, of_calls));
+        let mut doubted = (with_any(of_records), with_any(of_calls));
         self.keep_open(&mut doubted.0, &mut doubted.1);
         self.keep_open(records, calls);
         doubted
     }
 
-    /// The open records, but for failures that a proven id shows never to have arrived.
-    pub fn left_to_time(&self) -> Vec<u32> {
-        let is_proven = |&by: &By| {
+    /// The keys that have paired some records, each with whether it has proved itself.
+    fn working_keys(&self) -> Vec<(By, bool)> {
+        let judge = |by: By| {
             let answered = (0..self.theirs.len() as u32)
                 .filter(|&it| !self.record(it).outcome.is_failure() && self.id(it, by).is_some());
             let (all, paired) = answered.fold((0.0, 0.0), |(all, paired), it| {
@@ -110,15 +146,17 @@ impl Pairing<'_> {
                         ),
                 )
             });
-            all >= 3.0 && paired >= PROVEN * all
+            (paired >= 3.0).then_some((by, paired >= PROVEN * all))
         };
-        let proven =
-            [By::Trace, By::RequestId, By::Session].into_iter().filter(is_proven).collect_vec();
-        let is_settled = |&record: &u32| {
-            self.record(record).outcome.is_failure()
-                && proven.iter().any(|&by| self.id(record, by).is_some())
-        };
-        self.open_records().filter(|it| !is_settled(it)).collect()
+        [By::Trace, By::RequestId, By::Session].into_iter().filter_map(judge).collect()
+    }
+
+    fn is_another_session(&self, record: u32, call: u32) -> bool {
+        self.shares_sessions
+            && self
+                .text(record, Text::SessionId)
+                .zip(self.ours.text(call, "session_id"))
+                .is_some_and(|(theirs, ours)| theirs != ours)
     }
 
     /// A prefix can be undone only once all our tools are known.
@@ -144,41 +182,70 @@ impl Pairing<'_> {
     }
 
     pub async fn by_time(&mut self) -> Result<(), QueryError> {
-        let (fit, mut records) = (self.fit, self.left_to_time());
+        let (fit, keys, scope) = (self.fit, self.working_keys(), self.ours.scope);
+        let keys_of = |it: &Self, record| {
+            keys.iter().filter(|key| it.id(record, key.0).is_some()).map(|key| key.1).max()
+        };
+        // A proven id that finds no call is believed, unless the call of an answered request can only be the customer's.
+        let is_left = |&it: &u32| {
+            keys_of(self, it) != Some(true)
+                || (scope.names_someone() && !self.record(it).outcome.is_failure())
+        };
+        let mut records = self.open_records().filter(is_left).collect_vec();
         self.learn_tools(&records, fit.wide).await?;
-        let (mut sought, mut doubted) = (records.clone(), Default::default());
-        for (reach, test) in
-            [(fit.near, Fit::is_near as fn(&_, &_, &_) -> _), (fit.wide, Fit::is_possible)]
-        {
-            self.hold_fitting(&sought, reach, test).await?;
-            let mut calls =
-                (0..).zip(&self.ours.held).filter(|it| !it.1.is_foreign).map(|it| it.0).collect();
-            doubted =
-                self.pair_lone(&mut records, &mut calls, reach, By::Time, |it, record, call| {
-                    test(&fit, it.record(record), it.call(call)) && it.agree(record, call)
-                });
-            doubted.0.sort_unstable();
-            sought = records
-                .iter()
-                .copied()
-                .filter(|&it| {
-                    !self.record(it).outcome.is_failure() && doubted.0.binary_search(&it).is_err()
-                })
-                .collect();
-        }
+        let is_near = |it: &Self, record, call| {
+            fit.is_near(it.record(record), it.call(call))
+                && it.agree(record, call)
+                && !it.is_another_session(record, call)
+        };
+
+        // Most records have no call in a sample, and would take a stranger's.
+        let mut calls =
+            self.hold_fitting(&records, scope.may_hold(), fit.near, Fit::is_near).await?;
+        calls.retain(|&it| {
+            self.ours.held[it as usize].is_in_scope || !self.ours.held[it as usize].is_sampled
+        });
+        let doubted = self.pair_lone(&mut records, &mut calls, fit.near, By::Time, is_near);
         self.doubt(doubted);
+        records.retain(|&it| {
+            self.records[it as usize] == State::Free
+                && !self.record(it).outcome.is_failure()
+                && keys_of(self, it).is_none()
+        });
+
+        // If most of the rest fit other tenants' calls, the gateway is not the customer's alone.
+        if scope.names_someone() {
+            let foreign =
+                self.hold_fitting(&records, not(scope.may_hold()), fit.near, Fit::is_near).await?;
+            let fitting = self.fitting(&records, &foreign, fit.near, is_near).0;
+            if 2 * fitting.len() >= records.len().max(2) {
+                let doubted =
+                    self.pair_lone(&mut records, &mut foreign.clone(), fit.near, By::Time, is_near);
+                self.doubt(doubted);
+                self.is_shared = true;
+            }
+        }
+        // Further off, a call is too likely to be another's to match, and too likely its own to ignore.
+        let calls =
+            self.hold_fitting(&records, scope.may_hold(), fit.wide, Fit::is_possible).await?;
+        self.doubt(self.fitting(&records, &calls, fit.wide, |it, record, call| {
+            fit.is_possible(it.record(record), it.call(call))
+                && it.agree(record, call)
+                && !it.is_another_session(record, call)
+        }));
         Ok(())
     }
 
-    /// A join on slices of time finds the calls near the records.
+    /// A join on slices of time finds the open calls near the records.
     async fn hold_fitting(
         &mut self,
         records: &[u32],
+        whose: Expr,
         reach: i64,
         test: fn(&Fit, &Point, &Point) -> bool,
-    ) -> Result<(), QueryError> {
+    ) -> Result<Vec<u32>, QueryError> {
         if records.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let (fit, width) = (self.fit, 2 * reach);
         let points = records
@@ -197,8 +264,7 @@ impl Pairing<'_> {
                 + cast(coalesce(vec![col("duration_ms"), lit(0.0)]) * lit(1e6), DataType::Int64);
         }
         let longest = if self.ours.by_end { super::offset::SOUGHT } else { 0 };
-        let calls =
-            self.ours.calls(self.around(reach + longest))?.filter(self.ours.scope.may_hold())?;
+        let calls = self.ours.calls(self.around(reach + longest))?.filter(whose)?;
         let fits_any = |call: &Point, names: &Names| {
             let fits = |it: usize| {
                 test(&fit, &points[it], call)
@@ -206,13 +272,14 @@ impl Pairing<'_> {
             };
             search(&times, call.at, reach, fits) != Found::None
         };
-        self.ours
+        let found = self
+            .ours
             .hold(
                 self.ours.joined(calls, vec![slices], vec![time / lit(width)])?,
                 &mut self.names,
                 fits_any,
             )
             .await?;
-        Ok(())
+        Ok(found.into_iter().map(|it| it.1).filter(|&it| self.state_of(it).is_open()).collect())
     }
 }

@@ -8,14 +8,13 @@ use datafusion::prelude::col;
 use foldhash::HashSet;
 use itertools::Itertools;
 use uptake_gateway::Outcome;
-use uptake_schemas::Timestamp;
+use uptake_schemas::{Interval, Timestamp};
 
 use super::names::REQUEST;
 use super::pairing::{By, Pairing, State};
 use super::watched::Watched;
 use crate::QueryError;
 
-pub(super) const FOREIGN: &str = "outside the scope";
 /// A timeout is ours if our call took this much of the time that the gateway waited.
 const MOSTLY: f32 = 0.5;
 
@@ -49,6 +48,8 @@ pub(super) struct Classed {
     /// Records that turned out to be about no call in question, by why.
     pub set_aside: BTreeMap<String, u64>,
     pub knows_server_only: bool,
+    /// The log is one customer's, as far as anyone knows.
+    pub is_own: bool,
 }
 
 impl Pairing<'_> {
@@ -61,7 +62,7 @@ impl Pairing<'_> {
         } else if !self.knows_offset && self.records.contains(&State::Doubtful) {
             return Ok(None);
         }
-        let mut calls = self.ours.calls(self.around(self.log.precision))?;
+        let mut calls = self.ours.calls(self.around(self.fit.near))?;
         if scope.names_someone() {
             calls = calls.filter(scope.holds())?;
         }
@@ -89,11 +90,10 @@ impl Pairing<'_> {
         ))
     }
 
-    /// `is_own` says that the log is one customer's, as far as anyone knows.
-    pub async fn classify(&mut self, is_own: bool) -> Result<Classed, QueryError> {
+    pub async fn classify(&mut self) -> Result<Classed, QueryError> {
         let (watched, bypassing) = (Watched::read(self).await?, self.bypassing().await?);
         let held = |call: u32| &self.ours.held[call as usize];
-        let is_own = is_own && !self.pairs().any(|it| held(it.1).is_foreign);
+        let is_own = !self.is_shared && !self.pairs().any(|it| held(it.1).is_foreign);
         let sees_requests = self.pairs().any(|it| self.call(it.1).tool == REQUEST);
         let attempts =
             (0..self.ours.held.len() as u32).filter_map(|call| match self.state_of(call) {
@@ -130,7 +130,7 @@ impl Pairing<'_> {
             };
             let is_surely_call = self.log.records[record as usize].is_call;
             let line = match *state {
-                State::Paired(call, _) if held(call).is_foreign => Err(FOREIGN),
+                State::Paired(call, _) if held(call).is_foreign => Err("outside the scope"),
                 State::Paired(call, _) if self.ours.text(call, "kind") == Some("interim") => {
                     Err("a round that asked for input")
                 }
@@ -144,8 +144,8 @@ impl Pairing<'_> {
                     is_shareable: held(call).is_in_scope || (by != By::Time && is_own),
                     ..of_call(Class::Matched, call)
                 }),
-                State::Doubtful => Ok(alone(Class::Ambiguous)),
                 _ if watched.is_blind(time, point.outcome) => Ok(alone(Class::Unobserved)),
+                State::Doubtful => Ok(alone(Class::Ambiguous)),
                 // We store no handshakes and listings, and this may be one.
                 _ if !is_surely_call && !sees_requests && !point.outcome.is_failure() => {
                     Err("answered, of an unknown method")
@@ -162,23 +162,32 @@ impl Pairing<'_> {
             is_shareable: held(call).is_in_scope || is_own,
             ..of_call(Class::Retried, call)
         }));
-        let span = self.around(self.log.precision);
+        // A time that is cut to a step may be on either side of a call, so the ends are drawn in.
+        let (Interval { first, last }, half) = (self.around(0), self.log.precision / 2);
+        let matched = self.pairs().map(|it| Interval::at(Timestamp(self.call(it.1).at)));
+        let span = matched.fold(
+            Interval { first: Timestamp(first.0 + half), last: Timestamp(last.0 - half) },
+            Interval::hull,
+        );
         let around =
             bypassing.iter().flatten().filter(|&&it| span.contains(Timestamp(self.call(it).at)));
         lines.extend(around.map(|&call| of_call(Class::ServerOnly, call)));
+        let lost = lines
+            .iter()
+            .filter(|it| it.class == Class::GatewayOnly)
+            .filter_map(|it| Some(self.record(it.record?)));
+        let strange = lost
+            .filter(|it| !it.outcome.is_failure() && self.names.is_strange(it.tool))
+            .filter_map(|it| self.names.spelling(it.tool));
+        let strange = strange.unique().take(5).join(", ");
+        self.notes.extend((!strange.is_empty()).then(|| format!("The log has answers from tools that match none of ours: {strange}. They may be another server's, or renamed.")));
         lines.sort_by_key(|it| (it.time, it.record));
-        Ok(Classed { lines, set_aside, knows_server_only: bypassing.is_some() })
+        Ok(Classed { lines, set_aside, knows_server_only: bypassing.is_some(), is_own })
     }
 
-    /// `None` unless both sides tell. An HTTP success can carry any error of ours.
     pub fn disagree(&self, line: &Line) -> Option<bool> {
         let (record, call) = line.record.zip(line.call).filter(|_| line.class == Class::Matched)?;
-        let has_failed = self.call(call).outcome.is_failure();
-        match self.record(record).outcome {
-            Outcome::Unknown => None,
-            Outcome::Answered => Some(false),
-            outcome => Some(outcome.is_failure() != has_failed),
-        }
+        self.record(record).disagrees_with(self.call(call))
     }
 
     /// `None` for what did not fail.
@@ -194,7 +203,7 @@ impl Pairing<'_> {
         };
         let ours = self.call(call);
         let waited = record.and_then(|it| it.ms).zip(ours.ms);
-        if told == Some(Outcome::TimedOut)
+        if record.is_some_and(|it| it.gave_up_on(ours))
             && waited.is_none_or(|(theirs, ours)| ours >= MOSTLY * theirs)
         {
             let below = self.ours.number(call, "downstream_ms").zip(ours.ms);

@@ -192,7 +192,10 @@ impl Correlation<'_> {
                 plural(withheld, "record")
             )
         }));
-        self.about.log.set_aside.remove(super::classes::FOREIGN);
+        if !self.about.is_own {
+            self.about.log.set_aside.clear();
+            self.about.log.bad_rows.clear();
+        }
         Ok(self)
     }
 

@@ -8,8 +8,8 @@ pub(super) const MILLISECOND: i64 = 1_000_000;
 pub(super) const SECOND: i64 = 1000 * MILLISECOND;
 /// So many median deviations cover a long-tailed latency.
 const DEVIATIONS: f64 = 8.0;
-/// Fewer pairs than this say little of how far the next may be off.
-const ENOUGH_PAIRS: usize = 20;
+/// A failure that took less was no wait for us.
+const SHORTEST_WAIT_MS: f32 = 500.0;
 
 /// What matching needs of a record or a call.
 #[derive(Clone, Copy)]
@@ -19,6 +19,31 @@ pub(super) struct Point {
     pub ms: Option<f32>,
     pub tool: Name,
     pub outcome: Outcome,
+}
+
+impl Point {
+    /// The server goes on after the gateway's timeout, which a log may call just an error.
+    pub fn gave_up_on(&self, call: &Self) -> bool {
+        let was_outlasted = self
+            .ms
+            .zip(call.ms)
+            .is_some_and(|(theirs, ours)| SHORTEST_WAIT_MS <= theirs && theirs < ours);
+        self.outcome == Outcome::TimedOut || (self.outcome == Outcome::Failed && was_outlasted)
+    }
+
+    /// The gateway says that it did not pass the request on.
+    pub fn was_stopped(&self) -> bool {
+        matches!(self.outcome, Outcome::Denied | Outcome::Unreachable)
+    }
+
+    /// `None` unless the record tells. An HTTP success can carry any error of ours.
+    pub fn disagrees_with(&self, call: &Self) -> Option<bool> {
+        match self.outcome {
+            Outcome::Unknown => None,
+            Outcome::Answered => Some(false),
+            outcome => Some(outcome.is_failure() != call.outcome.is_failure()),
+        }
+    }
 }
 
 /// How a record differs from its call.
@@ -59,7 +84,8 @@ fn centre(mut values: Vec<f64>) -> Option<(f64, f64)> {
 impl Fit {
     /// From the gaps of true pairs. `step` is the precision of the log's times.
     pub fn learnt(gaps: &[Gap], step: i64) -> Self {
-        let least_ms = if gaps.len() < ENOUGH_PAIRS { 250.0 } else { 10.0 };
+        // A few pairs say little of how far the next may be off.
+        let least_ms = (250.0 / gaps.len().max(1) as f64).max(10.0);
         let (offset, spread) =
             centre(gaps.iter().map(|it| it.time as f64).collect()).unwrap_or_default();
         // Times that are cut to a step deviate by a quarter of it, with no tail.
@@ -92,10 +118,9 @@ impl Fit {
         let [least, most] = self.added_ms;
         self.distance(record, call) <= self.near
             && match (record.outcome, Gap::between(record, call).added_ms) {
-                // The server goes on after the gateway has given up.
-                (Outcome::TimedOut, Some(added)) => added <= most,
+                (_, Some(added)) if record.gave_up_on(call) => added <= most,
                 (_, Some(added)) => (least..=most).contains(&added),
-                (Outcome::Denied | Outcome::Unreachable, None) => call.outcome.is_failure(),
+                (_, None) if record.was_stopped() => call.outcome.is_failure(),
                 (_, None) => true,
             }
     }

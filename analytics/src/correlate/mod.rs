@@ -57,6 +57,7 @@ struct About {
     log: Compared,
     clock_offset_ms: Option<f64>,
     knows_server_only: bool,
+    is_own: bool,
     notes: Vec<String>,
 }
 
@@ -81,9 +82,8 @@ impl Snapshot {
             .chain(&question.save_mapping)
             .try_for_each(|name| saved_name(name).map(drop))?;
         let mapping = self.mapping_for(question)?;
-        let is_own = file.is_some();
         let log = self.gateway_log(question, &mapping, file).await?;
-        let (about, rows) = self.compare(question, &log, is_own).await?;
+        let (about, rows) = self.compare(question, &log).await?;
         Ok(Correlation { snapshot: self, about, rows, mapping })
     }
 
@@ -91,7 +91,6 @@ impl Snapshot {
         &self,
         question: &CorrelateQuestion,
         log: &Log,
-        is_own: bool,
     ) -> Result<(About, Vec<RecordBatch>), QueryError> {
         let server = question.server.clone().or(self.plan.as_ref().map(|plan| plan.server.clone()));
         let filter = Filter {
@@ -102,16 +101,16 @@ impl Snapshot {
         let mut pairing =
             Pairing::new(log, Ours::new(self, filter.clone(), &question.scope, &log.services));
         let given = question.clock_offset_ms.map(|ms| i64::from(ms) * MILLISECOND);
-        pairing.fit.offset = given.unwrap_or(0);
+        (pairing.fit.offset, pairing.is_shared) =
+            (given.unwrap_or(0), question.gateway_service.is_some());
 
         let groups = pairing.by_ids().await?;
-        pairing.learn_from_pairs();
         if !pairing.knows_offset {
             pairing.find_offset(given).await?;
         }
         groups.into_iter().for_each(|group| pairing.settle(group));
         pairing.by_time().await?;
-        let mut classed = pairing.classify(is_own).await?;
+        let mut classed = pairing.classify().await?;
 
         let mut notes = log.notes.clone();
         if pairing.ours.held.is_empty() {
@@ -146,6 +145,7 @@ impl Snapshot {
                 .knows_offset
                 .then(|| (pairing.fit.offset as f64 / 1e3).round() / 1e3),
             knows_server_only: classed.knows_server_only,
+            is_own: classed.is_own,
             notes,
         };
         Ok((about, pairing.into_rows(&classed.lines)?))

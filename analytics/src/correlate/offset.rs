@@ -3,18 +3,29 @@
 use itertools::Itertools;
 
 use super::fit::{Fit, Gap, MILLISECOND, Point, SECOND};
-use super::pairing::{Pairing, State};
+use super::names::Names;
+use super::pairing::Pairing;
 use crate::QueryError;
 
 /// How far off the gateway's clock may be, and how far from an offset that was given.
 pub(super) const SOUGHT: i64 = 300 * SECOND;
 const AROUND_GIVEN: i64 = 2 * SECOND;
+const AGREEMENT: i64 = 100 * MILLISECOND;
 const SAMPLES: usize = 500;
 const MOST_GAPS: usize = 10_000_000;
 /// Of the peak. The narrowest that holds half of the samples is taken.
 const WIDTHS_MS: [i64; 4] = [20, 100, 500, 2500];
 /// A second peak this high casts doubt on the first.
 const RIVAL: f64 = 0.6;
+
+/// A record of the sample, and a call of its tool.
+struct Near {
+    gap: Gap,
+    sample: u16,
+    /// The call does not outlast the request.
+    is_possible: bool,
+    is_alike: bool,
+}
 
 struct Peak {
     time: i64,
@@ -65,84 +76,101 @@ fn samples(mut points: Vec<Point>) -> Vec<Point> {
         .collect()
 }
 
-impl Pairing<'_> {
-    pub async fn find_offset(&mut self, given: Option<i64>) -> Result<(), QueryError> {
-        let step = self.log.precision;
-        let (hint, reach) = given.map_or((0, SOUGHT), |it| (it, AROUND_GIVEN + step));
-        let open = self.open_records().collect_vec();
-        self.learn_tools(&open, reach).await?;
-        let (failed, answered): (Vec<Point>, Vec<_>) =
-            open.iter().map(|&it| self.record(it)).partition(|it| it.outcome.is_failure());
-        let has_answered = !answered.is_empty();
-        let samples = samples(if has_answered { answered } else { failed });
+/// The gap that is the offset, and whether others fit as well. `gaps` are sorted.
+fn believed(gaps: &[&Near], samples: usize, step: i64, range: (i64, i64)) -> Option<(Peak, bool)> {
+    let (times, sampled) = (gaps.iter().map(|it| it.gap.time).collect_vec(), samples as f64);
+    let mut peaks = WIDTHS_MS
+        .iter()
+        .filter_map(|ms| Peak::highest(&times, ms * MILLISECOND + step, range, |_| true))
+        .collect_vec();
+    let clearness = |peak: &Peak| peak.excess() / (peak.usual + 1.0).sqrt();
+    let clearest =
+        || peaks.iter().position_max_by(|one, other| clearness(one).total_cmp(&clearness(other)));
+    let peak = peaks
+        .swap_remove(peaks.iter().position(|it| it.excess() >= 0.5 * sampled).or_else(clearest)?);
 
-        let (calls, mut gaps) =
+    let rival =
+        Peak::highest(&times, peak.width, range, |time| (time - peak.time).abs() > 3 * peak.width);
+    let (rival_gaps, rival_excess) = rival.map_or((0, 0.0), |it| (it.gaps, it.excess()));
+    let is_highest = peak.gaps > rival_gaps;
+    let is_whole = peak.excess() >= 0.9 * sampled && peak.gaps >= samples;
+    let stands_out = rival_excess < RIVAL * peak.excess() && peak.excess() >= 0.05 * sampled;
+    let agrees_within = |reach| (peak.time - range.0).abs() <= reach + step;
+    let is_believed = match is_highest {
+        true => {
+            (agrees_within(2 * SECOND) && peak.excess() >= 0.3 * sampled)
+                || (peak.gaps >= 3 && (stands_out || is_whole))
+        }
+        // Calls at a steady beat fit at many gaps, but seldom by chance at none.
+        false => agrees_within(AGREEMENT) && peak.gaps >= samples,
+    };
+    is_believed.then_some((peak, !is_highest))
+}
+
+impl Pairing<'_> {
+    async fn neighbours(
+        &mut self,
+        samples: &[Point],
+        (hint, reach): (i64, i64),
+    ) -> Result<Vec<Near>, QueryError> {
+        let (calls, mut all) =
             (self.ours.calls(self.around(reach))?.filter(self.ours.scope.may_hold())?, Vec::new());
-        let visit = |call: &Point, names: &super::names::Names| {
+        let visit = |call: &Point, names: &Names| {
             let first = samples.partition_point(|it| it.at.saturating_sub(call.at) < hint - reach);
-            let near = samples
-                .iter()
-                .enumerate()
+            let near = (0..)
+                .zip(samples)
                 .skip(first)
                 .take_while(|it| it.1.at.saturating_sub(call.at) <= hint + reach);
-            let alike = near
-                .filter(|it| names.agree(it.1.tool, call.tool))
-                .map(|(sample, it)| (Gap::between(it, call), sample as u32));
-            gaps.extend(alike.take(MOST_GAPS - gaps.len()));
+            let alike =
+                near.filter(|it| names.agree(it.1.tool, call.tool)).map(|(sample, record)| {
+                    let (gap, gave_up) = (Gap::between(record, call), record.gave_up_on(call));
+                    let lasts = |test: fn(f32) -> bool| gap.added_ms.is_none_or(test) || gave_up;
+                    let is_alike = lasts(|it| (-2.0..50.0).contains(&it))
+                        && (gave_up || record.disagrees_with(call) != Some(true));
+                    Near { gap, sample, is_possible: lasts(|it| it > -50.0), is_alike }
+                });
+            all.extend(alike.filter(|it| it.is_possible).take(MOST_GAPS - all.len()));
         };
         self.ours.each(calls, &mut self.names, visit).await?;
-        if gaps.len() == MOST_GAPS {
+        if all.len() == MOST_GAPS {
             let advice = "too many of our calls are near the records to find the clock offset; give --tenant or --clock-offset-ms";
             return Err(QueryError::Unanswerable(advice.into()));
         }
-        let has_neighbours = !gaps.is_empty();
-        // A call cannot outlast its request by much.
-        gaps.retain(|(gap, _)| gap.added_ms.is_none_or(|it| it > -50.0));
-        gaps.sort_unstable_by_key(|it| it.0.time);
-        let times = gaps.iter().map(|it| it.0.time).collect_vec();
-        let sampled = samples.len() as f64;
-        let peaks = WIDTHS_MS
-            .iter()
-            .filter_map(|ms| {
-                Peak::highest(&times, ms * MILLISECOND + step, (hint, reach), |_| true)
-            })
-            .collect_vec();
-        let clearness = |peak: &&Peak| peak.excess() / (peak.usual + 1.0).sqrt();
-        let clearest =
-            || peaks.iter().max_by(|one, other| clearness(one).total_cmp(&clearness(other)));
-        let peak =
-            peaks.iter().find(|it| it.excess() >= 0.5 * sampled).or_else(clearest).filter(|peak| {
-                let rival = Peak::highest(&times, peak.width, (hint, reach), |time| {
-                    (time - peak.time).abs() > 3 * peak.width
-                });
-                let (rival_gaps, rival_excess) =
-                    rival.map_or((0, 0.0), |it| (it.gaps, it.excess()));
-                let agrees_within = |reach| (peak.time - hint).abs() <= reach + step;
-                let (is_highest, is_whole) = (
-                    peak.gaps > rival_gaps,
-                    peak.excess() >= 0.9 * sampled && peak.gaps >= samples.len(),
-                );
-                let stands_out =
-                    rival_excess < RIVAL * peak.excess() && peak.excess() >= 0.05 * sampled;
-                // Calls at a steady beat fit at many offsets, and then clocks that agree are likeliest.
-                let is_plain = peak.excess() >= 0.3 * sampled
-                    && agrees_within(if is_highest { 2 * SECOND } else { SECOND / 4 });
-                is_plain || (peak.gaps >= 3 && (stands_out || (is_highest && is_whole)))
-            });
+        all.sort_unstable_by_key(|it| it.gap.time);
+        Ok(all)
+    }
 
-        self.knows_offset = peak.is_some() || given.is_some();
-        if let Some(&Peak { time, width, .. }) = peak {
-            let close = gaps.iter().filter(|it| (it.0.time - time).abs() <= 3 * width);
-            let nearest = close.sorted_by_key(|it| (it.0.time - time).abs()).unique_by(|it| it.1);
-            self.fit = Fit::learnt(&nearest.map(|it| it.0).collect_vec(), step);
-        } else if given.is_none() && has_neighbours && has_answered {
+    pub async fn find_offset(&mut self, given: Option<i64>) -> Result<(), QueryError> {
+        let step = self.log.precision;
+        let range = given.map_or((0, SOUGHT), |it| (it, AROUND_GIVEN + step));
+        let passed_on =
+            self.open_records().filter(|&it| !self.record(it).was_stopped()).collect_vec();
+        self.learn_tools(&passed_on, range.1).await?;
+        let (failed, answered): (Vec<Point>, Vec<_>) =
+            passed_on.iter().map(|&it| self.record(it)).partition(|it| it.outcome.is_failure());
+        let samples = samples(if answered.is_empty() { failed } else { answered });
+        let all = self.neighbours(&samples, range).await?;
+
+        // Pairs that are alike in outcome and length tell a beat's gaps apart, where there are enough.
+        let alike = all.iter().filter(|it| it.is_alike).collect_vec();
+        let found = believed(&alike, samples.len(), step, range)
+            .filter(|it| it.0.excess() >= 0.7 * samples.len() as f64);
+        let found = found.or_else(|| {
+            believed(&all.iter().collect_vec(), samples.len(), step, range).filter(|it| !it.1)
+        });
+        self.knows_offset = found.is_some() || given.is_some();
+        if let Some((Peak { time, width, .. }, is_assumed)) = found {
+            let close = all.iter().filter(|it| (it.gap.time - time).abs() <= 3 * width);
+            let nearest =
+                close.sorted_by_key(|it| (it.gap.time - time).abs()).unique_by(|it| it.sample);
+            self.fit = Fit::learnt(&nearest.map(|it| it.gap).collect_vec(), step);
+            self.notes.extend((is_assumed && given.is_none()).then(|| {
+                "The records fit our calls at several clock offsets. The matches assume that the clocks agree; if not, give --clock-offset-ms.".into()
+            }));
+        } else if given.is_none() && !passed_on.is_empty() {
             self.notes.push("No id is shared, and no clock offset within 5 minutes stands out, so nothing is matched by time. \
                              Check the log's time zone, or give --clock-offset-ms.".into());
-            for record in
-                open.into_iter().filter(|&it| !self.theirs[it as usize].outcome.is_failure())
-            {
-                self.records[record as usize] = State::Doubtful;
-            }
+            self.doubt((passed_on, Vec::new()));
         }
         Ok(())
     }

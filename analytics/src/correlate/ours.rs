@@ -41,6 +41,7 @@ pub(super) struct Held {
     pub is_in_scope: bool,
     /// It is known to be someone else's.
     pub is_foreign: bool,
+    pub is_sampled: bool,
 }
 
 pub(super) struct Ours<'a> {
@@ -189,6 +190,7 @@ impl<'a> Ours<'a> {
         let marks = [
             self.scope.holds().alias("is_in_scope"),
             self.scope.may_hold().alias("may_be_in_scope"),
+            col("weight").gt(lit(1.0)).alias("is_sampled"),
             key,
         ];
         let columns = OF_POINT.into_iter().chain(OF_ROW).map(col).chain(marks);
@@ -198,8 +200,8 @@ impl<'a> Ours<'a> {
             let (point, keys) =
                 (points(&batch, self.by_end), column(&batch, "key").as_primitive::<UInt32Type>());
             let [traces, spans] = ["trace_id", "span_id"].map(|it| texts(&batch, it));
-            let [is_in, may_be_in] =
-                ["is_in_scope", "may_be_in_scope"].map(|it| column(&batch, it).as_boolean());
+            let [is_in, may_be_in, is_sampled] = ["is_in_scope", "may_be_in_scope", "is_sampled"]
+                .map(|it| column(&batch, it).as_boolean());
             let (mut is_new, before) = (vec![false; batch.num_rows()], self.held.len());
             for (row, is_new) in is_new.iter_mut().enumerate() {
                 let (point, next) = (point(row, names), self.held.len() as u32);
@@ -216,6 +218,7 @@ impl<'a> Ours<'a> {
                     place: (self.batches.len() as u32, next - before as u32),
                     is_in_scope: is_in.is_valid(row) && is_in.value(row),
                     is_foreign: !may_be_in.value(row),
+                    is_sampled: is_sampled.value(row),
                 }));
             }
             if self.held.len() > MOST_HELD {
@@ -235,6 +238,12 @@ impl<'a> Ours<'a> {
         let (batch, row) = self.held[call as usize].place;
         let values = texts(&self.batches[batch as usize], name);
         values.is_valid(row as usize).then(|| values.value(row as usize))
+    }
+
+    pub fn have_one_caller(&self, one: u32, other: u32) -> bool {
+        ["tenant_id", "user_id"].iter().all(|it| {
+            self.text(one, it).zip(self.text(other, it)).is_none_or(|(one, other)| one == other)
+        })
     }
 
     pub fn number(&self, call: u32, name: &str) -> Option<f64> {

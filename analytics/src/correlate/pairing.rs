@@ -51,6 +51,10 @@ pub(super) struct Pairing<'a> {
     pub fit: Fit,
     /// Otherwise no time can be compared.
     pub knows_offset: bool,
+    /// The gateway's session ids are ours too.
+    pub shares_sessions: bool,
+    /// The log may hold others than the customer.
+    pub is_shared: bool,
     pub notes: Vec<String>,
 }
 
@@ -75,6 +79,8 @@ impl<'a> Pairing<'a> {
             calls: Vec::new(),
             fit: Fit::learnt(&[], log.precision),
             knows_offset: false,
+            is_shared: false,
+            shares_sessions: false,
             notes: Vec::new(),
             log,
             theirs,

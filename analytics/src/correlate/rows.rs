@@ -100,8 +100,7 @@ impl Pairing<'_> {
             let said = |text| {
                 Arc::new(StringArray::from_iter(alone.iter().map(|&it| self.text(it, text))))
             };
-            let tool =
-                |&it: &u32| self.names.spelling(self.record(it).tool).or(self.text(it, Text::Tool));
+            let tool = |&it: &u32| self.names.spelling(self.record(it).tool);
             let otherwise: ArrayRef = match &**field.name() {
                 "tool" => Arc::new(StringArray::from_iter(alone.iter().map(tool))),
                 "trace_id" => said(Text::TraceId),

@@ -72,11 +72,10 @@ impl Watched {
         let is_long = before.zip(after).is_none_or(|(before, after)| after - before >= OUTAGE.0);
         let is_outage = is_long && self.missed.get(&gap).is_some_and(|&it| it >= OUTAGE.1);
         let is_absent = is_outage || !is_near(&self.seconds, second);
-        // A server that is down is silent too, and the gateway's word for that stands.
-        let is_beyond = is_absent && (before.is_none() || after.is_none());
         match outcome {
-            Outcome::Denied => is_beyond,
-            Outcome::Unreachable => is_beyond || is_near(&self.sampled, second),
+            Outcome::Denied => self.seconds.is_empty(),
+            // A server that is down is silent too, so the gateway's word for that stands.
+            Outcome::Unreachable => self.seconds.is_empty() || is_near(&self.sampled, second),
             _ => is_absent || is_near(&self.sampled, second),
         }
     }

@@ -86,12 +86,14 @@ async fn answer(
         .iter()
         .take(BAD_ROWS_IN_HEADERS)
         .map(|it| format!("line {}: {}", it.line, it.reason));
-    let notes = Vec::from_iter(
+    let mut notes = Vec::from_iter(
         bad.chain(findings.notes.clone())
             .flat_map(|it| HeaderValue::try_from(it.replace(char::is_control, " "))),
     );
     let mut body = Vec::new();
-    shaping.shape(correlation, findings).await?.write(&mut body)?;
+    let shaped = shaping.shape(correlation, findings).await?;
+    shaped.write(&mut body)?;
+    notes.extend(shaped.withheld().and_then(|it| it.try_into().ok()));
     let (kind, ending) = match shaping.format {
         CorrelationFormat::Json => ("application/json", "json"),
         CorrelationFormat::Csv => ("text/csv; charset=utf-8", "csv"),

@@ -79,6 +79,14 @@ impl Shaping {
 }
 
 impl Shaped<'_> {
+    /// What whoever sends the customer's file must know of it.
+    pub fn withheld(&self) -> Option<String> {
+        let note = self.2.notes.first().filter(|_| self.0.format == CorrelationFormat::Html)?;
+        Some(format!(
+            "The customer's file says: {note} A match by time is theirs only with --tenant or --user."
+        ))
+    }
+
     pub fn write(&self, out: &mut impl Write) -> Result<(), QueryError> {
         let Self(shaping, correlation, findings) = self;
         match shaping.format {

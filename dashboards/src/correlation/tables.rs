@@ -4,8 +4,9 @@ use uptake_analytics::{Calendar, Findings, Part, Record, count, record, text_of}
 use crate::view::Unit::*;
 use crate::view::{Column, Grid, Table};
 
-const COUNTS: [(&str, &str, &str); 8] = [
+const COUNTS: [(&str, &str, &str); 9] = [
     ("records", "Records", "The log's tool calls."),
+    ("gateway_failures", "Failed in the log", "Of those, the ones that the log shows as failed."),
     ("matched", "Matched", "The server saw the same call."),
     ("outcome_mismatch", "Outcomes differ", "Matched, but only one side saw it fail."),
     ("gateway_only", "Gateway only", "It never reached the server."),
@@ -36,7 +37,7 @@ fn number(key: &str, heading: &str) -> Column {
 }
 
 pub(crate) fn tiles() -> Vec<Column> {
-    COUNTS[..7].iter().map(|it| number(it.0, it.1)).collect()
+    COUNTS[..8].iter().map(|it| number(it.0, it.1)).collect()
 }
 
 /// What was compared, in words.
@@ -75,12 +76,6 @@ fn explained(rows: &[Record], key: &str, meanings: &[(&str, &str)]) -> Vec<Recor
 
 /// `rows` are some of the correlation's own.
 pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
-    let counts = || {
-        COUNTS[..7]
-            .iter()
-            .map(|it| number(it.0, it.1))
-            .chain([number("gateway_failures", "Failed in the log")])
-    };
     let meaning = || Prose.of("meaning", "Meaning");
     let took = |key, heading| Milliseconds.of(key, heading).unlinked();
     let aside =
@@ -105,8 +100,8 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
         Table::new("sides", "Failures by side", explained(&findings.by_side, "side", &SIDES))
             .columns([
                 State.of("side", "Side"),
-                number("gateway_failures", "In the log"),
-                number("failures", "In all"),
+                number("gateway_failures", "Failed in the log"),
+                number("failures", "Failed on either side"),
                 meaning(),
             ])
             .if_empty("Nothing failed.")
@@ -124,12 +119,12 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
             .wide(),
         Table::new("tools", "By tool", &findings.by_tool)
             .columns([Name.of("tool", "Tool")])
-            .columns(counts())
+            .columns(tiles())
             .wide()
             .showing(20),
         Table::new("hours", "By hour", &findings.by_hour)
             .columns([Time.of("hour", "From")])
-            .columns(counts())
+            .columns(tiles())
             .wide()
             .showing(24),
         Table::new("keys", "Matched by", &findings.by_key)
@@ -150,9 +145,9 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
                 State.of("class", "Class"),
                 State.of("matched_by", "Key"),
                 Text.of("gateway_status", "Gateway"),
-                took("gateway_ms", "Took"),
+                took("gateway_ms", "Gateway time"),
                 State.of("status", "Server"),
-                took("duration_ms", "Took"),
+                took("duration_ms", "Server time"),
                 State.of("side", "Side"),
                 Id.of("request_id", "Request"),
             ])

@@ -62,7 +62,8 @@ fn read_any(
     if first.is_empty() {
         return Err(Unreadable::of("it is empty"));
     }
-    let is_json = first.starts_with('{')
+    let is_json = lines(first).take(3).any(|it| it.1.starts_with("{\""))
+        || first.starts_with('{')
         || first.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
     read_rows(mapping, |reader| match text::preset_of(&text) {
         _ if is_json => json::read(&text, reader),
