@@ -27,8 +27,13 @@ fn outcome(call: &Call) -> Outcome {
 pub fn of_spans(spans: Vec<Span>) -> Log {
     let services = spans.iter().map(|it| it.service.to_string()).unique().collect();
     let mut log = Log { preset: "spans".into(), services, ..Log::default() };
-    let add = |log: &mut Log, (time, duration_ms), outcome, texts: [Option<&str>; 6], is_call| {
-        let bounds = log.keep(texts);
+    let add = |log: &mut Log,
+               (time, duration_ms): (_, Option<f64>),
+               outcome,
+               texts: [Option<&str>; 6],
+               is_call| {
+        let (bounds, duration_ms) =
+            (log.keep(texts), duration_ms.filter(|&it| it < crate::values::LONGEST_MS));
         log.records.push(Record {
             line: 0,
             time,

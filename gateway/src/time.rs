@@ -10,6 +10,8 @@ use regex::Regex;
 use uptake_schemas::Timestamp;
 
 const SECOND: i64 = 1_000_000_000;
+/// 2001 to 2100, in seconds. Any other time is a slip, and would stretch the log's span over all our calls.
+const CENTURY: std::ops::Range<i64> = 978_307_200..4_133_980_800;
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(?:^|[^\d])(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([ap])\.?m\b\.?)?")
@@ -51,6 +53,12 @@ fn fraction(digits: &str, unit: i64) -> Option<(i64, i64)> {
 impl Clock {
     /// The time, and the step of its last digit in nanoseconds.
     pub fn read(&mut self, text: &str) -> Result<(Timestamp, i64), Fault> {
+        Some(self.of_any(text)?)
+            .filter(|it| CENTURY.contains(&(it.0.0 / SECOND)))
+            .ok_or(Fault::Unreadable)
+    }
+
+    fn of_any(&mut self, text: &str) -> Result<(Timestamp, i64), Fault> {
         if let Ok(time) = DateTime::parse_from_rfc3339(text) {
             let digits = text.bytes().skip(20).take_while(u8::is_ascii_digit).count();
             let digits = if text.as_bytes()[19] == b'.' { digits.min(9) } else { 0 };
@@ -199,6 +207,9 @@ mod tests {
         assert_eq!(read(None, "46095.54"), Fault::NoZone);
         assert_eq!(read(None, "03/04/2026 13:05:09Z"), Fault::NoOrder);
         assert_eq!(read(Some(Tz::Europe__Berlin), "2026-10-25 02:30:00"), Fault::ClockChange);
+        for slip in ["9999-12-31T23:59:60Z", "0001-01-01 12:00Z", "9223372036854775807"] {
+            assert_eq!(read(None, slip), Fault::Unreadable);
+        }
         assert_eq!(read(None, "1.77349E+12"), Fault::Unreadable);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub(crate) const LONGEST_MS: f64 = 1e10;
+
 #[derive(Default)]
 pub(crate) struct Numbers {
     /// The decimal sign, by the option or as a number has shown it.
@@ -62,7 +64,7 @@ impl Numbers {
             _ => return Err(Fault::Unreadable),
         };
         Some(self.read(number.trim_end())? * unit)
-            .filter(|it| (0.0..1e12).contains(it))
+            .filter(|it| (0.0..LONGEST_MS).contains(it))
             .ok_or(Fault::Unreadable)
     }
 }

@@ -6,7 +6,9 @@ use object_store::path::Path;
 use crate::StoreError;
 
 pub(crate) fn of(bytes: &[u8]) -> u32 {
-    crc32fast::hash(bytes)
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
 }
 
 pub(crate) fn name(stem: impl std::fmt::Display, checksum: u32) -> String {

@@ -127,14 +127,13 @@ impl Disk {
             return Ok(Ok(()));
         }
         let (mut file, mut hasher) =
-            (BufReader::with_capacity(256 << 10, File::open(place)?), crc32fast::Hasher::new());
+            (BufReader::with_capacity(256 << 10, File::open(place)?), flate2::Crc::new());
         while let chunk @ [_, ..] = file.fill_buf()? {
             hasher.update(chunk);
             let read = chunk.len();
             file.consume(read);
         }
-        Ok(checksum::check(path, hasher.finalize())
-            .inspect(|()| self.sound.insert(path.clone(), state)))
+        Ok(checksum::check(path, hasher.sum()).inspect(|()| self.sound.insert(path.clone(), state)))
     }
 }
 

@@ -80,7 +80,7 @@ async fn deliver(spans: &[Emitted], seed: u64, random: &mut ChaCha8Rng) -> Proje
 }
 
 /// A few by default. Set `UPTAKE_SEEDS` for a longer search.
-fn seeds(default: u64) -> std::ops::Range<u64> {
+pub fn seeds(default: u64) -> std::ops::Range<u64> {
     0..std::env::var("UPTAKE_SEEDS").map_or(default, |seeds| seeds.parse().unwrap())
 }
 

@@ -9,8 +9,10 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{Folder, JSON, PROTOBUF, wait_until_refined};
 
+const PACKED: &[u8] = include_bytes!("../data/captures.tar.zst");
+
 pub fn unpack(name: &str, folder: &Folder) -> PathBuf {
-    let packed = zstd::Decoder::new(&include_bytes!("../data/captures.tar.zst")[..]).unwrap();
+    let packed = zstd::Decoder::new(PACKED).unwrap();
     for entry in tar::Archive::new(packed).entries().unwrap() {
         let mut entry = entry.unwrap();
         if entry.path().unwrap().iter().any(|part| part == name) {
@@ -18,6 +20,21 @@ pub fn unpack(name: &str, folder: &Folder) -> PathBuf {
         }
     }
     folder.path().join(name)
+}
+
+/// The request bodies of them all.
+pub fn unpack_all(folder: &Folder) -> Vec<PathBuf> {
+    tar::Archive::new(zstd::Decoder::new(PACKED).unwrap()).unpack(folder.path()).unwrap();
+    let files = walkdir::WalkDir::new(folder.path())
+        .sort_by_file_name()
+        .into_iter()
+        .map(|it| it.unwrap().into_path());
+    files
+        .filter(|it| {
+            it.extension().is_some_and(|it| it == "pb" || it == "json")
+                && !it.ends_with("truth.json")
+        })
+        .collect()
 }
 
 /// In the shape of a truth file, where `""` is unknown.

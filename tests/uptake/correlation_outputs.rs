@@ -66,11 +66,10 @@ fn the_customers_file_holds_nothing_of_another_tenant() {
             && unscoped.contains("whose they are: 2 records"),
         "{unscoped}"
     );
-    assert!(
-        scoped.contains("red-11") && scoped.contains("&#60;b&#62;") && !scoped.contains("href"),
-        "{scoped}"
-    );
-    assert!(!(unscoped + &scoped).contains("blue"));
+    assert!(scoped.contains("red-11") && !(unscoped + &scoped).contains("blue"), "{scoped}");
+    folder.log(&own);
+    let page = file(&["--tenant", "red"]).stdout;
+    assert!(page.contains("&#60;b&#62;") && !page.contains("href"), "{page}");
 
     // A gateway that both tenants share, with no id to show it.
     folder.log(&[

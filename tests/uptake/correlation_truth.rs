@@ -6,6 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
+use crate::arrival_order::seeds;
 use crate::correlation::{SECOND, at, trace};
 use crate::harness::Folder;
 use crate::spans::*;
@@ -67,9 +68,8 @@ fn judge(found: &Value, truth: &[Option<String>]) -> (usize, usize) {
 
 #[test]
 fn ids_are_always_right_and_time_alone_all_but_always() {
-    let seeds = std::env::var("UPTAKE_SEEDS").map_or(1, |it| it.parse().unwrap());
     let mut tallies = [[0; 5]; 2];
-    for (folder, truth) in (0..seeds).map(traffic) {
+    for (folder, truth) in seeds(1).map(traffic) {
         let arrived = truth.iter().flatten().count();
         let found = folder.correlate("ids.csv", &["--tenant", "red"]);
         assert_eq!(judge(&found, &truth), (arrived, 0));

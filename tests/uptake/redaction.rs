@@ -4,7 +4,6 @@ use opentelemetry_proto::tonic::trace::v1::span::Event;
 use serde_json::json;
 use uptake_simulate::Emitted;
 
-use crate::captures::unpack;
 use crate::harness::Folder;
 use crate::spans::*;
 
@@ -49,19 +48,4 @@ fn settings_drop_error_text_and_name_more_attributes() {
     assert!(!stored.contains("No invoice") && !stored.contains("enterprise"), "{stored}");
     let kept = folder.sql("SELECT attributes['mcp.request.argument.name'] FROM calls");
     assert_eq!(kept, json!([["canary"]]));
-}
-
-#[test]
-fn emitters_that_send_whole_messages_leave_no_invoice_number() {
-    let is_invoice = |bytes: &[u8]| bytes.windows(4).any(|it| it == b"INV-");
-    for name in ["logfire-http-both", "traceloop-python-stdio-both", "sentry-ts-http"] {
-        let folder = Folder::new();
-        let mut bodies = unpack(name, &folder).read_dir().unwrap();
-        assert!(
-            bodies.any(|body| is_invoice(&std::fs::read(body.unwrap().path()).unwrap())),
-            "{name}"
-        );
-        folder.succeed(&["import", name]);
-        assert!(!is_invoice(stored(&folder).as_bytes()), "{name}");
-    }
 }

@@ -69,7 +69,10 @@ impl Watched {
         let (second, gap) = (time / SECOND, self.gap(time / SECOND));
         let (before, after) =
             (gap.checked_sub(1).map(|it| self.seconds[it]), self.seconds.get(gap));
-        let is_long = before.zip(after).is_none_or(|(before, after)| after - before >= OUTAGE.0);
+        let is_silent =
+            before.is_none_or(|it| it < second - 1) && after.is_none_or(|&it| it > second + 1);
+        let is_long =
+            is_silent && before.zip(after).is_none_or(|(before, after)| after - before >= OUTAGE.0);
         let is_outage = is_long && self.missed.get(&gap).is_some_and(|&it| it >= OUTAGE.1);
         let is_absent = is_outage || !is_near(&self.seconds, second);
         match outcome {

@@ -38,7 +38,8 @@ fn read_any(
     runtime: &tokio::runtime::Handle,
 ) -> Result<Log, Unreadable> {
     if bytes.starts_with(&[0x1f, 0x8b]) {
-        let mut plain = Vec::new();
+        // Only the pages that are written take memory, while growing would copy them.
+        let mut plain = Vec::with_capacity(bytes.len().saturating_mul(1024).min(MOST_BYTES + 1));
         let mut gzip = flate2::bufread::MultiGzDecoder::new(&bytes[..]).take(MOST_BYTES as u64 + 1);
         gzip.read_to_end(&mut plain)
             .map_err(|error| Unreadable(format!("cannot decompress it: {error}")))?;

@@ -129,11 +129,12 @@ impl Scrubber {
         let mut left = None::<String>;
         for inside in ["-_.@+|:", "-_.@+", "-_", "-", ""] {
             let is_edge = |it: char| !it.is_alphanumeric() && !inside.contains(it);
+            let is_sign = |it: char| !it.is_alphanumeric();
             let current = left.as_deref().unwrap_or(text);
-            if current.split(is_edge).any(is_gone) {
-                let piece = |it: &str| {
-                    let word = it.trim_end_matches(is_edge);
-                    format!("{}{}", if is_gone(word) { ERASED } else { word }, &it[word.len()..])
+            if current.split(is_edge).any(|it| is_gone(it.trim_matches(is_sign))) {
+                let piece = |it: &str| match it.trim_matches(is_sign) {
+                    word if is_gone(word) => it.replacen(word, ERASED, 1),
+                    _ => it.to_owned(),
                 };
                 left = Some(current.split_inclusive(is_edge).map(piece).collect());
             }

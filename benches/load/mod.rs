@@ -1,0 +1,139 @@
+//! Steady traffic, and a server to send it to.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use prost::Message;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use uptake_analytics::count;
+use uptake_simulate::{Emitted, Simulator, Visit, request};
+
+pub const UPTAKE: &str = env!("CARGO_BIN_EXE_uptake");
+pub const SECOND: u64 = 1_000_000_000;
+const USERS: u32 = 50_000;
+const CALLS_IN_A_SESSION: u32 = 6;
+/// One request, and in a probe one pass.
+pub const BATCH: usize = 1000;
+
+/// Overlapping sessions, their spans in the order in which they end.
+pub struct Traffic {
+    simulator: Simulator,
+    random: ChaCha8Rng,
+    pub now: u64,
+    between_sessions: u64,
+    open: BTreeMap<(u64, Vec<u8>), Emitted>,
+    pub calls: u64,
+}
+
+impl Traffic {
+    pub fn new(start: u64, calls_a_second: f64) -> Self {
+        let between_sessions =
+            (SECOND as f64 * f64::from(CALLS_IN_A_SESSION) / calls_a_second) as u64;
+        Self {
+            simulator: Simulator::new(1),
+            random: ChaCha8Rng::seed_from_u64(1),
+            now: start,
+            between_sessions,
+            open: BTreeMap::new(),
+            calls: 0,
+        }
+    }
+
+    pub fn batch(&mut self) -> Vec<u8> {
+        let mut spans = Vec::new();
+        while spans.len() < BATCH {
+            if let Some(next) = self.open.first_entry().filter(|next| next.key().0 <= self.now) {
+                let span = next.remove();
+                self.calls += u64::from(span.span.name.starts_with("tools/call"));
+                spans.push(span);
+                continue;
+            }
+            self.now += self.between_sessions;
+            let visit =
+                Visit::new(self.now, self.random.random_range(0..USERS), CALLS_IN_A_SESSION);
+            let key = |it: &Emitted| (it.span.end_time_unix_nano, it.span.span_id.clone());
+            self.open.extend(self.simulator.visit(&visit).into_iter().map(|it| (key(&it), it)));
+        }
+        request(spans).encode_to_vec()
+    }
+}
+
+pub struct Serve {
+    child: Child,
+    url: String,
+    inbox: PathBuf,
+    pub log: Receiver<String>,
+    client: reqwest::blocking::Client,
+}
+
+impl Serve {
+    pub fn start(data: &std::path::Path) -> Result<Self> {
+        let mut child = Command::new(UPTAKE)
+            .args(["serve", "--otlp-grpc", ":0", "--otlp-http", ":0", "--web", ":0", "--data"])
+            .arg(data)
+            .env("UPTAKE_LOG", "uptake_refine=debug")
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (sender, log) = channel();
+        let lines = BufReader::new(child.stderr.take().context("no stderr")?).lines();
+        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|it| sender.send(it)));
+        let url =
+            log.iter().find_map(|line| Some(line.strip_prefix("OTLP/HTTP")?.trim().to_owned()));
+        Ok(Self {
+            child,
+            url: url.context("serve did not start")? + "/v1/traces",
+            inbox: data.join("projects/default/inbox"),
+            log,
+            client: reqwest::blocking::Client::builder().no_proxy().build()?,
+        })
+    }
+
+    pub fn send(&self, body: Vec<u8>) -> Result<()> {
+        let post = self.client.post(&self.url).header("content-type", "application/x-protobuf");
+        post.body(body).send()?.error_for_status()?;
+        Ok(())
+    }
+
+    pub fn wait_until_refined(&self) -> Result<()> {
+        while self.inbox.read_dir()?.next().is_some() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        const TICKS_A_SECOND: f64 = 100.0;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let user_and_system = stat.split(' ').skip(13).take(2).map(str::parse::<f64>);
+        Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_A_SECOND)
+    }
+
+    /// `VmRSS` for now, and `VmHWM` for the peak.
+    pub fn mib(&self, name: &str) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        Ok(line.context("no such figure")?.trim_end_matches("kB").trim().parse::<u64>()? / 1024)
+    }
+}
+
+impl Drop for Serve {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Fails unless the store has just so many calls.
+pub fn check_count(data: &std::path::Path, sent: u64) -> Result<()> {
+    let query = ["sql", "--format", "csv", "SELECT count(*) AS calls FROM calls", "--data"];
+    let counted = Command::new(UPTAKE).args(query).arg(data).output()?.stdout;
+    ensure!(counted == format!("calls\n{sent}\n").as_bytes(), "the count is wrong");
+    println!("{:32} {}, as sent", "calls counted", count(sent));
+    Ok(())
+}
