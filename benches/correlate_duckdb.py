@@ -18,7 +18,8 @@ LOG = """
 
 CALLS = """
     CREATE TEMP TABLE ours AS
-    SELECT time, tool, status, server_outcome, cause, error_type, duration_ms, downstream_ms,
+    SELECT time::TIMESTAMPTZ AS time, tool, status, server_outcome, cause, error_type,
+           duration_ms, downstream_ms,
            trace_id, span_id, request_id, session_id, jsonrpc_id, tenant_id, user_id
     FROM read_parquet($files)
     WHERE kind = 'call' AND NOT set_aside AND vantage <> 'client'

@@ -1,5 +1,6 @@
 use datafusion::error::DataFusionError;
 use uptake_refine::RefineError;
+use uptake_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
@@ -12,22 +13,38 @@ pub enum QueryError {
     Engine(String),
 }
 
+impl QueryError {
+    /// The path and the fault, if a damaged file is the cause.
+    pub fn damage(&self) -> Option<(String, String)> {
+        match self {
+            Self::Refine(RefineError::Store(StoreError::Damaged { path, reason })) => {
+                Some((path.clone(), reason.clone()))
+            }
+            _ => None,
+        }
+    }
+}
+
 impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
-        let mut causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-        match (
-            causes.find_map(|it| it.downcast_ref::<uptake_store::StoreError>()),
-            error.find_root(),
-        ) {
-            (Some(own), _) => Self::Engine(own.to_string()),
+        // The Parquet reader passes some errors on as text.
+        let text = error.strip_backtrace();
+        let damage = text.split_once(".parquet is damaged: ").and_then(|(before, after)| {
+            let (path, reason) = (
+                before.rsplit(' ').next()?.to_owned() + ".parquet",
+                after.split(". `").next()?.into(),
+            );
+            Some(StoreError::Damaged { path, reason })
+        });
+        match (damage, error.find_root()) {
+            (Some(damage), _) => damage.into(),
             (_, DataFusionError::ResourcesExhausted(_)) => {
                 let most = crate::limits::limits().max_memory_mib;
                 Self::Unanswerable(format!(
                     "the queries under way need over {most} MiB; choose a shorter range, or raise queries.max_memory_mib"
                 ))
             }
-            _ => Self::Engine(error.strip_backtrace()),
+            _ => Self::Engine(text),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::listing::PartitionedFile;
@@ -37,6 +37,20 @@ pub(crate) fn scan(
     table: Table,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
+    scan_as(context, draft, (table, table.schema()), is_wanted)
+}
+
+/// Text as views is much cheaper to read, and to pass over.
+pub(crate) fn with_views(schema: &Schema) -> SchemaRef {
+    datafusion::datasource::file_format::parquet::transform_schema_to_view(schema).into()
+}
+
+pub(crate) fn scan_as(
+    context: &SessionContext,
+    draft: &Draft,
+    (table, schema): (Table, SchemaRef),
+    is_wanted: impl Fn(&DataFile) -> bool,
+) -> Result<DataFrame> {
     let mut groups = Vec::new();
     for (in_memory, url) in [(false, STORED), (true, "uptake://unrefined")] {
         let url = ObjectStoreUrl::parse(url)?;
@@ -55,7 +69,7 @@ pub(crate) fn scan(
         }
     }
     let damage = draft.damaged.iter().find(|it| it.affects(table) && is_wanted(&it.file)).cloned();
-    context.read_table(Arc::new(Files { schema: table.schema(), groups, damage }))
+    context.read_table(Arc::new(Files { schema, groups, damage }))
 }
 
 /// A file of the project's that belongs to no table.

@@ -13,7 +13,7 @@ use uptake_store::{DataFile, Draft, Project, Records};
 
 use crate::functions::Functions;
 use crate::limits::MEMORY;
-use crate::scan::scan;
+use crate::scan::{scan_as, with_views};
 use crate::tools::Tools;
 use crate::{Calendar, QueryError};
 
@@ -33,6 +33,7 @@ pub struct Snapshot {
     loaded: Option<RecordBatch>,
     /// No selection reaches past it.
     pub(crate) end: Option<Timestamp>,
+    pub(crate) reads_views: bool,
     pub(crate) tools: Arc<Tools>,
     pub(crate) functions: Functions,
     pub records: Arc<Records>,
@@ -64,6 +65,7 @@ impl Snapshot {
             runtime,
             loaded: None,
             end: None,
+            reads_views: false,
             functions: Functions::new(plan.as_ref(), &tools, calendar),
             tools,
             plan,
@@ -83,6 +85,11 @@ impl Snapshot {
             self.loaded = whole.transpose()?;
         }
         Ok(())
+    }
+
+    /// For queries that pass over many rows, and cast the text of the few that they keep.
+    pub(crate) fn reading_views(&self) -> Self {
+        Self { reads_views: true, ..self.clone() }
     }
 
     /// Without what later calls and listings tell, so that a past verdict stays as it was.
@@ -205,7 +212,8 @@ impl Snapshot {
             product.call(client()).alias("client"),
             audience.alias("audience"),
         ]);
-        let rows = scan(context, &self.draft, Table::Calls, is_wanted)?;
+        let schema = if self.reads_views { with_views(&stored) } else { stored.clone() };
+        let rows = scan_as(context, &self.draft, (Table::Calls, schema), is_wanted)?;
         Ok(rows.select(columns.collect::<Vec<_>>())?)
     }
 }

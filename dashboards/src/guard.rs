@@ -49,6 +49,7 @@ pub(crate) async fn guard(
     let mut frame = Frame { root: site.root().into(), ..Frame::default() };
     let admitted = admit(&site, need, &mut request, &mut frame).await;
     let caller = request.extensions().get::<Caller>().map(Caller::name);
+    let meters = request.extensions().get::<Visit>().map(|it| it.project.meters.clone());
     let mut response = match admitted {
         Ok(true) => run(&site, request, next).await,
         Ok(false) if is_page => Redirect::to(&format!("{}/projects", site.root())).into_response(),
@@ -57,6 +58,9 @@ pub(crate) async fn guard(
     };
 
     if let Some(problem) = response.extensions_mut().remove::<Problem>() {
+        if let Some(Ok(mut suspects)) = meters.as_ref().map(|it| it.suspects.lock()) {
+            suspects.extend(problem.damage.clone());
+        }
         if problem.status.is_server_error() {
             tracing::error!(path, reason = problem.message, "a request failed");
         }

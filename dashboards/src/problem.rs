@@ -15,6 +15,7 @@ use crate::page::{Frame, render};
 pub(crate) struct Problem {
     pub status: StatusCode,
     pub message: String,
+    pub damage: Option<(String, String)>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -42,7 +43,7 @@ struct Page<'a> {
 
 impl Problem {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), damage: None }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -95,7 +96,7 @@ impl From<QueryError> for Problem {
     fn from(error: QueryError) -> Self {
         match error {
             QueryError::Unanswerable(reason) => Self::invalid(reason),
-            error => Self::internal(error),
+            error => Self { damage: error.damage(), ..Self::internal(error) },
         }
     }
 }

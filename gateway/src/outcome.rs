@@ -25,23 +25,29 @@ impl Outcome {
 
     /// An HTTP status, a JSON-RPC code or a word.
     pub(crate) fn of_status(text: &str) -> Option<Self> {
-        Some(match text.split([' ', '.', ',']).next()?.parse::<i32>() {
-            Ok(100..400) => Self::Answered,
-            Ok(408 | 499 | 504) => Self::TimedOut,
-            Ok(400..500) => Self::Denied,
-            Ok(0 | 502 | 503) => Self::Unreachable,
-            Ok(500..600 | ..0) => Self::Failed,
-            Ok(_) => return None,
-            Err(_) => match &*normal(text) {
-                "ok" | "success" | "succeeded" | "successful" | "completed" | "true" => Self::Ok,
-                "allow" | "allowed" => Self::Answered,
-                "fail" | "failed" | "failure" | "false" | "cancelled" | "canceled" | "aborted" => {
-                    Self::Failed
-                }
-                word if word.contains("error") => Self::of_error(word),
-                word => Some(Self::of_error(word)).filter(|&it| it != Self::Failed)?,
+        Some(
+            match text
+                .parse::<i32>()
+                .or_else(|_| text.split([' ', '.', ',']).next().unwrap_or(text).parse())
+            {
+                Ok(100..400) => Self::Answered,
+                Ok(408 | 499 | 504) => Self::TimedOut,
+                Ok(400..500) => Self::Denied,
+                Ok(0 | 502 | 503) => Self::Unreachable,
+                Ok(500..600 | ..0) => Self::Failed,
+                Ok(_) => return None,
+                Err(_) => match &*normal(text) {
+                    "ok" | "success" | "succeeded" | "successful" | "completed" | "true" => {
+                        Self::Ok
+                    }
+                    "allow" | "allowed" => Self::Answered,
+                    "fail" | "failed" | "failure" | "false" | "cancelled" | "canceled"
+                    | "aborted" => Self::Failed,
+                    word if word.contains("error") => Self::of_error(word),
+                    word => Some(Self::of_error(word)).filter(|&it| it != Self::Failed)?,
+                },
             },
-        })
+        )
     }
 
     pub(crate) fn of_success(text: &str) -> Option<Self> {

@@ -71,6 +71,13 @@ impl Numbers {
 
 /// Of a trace id or a `traceparent`. `Err` if it is neither, and `None` for one of zeros.
 pub(crate) fn trace_id(text: &str) -> Result<Option<Cow<'_, str>>, ()> {
+    let is_plain = |it: u8| it.is_ascii_digit() | (b'a'..=b'f').contains(&it);
+    if text.len() == 32
+        && !text.starts_with("0000")
+        && text.bytes().fold(true, |so_far, it| so_far & is_plain(it))
+    {
+        return Ok(Some(text.into()));
+    }
     let id: Cow<_> = match text.len() {
         32 => text.into(),
         // AWS X-Ray's.

@@ -9,6 +9,8 @@ pub enum RefineError {
          wait for `uptake serve` to catch up, or run `uptake rebuild`"
     )]
     Backlog { spans: usize, limit: usize },
-    #[error("the calls were counted by an earlier release; run `uptake rebuild` or `uptake serve`")]
+    #[error(
+        "the calls must be counted anew after an upgrade or a repair; run `uptake rebuild` or `uptake serve`"
+    )]
     Outdated,
 }

@@ -25,6 +25,7 @@ pub struct Refiner {
     pub(crate) project: Project,
     pub(crate) indexes: Indexes,
     pub(crate) clock: fn() -> Timestamp,
+    has_marked: bool,
 }
 
 /// Whether the tables must be rebuilt before anything is added to them or read from them.
@@ -33,13 +34,14 @@ pub(crate) fn is_outdated(draft: &Draft) -> Result<bool, StoreError> {
         Ordering::Greater => {
             Err(StoreError::TooNew(format!("rules version {}", draft.rules.version)))
         }
-        order => Ok(order.is_lt() && !draft.base().files.is_empty()),
+        order => Ok(order.is_lt()
+            && !(draft.base().files.is_empty() && draft.damaged.iter().all(|it| it.is_in_inbox))),
     }
 }
 
 impl Refiner {
     pub fn new(project: Project, clock: fn() -> Timestamp) -> Self {
-        Self { project, indexes: Indexes::default(), clock }
+        Self { project, indexes: Indexes::default(), clock, has_marked: false }
     }
 
     /// Refines until stopped. After a fault the spans stay in the inbox, and it tries again.
@@ -49,6 +51,7 @@ impl Refiner {
         while !stop.is_cancelled() {
             let started = Instant::now();
             let result = async {
+                self.set_suspects_aside().await?;
                 let spans = self.pass().await?;
                 if spans > 0 {
                     last_arrival = Instant::now();
@@ -146,7 +149,7 @@ impl Refiner {
     async fn open(&mut self) -> Result<Draft, RefineError> {
         let mut draft = Draft::open(&self.project).await?;
         if is_outdated(&draft)? {
-            tracing::info!("rebuilding, because this release counts calls by newer rules");
+            tracing::info!("rebuilding the calls, after an upgrade or a repair");
             self.rebuild(draft.rules.names.clone(), |_| {}).await?;
             draft = Draft::open(&self.project).await?;
         }
@@ -224,6 +227,10 @@ impl Refiner {
         tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");
         for name in consumed.iter().filter(|_| draft.is_durable()) {
             project.inbox().delete(name).await?;
+        }
+        if !self.has_marked && draft.is_durable() {
+            project.mark_tables().await?;
+            self.has_marked = true;
         }
         Ok(count)
     }

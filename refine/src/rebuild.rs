@@ -9,6 +9,7 @@ use uptake_store::{Draft, StoreError};
 
 use crate::compact::{Pace, compact};
 use crate::job::is_outdated;
+use crate::repair::holds_up_rebuild;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, Refiner, pass};
 
 /// A commit on an older head would likely be overtaken, and all the work lost with it.
@@ -45,6 +46,9 @@ impl Refiner {
         loop {
             let started = Instant::now();
             let head = draft.supersede_head().await?;
+            if let Some(damage) = head.damaged.iter().find(|it| holds_up_rebuild(it)) {
+                return Err(damage.error());
+            }
             let unfed =
                 head.files.iter().filter(|it| it.table == Table::Spans && !fed.contains(&it.id));
             let unfed = unfed.sorted_by_key(|file| file.time).collect_vec();

@@ -1,7 +1,7 @@
 //! What is done about damaged files.
 
 use uptake_schemas::Table;
-use uptake_store::{Checkup, Draft, StoreError};
+use uptake_store::{Checkup, Damage, Draft, StoreError};
 
 use crate::{RefineError, Refiner};
 
@@ -17,8 +17,22 @@ impl Refiner {
         .await
     }
 
+    pub(crate) async fn set_suspects_aside(&mut self) -> Result<(), RefineError> {
+        let suspects = self
+            .project
+            .meters
+            .suspects
+            .lock()
+            .map(|mut it| std::mem::take(&mut *it))
+            .unwrap_or_default();
+        for (path, reason) in suspects {
+            self.set_aside(&path, &reason).await?;
+        }
+        Ok(())
+    }
+
     /// Sets aside what `verify` found damaged, takes back what is whole again, and rebuilds what can be.
-    /// With `accepts_loss`, it then forgets the rest, and returns how many rows those held.
+    /// With `accepts_loss`, it forgets the rest, and returns how many rows those held.
     pub async fn repair(
         &mut self,
         checkup: &Checkup,
@@ -30,31 +44,38 @@ impl Refiner {
             }
         }
         let head = Draft::open(&self.project).await?;
-        let is_restored = |path: &String| checkup.restored.contains(path);
-        let is_derived = |it: &uptake_store::Damage| {
-            it.file.table != Table::Spans && !head.past().is_frozen(&it.file)
-        };
-        let must_rebuild = head
+        let is_derived =
+            |it: &Damage| it.file.table != Table::Spans && !head.past().is_frozen(&it.file);
+        let (restored, lost): (Vec<_>, Vec<_>) = head
             .damaged
             .iter()
-            .any(|it| is_derived(it) || (is_restored(&it.path) && !it.is_in_inbox));
+            .filter(|it| !is_derived(it))
+            .partition(|it| checkup.restored.contains(&it.path));
+        // A rebuild would drop the calls of spans that may yet be restored.
+        let can_rebuild = accepts_loss || !lost.iter().any(|it| holds_up_rebuild(it));
+        let is_settled = |it: &&Damage| {
+            is_derived(it)
+                || restored.contains(it)
+                || (accepts_loss && it.file.table == Table::Spans)
+        };
+        let must_rebuild =
+            can_rebuild && head.damaged.iter().filter(is_settled).any(|it| !it.is_in_inbox);
         self.amend(async |draft| {
-            for damage in head.damaged.iter().filter(|it| is_restored(&it.path) && !is_derived(it))
-            {
-                draft.take_back(&damage.path);
-            }
+            restored
+                .iter()
+                .filter(|it| it.is_in_inbox || can_rebuild)
+                .for_each(|it| draft.take_back(&it.path));
+            draft.write_off(|it| accepts_loss && lost.contains(&it));
             // Until the rebuild is in, readers must not count on the tables.
             draft.rules.version = if must_rebuild { 0 } else { draft.rules.version };
             Ok(())
         })
         .await?;
         self.drain(|_| {}).await?;
-        if !accepts_loss {
-            return Ok(0);
-        }
-        let lost = self.project.catalog().await?.damaged.clone();
-        self.amend(async |draft| Ok(draft.write_off(|it| lost.contains(it)))).await?;
-        self.drain(|_| {}).await?;
-        Ok(lost.iter().map(|it| it.file.rows).sum())
+        Ok(lost.iter().filter(|_| accepts_loss).map(|it| it.file.rows).sum())
     }
+}
+
+pub(crate) fn holds_up_rebuild(damage: &Damage) -> bool {
+    damage.file.table == Table::Spans && !damage.is_in_inbox
 }

@@ -1,4 +1,4 @@
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use uptake_analytics::{Snapshot, plural};
 use uptake_refine::{Erased, Refiner, Subject};
 use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder};
@@ -47,10 +47,18 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
         Vec::from_iter(settings.pseudonyms.iter().flat_map(|key| user.iter().map(|id| key.of(id))));
     let subject = Subject { users: [user, pseudonyms].concat(), tenants: tenant };
     let mut refiner = Refiner::new(project.clone(), Timestamp::now);
+    let (found, plan) =
+        (refiner.find(&subject).await?, options.plan_source().load(&project).await?);
+    let mut marked = plan.iter().flat_map(|plan| plan.test.users.iter().chain(&plan.test.tenants));
+    if let Some(id) = marked.find(|id| found.ids.contains(id)) {
+        bail!(
+            "the plan marks `{id}` as test traffic, and once erased its calls would count as real. If that is right, take it out of the plan first"
+        );
+    }
     if dry_run {
         return output::print(&format!(
             "It would erase who made {}.\n",
-            plural(refiner.find(&subject).await?.calls, "call")
+            plural(found.calls, "call")
         ));
     }
 

@@ -41,6 +41,7 @@ pub async fn run(options: &Options, Arguments { spans, calls }: Arguments) -> Re
     if spans.or(calls).is_some() {
         project.set_retention(retention, &author()).await?;
         Refiner::new(project.clone(), Timestamp::now).expire().await?;
+        project.purge(Timestamp::now()).await?;
     }
     let catalog = project.catalog().await?;
     let lines = [

@@ -17,7 +17,7 @@ pub struct Arguments {
     /// Set damaged files aside, take back restored ones, and rebuild what can be
     #[arg(long)]
     repair: bool,
-    /// Repair, and then forget what is still damaged. Figures of its time will be too small
+    /// Repair, and then forget what is still damaged. Figures of its time will be too small, unless its spans are sent again
     #[arg(long)]
     accept_loss: bool,
 }

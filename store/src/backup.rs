@@ -33,7 +33,7 @@ impl Project {
         }
         let mut copied = HashSet::new();
         'heads: loop {
-            let (catalog, records) = (self.catalog.head().await?, self.records.head().await?);
+            let (records, catalog) = (self.records.head().await?, self.head().await?);
             if let Some(damage) = catalog.state.damaged.first() {
                 return Err(damage.error());
             }

@@ -41,7 +41,7 @@ pub struct Draft {
 
 impl Draft {
     pub async fn open(project: &Project) -> Result<Self, StoreError> {
-        let base = project.catalog.head().await?;
+        let base = project.head().await?;
         Ok(Self {
             project: project.clone(),
             opened: Instant::now(),

@@ -9,7 +9,7 @@ use uptake_schemas::ProjectId;
 
 use crate::durable::DurableDisk;
 use crate::layout::Layout;
-use crate::log::Log;
+use crate::log::{Head, Log};
 use crate::records::Rejection;
 use crate::{Catalog, Inbox, Records, StoreError};
 
@@ -31,6 +31,8 @@ pub struct Meters {
     pub spans_rejected: AtomicU64,
     pub exports_refused: AtomicU64,
     pub refine_failures: AtomicU64,
+    /// The path and the fault of each file that a query could not read, for the refine job to set aside.
+    pub suspects: Mutex<std::collections::BTreeMap<String, String>>,
     pub(crate) unstored: Mutex<Rejection>,
 }
 
@@ -77,6 +79,18 @@ impl Project {
     }
 
     pub async fn catalog(&self) -> Result<Arc<Catalog>, StoreError> {
-        Ok(self.catalog.head().await?.state)
+        Ok(self.head().await?.state)
+    }
+
+    pub(crate) async fn head(&self) -> Result<Head<Catalog>, StoreError> {
+        let mut head = self.catalog.head().await?;
+        if head.version == 0 && self.records().await?.has_tables {
+            // Its first commit may have come just now.
+            head = self.catalog.head().await?;
+            if head.version == 0 {
+                return Err(StoreError::missing(&self.layout.catalog_log().entries()));
+            }
+        }
+        Ok(head)
     }
 }

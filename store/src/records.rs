@@ -35,6 +35,8 @@ pub struct Records {
     pub correlations: BTreeMap<String, SavedRun>,
     pub mappings: BTreeMap<String, serde_json::Value>,
     pub retention: Retention,
+    /// The catalog has had a commit, so an empty one has been lost.
+    pub(crate) has_tables: bool,
     /// Tells the key that user ids are pseudonymised with from any other.
     pub pseudonym_check: Option<String>,
 }
@@ -140,6 +142,7 @@ pub(crate) enum Record {
         edit: Edit,
     },
     Simulated,
+    HasTables,
     Probe(Probe),
     GateRun(GateRun),
     Alert(String),
@@ -200,6 +203,7 @@ impl State for Records {
                 }
                 self.log.push(entry);
             }
+            Record::HasTables => self.has_tables = true,
             Record::Simulated => self.simulated = true,
             Record::Probe(probe) => self.probes.push(probe),
             Record::GateRun(run) if self.gate_history.last() == Some(&run) => {}
@@ -298,6 +302,11 @@ impl Project {
         let edit = Edit::Member { who: who.clone(), role };
         self.edit(author, &change, edit, |it| it.members.get(who) != role.as_ref()).await?;
         Ok(true)
+    }
+
+    /// Only after a durable commit.
+    pub async fn mark_tables(&self) -> Result<(), StoreError> {
+        self.records.change(|it| (!it.has_tables).then_some(Record::HasTables)).await
     }
 
     pub async fn mark_simulated(&self) -> Result<(), StoreError> {

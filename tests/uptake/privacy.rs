@@ -252,3 +252,45 @@ fn pseudonyms_count_as_their_users_do_and_need_their_key() {
     folder.succeed(&["erase", "--user", PERSON, "--config", "right.toml"]);
     assert_absent(&every_file(&folder), &[pseudonym.trim()], "erased");
 }
+
+#[test]
+fn an_id_of_any_shape_goes_from_any_text_and_others_keep_what_looks_like_it() {
+    let ids = [
+        "Mary Ann Smith",
+        "o'brien@corp.example",
+        "auth0|5f7c8ec7",
+        "0b2f6c1e-8a3d-4c59-9d1f-3a7e5b2c4d6f",
+        "500",
+    ];
+    let theirs = ids.map(|id| {
+        call("get")
+            .with("user.id", id)
+            .with("mcp.session.id", id)
+            .with("http.status", 500)
+            .with("app.file", format!("report-{id}_v2.csv"))
+    });
+    let parent = span("POST").with("user.id", "500");
+    let inherits = call("get").under(&parent).with("user.full_name", "Only Here");
+    let other = call("get").with("user.id", "other").with("user.plan", "tier-500");
+    let folder = Folder::with(theirs.into_iter().chain([parent, inherits, other]));
+    let figures = || pick(&folder.metrics(&[])["totals"], &["calls", "errors", "sessions"]);
+    let before = figures();
+
+    folder.plan("test.users = ['500']");
+    folder.run(&["erase", "--user", "500"]).assert_error("test traffic");
+    folder.plan("");
+    folder.succeed(&Vec::from_iter(
+        ["erase"].into_iter().chain(ids.iter().flat_map(|id| ["--user", id])),
+    ));
+    assert_absent(
+        &every_file(&folder),
+        &[&ids[..4], &["report-500", "Only Here"]].concat(),
+        "erased",
+    );
+    folder.succeed(&["rebuild"]);
+    assert_eq!(figures(), before);
+    assert_eq!(
+        folder.sql("SELECT user_id, attributes['user.plan'] FROM calls WHERE NOT erased"),
+        json!([["other", "tier-500"]])
+    );
+}

@@ -57,6 +57,9 @@ fn damaged_calls_are_named_never_counted_short_and_rebuilt() {
     assert!(asked().contains("\"calls\":3"));
     flip_a_bit(&file);
     assert!(asked().contains(name(&file)), "{}", asked());
+    wait_until("it is set aside", || {
+        server.page("/metrics").contains("damaged_files{project=\"default\"} 1")
+    });
     folder.run(&["metrics"]).assert_error(name(&file));
     folder.run(&["backup", "copy"]).assert_error(name(&file));
     assert!(!folder.path().join("copy").exists());
@@ -79,6 +82,7 @@ fn damaged_spans_are_set_aside_until_they_are_restored_or_given_up() {
             &["gates", "--as-of", "2026-03-06"],
             &["sql", "SELECT count(*) FROM spans"],
             &["erase", "--user", "u1"],
+            &["rebuild"],
         ] {
             folder.run(query).assert_error(name(&file));
         }
@@ -92,7 +96,7 @@ fn damaged_spans_are_set_aside_until_they_are_restored_or_given_up() {
                 folder.succeed(&["verify", "--accept-loss"]).stdout.contains("gave up on 2 rows")
             );
         }
-        assert_eq!(folder.calls(&FIRST_DAY), 3);
+        assert_eq!(folder.calls(&FIRST_DAY), if is_restored { 3 } else { 1 });
         assert_eq!(
             folder.sql("SELECT count(*) FROM spans"),
             json!([[if is_restored { 5 } else { 3 }]])
@@ -138,6 +142,25 @@ fn a_changed_log_entry_is_refused_and_leftovers_are_no_fault() {
     for command in ["metrics", "verify", "rebuild"] {
         folder.run(&[command]).assert_error("newer Uptake (format version 2");
     }
+}
+
+#[test]
+fn lost_spans_that_are_sent_again_count_once() {
+    let folder = folder();
+    std::fs::remove_file(folder.file_in("spans/2026-03-02")).unwrap();
+    folder.succeed(&["verify", "--accept-loss"]);
+    folder.succeed(&["import", "spans.pb"]);
+    assert_eq!(folder.calls(&[]), 3);
+}
+
+#[test]
+fn a_lost_log_is_no_empty_store() {
+    let folder = folder();
+    std::fs::remove_dir_all(folder.path().join("uptake-data/projects/default/catalog")).unwrap();
+    for command in [&["metrics"][..], &["import", "spans.pb"], &["backup", "copy"]] {
+        folder.run(command).assert_error("catalog/entries is damaged");
+    }
+    assert_eq!(folder.run(&["verify"]).code, 1);
 }
 
 #[test]
@@ -211,6 +234,7 @@ fn calls_outlast_their_spans_and_no_rebuild_takes_them() {
 
     folder.succeed(&["retention", "--spans", "10"]);
     assert_eq!(folder.sql("SELECT count(*) FROM spans"), json!([[3]]));
+    assert_eq!(folder.files().iter().filter(|it| it.iter().any(|it| it == "spans")).count(), 3);
     let server = folder.serve();
     let reply = server
         .post(PROTOBUF, request([old, days_ago(call("late"), 12, "12:00:00")]).encode_to_vec());

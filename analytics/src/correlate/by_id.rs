@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use datafusion::prelude::col;
+use datafusion::prelude::{Expr, col};
 use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use uptake_gateway::{Outcome, Text};
@@ -13,6 +13,7 @@ use super::fit::{Fit, Gap, SECOND};
 use super::names::REQUEST;
 use super::pairing::{By, Pairing, State};
 use crate::QueryError;
+use crate::functions::is_among;
 
 /// How far off the gateway's clock is first taken to be, and then, for a log in the wrong zone.
 const MARGINS: [i64; 2] = [15 * 60 * SECOND, 26 * 3600 * SECOND];
@@ -53,23 +54,17 @@ impl<'a> Pairing<'a> {
 
     /// Pairs what its id alone can, learns the offset from that, and returns the rest, the narrowest ids first.
     pub async fn by_ids(&mut self) -> Result<Vec<Group>, QueryError> {
-        const ALL: [By; 4] = [By::Trace, By::RequestId, By::Session, By::Time];
         let (mut groups, assumed) = (Vec::new(), self.fit.offset);
-        for (margin, keys) in MARGINS.into_iter().zip([&ALL[..], &ALL[..3]]) {
-            for &by in keys {
-                self.by_id(by, margin, &mut groups).await?;
-            }
-            if !self.ours.held.is_empty() {
+        for margin in MARGINS {
+            groups = self.by_each_id(margin).await?;
+            if !groups.is_empty() || self.pairs().next().is_some() {
                 break;
             }
         }
         self.learn_from_pairs();
         // Then the calls at one end of the log were out of reach.
         if self.fit.offset.abs_diff(assumed) > MARGINS[0] as u64 / 2 {
-            groups.clear();
-            for by in ALL {
-                self.by_id(by, MARGINS[0], &mut groups).await?;
-            }
+            groups = self.by_each_id(MARGINS[0]).await?;
         }
         self.part_the_unlikely();
         groups.sort_by_key(|it| {
@@ -78,12 +73,31 @@ impl<'a> Pairing<'a> {
         Ok(groups)
     }
 
-    async fn by_id(
-        &mut self,
-        by: By,
-        margin: i64,
-        groups: &mut Vec<Group>,
-    ) -> Result<(), QueryError> {
+    /// Our calls are read once, and those with any id of the log are joined with it key by key.
+    async fn by_each_id(&mut self, margin: i64) -> Result<Vec<Group>, QueryError> {
+        let has_id = |by: By| {
+            let ids = self.open_records().filter_map(|record| Some(self.id(record, by)?[0]));
+            is_among(ids, self.theirs.len()).map(|test| test.call(vec![col(by.fields()[0].1)]))
+        };
+        let Some(mut is_wanted) =
+            [By::Trace, By::RequestId, By::Time].into_iter().filter_map(has_id).reduce(Expr::or)
+        else {
+            return Ok(Vec::new());
+        };
+        let (time, mut groups) = (self.around(margin), Vec::new());
+        if self.ours.scope.names_someone() && margin == MARGINS[0] {
+            (is_wanted, self.ours.whole) = (self.ours.scope.holds().or(is_wanted), Some(time));
+        }
+        self.ours
+            .hold(self.ours.calls(time)?.filter(is_wanted)?, &mut self.names, |_, _| true)
+            .await?;
+        for by in [By::Trace, By::RequestId, By::Session, By::Time] {
+            self.by_id(by, &mut groups).await?;
+        }
+        Ok(groups)
+    }
+
+    async fn by_id(&mut self, by: By, groups: &mut Vec<Group>) -> Result<(), QueryError> {
         let open = || self.open_records().filter_map(|record| Some((self.id(record, by)?, record)));
         let (mut numbers, mut ids) = (HashMap::with_capacity(open().count()), Vec::new());
         let mut number = |id| {
@@ -99,15 +113,10 @@ impl<'a> Pairing<'a> {
         let part = |place: usize| {
             Arc::new(StringArray::from_iter_values(ids.iter().map(|id| id[place]))) as ArrayRef
         };
-        let (keys, on) = by
-            .fields()
-            .iter()
-            .enumerate()
-            .map(|(place, field)| (part(place), col(field.1)))
-            .unzip();
+        let (keys, columns): (_, Vec<_>) =
+            by.fields().iter().enumerate().map(|(place, field)| (part(place), field.1)).unzip();
         drop((numbers, ids));
-        let joined = self.ours.joined(self.ours.calls(self.around(margin))?, keys, on)?;
-        let mut calls = self.ours.hold(joined, &mut self.names, |_, _| true).await?;
+        let mut calls = self.ours.held_with(keys, &columns).await?;
         calls.retain(|it| self.state_of(it.1).is_open());
 
         records.sort_unstable();

@@ -280,6 +280,6 @@ impl Pairing<'_> {
                 fits_any,
             )
             .await?;
-        Ok(found.into_iter().map(|it| it.1).filter(|&it| self.state_of(it).is_open()).collect())
+        Ok(found.into_iter().filter(|&it| self.state_of(it).is_open()).collect())
     }
 }

@@ -11,8 +11,9 @@ use uptake_gateway::Outcome;
 use uptake_schemas::{Interval, Timestamp};
 
 use super::names::REQUEST;
+use super::ours::Held;
 use super::pairing::{By, Pairing, State};
-use super::watched::Watched;
+use super::watched::{Seconds, Watched};
 use crate::QueryError;
 
 /// A timeout is ours if our call took this much of the time that the gateway waited.
@@ -75,23 +76,28 @@ impl Pairing<'_> {
                 Arc::new(StringArray::from_iter_values(sessions.unique().collect_vec()));
             calls = self.ours.joined(calls, vec![sessions], vec![col("session_id")])?;
         }
-        let found = self.ours.hold(calls, &mut self.names, |call, _| call.tool != REQUEST).await?;
+        let time = self.around(self.fit.near);
+        let is_held = !scope.matched_sessions
+            && self.ours.whole.is_some_and(|whole| whole.hull(time) == whole);
+        let is_theirs = |it: &Held| {
+            it.is_in_scope && it.point.tool != REQUEST && time.contains(Timestamp(it.point.at))
+        };
+        let found = match is_held {
+            true => {
+                (0..).zip(&self.ours.held).filter(|it| is_theirs(it.1)).map(|it| it.0).collect()
+            }
+            false => self.ours.hold(calls, &mut self.names, |call, _| call.tool != REQUEST).await?,
+        };
         if found.is_empty() {
             self.notes.push("None of our calls in the log's time is in this scope, so those that went around the gateway are unknown. \
                              Check the id, and that the calls carry it.".into());
             return Ok(None);
         }
-        Ok(Some(
-            found
-                .into_iter()
-                .map(|it| it.1)
-                .filter(|&it| self.state_of(it) == State::Free)
-                .collect(),
-        ))
+        Ok(Some(found.into_iter().filter(|&it| self.state_of(it) == State::Free).collect()))
     }
 
-    pub async fn classify(&mut self) -> Result<Classed, QueryError> {
-        let (watched, bypassing) = (Watched::read(self).await?, self.bypassing().await?);
+    pub async fn classify(&mut self, seconds: Seconds) -> Result<Classed, QueryError> {
+        let (watched, bypassing) = (Watched::read(self, seconds).await?, self.bypassing().await?);
         let held = |call: u32| &self.ours.held[call as usize];
         let is_own = !self.is_shared && !self.pairs().any(|it| held(it.1).is_foreign);
         let sees_requests = self.pairs().any(|it| self.call(it.1).tool == REQUEST);

@@ -104,13 +104,14 @@ impl Snapshot {
         (pairing.fit.offset, pairing.is_shared) =
             (given.unwrap_or(0), question.gateway_service.is_some());
 
+        let seconds = watched::Seconds::ask(&pairing)?;
         let groups = pairing.by_ids().await?;
         if !pairing.knows_offset {
             pairing.find_offset(given).await?;
         }
         groups.into_iter().for_each(|group| pairing.settle(group));
         pairing.by_time().await?;
-        let mut classed = pairing.classify().await?;
+        let mut classed = pairing.classify(seconds).await?;
 
         let mut notes = log.notes.clone();
         if pairing.ours.held.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Float64Type, TimestampNanosecondType, UInt32Type};
+use arrow::datatypes::{DataType, Float64Type, TimestampNanosecondType, UInt32Type};
 use datafusion::prelude::*;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
@@ -45,7 +45,7 @@ pub(super) struct Held {
 }
 
 pub(super) struct Ours<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: Snapshot,
     filter: Filter,
     pub scope: &'a Scope,
     /// A gateway that sends us spans is a server too, and its calls are not ours.
@@ -56,6 +56,8 @@ pub(super) struct Ours<'a> {
     pub by_end: bool,
     pub batches: Vec<RecordBatch>,
     pub held: Vec<Held>,
+    /// The time for which every call in scope is held.
+    pub whole: Option<Interval>,
     by_identity: HashMap<u64, u32>,
 }
 
@@ -65,6 +67,14 @@ fn column<'b>(batch: &'b RecordBatch, name: &str) -> &'b ArrayRef {
 
 pub(super) fn texts<'b>(batch: &'b RecordBatch, name: &str) -> &'b StringArray {
     column(batch, name).as_string()
+}
+
+/// As plain text, whatever it was read as.
+fn selected(calls: &DataFrame, name: &str) -> Expr {
+    match calls.schema().field_with_unqualified_name(name).map(|it| it.data_type()) {
+        Ok(DataType::Utf8View) => cast(col(name), DataType::Utf8).alias(name),
+        _ => col(name),
+    }
 }
 
 fn points<'b>(batch: &'b RecordBatch, by_end: bool) -> impl Fn(usize, &mut Names) -> Point + 'b {
@@ -97,7 +107,8 @@ impl<'a> Ours<'a> {
         scope: &'a Scope,
         gateways: &'a [String],
     ) -> Self {
-        let (batches, held, by_identity, with_requests, by_end) = Default::default();
+        let (batches, held, by_identity, with_requests, by_end, whole) = Default::default();
+        let snapshot = snapshot.reading_views();
         Self {
             snapshot,
             filter,
@@ -108,6 +119,7 @@ impl<'a> Ours<'a> {
             batches,
             held,
             by_identity,
+            whole,
         }
     }
 
@@ -161,13 +173,47 @@ impl<'a> Ours<'a> {
         Ok(DataFrame::new(state, plan))
     }
 
+    /// The held calls whose `columns` equal a row of `keys`: that row's number, and the call's.
+    pub async fn held_with(
+        &self,
+        keys: Vec<ArrayRef>,
+        columns: &[&str],
+    ) -> Result<Vec<(u32, u32)>, QueryError> {
+        let mut next = 0;
+        let narrow = |batch: &RecordBatch| {
+            let first = next;
+            next = first + batch.num_rows() as u32;
+            let numbers: ArrayRef = Arc::new(UInt32Array::from_iter_values(first..next));
+            let values = columns.iter().map(|&name| (name, column(batch, name).clone(), true));
+            RecordBatch::try_from_iter_with_nullable(values.chain([("call", numbers, false)]))
+        };
+        let held = self.batches.iter().map(narrow).collect::<Result<Vec<_>, _>>()?;
+        if held.is_empty() {
+            return Ok(Vec::new());
+        }
+        let joined = self.joined(
+            self.snapshot.context().read_batches(held)?,
+            keys,
+            columns.iter().map(|&it| col(it)).collect(),
+        )?;
+        let pairs = joined.select_columns(&["key", "call"])?.collect().await?;
+        let numbers = |batch: &RecordBatch, name| {
+            column(batch, name).as_primitive::<UInt32Type>().values().to_vec()
+        };
+        Ok(pairs
+            .iter()
+            .flat_map(|it| numbers(it, "key").into_iter().zip(numbers(it, "call")))
+            .collect())
+    }
+
     pub async fn each(
         &self,
         calls: DataFrame,
         names: &mut Names,
         mut visit: impl FnMut(&Point, &Names),
     ) -> Result<(), QueryError> {
-        let mut batches = calls.select_columns(&OF_POINT)?.execute_stream().await?;
+        let mut batches =
+            calls.clone().select(OF_POINT.map(|it| selected(&calls, it)))?.execute_stream().await?;
         while let Some(batch) = batches.try_next().await? {
             let point = points(&batch, self.by_end);
             (0..batch.num_rows()).for_each(|row| visit(&point(row, names), names));
@@ -175,30 +221,27 @@ impl<'a> Ours<'a> {
         Ok(())
     }
 
-    /// Holds the wanted calls, each once, and returns their `key` with their place among the held.
+    /// Holds the wanted calls, each once, and returns their places among the held.
     pub async fn hold(
         &mut self,
         calls: DataFrame,
         names: &mut Names,
         is_wanted: impl Fn(&Point, &Names) -> bool,
-    ) -> Result<Vec<(u32, u32)>, QueryError> {
-        let key = if calls.schema().has_column_with_unqualified_name("key") {
-            col("key")
-        } else {
-            lit(0_u32).alias("key")
-        };
+    ) -> Result<Vec<u32>, QueryError> {
         let marks = [
             self.scope.holds().alias("is_in_scope"),
             self.scope.may_hold().alias("may_be_in_scope"),
             col("weight").gt(lit(1.0)).alias("is_sampled"),
-            key,
         ];
-        let columns = OF_POINT.into_iter().chain(OF_ROW).map(col).chain(marks);
-        let (mut batches, mut found) =
-            (calls.select(columns.collect::<Vec<_>>())?.execute_stream().await?, Vec::new());
+        let columns = OF_POINT
+            .into_iter()
+            .chain(OF_ROW)
+            .map(|it| selected(&calls, it))
+            .chain(marks)
+            .collect::<Vec<_>>();
+        let (mut batches, mut found) = (calls.select(columns)?.execute_stream().await?, Vec::new());
         while let Some(batch) = batches.try_next().await? {
-            let (point, keys) =
-                (points(&batch, self.by_end), column(&batch, "key").as_primitive::<UInt32Type>());
+            let point = points(&batch, self.by_end);
             let [traces, spans] = ["trace_id", "span_id"].map(|it| texts(&batch, it));
             let [is_in, may_be_in, is_sampled] = ["is_in_scope", "may_be_in_scope", "is_sampled"]
                 .map(|it| column(&batch, it).as_boolean());
@@ -211,7 +254,7 @@ impl<'a> Ours<'a> {
                 let identity =
                     FixedState::default().hash_one((point.at, traces.value(row), spans.value(row)));
                 let index = *self.by_identity.entry(identity).or_insert(next);
-                found.push((keys.value(row), index));
+                found.push(index);
                 *is_new = index == next;
                 self.held.extend(is_new.then(|| Held {
                     point,

@@ -55,15 +55,27 @@ fn times(lines: &[Line], value: impl Fn(&Line) -> Option<i64>) -> ArrayRef {
 impl Pairing<'_> {
     /// Each batch of calls is let go once its last row is placed, so that they are not held twice.
     pub fn into_rows(mut self, lines: &[Line]) -> Result<Vec<RecordBatch>, ArrowError> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let wave = 2 * cores * BATCH_ROWS;
         let mut last_use = vec![0; self.ours.batches.len()];
         for (place, call) in
             lines.iter().enumerate().filter_map(|(place, it)| Some((place, it.call?)))
         {
-            last_use[self.ours.held[call as usize].place.0 as usize] = place / BATCH_ROWS;
+            last_use[self.ours.held[call as usize].place.0 as usize] = place / wave;
         }
         let mut batches = Vec::new();
-        for (number, lines) in lines.chunks(BATCH_ROWS).enumerate() {
-            batches.push(self.batch(lines)?);
+        for (number, lines) in lines.chunks(wave).enumerate() {
+            let made = std::thread::scope(|scope| {
+                let making = lines
+                    .chunks(BATCH_ROWS)
+                    .map(|lines| scope.spawn(|| self.batch(lines)))
+                    .collect_vec();
+                making
+                    .into_iter()
+                    .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                    .collect::<Result<Vec<_>, _>>()
+            });
+            batches.extend(made?);
             for (spent, _) in
                 self.ours.batches.iter_mut().zip(&last_use).filter(|it| *it.1 == number)
             {

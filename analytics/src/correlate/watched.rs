@@ -1,12 +1,14 @@
 //! When we would have seen a call. Only then does it mean something that we did not.
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
 use foldhash::HashMap;
 use uptake_gateway::Outcome;
 use uptake_refine::NEAR;
+use uptake_schemas::Interval;
 
 use super::fit::SECOND;
 use super::pairing::Pairing;
@@ -31,15 +33,31 @@ fn is_near(seconds: &[i64], second: i64) -> bool {
         .is_some_and(|&it| it <= second + NEAR_SECONDS)
 }
 
+/// The query for the seconds that have data. It runs while the records are being paired.
+pub(super) struct Seconds {
+    time: Interval,
+    query: SpawnedTask<datafusion::error::Result<Vec<RecordBatch>>>,
+}
+
+impl Seconds {
+    /// With room for a clock offset of some minutes.
+    pub fn ask(pairing: &Pairing) -> Result<Self, QueryError> {
+        let (time, second) = (
+            pairing.around(2 * NEAR_SECONDS * SECOND),
+            cast(col("time"), DataType::Int64) / lit(SECOND),
+        );
+        let query = pairing.ours.rows(time)?.aggregate(vec![second], vec![max(col("weight"))])?;
+        Ok(Self { time, query: SpawnedTask::spawn(query.collect()) })
+    }
+}
+
 impl Watched {
-    pub async fn read(pairing: &Pairing<'_>) -> Result<Self, QueryError> {
+    pub async fn read(pairing: &Pairing<'_>, mut asked: Seconds) -> Result<Self, QueryError> {
         let mut watched = Self::default();
-        if pairing.open_records().next().is_none() {
-            return Ok(watched);
+        if asked.time.hull(pairing.around(NEAR_SECONDS * SECOND)) != asked.time {
+            asked = Seconds::ask(pairing)?;
         }
-        let second = cast(col("time"), DataType::Int64) / lit(SECOND);
-        let rows = pairing.ours.rows(pairing.around(NEAR_SECONDS * SECOND))?;
-        for batch in rows.aggregate(vec![second], vec![max(col("weight"))])?.collect().await? {
+        for batch in asked.query.await.map_err(|it| QueryError::Engine(it.to_string()))?? {
             let (seconds, weights) = (
                 batch.column(0).as_primitive::<Int64Type>().values(),
                 batch.column(1).as_primitive::<Float64Type>().values(),

@@ -1,5 +1,6 @@
 //! The one registry of Uptake's own SQL functions.
 
+mod among;
 mod days;
 mod percentiles;
 mod resource;
@@ -13,6 +14,7 @@ use uptake_schemas::{Audience, ClientCatalogue, Plan};
 
 use crate::Calendar;
 use crate::tools::Tools;
+pub(crate) use among::is_among;
 
 #[derive(Clone)]
 pub(crate) struct Functions {

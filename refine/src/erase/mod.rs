@@ -12,7 +12,7 @@ use uptake_store::{DataFile, Draft, StoreError};
 use crate::tables::{TableRow, replace};
 use crate::{RefineError, Refiner};
 pub(crate) use scrub::Scrubber;
-use scrub::{Kind, tombstone};
+use scrub::{Kind, is_detail, tombstone};
 
 #[derive(Default)]
 pub struct Subject {
@@ -24,7 +24,7 @@ pub struct Subject {
 pub struct Erased {
     pub calls: u64,
     pub files: u64,
-    /// Those asked for, and the users and tokens that were theirs alone.
+    /// Those asked for, and the users, tokens and names that were theirs alone.
     pub ids: Vec<String>,
 }
 
@@ -55,16 +55,22 @@ impl Refiner {
             is_among(&subject.users, &call.user_id) || is_among(&subject.tenants, &call.tenant_id)
         };
         let other_ids = |call: &Call| {
-            [(false, call.user_id.clone()), (true, call.token_id.clone())]
+            let details = call
+                .attributes
+                .iter()
+                .filter(|it| is_detail(it.0))
+                .map(|it| (Kind::Detail, it.1.to_owned()));
+            let ids = [(Kind::User, call.user_id.clone()), (Kind::Token, call.token_id.clone())]
                 .into_iter()
-                .filter_map(|it| Some((it.0, it.1?)))
+                .filter_map(|it| Some((it.0, it.1?)));
+            Vec::from_iter(ids.chain(details).filter(|it| !it.1.is_empty())).into_iter()
         };
         let (mut calls, mut exclusive) = (0, HashSet::default());
         for is_second_look in [false, true] {
             for file in draft.files(Table::Calls) {
                 for call in draft.read::<Call>(file, None).await? {
-                    let is_anothers = |is_token| {
-                        if is_token { call.user_id.is_some() } else { call.tenant_id.is_some() }
+                    let is_anothers = |kind| {
+                        call.tenant_id.is_some() || (kind != Kind::User && call.user_id.is_some())
                     };
                     match (is_second_look, is_theirs(&call)) {
                         (false, true) => {
@@ -84,10 +90,7 @@ impl Refiner {
         let asked = [(Kind::User, &subject.users), (Kind::Tenant, &subject.tenants)]
             .into_iter()
             .flat_map(|(kind, ids)| ids.iter().map(move |id| (kind, id.clone())));
-        let own = exclusive
-            .into_iter()
-            .map(|(is_token, id)| (if is_token { Kind::Token } else { Kind::User }, id));
-        Ok((calls, asked.chain(own).filter(|it| it.1 != ERASED).collect()))
+        Ok((calls, asked.chain(exclusive).filter(|it| it.1 != ERASED).collect()))
     }
 
     /// `serve` may be running. If this is cut short, running it again finishes the work.

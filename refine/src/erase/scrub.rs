@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use strum::VariantArray;
 use uptake_schemas::{Attributes, Call, Context, ERASED, Event, ExtraNames, Field, Link, Span};
 use uptake_store::{Draft, StoreError};
@@ -15,12 +15,15 @@ use uptake_store::{Draft, StoreError};
 const PERSONAL: [&str; 8] =
     ["user", "email", "owner", "principal", "caller", "subject", "jwt", "client.address"];
 const OF_ACCOUNTS: [&str; 5] = ["tenant", "org", "account", "customer", "workspace"];
+const MEASURES: [&str; 7] = ["status", "code", "count", "size", "port", "version", "_ms"];
 
-#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
 pub(crate) enum Kind {
     User,
     Tenant,
     Token,
+    /// A name or an address that only the person's calls have.
+    Detail,
 }
 
 /// It starts with the id's length, so that few texts need hashing.
@@ -57,7 +60,7 @@ fn role(key: &str, names: &ExtraNames) -> Role {
             .iter()
             .any(|it| key.starts_with(it))
             && !lower.contains("user.")
-            || key.ends_with("status_code") =>
+            || MEASURES.iter().any(|it| lower.ends_with(it)) =>
         {
             Role::Structural
         }
@@ -65,6 +68,13 @@ fn role(key: &str, names: &ExtraNames) -> Role {
         None if OF_ACCOUNTS.iter().any(|it| lower.contains(it)) => Role::OfAccount,
         None => Role::Other,
     }
+}
+
+/// Its value tells who someone is, as a plan or a role does not.
+pub(crate) fn is_detail(key: &str) -> bool {
+    let lower = key.to_lowercase();
+    PERSONAL.iter().any(|it| lower.contains(it))
+        && ["name", "email", "address", "phone"].iter().any(|it| lower.ends_with(it))
 }
 
 /// No word, number or version is likely to be spelt the same.
@@ -77,7 +87,7 @@ fn is_distinctive(id: &str) -> bool {
 pub(crate) struct Scrubber {
     key: [u8; 32],
     tombstones: Arc<BTreeSet<String>>,
-    lengths: HashSet<usize>,
+    lengths: BTreeSet<usize>,
     names: ExtraNames,
     roles: HashMap<String, Role>,
     /// By a resource's JSON: what is left of it, and the erased ids that it named.
@@ -121,43 +131,53 @@ impl Scrubber {
         attributes.iter().filter_map(named).collect()
     }
 
-    /// `None` if it stays as it is. An id may be the whole text, a word of it, or a part of a word.
-    fn text(&self, text: &str, is_gone: &impl Fn(&str) -> bool) -> Option<String> {
-        if is_gone(text) {
-            return Some(ERASED.into());
-        }
-        let mut left = None::<String>;
-        for inside in ["-_.@+|:", "-_.@+", "-_", "-", ""] {
-            let is_edge = |it: char| !it.is_alphanumeric() && !inside.contains(it);
-            let is_sign = |it: char| !it.is_alphanumeric();
-            let current = left.as_deref().unwrap_or(text);
-            if current.split(is_edge).any(|it| is_gone(it.trim_matches(is_sign))) {
-                let piece = |it: &str| match it.trim_matches(is_sign) {
-                    word if is_gone(word) => it.replacen(word, ERASED, 1),
-                    _ => it.to_owned(),
-                };
-                left = Some(current.split_inclusive(is_edge).map(piece).collect());
+    /// `None` if it stays as it is. An id may be any part that neither starts nor ends inside a word.
+    fn text(&self, text: &str, is_gone: impl Fn(&str) -> bool) -> Option<String> {
+        let is_word =
+            |place: usize| text.as_bytes().get(place).is_some_and(u8::is_ascii_alphanumeric);
+        let is_edge = |place: usize| place == 0 || !(is_word(place - 1) && is_word(place));
+        let (mut left, mut copied) = (String::new(), 0);
+        for start in (0..text.len()).filter(|&it| is_edge(it)) {
+            let ends = self
+                .lengths
+                .iter()
+                .rev()
+                .map(|length| start + length)
+                .filter(|&end| start >= copied && end <= text.len() && is_edge(end));
+            if let Some(end) =
+                ends.into_iter().find(|&end| text.get(start..end).is_some_and(&is_gone))
+            {
+                left.extend([&text[copied..start], ERASED]);
+                copied = end;
             }
         }
-        left
+        (copied > 0).then(|| left + &text[copied..])
     }
 
     fn free_text(&self, text: &str, named: &Named, role: Role) -> Option<String> {
-        self.text(text, &|word| {
-            let is = |kind| self.is_erased(kind, word);
-            self.lengths.contains(&word.len())
-                && match role {
-                    Role::Structural => {
-                        is_distinctive(word) && word.contains(['@', '|']) && is(Kind::User)
-                    }
-                    _ if is_distinctive(word) => {
-                        is(Kind::User) || is(Kind::Tenant) || is(Kind::Token)
-                    }
-                    Role::Link => false,
-                    Role::Personal if is(Kind::User) => true,
-                    Role::OfAccount if is(Kind::Tenant) => true,
-                    _ => named.iter().any(|it| it.1 == word),
+        let left = self.text(text, |part| {
+            let is = |kind| self.is_erased(kind, part);
+            let is_whole = part.len() == text.len();
+            match role {
+                Role::Structural => {
+                    part.contains(['@', '|']) && is_distinctive(part) && is(Kind::User)
                 }
+                _ if is_distinctive(part)
+                    && (is(Kind::User) || is(Kind::Tenant) || is(Kind::Token)) =>
+                {
+                    true
+                }
+                Role::Link => false,
+                Role::Personal if is_whole && (is(Kind::User) || is(Kind::Detail)) => true,
+                Role::OfAccount if is_whole && is(Kind::Tenant) => true,
+                _ => named.iter().any(|it| it.1 == part),
+            }
+        })?;
+        // Two sessions must not become one.
+        Some(if role == Role::Link {
+            format!("{ERASED}{}", &blake3::keyed_hash(&self.key, text.as_bytes()).to_hex()[..12])
+        } else {
+            left
         })
     }
 
@@ -189,6 +209,13 @@ impl Scrubber {
             .is_some_and(|left| text.replace(left) != *text)
     }
 
+    fn link(&self, id: &mut Option<String>) -> bool {
+        id.as_deref()
+            .and_then(|it| self.free_text(it, &Named::new(), Role::Link))
+            .map(|left| id.replace(left))
+            .is_some()
+    }
+
     /// Events and links are JSON.
     fn list<T: serde::Serialize + serde::de::DeserializeOwned>(
         json: &mut Option<String>,
@@ -215,8 +242,15 @@ impl Scrubber {
             self.resources
                 .insert(span.resource.clone(), (left.unwrap_or(span.resource.clone()), named));
         }
-        let (resource, mut named) = self.resources[&span.resource].clone();
-        named.extend(self.named_in(&span.attributes));
+        let ((mut resource, mut named), own) =
+            (self.resources[&span.resource].clone(), self.named_in(&span.attributes));
+        if !own.is_empty() {
+            let mut attributes: Attributes = serde_json::from_str(&resource).unwrap_or_default();
+            if self.attributes(&mut attributes, &own) {
+                resource = serde_json::to_string(&attributes).unwrap_or_default().into();
+            }
+        }
+        named.extend(own);
         let role = if span.name.starts_with("tools/") { Role::Structural } else { Role::Other };
         let name = self.free_text(&span.name, &named, role);
         (std::mem::replace(&mut span.resource, resource) != span.resource)
@@ -256,7 +290,6 @@ impl Scrubber {
             (Kind::Token, &mut call.token_id),
         ]);
         let texts = [&mut call.error_message, &mut call.failed_dependency];
-        let nobody = &Named::new();
         let hosts = call
             .dependencies
             .iter()
@@ -267,8 +300,8 @@ impl Scrubber {
         texts
             .into_iter()
             .fold(!named.is_empty(), |so_far, text| self.optional(text, &named) | so_far)
-            | self.optional(&mut call.session_id, nobody)
-            | self.optional(&mut call.request_id, nobody)
+            | self.link(&mut call.session_id)
+            | self.link(&mut call.request_id)
             | (std::mem::replace(&mut call.dependencies, hosts) != call.dependencies)
             | self.attributes(&mut call.attributes, &named)
     }
