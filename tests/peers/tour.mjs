@@ -67,7 +67,11 @@ await tab("Readiness");
 seen.report = (await download("text=Download the report")).includes("Rollout readiness report");
 await tab("Gateway logs");
 const log = `time;tool;status\n${new Date().toISOString()};demo_get_invoice;403\nsoon;demo_get_invoice;200`;
-await page.setInputFiles("[name=file]", { name: "log.csv", mimeType: "", buffer: Buffer.from(log) });
+await page.setInputFiles("[name=file]", {
+  name: "log.csv",
+  mimeType: "",
+  buffer: Buffer.from(log),
+});
 await page.fill("[name=save]", "tour");
 await open("Gateway log", "button:text-is('Reconcile')");
 seen.customer = (await download("text=customer's file")).includes("demo_get_invoice");
