@@ -10,7 +10,7 @@ impl Refiner {
     pub(crate) async fn set_aside(&mut self, path: &str, reason: &str) -> Result<(), RefineError> {
         self.amend(async |draft| {
             if draft.set_aside(path, reason) {
-                tracing::error!(path, reason, "setting a damaged file aside; run `uptake verify`");
+                tracing::error!(path, reason, "setting a damaged file aside");
             }
             Ok(())
         })
@@ -40,7 +40,7 @@ impl Refiner {
     ) -> Result<usize, RefineError> {
         for fault in &checkup.faults {
             if let StoreError::Damaged { path, reason } = fault {
-                self.amend(async |draft| Ok(_ = draft.set_aside(path, reason))).await?;
+                self.set_aside(path, reason).await?;
             }
         }
         let head = Draft::open(&self.project).await?;

@@ -192,7 +192,10 @@ fn a_backup_made_while_serving_restores_all_that_was_acknowledged() {
     std::fs::rename(folder.path().join("copy"), restored.path().join("uptake-data")).unwrap();
     restored.succeed(&["verify"]);
     let calls = restored.calls(&[]).as_u64().unwrap();
-    assert!((promised..=count()).contains(&calls) && calls % 10 == 0, "{calls} of {promised}");
+    assert!(
+        (promised..=count()).contains(&calls) && calls.is_multiple_of(10),
+        "{calls} of {promised}"
+    );
     let server = restored.serve();
     server.send([call("get")]);
     wait_until_refined(&restored);

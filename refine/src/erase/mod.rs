@@ -103,7 +103,8 @@ impl Refiner {
         let ((calls, ids), key) = (self.ids_of(subject).await?, self.project.hash_key().await?);
         let tombstones: Vec<_> = ids.iter().map(|(kind, id)| tombstone(&key, *kind, id)).collect();
         self.amend(async |draft| {
-            Ok(Arc::make_mut(&mut draft.rules.past.erased).extend(tombstones.clone()))
+            Arc::make_mut(&mut draft.rules.past.erased).extend(tombstones.clone());
+            Ok(())
         })
         .await?;
         self.drain(|_| {}).await?;

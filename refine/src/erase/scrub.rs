@@ -91,7 +91,7 @@ pub(crate) struct Scrubber {
     names: ExtraNames,
     roles: HashMap<String, Role>,
     /// By a resource's JSON: what is left of it, and the erased ids that it named.
-    resources: HashMap<Arc<str>, (Arc<str>, Vec<(Kind, String)>)>,
+    resources: HashMap<Arc<str>, (Arc<str>, Named)>,
 }
 
 /// The erased ids that a row is about.
