@@ -40,7 +40,7 @@ fn html(server: &Server, name: &str, query: &str) -> String {
     let (status, policy) =
         (response.status(), response.headers()["content-security-policy"].clone());
     let text = response.text().unwrap();
-    assert_eq!(status, 200, "{name}: {text}");
+    assert!(status == 200 || (status == 404 && name == "trace"), "{name}: {text}");
     assert!(policy.to_str().unwrap().starts_with("default-src 'none'; style-src 'self';"));
     text
 }
@@ -193,10 +193,20 @@ fn what_callers_choose_stays_text_in_every_page_and_every_csv() {
         "rollout.toml",
         format!("server = {0}\nstage = 1\ntools.{0}.tier = 'minimal'", json!(text)),
     );
+    folder.write(
+        "log.json",
+        json!({"time": NOON, "tool": text, "status": 403, "request_id": format!("{text}2")})
+            .to_string(),
+    );
+    folder.succeed(&["correlate", "log.json", "--tenant", text, "--save", "run"]);
     let server = folder.serve();
     let (id, mut files) = (format!("={text}"), 0);
     for (name, query) in pages(&id, &id) {
-        let query = if name == "trace" { format!("trace={trace}") } else { query };
+        let query = match &*name {
+            "trace" => format!("trace={trace}"),
+            "gateway" => "run=run".into(),
+            _ => query,
+        };
         let page = html(&server, &name, &query);
         assert!(!page.contains("<b>") && page.contains("&#60;b&#62;"), "{name}: {page}");
         for table in server.view(&name, &query)["tables"].as_object().unwrap().keys() {

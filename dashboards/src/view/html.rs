@@ -296,5 +296,12 @@ pub(crate) async fn as_html(view: &View, asked: &Asked<'_>) -> Result<Response, 
         cards: view.tables.iter().map(|table| card(asked, table)).try_collect()?,
         back,
     };
-    Ok(render(if view.mistake.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK }, &page))
+    let status = match &view.mistake {
+        Some(_) => StatusCode::BAD_REQUEST,
+        None if asked.page == Page::Trace && view.tables.iter().all(|it| it.rows.is_empty()) => {
+            StatusCode::NOT_FOUND
+        }
+        None => StatusCode::OK,
+    };
+    Ok(render(status, &page))
 }
