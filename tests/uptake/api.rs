@@ -206,7 +206,7 @@ fn the_python_client_finds_the_tool_that_fails_most() {
                 {"tool": "uptake_check_gates", "arguments": {"stage": 2}},
                 {"tool": "uptake_check_telemetry"},
                 {"tool": "uptake_get_metrics", "arguments": {"by": ["day"]}},
-                {"tool": "uptake_get_metrics", "arguments": {"tool": "get"}},
+                {"tool": "uptake_get_metrics", "arguments": {"tol": "get"}},
             ],
         });
         let results =

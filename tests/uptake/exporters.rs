@@ -66,7 +66,7 @@ fn documented_lines_name_client_and_user(language: &str, file: &str, server_path
     });
     drive(&mut command(&program("tests/peers/client.py")), &script);
     wait_until("the page shows the call", || {
-        let page = uptake.page("/");
+        let page = uptake.page("/") + &uptake.page("/projects/default/adoption");
         ["acme_get_invoice", "Claude Code", "user-42"].iter().all(|text| page.contains(text))
     });
 }
