@@ -30,8 +30,9 @@ pub struct Rollout {
 }
 
 impl Rollout {
+    /// It always starts on the same weekday, so that no event falls on a quiet weekend by chance.
     pub fn ending_on(today: NaiveDate) -> Self {
-        Self { launch: today - Days::new(LENGTH) }
+        Self { launch: (today - Days::new(LENGTH)).week(chrono::Weekday::Sat).first_day() }
     }
 
     pub fn days(&self, now: DateTime<Utc>) -> Range<u64> {

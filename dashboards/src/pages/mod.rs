@@ -191,7 +191,7 @@ impl Asked<'_> {
                 counts[key].as_u64().filter(|&it| it > 0 && self.address.get(filter).is_none());
             view.notes.extend(some.map(|it| {
                 format!(
-                    "{} of these calls {what}, as the gate and the report do.",
+                    "{} of these calls {what}, as the report's figures do.",
                     share(Some(it as f64 / calls as f64))
                 )
             }));
