@@ -18,13 +18,13 @@ const PROBE_PASSES: usize = 60;
 fn probe(serve: &Serve, label: &str, traffic: &mut Traffic) -> Result<()> {
     // The merges that a bulk load leaves to do are not the cost of a pass.
     for _ in 0..SETTLING_PASSES {
-        serve.send(traffic.batch())?;
+        serve.send(traffic.batch(BATCH))?;
         serve.wait_until_refined()?;
     }
     serve.log.try_iter().for_each(drop);
     let before = serve.cpu_seconds()?;
     for _ in 0..PROBE_PASSES {
-        serve.send(traffic.batch())?;
+        serve.send(traffic.batch(BATCH))?;
         serve.wait_until_refined()?;
     }
     let cpu = 1000.0 * (serve.cpu_seconds()? - before) / PROBE_PASSES as f64;
@@ -45,14 +45,14 @@ fn main() -> Result<()> {
 
     // A pass looks 15 minutes back, so this is the first that has all of those to search.
     while traffic.now < MIDNIGHT + 1800 * SECOND {
-        serve.send(traffic.batch())?;
+        serve.send(traffic.batch(BATCH))?;
     }
     serve.wait_until_refined()?;
     probe(&serve, "passes after 30 minutes' calls", &mut traffic)?;
 
     let (started, before, mut spans) = (Instant::now(), serve.cpu_seconds()?, 0);
     while traffic.calls < calls {
-        serve.send(traffic.batch())?;
+        serve.send(traffic.batch(BATCH))?;
         spans += BATCH as u64;
     }
     serve.wait_until_refined()?;

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use uptake_analytics::count;
 use uptake_schemas::Timestamp;
 
-use load::{SECOND, Serve, Traffic, check_count};
+use load::{BATCH, SECOND, Serve, Traffic, check_count};
 
 /// The design is for 5 million calls in a working day of 8 hours.
 const CALLS_A_SECOND: f64 = 10.0 * 5e6 / (8.0 * 3600.0);
@@ -71,7 +71,7 @@ fn main() -> Result<()> {
         for tenth in 1..=10 {
             let (mut memory, mut lags, cpu) = (Vec::new(), Vec::new(), serve.cpu_seconds()?);
             while started.elapsed() < length * tenth / 10 {
-                let batch = traffic.batch();
+                let batch = traffic.batch(BATCH);
                 std::thread::sleep(
                     Duration::from_secs_f64((traffic.now - origin) as f64 / SECOND as f64)
                         .saturating_sub(started.elapsed()),

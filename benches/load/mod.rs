@@ -1,6 +1,7 @@
 //! Steady traffic, and a server to send it to.
 
-use std::collections::BTreeMap;
+mod traffic;
+
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -8,61 +9,13 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use prost::Message;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use uptake_analytics::count;
-use uptake_simulate::{Emitted, Simulator, Visit, request};
+
+pub use traffic::{SECOND, Traffic};
 
 pub const UPTAKE: &str = env!("CARGO_BIN_EXE_uptake");
-pub const SECOND: u64 = 1_000_000_000;
-const USERS: u32 = 50_000;
-const CALLS_IN_A_SESSION: u32 = 6;
 /// One request, and in a probe one pass.
 pub const BATCH: usize = 1000;
-
-/// Overlapping sessions, their spans in the order in which they end.
-pub struct Traffic {
-    simulator: Simulator,
-    random: ChaCha8Rng,
-    pub now: u64,
-    between_sessions: u64,
-    open: BTreeMap<(u64, Vec<u8>), Emitted>,
-    pub calls: u64,
-}
-
-impl Traffic {
-    pub fn new(start: u64, calls_a_second: f64) -> Self {
-        let between_sessions =
-            (SECOND as f64 * f64::from(CALLS_IN_A_SESSION) / calls_a_second) as u64;
-        Self {
-            simulator: Simulator::new(1),
-            random: ChaCha8Rng::seed_from_u64(1),
-            now: start,
-            between_sessions,
-            open: BTreeMap::new(),
-            calls: 0,
-        }
-    }
-
-    pub fn batch(&mut self) -> Vec<u8> {
-        let mut spans = Vec::new();
-        while spans.len() < BATCH {
-            if let Some(next) = self.open.first_entry().filter(|next| next.key().0 <= self.now) {
-                let span = next.remove();
-                self.calls += u64::from(span.span.name.starts_with("tools/call"));
-                spans.push(span);
-                continue;
-            }
-            self.now += self.between_sessions;
-            let visit =
-                Visit::new(self.now, self.random.random_range(0..USERS), CALLS_IN_A_SESSION);
-            let key = |it: &Emitted| (it.span.end_time_unix_nano, it.span.span_id.clone());
-            self.open.extend(self.simulator.visit(&visit).into_iter().map(|it| (key(&it), it)));
-        }
-        request(spans).encode_to_vec()
-    }
-}
 
 pub struct Serve {
     child: Child,
