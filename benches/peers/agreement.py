@@ -1,0 +1,145 @@
+"""Whether all sides gave the same answers. Counts must be equal, and percentiles within 1%."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from queries import Rows, statements
+from results import Results
+from workload import CLIENTS, FILTERS, PAGES
+
+# By table, row and column.
+Figures = dict[tuple[str, str, str], float]
+
+PERCENTILES = ["p50_ms", "p95_ms", "p99_ms"]
+# How far apart two figures may be, relative to the larger. The rest differ by rounding at most.
+TOLERANCES = dict.fromkeys(PERCENTILES, 0.01) | {"downstream_share": 1e-4}
+PRODUCTS = {name: product for name, (product, _) in CLIENTS.items()}
+# Uptake's tables, each with the peers' table that has its figures and the key of its rows.
+SHOWN = {
+    "tools": ("tools", "tool"),
+    "attempts": ("tools", "tool"),
+    "clients": ("clients", "client"),
+    "funnel": ("funnel", "client"),
+    "apps": ("apps", "client"),
+    "calls_over_time": ("days", "day"),
+    "users_over_time": ("days", "day"),
+    "error_rate_over_time": ("days", "day"),
+}
+# So that a renamed column cannot pass by not being compared.
+REQUIRED = {
+    "overview": {"totals": {"calls", "users", "error_rate", "p95_ms"}, "days": {"calls", "errors"}},
+    "tools": {"tools": {"calls", "errors", "users", *PERCENTILES}},
+    "clients": {"clients": {"calls", "users", "error_rate", "p95_ms"}},
+    "readiness": {"tool_days": {"calls", "errors", "users"}, "caller_days": {"calls", "users"}},
+}
+
+
+def numbers(table: str, label: str, row: dict[str, Any]) -> Figures:
+    return {(table, label, key): it for key, it in row.items() if isinstance(it, int | float)}
+
+
+def of_peer(answer: dict[str, Rows]) -> Figures:
+    figures: Figures = {}
+    for table, rows in answer.items():
+        for row in rows:
+            label = " ".join(row[key] for key in ("label", "sublabel") if row.get(key))
+            latency = dict(zip(PERCENTILES, row.get("latency") or [], strict=False))
+            figures |= numbers(table, PRODUCTS.get(label, label), row | latency)
+    return figures
+
+
+def of_page(page: dict[str, Any]) -> Figures:
+    figures = numbers("totals", "", page["figures"])
+    for name in SHOWN.keys() & page["tables"].keys():
+        table, key = SHOWN[name]
+        for row in page["tables"][name]["rows"]:
+            figures |= numbers(table, row[key], row)
+    return figures
+
+
+def of_gate(daily: dict[str, Rows]) -> Figures:
+    figures: Figures = {}
+    for row in daily["day"]:
+        figures |= numbers("caller_days", row["day"], row)
+    for row in daily["day,tool"]:
+        figures |= numbers("tool_days", f"{row['day']} {row['tool']}", row)
+    return figures
+
+
+def compare(page: str, ours: Figures, theirs: Figures) -> Iterator[str]:
+    """On the columns that both have. A row that one side lacks counts as zeros."""
+    columns = {(t, c) for t, _, c in ours} & {(t, c) for t, _, c in theirs}
+    for table, required in REQUIRED[page].items():
+        yield from (f"no {table}.{it} to compare" for it in required if (table, it) not in columns)
+    # The tables of tools and of attempts have different columns.
+    our_rows = {(table, label) for table, label, _ in ours}
+    for key in sorted(ours.keys() | theirs.keys()):
+        table, label, column = key
+        if (table, column) in columns and (key in ours or (table, label) not in our_rows):
+            our, their = ours.get(key, 0), theirs.get(key, 0)
+            if not math.isclose(our, their, rel_tol=TOLERANCES.get(column, 1e-12)):
+                yield f"{column} of {table} {label}: {our} against {their}"
+
+
+def same_rows(ours: list[list[Any]], theirs: Rows) -> bool:
+    flat = [it for row in ours for it in row], [it for row in theirs for it in row.values()]
+    return len(flat[0]) == len(flat[1]) > 0 and all(
+        math.isclose(our, their) if isinstance(our, float) else our == their
+        for our, their in zip(*flat, strict=True)
+    )
+
+
+def peers_pages(results: Results) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+    for engine, timings in results.get("peer-queries", {}).items():
+        for page in PAGES:
+            yield f"{engine} on raw spans", page, "unfiltered", timings[page]
+    for label in FILTERS if "files" in results else []:
+        for page in PAGES:
+            yield "DuckDB on Uptake's files", page, label, results["files"][f"{page}, {label}"]
+
+
+def counts(results: Results) -> Iterator[tuple[str, float]]:
+    """All that should equal the number of calls that were sent."""
+    if "peer-load" in results:
+        yield "the peers' sender", results["peer-load"]["sent"]["calls"]
+    if "load" in results:
+        yield "Uptake's sender", results["load"]["sent"]["calls"]
+    if "rebuild" in results:
+        yield "rebuild", results["rebuild"]["calls"]
+    if "queries" in results:
+        timings = results["queries"]["timings"]
+        yield "Uptake's metrics", timings["metrics"]["answer"]["totals"]["calls"]
+        yield "Uptake's overview", timings["overview, unfiltered"]["answer"]["figures"]["calls"]
+    for engine, page, label, timing in peers_pages(results):
+        if label == "unfiltered" and "answer" in timing:
+            table = [*REQUIRED[page]][-1]
+            yield f"{engine}, {page}", sum(row["calls"] for row in timing["answer"][table])
+
+
+def disagreements(results: Results) -> Iterator[str]:
+    if len(set(dict(counts(results)).values())) > 1:
+        yield f"the calls differ: {dict(counts(results))}"
+    if "queries" not in results:
+        return
+    ours = {name: timing["answer"] for name, timing in results["queries"]["timings"].items()}
+    if not ours["readiness, unfiltered"]["gate"]:
+        yield f"the gate was not judged: {ours['readiness, unfiltered']['notes']}"
+    gate = of_gate(results["queries"]["daily"])
+    for engine, page, label, timing in peers_pages(results):
+        if "answer" in timing:
+            shown = ours[f"{page}, {label}"]
+            for fault in compare(page, of_page(shown) | gate, of_peer(timing["answer"])):
+                yield f"{engine}, {page}, {label}: {fault}"
+    theirs = {name: it["answer"] for name, it in results.get("files", {}).items() if "answer" in it}
+    for name in statements("ad_hoc.sql").keys() & theirs.keys():
+        if not same_rows(ours[name]["rows"], theirs[name]):
+            yield f"{name}: {ours[name]['rows']} against DuckDB's {theirs[name]}"
+    if "trace" in theirs and (ours["trace"] != theirs["trace"] or not all(ours["trace"])):
+        yield f"the traces' spans: {ours['trace']} against DuckDB's {theirs['trace']}"
+
+
+def day_disagreements(day: dict[str, Any]) -> Iterator[str]:
+    sent = day["sent"]["calls"] + day["late"]["calls"]
+    if day["calls"] != sent:
+        yield f"the full day has {day['calls']} calls, and {sent} were sent"

@@ -1,0 +1,116 @@
+"""Sends one seeded workload to Uptake, ClickHouse and DuckDB, checks that they agree, and prints
+the table. Run it as `cargo bench --bench peers`. It exits with 1 if any answers differ.
+
+Each step saves its results in the scratch folder, and a step that is left out shows its last ones.
+"""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import agreement
+import measure_files
+import measure_peers
+import measure_uptake
+import table
+from results import save, saved
+from timing import progress
+from workload import DAYS, Workload
+
+SIDES = {
+    "uptake": ["load", "queries", "files", "rebuild", "day"],
+    "peers": ["peer-load", "peer-queries"],
+    "table": [],
+}
+STEPS = SIDES["uptake"] + SIDES["peers"]
+
+
+def path(text: str) -> Path:
+    return Path(text).absolute()
+
+
+def sizes(text: str) -> list[int]:
+    return [int(size) for size in text.split(",") if size]
+
+
+def steps(text: str) -> list[str]:
+    if unknown := set(text.split(",")) - set(STEPS):
+        raise argparse.ArgumentTypeError(f"no such step: {', '.join(unknown)}")
+    return text.split(",")
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    for name in "--uptake", "--sender", "--scratch":
+        add(name, type=path, required=True)
+    add("--sizes", type=sizes, default="1000000,10000000", help="calls [%(default)s]")
+    add("--day-calls", type=int, default=5_000_000, help="0 for no such day [%(default)s]")
+    add("--lag-seconds", type=int, default=60, help="of sending late in it [%(default)s]")
+    add("--runs", type=int, default=3, help="timed runs after one warm-up [%(default)s]")
+    add("--only", choices=SIDES, help="measure one side, or with `table` neither")
+    add("--skip", type=steps, default=[], help=f"steps to leave out, of {','.join(STEPS)}")
+    add("--keep", action="store_true", help="use the stores that are already loaded")
+    options = parser.parse_args()
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
+    return options
+
+
+def measure(options: argparse.Namespace, folder: Path, calls: int, step: str) -> None:
+    uptake, sender, runs = options.uptake, options.sender, options.runs
+    side, loading = ("peers", "peer-load") if step in SIDES["peers"] else ("uptake", "load")
+    store, is_loaded = folder / side, (folder / f"{loading}.json").exists()
+    work: dict[str, Callable[[], dict[str, Any]]] = {
+        "load": partial(measure_uptake.load, uptake, store, sender, Workload(calls)),
+        "queries": partial(measure_uptake.ask, uptake, store, runs),
+        "files": partial(measure_files.ask, store, runs),
+        "rebuild": partial(measure_uptake.rebuild, uptake, store),
+        "day": partial(measure_uptake.full_day, uptake, store, sender, calls, options.lag_seconds),
+        "peer-load": partial(measure_peers.load, store, sender, Workload(calls)),
+        "peer-queries": partial(measure_peers.ask, store, runs),
+    }
+    if step == loading and options.keep and is_loaded and store.exists():
+        return
+    if step in (loading, "day"):
+        (folder / f"{step}.json").unlink(missing_ok=True)
+        shutil.rmtree(store, ignore_errors=True)
+        store.mkdir(parents=True)
+    elif not is_loaded:
+        sys.exit(f"`{step}` needs `{loading}` first")
+    progress(f"== {calls:,} calls: {step}")
+    save(folder, step, work[step]())
+
+
+def main() -> None:
+    options = arguments()
+    chosen = [step for step in SIDES.get(options.only, STEPS) if step not in options.skip]
+    folders = {calls: options.scratch / f"calls-{calls}" for calls in options.sizes}
+    day_folder = options.scratch / f"day-{options.day_calls}"
+    faults: list[str] = []
+    for calls, folder in folders.items():
+        for step in chosen:
+            if step != "day":
+                measure(options, folder, calls, step)
+        faults += [f"{calls:,} calls: {it}" for it in agreement.disagreements(saved(folder))]
+        progress(f"{len(faults)} disagreements so far")
+    if "day" in chosen and options.day_calls:
+        measure(options, day_folder, options.day_calls, "day")
+
+    results = {calls: saved(folder) for calls, folder in folders.items()}
+    for calls, of_size in results.items():
+        print(table.markdown(f"{calls:,} calls over {DAYS} days", table.of_size(of_size)), end="")
+    print(table.markdown("From size to size", table.growth(results)), end="")
+    if day := saved(day_folder).get("day"):
+        print(table.markdown(f"A day of {options.day_calls:,} calls", table.of_day(day)), end="")
+        faults += agreement.day_disagreements(day)
+    if faults:
+        sys.exit("\n".join([f"THE ANSWERS DISAGREE, in {len(faults)} places:", *faults[:50]]))
+
+
+if __name__ == "__main__":
+    main()

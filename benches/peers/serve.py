@@ -1,0 +1,67 @@
+"""A running `uptake serve`."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+from processes import cpu_seconds, running, wait_for
+
+# It merges and summarises files about 10 seconds after the last arrival.
+QUIET_SECONDS = 12
+IDLE_SHARE = 0.02
+
+
+class Serve:
+    def __init__(self, process: subprocess.Popen[bytes], folder: Path) -> None:
+        def announced(port: str) -> list[str]:
+            return re.findall(rf"^{port} +(\S+)\n", (folder / "serve.log").read_text(), re.M)
+
+        wait_for(lambda: announced("Dashboard"), "serve to listen", process, 600)
+        self.process = process
+        self.otlp = announced("OTLP/HTTP")[0] + "/v1/traces"
+        self.api = announced("Dashboard")[0].rstrip("/") + "/api/v1/projects/default"
+        self.inbox = folder / "data/projects/default/inbox"
+        self.opener = build_opener(ProxyHandler({}))
+
+    def get(self, route: str, parameters: dict[str, str]) -> Any:
+        try:
+            with self.opener.open(f"{self.api}/{route}?{urlencode(parameters)}") as response:
+                return json.load(response)
+        except HTTPError as error:
+            error.add_note(f"{route} {parameters}: {error.read().decode()}")
+            raise
+
+    def unrefined(self) -> list[str]:
+        return os.listdir(self.inbox) if self.inbox.exists() else []
+
+    def wait_until_refined(self) -> None:
+        wait_for(lambda: not self.unrefined(), "an empty inbox", self.process, 3600)
+
+    def wait_until_idle(self) -> None:
+        def is_idle() -> bool:
+            before = cpu_seconds(self.process.pid)
+            time.sleep(2)
+            return cpu_seconds(self.process.pid) - before <= 2 * IDLE_SHARE
+
+        self.wait_until_refined()
+        time.sleep(QUIET_SECONDS)
+        wait_for(is_idle, "serve to go idle", self.process, 3600)
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.process.args!r} has ended")
+
+
+@contextmanager
+def serving(uptake: Path, folder: Path) -> Iterator[Serve]:
+    ports = [f"--{name}=127.0.0.1:0" for name in ("otlp-grpc", "otlp-http", "web")]
+    command = [str(uptake), "serve", f"--data={folder / 'data'}", *ports]
+    with running(command, folder / "serve.log") as process:
+        yield Serve(process, folder)
