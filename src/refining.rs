@@ -1,6 +1,7 @@
 //! Running the refine job from a command.
 
 use anyhow::Result;
+use uptake_analytics::{PlanSource, tally_all};
 use uptake_refine::Refiner;
 use uptake_schemas::Table;
 use uptake_store::Project;
@@ -17,10 +18,15 @@ pub async fn stored_spans(project: &Project) -> Result<u64> {
         .sum())
 }
 
-/// Refines and compacts what is waiting, with a progress bar.
+/// Refines, compacts and tallies what is waiting, with a progress bar.
 pub async fn refine_inbox(project: &Project, refiner: &mut Refiner) -> Result<()> {
     let waiting = project.inbox().list().await?.iter().map(|file| file.spans as u64).sum();
     let bar = output::progress("refining", waiting, output::SPANS);
     refiner.drain(|spans| bar.inc(spans as u64)).await?;
-    Ok(refiner.settle().await?)
+    refiner.settle().await?;
+    // A plan with a mistake, or a damaged file, is for the commands that need it to report.
+    if let Ok(plan) = PlanSource::Default.load(project).await {
+        _ = tally_all(project, plan.as_ref()).await;
+    }
+    Ok(())
 }

@@ -57,7 +57,8 @@ impl Snapshot {
         let (quiet, week) = (HOUR * limits.silent_hours.into(), HOUR * 24 * 7);
         if !quiet.is_zero()
             && between(now - quiet, None)?.newest().await?.is_none()
-            && between(now - week - quiet, Some(now - week))?.totals().await?.calls >= USUAL_CALLS
+            && between(now - week - quiet, Some(now - week))?.showing(&[]).totals().await?.calls
+                >= USUAL_CALLS
             && let Some(newest) = between(now - week - quiet, None)?.newest().await?
         {
             let text = format!(

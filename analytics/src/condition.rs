@@ -96,7 +96,7 @@ impl Condition {
 
 fn equals(expr: Expr, value: &Option<String>) -> Expr {
     match value {
-        Some(value) => cast(expr, DataType::Utf8).eq(lit(value)),
+        Some(value) => cast(expr, DataType::Utf8View).eq(lit(value)),
         None => expr.is_null(),
     }
 }

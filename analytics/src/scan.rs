@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{
+    Expr, Operator, TableProviderFilterPushDown as PushDown, TableType,
+};
 use datafusion::object_store::ObjectStore;
 use datafusion::object_store::path::Path;
 use datafusion::physical_plan::ExecutionPlan;
@@ -37,20 +41,11 @@ pub(crate) fn scan(
     table: Table,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
-    scan_as(context, draft, (table, table.schema()), is_wanted)
-}
-
-/// Text as views is much cheaper to read, and to pass over.
-pub(crate) fn with_views(schema: &Schema) -> SchemaRef {
-    datafusion::datasource::file_format::parquet::transform_schema_to_view(schema).into()
-}
-
-pub(crate) fn scan_as(
-    context: &SessionContext,
-    draft: &Draft,
-    (table, schema): (Table, SchemaRef),
-    is_wanted: impl Fn(&DataFile) -> bool,
-) -> Result<DataFrame> {
+    // Text as views is much cheaper to read, and to pass over.
+    let schema = match table {
+        Table::Calls => transform_schema_to_view(&table.schema()).into(),
+        _ => table.schema(),
+    };
     let mut groups = Vec::new();
     for (in_memory, url) in [(false, STORED), (true, "uptake://unrefined")] {
         let url = ObjectStoreUrl::parse(url)?;
@@ -88,6 +83,13 @@ pub(crate) fn scan_one(
     }))
 }
 
+/// So few rows pass it that the other columns are best decoded afterwards, for those rows alone.
+fn is_lookup(filter: &Expr) -> bool {
+    let Expr::BinaryExpr(test) = filter else { return false };
+    let is_id = |name: &str| ["trace_id", "session_id", "request_id", "user_id"].contains(&name);
+    test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))
+}
+
 #[async_trait]
 impl TableProvider for Files {
     fn schema(&self) -> SchemaRef {
@@ -98,11 +100,17 @@ impl TableProvider for Files {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
+        let support =
+            |filter| if is_lookup(filter) { PushDown::Inexact } else { PushDown::Unsupported };
+        Ok(filters.iter().copied().map(support).collect())
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         if let Some(damage) = &self.damage {
@@ -110,9 +118,14 @@ impl TableProvider for Files {
         }
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         for (url, files) in &self.groups {
-            let source = Arc::new(ParquetSource::new(self.schema()));
+            let runtime = state.runtime_env();
+            let footers = runtime.cache_manager.get_file_metadata_cache();
+            let readers = CachedParquetFileReaderFactory::new(runtime.object_store(url)?, footers);
+            let source = ParquetSource::new(self.schema())
+                .with_parquet_file_reader_factory(Arc::new(readers))
+                .with_pushdown_filters(filters.iter().any(is_lookup));
             let partitions = state.config().target_partitions();
-            let config = FileScanConfigBuilder::new(url.clone(), source)
+            let config = FileScanConfigBuilder::new(url.clone(), Arc::new(source))
                 .with_file_groups(FileGroup::new(files.clone()).split_files(partitions))
                 .with_projection_indices(projection.cloned())?
                 .with_limit(limit);

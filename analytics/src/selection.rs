@@ -5,6 +5,8 @@ use datafusion::prelude::*;
 use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
 use uptake_store::DataFile;
 
+use crate::engine::with_aggregates;
+use crate::metrics::Costly;
 use crate::snapshot::is_kept;
 use crate::{Condition, Key, QueryError, Snapshot};
 
@@ -59,6 +61,8 @@ pub struct Selection<'a> {
     pub(crate) filter: Filter,
     /// Rows of every kind that match the filter.
     pub(crate) rows: DataFrame,
+    is_wanted: fn(&DataFile) -> bool,
+    pub(crate) costly: Costly,
 }
 
 pub(crate) fn time_literal(time: Timestamp) -> Expr {
@@ -96,31 +100,57 @@ impl Snapshot {
                 *name = self.tools.planned_name(filter.server.as_deref(), name).to_owned();
             }
         }
+        let time = filter.time();
+        let rows =
+            self.rows(&self.context(), |file| file.time.overlaps(time) && is_wanted(file))?;
+        Selection { snapshot: self, filter, rows, is_wanted, costly: Costly::ALL }.narrowed()
+    }
+}
+
+impl<'a> Selection<'a> {
+    /// Leaves the rows that match the filter.
+    fn narrowed(mut self) -> Result<Self, QueryError> {
+        let filter = &self.filter;
         let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
         let conditions = [
             filter.from.map(|from| col("time").gt_eq(time_literal(from))),
             filter.to.map(|to| col("time").lt(time_literal(to))),
-            self.end.map(|end| col("time").lt(time_literal(end))),
+            self.snapshot.end.map(|end| col("time").lt(time_literal(end))),
             filter.server.as_ref().map(|server| col("server").eq(lit(server))),
             filter.environment.as_ref().map(is_in),
             filter.environments.iter().map(is_in).reduce(Expr::or),
             filter.exclude_test.then(|| col("audience").not_eq(lit(Audience::Test.as_str()))),
             (!filter.include_client_side).then(|| not(is_client_side())),
         ];
-        let time = filter.time();
         let matches = conditions.into_iter().flatten().fold(lit(true), Expr::and);
-        let rows = self
-            .rows(&self.context(), |file| file.time.overlaps(time) && is_wanted(file))?
-            .filter(matches)?;
-        let mut selection = Selection { snapshot: self, filter, rows };
-        for index in 0..selection.filter.conditions.len() {
-            selection.rows = selection.meeting(&selection.filter.conditions[index])?;
+        self.rows = self.rows.filter(matches)?;
+        for index in 0..self.filter.conditions.len() {
+            self.rows = self.meeting(&self.filter.conditions[index])?;
         }
-        Ok(selection)
+        Ok(self)
     }
-}
 
-impl<'a> Selection<'a> {
+    /// The same filter over other rows.
+    pub(crate) fn among(&self, rows: DataFrame) -> Result<Self, QueryError> {
+        Self { rows, filter: self.filter.clone(), ..*self }.narrowed()
+    }
+
+    /// Whether a file of calls may hold any of its rows.
+    pub(crate) fn reads(&self, file: &DataFile) -> bool {
+        file.time.overlaps(self.filter.time()) && (self.is_wanted)(file)
+    }
+
+    /// For a caller that shows only these fields of [`Figures`](crate::Figures). Other distinct counts
+    /// are then left at zero, and other percentiles unknown.
+    pub fn showing(&self, figures: &[&str]) -> Self {
+        Self {
+            costly: Costly::among(figures),
+            rows: self.rows.clone(),
+            filter: self.filter.clone(),
+            ..*self
+        }
+    }
+
     pub(crate) fn calls(&self) -> Result<DataFrame, QueryError> {
         Ok(self.rows.clone().filter(is_kept(CallKind::Call))?)
     }
@@ -145,8 +175,7 @@ impl<'a> Selection<'a> {
 
     /// Plans one of our own queries, in which `selected` stands for `table`.
     pub(crate) async fn query(&self, table: DataFrame, sql: &str) -> Result<DataFrame, QueryError> {
-        let context = self.snapshot.context();
-        context.register_udaf(self.snapshot.functions.percentiles.clone());
+        let context = with_aggregates(self.snapshot.context());
         context.register_table("selected", table.into_view())?;
         Ok(context.sql(sql).await?)
     }

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::common::ScalarValue;
 use datafusion::prelude::*;
 use uptake_schemas::{
     Audience, CallKind, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp,
 };
 use uptake_store::{DataFile, Draft, Project, Records};
 
+use crate::engine::Engine;
 use crate::functions::Functions;
-use crate::limits::MEMORY;
-use crate::scan::{scan_as, with_views};
+use crate::scan::scan;
+use crate::tallies::Basis;
 use crate::tools::Tools;
 use crate::{Calendar, QueryError};
 
@@ -27,13 +28,12 @@ pub struct Snapshot {
     pub project: ProjectId,
     pub(crate) handle: Project,
     pub(crate) draft: Arc<Draft>,
-    /// Holds the memory limit and the object stores, for all the snapshot's queries.
-    runtime: Arc<RuntimeEnv>,
+    engine: Engine,
+    pub(crate) basis: Basis,
     /// What [`Self::rows`] gives, if that is small.
     loaded: Option<RecordBatch>,
     /// No selection reaches past it.
     pub(crate) end: Option<Timestamp>,
-    pub(crate) reads_views: bool,
     pub(crate) tools: Arc<Tools>,
     pub(crate) functions: Functions,
     pub records: Arc<Records>,
@@ -53,19 +53,19 @@ impl Snapshot {
     }
 
     async fn new(project: &Project, draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(MEMORY.clone()).build_arc()?;
+        let (engine, basis) = (Engine::new()?, Basis::new(plan.as_ref(), &draft));
         let tools =
-            Arc::new(Tools::read(&new_context(&runtime), &draft, plan.as_ref(), None).await?);
-        let calendar = Calendar(plan.as_ref().map(|plan| plan.timezone).unwrap_or_default());
+            Arc::new(Tools::read(&engine.context(), (&draft, &basis), plan.as_ref(), None).await?);
+        let calendar = basis.calendar;
         let mut snapshot = Self {
             project: project.id().clone(),
             handle: project.clone(),
             draft: Arc::new(draft),
             records: project.records().await?,
-            runtime,
+            engine,
+            basis,
             loaded: None,
             end: None,
-            reads_views: false,
             functions: Functions::new(plan.as_ref(), &tools, calendar),
             tools,
             plan,
@@ -87,19 +87,19 @@ impl Snapshot {
         Ok(())
     }
 
-    /// For queries that pass over many rows, and cast the text of the few that they keep.
-    pub(crate) fn reading_views(&self) -> Self {
-        Self { reads_views: true, ..self.clone() }
-    }
-
     /// Without what later calls and listings tell, so that a past verdict stays as it was.
     pub(crate) async fn before(&self, end: Timestamp) -> Result<Self, QueryError> {
         let mut then = self.clone();
         let has_later = self.draft.files(Table::Calls).any(|file| file.time.last >= end);
         if has_later && self.end.is_none_or(|own| end < own) {
             then.end = Some(end);
-            let tools =
-                Tools::read(&self.context(), &self.draft, self.plan.as_ref(), then.end).await?;
+            let tools = Tools::read(
+                &self.context(),
+                (&self.draft, &self.basis),
+                self.plan.as_ref(),
+                then.end,
+            )
+            .await?;
             if tools != *self.tools {
                 then.tools = Arc::new(tools);
                 then.functions = Functions::new(self.plan.as_ref(), &then.tools, self.calendar);
@@ -159,7 +159,7 @@ impl Snapshot {
     }
 
     pub(crate) fn context(&self) -> SessionContext {
-        let context = new_context(&self.runtime);
+        let context = self.engine.context();
         context.register_udf(self.functions.local_day.clone());
         context.register_udf(self.functions.local_week.clone());
         context
@@ -175,46 +175,32 @@ impl Snapshot {
         if let Some(rows) = &self.loaded {
             return Ok(context.read_batch(rows.clone())?);
         }
+        let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
+        stored_rows(context, &self.draft, is_wanted, of_plan)
+    }
+
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.loaded.is_some()
+    }
+
+    pub(crate) fn plan_columns(
+        &self,
+        is_test_caller: Option<Expr>,
+    ) -> Result<[Expr; 4], QueryError> {
         let Functions { plan_tool, tier, product, audience, .. } = &self.functions;
         let tool = || vec![col("server"), col("tool")];
         let client = || vec![col("client_name"), col("user_agent"), col("client_header")];
         let mut audience = audience.call(client());
-        if let Some(test) = self.plan.as_ref().map(|plan| &plan.test) {
-            let marked = [("user_id", &test.users), ("tenant_id", &test.tenants)].into_iter();
-            let marked = marked.filter(|(_, ids)| !ids.is_empty());
-            let is_marked = marked
-                .map(|(column, ids)| col(column).in_list(ids.iter().map(lit).collect(), false));
-            if let Some(is_marked) = is_marked.reduce(Expr::or) {
-                audience = when(is_marked, lit(Audience::Test.as_str())).otherwise(audience)?;
-            }
+        if let Some(is_test) = is_test_caller.filter(|_| self.basis.is_test_caller.is_some()) {
+            let test = ScalarValue::Utf8View(Some(Audience::Test.to_string()));
+            audience = when(is_test, lit(test)).otherwise(audience)?;
         }
-        let stored = Table::Calls.schema();
-        // An erased caller is attributed, and is no user.
-        let has_erased = !self.draft.past().erased.is_empty();
-        let was_erased = |name: &str| {
-            if has_erased {
-                coalesce(vec![col(name).eq(lit(ERASED)), lit(false)])
-            } else {
-                lit(false)
-            }
-        };
-        let column = |name: &String| match name.as_str() {
-            "user_id" | "tenant_id" | "token_id" if has_erased => {
-                nullif(col(name), lit(ERASED)).alias(name)
-            }
-            _ => ident(name),
-        };
-        let columns = stored.fields().iter().map(|field| column(field.name())).chain([
-            was_erased("user_id").or(was_erased("token_id")).alias("erased"),
-            was_erased("token_id").alias("had_token"),
+        Ok([
             plan_tool.call(tool()).alias("plan_tool"),
             tier.call(tool()).alias("tier"),
             product.call(client()).alias("client"),
             audience.alias("audience"),
-        ]);
-        let schema = if self.reads_views { with_views(&stored) } else { stored.clone() };
-        let rows = scan_as(context, &self.draft, (Table::Calls, schema), is_wanted)?;
-        Ok(rows.select(columns.collect::<Vec<_>>())?)
+        ])
     }
 }
 
@@ -223,14 +209,28 @@ pub(crate) fn is_kept(kind: CallKind) -> Expr {
     col("kind").eq(lit(kind.as_str())).and(not(col("set_aside")))
 }
 
-fn new_context(runtime: &Arc<RuntimeEnv>) -> SessionContext {
-    let config = SessionConfig::new().with_information_schema(true);
-    let context = SessionContext::new_with_config_rt(config, runtime.clone());
-    // Each makes a value of any size from a number, outside the memory limit.
-    for name in
-        ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"]
-    {
-        context.deregister_udf(name);
-    }
-    context
+/// The stored `calls` table with erased ids taken out, and with more columns.
+pub(crate) fn stored_rows<const N: usize>(
+    context: &SessionContext,
+    draft: &Draft,
+    is_wanted: impl Fn(&DataFile) -> bool,
+    more: [Expr; N],
+) -> Result<DataFrame, QueryError> {
+    // An erased caller is attributed, and is no user.
+    let has_erased = !draft.past().erased.is_empty();
+    let was_erased =
+        |name: &str| if has_erased { col(name).eq(lit(ERASED)).is_true() } else { lit(false) };
+    let column = |name: &String| match name.as_str() {
+        "user_id" | "tenant_id" | "token_id" if has_erased => {
+            nullif(col(name), lit(ERASED)).alias(name)
+        }
+        _ => ident(name),
+    };
+    let stored = Table::Calls.schema();
+    let columns = stored.fields().iter().map(|field| column(field.name())).chain([
+        was_erased("user_id").or(was_erased("token_id")).alias("erased"),
+        was_erased("token_id").alias("had_token"),
+    ]);
+    Ok(scan(context, draft, Table::Calls, is_wanted)?
+        .select(Vec::from_iter(columns.chain(more)))?)
 }

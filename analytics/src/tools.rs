@@ -6,12 +6,13 @@ use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
-use uptake_store::Draft;
+use uptake_store::{DataFile, Draft};
 
 use crate::QueryError;
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
+use crate::tallies::Basis;
 
 pub(crate) const UNCLASSIFIED: &str = "unclassified";
 /// A listing says that a tool writes, but not how much harm it can do.
@@ -33,7 +34,7 @@ struct ServerTools {
 impl Tools {
     pub async fn read(
         context: &SessionContext,
-        draft: &Draft,
+        (draft, basis): (&Draft, &Basis),
         plan: Option<&Plan>,
         before: Option<Timestamp>,
     ) -> Result<Self, QueryError> {
@@ -42,7 +43,18 @@ impl Tools {
             server: String,
             listing: String,
         }
-        let listings = scan(context, draft, Table::Calls, |file| file.summary.has_listing)?
+        let split = basis.split(draft, before.as_slice(), |file| file.summary.has_listing);
+        let part = |table, time, is_wanted: &dyn Fn(&DataFile) -> bool| {
+            scan(context, draft, table, is_wanted)?.select([
+                col("server"),
+                col("listing"),
+                col(time).alias("time"),
+            ])
+        };
+        let listings = part(Table::Tallies, "last_time", &|file| split.has(file))?
+            .union(part(Table::Calls, "time", &|file| {
+                file.summary.has_listing && !split.has(file)
+            })?)?
             .filter(col("listing").is_not_null())?
             .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
             .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?

@@ -11,7 +11,6 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
 
 from catalog import live_files
 from measure_files import open_files, some_traces
@@ -53,18 +52,6 @@ def load(uptake: Path, folder: Path, sender: Path, workload: Workload) -> dict[s
     return loaded | {"bytes": sizes}
 
 
-def plain_metrics(serve: Serve) -> dict[str, str]:
-    """The parameters that ask for counts, rates and latencies alone, if the binary has them."""
-    try:
-        serve.get("metrics", {"to": RANGE["from"], "distinct": "false"})
-    except HTTPError as error:
-        if error.code != 400:
-            raise
-        progress("`distinct=false` is refused, so the metrics include distinct counts")
-        return RANGE | {"by": "tool"}
-    return RANGE | {"by": "tool", "distinct": "false"}
-
-
 def ask(uptake: Path, folder: Path, runs: int) -> dict[str, Any]:
     with closing(open_files(folder)) as duckdb:
         traces = some_traces(duckdb)
@@ -82,15 +69,14 @@ def ask(uptake: Path, folder: Path, runs: int) -> dict[str, Any]:
         for label, (parameters, _) in FILTERS.items():
             for page in PAGES:
                 measure(f"{page}, {label}", f"pages/{page}", RANGE | parameters)
-        plain = plain_metrics(serve)
-        measure("metrics", "metrics", plain)
+        measure("metrics", "metrics", RANGE | {"by": "tool"})
         for name, query in statements("ad_hoc.sql").items():
             measure(name, "sql", {"query": query})
         timings["trace"] = timed_each("Uptake, trace", spans_of, traces)
         peak = peak_mib(serve.process.pid)
         # The gate shows verdicts, so the peers' figures for it are checked against these.
         daily = {by: serve.get("metrics", RANGE | {"by": by})["rows"] for by in ("day", "day,tool")}
-    return {"timings": timings, "daily": daily, "peak_mib": peak, "is_plain": "distinct" in plain}
+    return {"timings": timings, "daily": daily, "peak_mib": peak}
 
 
 def rebuild(uptake: Path, folder: Path) -> dict[str, Any]:

@@ -120,9 +120,8 @@ def growth(sizes: dict[int, Results]) -> Iterator[Row]:
     few, many = min(asked), max(asked)
     small, large = (asked[calls]["timings"]["metrics"] for calls in (few, many))
     ratio = large["seconds"] / small["seconds"]
-    extra = "" if asked[few]["is_plain"] and asked[many]["is_plain"] else " with distinct counts"
     yield (
-        f"counts, rates and latencies{extra}, from {few:,} to {many:,} calls",
+        f"counts, rates and latencies with distinct counts, from {few:,} to {many:,} calls",
         f"{shown(small)} to {shown(large)}",
         "",
         f"{ratio:.2f} ×",

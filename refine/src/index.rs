@@ -5,6 +5,7 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::AsArray;
 use quick_cache::Weighter;
@@ -14,7 +15,9 @@ use uptake_store::{DataFile, Draft, FileId, StoreError};
 
 use crate::tables::FILE_ROWS;
 
-const CACHE_BYTES: u64 = 384 << 20;
+const CACHE_BYTES: u64 = 192 << 20;
+/// Spans seldom come later, and an index is quick to build again.
+const KEPT_UNUSED: Duration = Duration::from_mins(2);
 const ROW_BITS: u32 = FILE_ROWS.ilog2() + 1;
 const ROW_MASK: u64 = (1 << ROW_BITS) - 1;
 
@@ -30,8 +33,8 @@ type Index = Arc<[u64]>;
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<(FileId, Key), Index> for ByBytes {
-    fn weight(&self, _: &(FileId, Key), index: &Index) -> u64 {
+impl Weighter<(FileId, Key), (Index, Instant)> for ByBytes {
+    fn weight(&self, _: &(FileId, Key), (index, _): &(Index, Instant)) -> u64 {
         size_of_val(&**index) as u64 + 64
     }
 }
@@ -40,7 +43,8 @@ pub(crate) fn hash(key: &[u8]) -> u64 {
     foldhash::quality::FixedState::default().hash_one(key) & !ROW_MASK
 }
 
-pub(crate) struct Indexes(Cache<(FileId, Key), Index, ByBytes>);
+/// Each with the time of its last use.
+pub(crate) struct Indexes(Cache<(FileId, Key), (Index, Instant), ByBytes>);
 
 impl Default for Indexes {
     fn default() -> Self {
@@ -76,10 +80,10 @@ impl Indexes {
         Ok(numbers.into_iter().zip(rows).collect())
     }
 
-    /// Frees the indexes of files that have been replaced.
+    /// Frees the indexes of files that have been replaced, or that no pass has needed of late.
     pub fn keep_only(&mut self, files: &[Arc<DataFile>]) {
         let live: foldhash::HashSet<_> = files.iter().map(|file| file.id).collect();
-        self.0.retain(|(file, _), _| live.contains(file));
+        self.0.retain(|(file, _), (_, used)| live.contains(file) && used.elapsed() < KEPT_UNUSED);
     }
 
     async fn index(
@@ -88,8 +92,9 @@ impl Indexes {
         file: &DataFile,
         key: Key,
     ) -> Result<Index, StoreError> {
-        if let Some(index) = self.0.get(&(file.id, key)) {
-            return Ok(index.clone());
+        if let Some(mut known) = self.0.get_mut(&(file.id, key)) {
+            known.1 = Instant::now();
+            return Ok(known.0.clone());
         }
         let column = match key {
             Key::Trace => "trace_id",
@@ -101,7 +106,7 @@ impl Indexes {
         let mut entries: Vec<_> = keys.enumerate().filter_map(entry).collect();
         entries.sort_unstable();
         let index = Index::from(entries);
-        self.0.insert((file.id, key), index.clone());
+        self.0.insert((file.id, key), (index.clone(), Instant::now()));
         Ok(index)
     }
 }

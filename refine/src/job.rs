@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use uptake_schemas::Timestamp;
-use uptake_store::{Draft, InboxFile, Project, StoreError};
+use uptake_store::{Damage, Draft, InboxFile, Project, StoreError};
 
 use crate::compact::{Pace, compact};
 use crate::index::Indexes;
@@ -45,7 +45,8 @@ impl Refiner {
     }
 
     /// Refines until stopped. After a fault the spans stay in the inbox, and it tries again.
-    pub async fn run(mut self, stop: CancellationToken) {
+    /// `spare_time` runs after each pass that was not behind.
+    pub async fn run(mut self, stop: CancellationToken, mut spare_time: impl AsyncFnMut()) {
         let mut last_arrival = Instant::now();
         let [mut last_sweep, mut last_expiry] = [None::<Instant>; 2];
         while !stop.is_cancelled() {
@@ -58,6 +59,9 @@ impl Refiner {
                 } else if last_arrival.elapsed() > QUIET_AFTER {
                     last_arrival = Instant::now();
                     self.settle().await?;
+                }
+                if spans < PASS_SPANS / 4 {
+                    spare_time().await;
                 }
                 if last_expiry.is_none_or(|last| last.elapsed() > EXPIRE_EVERY) {
                     last_expiry = Some(Instant::now());
@@ -178,10 +182,8 @@ impl Refiner {
                 (Ok(result), _) => result,
                 (Err(panic), []) => std::panic::resume_unwind(panic),
                 (Err(_), [file]) => {
-                    let (path, reason) = (
-                        self.project.inbox().path(&file.name).into(),
-                        "refining it crashed, which is a bug in Uptake".into(),
-                    );
+                    let (path, reason) =
+                        (self.project.inbox().path(&file.name).into(), Damage::CRASHED.into());
                     Err(StoreError::Damaged { path, reason })
                 }
                 (Err(_), files) => {

@@ -13,7 +13,7 @@ use crate::index::{Indexes, Key, hash};
 use crate::observed::Observer;
 use crate::rank::{self, Sources};
 use crate::session;
-use crate::tables::{append, files_in, rewrite};
+use crate::tables::{append, files_in, remove_calls, update};
 use crate::trace::{Held, Stored, Trace};
 
 /// A call has the trace, id and time of one of its spans.
@@ -105,7 +105,10 @@ async fn gather(
             searches.len() - 1
         });
         let span = Span { superseded: false, ..span };
-        searches[position].trace.spans.push(Held { span, stored: None });
+        let spans = &mut searches[position].trace.spans;
+        // Most traces have a span or two, and a vector starts with room for four.
+        spans.reserve_exact(usize::from(spans.len() < 4));
+        spans.push(Held { span, stored: None });
     }
 
     let mut open: Vec<_> = (0..searches.len()).collect();
@@ -141,25 +144,18 @@ async fn gather(
 }
 
 async fn store_spans(draft: &mut Draft, traces: Vec<Trace>) -> Result<(), StoreError> {
-    let mut new = Vec::new();
-    let mut flipped = HashMap::<FileId, Vec<usize>>::default();
-    for Held { span, stored } in traces.into_iter().flat_map(|trace| trace.spans) {
-        match stored {
-            None => new.push(span),
-            Some(stored) if stored.superseded != span.superseded => {
-                flipped.entry(stored.file).or_default().push(stored.row);
-            }
-            Some(_) => {}
+    let held = || traces.iter().flat_map(|trace| &trace.spans);
+    let mut flipped = HashMap::<FileId, Vec<_>>::default();
+    for Held { span, stored } in held() {
+        if let Some(stored) = stored.filter(|stored| stored.superseded != span.superseded) {
+            flipped.entry(stored.file).or_default().push((stored.row, span.clone()));
         }
     }
     let files = draft.files(Table::Spans).filter(|file| flipped.contains_key(&file.id));
     for file in files.cloned().collect::<Vec<_>>() {
-        let flip = |spans: &mut Vec<Span>| {
-            flipped[&file.id].iter().for_each(|&row| spans[row].superseded ^= true);
-            true
-        };
-        rewrite(draft, &file, flip).await?;
+        update(draft, &file, flipped.remove(&file.id).unwrap_or_default()).await?;
     }
+    let new: Vec<_> = held().filter(|held| held.stored.is_none()).map(|held| &held.span).collect();
     append(draft, new).await
 }
 
@@ -174,7 +170,7 @@ async fn replace_calls(
     let Some(time) = times.map(Interval::at).reduce(Interval::hull) else { return Ok(()) };
     session::inherit(draft, indexes, &mut calls).await?;
     let before = Sources::stored(draft, time);
-    let added = Sources::of_calls(&calls);
+    let added = Sources::of(&calls);
     let assumed = before.and(&added);
     calls.iter_mut().for_each(|call| call.set_aside = assumed.set_aside(call));
 
@@ -184,27 +180,21 @@ async fn replace_calls(
     for file in files_in(draft, Table::Calls, time) {
         let inside = redone.iter().filter(|(_, _, time)| file.time.contains(*time));
         let hashes: HashSet<_> = inside.map(|(trace, _, _)| hash(&trace.to_hex())).collect();
-        let mut stale = HashSet::default();
-        for (_, old) in
+        let mut stale = Vec::new();
+        for (number, old) in
             indexes.find::<Call>(draft, &file, Key::Trace, Vec::from_iter(hashes)).await?
         {
             let key = anchor(&old);
             if new.get(&key).is_some_and(|&position| calls[position] == old) {
                 new.remove(&key);
             } else if redone.contains(&key) {
-                stale.insert(key);
+                stale.push(number);
             }
         }
-        if !stale.is_empty() {
-            let remove = |rows: &mut Vec<Call>| {
-                rows.retain(|call| !stale.contains(&anchor(call)));
-                true
-            };
-            rewrite(draft, &file, remove).await?;
-        }
+        remove_calls(draft, &file, stale).await?;
     }
     calls.retain(|call| new.contains_key(&anchor(call)));
-    append(draft, calls).await?;
+    append(draft, &calls).await?;
 
     // A removed call may have been all that covered some time.
     let now = Sources::stored(draft, time);

@@ -6,14 +6,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use uptake_schemas::{Call, CallKind, Interval, Rank, TOOL_CALL, Table, Vantage};
+use itertools::Itertools;
+use uptake_schemas::{
+    Call, CallKind, CallSource, Interval, Rank, TOOL_CALL, Table, Timestamp, Vantage,
+};
 use uptake_store::{Coverage, Draft, StoreError};
 
 use crate::horizon::NEAR;
-use crate::tables::{files_in, rewrite};
+use crate::tables::{files_in, update};
 
 /// The methods that sources of more than one rank report.
 const RANKED_METHODS: [&str; 4] = [TOOL_CALL, "initialize", "server/discover", "tools/list"];
+
+const FEW_SOURCES: usize = 32;
 
 /// Server, method, rank and environment.
 type Source = (Arc<str>, Arc<str>, Rank, Option<String>);
@@ -22,12 +27,36 @@ type Source = (Arc<str>, Arc<str>, Rank, Option<String>);
 #[derive(Clone, Default)]
 pub(crate) struct Sources(BTreeMap<Source, Vec<Interval>>);
 
-fn source_of(call: &Call) -> Option<Source> {
-    let is_ranked = call.vantage == Vantage::Server
-        && call.kind != CallKind::InProcess
-        && RANKED_METHODS.contains(&&*call.method);
-    let server = call.server.clone().filter(|_| is_ranked)?;
-    Some((server, call.method.clone(), call.rank, call.environment.clone()))
+/// A call, or as much of one as the rule needs.
+pub(crate) trait Ranked {
+    fn time(&self) -> Timestamp;
+    /// `None` where the rule does not apply.
+    fn source(&self) -> Option<(&str, &str, Rank, Option<&str>)>;
+}
+
+macro_rules! ranked {
+    ($row:ty) => {
+        impl Ranked for $row {
+            fn time(&self) -> Timestamp {
+                self.time
+            }
+
+            fn source(&self) -> Option<(&str, &str, Rank, Option<&str>)> {
+                let is_ranked = self.vantage == Vantage::Server
+                    && self.kind != CallKind::InProcess
+                    && RANKED_METHODS.contains(&&*self.method);
+                let server = self.server.as_deref().filter(|_| is_ranked)?;
+                Some((server, &self.method, self.rank, self.environment.as_deref()))
+            }
+        }
+    };
+}
+
+ranked!(Call);
+ranked!(CallSource);
+
+fn owned((server, method, rank, environment): (&str, &str, Rank, Option<&str>)) -> Source {
+    (server.into(), method.into(), rank, environment.map(Into::into))
 }
 
 fn source_covered(coverage: &Coverage) -> Source {
@@ -47,9 +76,22 @@ impl Sources {
         self.0.iter().flat_map(|(source, all)| all.iter().map(|&one| (source.clone(), one)))
     }
 
-    pub fn of_calls(calls: &[Call]) -> Self {
-        let around = |call: &Call| Some((source_of(call)?, Interval::at(call.time).widened(NEAR)));
-        Self::collect(calls.iter().filter_map(around))
+    pub fn of<'a, C: Ranked + 'a>(calls: impl IntoIterator<Item = &'a C>) -> Self {
+        let mut sources = foldhash::HashMap::<_, Vec<Interval>>::default();
+        for (source, time) in calls.into_iter().filter_map(|it| Some((it.source()?, it.time()))) {
+            let (all, around) =
+                (sources.entry(source).or_default(), Interval::at(time).widened(NEAR));
+            match all.last_mut() {
+                Some(last) if last.overlaps(around) => *last = last.hull(around),
+                _ => all.push(around),
+            }
+        }
+        Self(
+            sources
+                .into_iter()
+                .map(|(source, all)| (owned(source), Interval::union(all)))
+                .collect(),
+        )
     }
 
     /// Complete for all the time that a change to calls in `changed` can affect.
@@ -103,8 +145,11 @@ impl Sources {
         })
     }
 
-    pub fn set_aside(&self, call: &Call) -> bool {
-        source_of(call).is_some_and(|source| self.outrank(source, Interval::at(call.time)))
+    pub fn set_aside(&self, call: &impl Ranked) -> bool {
+        // Mostly there is one rank, and a lookup is not worth its copy of the names.
+        let has_higher = |rank| self.0.len() > FEW_SOURCES || self.0.keys().any(|it| it.2 < rank);
+        let source = call.source().filter(|source| has_higher(source.2));
+        source.is_some_and(|source| self.outrank(owned(source), Interval::at(call.time())))
     }
 }
 
@@ -122,15 +167,14 @@ pub(crate) async fn revisit(
         if !sources.any(|source| changed.outrank(source, file.time)) {
             continue;
         }
-        let decide = |calls: &mut Vec<Call>| {
-            let mut has_changed = false;
-            for call in calls.iter_mut().filter(|call| changed.set_aside(call)) {
-                let set_aside = now.set_aside(call);
-                has_changed |= std::mem::replace(&mut call.set_aside, set_aside) != set_aside;
-            }
-            has_changed
-        };
-        rewrite(draft, &file, decide).await?;
+        let is_wrong =
+            |call: &CallSource| changed.set_aside(call) && now.set_aside(call) != call.set_aside;
+        let numbers = draft.read(&file, None).await?.iter().positions(is_wrong).collect_vec();
+        if !numbers.is_empty() {
+            let calls = draft.read::<Call>(&file, Some(&numbers)).await?.into_iter();
+            let flipped = calls.map(|call| Call { set_aside: !call.set_aside, ..call });
+            update(draft, &file, numbers.into_iter().zip(flipped)).await?;
+        }
     }
     Ok(())
 }

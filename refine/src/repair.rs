@@ -46,11 +46,11 @@ impl Refiner {
         let head = Draft::open(&self.project).await?;
         let is_derived =
             |it: &Damage| it.file.table != Table::Spans && !head.past().is_frozen(&it.file);
-        let (restored, lost): (Vec<_>, Vec<_>) = head
-            .damaged
-            .iter()
-            .filter(|it| !is_derived(it))
-            .partition(|it| checkup.restored.contains(&it.path));
+        let (restored, lost): (Vec<_>, Vec<_>) =
+            head.damaged.iter().filter(|it| !is_derived(it)).partition(|it| {
+                checkup.restored.contains(&it.path)
+                    || (!accepts_loss && checkup.untried.contains(&it.path))
+            });
         // A rebuild would drop the calls of spans that may yet be restored.
         let can_rebuild = accepts_loss || !lost.iter().any(|it| holds_up_rebuild(it));
         let is_settled = |it: &&Damage| {

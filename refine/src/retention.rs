@@ -16,7 +16,7 @@ fn has_expired(file: &DataFile, past: &Past) -> bool {
     match file.table {
         Table::Spans => past.is_sealed(file.time.first + DAY),
         Table::Contexts => past.is_sealed(inheritable(file.time).last),
-        Table::Calls => past.expired.is_some_and(|end| file.time.first < end),
+        Table::Calls | Table::Tallies => past.expired.is_some_and(|end| file.time.first < end),
     }
 }
 

@@ -14,7 +14,7 @@ use uptake_store::{DataFile, Draft, StoreError};
 use crate::horizon::{covered_by, inheritable};
 use crate::index::{Indexes, Key, hash};
 use crate::observed::Observed;
-use crate::tables::{append, files_in, rewrite};
+use crate::tables::{append, files_in, update};
 
 type Session = (Arc<str>, String);
 
@@ -114,7 +114,7 @@ pub(crate) async fn learn(
         joins
     });
     let newly_covered = newly_covered(draft, indexes, &contexts).await?;
-    append(draft, contexts).await?;
+    append(draft, &contexts).await?;
 
     let Some(time) = newly_covered.time() else { return Ok(()) };
     for file in files_in(draft, Table::Calls, time) {
@@ -122,13 +122,8 @@ pub(crate) async fn learn(
         let found = indexes.find::<Call>(draft, &file, Key::Session, hashes).await?;
         let mut calls: Vec<_> = found.iter().map(|(_, call)| call.clone()).collect();
         inherit(draft, indexes, &mut calls).await?;
-        if found.iter().map(|(_, call)| call).ne(&calls) {
-            let replace = |rows: &mut Vec<Call>| {
-                found.iter().zip(calls).for_each(|((number, _), call)| rows[*number] = call);
-                true
-            };
-            rewrite(draft, &file, replace).await?;
-        }
+        let changed = found.into_iter().zip(calls).filter(|((_, old), new)| old != new);
+        update(draft, &file, changed.map(|((number, _), new)| (number, new))).await?;
     }
     Ok(())
 }

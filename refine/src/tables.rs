@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use uptake_schemas::{Call, Context, Interval, Row, Span, Table};
-use uptake_store::{DataFile, Draft, StoreError, Summary};
+use uptake_schemas::{Call, CallSource, Context, Interval, Row, Span, Table};
+use uptake_store::{Changes, DataFile, Draft, StoreError, Summary};
 
 use crate::rank::Sources;
 
-/// The most rows in a file, which is the most that changing one row rewrites.
+/// The most rows in a file, which is the most that changing one row copies.
 pub(crate) const FILE_ROWS: usize = 250_000;
 
 pub(crate) trait TableRow: Row {
     fn interval(&self) -> Interval;
-    fn summary(rows: &[Self]) -> Summary;
+    fn summary(rows: &[&Self]) -> Summary;
 }
 
 impl TableRow for Span {
@@ -20,7 +20,7 @@ impl TableRow for Span {
         self.reach()
     }
 
-    fn summary(_: &[Self]) -> Summary {
+    fn summary(_: &[&Self]) -> Summary {
         Summary::default()
     }
 }
@@ -30,9 +30,9 @@ impl TableRow for Call {
         Interval::at(self.time)
     }
 
-    fn summary(calls: &[Self]) -> Summary {
+    fn summary(calls: &[&Self]) -> Summary {
         let mut summary = Summary {
-            coverage: Sources::of_calls(calls).into_coverage(),
+            coverage: Sources::of(calls.iter().copied()).into_coverage(),
             has_listing: calls.iter().any(|call| call.listing.is_some()),
             ..Summary::default()
         };
@@ -50,7 +50,7 @@ impl TableRow for Context {
         self.seen()
     }
 
-    fn summary(contexts: &[Self]) -> Summary {
+    fn summary(contexts: &[&Self]) -> Summary {
         let mut summary = Summary::default();
         for context in contexts {
             *summary.session_fields.entry(context.server.clone()).or_default() |= context.fields();
@@ -64,31 +64,58 @@ pub(crate) fn files_in(draft: &Draft, table: Table, time: Interval) -> Vec<Arc<D
 }
 
 /// Writes the rows in order of time, in a new file for each UTC day.
-pub(crate) async fn append<R: TableRow>(
+pub(crate) async fn append<'a, R: TableRow + 'a>(
     draft: &mut Draft,
-    mut rows: Vec<R>,
+    rows: impl IntoIterator<Item = &'a R>,
 ) -> Result<(), StoreError> {
     const DAY: i64 = 86_400_000_000_000;
+    let mut rows = Vec::from_iter(rows);
     rows.sort_by_cached_key(|row| row.interval().first);
     let day = |row: &R| row.interval().first.0.div_euclid(DAY);
     for rows in rows.chunk_by(|left, right| day(left) == day(right)) {
         for rows in rows.chunks(FILE_ROWS) {
-            let time = rows.iter().map(R::interval).fold(rows[0].interval(), Interval::hull);
+            let time = rows.iter().map(|it| it.interval()).fold(rows[0].interval(), Interval::hull);
             draft.add(rows, time, R::summary(rows)).await?;
         }
     }
     Ok(())
 }
 
-/// Replaces a file if `edit` says that it changed the rows, unless it is frozen.
-pub(crate) async fn rewrite<R: TableRow>(
+/// Puts rows in place of those with these numbers, unless the file is frozen. They must keep their
+/// time, and what the summary says of them.
+pub(crate) async fn update<R: TableRow>(
     draft: &mut Draft,
     file: &Arc<DataFile>,
-    edit: impl FnOnce(&mut Vec<R>) -> bool,
+    rows: impl IntoIterator<Item = (usize, R)>,
 ) -> Result<(), StoreError> {
-    if draft.past().is_frozen(file) { Ok(()) } else { replace(draft, file, edit).await }
+    let changes: Changes<R> = rows.into_iter().map(|(number, row)| (number, Some(row))).collect();
+    if changes.is_empty() || draft.past().is_frozen(file) {
+        return Ok(());
+    }
+    draft.patch(file, &changes, (file.time, file.summary.clone())).await
 }
 
+/// Removes the calls with these numbers, unless the file is frozen.
+pub(crate) async fn remove_calls(
+    draft: &mut Draft,
+    file: &Arc<DataFile>,
+    numbers: impl IntoIterator<Item = usize>,
+) -> Result<(), StoreError> {
+    let changes: Changes<Call> = numbers.into_iter().map(|number| (number, None)).collect();
+    if changes.is_empty() || draft.past().is_frozen(file) {
+        return Ok(());
+    }
+    let all = draft.read::<CallSource>(file, None).await?;
+    let left = || all.iter().enumerate().filter(|it| !changes.contains_key(&it.0)).map(|it| it.1);
+    let Some(time) = left().map(|call| Interval::at(call.time)).reduce(Interval::hull) else {
+        return draft.remove(file).await;
+    };
+    // The rest of a summary only saves work, so it may go on claiming too much.
+    let summary = Summary { coverage: Sources::of(left()).into_coverage(), ..file.summary.clone() };
+    draft.patch(file, &changes, (time, summary)).await
+}
+
+/// Replaces a whole file, frozen or not, if `edit` says that it changed the rows.
 pub(crate) async fn replace<R: TableRow>(
     draft: &mut Draft,
     file: &Arc<DataFile>,
@@ -97,7 +124,7 @@ pub(crate) async fn replace<R: TableRow>(
     let mut rows = draft.read(file, None).await?;
     if edit(&mut rows) {
         draft.remove(file).await?;
-        append(draft, rows).await?;
+        append(draft, &rows).await?;
     }
     Ok(())
 }

@@ -1,15 +1,42 @@
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Attributes as text, sorted by key, each key once.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Attributes(Vec<(String, String)>);
+/// Attributes as text, sorted by key, each key once. They share one buffer, since a pass holds a
+/// million of them.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Attributes {
+    text: Box<str>,
+    /// Where each key ends, and where its value does.
+    ends: Box<[[u32; 2]]>,
+}
 
 impl Attributes {
+    /// The keys must ascend.
+    pub(crate) fn from_sorted<'a>(
+        entries: impl ExactSizeIterator<Item = (&'a str, &'a str)>,
+        bytes: usize,
+    ) -> Self {
+        let mut text = String::with_capacity(bytes);
+        let mut push = |part| {
+            text.push_str(part);
+            u32::try_from(text.len()).expect("a span is far smaller than 4 GiB")
+        };
+        let ends = entries.map(|(key, value)| [push(key), push(value)]).collect();
+        Self { text: text.into(), ends }
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
-        Some(&self.0[index].1)
+        let mut start = 0;
+        for &[middle, end] in &self.ends {
+            if self.text.as_bytes()[start..middle as usize] == *key.as_bytes() {
+                return Some(&self.text[middle as usize..end as usize]);
+            }
+            start = end as usize;
+        }
+        None
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -22,22 +49,41 @@ impl Attributes {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(word))
     }
 
-    pub fn values_mut(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
-        self.0.iter_mut().map(|(key, value)| (key.as_str(), value))
-    }
-
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        let mut start = 0;
+        self.ends.iter().map(move |&[middle, end]| {
+            let key = &self.text[std::mem::replace(&mut start, end as usize)..middle as usize];
+            (key, &self.text[middle as usize..end as usize])
+        })
     }
 }
 
 /// Of a repeated key, the first value stands.
-impl FromIterator<(String, String)> for Attributes {
-    fn from_iter<I: IntoIterator<Item = (String, String)>>(entries: I) -> Self {
+impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.sort_by(|left, right| left.0.cmp(&right.0));
-        entries.dedup_by(|later, earlier| later.0 == earlier.0);
-        Self(entries)
+        entries.sort_by(|left, right| left.0.as_ref().cmp(right.0.as_ref()));
+        entries.dedup_by(|later, earlier| later.0.as_ref() == earlier.0.as_ref());
+        let texts = || entries.iter().map(|(key, value)| (key.as_ref(), value.as_ref()));
+        Self::from_sorted(texts(), texts().map(|(key, value)| key.len() + value.len()).sum())
+    }
+}
+
+impl Ord for Attributes {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.iter().cmp(other.iter())
+    }
+}
+
+impl PartialOrd for Attributes {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for Attributes {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_map().entries(self.iter()).finish()
     }
 }
 

@@ -106,3 +106,17 @@ row! {
         listing: Option<String>,
     }
 }
+
+row! {
+    /// The columns of a [`Call`] that decide whether it is set aside.
+    CallSource in Calls {
+        time: Timestamp,
+        server: Option<Arc<str>>,
+        environment: Option<Arc<str>>,
+        vantage: Vantage,
+        kind: CallKind,
+        method: Arc<str>,
+        rank: Rank,
+        set_aside: bool,
+    }
+}

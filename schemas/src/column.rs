@@ -66,6 +66,19 @@ fn write_text<'a, T: Text>(values: impl ExactSizeIterator<Item = Option<&'a T>>)
     Ok(Arc::new(builder.finish()))
 }
 
+fn parser<'a, T: Text>() -> impl FnMut(&'a str) -> Option<T> {
+    let mut previous: Option<(&str, T)> = None;
+    move |text| {
+        if !T::IS_SHARED {
+            return T::from_text(text);
+        }
+        if previous.as_ref().is_none_or(|(seen, _)| *seen != text) {
+            previous = Some((text, T::from_text(text)?));
+        }
+        previous.as_ref().map(|(_, value)| value.clone())
+    }
+}
+
 impl<T: Text> Column for T {
     fn field(name: &str) -> Field {
         Field::new(name, DataType::Utf8, false)
@@ -76,17 +89,8 @@ impl<T: Text> Column for T {
     }
 
     fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
-        let mut previous: Option<(&str, T)> = None;
-        Some(array.as_string_opt::<i32>()?.iter().map(move |text| {
-            let text = text?;
-            if !T::IS_SHARED {
-                return T::from_text(text);
-            }
-            if previous.as_ref().is_none_or(|(seen, _)| *seen != text) {
-                previous = Some((text, T::from_text(text)?));
-            }
-            previous.as_ref().map(|(_, value)| value.clone())
-        }))
+        let mut parse = parser();
+        Some(array.as_string_opt::<i32>()?.iter().map(move |text| parse(text?)))
     }
 }
 
@@ -100,8 +104,9 @@ impl<T: Text> Column for Option<T> {
     }
 
     fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>> {
-        Some(array.as_string_opt::<i32>()?.iter().map(|text| match text {
-            Some(text) => T::from_text(text).map(Some),
+        let mut parse = parser();
+        Some(array.as_string_opt::<i32>()?.iter().map(move |text| match text {
+            Some(text) => parse(text).map(Some),
             None => Some(None),
         }))
     }
@@ -184,9 +189,11 @@ impl Column for Attributes {
         let keys = map.keys().as_string_opt::<i32>()?;
         let values = map.values().as_string_opt::<i32>()?;
         Some(map.value_offsets().windows(2).map(move |bounds| {
-            let entries = (bounds[0] as usize..bounds[1] as usize)
-                .map(|entry| (keys.value(entry).to_owned(), values.value(entry).to_owned()));
-            Some(entries.collect())
+            let (first, end) = (bounds[0] as usize, bounds[1] as usize);
+            let bytes =
+                [keys, values].map(|it| it.value_offsets()[end] - it.value_offsets()[first]);
+            let entries = (first..end).map(|entry| (keys.value(entry), values.value(entry)));
+            Some(Self::from_sorted(entries, (bytes[0] + bytes[1]) as usize))
         }))
     }
 }

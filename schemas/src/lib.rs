@@ -19,6 +19,7 @@ mod row;
 mod words;
 
 pub mod mask;
+pub mod tally;
 
 mod access;
 mod attributes;
@@ -38,7 +39,8 @@ mod time;
 pub use access::{Principal, Role, Scope};
 pub use attributes::Attributes;
 pub use call::{
-    Approval, Call, CallKind, Cause, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL, Vantage,
+    Approval, Call, CallKind, CallSource, Cause, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL,
+    Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;

@@ -1,3 +1,5 @@
+use std::borrow::Borrow;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
@@ -12,6 +14,8 @@ pub enum Table {
     Spans,
     Calls,
     Contexts,
+    /// Each file sums up one file of `Calls`.
+    Tallies,
 }
 
 impl Table {
@@ -20,16 +24,17 @@ impl Table {
             Self::Spans => crate::Span::schema(),
             Self::Calls => crate::Call::schema(),
             Self::Contexts => crate::Context::schema(),
+            Self::Tallies => crate::tally::schema(),
         }
     }
 }
 
-/// A row of a stored table.
+/// A row of a stored table, or some of its columns.
 pub trait Row: Sized + Send + Sync {
     const TABLE: Table;
 
     fn schema() -> SchemaRef;
-    fn to_batch(rows: &[Self]) -> Result<RecordBatch, ArrowError>;
+    fn to_batch(rows: &[impl Borrow<Self>]) -> Result<RecordBatch, ArrowError>;
     fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, ArrowError>;
 }
 
@@ -57,10 +62,10 @@ macro_rules! row {
             }
 
             fn to_batch(
-                rows: &[Self],
+                rows: &[impl std::borrow::Borrow<Self>],
             ) -> Result<arrow::array::RecordBatch, arrow::error::ArrowError> {
                 use $crate::column::Column;
-                let columns = vec![$(<$type>::write(rows.iter().map(|row| &row.$field))?),+];
+                let columns = vec![$(<$type>::write(rows.iter().map(|row| &row.borrow().$field))?),+];
                 arrow::array::RecordBatch::try_new(Self::schema(), columns)
             }
 

@@ -49,9 +49,15 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
             project.note(&change, &author()).await?;
             output::print(&format!("{id}: {change}.\n"))?;
         }
+        if arguments.accept_loss {
+            for name in project.damaged_runs(&checkup.faults).await? {
+                project.delete_run(&name, &author()).await?;
+                output::print(&format!("{id}: gave up on the saved run {name}.\n"))?;
+            }
+        }
         checkup = check(project).await?;
     }
-    let Checkup { files, bytes, faults, restored } = checkup;
+    let Checkup { files, bytes, faults, restored, .. } = checkup;
     let faults = faults.into_iter().map(|fault| match fault {
         StoreError::Damaged { path, reason } => format!("{path} is damaged: {reason}"),
         other => other.to_string(),

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use uptake_analytics::PlanSource;
+use uptake_analytics::{PlanSource, QUERY_STACK_BYTES, Tallier};
 use uptake_refine::Refiner;
 use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{Project, Store};
@@ -39,7 +39,7 @@ impl Jobs {
             for project in
                 projects.into_iter().flatten().filter(|it| started.insert(it.id().clone()))
             {
-                refiners.spawn(refine(project.clone(), stop.clone()));
+                refiners.spawn(refine(project.clone(), self.plan_of(&project), stop.clone()));
                 refiners.spawn(keep_rejections(project.clone(), stop.clone()));
                 self.watch(project);
             }
@@ -51,9 +51,12 @@ impl Jobs {
         refiners.join_all().await.into_iter().collect()
     }
 
+    fn plan_of(&self, project: &Project) -> PlanSource {
+        if *project.id() == self.home { self.home_plan.clone() } else { PlanSource::Stored }
+    }
+
     fn watch(&self, project: Project) {
-        let plan =
-            if *project.id() == self.home { self.home_plan.clone() } else { PlanSource::Stored };
+        let plan = self.plan_of(&project);
         let span = tracing::warn_span!("watch", project = %project.id());
         let webhook = self.webhooks.get(project.id()).cloned();
         self.queries.spawn(
@@ -76,11 +79,17 @@ async fn keep_rejections(project: Project, stop: CancellationToken) -> io::Resul
 }
 
 /// A pass computes for long stretches, so it gets a thread of its own.
-async fn refine(project: Project, stop: CancellationToken) -> io::Result<()> {
+async fn refine(project: Project, plan: PlanSource, stop: CancellationToken) -> io::Result<()> {
     let crash = io::Error::other(format!("the refine job of `{}` crashed", project.id()));
     let (runtime, (done, finished)) = (Handle::current(), tokio::sync::oneshot::channel());
-    std::thread::Builder::new().name("refine".into()).spawn(move || {
-        runtime.block_on(Refiner::new(project, Timestamp::now).run(stop));
+    std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(move || {
+        let mut tallier = Tallier::new(project.clone(), plan);
+        let tally = async || {
+            if let Err(error) = tallier.take_turn().await {
+                tracing::warn!(project = %project.id(), %error, "cannot tally calls, so figures are slower");
+            }
+        };
+        runtime.block_on(Refiner::new(project.clone(), Timestamp::now).run(stop, tally));
         done.send(())
     })?;
     finished.await.map_err(|_| crash)

@@ -53,7 +53,7 @@ impl Past {
 
     /// It cannot be made again from the spans that are left.
     pub fn is_frozen(&self, file: &DataFile) -> bool {
-        file.table != Table::Spans && self.is_sealed(file.time.first)
+        matches!(file.table, Table::Calls | Table::Contexts) && self.is_sealed(file.time.first)
     }
 }
 
@@ -70,6 +70,13 @@ pub struct DataFile {
     pub summary: Summary,
 }
 
+impl DataFile {
+    pub fn written(&self) -> Timestamp {
+        let (seconds, nanos) = self.id.get_timestamp().map_or((0, 0), |time| time.to_unix());
+        Timestamp(seconds as i64 * 1_000_000_000 + i64::from(nanos))
+    }
+}
+
 /// What a refine pass needs to know of a file to avoid opening it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,6 +87,17 @@ pub struct Summary {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub session_fields: BTreeMap<Arc<str>, i32>,
     pub has_listing: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tallies: Option<Tallied>,
+}
+
+/// What a file of tallies sums up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tallied {
+    /// A file of calls.
+    pub of: FileId,
+    /// Stands for all else that they depend on. A reader with another basis must pass them by.
+    pub basis: String,
 }
 
 /// The time in which sources of one rank were reporting one method of a server.

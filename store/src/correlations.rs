@@ -73,6 +73,19 @@ impl Project {
         self.set_run(name, Some(run), author).await.map(drop)
     }
 
+    /// The names of the runs that have a file among these faults.
+    pub async fn damaged_runs(&self, faults: &[StoreError]) -> Result<Vec<String>, StoreError> {
+        let is_damaged = |file: &Path| {
+            faults
+                .iter()
+                .any(|it| matches!(it, StoreError::Damaged { path, .. } if path == file.as_ref()))
+        };
+        let records = self.records().await?;
+        let runs =
+            records.correlations.iter().filter(|it| self.files_of_run(it.1).iter().any(is_damaged));
+        Ok(runs.map(|it| it.0.clone()).collect())
+    }
+
     /// False if there is none of this name.
     pub async fn delete_run(&self, name: &str, author: &str) -> Result<bool, StoreError> {
         self.set_run(name, None, author).await

@@ -27,11 +27,13 @@ impl PartialEq for Damage {
 }
 
 impl Damage {
+    pub const CRASHED: &str = "refining it crashed, which is a bug in Uptake";
+
     pub fn error(&self) -> StoreError {
         StoreError::Damaged { path: self.path.clone(), reason: self.reason.clone() }
     }
 
-    /// Calls come from all three tables.
+    /// Calls come from spans and contexts too.
     pub fn affects(&self, table: Table) -> bool {
         table == Table::Calls || table == self.file.table
     }
@@ -46,6 +48,8 @@ pub struct Checkup {
     pub faults: Vec<StoreError>,
     /// The paths of files that were set aside and are whole again.
     pub restored: Vec<String>,
+    /// Those among the faults that are whole, and crashed a pass. Another version may get through them.
+    pub untried: Vec<String>,
 }
 
 impl Project {
@@ -77,9 +81,14 @@ impl Project {
         for path in paths {
             match self.read_whole(&path).await {
                 Ok(Some(bytes)) => {
-                    checkup.restored.extend(
-                        set_aside.iter().map(|it| it.path.clone()).filter(|it| it == path.as_ref()),
-                    );
+                    match set_aside.iter().find(|it| it.path == path.as_ref()) {
+                        Some(damage) if damage.reason == Damage::CRASHED => {
+                            checkup.faults.push(damage.error());
+                            checkup.untried.push(damage.path.clone());
+                        }
+                        Some(damage) => checkup.restored.push(damage.path.clone()),
+                        None => {}
+                    }
                     checkup.files += 1;
                     checkup.bytes += bytes.len() as u64;
                     progress(bytes.len() as u64);
@@ -114,6 +123,11 @@ impl Draft {
         let waiting =
             waiting.filter(|it| !self.consumed.contains(&it.name) && !self.is_set_aside(it));
         let (file, is_in_inbox) = match (live, waiting) {
+            // Nothing is lost with them, and they are made again.
+            (Some(place), _) if self.files[place].table == Table::Tallies => {
+                self.retired.push(self.files.remove(place));
+                return true;
+            }
             (Some(place), _) => (self.files.remove(place), false),
             (None, Some(file)) => (Arc::new(file.as_spans()), true),
             (None, None) => return false,

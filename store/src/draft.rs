@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -16,7 +17,7 @@ use crate::format::{BATCH_ROWS, FileReader, FileWriter, Part};
 use crate::log::Head;
 use crate::sweep::ORPHAN_AGE;
 use crate::{
-    Catalog, Damage, DataFile, FileId, Past, Project, Rules, StoreError, Summary, checksum,
+    Catalog, Damage, DataFile, FileId, Past, Project, Rules, StoreError, Summary, Tallied, checksum,
 };
 
 /// The log's head plus changes that nobody else sees. New files stay in memory until they are
@@ -94,7 +95,7 @@ impl Draft {
         (objects, self.project.layout.data_file(file))
     }
 
-    fn reader(&self, file: &DataFile) -> FileReader {
+    pub(crate) fn reader(&self, file: &DataFile) -> FileReader {
         let (objects, path) = self.locate(file);
         FileReader { objects, path, bytes: file.bytes }
     }
@@ -107,8 +108,11 @@ impl Draft {
     ) -> Result<Vec<R>, StoreError> {
         let reader = self.reader(file);
         let path = reader.path.clone();
-        let mut batches = reader.read(R::TABLE, numbers.map_or(Part::All, Part::Rows)).await?;
-        let mut rows = Vec::new();
+        let schema = R::schema();
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let part = Part { rows: numbers, columns: Some(&names), ..Part::default() };
+        let mut batches = reader.read(R::TABLE, part).await?;
+        let mut rows = Vec::with_capacity(numbers.map_or(file.rows, <[_]>::len));
         while let Some(batch) = batches.try_next().await? {
             rows.extend(R::from_batch(&batch).map_err(|error| StoreError::damaged(&path, error))?);
         }
@@ -120,13 +124,14 @@ impl Draft {
         file: &DataFile,
         name: &str,
     ) -> Result<Vec<ArrayRef>, StoreError> {
-        let batches = self.reader(file).read(file.table, Part::Column(name)).await?;
+        let part = Part { columns: Some(&[name]), ..Part::default() };
+        let batches = self.reader(file).read(file.table, part).await?;
         batches.map_ok(|batch| batch.column(0).clone()).try_collect().await
     }
 
     pub async fn add<R: Row>(
         &mut self,
-        rows: &[R],
+        rows: &[&R],
         time: Interval,
         summary: Summary,
     ) -> Result<FileId, StoreError> {
@@ -135,29 +140,36 @@ impl Draft {
             writer.write(&R::to_batch(chunk).map_err(StoreError::encoding)?)?;
         }
         let (id, table, rows) = (FileId::now_v7(), R::TABLE, rows.len());
-        self.keep(writer, DataFile { id, table, rows, bytes: 0, checksum: 0, time, summary }).await
+        let file = DataFile { id, table, rows, bytes: 0, checksum: 0, time, summary };
+        self.keep(writer.finish()?, file).await
     }
 
-    /// Replaces files of one table and day by one that holds their rows in the order given.
-    pub async fn merge(&mut self, files: &[Arc<DataFile>]) -> Result<(), StoreError> {
-        let Some(first) = files.first() else { return Ok(()) };
-        let mut merged = DataFile { id: FileId::now_v7(), rows: 0, ..DataFile::clone(first) };
-        let mut writer = FileWriter::new(merged.table)?;
-        for file in files {
-            let mut batches = self.reader(file).read(file.table, Part::All).await?;
-            while let Some(batch) = batches.try_next().await? {
-                writer.write(&batch)?;
-            }
-            merged.rows += file.rows;
-            merged.time = merged.time.hull(file.time);
-            merged.summary.absorb(&file.summary);
-            self.remove(file).await?;
+    /// Adds the tallies of a file of calls, in place of any others. They go when it does.
+    pub async fn add_tallies(
+        &mut self,
+        of: &DataFile,
+        basis: String,
+        batches: &[RecordBatch],
+    ) -> Result<(), StoreError> {
+        let is_old =
+            |file: &&Arc<DataFile>| file.summary.tallies.as_ref().is_some_and(|it| it.of == of.id);
+        if let Some(old) = self.files.iter().find(is_old).cloned() {
+            self.remove(&old).await?;
         }
-        self.keep(writer, merged).await.map(drop)
+        let (table, rows) = (Table::Tallies, batches.iter().map(RecordBatch::num_rows).sum());
+        let mut writer = FileWriter::new(table)?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        let summary = Summary { tallies: Some(Tallied { of: of.id, basis }), ..Summary::default() };
+        let file = DataFile { id: FileId::now_v7(), table, rows, summary, ..of.clone() };
+        self.keep(writer.finish()?, file).await.map(drop)
     }
 
-    async fn keep(&mut self, writer: FileWriter, mut file: DataFile) -> Result<FileId, StoreError> {
-        let (id, bytes) = (file.id, writer.finish()?);
+    pub(crate) async fn keep(
+        &mut self,
+        bytes: Bytes,
+        mut file: DataFile,
+    ) -> Result<FileId, StoreError> {
+        let id = file.id;
         (file.bytes, file.checksum) = (bytes.len() as u64, checksum::of(&bytes));
         self.scratch.put(&self.project.layout.data_file(&file), bytes.into()).await?;
         self.in_scratch.insert(id);
@@ -246,8 +258,18 @@ impl Draft {
         }
     }
 
+    /// Removes the tallies of files that are gone.
+    fn tidy_tallies(&mut self) -> Vec<Arc<DataFile>> {
+        let calls: HashSet<_> = self.files(Table::Calls).map(|file| file.id).collect();
+        let is_stale = |it: &Tallied| !calls.contains(&it.of);
+        self.files
+            .extract_if(.., |file| file.summary.tallies.as_ref().is_some_and(is_stale))
+            .collect()
+    }
+
     pub async fn commit(&mut self, now: Timestamp) -> Result<(), StoreError> {
         self.flush().await?;
+        let stale = self.tidy_tallies();
         if self.opened.elapsed() > ORPHAN_AGE / 2 {
             // Its first files may be taken for orphans before long.
             return Err(StoreError::Unavailable("the work took more than 12 hours".into()));
@@ -259,7 +281,7 @@ impl Draft {
             time: now,
             added: self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect(),
             removed: &old - &new,
-            retired: self.retired.iter().map(path).collect(),
+            retired: self.retired.iter().chain(&stale).map(path).collect(),
             swept_until: self.swept_until,
             consumed: self.consumed.clone(),
             rules: (self.rules != self.base.state.rules).then(|| self.rules.clone()),

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -18,44 +18,75 @@ use parquet::arrow::{ArrowWriter, ParquetRecordBatchStreamBuilder, ProjectionMas
 use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
 use uptake_schemas::Table;
 
 use crate::StoreError;
 
 /// Rows in one Arrow batch, and in one page, which is the least that a lookup decodes.
 pub(crate) const BATCH_ROWS: usize = 4096;
-const ROW_GROUP_ROWS: usize = 64 * 1024;
+/// The most that changing one row encodes again.
+const ROW_GROUP_ROWS: usize = 32 * 1024;
 const FOOTER_GUESS: usize = 64 * 1024;
+
+fn properties() -> WriterPropertiesBuilder {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+        .set_data_page_row_count_limit(BATCH_ROWS)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_column_encoding("time".into(), Encoding::DELTA_BINARY_PACKED);
+    for column in ["time", "server", "service"] {
+        properties =
+            properties.set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
+    }
+    // They seldom repeat, or only in the next few rows, which compression sees to.
+    for column in ["time", "duration_ns", "trace_id", "span_id", "parent_span_id"]
+        .into_iter()
+        .chain(["duration_ms", "downstream_ms", "request_id", "arguments_hash"])
+    {
+        properties = properties.set_column_dictionary_enabled(column.into(), false);
+    }
+    properties
+}
 
 pub(crate) struct FileWriter(ArrowWriter<Vec<u8>>);
 
 impl FileWriter {
     pub fn new(table: Table) -> Result<Self, StoreError> {
-        Self::with_schema(table.schema())
+        let properties = match table {
+            // Nothing else tells which files hold a trace.
+            Table::Spans => properties()
+                .set_column_bloom_filter_fpp("trace_id".into(), 0.01)
+                .set_column_bloom_filter_max_ndv("trace_id".into(), ROW_GROUP_ROWS as u64),
+            _ => properties(),
+        };
+        Self::with_properties(table.schema(), properties)
     }
 
     pub fn with_schema(schema: SchemaRef) -> Result<Self, StoreError> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(Default::default()))
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-            .set_data_page_row_count_limit(BATCH_ROWS)
-            .set_statistics_enabled(EnabledStatistics::None)
-            .set_column_encoding("time".into(), Encoding::DELTA_BINARY_PACKED);
-        for column in ["time", "server", "service"] {
-            properties =
-                properties.set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
-        }
-        for column in ["time", "duration_ns", "trace_id", "span_id", "parent_span_id"] {
-            properties = properties.set_column_dictionary_enabled(column.into(), false);
-        }
-        // The Parquet types say it all, and the Arrow schema would outweigh a small file's rows.
+        Self::with_properties(schema, properties())
+    }
+
+    fn with_properties(
+        schema: SchemaRef,
+        properties: WriterPropertiesBuilder,
+    ) -> Result<Self, StoreError> {
+        // The Parquet types say it all, and the Arrow schema would outweigh a small file's rows. But a
+        // query takes the type of a list's items from nowhere else.
+        let has_lists =
+            schema.fields().iter().any(|it| matches!(it.data_type(), DataType::List(_)));
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
+            .with_skip_arrow_metadata(!has_lists);
         ArrowWriter::try_new_with_options(Vec::new(), schema, options)
             .map(Self)
             .map_err(StoreError::encoding)
+    }
+
+    pub fn into_parts(self) -> Result<SerializedFileWriter<Vec<u8>>, StoreError> {
+        self.0.into_serialized_writer().map(|it| it.0).map_err(StoreError::encoding)
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<(), StoreError> {
@@ -67,13 +98,13 @@ impl FileWriter {
     }
 }
 
-/// The part of a file to read.
-#[derive(Clone, Copy)]
-pub(crate) enum Part<'a> {
-    All,
-    /// Ascending row numbers.
-    Rows(&'a [usize]),
-    Column(&'a str),
+/// The part of a file to read. By default, all.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Part<'a> {
+    /// Ascending numbers.
+    pub rows: Option<&'a [usize]>,
+    pub group: Option<usize>,
+    pub columns: Option<&'a [&'a str]>,
 }
 
 #[derive(Clone)]
@@ -100,19 +131,20 @@ impl FileReader {
         };
         let options = ArrowReaderOptions::new().with_schema(table.schema());
         let builder = ParquetRecordBatchStreamBuilder::new_with_options(self, options).await;
-        let builder = builder.map_err(&explain)?.with_batch_size(BATCH_ROWS);
-        let builder = match part {
-            Part::All => builder,
-            Part::Rows(rows) => {
-                let total = builder.metadata().file_metadata().num_rows() as usize;
-                let ranges = rows.iter().map(|&row| row..row + 1);
-                builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges, total))
-            }
-            Part::Column(name) => {
-                let column = ProjectionMask::columns(builder.parquet_schema(), [name]);
-                builder.with_projection(column)
-            }
-        };
+        let mut builder = builder.map_err(&explain)?.with_batch_size(BATCH_ROWS);
+        if let Some(rows) = part.rows {
+            let total = builder.metadata().file_metadata().num_rows() as usize;
+            let ranges = rows.iter().map(|&row| row..row + 1);
+            let selection = RowSelection::from_consecutive_ranges(ranges, total);
+            builder = builder.with_row_selection(selection);
+        }
+        if let Some(group) = part.group {
+            builder = builder.with_row_groups(vec![group]);
+        }
+        if let Some(names) = part.columns {
+            let columns = ProjectionMask::columns(builder.parquet_schema(), names.iter().copied());
+            builder = builder.with_projection(columns);
+        }
         Ok(builder.build().map_err(&explain)?.map_err(explain).boxed())
     }
 }

@@ -60,7 +60,7 @@ pub struct Encoded {
 impl Encoded {
     /// From batches of [`Span`]s. It computes for a while.
     pub fn new(batches: &[RecordBatch]) -> Result<Self, StoreError> {
-        let mut writer = FileWriter::new(Table::Spans)?;
+        let mut writer = FileWriter::with_schema(Span::schema())?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
         let times = || {
             batches

@@ -9,6 +9,19 @@ use crate::hosted::{Hosted, json_of};
 const RED: [&str; 4] = ["correlate", "log.csv", "--tenant", "red"];
 
 #[test]
+fn a_damaged_run_is_deleted_only_when_its_loss_is_accepted() {
+    let folder = incident();
+    folder.succeed(&[&RED[..], &["--save", "one"]].concat());
+    let is_rows = |it: &std::path::PathBuf| {
+        it.iter().any(|it| it == "correlations") && it.extension().unwrap() == "parquet"
+    };
+    std::fs::write(folder.files().into_iter().find(is_rows).unwrap(), "damaged").unwrap();
+    assert_eq!(folder.run(&["verify", "--repair"]).code, 1);
+    assert!(folder.succeed(&["verify", "--accept-loss"]).stdout.contains("saved run one"));
+    assert_eq!(folder.run(&["correlate", "--saved", "one"]).code, 2);
+}
+
+#[test]
 fn a_saved_run_is_a_table_a_page_and_the_same_answer_again() {
     let folder = incident();
     let printed = folder.succeed(&[&RED[..], &["--save", "Red-March"]].concat()).stdout;

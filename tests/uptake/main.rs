@@ -50,5 +50,6 @@ mod safety;
 mod sign_in;
 mod simulation;
 mod sql;
+mod tallies;
 mod upkeep;
 mod wrap;

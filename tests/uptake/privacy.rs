@@ -13,7 +13,7 @@ use crate::harness::{Folder, finish, pick, wait_until_refined};
 use crate::spans::*;
 
 /// Live or not.
-fn every_file(folder: &Folder) -> String {
+pub fn every_file(folder: &Folder) -> String {
     let text = |path: std::path::PathBuf| match SerializedFileReader::try_from(&*path) {
         Ok(file) => file.into_iter().map(Result::unwrap).join("\n"),
         Err(_) => std::fs::read_to_string(path).unwrap(),

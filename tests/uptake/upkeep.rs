@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use chrono::{Days, Utc};
 use prost::Message;
 use serde_json::{Value, json};
+use uptake_schemas::{Row, Span, SpanId, Table, Timestamp};
 use uptake_simulate::{Emitted, request};
+use uptake_store::{Damage, Draft, Encoded, Project};
 
 use crate::harness::{Folder, PROTOBUF, finish, wait_until, wait_until_refined};
 use crate::peers::command;
@@ -123,6 +125,28 @@ fn one_bad_inbox_file_stalls_no_other() {
     folder.succeed(&["verify", "--accept-loss"]);
     wait_until_refined(&folder);
     assert_eq!(folder.calls(&[]), 4);
+}
+
+#[test]
+fn a_file_that_crashed_a_pass_is_tried_again_or_given_up() {
+    for (flag, calls) in [("--repair", 4), ("--accept-loss", 3)] {
+        let folder = folder();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let project =
+                Project::on_disk(&folder.path().join("uptake-data"), &Default::default()).unwrap();
+            let mut draft = Draft::open(&project).await.unwrap();
+            let file = draft.files(Table::Spans).next_back().unwrap();
+            let span = draft.read::<Span>(file, None).await.unwrap().remove(0);
+            let batch = Span::to_batch(&[Span { span_id: SpanId([7; 8]), ..span }]).unwrap();
+            project.inbox().put(Encoded::new(&[batch]).unwrap()).await.unwrap();
+            let name = project.inbox().list().await.unwrap().remove(0).name;
+            assert!(draft.set_aside(project.inbox().path(&name).as_ref(), Damage::CRASHED));
+            draft.commit(Timestamp::now()).await.unwrap();
+        });
+        assert!(folder.run(&["verify"]).stdout.contains("refining it crashed"));
+        folder.succeed(&["verify", flag]);
+        assert_eq!(folder.calls(&[]), calls);
+    }
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl<'a> Ours<'a> {
         gateways: &'a [String],
     ) -> Self {
         let (batches, held, by_identity, with_requests, by_end, whole) = Default::default();
-        let snapshot = snapshot.reading_views();
+        let snapshot = snapshot.clone();
         Self {
             snapshot,
             filter,

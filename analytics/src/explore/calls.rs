@@ -13,9 +13,9 @@ const LIST: &str = r#"
     FROM selected ORDER BY time DESC, span_id"#;
 
 const CHOICES: &str = "
-    (SELECT 'environment' AS name, environment AS value FROM selected GROUP BY 2 ORDER BY count(*) DESC LIMIT 100)
-    UNION ALL (SELECT 'client', client FROM selected GROUP BY 2 ORDER BY count(*) DESC LIMIT 100)
-    UNION ALL (SELECT 'tool', plan_tool FROM selected GROUP BY 2 ORDER BY count(*) DESC LIMIT 100)";
+    (SELECT 'environment' AS name, environment AS value FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
+    UNION ALL (SELECT 'client', client FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
+    UNION ALL (SELECT 'tool', plan_tool FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)";
 
 /// What a list holds.
 #[derive(Clone, Copy, Default, PartialEq, strum::EnumString)]
@@ -29,15 +29,22 @@ pub enum Kind {
     ClientSide,
 }
 
+pub(super) const CONNECTING: [&str; 2] = ["initialize", "server/discover"];
+pub(super) const LISTING: [&str; 1] = ["tools/list"];
+
+pub(super) fn is_request(methods: &[&str]) -> Expr {
+    is_kept(CallKind::Request)
+        .and(col("method").in_list(methods.iter().map(|&it| lit(it)).collect(), false))
+}
+
 impl Selection<'_> {
-    pub(super) fn of_kind(&self, kind: Kind) -> Result<DataFrame, QueryError> {
-        let requests = |methods: &[&str]| {
-            // A request has no tool, so a filter on it would leave none.
-            let rows = self.without(|it| matches!(it, Condition::Is(Key::Tool, _)))?.rows;
-            let is_wanted =
-                col("method").in_list(methods.iter().map(|&it| lit(it)).collect(), false);
-            Ok(rows.filter(is_kept(CallKind::Request).and(is_wanted))?)
-        };
+    /// A request has no tool, so a filter on it would leave none.
+    pub(super) fn of_any_tool(&self) -> Result<Self, QueryError> {
+        self.without(|it| matches!(it, Condition::Is(Key::Tool, _)))
+    }
+
+    fn of_kind(&self, kind: Kind) -> Result<DataFrame, QueryError> {
+        let requests = |methods| Ok(self.of_any_tool()?.rows.filter(is_request(methods))?);
         let apart = |test: Expr| {
             let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
             let is_call = col("kind").eq(lit(CallKind::Call.as_str()));
@@ -45,8 +52,8 @@ impl Selection<'_> {
         };
         match kind {
             Kind::Calls => self.calls(),
-            Kind::Connections => requests(&["initialize", "server/discover"]),
-            Kind::Listings => requests(&["tools/list"]),
+            Kind::Connections => requests(&CONNECTING[..]),
+            Kind::Listings => requests(&LISTING[..]),
             Kind::SetAside => apart(col("set_aside")),
             Kind::ClientSide => apart(col("vantage").eq(lit(Vantage::Client.as_str()))),
         }
@@ -59,7 +66,7 @@ impl Selection<'_> {
 
     /// The `name` of a filter and a `value` for it, for the commonest values of each.
     pub async fn choices(&self) -> Result<Vec<Record>, QueryError> {
-        self.records(self.calls()?, CHOICES).await
+        self.records(self.tallied_calls()?, CHOICES).await
     }
 
     /// The trace ids, request ids and session ids that are `id`. Requests count too.

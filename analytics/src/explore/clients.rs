@@ -2,26 +2,29 @@
 
 use datafusion::prelude::*;
 
-use super::{Kind, Record, tallies, tally};
+use super::calls::{CONNECTING, LISTING, is_request};
+use super::{Record, tallies, tally};
 use crate::{Mark, QueryError, Selection};
 
 impl Selection<'_> {
     /// For each product: its connections, and the sessions that listed the tools and that called one.
     /// Sessions are unknown where a step's requests name none, or are sampled.
     pub async fn funnel(&self) -> Result<Vec<Record>, QueryError> {
-        let step = |kind, name: &str| {
-            let columns = ["client", "audience", "session_id", "weight"].map(col);
-            let columns = columns.into_iter().chain([lit(name).alias("step")]);
-            Ok::<_, QueryError>(self.of_kind(kind)?.select(columns.collect::<Vec<_>>())?)
+        let step = |rows: DataFrame, name: &str| {
+            let columns =
+                ["client", "audience", "weight", "call_weight", "one_session", "session_ids"]
+                    .map(col);
+            rows.select(Vec::from_iter(columns.into_iter().chain([lit(name).alias("step")])))
         };
-        let steps = (step(Kind::Connections, "connect")?)
-            .union(step(Kind::Listings, "list")?)?
-            .union(step(Kind::Calls, "call")?)?;
+        let requests = self.of_any_tool()?.tallied()?;
+        let steps = (step(requests.clone().filter(is_request(&CONNECTING))?, "connect")?)
+            .union(step(requests.filter(is_request(&LISTING))?, "list")?)?
+            .union(step(self.tallied_calls()?, "call")?)?;
         let sessions = |step: &str| {
             format!(
                 "CASE WHEN count(*) FILTER (WHERE step = '{step}') = 0 THEN 0
-                      WHEN max(weight) > 1 THEN NULL
-                      ELSE nullif(count(DISTINCT session_id) FILTER (WHERE step = '{step}'), 0) END"
+                      WHEN max(call_weight) > 1 THEN NULL
+                      ELSE nullif(count_ids(one_session, session_ids) FILTER (WHERE step = '{step}'), 0) END"
             )
         };
         let sql = format!(
@@ -36,20 +39,15 @@ impl Selection<'_> {
 
     /// For each product, its calls of the tools that have an app.
     pub async fn apps(&self) -> Result<Vec<Record>, QueryError> {
-        let calls = self.calls_with(&[
-            ("is_app", Mark::App),
-            ("is_from_view", Mark::FromView),
-            ("shows_ui", Mark::UiClient),
-            ("shows_text", Mark::TextClient),
-            ("is_untold", Mark::UnknownUi),
-        ])?;
+        let calls = (self.tallied_calls()?.with_column("is_app", self.marked(Mark::App)?)?)
+            .with_column("is_from_view", self.marked(Mark::FromView)?)?;
         let sql = format!(
             "SELECT client, {} FROM selected WHERE is_app OR is_from_view GROUP BY client ORDER BY {} DESC, client",
             tallies(&[
-                ("with_ui", "is_app AND shows_ui"),
-                ("finished_with_ui", "is_app AND shows_ui AND status = 'ok'"),
-                ("text_only", "is_app AND shows_text"),
-                ("unknown", "is_app AND is_untold"),
+                ("with_ui", "is_app AND client_ui = 'true'"),
+                ("finished_with_ui", "is_app AND client_ui = 'true' AND status = 'ok'"),
+                ("text_only", "is_app AND client_ui = 'false'"),
+                ("unknown", "is_app AND coalesce(client_ui, '') NOT IN ('true', 'false')"),
                 ("from_view", "is_from_view"),
             ]),
             tally("true")

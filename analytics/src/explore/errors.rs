@@ -9,11 +9,11 @@ impl Selection<'_> {
         let sql = format!(
             "SELECT cause, error_type, error_code, error_message, {} AS errors,
                     array_sort(array_agg(DISTINCT coalesce(plan_tool, '(unknown)'))) AS tools,
-                    nullif(count(DISTINCT user_id), 0) AS users, min(time) AS first_seen, max(time) AS last_seen
+                    nullif(count_ids(one_user, user_ids), 0) AS users, min(time) AS first_seen, max(last_time) AS last_seen
              FROM selected WHERE status <> 'ok' GROUP BY 1, 2, 3, 4 ORDER BY errors DESC, 1, 2, 3, 4",
             tally("true")
         );
-        self.records(self.calls()?, &sql).await
+        self.records(self.tallied_calls()?, &sql).await
     }
 
     /// The errors of each cause, in all or for each day or week.
@@ -30,6 +30,6 @@ impl Selection<'_> {
             }
             None => format!("SELECT {causes} FROM selected"),
         };
-        self.records(self.calls()?, &sql).await
+        self.records(self.tallied_calls()?, &sql).await
     }
 }

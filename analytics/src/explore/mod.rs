@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::sql::collect;
-use crate::{Mark, QueryError, Selection};
+use crate::{QueryError, Selection};
 pub use calls::Kind;
 
 pub type Record = Map<String, Value>;
@@ -62,12 +62,5 @@ impl Selection<'_> {
         let rows: Vec<Record> = collect(query.clone().limit(slice.skip, Some(slice.most))?).await?;
         let is_whole = slice.skip == 0 && rows.len() < slice.most;
         Ok(Part { total: if is_whole { rows.len() } else { query.count().await? }, rows })
-    }
-
-    /// The calls, with a column of this name for each mark.
-    fn calls_with(&self, marks: &[(&str, Mark)]) -> Result<DataFrame, QueryError> {
-        let add =
-            |calls: DataFrame, &(name, mark)| Ok(calls.with_column(name, self.marked(mark)?)?);
-        marks.iter().try_fold(self.calls()?, add)
     }
 }

@@ -36,17 +36,6 @@ impl Selection<'_> {
         )
     }
 
-    pub async fn calls_with_session(&self) -> Result<u64, QueryError> {
-        let sql =
-            format!("SELECT {} FROM selected", tallies(&[("calls", "session_id IS NOT NULL")]));
-        Ok(self
-            .records(self.calls()?, &sql)
-            .await?
-            .iter()
-            .filter_map(|it| it["calls"].as_u64())
-            .sum())
-    }
-
     /// The latest first.
     pub async fn sessions(&self, slice: Slice) -> Result<Part, QueryError> {
         self.part(self.calls()?, &Self::sessions_sql("ORDER BY started DESC, session"), slice).await

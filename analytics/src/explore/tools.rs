@@ -46,16 +46,16 @@ impl Selection<'_> {
 
     /// Estimated tokens for each tool: of its entry in the list, and of its results.
     pub async fn token_costs(&self) -> Result<Vec<Record>, QueryError> {
-        let sized = "result_bytes IS NOT NULL";
+        let sized = "has_size";
         let sql = format!(
             "SELECT plan_tool AS tool, {} AS calls_with_size,
-                    round(sum(weight * result_bytes) / {BYTES_PER_TOKEN:?} / sum(weight)) AS tokens_per_result,
-                    round(sum(weight * result_bytes) / {BYTES_PER_TOKEN:?}) AS result_tokens
+                    round(sum(total_bytes) / {BYTES_PER_TOKEN:?} / sum(weight)) AS tokens_per_result,
+                    round(sum(total_bytes) / {BYTES_PER_TOKEN:?}) AS result_tokens
              FROM selected WHERE {sized} AND plan_tool IS NOT NULL GROUP BY 1",
             tally(sized)
         );
         let name = |row: &Record| row["tool"].as_str().unwrap_or_default().to_owned();
-        let results = self.records(self.calls()?, &sql).await?;
+        let results = self.records(self.tallied_calls()?, &sql).await?;
         let mut costs: BTreeMap<_, _> = results.into_iter().map(|row| (name(&row), row)).collect();
         let Filter { server, environment, to, .. } = self.filter.clone();
         let mut listed = Vec::new();
@@ -99,9 +99,9 @@ impl Selection<'_> {
     pub async fn last_calls(&self) -> Result<Vec<Record>, QueryError> {
         let ever = Filter { server: self.filter.server.clone(), ..Filter::default() };
         let sql = format!(
-            "SELECT {} AS tool, max(time) AS last_call FROM selected GROUP BY 1",
+            "SELECT {} AS tool, max(last_time) AS last_call FROM selected GROUP BY 1",
             Key::Tool.sql()
         );
-        self.records(self.snapshot.select(ever)?.calls()?, &sql).await
+        self.records(self.snapshot.select(ever)?.tallied_calls()?, &sql).await
     }
 }

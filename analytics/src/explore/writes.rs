@@ -26,7 +26,8 @@ const COUNTS: [(&str, &str); 7] = [
 
 impl Selection<'_> {
     fn writes(&self) -> Result<DataFrame, QueryError> {
-        let calls = self.calls_with(&[("is_unattributed", Mark::Unattributed)])?;
+        let calls =
+            self.calls()?.with_column("is_unattributed", self.marked(Mark::Unattributed)?)?;
         Ok(calls.filter(self.marked(Mark::Write)?)?)
     }
 

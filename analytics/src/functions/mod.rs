@@ -2,14 +2,18 @@
 
 mod among;
 mod days;
+mod ids;
+mod mergeable;
 mod percentiles;
 mod resource;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StringBuilder};
+use arrow::array::{Array, AsArray, StringViewArray, UInt32Array};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udf};
+use foldhash::HashMap;
 use uptake_schemas::{Audience, ClientCatalogue, Plan};
 
 use crate::Calendar;
@@ -29,7 +33,6 @@ pub(crate) struct Functions {
     pub local_day: ScalarUDF,
     pub local_week: ScalarUDF,
     pub resource_map: ScalarUDF,
-    pub percentiles: AggregateUDF,
 }
 
 impl Functions {
@@ -48,12 +51,20 @@ impl Functions {
                 let client = clients.identify(name, agent, header);
                 Some(client.map_or(Audience::Unknown, |client| client.audience).to_string())
             }),
-            local_day: days::function("local_day", calendar, std::convert::identity),
+            local_day: local_day(calendar),
             local_week: days::function("local_week", calendar, Calendar::monday_of),
             resource_map: resource::function(),
-            percentiles: percentiles::function(),
         }
     }
+}
+
+/// The aggregates of our own queries.
+pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
+    ids::functions().into_iter().chain(percentiles::functions())
+}
+
+pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
+    days::function("local_day", calendar, std::convert::identity)
 }
 
 /// A function from text columns to text, run once for each distinct input in a batch.
@@ -63,14 +74,24 @@ pub(crate) fn lookup<const N: usize>(
 ) -> ScalarUDF {
     let run = move |arguments: &[ColumnarValue]| {
         let arrays = ColumnarValue::values_to_arrays(arguments)?;
-        let columns: [_; N] = std::array::from_fn(|index| arrays[index].as_string::<i32>());
-        let mut known = foldhash::HashMap::default();
-        let mut results = StringBuilder::new();
-        for row in 0..columns[0].len() {
-            let input = columns.map(|column| column.is_valid(row).then(|| column.value(row)));
-            results.append_option(known.entry(input).or_insert_with(|| find(input)).as_ref());
-        }
-        Ok(ColumnarValue::Array(Arc::new(results.finish())))
+        let columns: [_; N] = std::array::from_fn(|index| arrays[index].as_string_view());
+        // Texts out of one dictionary have equal views, which are quicker to compare.
+        let (mut by_view, mut by_text) = (HashMap::default(), HashMap::default());
+        let mut results = Vec::new();
+        let place = |row| {
+            let views =
+                columns.map(|it| if it.is_valid(row) { it.views()[row] } else { u128::MAX });
+            *by_view.entry(views).or_insert_with(|| {
+                let input = columns.map(|column| column.is_valid(row).then(|| column.value(row)));
+                *by_text.entry(input).or_insert_with(|| {
+                    results.push(find(input));
+                    results.len() as u32 - 1
+                })
+            })
+        };
+        let places = UInt32Array::from_iter_values((0..columns[0].len()).map(place));
+        Ok(ColumnarValue::Array(take(&StringViewArray::from(results), &places, None)?))
     };
-    create_udf(name, vec![DataType::Utf8; N], DataType::Utf8, Volatility::Immutable, Arc::new(run))
+    let text = DataType::Utf8View;
+    create_udf(name, vec![text.clone(); N], text, Volatility::Immutable, Arc::new(run))
 }

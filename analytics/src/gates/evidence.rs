@@ -21,7 +21,7 @@ const HISTORY_DAYS: u64 = 26 * 7;
 const TALLIES: &str = "
     SELECT local_day(time) AS day, environment, plan_tool AS tool, tier, emitter, errors_visible,
            audience = 'test' AS is_test, status <> 'ok' AS failed, cause, error_type, error_code,
-           set_aside, count(*) AS seen, sum(weight) AS calls, sum(weight * weight) AS squares,
+           set_aside, sum(seen) AS seen, sum(weight) AS calls, sum(weight * call_weight) AS squares,
            max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
     FROM selected WHERE kind = 'call'
     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
@@ -85,7 +85,7 @@ impl Evidence {
             ..Filter::default()
         })?;
         let mut all: Vec<Tally> =
-            collect(selection.query(selection.rows.clone(), TALLIES).await?).await?;
+            collect(selection.query(selection.tallied()?, TALLIES).await?).await?;
         let known = snapshot.tools.known(Some(&plan.server));
         let succeeded: BTreeSet<_> =
             all.iter().filter(|it| !it.failed).filter_map(|it| it.tool.clone()).collect();

@@ -12,7 +12,7 @@ use crate::tools::UNCLASSIFIED;
 use crate::{QueryError, Selection};
 
 const LISTINGS: &str = "
-    SELECT listing, server_version AS version, min(time) AS first, max(time) AS last,
+    SELECT listing, server_version AS version, min(time) AS first, max(last_time) AS last,
            array_agg(DISTINCT local_day(time)) AS days
     FROM selected WHERE listing IS NOT NULL AND NOT set_aside GROUP BY 1, 2 ORDER BY 4, 3, 1, 2";
 
@@ -23,7 +23,7 @@ const DEAD_ALIASES: &str = "
 
 const WITH_UI: &str = "
     SELECT DISTINCT plan_tool AS tool FROM selected
-    WHERE coalesce(attributes['uptake.client.ui'], '') <> 'false' AND plan_tool IS NOT NULL";
+    WHERE coalesce(client_ui, '') <> 'false' AND plan_tool IS NOT NULL";
 
 /// The calls of one day that are alike in all that a safety check asks, test traffic included.
 #[derive(Debug, Deserialize)]
@@ -117,7 +117,7 @@ impl Facts {
         let passed =
             |&cut| cast(col("time").gt_eq(time_literal(cut)), arrow::datatypes::DataType::Int32);
         let incidents_before = cuts.iter().map(passed).fold(lit(0), |sum, one| sum + one);
-        let rows = judged.rows.clone().with_column("incidents_before", incidents_before)?;
+        let rows = judged.tallied_apart(cuts)?.with_column("incidents_before", incidents_before)?;
         let mut facts = Self {
             activity: collect(judged.query(rows, include_str!("activity.sql")).await?).await?,
             listings: judged.during(None, judged.filter.to)?.listings().await?,
@@ -128,7 +128,8 @@ impl Facts {
             facts.unanswered = collect(rounds).await?;
         }
         if facts.listed().iter().any(|tool| tool.has_ui) {
-            let called: Vec<Named> = collect(judged.query(judged.calls()?, WITH_UI).await?).await?;
+            let called: Vec<Named> =
+                collect(judged.query(judged.tallied_calls()?, WITH_UI).await?).await?;
             facts.called_with_ui = called.into_iter().map(|it| it.tool).collect();
         }
         if plan.tools.values().any(|tool| !tool.aliases.is_empty()) {
@@ -161,8 +162,10 @@ impl Selection<'_> {
             last: DateTime<Utc>,
             days: Vec<NaiveDate>,
         }
-        let rows =
-            self.snapshot.select_from(self.filter.clone(), |file| file.summary.has_listing)?.rows;
+        let rows = self
+            .snapshot
+            .select_from(self.filter.clone(), |file| file.summary.has_listing)?
+            .tallied()?;
         let parse = |Stored { listing, version, first, last, days }| {
             Ok(Listing { tools: serde_json::from_str(&listing)?, version, first, last, days })
         };
@@ -175,7 +178,8 @@ impl Selection<'_> {
         struct Newest {
             time: Option<DateTime<Utc>>,
         }
-        let query = self.query(self.rows.clone(), "SELECT max(time) AS time FROM selected").await?;
+        let query =
+            self.query(self.tallied()?, "SELECT max(last_time) AS time FROM selected").await?;
         Ok(collect(query).await?.pop().and_then(|it: Newest| it.time))
     }
 }

@@ -1,14 +1,17 @@
 //! Active users, tenants and sessions.
 
 use chrono::{Days, NaiveDate};
-use datafusion::functions_aggregate::expr_fn::count_distinct;
-use datafusion::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::Timestamp;
 
 use crate::sql::collect;
 use crate::{QueryError, Selection};
+
+const DISTINCT: &str = "
+    SELECT count_ids(one_user, user_ids) AS users, count_ids(one_tenant, tenant_ids) AS tenants,
+           count_ids(one_session, session_ids) AS sessions
+    FROM selected";
 
 /// The distinct callers of the `days` days that end with `last_day`.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -36,11 +39,8 @@ impl Selection<'_> {
         let mut windows = Vec::new();
         for days in [1, 7, 28] {
             let from = calendar.start_of(last_day - Days::new(days - 1));
-            let counts =
-                [("user_id", "users"), ("tenant_id", "tenants"), ("session_id", "sessions")]
-                    .map(|(column, name)| count_distinct(col(column)).alias(name));
-            let query =
-                self.during(Some(from), Some(to))?.calls()?.aggregate(vec![], counts.into())?;
+            let calls = self.during(Some(from), Some(to))?.tallied_calls()?;
+            let query = self.query(calls, DISTINCT).await?;
             let distinct = collect(query).await?.pop().unwrap_or_default();
             windows.push(Active { days, last_day, distinct });
         }

@@ -12,12 +12,14 @@ use crate::sql::collect;
 use crate::{Filter, QueryError, Selection};
 
 const COUNTS: &str = "
-    SELECT count(*) FILTER (WHERE kind = 'call' AND set_aside) AS set_aside,
-           count(*) FILTER (WHERE kind = 'call' AND vantage = 'client') AS client_side,
-           count(*) FILTER (WHERE kind = 'in_process') AS in_process,
-           count(*) FILTER (WHERE kind = 'interim' AND NOT set_aside) AS interim,
+    SELECT coalesce(sum(seen) FILTER (WHERE kind = 'call' AND set_aside), 0) AS set_aside,
+           coalesce(sum(seen) FILTER (WHERE kind = 'call' AND vantage = 'client'), 0) AS client_side,
+           coalesce(sum(seen) FILTER (WHERE kind = 'in_process'), 0) AS in_process,
+           coalesce(sum(seen) FILTER (WHERE kind = 'interim' AND NOT set_aside), 0) AS interim,
            count(DISTINCT emitter) FILTER (WHERE kind = 'call' AND NOT set_aside) AS emitters
     FROM selected";
+
+const NO_SERVER: &str = "SELECT coalesce(sum(seen), 0) AS seen FROM selected WHERE server IS NULL";
 
 const LOOK_ALIKE: &str = "
     SELECT 1 FROM (
@@ -61,12 +63,18 @@ pub struct Apart {
 
 impl Selection<'_> {
     pub async fn apart(&self) -> Result<Apart, QueryError> {
+        #[derive(Deserialize)]
+        struct Count {
+            seen: u64,
+        }
         let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
-        let rows = self.snapshot.select(both_sides.clone())?.rows;
+        let rows = self.snapshot.select(both_sides.clone())?.tallied()?;
         let mut apart: Apart =
             collect(self.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
-        let unnamed = self.snapshot.select(Filter { server: None, ..both_sides })?.calls()?;
-        apart.no_server = unnamed.filter(col("server").is_null())?.count().await? as u64;
+        let unnamed =
+            self.snapshot.select(Filter { server: None, ..both_sides })?.tallied_calls()?;
+        let unnamed = collect(self.query(unnamed, NO_SERVER).await?).await?;
+        apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
         if apart.emitters > 1 {
             apart.look_alike = self.query(self.calls()?, LOOK_ALIKE).await?.count().await? as u64;
         }

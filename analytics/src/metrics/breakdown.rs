@@ -7,9 +7,10 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
-use uptake_schemas::Status;
+use uptake_schemas::{CallKind, Status};
 
-use super::figures::{AGGREGATES, Figures, Sums};
+use super::figures::{Figures, Sums};
+use crate::snapshot::is_kept;
 use crate::sql::collect;
 use crate::{QueryError, Selection};
 
@@ -81,6 +82,10 @@ impl Key {
         matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
     }
 
+    pub(crate) fn is_tallied(self) -> bool {
+        !matches!(self, Self::Tenant | Self::User | Self::Session | Self::Caller)
+    }
+
     fn is_time(self) -> bool {
         matches!(self, Self::Day | Self::Week)
     }
@@ -143,8 +148,8 @@ impl Serialize for Row {
 
 impl Selection<'_> {
     pub async fn totals(&self) -> Result<Figures, QueryError> {
-        let query =
-            self.query(self.calls()?, &format!("SELECT {AGGREGATES} FROM selected")).await?;
+        let sql = format!("SELECT {} FROM selected", self.costly.aggregates());
+        let query = self.query(self.tallied_calls()?, &sql).await?;
         let sums: Sums = collect(query).await?.pop().unwrap_or_default();
         Ok(sums.figures(sums.calls()))
     }
@@ -178,19 +183,23 @@ impl Selection<'_> {
         }
         let columns = keys.iter().map(|key| format!("{} AS by_{key}", key.sql())).join(", ");
         let groups = keys.iter().map(|key| key.sql()).join(", ");
+        let aggregates = self.costly.aggregates();
+        let calls = match keys.iter().all(|key| key.is_tallied()) {
+            true => self.tallied_calls()?,
+            false => self.one_by_one()?.filter(is_kept(CallKind::Call))?,
+        };
         let sql = |most: usize| {
             format!(
-                "SELECT {columns}, {AGGREGATES} FROM selected GROUP BY {groups} LIMIT {}",
+                "SELECT {columns}, {aggregates} FROM selected GROUP BY {groups} LIMIT {}",
                 most + 1
             )
         };
         let names = keys.iter().filter(|key| key.is_name()).collect_vec();
         let most = if names.is_empty() { MOST_GROUPS } else { MOST_NAMES };
-        let mut groups: Vec<Group> = collect(self.query(self.calls()?, &sql(most)).await?).await?;
+        let mut groups: Vec<Group> = collect(self.query(calls.clone(), &sql(most)).await?).await?;
         if !names.is_empty() && groups.len() > most {
-            let calls = names
-                .into_iter()
-                .try_fold(self.calls()?, |calls, key| self.with_few(calls, &key.sql()))?;
+            let calls =
+                names.into_iter().try_fold(calls, |calls, key| self.with_few(calls, &key.sql()))?;
             groups = collect(self.query(calls, &sql(MOST_GROUPS)).await?).await?;
         }
         if groups.len() > MOST_GROUPS {
@@ -243,7 +252,7 @@ impl Selection<'_> {
         let crate::Filter { server, include_client_side, .. } = self.filter.clone();
         let known = self.snapshot.tools.known(server.as_deref());
         let ever = crate::Filter { server, include_client_side, ..Default::default() };
-        let tools = (self.snapshot.select(ever)?.calls()?)
+        let tools = (self.snapshot.select(ever)?.tallied_calls()?)
             .filter(col("status").eq(lit(Status::Ok.as_str())))?
             .aggregate(vec![col("plan_tool")], vec![])?;
         let succeeded = collect(tools).await?.into_iter().filter_map(|it: Succeeded| it.plan_tool);
@@ -272,7 +281,7 @@ impl Selection<'_> {
             environment: Option<String>,
         }
         let found: Vec<Named> =
-            collect(self.calls()?.aggregate(vec![col("environment")], vec![])?).await?;
+            collect(self.tallied_calls()?.aggregate(vec![col("environment")], vec![])?).await?;
         Ok(found.into_iter().map(|it| it.environment.unwrap_or_default()).sorted().collect())
     }
 }

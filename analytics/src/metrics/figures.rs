@@ -1,8 +1,34 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The aggregates that fill [`Sums`].
-pub(super) const AGGREGATES: &str = include_str!("figures.sql");
+/// The figures that take more than a sum, each with its SQL.
+const COSTLY: [(&[&str], &str); 4] = [
+    (&["users"], "count_ids(one_user, user_ids) AS users"),
+    (&["tenants"], "count_ids(one_tenant, tenant_ids) AS tenants"),
+    (&["sessions"], "count_ids(one_session, session_ids) AS sessions"),
+    (
+        &["p50_ms", "p95_ms", "p99_ms"],
+        "percentiles(one_duration, weight, durations) AS percentiles",
+    ),
+];
+
+/// Which of those to compute.
+#[derive(Clone, Copy)]
+pub(crate) struct Costly([bool; COSTLY.len()]);
+
+impl Costly {
+    pub const ALL: Self = Self([true; COSTLY.len()]);
+
+    pub fn among(figures: &[&str]) -> Self {
+        Self(COSTLY.map(|(names, _)| names.iter().any(|name| figures.contains(name))))
+    }
+
+    /// The aggregates over tallies that fill [`Sums`].
+    pub(super) fn aggregates(self) -> String {
+        let chosen = COSTLY.iter().zip(self.0).filter(|it| it.1).map(|it| it.0.1);
+        Vec::from_iter(chosen.chain([include_str!("figures.sql")])).join(", ")
+    }
+}
 
 #[derive(Debug, Default, Deserialize)]
 pub(super) struct Sums {
@@ -12,15 +38,20 @@ pub(super) struct Sums {
     writes: Option<f64>,
     unclassified: Option<f64>,
     needing_tier: Option<f64>,
+    #[serde(default)]
     users: u64,
+    #[serde(default)]
     tenants: u64,
+    #[serde(default)]
     sessions: u64,
+    #[serde(default)]
     percentiles: Vec<f64>,
     total_ms: Option<f64>,
     total_downstream_ms: Option<f64>,
     with_duration: Option<f64>,
     with_client: Option<f64>,
     with_user: Option<f64>,
+    with_session: Option<f64>,
     with_errors_visible: Option<f64>,
     seen: u64,
     heaviest: Option<f64>,
@@ -58,6 +89,8 @@ pub struct Figures {
     /// The unclassified calls, less callers' mistakes: a guessed name needs no tier.
     #[serde(skip)]
     pub needing_tier: u64,
+    #[serde(skip)]
+    pub calls_with_session: u64,
 }
 
 impl Sums {
@@ -91,6 +124,7 @@ impl Sums {
             downstream_share: ratio(self.total_downstream_ms, self.total_ms),
             calls_with_duration: whole(self.with_duration),
             calls_with_client: whole(self.with_client),
+            calls_with_session: whole(self.with_session),
             calls_with_user: whole(self.with_user),
             calls_with_errors_visible: whole(self.with_errors_visible),
             calls_seen: self.seen,

@@ -15,6 +15,7 @@ use crate::{Filter, QueryError, Selection};
 pub use active::Active;
 pub use apart::Apart;
 pub use breakdown::{Key, Row};
+pub(crate) use figures::Costly;
 pub use figures::Figures;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -127,7 +127,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         &NEWNESS,
         columns,
     );
-    let periods: Vec<Record> = selection.by(&[unit]).await?.iter().map(known).collect();
+    let periods: Vec<Record> =
+        selection.showing(&["tenants"]).by(&[unit]).await?.iter().map(known).collect();
     let tenants = Table::chart(
         asked,
         ("tenants_over_time", "Tenants per"),

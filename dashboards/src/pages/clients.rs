@@ -9,7 +9,7 @@ use crate::view::{Asked, Table, breakdown, figure};
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let (mut view, totals) = asked.begin(&[]).await?;
     view.note_lack((totals.calls_with_client, totals.calls), "a client", "mcp.client.name");
-    if totals.sessions == 0 {
+    if totals.calls_with_session == 0 {
         view.note_lack(
             (0, totals.calls),
             "a session, so the steps of the funnel cannot be linked",

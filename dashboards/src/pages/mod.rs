@@ -141,9 +141,11 @@ impl Asked<'_> {
         self.snapshot.plan.as_ref().map(|plan| plan.thresholds.clone()).unwrap_or_default()
     }
 
-    /// A view with these figures as its tiles, and with what every page must say of its calls.
+    /// A view with these figures as its tiles, and with what every page must say of its calls. The totals
+    /// have no other distinct counts or percentiles.
     async fn begin(&self, tiles: &[&str]) -> Result<(View, Figures), QueryError> {
-        let (totals, mut view) = (self.selection.totals().await?, View::new(self.page.title()));
+        let (totals, mut view) =
+            (self.selection.showing(tiles).totals().await?, View::new(self.page.title()));
         if totals.calls == 0 {
             let unmatched =
                 "No call matches this range and these filters. Choose All, or remove a filter.";
@@ -155,6 +157,7 @@ impl Asked<'_> {
             let ahead = self
                 .selection
                 .during(self.filter.from.max(Some(tomorrow)), None)?
+                .showing(&[])
                 .totals()
                 .await?
                 .calls;
@@ -202,8 +205,9 @@ impl Asked<'_> {
     /// Adds the period before to the tiles.
     async fn compare(&self, view: &mut View) -> Result<(), QueryError> {
         if let Some([from, to]) = self.previous() {
-            view.previous =
-                Some(known(self.selection.during(Some(from), Some(to))?.totals().await?));
+            let tiles = Vec::from_iter(view.tiles.iter().map(|tile| tile.key.as_str()));
+            let earlier = self.selection.during(Some(from), Some(to))?.showing(&tiles);
+            view.previous = Some(known(earlier.totals().await?));
         }
         Ok(())
     }

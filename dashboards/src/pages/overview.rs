@@ -29,7 +29,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     view.notes.extend(notes_on_coverage(&totals));
     view.notes.extend(asked.selection.notes_on_rows_apart().await?);
 
-    let (calls, periods) = calls_over_time(asked).await?;
+    let (calls, periods) = calls_over_time(asked, &["users"]).await?;
     let users = Table::chart(
         asked,
         ("users_over_time", "Active users per"),

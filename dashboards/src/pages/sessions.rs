@@ -49,7 +49,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let latest = asked.selection.sessions(asked.slice("sessions", 25)).await?;
     let has_hashes = looping.total > 0 || latest.rows.iter().any(|row| !row["repeats"].is_null());
     view.note_lack(
-        (asked.selection.calls_with_session().await?, totals.calls),
+        (totals.calls_with_session, totals.calls),
         "a session",
         "mcp.session.id or gen_ai.conversation.id",
     );
@@ -62,7 +62,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             }),
         table("sessions", "Latest sessions", latest).if_empty("No call in this range names a session."),
     ];
-    if totals.sessions == 0 {
+    if totals.calls_with_session == 0 {
         let calls = asked.selection.list(Default::default(), asked.slice("calls", 25)).await?;
         view.tables.push(calls::table("calls", "Latest calls", calls));
     }

@@ -14,7 +14,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     view.title = format!("Tenant {name}");
     let figures = &["calls", "error_rate", "p95_ms"];
     view.tables = vec![
-        calls_over_time(asked).await?.0.wide(),
+        calls_over_time(asked, &[]).await?.0.wide(),
         breakdown(asked, ("tools", "Tools"), &[Key::Tool], figures).await?,
         breakdown(asked, ("users", "Users"), &[Key::User], figures).await?,
         breakdown(asked, ("clients", "Clients"), &[Key::Client, Key::Audience], figures).await?,

@@ -20,7 +20,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         "a span around the handler",
     );
 
-    let (calls, periods) = calls_over_time(asked).await?;
+    let (calls, periods) = calls_over_time(asked, &["p50_ms", "p95_ms", "p99_ms"]).await?;
     let (changes, all_changes) = selection.around_changes(name, asked.now).await?;
     let latest = if all_changes > changes.len() {
         format!(" These are the latest {} of {all_changes}.", changes.len())

@@ -10,19 +10,6 @@ use crate::view::{Asked, Table, figure, known};
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let ((mut view, totals), selection) = (asked.begin(&[]).await?, &asked.selection);
-    let all = selection.by(&[Key::Tool]).await?;
-    let (attempts, real): (Vec<_>, Vec<_>) = all.iter().partition(|row| row.attempt == Some(true));
-    let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
-    let tool = || Name.of("tool", "Tool").narrows(Page::Tool);
-
-    let tiers = selection.by(&[Key::Tool, Key::Tier]).await?;
-    let used = used.into_iter().map(|row| {
-        let own = tiers.iter().filter(|it| it.key(Key::Tool) == row.key(Key::Tool));
-        let tier = own.filter_map(|it| it.key(Key::Tier)).join(", ");
-        let mut row = known(row);
-        row.insert("tier".into(), json!(tier));
-        row
-    });
     let figures = [
         "calls",
         "share",
@@ -34,6 +21,19 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         "p99_ms",
         "downstream_share",
     ];
+    let all = selection.showing(&figures).by(&[Key::Tool]).await?;
+    let (attempts, real): (Vec<_>, Vec<_>) = all.iter().partition(|row| row.attempt == Some(true));
+    let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
+    let tool = || Name.of("tool", "Tool").narrows(Page::Tool);
+
+    let tiers = selection.showing(&[]).by(&[Key::Tool, Key::Tier]).await?;
+    let used = used.into_iter().map(|row| {
+        let own = tiers.iter().filter(|it| it.key(Key::Tool) == row.key(Key::Tool));
+        let tier = own.filter_map(|it| it.key(Key::Tier)).join(", ");
+        let mut row = known(row);
+        row.insert("tier".into(), json!(tier));
+        row
+    });
     let used = Table::new("tools", "Use", used).columns([tool(), Text.of("tier", "Tier").beside()]);
 
     let last_calls = if unused.is_empty() { Vec::new() } else { selection.last_calls().await? };

@@ -49,7 +49,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     view.tiles = counts().into();
     let none = if is_blind { "No tool is known to write." } else { "No write in this range." };
 
-    let (periods, runaway) = (calls_over_time(asked).await?.1, asked.thresholds().runaway_writes);
+    let (periods, runaway) =
+        (calls_over_time(asked, &[]).await?.1, asked.thresholds().runaway_writes);
     let busiest = selection.busiest_hours(runaway, asked.slice("callers", 5)).await?;
     let log = selection.audit_log(asked.slice("audit_log", 25)).await?;
     view.tables = vec![

@@ -61,7 +61,7 @@ pub(super) enum Place {
 
 #[derive(Clone)]
 pub(crate) struct Column {
-    pub(super) key: String,
+    pub key: String,
     pub(super) heading: String,
     pub(super) unit: Unit,
     pub(super) place: Place,

@@ -68,7 +68,7 @@ pub(crate) async fn breakdown(
     keys: &[Key],
     figures: &[&str],
 ) -> Result<Table, QueryError> {
-    let rows = asked.selection.by(keys).await?;
+    let rows = asked.selection.showing(figures).by(keys).await?;
     let names: Vec<_> = keys.iter().map(Key::to_string).collect();
     let others = names.iter().skip(1).map(|name| Unit::Text.of(name, name).beside());
     let attempt = keys.contains(&Key::Tool).then(|| Unit::Flag.of("attempt", "no such tool"));
@@ -78,9 +78,19 @@ pub(crate) async fn breakdown(
     Ok(table.scope(&Vec::from_iter(names.iter().map(String::as_str))).barred("calls"))
 }
 
-/// The chart of calls, and the figures of each of its periods.
-pub(crate) async fn calls_over_time(asked: &Asked<'_>) -> Result<(Table, Vec<Record>), QueryError> {
-    let rows: Vec<_> = asked.selection.by(&[asked.periods().0]).await?.iter().map(known).collect();
+/// The chart of calls, and for each of its periods the sums and these figures.
+pub(crate) async fn calls_over_time(
+    asked: &Asked<'_>,
+    figures: &[&str],
+) -> Result<(Table, Vec<Record>), QueryError> {
+    let rows: Vec<_> = asked
+        .selection
+        .showing(figures)
+        .by(&[asked.periods().0])
+        .await?
+        .iter()
+        .map(known)
+        .collect();
     let columns = ["succeeded", "errors", "calls"].map(figure);
     Ok((Table::chart(asked, ("calls_over_time", "Calls per"), &rows, &OUTCOMES, columns), rows))
 }

@@ -96,7 +96,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         reports: (unit.spans.len() + assembled.exclusive.len()) as i32,
         errors_visible: (own().chain(exclusive()))
             .any(|node| node.reading.as_ref().is_some_and(|it| it.sees_is_error)),
-        attributes: leftovers.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        attributes: leftovers.collect(),
         kind,
         method: unit.method.into(),
         rank: own().filter_map(|node| Some(node.reading.as_ref()?.rank)).min()?,

@@ -148,6 +148,8 @@ impl Refiner {
             Table::Contexts => {
                 replace(draft, file, scrub_all(|it: &mut Context| scrubber.context(it))).await?
             }
+            // They go with the calls that they sum up.
+            Table::Tallies => {}
         }
         let has_changes = draft.has_changes();
         if has_changes {

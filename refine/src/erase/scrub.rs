@@ -185,8 +185,8 @@ impl Scrubber {
         let is_of = |kind| named.iter().any(|it| it.0 == kind);
         let (is_tenants, is_persons) =
             (is_of(Kind::Tenant), is_of(Kind::Tenant) || is_of(Kind::User));
-        let mut has_changed = false;
-        for (key, value) in attributes.values_mut() {
+        let mut changes = Vec::new();
+        for (key, value) in attributes.iter() {
             let left = match self.role(key) {
                 Role::Id(kind) if self.is_erased(kind, value) => Some(ERASED.into()),
                 Role::Id(Kind::User | Kind::Token) | Role::Personal
@@ -198,7 +198,12 @@ impl Scrubber {
                 Role::Id(_) => None,
                 role => self.free_text(value, named, role),
             };
-            has_changed |= left.is_some_and(|left| std::mem::replace(value, left) != *value);
+            changes.extend(left.filter(|left| left != value).map(|left| (key, left)));
+        }
+        let has_changed = !changes.is_empty();
+        if has_changed {
+            let changed = changes.iter().map(|(key, value)| (*key, value.as_str()));
+            *attributes = changed.chain(attributes.iter()).collect();
         }
         has_changed
     }

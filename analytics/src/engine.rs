@@ -1,0 +1,59 @@
+//! DataFusion, set up for one snapshot's queries.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::*;
+
+use crate::limits::MEMORY;
+use crate::{QueryError, functions};
+
+/// For the whole process. Files never change, and no two have one name.
+static FOOTERS: LazyLock<Arc<FileMetadataCache>> =
+    LazyLock::new(|| RuntimeEnv::default().cache_manager.get_file_metadata_cache());
+const FOOTER_BYTES: usize = 96 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Engine {
+    /// Holds the memory limit and the object stores.
+    runtime: Arc<RuntimeEnv>,
+    config: SessionConfig,
+}
+
+impl Engine {
+    pub fn new() -> Result<Self, QueryError> {
+        let caches = CacheManagerConfig::default()
+            .with_file_metadata_cache(Some(FOOTERS.clone()))
+            .with_metadata_cache_limit(FOOTER_BYTES);
+        let runtime =
+            RuntimeEnvBuilder::new().with_memory_pool(MEMORY.clone()).with_cache_manager(caches);
+        Ok(Self {
+            runtime: runtime.build_arc()?,
+            config: SessionConfig::new().with_information_schema(true),
+        })
+    }
+
+    /// Its queries spawn no work, so they keep off the threads that take in spans.
+    pub fn on_one_core() -> Result<Self, QueryError> {
+        let engine = Self::new()?;
+        Ok(Self { config: engine.config.with_target_partitions(1), ..engine })
+    }
+
+    pub fn context(&self) -> SessionContext {
+        let context = SessionContext::new_with_config_rt(self.config.clone(), self.runtime.clone());
+        // Each makes a value of any size from a number, outside the memory limit.
+        for name in
+            ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"]
+        {
+            context.deregister_udf(name);
+        }
+        context
+    }
+}
+
+/// For our own queries. Users' SQL does not get them, so they can change.
+pub(crate) fn with_aggregates(context: SessionContext) -> SessionContext {
+    functions::aggregates().for_each(|function| context.register_udaf(function));
+    context
+}

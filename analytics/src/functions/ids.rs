@@ -1,0 +1,102 @@
+//! `count_ids(id, ids)`: the exact number of distinct ids. `ids(id, ids)` lists them.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Int64Array, ListArray, UInt32Array};
+use arrow::datatypes::DataType;
+use datafusion::error::Result;
+use datafusion::logical_expr::{AggregateUDF, EmitTo};
+use datafusion::physical_expr_common::binary_map::OutputType;
+use datafusion::physical_expr_common::binary_view_map::ArrowBytesViewMap;
+use foldhash::HashSet;
+
+use super::mergeable::{self, GroupOf, Mergeable};
+
+pub(super) fn functions() -> [AggregateUDF; 2] {
+    mergeable::functions::<Ids>(["count_ids", "ids"])
+}
+
+/// Each id is held once, and a group holds the numbers of its own.
+#[derive(Debug)]
+struct Ids {
+    numbers: ArrowBytesViewMap<u32>,
+    /// The ids by number. While groups are being given out, they are here and not in `numbers`.
+    texts: Option<ArrayRef>,
+    groups: Vec<HashSet<u32>>,
+    members: usize,
+}
+
+impl Default for Ids {
+    fn default() -> Self {
+        let numbers = ArrowBytesViewMap::new(OutputType::Utf8View);
+        Self { numbers, texts: None, groups: Vec::new(), members: 0 }
+    }
+}
+
+impl Ids {
+    fn numbers_of(&mut self, ids: &ArrayRef) -> Vec<u32> {
+        if let Some(texts) = self.texts.take() {
+            self.numbers_of(&texts);
+        }
+        let (mut next, mut numbers) = (self.numbers.len() as u32.., Vec::with_capacity(ids.len()));
+        self.numbers.insert_if_new(ids, |_| next.next().unwrap_or_default(), |it| numbers.push(it));
+        numbers
+    }
+
+    fn take(&mut self, groups: EmitTo) -> Vec<HashSet<u32>> {
+        let taken = groups.take_needed(&mut self.groups);
+        self.members -= taken.iter().map(HashSet::len).sum::<usize>();
+        taken
+    }
+}
+
+impl Mergeable for Ids {
+    const ARGUMENTS: &[DataType] = &[DataType::Utf8View];
+    const ITEM: DataType = DataType::Utf8View;
+
+    fn answer_type() -> DataType {
+        DataType::Int64
+    }
+
+    fn grow(&mut self, groups: usize) {
+        self.groups.resize_with(groups, Default::default);
+    }
+
+    fn add(&mut self, arguments: &[ArrayRef], group_of: impl GroupOf) {
+        let nulls = arguments[0].nulls();
+        for (row, number) in self.numbers_of(&arguments[0]).into_iter().enumerate() {
+            if let Some(group) = group_of(row).filter(|_| nulls.is_none_or(|it| it.is_valid(row))) {
+                self.members += usize::from(self.groups[group].insert(number));
+            }
+        }
+    }
+
+    fn merge(&mut self, lists: &ListArray, group_of: impl GroupOf) {
+        for (row, group) in (0..lists.len()).filter_map(|row| Some((row, group_of(row)?))) {
+            let numbers = self.numbers_of(&lists.value(row));
+            let group = &mut self.groups[group];
+            self.members += numbers.into_iter().filter(|&number| group.insert(number)).count();
+        }
+    }
+
+    fn take_lists(&mut self, groups: EmitTo) -> Result<ArrayRef> {
+        let taken = self.take(groups);
+        let texts = self.texts.take().unwrap_or_else(|| self.numbers.take().into_state());
+        let numbers = UInt32Array::from_iter_values(taken.iter().flatten().copied());
+        let items = arrow::compute::take(&texts, &numbers, None)?;
+        self.texts = Some(texts).filter(|_| !self.groups.is_empty());
+        Ok(mergeable::lists(taken.iter().map(HashSet::len), items))
+    }
+
+    fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
+        Arc::new(Int64Array::from_iter_values(self.take(groups).iter().map(|it| it.len() as i64)))
+    }
+
+    fn bytes(&self) -> usize {
+        let texts = self.texts.as_ref().map_or(0, |it| it.get_array_memory_size());
+        self.numbers.size()
+            + texts
+            + size_of_val(&self.groups[..])
+            + 2 * size_of::<u32>() * self.members
+    }
+}

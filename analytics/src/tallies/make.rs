@@ -1,0 +1,108 @@
+//! Making the tallies that are missing.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+use uptake_schemas::{Plan, Table, Timestamp, tally};
+use uptake_store::{DataFile, Draft, Project, StoreError};
+
+use super::{Basis, columns};
+use crate::engine::{Engine, with_aggregates};
+use crate::functions::local_day;
+use crate::snapshot::stored_rows;
+use crate::{PlanSource, QueryError};
+
+/// A smaller file is as quick to read as its tallies would be.
+const FEWEST_ROWS: usize = 4096;
+/// A newer file is likely to be merged, or changed by a late span.
+const SETTLED: Duration = Duration::from_secs(10);
+/// Spans wait meanwhile.
+const ONE_TURN: Duration = Duration::from_millis(200);
+const LOOK_EVERY: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_mins(1);
+
+const SUMS: &str = "
+    min(time), max(time), count(*), sum(weight), sum(total_ms), sum(total_downstream_ms),
+    sum(total_bytes), max(trace_id), ids(one_user, user_ids), ids(one_tenant, tenant_ids),
+    ids(one_session, session_ids), buckets(one_duration, weight, durations)";
+
+async fn tallies_of(
+    draft: &Draft,
+    file: &DataFile,
+    basis: &Basis,
+) -> Result<Vec<RecordBatch>, QueryError> {
+    let context = with_aggregates(Engine::on_one_core()?.context());
+    context.register_udf(local_day(basis.calendar));
+    let calls = stored_rows(&context, draft, |it| it.id == file.id, [])?;
+    context.register_table("selected", columns::of_calls(calls, basis)?.into_view())?;
+    let alike = tally::AS_STORED.into_iter().chain(tally::DERIVED.map(|it| it.0)).join(", ");
+    let sql = format!("SELECT {alike}, {SUMS} FROM selected GROUP BY {alike}, local_day(time)");
+    let stored = |batch: RecordBatch| {
+        Ok(RecordBatch::try_new(Table::Tallies.schema(), batch.columns().into())?)
+    };
+    context.sql(&sql).await?.collect().await?.into_iter().map(stored).collect()
+}
+
+/// One commit's worth, newest first. Returns whether there was anything to do.
+async fn turn(project: &Project, plan: Option<&Plan>, age: Duration) -> Result<bool, QueryError> {
+    let (started, mut draft) = (Instant::now(), uptake_refine::read_committed(project).await?);
+    let (basis, settled) = (Basis::new(plan, &draft), Timestamp::now() - age);
+    let done = basis.tallies(&draft);
+    let is_due = |file: &&Arc<DataFile>| {
+        file.rows >= FEWEST_ROWS
+            && !done.contains_key(&file.id)
+            && (age.is_zero() || file.written() <= settled)
+    };
+    let due =
+        draft.files(Table::Calls).filter(is_due).cloned().sorted_by_key(|file| file.time).rev();
+    for file in due {
+        let batches = tallies_of(&draft, &file, &basis).await?;
+        draft.add_tallies(&file, basis.hash.clone(), &batches).await?;
+        if started.elapsed() > ONE_TURN {
+            break;
+        }
+    }
+    if !draft.has_changes() {
+        return Ok(false);
+    }
+    let committed = draft.commit(Timestamp::now()).await;
+    draft.discard().await;
+    match committed {
+        Ok(()) | Err(StoreError::Conflict | StoreError::Overtaken) => Ok(true),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// For a command that has added calls.
+pub async fn tally_all(project: &Project, plan: Option<&Plan>) -> Result<(), QueryError> {
+    while turn(project, plan, Duration::ZERO).await? {}
+    Ok(())
+}
+
+/// Keeps a project's tallies up to date, a little at a time. It shares a thread with the refine job, so
+/// that neither makes the other's commit fail.
+pub struct Tallier {
+    project: Project,
+    plan: PlanSource,
+    next: Instant,
+}
+
+impl Tallier {
+    pub fn new(project: Project, plan: PlanSource) -> Self {
+        Self { project, plan, next: Instant::now() }
+    }
+
+    /// Without tallies, figures are only slower.
+    pub async fn take_turn(&mut self) -> Result<(), QueryError> {
+        if Instant::now() < self.next {
+            return Ok(());
+        }
+        self.next = Instant::now() + RETRY_AFTER;
+        let plan = self.plan.load(&self.project).await?;
+        let has_worked = turn(&self.project, plan.as_ref(), SETTLED).await?;
+        self.next = Instant::now() + if has_worked { Duration::ZERO } else { LOOK_EVERY };
+        Ok(())
+    }
+}

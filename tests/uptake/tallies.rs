@@ -1,0 +1,148 @@
+//! Tallies make figures quicker, and never different.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use uptake_simulate::Emitted;
+
+use crate::harness::{Folder, wait_until};
+use crate::privacy::every_file;
+use crate::spans::*;
+use crate::verdicts::{incident, listing};
+
+const PLAN: &str = "timezone = 'Asia/Kolkata'\ntest.users = ['user-3']\ntools.put.tier = 'minimal'\n\
+                    tools.get = { tier = 'read_only', aliases = ['fetch'] }\n";
+
+/// Enough for tallies. They run from noon to 22:00 UTC, past midnight in the plan's zone.
+fn busy_day() -> Vec<Emitted> {
+    times(4800, |number| {
+        let every = |step| number.is_multiple_of(step);
+        let mut span = match number % 12 {
+            0 => initialize("zed"),
+            1..4 => call("put").with("uptake.dry_run", every(7)).with("uptake.request.id", number),
+            4 => call("fetch").with("uptake.client.ui", every(5)),
+            5 if every(25) => call("gett").with("rpc.response.status_code", -32602),
+            _ => call("get").with("uptake.result_bytes", number % 900),
+        };
+        if !every(17) {
+            span = span.with("user.id", format!("user-{}", number % 211));
+            span = span.with("tenant.id", format!("a-tenant-with-a-long-name-{}", number % 13));
+            span = span.with("mcp.session.id", number / 9);
+            span = span.with("mcp.client.name", if every(3) { "claude-ai" } else { "zed" });
+        }
+        if every(31) {
+            span = span.failed(if every(2) { "no such invoice" } else { "timed out" });
+        }
+        if every(11) {
+            span.span.trace_state = "ot=th:c".into();
+        }
+        span.lasting(1 + (number * number % 977) as u64).later(number as u64 / 8 * MINUTE)
+    })
+}
+
+fn folder() -> Folder {
+    let folder = Folder::new();
+    folder.plan(&(PLAN.to_owned() + &incident("attribution", "2026-03-02")));
+    let tools =
+        json!([{"name": "get", "_meta": {"ui": {"resourceUri": "ui://a"}}}, {"name": "idle"}]);
+    let next_day = call("get").with("user.id", "user-1").later(DAY);
+    folder.import(busy_day().into_iter().chain([listing(0, "1.0.0", tools), next_day]));
+    folder
+}
+
+impl Folder {
+    fn tallies(&self) -> Vec<PathBuf> {
+        self.files().into_iter().filter(|it| it.iter().any(|it| it == "tallies")).collect()
+    }
+
+    fn lose_tallies(&self) {
+        self.tallies().iter().for_each(|file| std::fs::remove_file(file).unwrap());
+        self.succeed(&["verify", "--repair"]);
+    }
+}
+
+/// Sums may differ in their last bits, since they are added in another order.
+fn rounded(value: Value) -> Value {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            json!(format!("{:.9e}", number.as_f64().unwrap()))
+        }
+        Value::Array(items) => items.into_iter().map(rounded).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, it)| (key, rounded(it))).collect(),
+        other => other,
+    }
+}
+
+fn answers(folder: &Folder) -> Vec<Value> {
+    let server = folder.serve();
+    let pages = [
+        ("overview", "from=2026-03-01&to=2026-03-05"),
+        ("overview", "from=2026-03-03&to=2026-03-04&exclude_test=true&client=Claude"),
+        ("tools", "days=all"),
+        ("clients", "days=all&tool=get"),
+        ("errors", "from=2026-03-02T15:00:00Z&is=write"),
+        ("adoption", "days=all&tenant=a-tenant-with-a-long-name-2"),
+    ];
+    let metrics = [
+        folder.metrics(&["--by", "day,tool", "--to", "2026-03-04"]),
+        folder.metrics(&["--by", "tenant", "--to", "2026-03-02T20:00:00Z"]),
+    ];
+    pages
+        .map(|(page, query)| server.view(page, query))
+        .into_iter()
+        .chain(metrics)
+        .map(rounded)
+        .collect()
+}
+
+#[test]
+fn every_answer_is_the_same_without_them() {
+    let (with, without) = (folder(), Folder::new());
+    assert_eq!(with.tallies().len(), 1);
+    // `serve` would make them again, unless it cannot store them.
+    with.succeed(&["backup", without.path().join("uptake-data").to_str().unwrap()]);
+    std::fs::copy(with.path().join("rollout.toml"), without.path().join("rollout.toml")).unwrap();
+    without.lose_tallies();
+    let place = without.path().join("uptake-data/projects/default/tables/tallies");
+    std::fs::remove_dir_all(&place).and_then(|()| std::fs::write(&place, "")).unwrap();
+    for (one, other) in answers(&with).iter().zip(answers(&without)) {
+        assert_eq!(*one, other);
+    }
+}
+
+#[test]
+fn they_are_read_only_where_they_are_right() {
+    let folder = folder();
+    let (file, whole_days) = (&folder.tallies()[0], ["metrics", "--from", "2026-03-03"]);
+    std::fs::write(file, "damaged").unwrap();
+    folder.run(&whole_days).assert_error(file.file_name().unwrap().to_str().unwrap());
+    for other in [PLAN.replace("Asia/Kolkata", "UTC"), PLAN.replace("user-3", "user-4")] {
+        folder.plan(&other);
+        folder.succeed(&whole_days);
+    }
+
+    folder.plan(PLAN);
+    folder.succeed(&["verify", "--repair"]);
+    folder.succeed(&whole_days);
+    let _server = folder.serve();
+    wait_until("serve makes them again", || folder.tallies().len() == 2);
+}
+
+#[test]
+fn they_follow_a_late_span_and_an_erasure() {
+    let folder = Folder::new();
+    let first = call("rare").with("user.id", "to-be-erased");
+    folder.import(busy_day().into_iter().chain([first.clone()]));
+    let rare = || {
+        let rows = folder.metrics(&["--by", "tool"])["rows"].clone();
+        let row = rows.as_array().unwrap().iter().find(|it| it["tool"] == "rare").unwrap();
+        crate::harness::pick(row, &["calls", "errors", "users"])
+    };
+    assert_eq!(rare(), json!([1, 0, 1]));
+    folder.import([first.failed("late")]);
+    assert_eq!((rare(), folder.tallies().len()), (json!([1, 1, 1]), 2));
+    folder.succeed(&["erase", "--user", "to-be-erased"]);
+    assert!(!every_file(&folder).contains("to-be-erased"));
+    folder.succeed(&["rebuild"]);
+    assert_eq!((rare(), folder.tallies().len()), (json!([1, 1, 0]), 1));
+}
