@@ -66,21 +66,46 @@ impl Events {
 mod tests {
     use super::*;
 
+    fn read(stream: &[u8], chunk: usize) -> Vec<String> {
+        let (mut events, mut found) = (Events::default(), Vec::new());
+        let mut describe = |piece| {
+            found.push(match piece {
+                Piece::Message(frame) => frame.json.escape_ascii().to_string(),
+                other => format!("{other:?}"),
+            });
+        };
+        stream.chunks(chunk).for_each(|chunk| events.push(chunk, &mut describe));
+        found
+    }
+
     #[test]
     fn events_are_found_wherever_the_stream_is_cut() {
         let stream =
             b": ping\r\n\r\nevent: endpoint\r\ndata: /m?s=1\r\n\r\nid: 4\ndata:[1,\ndata:2]\n\n\
                        event: other\rdata: 3\r\r";
         for size in 1..stream.len() {
-            let (mut events, mut found) = (Events::default(), Vec::new());
-            let mut describe = |piece| {
-                found.push(match piece {
-                    Piece::Message(frame) => String::from_utf8(frame.json).unwrap(),
-                    other => format!("{other:?}"),
-                });
-            };
-            stream.chunks(size).for_each(|chunk| events.push(chunk, &mut describe));
-            assert_eq!(found, ["Endpoint(\"/m?s=1\")", "Resumable", "[1,\n2]\n"]);
+            assert_eq!(read(stream, size), ["Endpoint(\"/m?s=1\")", "Resumable", r"[1,\n2]\n"]);
+        }
+    }
+
+    #[test]
+    fn fuzz_every_short_stream_reads_the_same_whole_and_byte_by_byte() {
+        let parts: [&[u8]; 10] = [
+            b"data:",
+            b"event:endpoint",
+            b"id:",
+            b"\r",
+            b"\n",
+            b"\xef\xbb\xbf",
+            b"\xff",
+            b"{\"a\":\"",
+            b"\\",
+            &[b':'; 31],
+        ];
+        for number in 0..100_000 {
+            let digits = [1, 10, 100, 1000, 10_000].map(|place| parts[number / place % 10]);
+            let stream = [&digits.concat()[..], b"\n\n"].concat();
+            assert_eq!(read(&stream, 1), read(&stream, stream.len()), "{}", stream.escape_ascii());
         }
     }
 }
