@@ -204,6 +204,11 @@ impl Snapshot {
     }
 }
 
+/// As a column, `IS TRUE` fails DataFusion's own check of what can be null.
+pub(crate) fn holds(test: Expr) -> Expr {
+    coalesce(vec![test, lit(false)])
+}
+
 /// Rows of this kind that no higher-ranked source has displaced.
 pub(crate) fn is_kept(kind: CallKind) -> Expr {
     col("kind").eq(lit(kind.as_str())).and(not(col("set_aside")))
@@ -219,7 +224,7 @@ pub(crate) fn stored_rows<const N: usize>(
     // An erased caller is attributed, and is no user.
     let has_erased = !draft.past().erased.is_empty();
     let was_erased =
-        |name: &str| if has_erased { col(name).eq(lit(ERASED)).is_true() } else { lit(false) };
+        |name: &str| if has_erased { holds(col(name).eq(lit(ERASED))) } else { lit(false) };
     let column = |name: &String| match name.as_str() {
         "user_id" | "tenant_id" | "token_id" if has_erased => {
             nullif(col(name), lit(ERASED)).alias(name)

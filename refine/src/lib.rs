@@ -49,4 +49,4 @@ pub use reader::{read_acknowledged, read_committed};
 const RULES_VERSION: u32 = 1;
 
 /// The most spans that one pass takes on, which bounds its memory.
-const PASS_SPANS: usize = 100_000;
+const PASS_SPANS: usize = 40_000;

@@ -59,13 +59,20 @@ impl Refiner {
                     is_last = false;
                     break;
                 }
-                spans.extend(draft.read(file, None).await?);
+                for part in Vec::from_iter(0..file.rows).chunks(PASS_SPANS) {
+                    if spans.len() >= PASS_SPANS {
+                        progress(spans.len());
+                        pass::refine(draft, &mut self.indexes, std::mem::take(&mut spans)).await?;
+                    }
+                    spans.extend(draft.read(file, Some(part)).await?);
+                }
                 fed.insert(file.id);
             }
             let count = spans.len();
             pass::refine(draft, &mut self.indexes, spans).await?;
             compact(draft, if is_last { Pace::Quiet } else { Pace::Busy }).await?;
             draft.flush().await?;
+            self.indexes.keep_only(draft.all_files());
             progress(count);
             if is_last && started.elapsed() < FRESH_HEAD {
                 let past = draft.past().clone();

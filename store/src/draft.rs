@@ -83,6 +83,10 @@ impl Draft {
         self.files.iter().filter(move |file| file.table == table)
     }
 
+    pub fn all_files(&self) -> &[Arc<DataFile>] {
+        &self.files
+    }
+
     pub fn is_in_memory(&self, file: &DataFile) -> bool {
         self.in_scratch.contains(&file.id)
     }

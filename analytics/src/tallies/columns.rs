@@ -9,6 +9,7 @@ use uptake_schemas::tally::list_of;
 
 use super::Basis;
 use crate::QueryError;
+use crate::snapshot::holds;
 
 /// What a call has in place of a tally's lists: the name, and the column of `calls`.
 const SINGLE: [(&str, &str, DataType); 4] = [
@@ -36,8 +37,8 @@ pub(super) fn of_calls(calls: DataFrame, basis: &Basis) -> Result<DataFrame, Que
     let added = [
         ("call_weight", col("weight")),
         ("client_ui", cast(attribute("uptake.client.ui"), DataType::Utf8View)),
-        ("is_dry_by_hearsay", attribute("uptake.dry_run_unconfirmed").eq(lit("true")).is_true()),
-        ("is_test_caller", basis.is_test_caller.clone().map_or(lit(false), Expr::is_true)),
+        ("is_dry_by_hearsay", holds(attribute("uptake.dry_run_unconfirmed").eq(lit("true")))),
+        ("is_test_caller", basis.is_test_caller.clone().map_or(lit(false), holds)),
         ("has_user", has("user_id")),
         ("has_token", has("token_id")),
         ("has_session", has("session_id")),
