@@ -132,7 +132,8 @@ fn they_are_read_only_where_they_are_right() {
 fn they_follow_a_late_span_and_an_erasure() {
     let folder = Folder::new();
     let first = call("rare").with("user.id", "to-be-erased");
-    folder.import(busy_day().into_iter().chain([first.clone()]));
+    let second = call("get").with("user.id", "to-be-erased");
+    folder.import(busy_day().into_iter().chain([first.clone(), second]));
     let rare = || {
         let rows = folder.metrics(&["--by", "tool"])["rows"].clone();
         let row = rows.as_array().unwrap().iter().find(|it| it["tool"] == "rare").unwrap();
