@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::object_store::path::Path;
 use datafusion::prelude::*;
 
 use crate::limits::MEMORY;
@@ -13,6 +14,10 @@ use crate::{QueryError, functions};
 static FOOTERS: LazyLock<Arc<FileMetadataCache>> =
     LazyLock::new(|| RuntimeEnv::default().cache_manager.get_file_metadata_cache());
 const FOOTER_BYTES: usize = 96 << 20;
+
+pub(crate) fn forget(file: &Path) {
+    FOOTERS.remove(file);
+}
 
 #[derive(Clone)]
 pub(crate) struct Engine {

@@ -41,6 +41,15 @@ pub(crate) fn scan(
     table: Table,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
+    context.read_table(files(context, draft, table, is_wanted)?)
+}
+
+pub(crate) fn files(
+    context: &SessionContext,
+    draft: &Draft,
+    table: Table,
+    is_wanted: impl Fn(&DataFile) -> bool,
+) -> Result<Arc<dyn TableProvider>> {
     // Text as views is much cheaper to read, and to pass over.
     let schema = match table {
         Table::Calls => transform_schema_to_view(&table.schema()).into(),
@@ -64,7 +73,7 @@ pub(crate) fn scan(
         }
     }
     let damage = draft.damaged.iter().find(|it| it.affects(table) && is_wanted(&it.file)).cloned();
-    context.read_table(Arc::new(Files { schema, groups, damage }))
+    Ok(Arc::new(Files { schema, groups, damage }))
 }
 
 /// A file of the project's that belongs to no table.
@@ -86,7 +95,9 @@ pub(crate) fn scan_one(
 /// So few rows pass it that the other columns are best decoded afterwards, for those rows alone.
 fn is_lookup(filter: &Expr) -> bool {
     let Expr::BinaryExpr(test) = filter else { return false };
-    let is_id = |name: &str| ["trace_id", "session_id", "request_id", "user_id"].contains(&name);
+    let is_id = |name: &str| {
+        ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&name)
+    };
     test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))
 }
 

@@ -11,10 +11,10 @@ use uptake_schemas::{
 };
 use uptake_store::{DataFile, Draft, Project, Records};
 
-use crate::engine::Engine;
+use crate::engine::{self, Engine};
 use crate::functions::Functions;
 use crate::scan::scan;
-use crate::tallies::Basis;
+use crate::tallies::{self, Basis};
 use crate::tools::Tools;
 use crate::{Calendar, QueryError};
 
@@ -53,6 +53,11 @@ impl Snapshot {
     }
 
     async fn new(project: &Project, draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
+        for file in draft.base().replaced() {
+            engine::forget(&file);
+            tallies::forget(&file);
+        }
+        let draft = Arc::new(draft);
         let (engine, basis) = (Engine::new()?, Basis::new(plan.as_ref(), &draft));
         let tools =
             Arc::new(Tools::read(&engine.context(), (&draft, &basis), plan.as_ref(), None).await?);
@@ -60,7 +65,7 @@ impl Snapshot {
         let mut snapshot = Self {
             project: project.id().clone(),
             handle: project.clone(),
-            draft: Arc::new(draft),
+            draft,
             records: project.records().await?,
             engine,
             basis,

@@ -1,6 +1,7 @@
 //! What is known of each server's tools: from the plan first, then from its listings.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
@@ -12,7 +13,7 @@ use crate::QueryError;
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
-use crate::tallies::Basis;
+use crate::tallies::{Basis, scan_tallies};
 
 pub(crate) const UNCLASSIFIED: &str = "unclassified";
 /// A listing says that a tool writes, but not how much harm it can do.
@@ -34,7 +35,7 @@ struct ServerTools {
 impl Tools {
     pub async fn read(
         context: &SessionContext,
-        (draft, basis): (&Draft, &Basis),
+        (draft, basis): (&Arc<Draft>, &Basis),
         plan: Option<&Plan>,
         before: Option<Timestamp>,
     ) -> Result<Self, QueryError> {
@@ -44,17 +45,12 @@ impl Tools {
             listing: String,
         }
         let split = basis.split(draft, before.as_slice(), |file| file.summary.has_listing);
-        let part = |table, time, is_wanted: &dyn Fn(&DataFile) -> bool| {
-            scan(context, draft, table, is_wanted)?.select([
-                col("server"),
-                col("listing"),
-                col(time).alias("time"),
-            ])
+        let part = |rows: DataFrame, time| {
+            rows.select([col("server"), col("listing"), col(time).alias("time")])
         };
-        let listings = part(Table::Tallies, "last_time", &|file| split.has(file))?
-            .union(part(Table::Calls, "time", &|file| {
-                file.summary.has_listing && !split.has(file)
-            })?)?
+        let is_rest = |file: &DataFile| file.summary.has_listing && !split.has(file);
+        let listings = part(scan_tallies(context, draft, |file| split.has(file))?, "last_time")?
+            .union(part(scan(context, draft, Table::Calls, is_rest)?, "time")?)?
             .filter(col("listing").is_not_null())?
             .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
             .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use uptake_schemas::Table;
 use uptake_store::{DataFile, Draft, StoreError};
 
+use crate::session::offers_clients;
 use crate::tables::FILE_ROWS;
 
 /// Files under this size all count as alike.
@@ -31,7 +32,9 @@ pub(crate) async fn compact(draft: &mut Draft, pace: Pace) -> Result<(), StoreEr
             for file in
                 draft.files(table).rev().skip(fresh).filter(|it| !draft.past().is_frozen(it))
             {
-                days.entry(file.time.first.utc_day()).or_default().push(file.clone());
+                days.entry((file.time.first.utc_day(), offers_clients(file)))
+                    .or_default()
+                    .push(file.clone());
             }
             let groups: Vec<_> = days.into_values().filter_map(|day| choose(day, fewest)).collect();
             if groups.is_empty() {

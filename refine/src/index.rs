@@ -18,6 +18,7 @@ use crate::tables::FILE_ROWS;
 const CACHE_BYTES: u64 = 192 << 20;
 /// Spans seldom come later, and an index is quick to build again.
 const KEPT_UNUSED: Duration = Duration::from_mins(2);
+const NEARBY: usize = 64;
 const ROW_BITS: u32 = FILE_ROWS.ilog2() + 1;
 const ROW_MASK: u64 = (1 << ROW_BITS) - 1;
 
@@ -29,6 +30,19 @@ pub(crate) enum Key {
 
 /// Sorted entries, each the high bits of a key's hash above a row number.
 type Index = Arc<[u64]>;
+
+/// Where a hash's entries begin. Hashes are spread evenly, so two guesses come within a few entries,
+/// for a fraction of the cache misses of halving.
+fn start_of(hash: u64, index: &[u64]) -> usize {
+    let place = |entry: u64| ((u128::from(entry) * index.len() as u128) >> u64::BITS) as usize;
+    let Some(&met) = index.get(place(hash)) else { return 0 };
+    let guess = (2 * place(hash)).saturating_sub(place(met)).min(index.len());
+    let near = guess.saturating_sub(NEARBY)..index.len().min(guess + NEARBY);
+    match index[near.clone()].partition_point(|&entry| entry < hash) {
+        inside if 0 < inside && inside < near.len() => near.start + inside,
+        _ => index.partition_point(|&entry| entry < hash),
+    }
+}
 
 #[derive(Clone)]
 struct ByBytes;
@@ -67,7 +81,7 @@ impl Indexes {
         let index = self.index(draft, file, key).await?;
         let mut numbers = Vec::new();
         for hash in hashes {
-            let entries = index[index.partition_point(|&entry| entry < hash)..].iter();
+            let entries = index[start_of(hash, &index)..].iter();
             let matching = entries.take_while(|&&entry| entry & !ROW_MASK == hash);
             numbers.extend(matching.map(|entry| (entry & ROW_MASK) as usize));
         }
@@ -100,13 +114,31 @@ impl Indexes {
             Key::Trace => "trace_id",
             Key::Session => "session_id",
         };
-        let chunks = draft.read_column(file, column).await?;
-        let keys = chunks.iter().flat_map(|chunk| chunk.as_string::<i32>());
+        let chunks = draft.read_columns(file, &[column]).await?;
+        let keys = chunks.iter().flat_map(|chunk| chunk.column(0).as_string::<i32>());
         let entry = |(row, key): (usize, Option<&str>)| Some(hash(key?.as_bytes()) | row as u64);
         let mut entries: Vec<_> = keys.enumerate().filter_map(entry).collect();
         entries.sort_unstable();
         let index = Index::from(entries);
         self.0.insert((file.id, key), (index.clone(), Instant::now()));
         Ok(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guessing_finds_what_halving_does() {
+        let of = |key: usize| hash(&key.to_le_bytes());
+        // The last two have keys with hundreds of rows, and so are far from even.
+        for (rows, keys) in [(0, 1), (1, 1), (90, 90), (20_000, 7000), (5000, 9), (500, 1)] {
+            let mut index = Vec::from_iter((0..rows).map(|row| of(row % keys) | row as u64));
+            index.sort_unstable();
+            for hash in (0..2 * keys).map(of).chain([0, !ROW_MASK]) {
+                assert_eq!(start_of(hash, &index), index.partition_point(|&it| it < hash));
+            }
+        }
     }
 }

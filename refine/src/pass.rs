@@ -153,7 +153,7 @@ async fn store_spans(draft: &mut Draft, traces: Vec<Trace>) -> Result<(), StoreE
     }
     let files = draft.files(Table::Spans).filter(|file| flipped.contains_key(&file.id));
     for file in files.cloned().collect::<Vec<_>>() {
-        update(draft, &file, flipped.remove(&file.id).unwrap_or_default()).await?;
+        update(draft, &file, &["superseded"], flipped.remove(&file.id).unwrap_or_default()).await?;
     }
     let new: Vec<_> = held().filter(|held| held.stored.is_none()).map(|held| &held.span).collect();
     append(draft, new).await

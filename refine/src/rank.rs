@@ -173,7 +173,7 @@ pub(crate) async fn revisit(
         if !numbers.is_empty() {
             let calls = draft.read::<Call>(&file, Some(&numbers)).await?.into_iter();
             let flipped = calls.map(|call| Call { set_aside: !call.set_aside, ..call });
-            update(draft, &file, numbers.into_iter().zip(flipped)).await?;
+            update(draft, &file, &["set_aside"], numbers.into_iter().zip(flipped)).await?;
         }
     }
     Ok(())

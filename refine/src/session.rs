@@ -16,6 +16,9 @@ use crate::index::{Indexes, Key, hash};
 use crate::observed::Observed;
 use crate::tables::{append, files_in, update};
 
+/// The columns of `calls` that [`inherit`] fills.
+const INHERITED: [&str; 4] = ["client_name", "client_version", "user_id", "tenant_id"];
+
 type Session = (Arc<str>, String);
 
 /// A session, and the fields and time that matter of it.
@@ -69,6 +72,13 @@ fn has_fields(file: &DataFile, server: &str, fields: i32) -> bool {
     file.summary.session_fields.get(server).is_some_and(|held| held & fields != 0)
 }
 
+/// Mostly a session names its client once and its user on every call, and its calls lack only the
+/// client. So the few contexts with a client have files of their own, and a search skips the others.
+pub(crate) fn offers_clients(file: &DataFile) -> bool {
+    file.table == Table::Contexts
+        && file.summary.session_fields.values().any(|held| held & Context::CLIENT != 0)
+}
+
 fn session_of_context(context: &Context) -> Session {
     (context.server.clone(), context.session_id.clone())
 }
@@ -114,7 +124,9 @@ pub(crate) async fn learn(
         joins
     });
     let newly_covered = newly_covered(draft, indexes, &contexts).await?;
-    append(draft, &contexts).await?;
+    for with_client in [true, false] {
+        append(draft, contexts.iter().filter(|it| it.client_name.is_some() == with_client)).await?;
+    }
 
     let Some(time) = newly_covered.time() else { return Ok(()) };
     for file in files_in(draft, Table::Calls, time) {
@@ -123,7 +135,7 @@ pub(crate) async fn learn(
         let mut calls: Vec<_> = found.iter().map(|(_, call)| call.clone()).collect();
         inherit(draft, indexes, &mut calls).await?;
         let changed = found.into_iter().zip(calls).filter(|((_, old), new)| old != new);
-        update(draft, &file, changed.map(|((number, _), new)| (number, new))).await?;
+        update(draft, &file, &INHERITED, changed.map(|((number, _), new)| (number, new))).await?;
     }
     Ok(())
 }

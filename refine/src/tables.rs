@@ -1,9 +1,10 @@
 //! Adding and changing rows in a draft, with each file's summary kept true.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use uptake_schemas::{Call, CallSource, Context, Interval, Row, Span, Table};
-use uptake_store::{Changes, DataFile, Draft, StoreError, Summary};
+use uptake_store::{DataFile, Draft, StoreError, Summary};
 
 use crate::rank::Sources;
 
@@ -81,18 +82,19 @@ pub(crate) async fn append<'a, R: TableRow + 'a>(
     Ok(())
 }
 
-/// Puts rows in place of those with these numbers, unless the file is frozen. They must keep their
-/// time, and what the summary says of them.
+/// Takes these columns from `rows` for the rows of their numbers, unless the file is frozen. What
+/// the summary says of them must stay true.
 pub(crate) async fn update<R: TableRow>(
     draft: &mut Draft,
     file: &Arc<DataFile>,
+    columns: &[&str],
     rows: impl IntoIterator<Item = (usize, R)>,
 ) -> Result<(), StoreError> {
-    let changes: Changes<R> = rows.into_iter().map(|(number, row)| (number, Some(row))).collect();
+    let changes = BTreeMap::from_iter(rows);
     if changes.is_empty() || draft.past().is_frozen(file) {
         return Ok(());
     }
-    draft.patch(file, &changes, (file.time, file.summary.clone())).await
+    draft.set_columns(file, columns, &changes).await
 }
 
 /// Removes the calls with these numbers, unless the file is frozen.
@@ -101,18 +103,18 @@ pub(crate) async fn remove_calls(
     file: &Arc<DataFile>,
     numbers: impl IntoIterator<Item = usize>,
 ) -> Result<(), StoreError> {
-    let changes: Changes<Call> = numbers.into_iter().map(|number| (number, None)).collect();
-    if changes.is_empty() || draft.past().is_frozen(file) {
+    let numbers = BTreeSet::from_iter(numbers);
+    if numbers.is_empty() || draft.past().is_frozen(file) {
         return Ok(());
     }
     let all = draft.read::<CallSource>(file, None).await?;
-    let left = || all.iter().enumerate().filter(|it| !changes.contains_key(&it.0)).map(|it| it.1);
+    let left = || all.iter().enumerate().filter(|it| !numbers.contains(&it.0)).map(|it| it.1);
     let Some(time) = left().map(|call| Interval::at(call.time)).reduce(Interval::hull) else {
         return draft.remove(file).await;
     };
     // The rest of a summary only saves work, so it may go on claiming too much.
     let summary = Summary { coverage: Sources::of(left()).into_coverage(), ..file.summary.clone() };
-    draft.patch(file, &changes, (time, summary)).await
+    draft.drop_rows(file, &numbers, (time, summary)).await
 }
 
 /// Replaces a whole file, frozen or not, if `edit` says that it changed the rows.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ExtraNames, Interval, Rank, Table, Timestamp};
 
@@ -23,6 +24,13 @@ pub struct Catalog {
     pub late_spans: u64,
     pub committed_at: Option<Timestamp>,
     pub(crate) retired: Vec<Retired>,
+}
+
+impl Catalog {
+    /// The files that were replaced of late.
+    pub fn replaced(&self) -> impl Iterator<Item = Path> {
+        self.retired.iter().map(|file| Path::from(&*file.path))
+    }
 }
 
 /// What the derived tables were computed with.

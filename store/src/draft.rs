@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
@@ -123,14 +123,14 @@ impl Draft {
         Ok(rows)
     }
 
-    pub async fn read_column(
+    /// In the table's order.
+    pub async fn read_columns(
         &self,
         file: &DataFile,
-        name: &str,
-    ) -> Result<Vec<ArrayRef>, StoreError> {
-        let part = Part { columns: Some(&[name]), ..Part::default() };
-        let batches = self.reader(file).read(file.table, part).await?;
-        batches.map_ok(|batch| batch.column(0).clone()).try_collect().await
+        names: &[&str],
+    ) -> Result<Vec<RecordBatch>, StoreError> {
+        let part = Part { columns: Some(names), ..Part::default() };
+        self.reader(file).read(file.table, part).await?.try_collect().await
     }
 
     pub async fn add<R: Row>(

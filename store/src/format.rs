@@ -26,7 +26,7 @@ use crate::StoreError;
 
 /// Rows in one Arrow batch, and in one page, which is the least that a lookup decodes.
 pub(crate) const BATCH_ROWS: usize = 4096;
-/// The most that changing one row encodes again.
+/// The most that changing or removing one row encodes again.
 const ROW_GROUP_ROWS: usize = 32 * 1024;
 const FOOTER_GUESS: usize = 64 * 1024;
 

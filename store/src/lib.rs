@@ -50,7 +50,6 @@ pub use inbox::{Encoded, Fetched, Inbox, InboxFile};
 pub use log::FORMAT_VERSION;
 pub use project::{Meters, Project};
 pub use records::{GateRun, LogEntry, Member, Probe, Records, Retention};
-pub use rewrite::Changes;
 pub use sessions::Identity;
 pub use store::Store;
 pub use sweep::GRACE;

@@ -1,9 +1,10 @@
-//! Merging and changing a draft's files. Only the row groups that must be are encoded again.
+//! Merging and changing a draft's files. Only the row groups and columns that change are encoded again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::compute::interleave_record_batch;
+use arrow::array::BooleanArray;
+use arrow::compute::{filter_record_batch, interleave_record_batch};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
@@ -15,9 +16,6 @@ use crate::{DataFile, Draft, FileId, StoreError, Summary};
 
 /// Smaller row groups compress badly, and slow every scan.
 const SPLICED_ROWS: usize = 12 * 1024;
-
-/// By row number, what takes the row's place. `None` removes it.
-pub type Changes<R> = BTreeMap<usize, Option<R>>;
 
 impl Draft {
     async fn bytes(&self, file: &DataFile) -> Result<Bytes, StoreError> {
@@ -58,53 +56,76 @@ impl Draft {
         self.keep(splicer.finish()?, merged).await.map(drop)
     }
 
-    /// Replaces a file by one with these changes, and this time and summary. A row must be left.
-    pub async fn patch<R: Row>(
+    /// Replaces a file by one in which the rows of these numbers have new values in some columns. None
+    /// of those may be nested.
+    pub async fn set_columns<R: Row>(
         &mut self,
         file: &Arc<DataFile>,
-        changes: &Changes<R>,
-        (time, summary): (Interval, Summary),
+        columns: &[&str],
+        changes: &BTreeMap<usize, R>,
     ) -> Result<(), StoreError> {
         let (source, mut splicer) =
             (Source::new(self.bytes(file).await?)?, Splicer::new(R::TABLE)?);
-        let mut next = 0;
-        for (group, rows) in source.groups().enumerate() {
-            if changes.range(next..next + rows).next().is_none() {
+        let is_changed = |&place: &usize| columns.contains(&&**R::schema().field(place).name());
+        let places = Vec::from_iter((0..R::schema().fields().len()).filter(is_changed));
+        let schema = Arc::new(R::schema().project(&places).map_err(StoreError::encoding)?);
+        for (group, numbers) in source.groups().enumerate() {
+            if changes.range(numbers.clone()).next().is_none() {
                 splicer.copy_group(&source, group)?;
-                next += rows;
                 continue;
             }
-            let mut writer = FileWriter::new(R::TABLE)?;
-            let part = Part { group: Some(group), ..Part::default() };
+            let (mut writer, mut next) = (FileWriter::with_schema(schema.clone())?, numbers.start);
+            let part = Part { group: Some(group), columns: Some(columns), ..Part::default() };
             let mut batches = self.reader(file).read(R::TABLE, part).await?;
             while let Some(old) = batches.try_next().await? {
                 let (mut new, mut picks) = (Vec::new(), Vec::new());
                 for row in 0..old.num_rows() {
-                    match changes.get(&(next + row)) {
-                        None => picks.push((0, row)),
-                        Some(None) => {}
-                        Some(Some(changed)) => {
-                            picks.push((1, new.len()));
-                            new.push(changed);
-                        }
-                    }
+                    let changed = changes.get(&(next + row));
+                    picks.push(if changed.is_some() { (1, new.len()) } else { (0, row) });
+                    new.extend(changed);
                 }
                 next += old.num_rows();
-                if new.is_empty() && picks.len() == old.num_rows() {
-                    writer.write(&old)?;
-                } else {
-                    let mixed = R::to_batch(&new)
-                        .and_then(|new| interleave_record_batch(&[&old, &new], &picks));
-                    writer.write(&mixed.map_err(StoreError::encoding)?)?;
-                }
+                let mixed = R::to_batch(&new).and_then(|new| {
+                    interleave_record_batch(&[&old, &new.project(&places)?], &picks)
+                });
+                writer.write(&mixed.map_err(StoreError::encoding)?)?;
+            }
+            splicer.mix_group(&source, group, Some(&Source::new(writer.finish()?)?))?;
+        }
+        self.remove(file).await?;
+        let changed = DataFile { id: FileId::now_v7(), ..DataFile::clone(file) };
+        self.keep(splicer.finish()?, changed).await.map(drop)
+    }
+
+    /// Replaces a file by one without the rows of these numbers, and with this time and summary. A row
+    /// must be left.
+    pub async fn drop_rows(
+        &mut self,
+        file: &Arc<DataFile>,
+        dropped: &BTreeSet<usize>,
+        (time, summary): (Interval, Summary),
+    ) -> Result<(), StoreError> {
+        let (source, mut splicer) =
+            (Source::new(self.bytes(file).await?)?, Splicer::new(file.table)?);
+        for (group, mut numbers) in source.groups().enumerate() {
+            if dropped.range(numbers.clone()).next().is_none() {
+                splicer.copy_group(&source, group)?;
+                continue;
+            }
+            let mut writer = FileWriter::new(file.table)?;
+            let part = Part { group: Some(group), ..Part::default() };
+            let mut batches = self.reader(file).read(file.table, part).await?;
+            while let Some(old) = batches.try_next().await? {
+                let stays = numbers.by_ref().take(old.num_rows()).map(|it| !dropped.contains(&it));
+                let left = filter_record_batch(&old, &BooleanArray::from(Vec::from_iter(stays)));
+                writer.write(&left.map_err(StoreError::encoding)?)?;
             }
             splicer.copy_file(writer.finish()?)?;
         }
-        let rows = file.rows - changes.values().filter(|it| it.is_none()).count();
-        let patched =
-            DataFile { id: FileId::now_v7(), rows, time, summary, ..DataFile::clone(file) };
+        let (id, rows) = (FileId::now_v7(), file.rows - dropped.len());
+        let smaller = DataFile { id, rows, time, summary, ..DataFile::clone(file) };
         self.remove(file).await?;
-        self.keep(splicer.finish()?, patched).await.map(drop)
+        self.keep(splicer.finish()?, smaller).await.map(drop)
     }
 }
 
@@ -145,11 +166,14 @@ mod tests {
         draft.merge(&files(&draft)).await.unwrap();
 
         // The fifth row ends a group, and the one after the first large file is a group by itself.
-        let changes = Changes::from([(4, Some(row(0))), (9000, None), (5 + SPLICED_ROWS, None)]);
-        draft.patch(&files(&draft)[0], &changes, (time, Summary::default())).await.unwrap();
-        for (&number, change) in changes.iter().rev() {
-            all.splice(number..=number, change.clone());
+        let changes = BTreeMap::from([4, 8000, 6 + SPLICED_ROWS].map(|it| (it, row(it + 1))));
+        draft.set_columns(&files(&draft)[0], &["user_id", "time"], &changes).await.unwrap();
+        for (number, new) in changes {
+            (all[number].user_id, all[number].time) = (new.user_id, new.time);
         }
+        let dropped = BTreeSet::from([9000, 5 + SPLICED_ROWS]);
+        draft.drop_rows(&files(&draft)[0], &dropped, (time, Summary::default())).await.unwrap();
+        dropped.into_iter().rev().for_each(|number| _ = all.remove(number));
         let [file] = &files(&draft)[..] else { panic!("one file is left") };
         assert!(file.rows == all.len() && draft.read::<Context>(file, None).await.unwrap() == all);
         let numbers = [4, 9000, all.len() - 3];

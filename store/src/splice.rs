@@ -1,11 +1,14 @@
 //! Making a file from the row groups of others, without decoding them.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
 use uptake_schemas::Table;
 
 use crate::StoreError;
@@ -25,9 +28,31 @@ impl Source {
         Ok(Self { bytes, metadata })
     }
 
-    /// The number of rows in each.
-    pub fn groups(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.metadata.row_groups().iter().map(|group| group.num_rows() as usize)
+    /// The numbers of the rows in each.
+    pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
+        self.metadata.row_groups().iter().scan(0, |next, group| {
+            let first = std::mem::replace(next, *next + group.num_rows() as usize);
+            Some(first..*next)
+        })
+    }
+
+    fn position(&self, path: &ColumnPath) -> Option<usize> {
+        let columns = self.metadata.file_metadata().schema_descr().columns();
+        columns.iter().position(|column| column.path() == path)
+    }
+
+    fn chunk(&self, group: usize, number: usize) -> Result<ColumnCloseResult, ParquetError> {
+        let offsets = self.metadata.offset_index().and_then(|all| all.get(group)?.get(number));
+        let group = self.metadata.row_group(group);
+        let column = group.column(number);
+        Ok(ColumnCloseResult {
+            bytes_written: column.compressed_size() as u64,
+            rows_written: group.num_rows() as u64,
+            metadata: column.clone(),
+            bloom_filter: Sbbf::read_from_column_chunk(column, &self.bytes)?,
+            column_index: None,
+            offset_index: offsets.cloned(),
+        })
     }
 }
 
@@ -40,23 +65,26 @@ impl Splicer {
 
     pub fn copy_file(&mut self, bytes: Bytes) -> Result<(), StoreError> {
         let source = Source::new(bytes)?;
-        (0..source.groups().len()).try_for_each(|group| self.copy_group(&source, group))
+        (0..source.metadata.num_row_groups()).try_for_each(|group| self.copy_group(&source, group))
     }
 
     pub fn copy_group(&mut self, source: &Source, group: usize) -> Result<(), StoreError> {
+        self.mix_group(source, group, None)
+    }
+
+    /// `changed` has one group of as many rows. Its columns take the place of those of their names.
+    pub fn mix_group(
+        &mut self,
+        source: &Source,
+        group: usize,
+        changed: Option<&Source>,
+    ) -> Result<(), StoreError> {
         let mut copy = || {
-            let (from, mut to) = (source.metadata.row_group(group), self.0.next_row_group()?);
-            let offsets = source.metadata.offset_index().and_then(|all| all.get(group));
-            for (number, column) in from.columns().iter().enumerate() {
-                let closed = ColumnCloseResult {
-                    bytes_written: column.compressed_size() as u64,
-                    rows_written: from.num_rows() as u64,
-                    metadata: column.clone(),
-                    bloom_filter: Sbbf::read_from_column_chunk(column, &source.bytes)?,
-                    column_index: None,
-                    offset_index: offsets.and_then(|all| all.get(number)).cloned(),
-                };
-                to.append_column(&source.bytes, closed)?;
+            let mut to = self.0.next_row_group()?;
+            for (number, column) in source.metadata.row_group(group).columns().iter().enumerate() {
+                let new = changed.and_then(|it| Some((it, 0, it.position(column.column_path())?)));
+                let (from, group, number) = new.unwrap_or((source, group, number));
+                to.append_column(&from.bytes, from.chunk(group, number)?)?;
             }
             to.close().map(drop)
         };

@@ -41,8 +41,7 @@ impl Project {
             // Tables without a log are a damaged store, which someone may still want to rescue.
             return Ok(());
         }
-        let retired: HashSet<_> =
-            catalog.retired.iter().map(|file| Path::from(&*file.path)).collect();
+        let retired: HashSet<_> = catalog.replaced().collect();
         self.delete_unnamed(old.into_iter().filter(|it| !retired.contains(it))).await
     }
 

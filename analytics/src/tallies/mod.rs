@@ -5,6 +5,7 @@
 //! as a tally of one. So it is the same SQL either way, and its answer is the same.
 
 mod columns;
+mod held;
 mod make;
 
 use std::collections::{HashMap, HashSet};
@@ -13,9 +14,9 @@ use datafusion::prelude::*;
 use uptake_schemas::{CallKind, Plan, Table, Timestamp};
 use uptake_store::{DataFile, Draft, FileId};
 
-use crate::scan::scan;
 use crate::snapshot::is_kept;
 use crate::{Calendar, Condition, Mark, QueryError, Selection};
+pub(crate) use held::{forget, scan_tallies};
 pub use make::{Tallier, tally_all};
 
 /// Rises whenever the same calls would give other tallies.
@@ -138,7 +139,7 @@ impl Selection<'_> {
             return columns::shared(self.one_by_one()?);
         }
         let context = snapshot.context();
-        let stored = scan(&context, &snapshot.draft, Table::Tallies, |file| split.has(file))?;
+        let stored = scan_tallies(&context, &snapshot.draft, |file| split.has(file))?;
         let plan_columns = snapshot.plan_columns(Some(col("is_test_caller")))?;
         let stored = self.among(columns::of_tallies(stored, plan_columns)?)?.rows;
         if !split.has_rest {

@@ -1,13 +1,17 @@
 -- The daily calls of the three callers who rose most, by the slope of their calls over time.
-WITH daily AS (
-    SELECT coalesce(user_id, token_id) AS caller, local_day(time) AS day, sum(weight) AS calls
-    FROM selected GROUP BY 1, 2
-), middle AS (
-    SELECT (min(CAST(day AS INT)) + max(CAST(day AS INT))) / 2.0 AS day FROM daily
+-- A table of WITH is computed anew for each use, so `callers` has only one.
+WITH dated AS (
+    SELECT coalesce(user_id, token_id) AS caller, local_day(time) AS day, weight FROM selected
+), callers AS (
+    SELECT caller, sum(weight) AS calls, sum(weight * CAST(day AS INT)) AS moment,
+           min(CAST(day AS INT)) AS first, max(CAST(day AS INT)) AS last
+    FROM dated GROUP BY caller
+), slopes AS (
+    SELECT caller, moment - calls * (min(first) OVER () + max(last) OVER ()) / 2.0 AS slope
+    FROM callers
 ), risers AS (
-    SELECT caller FROM daily CROSS JOIN middle WHERE caller IS NOT NULL GROUP BY caller
-    ORDER BY sum(calls * (CAST(daily.day AS INT) - middle.day)) DESC, caller LIMIT 3
+    SELECT caller FROM slopes WHERE caller IS NOT NULL ORDER BY slope DESC, caller LIMIT 3
 )
-SELECT day, daily.caller IS NULL AS is_unknown, sum(calls) AS calls
-FROM daily LEFT JOIN risers ON daily.caller = risers.caller
-WHERE daily.caller IS NULL OR risers.caller IS NOT NULL GROUP BY 1, 2
+SELECT day, dated.caller IS NULL AS is_unknown, sum(weight) AS calls
+FROM risers RIGHT JOIN dated ON dated.caller = risers.caller
+WHERE dated.caller IS NULL OR risers.caller IS NOT NULL GROUP BY 1, 2
