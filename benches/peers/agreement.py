@@ -135,8 +135,10 @@ def disagreements(results: Results) -> Iterator[str]:
     for name in statements("ad_hoc.sql").keys() & theirs.keys():
         if not same_rows(ours[name]["rows"], theirs[name]):
             yield f"{name}: {ours[name]['rows']} against DuckDB's {theirs[name]}"
-    if "trace" in theirs and (ours["trace"] != theirs["trace"] or not all(ours["trace"])):
-        yield f"the traces' spans: {ours['trace']} against DuckDB's {theirs['trace']}"
+    scanned = results.get("peer-queries", {}).get("DuckDB", {}).get("trace", {}).get("answer")
+    for spans in filter(None, [theirs.get("trace"), scanned]):
+        if ours["trace"] != spans or not all(spans):
+            yield f"the traces' spans: {ours['trace']} against DuckDB's {spans}"
 
 
 def day_disagreements(day: dict[str, Any]) -> Iterator[str]:

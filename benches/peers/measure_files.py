@@ -11,9 +11,7 @@ from catalog import live_files
 from peer_duckdb import DuckDB
 from queries import answer, statements, tables_of
 from timing import LIMIT_SECONDS, Timing, timed, timed_each
-from workload import DAYS, FILTERS, PAGES, START
-
-TRACES = 6
+from workload import FILTERS, PAGES, TRACE_TIMES
 
 
 def open_files(folder: Path) -> DuckDB:
@@ -24,20 +22,14 @@ def open_files(folder: Path) -> DuckDB:
     return duckdb
 
 
-def as_hex(identifier: str | bytes) -> str:
-    return identifier if isinstance(identifier, str) else identifier.hex()
-
-
 def some_traces(duckdb: DuckDB) -> list[str]:
-    """Spread over the range, and the same on every run."""
     traces = []
-    for number in range(TRACES):
-        start = START + timedelta(days=number * DAYS // TRACES, hours=12)
+    for start in TRACE_TIMES:
         [row] = duckdb.run(
             f"""SELECT arg_min(trace_id, time) AS id FROM calls
                 WHERE time BETWEEN '{start}' AND '{start + timedelta(days=1)}'"""
         )
-        traces.append(as_hex(row["id"]))
+        traces.append(row["id"])
     return traces
 
 
@@ -63,14 +55,12 @@ def narrowed(duckdb: DuckDB, page: str, condition: str) -> tuple[dict[str, str],
 def ask(folder: Path, runs: int) -> dict[str, Any]:
     timings: dict[str, Timing] = {}
     with closing(open_files(folder)) as duckdb:
-        [first] = duckdb.run("SELECT trace_id FROM spans LIMIT 1")
 
         def spans_of(trace: str) -> list[str]:
-            literal = f"'{trace}'" if isinstance(first["trace_id"], str) else f"unhex('{trace}')"
             rows = duckdb.run(
-                f"SELECT * REPLACE (epoch_ns(time) AS time) FROM spans WHERE trace_id = {literal}"
+                f"SELECT * REPLACE (epoch_ns(time) AS time) FROM spans WHERE trace_id = '{trace}'"
             )
-            return sorted({as_hex(row["span_id"]) for row in rows})
+            return sorted({row["span_id"] for row in rows})
 
         for label, (_, condition) in FILTERS.items():
             for page in PAGES:

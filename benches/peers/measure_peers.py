@@ -12,8 +12,8 @@ from peer_clickhouse import ClickHouse
 from peer_duckdb import DuckDB
 from processes import cpu_seconds, free_port, is_listening, running, wait_for
 from queries import Engine, answer, statements, tables_of, under
-from timing import LIMIT_SECONDS, Timing, progress, timed
-from workload import PAGES, Workload
+from timing import LIMIT_SECONDS, Timing, progress, timed, timed_each
+from workload import PAGES, TRACE_TIMES, Workload
 
 ROTEL = Path(sysconfig.get_path("platlib")) / "rotel/rotel-agent"
 
@@ -67,10 +67,25 @@ def time_pages(name: str, engine: Engine, runs: int) -> dict[str, Timing]:
     return timings
 
 
+def time_trace(duckdb: DuckDB) -> Timing:
+    def spans_of(trace: str) -> list[str]:
+        rows = duckdb.run(
+            f"""SELECT SpanId, SpanName, Duration, SpanAttributes FROM otel_traces
+                WHERE TraceId = '{trace}'"""
+        )
+        return sorted({row["SpanId"] for row in rows})
+
+    first_call = """SELECT arg_min(TraceId, Timestamp) AS id FROM otel_traces
+                    WHERE SpanName LIKE 'tools/call %' AND Timestamp >= '{}'"""
+    traces = [duckdb.run(first_call.format(start))[0]["id"] for start in TRACE_TIMES]
+    return timed_each("DuckDB on raw spans, trace", spans_of, traces)
+
+
 def ask(folder: Path, runs: int) -> dict[str, Any]:
     with closing(ClickHouse(folder / "clickhouse")) as clickhouse:
         clickhouse.bytes_once_merged()
         timings = {"ClickHouse": time_pages("ClickHouse", clickhouse, runs)}
     exported = sorted(folder.glob("parquet/*.parquet"))
     with closing(DuckDB(folder / "spill", {"otel_traces": exported})) as duckdb:
-        return timings | {"DuckDB": time_pages("DuckDB", duckdb, runs)}
+        timings["DuckDB"] = time_pages("DuckDB", duckdb, runs) | {"trace": time_trace(duckdb)}
+    return timings

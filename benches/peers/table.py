@@ -90,10 +90,13 @@ def querying(results: Results) -> Iterator[Row]:
             yield race(measure, ours[f"{page}, unfiltered"], peers, 10)
         else:
             yield measure, "", "; ".join(f"{k} {shown(v)}" for k, v in peers.items()), "", "", ""
+    if ours and raw:
+        scan = {"DuckDB": raw["DuckDB"]["trace"]}
+        yield race("one trace by id, against a scan of raw spans", ours["trace"], scan, 10)
     pages = [f"{page}, {label}" for page in PAGES for label in FILTERS]
     on_files = [(name, f"{name}, against `calls` files", 1.0) for name in pages]
     on_files += [(name, f"SQL: {name}", 1 / 1.5) for name in statements("ad_hoc.sql")]
-    on_files += [("trace", "one trace by id", 10)]
+    on_files += [("trace", "one trace by id, against `spans` files", 10)]
     for name, measure, times_faster in on_files if ours else []:
         if "files" in results:
             yield race(measure, ours[name], {"DuckDB": results["files"][name]}, times_faster)

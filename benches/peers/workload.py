@@ -53,6 +53,8 @@ FILTERS = {
     "one client": ({"client": "Claude Code"}, "client_name = 'claude-code'"),
     "one tenant": ({"tenant": "tenant-42"}, "tenant_id = 'tenant-42'"),
 }
+# The trace of the first call after each is looked up.
+TRACE_TIMES = [START + timedelta(days=day, hours=12) for day in range(0, DAYS, 15)]
 
 
 @dataclass(frozen=True)

@@ -266,6 +266,10 @@ fn calls_outlast_their_spans_and_no_rebuild_takes_them() {
     let reply = server
         .post(PROTOBUF, request([old, days_ago(call("late"), 12, "12:00:00")]).encode_to_vec());
     assert!(reply.text().unwrap().contains("have expired"));
+    for row in folder.sql("SELECT trace_id, tool FROM calls").as_array().unwrap() {
+        let trace = server.view("trace", &format!("trace={}", row[0].as_str().unwrap()));
+        assert_eq!(trace["tables"]["calls"]["rows"][0]["tool"], row[1]);
+    }
     for _ in 0..2 {
         assert_eq!(calls(), all);
         folder.succeed(&["rebuild"]);

@@ -7,7 +7,7 @@ use super::{Part, Record, Slice};
 use crate::snapshot::is_kept;
 use crate::{Condition, Filter, Key, QueryError, Selection};
 
-const LIST: &str = r#"
+pub(super) const LIST: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,
            client, user_id AS "user", tenant_id AS tenant, session_id AS session, request_id, trace_id, weight
     FROM selected ORDER BY time DESC, span_id"#;

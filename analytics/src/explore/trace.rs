@@ -5,11 +5,13 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Attributes, Table};
+use uptake_schemas::{Attributes, Table, Timestamp};
 
+use super::calls::LIST;
+use super::{Part, Slice};
 use crate::scan::scan;
 use crate::sql::collect;
-use crate::{QueryError, Snapshot};
+use crate::{Filter, QueryError, Snapshot};
 
 const MOST_SPANS: usize = 20_000;
 
@@ -47,6 +49,25 @@ impl Snapshot {
             return Err(QueryError::Unanswerable(advice));
         }
         Ok(as_tree(spans))
+    }
+
+    /// Its calls and requests. Each has the time of one of `spans`, unless that span has expired.
+    pub async fn calls_of_trace(
+        &self,
+        id: &str,
+        spans: &[TraceSpan],
+        slice: Slice,
+    ) -> Result<Part, QueryError> {
+        let sealed = self.draft.past().sealed;
+        let times = || spans.iter().filter_map(|span| span.time.timestamp_nanos_opt());
+        let Some(to) = times().max().map(|last| Timestamp(last + 1)).max(sealed) else {
+            return Ok(Part::default());
+        };
+        let from = times().min().map(Timestamp).filter(|_| sealed.is_none());
+        let filter = Filter { from, to: Some(to), include_client_side: true, ..Filter::default() };
+        let then = self.select(filter)?;
+        let rows = then.rows.clone().filter(col("trace_id").eq(lit(id.to_ascii_lowercase())))?;
+        then.part(rows, LIST, slice).await
     }
 }
 

@@ -252,10 +252,6 @@ impl Snapshot {
         })?;
         let cuts: Vec<_> = plan.incidents.iter().map(|it| end_of(it, self.calendar)).collect();
         let facts = &Facts::gather(&judged, &plan, &cuts).await?;
-        let callers = match chosen.iter().any(|id| id == "growth") {
-            true => growth::Callers::gather(&judged, today).await?,
-            false => growth::Callers::default(),
-        };
         let newest_span = match judged.newest().await? {
             None => judged.during(None, Some(until))?.newest().await?,
             newest => newest,
@@ -263,6 +259,13 @@ impl Snapshot {
         let restart = plan.stage_started.get(&Stage::FIRST).map(|date| date.0);
         let whole_case =
             Case { evidence, facts, plan: &plan, project: &self.project, window, since, restart };
+        let callers = match chosen.iter().find(|id| *id == "growth") {
+            Some(id) => {
+                let cases = [whole_case, after_incidents(whole_case, id, end_of_today).0];
+                growth::Callers::gather(&judged, cases).await?
+            }
+            None => growth::Callers::default(),
+        };
 
         let mut checks = Vec::new();
         for id in &chosen {

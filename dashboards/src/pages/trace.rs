@@ -1,17 +1,14 @@
 //! One trace as a waterfall, which is where every call and counter-example leads.
 
-use uptake_analytics::Filter;
-
 use super::{Viewed, calls};
 use crate::view::Unit::*;
 use crate::view::{Asked, Table, View};
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let id = asked.subject()?;
-    let everything =
-        asked.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
-    let calls = everything.search(id, asked.slice("calls", 10)).await?;
-    let spans = Table::new("spans", "Waterfall", asked.snapshot.trace(id).await?)
+    let spans = asked.snapshot.trace(id).await?;
+    let calls = asked.snapshot.calls_of_trace(id, &spans, asked.slice("calls", 10)).await?;
+    let spans = Table::new("spans", "Waterfall", spans)
         .columns([
             Text.of("name", "Span"),
             Text.of("service", "Service").beside(),

@@ -5,6 +5,7 @@ mod series;
 mod simulation;
 
 use chrono::{Days, NaiveDate};
+use datafusion::prelude::DataFrame;
 use serde::Deserialize;
 
 use super::check::Plot;
@@ -14,7 +15,11 @@ use crate::sql::collect;
 use crate::{QueryError, Selection, count, exact_percent, percent, plural};
 use series::{Daily, FEWEST_PERIODS, Growth, PERIODS, judge, periods, trend};
 
-/// The daily calls of the three callers who rose most, and of unknown callers.
+const UNKNOWN: &str = "
+    SELECT local_day(time) AS day, sum(weight) AS calls
+    FROM selected WHERE NOT has_user AND NOT has_token GROUP BY 1";
+
+/// The daily calls of the three callers who rose most, and all those of unknown callers.
 #[derive(Default)]
 pub(super) struct Callers {
     risers: Daily,
@@ -22,13 +27,14 @@ pub(super) struct Callers {
 }
 
 impl Callers {
-    pub async fn gather(judged: &Selection<'_>, today: NaiveDate) -> Result<Self, QueryError> {
+    /// `cases` are all that the check will be run on.
+    pub async fn gather(judged: &Selection<'_>, cases: [Case<'_>; 2]) -> Result<Self, QueryError> {
         #[derive(Deserialize)]
         struct Row {
             day: NaiveDate,
-            is_unknown: bool,
             calls: f64,
         }
+        let today = cases[0].today();
         let [from, to] = [today - Days::new(7 * PERIODS), today]
             .map(|it| Some(judged.snapshot.calendar.start_of(it)));
         let real = judged.snapshot.select(crate::Filter {
@@ -39,19 +45,25 @@ impl Callers {
         })?;
         let polled =
             real.snapshot.tools.listed_as(real.filter.server.as_deref(), |it| it.is_app_only);
-        let calls = real.calls()?.filter(is_one_of(&polled).is_not_true())?;
-        let mut callers = Self::default();
-        for Row { day, is_unknown, calls } in
-            collect(real.query(calls, include_str!("risers.sql")).await?).await?
-        {
-            if is_unknown {
-                callers.unknown += calls
-            } else {
-                *callers.risers.entry(day).or_default() += calls
-            }
-        }
-        Ok(callers)
+        let by_day = async |calls: DataFrame, sql| {
+            let calls = calls.filter(is_one_of(&polled).is_not_true())?;
+            let rows: Vec<Row> = collect(real.query(calls, sql).await?).await?;
+            Ok::<Daily, QueryError>(rows.into_iter().map(|it| (it.day, it.calls)).collect())
+        };
+        let unknown = by_day(real.tallied_calls()?, UNKNOWN).await?.values().sum();
+        // Finding them reads every call, and they can only take a rise away.
+        let risers = match cases.iter().any(has_rise) {
+            true => by_day(real.calls()?, include_str!("risers.sql")).await?,
+            false => Daily::new(),
+        };
+        Ok(Self { risers, unknown })
     }
+}
+
+/// Before asking who carries it.
+fn has_rise(case: &Case) -> bool {
+    let periods = periods(&daily(case), &Daily::new(), &case.evidence.silent_days, case.today());
+    matches!(judge(&periods, case.plan.thresholds.weekly_growth), Growth::Steady | Growth::Sagging)
 }
 
 fn daily(case: &Case) -> Daily {

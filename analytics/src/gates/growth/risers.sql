@@ -12,6 +12,4 @@ WITH dated AS (
 ), risers AS (
     SELECT caller FROM slopes WHERE caller IS NOT NULL ORDER BY slope DESC, caller LIMIT 3
 )
-SELECT day, dated.caller IS NULL AS is_unknown, sum(weight) AS calls
-FROM risers RIGHT JOIN dated ON dated.caller = risers.caller
-WHERE dated.caller IS NULL OR risers.caller IS NOT NULL GROUP BY 1, 2
+SELECT day, sum(weight) AS calls FROM risers JOIN dated ON dated.caller = risers.caller GROUP BY 1
