@@ -31,6 +31,7 @@ mod functions;
 mod gates;
 mod limits;
 mod metrics;
+mod one_caller;
 mod plan_source;
 mod questions;
 mod report;

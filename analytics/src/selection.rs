@@ -7,6 +7,7 @@ use uptake_store::DataFile;
 
 use crate::engine::with_aggregates;
 use crate::metrics::Costly;
+use crate::one_caller::Caller;
 use crate::snapshot::is_kept;
 use crate::{Condition, Key, QueryError, Snapshot};
 
@@ -100,9 +101,8 @@ impl Snapshot {
                 *name = self.tools.planned_name(filter.server.as_deref(), name).to_owned();
             }
         }
-        let time = filter.time();
-        let rows =
-            self.rows(&self.context(), |file| file.time.overlaps(time) && is_wanted(file))?;
+        let (time, caller) = (filter.time(), Caller::of(&filter.conditions));
+        let rows = self.rows_of(caller, |file| file.time.overlaps(time) && is_wanted(file))?;
         Selection { snapshot: self, filter, rows, is_wanted, costly: Costly::ALL }.narrowed()
     }
 }

@@ -13,6 +13,7 @@ use uptake_store::{DataFile, Draft, Project, Records};
 
 use crate::engine::{self, Engine};
 use crate::functions::Functions;
+use crate::one_caller::{Caller, Known};
 use crate::scan::scan;
 use crate::tallies::{self, Basis};
 use crate::tools::Tools;
@@ -32,6 +33,7 @@ pub struct Snapshot {
     pub(crate) basis: Basis,
     /// What [`Self::rows`] gives, if that is small.
     loaded: Option<RecordBatch>,
+    callers: Known,
     /// No selection reaches past it.
     pub(crate) end: Option<Timestamp>,
     pub(crate) tools: Arc<Tools>,
@@ -70,6 +72,7 @@ impl Snapshot {
             engine,
             basis,
             loaded: None,
+            callers: Known::default(),
             end: None,
             functions: Functions::new(plan.as_ref(), &tools, calendar),
             tools,
@@ -184,6 +187,19 @@ impl Snapshot {
         stored_rows(context, &self.draft, is_wanted, of_plan)
     }
 
+    /// Like [`Self::rows`], but the rows of other callers may be left out.
+    pub(crate) fn rows_of(
+        &self,
+        caller: Option<Caller>,
+        is_wanted: impl Fn(&DataFile) -> bool,
+    ) -> Result<DataFrame, QueryError> {
+        let Some(caller) = caller.filter(|_| !self.is_loaded()) else {
+            return self.rows(&self.context(), is_wanted);
+        };
+        let stored = self.callers.scan(&self.context(), &self.draft, caller, is_wanted)?;
+        as_shown(stored, &self.draft, self.plan_columns(self.basis.is_test_caller.clone())?)
+    }
+
     pub(crate) fn is_loaded(&self) -> bool {
         self.loaded.is_some()
     }
@@ -226,6 +242,14 @@ pub(crate) fn stored_rows<const N: usize>(
     is_wanted: impl Fn(&DataFile) -> bool,
     more: [Expr; N],
 ) -> Result<DataFrame, QueryError> {
+    as_shown(scan(context, draft, Table::Calls, is_wanted)?, draft, more)
+}
+
+fn as_shown<const N: usize>(
+    rows: DataFrame,
+    draft: &Draft,
+    more: [Expr; N],
+) -> Result<DataFrame, QueryError> {
     // An erased caller is attributed, and is no user.
     let has_erased = !draft.past().erased.is_empty();
     let was_erased =
@@ -241,6 +265,5 @@ pub(crate) fn stored_rows<const N: usize>(
         was_erased("user_id").or(was_erased("token_id")).alias("erased"),
         was_erased("token_id").alias("had_token"),
     ]);
-    Ok(scan(context, draft, Table::Calls, is_wanted)?
-        .select(Vec::from_iter(columns.chain(more)))?)
+    Ok(rows.select(Vec::from_iter(columns.chain(more)))?)
 }

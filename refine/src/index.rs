@@ -114,7 +114,7 @@ impl Indexes {
             Key::Trace => "trace_id",
             Key::Session => "session_id",
         };
-        let chunks = draft.read_columns(file, &[column]).await?;
+        let chunks = draft.read_columns(file, &[column], None).await?;
         let keys = chunks.iter().flat_map(|chunk| chunk.column(0).as_string::<i32>());
         let entry = |(row, key): (usize, Option<&str>)| Some(hash(key?.as_bytes()) | row as u64);
         let mut entries: Vec<_> = keys.enumerate().filter_map(entry).collect();

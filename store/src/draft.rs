@@ -123,13 +123,14 @@ impl Draft {
         Ok(rows)
     }
 
-    /// In the table's order.
+    /// Like [`Self::read`]. The columns come in the table's order.
     pub async fn read_columns(
         &self,
         file: &DataFile,
         names: &[&str],
+        numbers: Option<&[usize]>,
     ) -> Result<Vec<RecordBatch>, StoreError> {
-        let part = Part { columns: Some(names), ..Part::default() };
+        let part = Part { rows: numbers, columns: Some(names), ..Part::default() };
         self.reader(file).read(file.table, part).await?.try_collect().await
     }
 

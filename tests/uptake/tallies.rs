@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use uptake_simulate::Emitted;
 
-use crate::harness::{Folder, wait_until};
+use crate::harness::{Folder, pick, wait_until};
 use crate::privacy::every_file;
 use crate::spans::*;
 use crate::verdicts::{incident, listing};
@@ -111,6 +111,21 @@ fn every_answer_is_the_same_without_them() {
 }
 
 #[test]
+fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
+    let folder = folder();
+    let server = folder.serve();
+    let figures = ["calls", "error_rate", "users", "p95_ms"];
+    // The user has calls in two files, and the tenant in one of them.
+    for (key, id) in [("user", "user-1"), ("tenant", "a-tenant-with-a-long-name-2")] {
+        let rows = folder.metrics(&["--by", key])["rows"].clone();
+        let row = rows.as_array().unwrap().iter().find(|it| it[key] == id).unwrap();
+        let page = server.view("overview", &format!("days=all&{key}={id}"));
+        assert_eq!(rounded(pick(&page["figures"], &figures)), rounded(pick(row, &figures)));
+    }
+    assert_eq!(server.view("overview", "days=all&tenant=nobody")["figures"]["calls"], 0);
+}
+
+#[test]
 fn they_are_read_only_where_they_are_right() {
     let folder = folder();
     let (file, whole_days) = (&folder.tallies()[0], ["metrics", "--from", "2026-03-03"]);
@@ -137,7 +152,7 @@ fn they_follow_a_late_span_and_an_erasure() {
     let rare = || {
         let rows = folder.metrics(&["--by", "tool"])["rows"].clone();
         let row = rows.as_array().unwrap().iter().find(|it| it["tool"] == "rare").unwrap();
-        crate::harness::pick(row, &["calls", "errors", "users"])
+        pick(row, &["calls", "errors", "users"])
     };
     assert_eq!(rare(), json!([1, 0, 1]));
     folder.import([first.failed("late")]);

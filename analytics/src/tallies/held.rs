@@ -94,7 +94,7 @@ impl TableProvider for Tallies {
         };
         let mut batches = Vec::new();
         for file in &self.wanted {
-            let read = async { self.draft.read_columns(file, &flat).await.map(Arc::from) };
+            let read = async { self.draft.read_columns(file, &flat, None).await.map(Arc::from) };
             let held = HELD.get_or_insert_async(&self.draft.locate(file).1, read).await;
             for batch in held.map_err(|error| DataFusionError::External(error.into()))?.iter() {
                 batches.push(batch.project(columns)?);

@@ -50,7 +50,7 @@ pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, De
                 let span = if is_crowded {
                     Err(CROWDED.into())
                 } else {
-                    Span::decode(span).map_err(|error| error.to_string())
+                    Span::decode(&*span).map_err(|error| error.to_string())
                 };
                 records += 1;
                 decoded += usize::from(is_crowded || span.is_ok());
