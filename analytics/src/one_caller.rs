@@ -34,7 +34,9 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub fn of(conditions: &[Condition]) -> Option<Self> {
-        conditions.iter().find_map(|condition| match condition {
+        // A ranking is of the calls that the conditions before it leave, whoever made them.
+        let ranks = |it: &Condition| matches!(it, Condition::Top(..) | Condition::Labelled(..));
+        conditions.iter().take_while(|it| !ranks(it)).find_map(|condition| match condition {
             Condition::Is(key @ (Key::User | Key::Tenant), Some(id)) => {
                 Some(Self { column: key.sql(), id: id.clone() })
             }
@@ -134,6 +136,10 @@ impl Calls {
         let so_far = Vec::from_iter(self.wanted.iter().map(|it| known.get(&key(it)).cloned()));
         if so_far.iter().flatten().map(|rows| rows.numbers.len()).sum::<usize>() > MOST_ROWS {
             return Ok(None);
+        }
+        // An export asks for one day after another.
+        if known.values().map(|rows| rows.numbers.len()).sum::<usize>() > MOST_ROWS {
+            known.clear();
         }
         let fill = |(file, rows)| self.clone().fill(file, rows, schema.clone());
         let work = Vec::from_iter(self.wanted.iter().cloned().zip(so_far).map(fill));

@@ -159,7 +159,9 @@ async fn newly_covered(
     let useful: Vec<_> = contexts.iter().filter(is_useful).collect();
     let mut sessions = Sessions::default();
     for context in &useful {
-        sessions.want(session_of_context(context), context.fields(), covered_by(context));
+        // Only those that say the same are of use, so one with a client needs no file without.
+        let fields = if context.client_name.is_some() { Context::CLIENT } else { context.fields() };
+        sessions.want(session_of_context(context), fields, covered_by(context));
     }
     let known = sessions.contexts(draft, indexes).await?;
 

@@ -69,6 +69,10 @@ impl FileWriter {
         Self::with_properties(schema, properties())
     }
 
+    pub fn of_one_group(schema: SchemaRef) -> Result<Self, StoreError> {
+        Self::with_properties(schema, properties().set_max_row_group_row_count(None))
+    }
+
     fn with_properties(
         schema: SchemaRef,
         properties: WriterPropertiesBuilder,

@@ -74,7 +74,7 @@ impl Draft {
                 splicer.copy_group(&source, group)?;
                 continue;
             }
-            let (mut writer, mut next) = (FileWriter::with_schema(schema.clone())?, numbers.start);
+            let (mut writer, mut next) = (FileWriter::of_one_group(schema.clone())?, numbers.start);
             let part = Part { group: Some(group), columns: Some(columns), ..Part::default() };
             let mut batches = self.reader(file).read(R::TABLE, part).await?;
             while let Some(old) = batches.try_next().await? {

@@ -113,6 +113,7 @@ fn every_answer_is_the_same_without_them() {
 #[test]
 fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
     let folder = folder();
+    folder.import([call("put").with("user.id", "loner").later(DAY)]);
     let server = folder.serve();
     let figures = ["calls", "error_rate", "users", "p95_ms"];
     // The user has calls in two files, and the tenant in one of them.
@@ -122,7 +123,11 @@ fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
         let page = server.view("overview", &format!("days=all&{key}={id}"));
         assert_eq!(rounded(pick(&page["figures"], &figures)), rounded(pick(row, &figures)));
     }
-    assert_eq!(server.view("overview", "days=all&tenant=nobody")["figures"]["calls"], 0);
+    let calls = |query| server.view("overview", &format!("days=all&{query}"))["figures"].clone();
+    assert_eq!(calls("tenant=nobody")["calls"], 0);
+    // Its only call is of a tool that is not the top one of all.
+    assert_eq!(calls("user=loner&top=tool")["calls"], 1);
+    assert_eq!(calls("top=tool&user=loner")["calls"], 0);
 }
 
 #[test]

@@ -77,7 +77,12 @@ async fn turn(project: &Project, plan: Option<&Plan>, age: Duration) -> Result<b
 
 /// For a command that has added calls.
 pub async fn tally_all(project: &Project, plan: Option<&Plan>) -> Result<(), QueryError> {
-    while turn(project, plan, Duration::ZERO).await? {}
+    // A turn does a file at least, unless it loses a race, or `serve` undoes it under another plan.
+    for _ in 0..project.catalog().await?.files.len() {
+        if !turn(project, plan, Duration::ZERO).await? {
+            break;
+        }
+    }
     Ok(())
 }
 
@@ -101,7 +106,12 @@ impl Tallier {
         }
         self.next = Instant::now() + RETRY_AFTER;
         let plan = self.plan.load(&self.project).await?;
-        let has_worked = turn(&self.project, plan.as_ref(), SETTLED).await?;
+        let has_worked =
+            turn(&self.project, plan.as_ref(), SETTLED).await.inspect_err(|error| {
+                if let Ok(mut suspects) = self.project.meters.suspects.lock() {
+                    suspects.extend(error.damage());
+                }
+            })?;
         self.next = Instant::now() + if has_worked { Duration::ZERO } else { LOOK_EVERY };
         Ok(())
     }
