@@ -131,6 +131,17 @@ fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
 }
 
 #[test]
+fn a_caller_with_too_many_rows_to_hold_is_counted_whole() {
+    let folder = Folder::new();
+    folder.import(times(100_010, |number| {
+        let tenant = if number < 5 { "small" } else { "large" };
+        call("get").with("tenant.id", tenant).later(number as u64 % 2 * DAY)
+    }));
+    let server = folder.serve();
+    assert_eq!(server.view("overview", "days=all&tenant=large")["figures"]["calls"], 100_005);
+}
+
+#[test]
 fn they_are_read_only_where_they_are_right() {
     let folder = folder();
     let (file, whole_days) = (&folder.tallies()[0], ["metrics", "--from", "2026-03-03"]);
