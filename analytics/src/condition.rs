@@ -12,7 +12,7 @@ use uptake_schemas::{Moment, Timestamp, did_you_mean};
 
 use crate::doctor::test_of_field;
 use crate::functions::lookup;
-use crate::selection::{is_one_of, time_literal};
+use crate::selection::{is_one_of, is_value, time_literal};
 use crate::{Key, QueryError, Selection, Snapshot};
 
 const MOST_LABELS: usize = 10;
@@ -96,7 +96,7 @@ impl Condition {
 
 fn equals(expr: Expr, value: &Option<String>) -> Expr {
     match value {
-        Some(value) => cast(expr, DataType::Utf8View).eq(lit(value)),
+        Some(value) => is_value(cast(expr, DataType::Utf8View), value),
         None => expr.is_null(),
     }
 }
@@ -106,6 +106,10 @@ impl Selection<'_> {
     pub(crate) fn meeting(&self, condition: &Condition) -> Result<DataFrame, QueryError> {
         let rows = self.rows.clone();
         let test = match condition {
+            // A scan looks an id up only by `=`.
+            Condition::Is(key @ (Key::User | Key::Tenant | Key::Session), Some(id)) => {
+                col(key.sql()).eq(lit(id))
+            }
             Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
             Condition::Marked(mark) => self.marked(*mark)?,
             Condition::Carries(sql, true) => rows.parse_sql_expr(sql)?,

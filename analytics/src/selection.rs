@@ -1,6 +1,7 @@
 //! The calls that a figure is about.
 
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::*;
 use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
 use uptake_store::DataFile;
@@ -77,9 +78,15 @@ pub(crate) fn is_in(environment: impl AsRef<str>) -> Expr {
     }
 }
 
+/// For a column that is computed. After a plain `=`, DataFusion takes it for a constant and leaves it
+/// out of a sort. It may then lose track of that, and refuse its own plan.
+pub(crate) fn is_value(computed: Expr, value: &str) -> Expr {
+    binary_expr(computed, Operator::IsNotDistinctFrom, lit(value))
+}
+
 /// By their names in the plan.
 pub(crate) fn is_one_of(tools: &[&str]) -> Expr {
-    tools.iter().map(|&tool| col("plan_tool").eq(lit(tool))).fold(lit(false), Expr::or)
+    tools.iter().map(|tool| is_value(col("plan_tool"), tool)).fold(lit(false), Expr::or)
 }
 
 impl Snapshot {

@@ -82,8 +82,8 @@ def compare(page: str, ours: Figures, theirs: Figures) -> Iterator[str]:
                 yield f"{column} of {table} {label}: {our} against {their}"
 
 
-def same_rows(ours: list[list[Any]], theirs: Rows) -> bool:
-    flat = [it for row in ours for it in row], [it for row in theirs for it in row.values()]
+def same_rows(ours: Rows, theirs: Rows) -> bool:
+    flat = [[it for row in rows for it in row.values()] for rows in (ours, theirs)]
     return len(flat[0]) == len(flat[1]) > 0 and all(
         math.isclose(our, their) if isinstance(our, float) else our == their
         for our, their in zip(*flat, strict=True)

@@ -51,7 +51,7 @@ FILTERS = {
     "unfiltered": ({}, ""),
     "one tool": ({"tool": "demo_get_invoice"}, "tool = 'demo_get_invoice'"),
     "one client": ({"client": "Claude Code"}, "client_name = 'claude-code'"),
-    "one tenant": ({"tenant": "tenant-42"}, "tenant_id = 'tenant-42'"),
+    "one tenant": ({"tenant": "tenant-3021"}, "tenant_id = 'tenant-3021'"),
 }
 # The trace of the first call after each is looked up.
 TRACE_TIMES = [START + timedelta(days=day, hours=12) for day in range(0, DAYS, 15)]

@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use uptake_schemas::Table;
+use uptake_schemas::{Table, Timestamp};
 use uptake_store::{DataFile, Draft, StoreError};
 
 use crate::session::offers_clients;
@@ -13,6 +14,8 @@ use crate::tables::FILE_ROWS;
 /// Files under this size all count as alike.
 const SMALL_ROWS: usize = 4096;
 const FILE_BYTES: u64 = 64 << 20;
+/// So late spans make a past day's large file be copied no more often than this.
+const AT_REST: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pace {
@@ -21,10 +24,26 @@ pub(crate) enum Pace {
     Quiet,
 }
 
+struct Rule {
+    fewest: usize,
+    small_joins_any: bool,
+}
+
+impl Rule {
+    /// For a day that is over. A small file would stay for good, and every query would open it.
+    const CLOSING: Self = Self { fewest: 2, small_joins_any: true };
+}
+
 pub(crate) async fn compact(draft: &mut Draft, pace: Pace) -> Result<(), StoreError> {
-    let (fresh, fewest) = match pace {
-        Pace::Busy => (4, 8),
-        Pace::Quiet => (0, 2),
+    let (fresh, now) = (if pace == Pace::Busy { 4 } else { 0 }, Timestamp::now());
+    let rule_for = |day: &[Arc<DataFile>]| {
+        let is_past = day.iter().all(|file| file.time.first.utc_day() < now.utc_day());
+        let is_at_rest = || day.iter().all(|file| file.written() + AT_REST < now);
+        match pace {
+            _ if is_past && (pace == Pace::Quiet || is_at_rest()) => Rule::CLOSING,
+            Pace::Quiet => Rule { fewest: 2, small_joins_any: false },
+            Pace::Busy => Rule { fewest: 8, small_joins_any: false },
+        }
     };
     for table in [Table::Spans, Table::Calls, Table::Contexts] {
         loop {
@@ -36,7 +55,8 @@ pub(crate) async fn compact(draft: &mut Draft, pace: Pace) -> Result<(), StoreEr
                     .or_default()
                     .push(file.clone());
             }
-            let groups: Vec<_> = days.into_values().filter_map(|day| choose(day, fewest)).collect();
+            let groups: Vec<_> =
+                days.into_values().filter_map(|day| choose(rule_for(&day), day)).collect();
             if groups.is_empty() {
                 break;
             }
@@ -52,13 +72,15 @@ pub(crate) async fn compact(draft: &mut Draft, pace: Pace) -> Result<(), StoreEr
 }
 
 /// The smallest files that are worth merging, in order of time.
-fn choose(mut files: Vec<Arc<DataFile>>, fewest: usize) -> Option<Vec<Arc<DataFile>>> {
+fn choose(rule: Rule, mut files: Vec<Arc<DataFile>>) -> Option<Vec<Arc<DataFile>>> {
     files.retain(|file| file.rows <= FILE_ROWS / 2 && file.bytes <= FILE_BYTES / 2);
     files.sort_by_key(|file| file.rows);
     (0..files.len()).find_map(|start| {
         let (mut rows, mut bytes, mut is_full) = (0, 0, false);
         let alike = files[start..].iter().take_while(|file| {
-            let is_alike = rows == 0 || file.rows <= SMALL_ROWS.max(2 * rows);
+            let is_alike = rows == 0
+                || file.rows <= SMALL_ROWS.max(2 * rows)
+                || (rule.small_joins_any && rows < SMALL_ROWS);
             rows += file.rows;
             bytes += file.bytes;
             is_full = is_alike && (rows > FILE_ROWS || bytes > FILE_BYTES);
@@ -66,6 +88,34 @@ fn choose(mut files: Vec<Arc<DataFile>>, fewest: usize) -> Option<Vec<Arc<DataFi
         });
         let mut group: Vec<_> = alike.cloned().collect();
         group.sort_by_key(|file| file.time);
-        (group.len() >= fewest || (is_full && group.len() >= 2)).then_some(group)
+        (group.len() >= rule.fewest || (is_full && group.len() >= 2)).then_some(group)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use uptake_schemas::Interval;
+    use uptake_store::FileId;
+
+    use super::*;
+
+    #[test]
+    fn only_on_a_closing_day_does_a_small_file_join_a_large_one() {
+        let file = |rows| DataFile {
+            id: FileId::now_v7(),
+            table: Table::Calls,
+            rows,
+            bytes: 1,
+            checksum: 0,
+            time: Interval::at(Timestamp(rows as i64)),
+            summary: Default::default(),
+        };
+        let chosen = |rule, sizes: &[usize]| {
+            let files = sizes.iter().map(|&rows| Arc::new(file(rows))).collect();
+            Vec::from_iter(choose(rule, files).into_iter().flatten().map(|it| it.rows))
+        };
+        assert!(chosen(Rule { fewest: 2, small_joins_any: false }, &[9000, 3]).is_empty());
+        assert_eq!(chosen(Rule::CLOSING, &[90_000, 9000, 3]), [3, 9000]);
+        assert!(chosen(Rule::CLOSING, &[90_000, 9000]).is_empty());
+    }
 }

@@ -30,9 +30,37 @@ pub(crate) const BATCH_ROWS: usize = 4096;
 const ROW_GROUP_ROWS: usize = 32 * 1024;
 const FOOTER_GUESS: usize = 64 * 1024;
 
+/// With the nested ones, the columns that make up most of a file.
+const WIDE: [&str; 15] = [
+    "trace_id",
+    "span_id",
+    "parent_span_id",
+    "session_id",
+    "request_id",
+    "user_id",
+    "tenant_id",
+    "token_id",
+    "arguments_hash",
+    "duration_ns",
+    "duration_ms",
+    "downstream_ms",
+    "resource",
+    "events",
+    "links",
+];
+
+/// For a file that is kept. Setting up zstd takes longer than reading a narrow column does.
+fn compact_properties(schema: &SchemaRef) -> WriterPropertiesBuilder {
+    let narrow = (schema.fields().iter())
+        .filter(|it| !it.data_type().is_nested() && !WIDE.contains(&it.name().as_str()));
+    narrow.fold(properties().set_compression(Compression::ZSTD(Default::default())), |all, it| {
+        all.set_column_compression(it.name().as_str().into(), Compression::LZ4_RAW)
+    })
+}
+
 fn properties() -> WriterPropertiesBuilder {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(Default::default()))
+        .set_compression(Compression::LZ4_RAW)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(BATCH_ROWS)
         .set_statistics_enabled(EnabledStatistics::None)
@@ -55,22 +83,31 @@ pub(crate) struct FileWriter(ArrowWriter<Vec<u8>>);
 
 impl FileWriter {
     pub fn new(table: Table) -> Result<Self, StoreError> {
+        let schema = table.schema();
         let properties = match table {
             // Nothing else tells which files hold a trace.
-            Table::Spans => properties()
+            Table::Spans => compact_properties(&schema)
                 .set_column_bloom_filter_fpp("trace_id".into(), 0.01)
                 .set_column_bloom_filter_max_ndv("trace_id".into(), ROW_GROUP_ROWS as u64),
-            _ => properties(),
+            Table::Calls | Table::Contexts => compact_properties(&schema),
+            // They are small, and a page reads them many times.
+            Table::Tallies => properties(),
         };
-        Self::with_properties(table.schema(), properties)
+        Self::with_properties(schema, properties)
+    }
+
+    pub fn for_inbox() -> Result<Self, StoreError> {
+        Self::with_properties(Table::Spans.schema(), properties())
     }
 
     pub fn with_schema(schema: SchemaRef) -> Result<Self, StoreError> {
-        Self::with_properties(schema, properties())
+        let properties = properties().set_compression(Compression::ZSTD(Default::default()));
+        Self::with_properties(schema, properties)
     }
 
     pub fn of_one_group(schema: SchemaRef) -> Result<Self, StoreError> {
-        Self::with_properties(schema, properties().set_max_row_group_row_count(None))
+        let properties = compact_properties(&schema).set_max_row_group_row_count(None);
+        Self::with_properties(schema, properties)
     }
 
     fn with_properties(

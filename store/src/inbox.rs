@@ -60,7 +60,7 @@ pub struct Encoded {
 impl Encoded {
     /// From batches of [`Span`]s. It computes for a while.
     pub fn new(batches: &[RecordBatch]) -> Result<Self, StoreError> {
-        let mut writer = FileWriter::with_schema(Span::schema())?;
+        let mut writer = FileWriter::for_inbox()?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
         let times = || {
             batches

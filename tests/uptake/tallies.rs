@@ -111,6 +111,20 @@ fn every_answer_is_the_same_without_them() {
 }
 
 #[test]
+fn a_table_can_be_sorted_by_what_its_filter_fixes() {
+    let folder = folder();
+    let server = folder.serve();
+    let rows = folder.metrics(&["--by", "client"])["rows"].clone();
+    let claude = rows.as_array().unwrap().iter().find(|it| it["client"] == "Claude").unwrap();
+    let page = server.view("clients", "days=all&client=Claude");
+    assert_eq!(page["tables"]["funnel"]["rows"][0]["calls"], claude["calls"]);
+    let all_fixed = "days=all&client=Claude&audience=assistant&tool=put&tier=minimal";
+    for page in ["clients", "tools", "errors", "writes", "sessions", "quality"] {
+        assert!(server.view(page, all_fixed)["tables"].is_object(), "{page}");
+    }
+}
+
+#[test]
 fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
     let folder = folder();
     folder.import([call("put").with("user.id", "loner").later(DAY)]);
