@@ -53,6 +53,7 @@ impl Engine {
         {
             context.deregister_udf(name);
         }
+        context.add_analyzer_rule(Arc::new(functions::SharedDistinct));
         context
     }
 }

@@ -94,28 +94,34 @@ fn choose(rule: Rule, mut files: Vec<Arc<DataFile>>) -> Option<Vec<Arc<DataFile>
 
 #[cfg(test)]
 mod tests {
-    use uptake_schemas::Interval;
-    use uptake_store::FileId;
+    use uptake_schemas::{Context, Interval};
+    use uptake_store::Project;
 
     use super::*;
 
-    #[test]
-    fn only_on_a_closing_day_does_a_small_file_join_a_large_one() {
-        let file = |rows| DataFile {
-            id: FileId::now_v7(),
-            table: Table::Calls,
-            rows,
-            bytes: 1,
-            checksum: 0,
-            time: Interval::at(Timestamp(rows as i64)),
-            summary: Default::default(),
+    async fn sizes_once_quiet(time: Timestamp, sizes: &[usize]) -> Vec<usize> {
+        let mut draft = Draft::open(&Project::in_memory()).await.unwrap();
+        let row = Context {
+            server: "a".into(),
+            session_id: "s".into(),
+            client_name: None,
+            client_version: None,
+            user_id: None,
+            tenant_id: None,
+            time,
+            last_time: time,
         };
-        let chosen = |rule, sizes: &[usize]| {
-            let files = sizes.iter().map(|&rows| Arc::new(file(rows))).collect();
-            Vec::from_iter(choose(rule, files).into_iter().flatten().map(|it| it.rows))
-        };
-        assert!(chosen(Rule { fewest: 2, small_joins_any: false }, &[9000, 3]).is_empty());
-        assert_eq!(chosen(Rule::CLOSING, &[90_000, 9000, 3]), [3, 9000]);
-        assert!(chosen(Rule::CLOSING, &[90_000, 9000]).is_empty());
+        for &rows in sizes {
+            draft.add(&vec![&row; rows], Interval::at(time), Default::default()).await.unwrap();
+        }
+        compact(&mut draft, Pace::Quiet).await.unwrap();
+        draft.files(Table::Contexts).map(|file| file.rows).collect()
+    }
+
+    #[tokio::test]
+    async fn a_small_file_joins_a_large_one_once_its_day_is_over() {
+        let soon = Timestamp::now() + Duration::from_hours(1);
+        assert_eq!(sizes_once_quiet(soon, &[5000, 3]).await, [5000, 3]);
+        assert_eq!(sizes_once_quiet(Timestamp(0), &[20_000, 5000, 3]).await, [20_000, 5003]);
     }
 }

@@ -284,6 +284,10 @@ fn a_query_has_a_time_a_memory_and_a_size() {
         );
     });
     capped("queries.max_memory_mib = 64", |_, server| {
+        let many_groups = "SELECT sum(ids + rows) AS total FROM (
+            SELECT count(*) AS rows, count(DISTINCT CAST(value AS VARCHAR)) AS ids
+            FROM generate_series(1, 100000) GROUP BY value % 50000)";
+        assert_reply(sql(server, many_groups), 200, "200000");
         assert_reply(
             sql(server, "SELECT array_agg(value) FROM generate_series(1, 1000000000)"),
             400,

@@ -22,6 +22,20 @@ fn json_is_an_array_of_row_objects_with_the_promised_columns() {
 }
 
 #[test]
+fn distinct_texts_are_counted_by_group() {
+    let by = |tool, user: &str| call(tool).with("user.id", user);
+    let calls = [by("get", "a"), by("get", "a"), by("get", "b").failed("no"), by("put", "a")];
+    let folder = Folder::with(calls.into_iter().chain([call("get"), call("idle")]));
+    let query = "SELECT tool, count(*), count(DISTINCT user_id), count(user_id) AS named,
+                        count(DISTINCT user_id) FILTER (WHERE status = 'ok') AS served
+                 FROM calls GROUP BY ROLLUP (tool) HAVING count(DISTINCT tool) > 0
+                 ORDER BY count(DISTINCT user_id), 2";
+    let expected =
+        json!([["idle", 1, 0, 0, 0], ["put", 1, 1, 1, 1], ["get", 4, 2, 3, 1], [null, 6, 2, 4, 1]]);
+    assert_eq!(folder.sql(query), expected);
+}
+
+#[test]
 fn calls_join_their_spans() {
     let parent = call("get");
     let folder = Folder::with([span("SELECT").outgoing().under(&parent), parent]);

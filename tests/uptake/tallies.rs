@@ -117,7 +117,9 @@ fn a_table_can_be_sorted_by_what_its_filter_fixes() {
     let rows = folder.metrics(&["--by", "client"])["rows"].clone();
     let claude = rows.as_array().unwrap().iter().find(|it| it["client"] == "Claude").unwrap();
     let page = server.view("clients", "days=all&client=Claude");
-    assert_eq!(page["tables"]["funnel"]["rows"][0]["calls"], claude["calls"]);
+    let audiences = page["tables"]["funnel"]["rows"].as_array().unwrap();
+    let calls = audiences.iter().map(|it| it["calls"].as_u64().unwrap()).sum::<u64>();
+    assert_eq!(calls, claude["calls"]);
     let all_fixed = "days=all&client=Claude&audience=assistant&tool=put&tier=minimal";
     for page in ["clients", "tools", "errors", "writes", "sessions", "quality"] {
         assert!(server.view(page, all_fixed)["tables"].is_object(), "{page}");

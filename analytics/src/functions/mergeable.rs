@@ -85,6 +85,10 @@ impl<M: Mergeable> AggregateUDFImpl for Function<M> {
         Ok(if self.gives_list { list_of(M::ITEM) } else { M::answer_type() })
     }
 
+    fn is_nullable(&self) -> bool {
+        false
+    }
+
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         Ok(vec![Field::new(format!("{}[list]", arguments.name), list_of(M::ITEM), true).into()])
     }

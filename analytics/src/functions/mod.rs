@@ -2,6 +2,7 @@
 
 mod among;
 mod days;
+mod distinct;
 mod ids;
 mod mergeable;
 mod percentiles;
@@ -19,6 +20,7 @@ use uptake_schemas::{Audience, ClientCatalogue, Plan};
 use crate::Calendar;
 use crate::tools::Tools;
 pub(crate) use among::is_among;
+pub(crate) use distinct::SharedDistinct;
 
 #[derive(Clone)]
 pub(crate) struct Functions {
