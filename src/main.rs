@@ -140,8 +140,15 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+fn runtime() -> tokio::runtime::Builder {
+    // The allocator keeps what a thread has used until it ends, so spare threads must not linger.
+    const KEEP_IDLE: std::time::Duration = std::time::Duration::from_millis(100);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.thread_stack_size(QUERY_STACK_BYTES).enable_all().build()?;
+    runtime.thread_stack_size(QUERY_STACK_BYTES).thread_keep_alive(KEEP_IDLE).enable_all();
+    runtime
+}
+
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = runtime().build()?;
     stacker::grow(QUERY_STACK_BYTES, || runtime.block_on(command))
 }

@@ -115,7 +115,7 @@ impl Options {
             return Ok(vec![self.existing().await?]);
         }
         let all = self.open()?.unwrap_or_else(Store::in_memory).projects().await?;
-        ensure!(!all.is_empty(), "{} has no project", self.data.display());
+        ensure!(!all.is_empty(), "there is no data in {}", self.data.display());
         Ok(all)
     }
 

@@ -2,12 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::object_store::path::Path;
 use datafusion::prelude::*;
 
 use crate::limits::MEMORY;
+use crate::tallies::ShortBatches;
 use crate::{QueryError, functions};
 
 /// For the whole process. Files never change, and no two have one name.
@@ -46,14 +48,18 @@ impl Engine {
     }
 
     pub fn context(&self) -> SessionContext {
-        let context = SessionContext::new_with_config_rt(self.config.clone(), self.runtime.clone());
+        let state = SessionStateBuilder::new_with_default_features()
+            .with_config(self.config.clone())
+            .with_runtime_env(self.runtime.clone())
+            .with_analyzer_rule(Arc::new(functions::SharedDistinct))
+            .with_physical_optimizer_rule(Arc::new(ShortBatches));
+        let context = SessionContext::new_with_state(state.build());
         // Each makes a value of any size from a number, outside the memory limit.
         for name in
             ["repeat", "lpad", "rpad", "array_repeat", "array_resize", "range", "generate_series"]
         {
             context.deregister_udf(name);
         }
-        context.add_analyzer_rule(Arc::new(functions::SharedDistinct));
         context
     }
 }

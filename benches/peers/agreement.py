@@ -6,7 +6,7 @@ from typing import Any
 
 from queries import Rows, statements
 from results import Results
-from workload import CLIENTS, FILTERS, PAGES
+from workload import CLIENTS, PAGES, filters_of
 
 # By table, row and column.
 Figures = dict[tuple[str, str, str], float]
@@ -94,8 +94,8 @@ def peers_pages(results: Results) -> Iterator[tuple[str, str, str, dict[str, Any
     for engine, timings in results.get("peer-queries", {}).items():
         for page in PAGES:
             yield f"{engine} on raw spans", page, "unfiltered", timings[page]
-    for label in FILTERS if "files" in results else []:
-        for page in PAGES:
+    for page in PAGES if "files" in results else []:
+        for label in filters_of(page):
             yield "DuckDB on Uptake's files", page, label, results["files"][f"{page}, {label}"]
 
 

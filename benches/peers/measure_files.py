@@ -11,7 +11,7 @@ from catalog import live_files
 from peer_duckdb import DuckDB
 from queries import answer, statements, tables_of
 from timing import LIMIT_SECONDS, Timing, timed, timed_each
-from workload import FILTERS, PAGES, TRACE_TIMES
+from workload import FILTERS, PAGES, TRACE_TIMES, filters_of
 
 
 def open_files(folder: Path) -> DuckDB:
@@ -62,12 +62,9 @@ def ask(folder: Path, runs: int) -> dict[str, Any]:
             )
             return sorted({row["span_id"] for row in rows})
 
-        for label, (_, condition) in FILTERS.items():
-            for page in PAGES:
-                name = f"{page}, {label}"
-                if page == "readiness" and condition:
-                    timings[name] = timings["readiness, unfiltered"]
-                    continue
+        for page in PAGES:
+            for label in filters_of(page):
+                name, condition = f"{page}, {label}", FILTERS[label][1]
                 compute = partial(answer, duckdb, *narrowed(duckdb, page, condition), LIMIT_SECONDS)
                 timings[name] = timed(f"DuckDB on Uptake's files, {name}", compute, runs)
         # Uptake's SQL sees every server and all time.

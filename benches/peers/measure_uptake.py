@@ -18,7 +18,7 @@ from processes import cpu_seconds, peak_mib, running
 from queries import statements
 from serve import Serve, serving
 from timing import progress, timed, timed_each
-from workload import FILTERS, PAGES, PLAN, RANGE, START, Workload
+from workload import FILTERS, PAGES, PLAN, RANGE, START, Workload, filters_of
 
 LATE_SPANS_A_SECOND = 2000
 
@@ -66,9 +66,9 @@ def ask(uptake: Path, folder: Path, runs: int) -> dict[str, Any]:
             return sorted(row["span_id"] for row in rows)
 
         serve.wait_until_idle()
-        for label, (parameters, _) in FILTERS.items():
-            for page in PAGES:
-                measure(f"{page}, {label}", f"pages/{page}", RANGE | parameters)
+        for page in PAGES:
+            for label in filters_of(page):
+                measure(f"{page}, {label}", f"pages/{page}", RANGE | FILTERS[label][0])
         measure("metrics", "metrics", RANGE | {"by": "tool"})
         for name, query in statements("ad_hoc.sql").items():
             measure(name, "sql", {"query": query})

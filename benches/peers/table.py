@@ -6,7 +6,7 @@ from typing import Any
 from queries import statements
 from results import Results
 from timing import LIMIT_SECONDS, Timing
-from workload import FILTERS, PAGES
+from workload import PAGES, filters_of
 
 Row = tuple[str, str, str, str, str, str]
 
@@ -93,7 +93,7 @@ def querying(results: Results) -> Iterator[Row]:
     if ours and raw:
         scan = {"DuckDB": raw["DuckDB"]["trace"]}
         yield race("one trace by id, against a scan of raw spans", ours["trace"], scan, 10)
-    pages = [f"{page}, {label}" for page in PAGES for label in FILTERS]
+    pages = [f"{page}, {label}" for page in PAGES for label in filters_of(page)]
     on_files = [(name, f"{name}, against `calls` files", 1.0) for name in pages]
     on_files += [(name, f"SQL: {name}", 1 / 1.5) for name in statements("ad_hoc.sql")]
     on_files += [("trace", "one trace by id, against `spans` files", 10)]
@@ -131,6 +131,10 @@ def growth(sizes: dict[int, Results]) -> Iterator[Row]:
         "at most 2 ×",
         verdict(ratio <= 2),
     )
+    for page in PAGES:
+        small, large = (asked[calls]["timings"][f"{page}, unfiltered"] for calls in (few, many))
+        ratio = large["seconds"] / small["seconds"]
+        yield page, f"{shown(small)} to {shown(large)}", "", f"{ratio:.2f} ×", "", ""
 
 
 def of_day(day: dict[str, Any]) -> Iterator[Row]:

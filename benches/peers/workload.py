@@ -57,6 +57,11 @@ FILTERS = {
 TRACE_TIMES = [START + timedelta(days=day, hours=12) for day in range(0, DAYS, 15)]
 
 
+def filters_of(page: str) -> list[str]:
+    """The gate takes no filter."""
+    return ["unfiltered"] if page == "readiness" else list(FILTERS)
+
+
 @dataclass(frozen=True)
 class Workload:
     calls: int

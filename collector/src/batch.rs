@@ -174,7 +174,7 @@ impl<'a> BatchBuilder<'a> {
             }
             _ if row.time > self.latest => "the start time is over a year ahead".into(),
             Some(seal) if row.time < seal => {
-                format!("the span is from before {}, and such have expired", seal.utc_day())
+                format!("the span is from before {}, a time that has expired", seal.utc_day())
             }
             _ if row.attributes.iter().len() > MAX_ATTRIBUTES => {
                 "the span has over 10,000 attributes".into()

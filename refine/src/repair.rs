@@ -32,12 +32,12 @@ impl Refiner {
     }
 
     /// Sets aside what `verify` found damaged, takes back what is whole again, and rebuilds what can be.
-    /// With `accepts_loss`, it forgets the rest, and returns how many rows those held.
+    /// With `accepts_loss`, it forgets the rest, and returns those files.
     pub async fn repair(
         &mut self,
         checkup: &Checkup,
         accepts_loss: bool,
-    ) -> Result<usize, RefineError> {
+    ) -> Result<Vec<Damage>, RefineError> {
         for fault in &checkup.faults {
             if let StoreError::Damaged { path, reason } = fault {
                 self.set_aside(path, reason).await?;
@@ -72,7 +72,7 @@ impl Refiner {
         })
         .await?;
         self.drain(|_| {}).await?;
-        Ok(lost.iter().filter(|_| accepts_loss).map(|it| it.file.rows).sum())
+        Ok(lost.into_iter().filter(|_| accepts_loss).cloned().collect())
     }
 }
 

@@ -1,5 +1,6 @@
 use anyhow::{Result, bail, ensure};
 use uptake_analytics::{Snapshot, plural};
+use uptake_collector::Pseudonyms;
 use uptake_refine::{Erased, Refiner, Subject};
 use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder};
 use uptake_store::Project;
@@ -43,6 +44,11 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     settings.check_key(&project).await?;
     let asked =
         [plural(user.len() as u64, "user"), plural(tenant.len() as u64, "tenant")].join(" and ");
+    if settings.pseudonyms.is_some() && user.iter().any(|id| Pseudonyms::could_give(id)) {
+        eprintln!(
+            "warning: a pseudonym does not find the id inside other text; erase the id as it was sent too"
+        );
+    }
     let pseudonyms =
         Vec::from_iter(settings.pseudonyms.iter().flat_map(|key| user.iter().map(|id| key.of(id))));
     let subject = Subject { users: [user, pseudonyms].concat(), tenants: tenant };
@@ -57,7 +63,7 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     }
     if dry_run {
         return output::print(&format!(
-            "It would erase who made {}.\n",
+            "It would erase the caller from {}.\n",
             plural(found.calls, "call")
         ));
     }
@@ -74,10 +80,10 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
         eprintln!("warning: the stored plan names them too; take them out, and push it again");
     }
     if calls == 0 {
-        eprintln!("note: no call had this id. It is kept out from now on all the same");
+        eprintln!("note: no call has this id, or it is erased already. It is kept out from now on");
     }
     output::print(&format!(
-        "Erased who made {}, and rewrote {}.\n",
+        "Erased the caller from {}, and rewrote {}.\n",
         plural(calls, "call"),
         plural(files, "file")
     ))

@@ -25,7 +25,7 @@ pub struct Arguments {
     /// Keep spans so many days, or `forever`. Their calls stay, and no longer change
     #[arg(long, value_name = "DAYS", value_parser = days)]
     spans: Option<Days>,
-    /// Keep calls so many days, or `forever`. Their spans go with them
+    /// Keep calls so many days, or `forever`. Their spans go a day later
     #[arg(long, value_name = "DAYS", value_parser = days)]
     calls: Option<Days>,
 }
@@ -37,7 +37,7 @@ pub async fn run(options: &Options, Arguments { spans, calls }: Arguments) -> Re
     retention.calls_days = calls.map_or(retention.calls_days, |it| it.0);
     let outlasts =
         retention.spans_days.zip(retention.calls_days).is_some_and(|(spans, calls)| spans > calls);
-    ensure!(!outlasts, "spans cannot be kept longer than calls");
+    ensure!(!outlasts, "that would keep {retention}, but spans cannot be kept longer than calls");
     if spans.or(calls).is_some() {
         project.set_retention(retention, &author()).await?;
         Refiner::new(project.clone(), Timestamp::now).expire().await?;

@@ -4,13 +4,15 @@ use anyhow::Result;
 use uptake_analytics::plural;
 use uptake_refine::Refiner;
 use uptake_schemas::Timestamp;
-use uptake_store::{Checkup, Project, StoreError};
+use uptake_store::{Checkup, Damage, Project, StoreError};
 
 use crate::options::{Options, author};
 use crate::output::{self, printable};
 
 const ADVICE: &str = "Put each file back from a backup if you can, and run `uptake verify --repair`. It also rebuilds calls from \
                       their spans. `--accept-loss` gives up on what is left.\n";
+const AFTER_REPAIR: &str = "What is left cannot be rebuilt. Put each file back from a backup and repair again, or give up on \
+                            it with `--accept-loss`.\n";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,8 +46,10 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
         let lost = Refiner::new(project.clone(), Timestamp::now)
             .repair(&checkup, arguments.accept_loss)
             .await?;
-        if lost > 0 {
-            let change = format!("gave up on {} in damaged files", plural(lost as u64, "row"));
+        for Damage { file, .. } in lost {
+            let (rows, day) = (plural(file.rows as u64, "row"), file.time.first.utc_day());
+            let change =
+                format!("gave up on {rows} of {} from {day}, in a damaged file", file.table);
             project.note(&change, &author()).await?;
             output::print(&format!("{id}: {change}.\n"))?;
         }
@@ -70,7 +74,8 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
     }
     let [files, found] = [plural(files as u64, "sound file"), plural(faults.len() as u64, "fault")];
     output::print(&format!("{id}: {files} of {}, and {found}.\n", indicatif::HumanBytes(bytes)))?;
-    output::print(if faults.is_empty() { "" } else { ADVICE })?;
+    let advice = if arguments.repair { AFTER_REPAIR } else { ADVICE };
+    output::print(if faults.is_empty() { "" } else { advice })?;
     Ok(faults.is_empty())
 }
 

@@ -9,10 +9,9 @@ mod watch;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use uptake_analytics::{PlanSource, QUERY_STACK_BYTES};
+use uptake_analytics::PlanSource;
 use uptake_collector::{Intake, Refusal, Transport};
 use uptake_dashboards::Site;
 use uptake_schemas::ProjectId;
@@ -119,11 +118,7 @@ impl Server {
 
     /// Runs until it is told to stop.
     pub async fn serve(self) -> Result<()> {
-        let queries = Builder::new_multi_thread()
-            .thread_name("query")
-            .thread_stack_size(QUERY_STACK_BYTES)
-            .enable_all()
-            .build()?;
+        let queries = crate::runtime().thread_name("query").build()?;
         let result = self.run(queries.handle()).await;
         queries.shutdown_background();
         result

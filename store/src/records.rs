@@ -50,8 +50,12 @@ pub struct Retention {
 
 impl std::fmt::Display for Retention {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [spans, calls] = [self.spans_days, self.calls_days]
-            .map(|it| it.map_or("ever".into(), |days| format!("{days} days")));
+        let [spans, calls] =
+            [self.spans_days.or(self.calls_days), self.calls_days].map(|days| match days {
+                None => "ever".into(),
+                Some(1) => "1 day".into(),
+                Some(days) => format!("{days} days"),
+            });
         write!(formatter, "spans for {spans}, and calls for {calls}")
     }
 }

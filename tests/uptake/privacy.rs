@@ -180,6 +180,7 @@ fn an_erased_user_is_in_no_file_and_a_re_send_does_not_bring_them_back() {
     wait_until_refined(&folder);
     let figures = || pick(&folder.metrics(&[])["totals"], &["calls", "users", "tenants"]);
     assert_eq!(figures(), json!([5, 3, 2]));
+    let with_user = folder.metrics(&[])["totals"]["calls_with_user"].clone();
     assert!(folder.succeed(&["erase", "--user", PERSON, "--dry-run"]).stdout.contains("2 calls"));
     assert!(TRACES.iter().all(|it| every_file(&folder).contains(it)));
 
@@ -198,6 +199,7 @@ fn an_erased_user_is_in_no_file_and_a_re_send_does_not_bring_them_back() {
         }
     }
     assert_eq!(server.view("writes", "days=all")["figures"]["unattributed"], 0);
+    assert_eq!(folder.metrics(&[])["totals"]["calls_with_user"], with_user);
     assert!(folder.succeed(&["project", "log"]).stdout.contains("erased 1 user"));
     folder.succeed(&["verify"]);
 }
@@ -249,6 +251,8 @@ fn pseudonyms_count_as_their_users_do_and_need_their_key() {
     ] {
         folder.run(command).assert_error("pseudonym_key");
     }
+    let by_hash = ["erase", "--dry-run", "--user", pseudonym.trim(), "--config", "right.toml"];
+    assert!(folder.succeed(&by_hash).stderr.contains("as it was sent"));
     folder.succeed(&["erase", "--user", PERSON, "--config", "right.toml"]);
     assert_absent(&every_file(&folder), &[pseudonym.trim()], "erased");
 }

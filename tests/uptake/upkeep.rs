@@ -94,9 +94,8 @@ fn damaged_spans_are_set_aside_until_they_are_restored_or_given_up() {
             folder.assert_fault(&file);
             folder.succeed(&["verify", "--repair"]);
         } else {
-            assert!(
-                folder.succeed(&["verify", "--accept-loss"]).stdout.contains("gave up on 2 rows")
-            );
+            let said = folder.succeed(&["verify", "--accept-loss"]).stdout;
+            assert!(said.contains("gave up on 2 rows of spans from 2026-03-0"), "{said}");
         }
         assert_eq!(folder.calls(&FIRST_DAY), if is_restored { 3 } else { 1 });
         assert_eq!(
@@ -265,7 +264,7 @@ fn calls_outlast_their_spans_and_no_rebuild_takes_them() {
     let server = folder.serve();
     let reply = server
         .post(PROTOBUF, request([old, days_ago(call("late"), 12, "12:00:00")]).encode_to_vec());
-    assert!(reply.text().unwrap().contains("have expired"));
+    assert!(reply.text().unwrap().contains("has expired"));
     for row in folder.sql("SELECT trace_id, tool FROM calls").as_array().unwrap() {
         let trace = server.view("trace", &format!("trace={}", row[0].as_str().unwrap()));
         assert_eq!(trace["tables"]["calls"]["rows"][0]["tool"], row[1]);
@@ -276,7 +275,9 @@ fn calls_outlast_their_spans_and_no_rebuild_takes_them() {
     }
 
     folder.run(&["retention", "--calls", "5"]).assert_error("longer than calls");
-    folder.succeed(&["retention", "--calls", "25"]);
+    let kept = folder.succeed(&["retention", "--spans", "forever", "--calls", "25"]).stdout;
+    assert!(kept.contains("spans for 25 days, and calls for 25 days"));
+    assert!(folder.metrics(&[])["notes"][0].as_str().unwrap().contains("have expired"));
     folder.succeed(&["retention", "--calls", "forever"]);
     assert_eq!(calls().as_array().unwrap()[..], all.as_array().unwrap()[1..]);
     assert!(folder.succeed(&["metrics"]).stderr.contains("have expired"));

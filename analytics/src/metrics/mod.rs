@@ -41,6 +41,10 @@ impl Selection<'_> {
         let (totals, rows, active, apart) =
             futures::try_join!(self.totals(), self.by(keys), self.active(now), self.apart())?;
         let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
+        let expired = self.snapshot.draft.past().expired;
+        notes.extend(expired.filter(|&it| self.filter.from < Some(it)).map(|it| {
+            format!("These figures lack the calls before {}, which have expired.", it.utc_day())
+        }));
         notes.extend(note_on_sampling(&totals));
         notes.extend(notes_on_coverage(&totals));
         notes.extend(notes_on_rows_apart(&apart, &self.filter));

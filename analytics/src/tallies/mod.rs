@@ -4,6 +4,7 @@
 //! query over [`Selection::tallied`] reads those where they can answer it, and takes every other call
 //! as a tally of one. So it is the same SQL either way, and its answer is the same.
 
+mod batches;
 mod columns;
 mod held;
 mod make;
@@ -16,6 +17,7 @@ use uptake_store::{DataFile, Draft, FileId};
 
 use crate::snapshot::is_kept;
 use crate::{Calendar, Condition, Mark, QueryError, Selection};
+pub(crate) use batches::ShortBatches;
 pub(crate) use held::{forget, scan_tallies};
 pub use make::{Tallier, tally_all};
 

@@ -36,6 +36,10 @@ impl Pseudonyms {
         format!("u_{}", &blake3::keyed_hash(&self.0, id.as_bytes()).to_hex()[..32])
     }
 
+    pub fn could_give(id: &str) -> bool {
+        id.strip_prefix("u_").is_some_and(|hash| hash.len() == 32 && hex::decode(hash).is_ok())
+    }
+
     /// It tells one key from another, and gives neither away.
     pub(crate) fn check(&self) -> String {
         self.of("which key is this?")
