@@ -108,12 +108,11 @@ def of_size(results: Results) -> Iterator[Row]:
     if "load" in results or "peer-load" in results:
         yield from loading(results.get("load"), results.get("peer-load"))
     yield from querying(results)
-    for step, measure in ("load", "`serve` under full load"), ("rebuild", "`rebuild`"):
+    for step, measure in ("load", "`serve` taking in spans"), ("rebuild", "`rebuild`"):
         if step in results:
             yield memory(measure, results[step])
     if "queries" in results:
-        mib = results["queries"]["peak_mib"]
-        yield "peak memory, `serve` answering all these", f"{mib:.0f} MiB", "", "", "", ""
+        yield memory("`serve` answering all these", results["queries"])
 
 
 def growth(sizes: dict[int, Results]) -> Iterator[Row]:
@@ -142,7 +141,7 @@ def of_day(day: dict[str, Any]) -> Iterator[Row]:
     target, is_met = f"under {MOST_LAG_SECONDS} s", p99 < MOST_LAG_SECONDS
     yield "acknowledged to visible, p99", f"{p99:.2f} s", "", "", target, verdict(is_met)
     yield "spans a CPU-second", f"{rate:,.0f}", "", "", "", ""
-    yield memory("`serve` under full load", day)
+    yield memory("`serve` taking in spans", day)
 
 
 def markdown(title: str, rows: Iterator[Row]) -> str:

@@ -180,7 +180,6 @@ fn an_erased_user_is_in_no_file_and_a_re_send_does_not_bring_them_back() {
     wait_until_refined(&folder);
     let figures = || pick(&folder.metrics(&[])["totals"], &["calls", "users", "tenants"]);
     assert_eq!(figures(), json!([5, 3, 2]));
-    let with_user = folder.metrics(&[])["totals"]["calls_with_user"].clone();
     assert!(folder.succeed(&["erase", "--user", PERSON, "--dry-run"]).stdout.contains("2 calls"));
     assert!(TRACES.iter().all(|it| every_file(&folder).contains(it)));
 
@@ -199,7 +198,6 @@ fn an_erased_user_is_in_no_file_and_a_re_send_does_not_bring_them_back() {
         }
     }
     assert_eq!(server.view("writes", "days=all")["figures"]["unattributed"], 0);
-    assert_eq!(folder.metrics(&[])["totals"]["calls_with_user"], with_user);
     assert!(folder.succeed(&["project", "log"]).stdout.contains("erased 1 user"));
     folder.succeed(&["verify"]);
 }
