@@ -1,9 +1,10 @@
 //! The file that `--config` names. It holds no secret, only where each one is.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use uptake_schemas::Principal;
 use url::Url;
@@ -13,7 +14,8 @@ use url::Url;
 pub struct Config {
     collector: uptake_collector::Settings,
     privacy: Privacy,
-    pub queries: uptake_analytics::Limits,
+    queries: uptake_analytics::Limits,
+    pub cluster: Cluster,
     pub alerts: crate::server::Alerts,
     pub server: Hosting,
     pub tls: Option<Tls>,
@@ -24,6 +26,46 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 struct Privacy {
     pseudonym_key: Option<Secret>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    workers: Vec<Url>,
+    secret: Option<Secret>,
+    partition_kib: NonZeroU32,
+    pub takeover_seconds: NonZeroU16,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self {
+            workers: Vec::new(),
+            secret: None,
+            partition_kib: NonZeroU32::new(16 << 10).expect("not zero"),
+            takeover_seconds: NonZeroU16::new(15).expect("not zero"),
+        }
+    }
+}
+
+impl Cluster {
+    pub fn secret(&self) -> Result<String> {
+        let advice = "workers need cluster.secret in the configuration, the same on every node";
+        self.secret.as_ref().context(advice)?.read_key().context("cluster.secret")
+    }
+
+    fn join(&self) -> Result<()> {
+        for url in &self.workers {
+            let is_plain = ["http", "https"].contains(&url.scheme())
+                && url.as_str() == format!("{}/", url.origin().ascii_serialization());
+            ensure!(is_plain, "write each of cluster.workers as in http://10.0.0.5:4319");
+        }
+        if !self.workers.is_empty() {
+            let workers = self.workers.iter().unique().cloned().collect();
+            uptake_analytics::Cluster::join(workers, &self.secret()?, self.partition_kib);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Deserialize)]
@@ -105,21 +147,29 @@ impl Secret {
         ensure!(!secret.is_empty(), "{place} is empty or not set");
         Ok(secret.into())
     }
+
+    /// For one that must not be guessed.
+    fn read_key(&self) -> Result<String> {
+        let key = self.read()?;
+        ensure!(key.len() >= 16, "it must have 16 characters or more");
+        Ok(key)
+    }
 }
 
 impl Config {
+    pub fn apply_to_queries(&self) -> Result<()> {
+        self.queries.apply();
+        self.cluster.join()
+    }
+
     pub fn collector(&self) -> Result<uptake_collector::Settings> {
         let key = self
             .privacy
             .pseudonym_key
             .as_ref()
-            .map(Secret::read)
+            .map(Secret::read_key)
             .transpose()
             .context("privacy.pseudonym_key")?;
-        ensure!(
-            key.as_ref().is_none_or(|it| it.len() >= 16),
-            "privacy.pseudonym_key must have 16 characters or more"
-        );
         Ok(uptake_collector::Settings {
             pseudonyms: key.as_deref().map(uptake_collector::Pseudonyms::new),
             ..self.collector.clone()
@@ -131,7 +181,13 @@ impl Config {
         // The line itself is not shown, in case someone wrote a secret there.
         toml::from_str(&text).map_err(|error| {
             let line = text[..error.span().unwrap_or_default().start].matches('\n').count() + 1;
-            anyhow!("line {line}: {}", error.message())
+            match text.lines().nth(line - 1).is_some_and(|it| it.contains('\u{a0}')) {
+                true => anyhow!(
+                    "line {line}: {}. It has a non-breaking space; type a plain one",
+                    error.message()
+                ),
+                false => anyhow!("line {line}: {}", error.message()),
+            }
         })
     }
 }

@@ -15,7 +15,7 @@ mod tapping;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use uptake_analytics::QUERY_STACK_BYTES;
 
 use commands::*;
@@ -36,7 +36,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the collector, the refine job and the dashboard
+    /// Run the collector, the refine job and the dashboard, or one role of a cluster
     Serve(server::Arguments),
     /// Serve, filled with a simulated six-month rollout
     Demo(server::Arguments),
@@ -71,12 +71,14 @@ enum Command {
     Correlate(Box<correlate::Arguments>),
     /// Write the tables as plain Parquet, or one tenant's calls for that tenant
     Export(export::Arguments),
-    /// Recompute all calls from the stored spans
+    /// Recompute calls from the stored spans
     Rebuild(rebuild::Arguments),
     /// Check every file against the log; exits 1 if one is damaged
     Verify(verify::Arguments),
     /// Copy the data as it is now, while it is in use
     Backup(backup::Arguments),
+    /// Copy a backup into --data, which must be new or empty
+    Restore(restore::Arguments),
     /// Remove a user or a tenant from all that is stored, for good
     Erase(erase::Arguments),
     /// Show or set how long spans and calls are kept; setting it deletes what is older
@@ -96,6 +98,8 @@ enum Command {
     Wrap(wrap::Arguments),
     /// Stand in front of an HTTP MCP server, and emit its spans
     Proxy(Box<proxy::Arguments>),
+    /// Print the script that completes these commands in a shell
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -128,6 +132,7 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Rebuild(arguments) => block_on(rebuild::run(options, arguments))?,
         Command::Verify(arguments) => return block_on(verify::run(options, arguments)),
         Command::Backup(arguments) => block_on(backup::run(options, arguments))?,
+        Command::Restore(arguments) => block_on(restore::run(options, arguments))?,
         Command::Erase(arguments) => block_on(erase::run(options, arguments))?,
         Command::Retention(arguments) => block_on(retention::run(options, arguments))?,
         Command::Pseudonym(arguments) => pseudonym::run(options, arguments)?,
@@ -136,6 +141,7 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Member(command) => block_on(member::run(options, command))?,
         Command::Wrap(arguments) => return wrap::run(arguments),
         Command::Proxy(arguments) => proxy::run(*arguments)?,
+        Command::Completions(arguments) => completions::run(Cli::command(), arguments)?,
     }
     Ok(ExitCode::SUCCESS)
 }

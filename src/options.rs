@@ -6,9 +6,10 @@ use std::sync::Once;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 use uptake_analytics::{PlanSource, Question, Snapshot, deadline};
 use uptake_schemas::{Plan, ProjectId};
-use uptake_store::{Project, Store};
+use uptake_store::{Bucket, Location, Project, Store};
 
 use crate::config::Config;
 use crate::remote::Remote;
@@ -16,9 +17,15 @@ use crate::remote::Remote;
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Data")]
 pub struct Options {
-    /// The directory that holds the telemetry
-    #[arg(long, global = true, value_name = "DIR", default_value = "./uptake-data")]
-    pub data: PathBuf,
+    /// The directory that holds the telemetry, or s3://BUCKET/PREFIX
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR|URL",
+        env = "UPTAKE_DATA",
+        default_value = "./uptake-data"
+    )]
+    pub data: Location,
     /// A running Uptake to ask instead, with the token in UPTAKE_TOKEN
     #[arg(long, global = true, value_parser = crate::tapping::url)]
     url: Option<uptake_tap::Uri>,
@@ -29,8 +36,11 @@ pub struct Options {
     #[arg(long, global = true, value_name = "FILE")]
     pub plan: Option<PathBuf>,
     /// Deployment settings
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", env = "UPTAKE_CONFIG")]
     config: Option<PathBuf>,
+    /// Opened once, so that one command shares its connections and probes once.
+    #[arg(skip)]
+    bucket: OnceCell<Store>,
 }
 
 /// Who a change made on the data itself is logged as.
@@ -56,7 +66,7 @@ impl Options {
     pub fn remote(&self) -> Result<Option<Remote>> {
         if self.url.is_none() && std::env::var_os("UPTAKE_TOKEN").is_some() {
             static NOTED: Once = Once::new();
-            let data = self.data.display();
+            let data = &self.data;
             NOTED.call_once(|| {
                 eprintln!("note: UPTAKE_TOKEN counts only with --url; this uses {data}")
             });
@@ -64,49 +74,54 @@ impl Options {
         self.url.as_ref().map(|url| Remote::new(url, self.project.clone())).transpose()
     }
 
+    /// The same options for other data.
+    pub fn for_data(&self, data: Location) -> Self {
+        Self { data, bucket: OnceCell::new(), ..self.clone() }
+    }
+
     /// `None` if the directory does not exist.
-    pub fn open(&self) -> Result<Option<Store>> {
+    async fn open(&self) -> Result<Option<Store>> {
         ensure!(self.url.is_none(), "this command needs the data itself, and takes no --url");
-        self.config()?.queries.apply();
-        let data = self.data.display();
-        if self.data.to_string_lossy().contains("://") {
-            bail!("--data {data}: only a local directory is supported; a running Uptake is --url");
+        self.config()?.apply_to_queries()?;
+        let data = &self.data;
+        match data {
+            Location::Bucket(bucket) => {
+                let store = self.bucket.get_or_try_init(|| open_bucket(bucket)).await;
+                Ok(Some(store.with_context(|| data.to_string())?.clone()))
+            }
+            Location::Disk(folder) if !folder.try_exists().with_context(|| data.to_string())? => {
+                Ok(None)
+            }
+            Location::Disk(folder) if !folder.is_dir() => bail!("--data {data} is not a directory"),
+            Location::Disk(folder) => Ok(Some(Store::on_disk(folder)?)),
         }
-        if !self.data.try_exists().with_context(|| format!("--data {data}"))? {
-            return Ok(None);
-        }
-        if !self.data.is_dir() {
-            bail!("--data {data} is not a directory");
-        }
-        Ok(Some(Store::on_disk(&self.data)?))
-    }
-
-    pub fn create_store(&self) -> Result<Store> {
-        if let Some(store) = self.open()? {
-            return Ok(store);
-        }
-        // Whoever can read it needs no credential.
-        std::fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.data)
-            .with_context(|| format!("cannot create {}", self.data.display()))?;
-        Ok(Store::on_disk(&self.data)?)
-    }
-
-    pub async fn create(&self) -> Result<Project> {
-        Ok(self.create_store()?.create(&self.project(), &author()).await?)
     }
 
     /// One that does not exist reads as empty.
-    pub fn read(&self) -> Result<Project> {
-        Ok(self.open()?.unwrap_or_else(Store::in_memory).project(&self.project()))
+    pub async fn read_store(&self) -> Result<Store> {
+        Ok(self.open().await?.unwrap_or_else(Store::in_memory))
+    }
+
+    pub async fn create_store(&self) -> Result<Store> {
+        if let (None, Some(folder)) = (self.open().await?, self.data.folder()) {
+            // Whoever can read it needs no credential.
+            let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            created.with_context(|| format!("cannot create {}", self.data))?;
+        }
+        self.open().await?.with_context(|| format!("{} has gone", self.data))
+    }
+
+    pub async fn create(&self) -> Result<Project> {
+        Ok(self.create_store().await?.create(&self.project(), &author()).await?)
+    }
+
+    pub async fn read(&self) -> Result<Project> {
+        Ok(self.read_store().await?.project(&self.project()))
     }
 
     pub async fn existing(&self) -> Result<Project> {
-        let found = self.open()?.unwrap_or_else(Store::in_memory).find(&self.project()).await?;
-        found
-            .with_context(|| format!("{} has no project `{}`", self.data.display(), self.project()))
+        let found = self.read_store().await?.find(&self.project()).await?;
+        found.with_context(|| format!("{} has no project `{}`", self.data, self.project()))
     }
 
     /// The one that --project names, else all.
@@ -114,13 +129,13 @@ impl Options {
         if self.project.is_some() {
             return Ok(vec![self.existing().await?]);
         }
-        let all = self.open()?.unwrap_or_else(Store::in_memory).projects().await?;
-        ensure!(!all.is_empty(), "there is no data in {}", self.data.display());
+        let all = self.read_store().await?.projects().await?;
+        ensure!(!all.is_empty(), "there is no data in {}", self.data);
         Ok(all)
     }
 
     pub async fn require_plan(&self) -> Result<Plan> {
-        let plan = self.plan_source().load(&self.read()?).await?;
+        let plan = self.plan_source().load(&self.read().await?).await?;
         plan.context("there is no plan; draft one with `uptake init`, or name it with --plan")
     }
 
@@ -140,7 +155,7 @@ impl Options {
 
     /// Asks a question of everything acknowledged so far. It writes nothing.
     pub async fn ask<T>(&self, question: impl AsyncFnOnce(&Snapshot) -> Result<T>) -> Result<T> {
-        let project = self.read()?;
+        let project = self.read().await?;
         let plan = self.plan_source().load(&project).await?;
         let answer = async {
             let snapshot = Snapshot::acknowledged(&project, plan).await?;
@@ -152,6 +167,15 @@ impl Options {
             .await
             .with_context(|| format!("the query took over {seconds} seconds"))?
     }
+}
+
+async fn open_bucket(bucket: &Bucket) -> Result<Store> {
+    let store = Store::in_bucket(bucket)?;
+    ensure!(
+        !store.is_half_a_copy().await?,
+        "a backup or restore into it is under way, or failed. If it failed, delete the prefix and run it again"
+    );
+    Ok(store)
 }
 
 /// `:8080` is `127.0.0.1:8080`.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use uptake_store::Location;
 
 pub struct NewFolder {
     staging: TempDir,
@@ -11,13 +12,18 @@ pub struct NewFolder {
 }
 
 impl NewFolder {
-    pub fn begin(target: &Path, data: &Path) -> Result<Self> {
+    pub fn begin(target: &Path, data: &Location) -> Result<Self> {
+        ensure!(
+            !target.to_string_lossy().contains("://"),
+            "{} is no folder on this machine",
+            target.display()
+        );
         let (shown, target) = (target.display(), std::path::absolute(target)?);
         let is_free =
             target.read_dir().map_or(!target.exists(), |mut entries| entries.next().is_none());
         ensure!(is_free, "{shown} is in use; name a new or empty folder");
         ensure!(
-            !target.starts_with(std::path::absolute(data)?),
+            !data.contains(&Location::Disk(target.clone())),
             "{shown} is inside the data; name a folder outside it"
         );
         // A mount point cannot be renamed over.

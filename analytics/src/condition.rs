@@ -1,8 +1,6 @@
 //! What narrows a selection beyond time, server and environment. Each has a name and a value, so that
 //! a link can say which calls a number stands for.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::functions_aggregate::expr_fn::sum;
@@ -11,7 +9,8 @@ use strum::VariantNames;
 use uptake_schemas::{Moment, Timestamp, did_you_mean};
 
 use crate::doctor::test_of_field;
-use crate::functions::lookup;
+use crate::functions::Recipe;
+use crate::scan::is_id;
 use crate::selection::{is_one_of, is_value, time_literal};
 use crate::{Key, QueryError, Selection, Snapshot};
 
@@ -107,9 +106,7 @@ impl Selection<'_> {
         let rows = self.rows.clone();
         let test = match condition {
             // A scan looks an id up only by `=`.
-            Condition::Is(key @ (Key::User | Key::Tenant | Key::Session), Some(id)) => {
-                col(key.sql()).eq(lit(id))
-            }
+            Condition::Is(key, Some(id)) if is_id(&key.sql()) => col(key.sql()).eq(lit(id)),
             Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
             Condition::Marked(mark) => self.marked(*mark)?,
             Condition::Carries(sql, true) => rows.parse_sql_expr(sql)?,
@@ -178,11 +175,11 @@ impl Selection<'_> {
         let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
         let missing = || QueryError::Unanswerable(format!("the plan has no segment `{segment}`"));
         let segment = found.ok_or_else(missing)?;
-        let labels = Arc::new(segment.labels.clone());
+        let labels = &segment.labels;
         let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
         let label = match &segment.attribute {
             Some(attribute) => get_field(col("attributes"), attribute.as_str()),
-            None => lookup("label", move |[id]| labels.by_id.get(id?).cloned()).call(vec![id]),
+            None => Recipe::Label(labels.by_id.clone()).named("label").call(vec![id]),
         };
         let is_id = (label.clone().eq(col("user_id")))
             .or(label.clone().eq(col("tenant_id")))

@@ -4,11 +4,15 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::object_store::path::Path;
 use datafusion::prelude::*;
+use uptake_store::Store;
 
+use crate::cluster::{Cluster, Distributing};
 use crate::limits::MEMORY;
+use crate::scan::STORED;
 use crate::tallies::ShortBatches;
 use crate::{QueryError, functions};
 
@@ -26,6 +30,7 @@ pub(crate) struct Engine {
     /// Holds the memory limit and the object stores.
     runtime: Arc<RuntimeEnv>,
     config: SessionConfig,
+    cluster: Option<&'static Cluster>,
 }
 
 impl Engine {
@@ -38,21 +43,33 @@ impl Engine {
         Ok(Self {
             runtime: runtime.build_arc()?,
             config: SessionConfig::new().with_information_schema(true),
+            cluster: Cluster::chosen(),
         })
     }
 
     /// Its queries spawn no work, so they keep off the threads that take in spans.
     pub fn on_one_core() -> Result<Self, QueryError> {
         let engine = Self::new()?;
-        Ok(Self { config: engine.config.with_target_partitions(1), ..engine })
+        Ok(Self { config: engine.config.with_target_partitions(1), cluster: None, ..engine })
+    }
+
+    /// It reaches the store's files, and no others.
+    pub fn of_worker(store: &Store) -> Result<Arc<RuntimeEnv>, QueryError> {
+        let runtime = Self::new()?.runtime;
+        runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        runtime.register_object_store(ObjectStoreUrl::parse(STORED)?.as_ref(), store.objects());
+        Ok(runtime)
     }
 
     pub fn context(&self) -> SessionContext {
-        let state = SessionStateBuilder::new_with_default_features()
+        let mut state = SessionStateBuilder::new_with_default_features()
             .with_config(self.config.clone())
             .with_runtime_env(self.runtime.clone())
             .with_analyzer_rule(Arc::new(functions::SharedDistinct))
             .with_physical_optimizer_rule(Arc::new(ShortBatches));
+        if let Some(cluster) = self.cluster {
+            state = state.with_query_planner(Arc::new(Distributing(cluster)));
+        }
         let context = SessionContext::new_with_state(state.build());
         // Each makes a value of any size from a number, outside the memory limit.
         for name in

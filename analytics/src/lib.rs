@@ -19,6 +19,7 @@
 mod alerts;
 mod baseline;
 mod calendar;
+mod cluster;
 mod condition;
 mod correlate;
 mod doctor;
@@ -46,6 +47,7 @@ mod tools;
 
 pub use alerts::Alert;
 pub use calendar::Calendar;
+pub use cluster::{Cluster, cluster_counters, worker_router};
 pub use condition::{Condition, Mark};
 pub use correlate::{
     Compared, CorrelateQuestion, Correlation, Findings, Listed, Summary, saved_name,

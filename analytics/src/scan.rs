@@ -8,7 +8,9 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -24,7 +26,12 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use uptake_schemas::Table;
 use uptake_store::{Damage, DataFile, Draft};
 
-const STORED: &str = "uptake://stored";
+pub(crate) const STORED: &str = "uptake://stored";
+
+/// Otherwise its files are in this process's memory.
+pub(crate) fn is_stored(scan: &FileScanConfig) -> bool {
+    scan.object_store_url.as_str().starts_with(STORED)
+}
 
 #[derive(Debug)]
 struct Files {
@@ -92,12 +99,13 @@ pub(crate) fn scan_one(
     }))
 }
 
+pub(crate) fn is_id(column: &str) -> bool {
+    ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&column)
+}
+
 /// So few rows pass it that the other columns are best decoded afterwards, for those rows alone.
 fn is_lookup(filter: &Expr) -> bool {
     let Expr::BinaryExpr(test) = filter else { return false };
-    let is_id = |name: &str| {
-        ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&name)
-    };
     test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))
 }
 

@@ -17,7 +17,7 @@ use crate::one_caller::{Caller, Known};
 use crate::scan::scan;
 use crate::tallies::{self, Basis};
 use crate::tools::Tools;
-use crate::{Calendar, QueryError};
+use crate::{Calendar, Cluster, QueryError};
 
 /// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
 /// this many rows, in more than a few files, are read once for all of a snapshot's queries.
@@ -193,7 +193,9 @@ impl Snapshot {
         caller: Option<Caller>,
         is_wanted: impl Fn(&DataFile) -> bool,
     ) -> Result<DataFrame, QueryError> {
-        let Some(caller) = caller.filter(|_| !self.is_loaded()) else {
+        // Finding their rows reads every file here, which is the very work that workers are for.
+        let Some(caller) = caller.filter(|_| !self.is_loaded() && Cluster::chosen().is_none())
+        else {
             return self.rows(&self.context(), is_wanted);
         };
         let stored = self.callers.scan(&self.context(), &self.draft, caller, is_wanted)?;
@@ -263,6 +265,7 @@ fn as_shown<const N: usize>(
     let stored = Table::Calls.schema();
     let columns = stored.fields().iter().map(|field| column(field.name())).chain([
         was_erased("user_id").or(was_erased("token_id")).alias("erased"),
+        was_erased("user_id").alias("had_user"),
         was_erased("token_id").alias("had_token"),
     ]);
     Ok(rows.select(Vec::from_iter(columns.chain(more)))?)

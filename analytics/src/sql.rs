@@ -31,8 +31,8 @@ const MOST_WORDS: usize = 2000;
 pub const QUERY_STACK_BYTES: usize = 128 << 20;
 
 /// Stored columns that serve the refine job alone.
-const BOOKKEEPING: [&str; 6] =
-    ["had_token", "kind", "rank", "set_aside", "session_fields", "listing"];
+const BOOKKEEPING: [&str; 7] =
+    ["had_user", "had_token", "kind", "rank", "set_aside", "session_fields", "listing"];
 const OF_CALLS_ONLY: [&str; 9] = [
     "tool",
     "plan_tool",

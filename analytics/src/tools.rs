@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
 use uptake_store::{DataFile, Draft};
 
@@ -19,12 +19,12 @@ pub(crate) const UNCLASSIFIED: &str = "unclassified";
 /// A listing says that a tool writes, but not how much harm it can do.
 const WRITE: &str = "write";
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tools {
     servers: BTreeMap<String, ServerTools>,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct ServerTools {
     aliases: BTreeMap<String, String>,
     planned: BTreeMap<String, Option<Tier>>,

@@ -17,12 +17,11 @@ pub(crate) const MOST_IN_A_TRACE: u32 = 100_000;
 const TRACES_REMEMBERED: usize = 10_000;
 /// Fewer of a trace's spans in one request are not worth counting.
 const COUNTED_FROM: u32 = 16;
-const DAY: i64 = 86_400_000_000_000;
 
-pub(crate) type Trace = (TraceId, i64);
+pub(crate) type Trace = (TraceId, Timestamp);
 
 pub(crate) fn trace_of(id: TraceId, time: Timestamp) -> Trace {
-    (id, time.0 / DAY)
+    (id, time.utc_midnight())
 }
 
 #[derive(Clone, Copy)]

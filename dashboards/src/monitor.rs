@@ -7,7 +7,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -24,12 +24,25 @@ const COUNTERS: [(&str, &str); 4] = [
     ("exports_refused", "Export requests that this process refused whole"),
     ("refine_failures", "Refine passes of this process that failed"),
 ];
-const GAUGES: [(&str, &str); 4] = [
+const GAUGES: [(&str, &str); 5] = [
     ("inbox_spans", "Spans that are acknowledged and not yet refined"),
     ("damaged_files", "Files that are set aside, so that figures of their time are refused"),
     ("last_commit_timestamp_seconds", "When the tables last changed"),
     ("project_readable", "0 if the project's inbox or log cannot be read"),
+    ("refining", "1 if this process is the project's refiner"),
 ];
+
+/// These are of all projects together, so no single team sees them.
+fn register_the_process(registry: &mut Registry) {
+    for (name, help, count) in uptake_analytics::cluster_counters() {
+        registry.register(name, help, ConstCounter::new(count));
+    }
+    let requests = Family::<[(&str, &str); 1], Counter>::default();
+    for (kind, count) in uptake_store::requests_to_s3() {
+        requests.get_or_create(&[("kind", kind)]).inc_by(count);
+    }
+    registry.register("s3_requests", "Requests that this process sent to the bucket", requests);
+}
 
 pub(crate) async fn show(
     State(site): State<Arc<Site>>,
@@ -37,6 +50,9 @@ pub(crate) async fn show(
 ) -> Result<impl IntoResponse, Problem> {
     let viewer = if matches!(caller, Caller::Monitor) { Caller::Local } else { caller };
     let mut registry = Registry::with_prefix("uptake");
+    if matches!(viewer, Caller::Local | Caller::Person { is_site_admin: true, .. }) {
+        register_the_process(&mut registry);
+    }
     let counters = COUNTERS.map(|(name, help)| {
         let family = ByProject::<Counter>::default();
         registry.register(name, help, family.clone());
@@ -61,6 +77,7 @@ pub(crate) async fn show(
             catalog.as_ref().map(|it| it.damaged.len() as i64),
             catalog.and_then(|it| it.committed_at).map(|time| time.to_utc().timestamp()),
             Some(is_readable.into()),
+            Some(it.is_refined_here.load(Relaxed).into()),
         ];
         for (family, level) in gauges.iter().zip(levels) {
             if let Some(level) = level {

@@ -83,7 +83,9 @@ pub fn routes() -> Vec<Route> {
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
 pub fn router(site: Site) -> Router {
     let (site, mut router) = (Arc::new(site), Router::new());
-    for Route { path, need, handler, is_upload, .. } in routes() {
+    let is_served =
+        |route: &Route| site.has_pages || ["/healthz", "/metrics"].contains(&&*route.path);
+    for Route { path, need, handler, is_upload, .. } in routes().into_iter().filter(is_served) {
         let most = match need {
             Need::Nothing => MOST_PUBLIC_BODY_BYTES,
             _ if is_upload => api::correlate::MOST_UPLOAD_BYTES,
@@ -96,7 +98,12 @@ pub fn router(site: Site) -> Router {
         router = router
             .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));
     }
-    let advice = "nothing is served at this path; /api/v1/openapi.json lists the API, and spans go to another port";
+    let advice = match site.has_pages {
+        true => {
+            "nothing is served at this path; /api/v1/openapi.json lists the API, and spans go to another port"
+        }
+        false => "this node lacks the role `web`, and serves only /healthz and /metrics",
+    };
     let not_found = any(async move || Problem::new(StatusCode::NOT_FOUND, advice))
         .layer::<_, std::convert::Infallible>(from_fn_with_state(
         (site.clone(), Need::Nothing),

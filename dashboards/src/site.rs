@@ -14,6 +14,8 @@ pub struct Site {
     /// The project that `serve` was started for. Only its plan can come from a file.
     pub home: ProjectId,
     pub home_plan: PlanSource,
+    /// Otherwise it serves only `/healthz` and `/metrics`.
+    pub has_pages: bool,
     /// Otherwise a request with no credential may do everything.
     pub requires_auth: bool,
     pub provider: Option<Provider>,

@@ -34,10 +34,14 @@ impl Rule {
     const CLOSING: Self = Self { fewest: 2, small_joins_any: true };
 }
 
-pub(crate) async fn compact(draft: &mut Draft, pace: Pace) -> Result<(), StoreError> {
-    let (fresh, now) = (if pace == Pace::Busy { 4 } else { 0 }, Timestamp::now());
+pub(crate) async fn compact(
+    draft: &mut Draft,
+    pace: Pace,
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    let fresh = if pace == Pace::Busy { 4 } else { 0 };
     let rule_for = |day: &[Arc<DataFile>]| {
-        let is_past = day.iter().all(|file| file.time.first.utc_day() < now.utc_day());
+        let is_past = day[0].time.first < now.utc_midnight();
         let is_at_rest = || day.iter().all(|file| file.written() + AT_REST < now);
         match pace {
             _ if is_past && (pace == Pace::Quiet || is_at_rest()) => Rule::CLOSING,
@@ -114,7 +118,7 @@ mod tests {
         for &rows in sizes {
             draft.add(&vec![&row; rows], Interval::at(time), Default::default()).await.unwrap();
         }
-        compact(&mut draft, Pace::Quiet).await.unwrap();
+        compact(&mut draft, Pace::Quiet, Timestamp::now()).await.unwrap();
         draft.files(Table::Contexts).map(|file| file.rows).collect()
     }
 

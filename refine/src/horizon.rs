@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use uptake_schemas::{Context, Interval, Span};
+use uptake_schemas::{Context, DAY, Interval, Span};
 
 /// Spans further apart are never related, and a source vouches for this long around each call.
 pub const NEAR: Duration = Duration::from_mins(15);
@@ -17,6 +17,11 @@ pub(crate) fn are_near(one: &Span, other: &Span) -> bool {
 /// for clocks that disagree and for emitters that name the client on only some calls.
 pub(crate) fn inheritable(seen: Interval) -> Interval {
     Interval { first: seen.first - NEAR, last: seen.last + SESSION_MEMORY }
+}
+
+/// The spans that calls of this time can depend on. The day on each side is for chains of parents and children.
+pub(crate) fn needed_for(calls: Interval) -> Interval {
+    Interval { first: calls.first - SESSION_MEMORY, last: calls.last }.widened(DAY)
 }
 
 pub(crate) fn covered_by(context: &Context) -> Interval {

@@ -14,8 +14,6 @@ use crate::compact::{Pace, compact};
 use crate::index::Indexes;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass};
 
-/// Passes start no more often, so that steady traffic makes files of some size.
-const INTERVAL: Duration = Duration::from_millis(500);
 const QUIET_AFTER: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 const EXPIRE_EVERY: Duration = Duration::from_mins(1);
@@ -34,8 +32,10 @@ pub(crate) fn is_outdated(draft: &Draft) -> Result<bool, StoreError> {
         Ordering::Greater => {
             Err(StoreError::TooNew(format!("rules version {}", draft.rules.version)))
         }
-        order => Ok(order.is_lt()
-            && !(draft.base().files.is_empty() && draft.damaged.iter().all(|it| it.is_in_inbox))),
+        Ordering::Equal => Ok(!draft.rules.outdated.is_empty()),
+        Ordering::Less => {
+            Ok(!(draft.base().files.is_empty() && draft.damaged.iter().all(|it| it.is_in_inbox)))
+        }
     }
 }
 
@@ -45,15 +45,22 @@ impl Refiner {
     }
 
     /// Refines until stopped. After a fault the spans stay in the inbox, and it tries again.
-    /// `spare_time` runs after each pass that was not behind.
-    pub async fn run(mut self, stop: CancellationToken, mut spare_time: impl AsyncFnMut()) {
+    /// Unless it is behind, a pass starts once an `interval`, and `spare_time` runs after it.
+    pub async fn run(
+        mut self,
+        interval: Duration,
+        stop: CancellationToken,
+        mut spare_time: impl AsyncFnMut(),
+    ) {
         let mut last_arrival = Instant::now();
         let [mut last_sweep, mut last_expiry] = [None::<Instant>; 2];
         while !stop.is_cancelled() {
             let started = Instant::now();
             let result = async {
-                self.set_suspects_aside().await?;
-                let spans = self.pass().await?;
+                let listed = self.project.inbox().list().await?;
+                // An idle project costs one request. It settles now and then, which reads the log.
+                let is_idle = listed.is_empty() && last_sweep.is_some();
+                let spans = if is_idle { 0 } else { self.pass_over(&listed).await? };
                 if spans > 0 {
                     last_arrival = Instant::now();
                 } else if last_arrival.elapsed() > QUIET_AFTER {
@@ -71,7 +78,9 @@ impl Refiner {
                     last_sweep = Some(Instant::now());
                     self.project.sweep_orphans((self.clock)()).await?;
                 }
-                Ok::<_, RefineError>(())
+                Ok::<_, RefineError>(
+                    spans < listed.iter().map(|file| file.spans).sum() && spans > PASS_SPANS / 2,
+                )
             };
             let pause = result.await.map_or_else(
                 |error| {
@@ -79,7 +88,13 @@ impl Refiner {
                     tracing::error!(project = %self.project.id(), %error, "a refine pass failed");
                     RETRY_AFTER
                 },
-                |()| INTERVAL.saturating_sub(started.elapsed()),
+                |is_behind| {
+                    if is_behind {
+                        Duration::ZERO
+                    } else {
+                        interval.saturating_sub(started.elapsed())
+                    }
+                },
             );
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
@@ -110,7 +125,7 @@ impl Refiner {
         let mut draft = self.open().await?;
         let result = async {
             draft.sweep_retired((self.clock)()).await?;
-            compact(&mut draft, Pace::Quiet).await?;
+            compact(&mut draft, Pace::Quiet, (self.clock)()).await?;
             self.commit(&mut draft).await
         }
         .await;
@@ -128,7 +143,7 @@ impl Refiner {
             Ok(value) => return Ok(Some(value)),
             Err(StoreError::Conflict | StoreError::Overtaken) => {}
             Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
-                self.set_aside(&path, &reason).await?
+                self.project.set_aside(&path, &reason, (self.clock)()).await?
             }
             Err(error) => return Err(error.into()),
         }
@@ -152,9 +167,9 @@ impl Refiner {
 
     async fn open(&mut self) -> Result<Draft, RefineError> {
         let mut draft = Draft::open(&self.project).await?;
-        if is_outdated(&draft)? {
-            tracing::info!("rebuilding the calls, after an upgrade or a repair");
-            self.rebuild(draft.rules.names.clone(), |_| {}).await?;
+        while is_outdated(&draft)? {
+            tracing::info!("rebuilding the calls that other rules made");
+            self.rebuild_outdated(&draft).await?;
             draft = Draft::open(&self.project).await?;
         }
         Ok(draft)
@@ -207,8 +222,8 @@ impl Refiner {
         let (started, project) = (Instant::now(), self.project.clone());
         let (mut spans, mut consumed) =
             (Vec::new(), Vec::from_iter(done.iter().map(|it| it.name.clone())));
-        for file in taken {
-            if let Some(fetched) = project.inbox().fetch(file).await? {
+        for (file, fetched) in taken.iter().zip(project.inbox().fetch_all(taken).await) {
+            if let Some(fetched) = fetched? {
                 spans.extend(fetched.spans()?);
                 consumed.push(file.name.clone());
             }
@@ -223,12 +238,12 @@ impl Refiner {
         draft.consumed = consumed.iter().cloned().collect();
         draft.rules.version = RULES_VERSION;
         pass::admit(draft, &mut self.indexes, spans).await?;
-        compact(draft, Pace::Busy).await?;
+        compact(draft, Pace::Busy, (self.clock)()).await?;
         draft.commit((self.clock)()).await?;
         self.indexes.keep_only(&draft.base().files);
         tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");
-        for name in consumed.iter().filter(|_| draft.is_durable()) {
-            project.inbox().delete(name).await?;
+        if draft.is_durable() {
+            project.inbox().delete(&consumed).await?;
         }
         if !self.has_marked && draft.is_durable() {
             project.mark_tables().await?;

@@ -44,6 +44,7 @@ pub use horizon::NEAR;
 pub use job::Refiner;
 pub use pass::calls_in;
 pub use reader::{read_acknowledged, read_committed};
+pub use rebuild::spans_to_rebuild;
 
 /// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.
 const RULES_VERSION: u32 = 1;

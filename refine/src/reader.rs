@@ -29,11 +29,10 @@ pub async fn read_acknowledged(project: &Project) -> Result<Draft, RefineError> 
         return Err(RefineError::Backlog { spans, limit: BACKLOG_SPANS });
     }
     // Fetch first and read the head after: a file that has gone by then is in that head.
-    let mut fetched = Vec::new();
-    for file in waiting() {
-        fetched
-            .extend(project.inbox().fetch(file).await.transpose().map(|content| (file, content)));
-    }
+    let files = Vec::from_iter(waiting());
+    let contents = files.iter().zip(project.inbox().fetch_all(&files).await);
+    let mut fetched =
+        Vec::from_iter(contents.filter_map(|(file, content)| Some((file, content.transpose()?))));
     let mut draft = read_committed(project).await?;
     fetched.retain(|(file, _)| !draft.consumed.contains(&file.name));
 

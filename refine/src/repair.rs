@@ -6,31 +6,6 @@ use uptake_store::{Checkup, Damage, Draft, StoreError};
 use crate::{RefineError, Refiner};
 
 impl Refiner {
-    /// The rest goes on without it, and the figures of its time are refused.
-    pub(crate) async fn set_aside(&mut self, path: &str, reason: &str) -> Result<(), RefineError> {
-        self.amend(async |draft| {
-            if draft.set_aside(path, reason) {
-                tracing::error!(path, reason, "setting a damaged file aside");
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    pub(crate) async fn set_suspects_aside(&mut self) -> Result<(), RefineError> {
-        let suspects = self
-            .project
-            .meters
-            .suspects
-            .lock()
-            .map(|mut it| std::mem::take(&mut *it))
-            .unwrap_or_default();
-        for (path, reason) in suspects {
-            self.set_aside(&path, &reason).await?;
-        }
-        Ok(())
-    }
-
     /// Sets aside what `verify` found damaged, takes back what is whole again, and rebuilds what can be.
     /// With `accepts_loss`, it forgets the rest, and returns those files.
     pub async fn repair(
@@ -40,7 +15,7 @@ impl Refiner {
     ) -> Result<Vec<Damage>, RefineError> {
         for fault in &checkup.faults {
             if let StoreError::Damaged { path, reason } = fault {
-                self.set_aside(path, reason).await?;
+                self.project.set_aside(path, reason, (self.clock)()).await?;
             }
         }
         let head = Draft::open(&self.project).await?;

@@ -1,15 +1,12 @@
 //! Expiry. It goes by whole UTC days, as files do, so it rewrites nothing.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use uptake_schemas::{Table, Timestamp};
+use uptake_schemas::{DAY, Table, Timestamp};
 use uptake_store::{DataFile, Past};
 
 use crate::horizon::inheritable;
 use crate::{RefineError, Refiner};
-
-const DAY: Duration = Duration::from_hours(24);
 
 /// The calls just after the seal still need the spans and the sessions before it.
 fn has_expired(file: &DataFile, past: &Past) -> bool {
@@ -25,20 +22,20 @@ impl Refiner {
     /// can see one without the other.
     pub async fn expire(&mut self) -> Result<(), RefineError> {
         let (records, now) = (self.project.records().await?, (self.clock)());
-        let midnight = Timestamp(now.0 - now.0.rem_euclid(DAY.as_nanos() as i64));
-        let days = [records.retention.spans_days, records.retention.calls_days];
-        let [sealed, expired] = days.map(|days| days.map(|days| midnight - DAY * days.into()));
-        if sealed.max(expired).is_none() {
+        let [sealed, expired] = records
+            .retention
+            .days()
+            .map(|days| days.map(|days| now.utc_midnight() - DAY * days.into()));
+        if sealed.is_none() {
             return Ok(());
         }
         // What was acknowledged becomes calls before its time is sealed.
-        if sealed.max(expired) > self.project.catalog().await?.rules.past.sealed {
+        if sealed > self.project.catalog().await?.rules.past.sealed {
             self.drain(|_| {}).await?;
         }
         self.amend(async |draft| {
             let past = &mut draft.rules.past;
-            (past.sealed, past.expired) =
-                (past.sealed.max(sealed).max(expired), past.expired.max(expired));
+            (past.sealed, past.expired) = (past.sealed.max(sealed), past.expired.max(expired));
             let past = past.clone();
             for file in draft
                 .base()

@@ -117,7 +117,9 @@ pub(crate) async fn learn(
 ) -> Result<(), StoreError> {
     contexts.sort_unstable();
     contexts.dedup_by(|later, earlier| {
-        let joins = say_the_same(earlier, later) && covered_by(earlier).overlaps(covered_by(later));
+        // A day's rows tell of that day's spans alone, so that days can be rebuilt apart.
+        let joins = say_the_same(earlier, later)
+            && earlier.time.utc_midnight() == later.time.utc_midnight();
         if joins {
             earlier.last_time = earlier.last_time.max(later.last_time);
         }

@@ -69,10 +69,9 @@ pub(crate) async fn append<'a, R: TableRow + 'a>(
     draft: &mut Draft,
     rows: impl IntoIterator<Item = &'a R>,
 ) -> Result<(), StoreError> {
-    const DAY: i64 = 86_400_000_000_000;
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_cached_key(|row| row.interval().first);
-    let day = |row: &R| row.interval().first.0.div_euclid(DAY);
+    let day = |row: &R| row.interval().first.utc_midnight();
     for rows in rows.chunk_by(|left, right| day(left) == day(right)) {
         for rows in rows.chunks(FILE_ROWS) {
             let time = rows.iter().map(|it| it.interval()).fold(rows[0].interval(), Interval::hull);

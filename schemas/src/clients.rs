@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Plan;
 
 words!(Audience { Assistant, Fleet, Developer, Unknown, Test });
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Client {
     pub product: String,
     pub audience: Audience,
@@ -33,7 +33,7 @@ static KNOWN: LazyLock<Names> = LazyLock::new(|| {
     names
 });
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Names {
     whole: HashMap<String, Client>,
     prefixes: Vec<(String, Client)>,
@@ -74,7 +74,7 @@ fn plain_name(name: &str) -> String {
 }
 
 /// The built-in names, under those of a plan.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClientCatalogue {
     planned: Names,
 }

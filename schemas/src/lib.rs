@@ -52,4 +52,4 @@ pub use plan::*;
 pub use probe::ProbeStep;
 pub use row::{Row, Table};
 pub use span::{Event, Link, Span, SpanKind, SpanStatus};
-pub use time::{Interval, Timestamp};
+pub use time::{DAY, Interval, Timestamp};

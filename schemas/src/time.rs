@@ -4,6 +4,8 @@ use std::time::Duration;
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
+pub const DAY: Duration = Duration::from_hours(24);
+
 /// Nanoseconds since 1970, UTC. Arithmetic saturates.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -17,6 +19,11 @@ impl Timestamp {
 
     pub fn to_utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_nanos(self.0)
+    }
+
+    /// The start of its UTC day.
+    pub fn utc_midnight(self) -> Self {
+        Self(self.0.saturating_sub(self.0.rem_euclid(DAY.as_nanos() as i64)))
     }
 
     pub fn utc_day(self) -> NaiveDate {
@@ -59,6 +66,12 @@ impl Interval {
 
     pub fn at(time: Timestamp) -> Self {
         Self { first: time, last: time }
+    }
+
+    /// The whole UTC days that it touches.
+    pub fn utc_days(self) -> Self {
+        let last = self.last.utc_midnight() + (DAY - Duration::from_nanos(1));
+        Self { first: self.first.utc_midnight(), last }
     }
 
     pub fn contains(self, time: Timestamp) -> bool {

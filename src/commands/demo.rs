@@ -2,7 +2,7 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
 use uptake_analytics::{GateRequest, PlanSource, Snapshot, plural};
-use uptake_collector::Encoding;
+use uptake_collector::{Collector, Encoding};
 use uptake_refine::Refiner;
 use uptake_schemas::{PlanFiles, Stage, Timestamp};
 use uptake_simulate::{Rollout, Simulator, request};
@@ -19,7 +19,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     if has_spans && !project.records().await?.simulated {
         bail!(
             "{} holds real spans; give the demo its own place, as in --data uptake-demo",
-            options.data.display()
+            options.data
         );
     }
     let plan = options.plan.clone().map_or(PlanSource::Stored, PlanSource::File);
@@ -27,7 +27,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let rollout = rollout_of(&project).await?;
 
     let (now, mut simulator) = (Utc::now(), Simulator::new(0));
-    let collector = server.intake.collector(&project).await?;
+    let collector = Collector::start(&project, &options.config()?.collector()?).await?;
     let bar = output::progress("simulating", rollout.days(now).end, "{pos}/{len} days");
     for day in bar.wrap_iter(rollout.days(now)) {
         let body = request(rollout.day(day, now, &mut simulator)).encode_to_vec();

@@ -35,7 +35,7 @@ pub struct Arguments {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let files = list_files(&arguments.paths, &options.data)?;
+    let files = list_files(&arguments.paths, options.data.folder())?;
     let project = options.create().await?;
     let collector = Collector::start(&project, &options.config()?.collector()?).await?;
     let bytes = files.iter().filter_map(|file| file.metadata().ok()).map(|it| it.len()).sum();
@@ -73,8 +73,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-fn list_files(paths: &[PathBuf], data: &Path) -> Result<Vec<DirEntry>> {
-    let data = data.canonicalize().ok();
+fn list_files(paths: &[PathBuf], data: Option<&Path>) -> Result<Vec<DirEntry>> {
+    let data = data.and_then(|it| it.canonicalize().ok());
     let is_wanted = |entry: &DirEntry| {
         let is_data = || entry.file_type().is_dir() && entry.path().canonicalize().ok() == data;
         entry.depth() == 0 || !(entry.file_name().as_encoded_bytes().starts_with(b".") || is_data())

@@ -1,6 +1,7 @@
 pub mod auth;
 pub mod backup;
 pub mod baseline;
+pub mod completions;
 pub mod correlate;
 pub mod demo;
 pub mod doctor;
@@ -18,6 +19,7 @@ pub mod proxy;
 pub mod pseudonym;
 pub mod rebuild;
 pub mod report;
+pub mod restore;
 pub mod retention;
 pub mod serve;
 pub mod sql;

@@ -1,7 +1,6 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 use uptake_schemas::ProjectId;
-use uptake_store::Store;
 
 use crate::options::{Options, author};
 use crate::output::{self, Format};
@@ -25,7 +24,7 @@ pub enum Command {
 pub async fn run(options: &Options, command: Command) -> Result<()> {
     output::print(&match command {
         Command::Create { name } => {
-            let store = options.create_store()?;
+            let store = options.create_store().await?;
             ensure!(store.find(&name).await?.is_none(), "the project `{name}` exists already");
             store.create(&name, &author()).await?;
             format!("Created `{name}`. Next: uptake token create --project {name} --scope ingest\n")
@@ -34,7 +33,7 @@ pub async fn run(options: &Options, command: Command) -> Result<()> {
             let projects = match options.remote()? {
                 Some(remote) => remote.projects().await?,
                 None => {
-                    let all = options.open()?.unwrap_or_else(Store::in_memory).projects().await?;
+                    let all = options.read_store().await?.projects().await?;
                     all.iter()
                         .map(|project| json!({"name": project.id(), "role": "admin"}))
                         .collect()

@@ -1,15 +1,23 @@
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use itertools::Itertools;
-use uptake_analytics::plural;
-use uptake_refine::Refiner;
-use uptake_schemas::{Field, Timestamp};
+use uptake_analytics::{Calendar, plural};
+use uptake_refine::{Refiner, spans_to_rebuild};
+use uptake_schemas::{ExtraNames, Field, Interval, Moment, Table, Timestamp};
 
 use crate::options::Options;
 use crate::output;
-use crate::refining::{refine_inbox, stored_spans};
+use crate::refining::refine_inbox;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Only from this UTC day on. Several ranges can be rebuilt at once
+    #[arg(long)]
+    from: Option<Moment>,
+    /// The first UTC day left out
+    #[arg(long)]
+    to: Option<Moment>,
     /// From now on, also read a field from this attribute, as in `user_id=app.account`
     #[arg(long, value_name = "FIELD=ATTRIBUTE", value_parser = mapping)]
     map: Vec<(Field, String)>,
@@ -24,24 +32,61 @@ fn mapping(text: &str) -> Result<(Field, String), String> {
     Ok((Field::from_typed(field)?, attribute.trim().to_owned()))
 }
 
+impl Arguments {
+    /// Files hold whole UTC days, so a time widens the range to its day.
+    fn days(&self) -> Result<Interval> {
+        let [from, to] =
+            [self.from, self.to].map(|it| it.map(|it| Calendar(Default::default()).instant(it)));
+        ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "--to must be after --from");
+        let last = to.map_or(Interval::ALL.last, |to| to - Duration::from_nanos(1));
+        Ok(Interval { first: from.unwrap_or(Interval::ALL.first), last }.utc_days())
+    }
+
+    /// `None` leaves the project's as they are.
+    fn names(self, stored: &ExtraNames) -> Option<ExtraNames> {
+        let is_asked = self.clear_map || !self.map.is_empty();
+        let mut names = if self.clear_map { ExtraNames::new() } else { stored.clone() };
+        for (field, attribute) in self.map {
+            let attributes = names.entry(field).or_default();
+            *attributes = [attribute].into_iter().chain(attributes.drain(..)).unique().collect();
+        }
+        is_asked.then_some(names)
+    }
+}
+
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let project = options.existing().await?;
-    let mut names = project.catalog().await?.rules.names.clone();
-    if arguments.clear_map {
-        names.clear();
-    }
-    for (field, attribute) in arguments.map {
-        let attributes = names.entry(field).or_default();
-        *attributes = [attribute].into_iter().chain(attributes.drain(..)).unique().collect();
-    }
+    let (days, project) = (arguments.days()?, options.existing().await?);
+    let head = project.catalog().await?;
+    let names = arguments.names(&head.rules.names);
     let mut refiner = Refiner::new(project.clone(), Timestamp::now);
-    let bar = output::progress("rebuilding", stored_spans(&project).await?, output::SPANS);
-    refiner.rebuild(names.clone(), |spans| bar.inc(spans as u64)).await?;
+    let to_read = spans_to_rebuild(&head, days).iter().map(|file| file.rows as u64).sum();
+    let bar = output::progress("rebuilding", to_read, output::SPANS);
+    refiner.rebuild(days, names.as_ref(), |spans| bar.inc(spans as u64)).await?;
     drop(bar);
-    refine_inbox(&project, &mut refiner).await?;
-    let mapped = names
-        .iter()
-        .map(|(field, names)| format!("{field} is also read from {}.\n", names.join(", ")));
-    let spans = plural(stored_spans(&project).await?, "span");
-    output::print(&format!("Rebuilt from {spans}.\n{}", mapped.format("")))
+    let left = project.catalog().await?.rules.outdated.clone();
+    // Refining would first rebuild those too, which others may be doing.
+    if left.is_empty() {
+        refine_inbox(&project, &mut refiner).await?;
+    }
+
+    let head = project.catalog().await?;
+    let rebuilt =
+        head.files.iter().filter(|it| it.table == Table::Spans && days.contains(it.time.first));
+    let spans = plural(rebuilt.clone().map(|file| file.rows as u64).sum(), "span");
+    let when = rebuilt.map(|file| file.time.first.utc_day()).minmax().into_option();
+    let mut lines = vec![match when.filter(|_| days != Interval::ALL) {
+        Some((first, last)) => format!("Rebuilt {first} to {last} (UTC) from {spans}."),
+        None => format!("Rebuilt from {spans}."),
+    }];
+    let mapped = head.rules.names.iter();
+    lines.extend(
+        mapped.map(|(field, names)| format!("{field} is also read from {}.", names.join(", "))),
+    );
+    lines.extend(left.first().zip(left.last()).map(|(first, last)| {
+        format!(
+            "Still to rebuild by the new rules: {} from {first} to {last}. Figures are refused until `rebuild` or `serve` has done them.",
+            plural(left.len() as u64, "day")
+        )
+    }));
+    output::print(&(lines.join("\n") + "\n"))
 }

@@ -141,7 +141,7 @@ async fn versions(options: &Options) -> Result<(u64, String)> {
         let info: ProjectInfo = remote.get(&[]).await?;
         (info.data_version, source.read_file().await?.map(|(_, plan)| plan.hash).or(info.plan_hash))
     } else {
-        let project = options.read()?;
+        let project = options.read().await?;
         (Draft::open(&project).await?.version(), source.load(&project).await?.map(|plan| plan.hash))
     };
     Ok((data_version, plan_hash.unwrap_or_default()))

@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 use uptake_dashboards::Provider;
 use url::Url;
 
-use super::port::Port;
+use super::roles::Ports;
 use super::{Arguments, is_loopback};
 use crate::config::{Config, Secret, SignIn};
 
 /// An error if the server would be open to others by accident.
-pub fn requires_auth(arguments: &Arguments, config: &Config, ports: [&Port; 3]) -> Result<bool> {
+pub fn requires_auth(arguments: &Arguments, config: &Config, ports: &Ports) -> Result<bool> {
     let public = config.server.public_url.as_ref();
     if let Some(url) = public {
         let is_plain = url.query().or(url.fragment()).or(url.password()).is_none()
@@ -22,8 +22,20 @@ pub fn requires_auth(arguments: &Arguments, config: &Config, ports: [&Port; 3]) 
         !(is_required && arguments.allow_anonymous),
         "--allow-anonymous cannot go with [sign_in]"
     );
+    if let Some(port) =
+        ports.worker.as_ref().filter(|port| !port.is_loopback() && config.tls.is_none())
+    {
+        tracing::warn!(
+            "{} has no TLS; set up [tls], or keep it on a private network",
+            port.address
+        );
+    }
+    let guarded = Vec::from_iter(ports.otlp.iter().flatten().chain(&ports.web));
+    if guarded.is_empty() {
+        return Ok(is_required);
+    }
     let open_port =
-        ports.iter().find(|port| !port.is_loopback()).map(|port| port.address.to_string());
+        guarded.iter().find(|port| !port.is_loopback()).map(|port| port.address.to_string());
     let open_url =
         public.filter(|url| !url.host_str().is_some_and(is_loopback)).map(Url::to_string);
     let open_host = config.server.allowed_hosts.iter().find(|host| !is_loopback(host)).cloned();

@@ -1,7 +1,8 @@
-//! A refine job and a watch for each project, also for one that is created later.
+//! A refine job and a watch for each project of this refiner's, also for one that is created later.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -11,13 +12,12 @@ use tracing::Instrument;
 use uptake_analytics::{PlanSource, QUERY_STACK_BYTES, Tallier};
 use uptake_refine::Refiner;
 use uptake_schemas::{ProjectId, Timestamp};
-use uptake_store::{Project, Store};
+use uptake_store::{Project, Share, Store};
 
 use super::watch::Watch;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// So that a sender of bad spans cannot flood the project's log.
-const REJECTIONS_EVERY: Duration = Duration::from_secs(30);
+const BEATS_TO_MISS: u32 = 3;
 
 pub struct Jobs {
     pub store: Store,
@@ -25,61 +25,96 @@ pub struct Jobs {
     pub home_plan: PlanSource,
     pub webhooks: BTreeMap<ProjectId, String>,
     pub watch_every: Duration,
+    pub pass_every: Duration,
+    /// How long another refiner may be silent. With `None` this one takes every project, whoever else does.
+    pub takeover: Option<Duration>,
     pub queries: Handle,
 }
+
+type Running = JoinSet<io::Result<()>>;
 
 impl Jobs {
     /// Returns once every refine job has ended after `stop`, or one has crashed.
     pub async fn run(self, stop: CancellationToken) -> io::Result<()> {
-        let (mut started, mut refiners) = (BTreeSet::new(), JoinSet::new());
+        let mut roster = self.takeover.map(|silence| self.store.roster(silence));
+        let pause = self.takeover.map_or(LOOK_EVERY, |silence| silence / BEATS_TO_MISS);
+        let (mut share, mut own, mut running) = (Share::WHOLE, BTreeMap::new(), Running::new());
         while !stop.is_cancelled() {
-            let projects = self.store.projects().await;
-            let projects =
-                projects.inspect_err(|error| tracing::error!(%error, "cannot list the projects"));
-            for project in
-                projects.into_iter().flatten().filter(|it| started.insert(it.id().clone()))
-            {
-                refiners.spawn(refine(project.clone(), self.plan_of(&project), stop.clone()));
-                refiners.spawn(keep_rejections(project.clone(), stop.clone()));
-                self.watch(project);
+            if let Some(roster) = &mut roster {
+                match roster.beat().await {
+                    Ok(new) => share = new,
+                    Err(error) => tracing::error!(%error, "cannot tell which refiners are alive"),
+                }
             }
-            if let Some(ended) = refiners.try_join_next() {
+            match self.store.projects().await {
+                Ok(all) => self.take_on(share.of(&all).collect(), &mut own, &mut running, &stop),
+                Err(error) => tracing::error!(%error, "cannot list the projects"),
+            }
+            while let Some(ended) = running.try_join_next() {
                 ended??;
             }
-            stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await;
+            stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
-        refiners.join_all().await.into_iter().collect()
+        if let Some(roster) = roster {
+            // Otherwise the others only take over later.
+            roster.leave().await.ok();
+        }
+        running.join_all().await.into_iter().collect()
+    }
+
+    fn take_on(
+        &self,
+        wanted: Vec<&Project>,
+        own: &mut BTreeMap<ProjectId, (Project, CancellationToken)>,
+        running: &mut Running,
+        stop: &CancellationToken,
+    ) {
+        for (id, (project, stop)) in
+            own.extract_if(.., |id, _| wanted.iter().all(|it| it.id() != id))
+        {
+            tracing::info!(project = %id, "leaving it to another refiner");
+            project.meters.is_refined_here.store(false, Relaxed);
+            stop.cancel();
+        }
+        for project in wanted {
+            own.entry(project.id().clone()).or_insert_with(|| {
+                if self.takeover.is_some() {
+                    tracing::info!(project = %project.id(), "refining");
+                }
+                let stop = stop.child_token();
+                project.meters.is_refined_here.store(true, Relaxed);
+                running.spawn(refine(
+                    project.clone(),
+                    self.plan_of(project),
+                    self.pass_every,
+                    stop.clone(),
+                ));
+                self.watch(project.clone(), stop.clone());
+                (project.clone(), stop)
+            });
+        }
     }
 
     fn plan_of(&self, project: &Project) -> PlanSource {
         if *project.id() == self.home { self.home_plan.clone() } else { PlanSource::Stored }
     }
 
-    fn watch(&self, project: Project) {
+    fn watch(&self, project: Project, stop: CancellationToken) {
         let plan = self.plan_of(&project);
         let span = tracing::warn_span!("watch", project = %project.id());
         let webhook = self.webhooks.get(project.id()).cloned();
-        self.queries.spawn(
-            Watch { project, plan, webhook, pause: self.watch_every }.run().instrument(span),
-        );
-    }
-}
-
-async fn keep_rejections(project: Project, stop: CancellationToken) -> io::Result<()> {
-    loop {
-        let pause = tokio::time::sleep(REJECTIONS_EVERY);
-        let is_last = stop.run_until_cancelled(pause).await.is_none();
-        if let Err(error) = project.store_rejections(chrono::Utc::now().date_naive()).await {
-            tracing::error!(%error, "cannot store the count of rejected spans");
-        }
-        if is_last {
-            return Ok(());
-        }
+        let watch = Watch { project, plan, webhook, pause: self.watch_every }.run();
+        self.queries.spawn(stop.run_until_cancelled_owned(watch).instrument(span));
     }
 }
 
 /// A pass computes for long stretches, so it gets a thread of its own.
-async fn refine(project: Project, plan: PlanSource, stop: CancellationToken) -> io::Result<()> {
+async fn refine(
+    project: Project,
+    plan: PlanSource,
+    every: Duration,
+    stop: CancellationToken,
+) -> io::Result<()> {
     let crash = io::Error::other(format!("the refine job of `{}` crashed", project.id()));
     let (runtime, (done, finished)) = (Handle::current(), tokio::sync::oneshot::channel());
     std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(move || {
@@ -89,7 +124,7 @@ async fn refine(project: Project, plan: PlanSource, stop: CancellationToken) -> 
                 tracing::warn!(project = %project.id(), %error, "cannot tally calls, so figures are slower");
             }
         };
-        runtime.block_on(Refiner::new(project.clone(), Timestamp::now).run(stop, tally));
+        runtime.block_on(Refiner::new(project.clone(), Timestamp::now).run(every, stop, tally));
         done.send(())
     })?;
     finished.await.map_err(|_| crash)

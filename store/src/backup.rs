@@ -2,11 +2,36 @@
 
 use std::collections::HashSet;
 
-use object_store::ObjectStoreExt;
+use futures::{StreamExt, TryStreamExt};
+use object_store::PutMode;
 use object_store::path::Path;
 
-use crate::error::if_present;
-use crate::{Project, StoreError};
+use crate::layout::UNFINISHED;
+use crate::{Project, Store, StoreError, sweep};
+
+const COPIED_AT_ONCE: usize = 4;
+
+/// A bucket has no rename, so a copy into one is marked until it is whole.
+impl Store {
+    /// False if anything is there already.
+    pub async fn begin_copy(&self) -> Result<bool, StoreError> {
+        if self.objects.list(None).try_next().await?.is_some() {
+            return Ok(false);
+        }
+        self.objects.put_opts(&UNFINISHED.into(), "copying".into(), PutMode::Create.into()).await?;
+        Ok(true)
+    }
+
+    pub async fn finish_copy(&self) -> Result<(), StoreError> {
+        sweep::delete(&*self.objects, [UNFINISHED.into()]).await
+    }
+
+    /// It lists, because a bucket that does not exist answers any get with "no such file".
+    pub async fn is_half_a_copy(&self) -> Result<bool, StoreError> {
+        let top = self.objects.list_with_delimiter(None).await?;
+        Ok(top.objects.iter().any(|it| it.location.as_ref() == UNFINISHED))
+    }
+}
 
 impl Project {
     /// False if it has gone.
@@ -14,7 +39,7 @@ impl Project {
         &self,
         path: &Path,
         to: &Project,
-        progress: &mut impl FnMut(u64),
+        progress: &impl Fn(u64),
     ) -> Result<bool, StoreError> {
         let Some(bytes) = self.read_whole(path).await? else { return Ok(false) };
         progress(bytes.len() as u64);
@@ -22,17 +47,13 @@ impl Project {
     }
 
     /// The copy holds all that was acknowledged before this call. `to` must be empty, and have the same name.
-    pub async fn back_up(
-        &self,
-        to: &Project,
-        mut progress: impl FnMut(u64),
-    ) -> Result<(), StoreError> {
+    pub async fn back_up(&self, to: &Project, progress: impl Fn(u64)) -> Result<(), StoreError> {
         // The inbox goes first: a file that has left it by then is in any later head.
         for file in self.inbox().list().await? {
-            self.copy(&self.inbox().path(&file.name), to, &mut progress).await?;
+            self.copy(&self.inbox().path(&file.name), to, &progress).await?;
         }
         let mut copied = HashSet::new();
-        'heads: loop {
+        loop {
             let (records, catalog) = (self.records.head().await?, self.head().await?);
             if let Some(damage) = catalog.state.damaged.first() {
                 return Err(damage.error());
@@ -41,18 +62,20 @@ impl Project {
             let runs = records.state.correlations.values().flat_map(|run| self.files_of_run(run));
             // The newest first, since those are the first to be replaced.
             let paths: Vec<_> = tables.chain(runs).collect();
-            for path in &paths {
-                if copied.contains(path) || self.copy(path, to, &mut progress).await? {
-                    copied.insert(path.clone());
-                } else if self.named_files().await?.contains(path) {
-                    return Err(StoreError::missing(path));
-                } else {
-                    continue 'heads;
+            let due = Vec::from_iter(paths.iter().filter(|it| !copied.contains(*it)));
+            let copies = Vec::from_iter(due.iter().map(|path| self.copy(path, to, &progress)));
+            let found: Vec<_> =
+                futures::stream::iter(copies).buffered(COPIED_AT_ONCE).try_collect().await?;
+            let (done, gone): (Vec<_>, Vec<_>) = due.into_iter().zip(found).partition(|it| it.1);
+            copied.extend(done.into_iter().map(|it| it.0.clone()));
+            if !gone.is_empty() {
+                let named = self.named_files().await?;
+                match gone.iter().find(|it| named.contains(it.0)) {
+                    Some((path, _)) => return Err(StoreError::missing(path)),
+                    None => continue,
                 }
             }
-            for stale in copied.difference(&paths.into_iter().collect()) {
-                if_present(to.objects.delete(stale).await)?;
-            }
+            sweep::delete(&*to.objects, &copied - &paths.into_iter().collect()).await?;
             to.records.start_at(&records).await?;
             return to.catalog.start_at(&catalog).await;
         }

@@ -38,6 +38,9 @@ impl Catalog {
 pub struct Rules {
     pub version: u32,
     pub names: ExtraNames,
+    /// The UTC days that still have tables made by other rules, while a rebuild goes range by range.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub outdated: BTreeSet<chrono::NaiveDate>,
     pub past: Past,
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::Table;
+use uptake_schemas::{Table, Timestamp};
 
 use crate::error::if_present;
 use crate::{DataFile, Draft, InboxFile, Project, StoreError, checksum};
@@ -58,6 +58,36 @@ impl Project {
         let Some(object) = if_present(self.objects.get(path).await)? else { return Ok(None) };
         let bytes = object.bytes().await?;
         checksum::check(path, checksum::of(&bytes)).map(|()| Some(bytes))
+    }
+
+    /// The rest goes on without it, and the figures of its time are refused.
+    pub async fn set_aside(
+        &self,
+        path: &str,
+        reason: &str,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        loop {
+            let mut draft = Draft::open(self).await?;
+            if !draft.set_aside(path, reason) {
+                return Ok(());
+            }
+            tracing::error!(path, reason, "setting a damaged file aside");
+            match draft.commit(now).await {
+                Err(StoreError::Conflict | StoreError::Overtaken) => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Those that a query of this process could not read.
+    pub async fn set_suspects_aside(&self, now: Timestamp) -> Result<(), StoreError> {
+        let suspects =
+            self.meters.suspects.lock().map(|mut it| std::mem::take(&mut *it)).unwrap_or_default();
+        for (path, reason) in suspects {
+            self.set_aside(&path, &reason, now).await?;
+        }
+        Ok(())
     }
 
     /// All that the logs name now.

@@ -15,7 +15,7 @@ use uptake_schemas::{Interval, Row, Table, Timestamp};
 use crate::catalog::Commit;
 use crate::format::{BATCH_ROWS, FileReader, FileWriter, Part};
 use crate::log::Head;
-use crate::sweep::ORPHAN_AGE;
+use crate::sweep::{self, ORPHAN_AGE};
 use crate::{
     Catalog, Damage, DataFile, FileId, Past, Project, Rules, StoreError, Summary, Tallied, checksum,
 };
@@ -209,9 +209,7 @@ impl Draft {
     /// Deletes what it has flushed in vain, so that failing again and again cannot fill the disk.
     /// Whatever this misses is an orphan.
     pub async fn discard(self) {
-        for path in &self.unnamed {
-            let _ = self.project.objects.delete(path).await;
-        }
+        let _ = sweep::delete(&*self.project.objects, self.unnamed).await;
     }
 
     /// Moves the draft onto the log's newest head and returns that, so that its commit replaces every
@@ -231,6 +229,22 @@ impl Draft {
         (self.consumed, self.damaged) = (head.state.consumed.clone(), head.state.damaged.clone());
         self.base = head;
         Ok(self.base.state.clone())
+    }
+
+    /// After [`Self::supersede_head`]: publishes its own files of these days, and keeps the head's of all
+    /// others. After a conflict it is as it was.
+    pub async fn commit_days(&mut self, days: Interval, now: Timestamp) -> Result<(), StoreError> {
+        self.flush().await?;
+        let before = (self.files.clone(), self.retired.clone());
+        let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
+        let is_outside = |file: &Arc<DataFile>| !days.contains(file.time.first);
+        let kept = Vec::from_iter(
+            self.retired.extract_if(.., |it| is_outside(it) && old.contains(&it.id)),
+        );
+        self.retired
+            .extend(self.files.extract_if(.., |it| is_outside(it) && !old.contains(&it.id)));
+        self.files.extend(kept);
+        self.commit(now).await.inspect_err(|_| (self.files, self.retired) = before)
     }
 
     /// Commits on the newest head for as long as the files that it replaces are live there. Only for a

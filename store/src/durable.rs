@@ -22,6 +22,7 @@ use object_store::{
 };
 use quick_cache::sync::Cache;
 
+use crate::error::create_only;
 use crate::layout::STAGING;
 use crate::{StoreError, checksum};
 
@@ -91,9 +92,9 @@ impl DurableDisk {
             (self.inner.path_to_filesystem(path)?, self.disk.clone(), path.clone());
         tokio::task::spawn_blocking(move || match disk.vet(&path, &place) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(disk_error(StoreError::missing(&path)))
+                Err(StoreError::missing(&path).into())
             }
-            result => result.map_err(disk_error)?.map_err(disk_error),
+            result => Ok(result.map_err(disk_error)??),
         })
         .await?
     }
@@ -137,12 +138,8 @@ impl Disk {
     }
 }
 
-fn disk_error(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+fn disk_error(error: io::Error) -> Error {
     Error::Generic { store: "disk", source: error.into() }
-}
-
-fn create_only() -> Error {
-    Error::NotSupported { source: "files are only ever created whole".into() }
 }
 
 impl std::fmt::Display for DurableDisk {

@@ -11,6 +11,13 @@ pub enum StoreError {
     /// Worth a retry.
     #[error("storage failed: {0}")]
     Unavailable(String),
+    #[error("{0}")]
+    Settings(String),
+    #[error(
+        "this store lets a second create of one key succeed, so writers could overwrite each other; \
+         use one that honours `If-None-Match: *`"
+    )]
+    Overwrites,
     #[error("{path} is damaged: {reason}. `uptake verify` says what to do")]
     Damaged { path: String, reason: String },
     #[error("this data was written by a newer Uptake ({0}); upgrade to open it")]
@@ -38,10 +45,34 @@ impl From<object_store::Error> for StoreError {
         match error {
             object_store::Error::Generic { source, .. } => source
                 .downcast()
-                .map_or_else(|other| Self::Unavailable(other.to_string()), |own| *own),
-            error => Self::Unavailable(error.to_string()),
+                .map_or_else(|other| Self::Unavailable(in_short(&*other)), |own| *own),
+            error => Self::Unavailable(in_short(&error)),
         }
     }
+}
+
+/// A bucket's refusal comes as a page of XML, and a failed connection has its reason last.
+fn in_short(error: &(dyn std::error::Error + 'static)) -> String {
+    let text = error.to_string();
+    let field = |name| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let cause =
+        std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string();
+    match field("Code").zip(field("Message")) {
+        Some((code, message)) => format!("{message} ({code})"),
+        None if text.contains(&cause) => text,
+        None => format!("{text}: {cause}"),
+    }
+}
+
+/// It comes out again as it went in.
+impl From<StoreError> for object_store::Error {
+    fn from(error: StoreError) -> Self {
+        Self::Generic { store: "Uptake", source: error.into() }
+    }
+}
+
+pub(crate) fn create_only() -> object_store::Error {
+    object_store::Error::NotSupported { source: "files are only ever created whole".into() }
 }
 
 /// Makes a missing object an answer instead of an error.

@@ -53,14 +53,18 @@ const WIDE: [&str; 15] = [
 fn compact_properties(schema: &SchemaRef) -> WriterPropertiesBuilder {
     let narrow = (schema.fields().iter())
         .filter(|it| !it.data_type().is_nested() && !WIDE.contains(&it.name().as_str()));
-    narrow.fold(properties().set_compression(Compression::ZSTD(Default::default())), |all, it| {
+    narrow.fold(properties(zstd()), |all, it| {
         all.set_column_compression(it.name().as_str().into(), Compression::LZ4_RAW)
     })
 }
 
-fn properties() -> WriterPropertiesBuilder {
+fn zstd() -> Compression {
+    Compression::ZSTD(Default::default())
+}
+
+fn properties(codec: Compression) -> WriterPropertiesBuilder {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::LZ4_RAW)
+        .set_compression(codec)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(BATCH_ROWS)
         .set_statistics_enabled(EnabledStatistics::None)
@@ -91,18 +95,17 @@ impl FileWriter {
                 .set_column_bloom_filter_max_ndv("trace_id".into(), ROW_GROUP_ROWS as u64),
             Table::Calls | Table::Contexts => compact_properties(&schema),
             // They are small, and a page reads them many times.
-            Table::Tallies => properties(),
+            Table::Tallies => properties(Compression::LZ4_RAW),
         };
         Self::with_properties(schema, properties)
     }
 
     pub fn for_inbox() -> Result<Self, StoreError> {
-        Self::with_properties(Table::Spans.schema(), properties())
+        Self::with_properties(Table::Spans.schema(), properties(Compression::LZ4_RAW))
     }
 
     pub fn with_schema(schema: SchemaRef) -> Result<Self, StoreError> {
-        let properties = properties().set_compression(Compression::ZSTD(Default::default()));
-        Self::with_properties(schema, properties)
+        Self::with_properties(schema, properties(zstd()))
     }
 
     pub fn of_one_group(schema: SchemaRef) -> Result<Self, StoreError> {

@@ -3,15 +3,15 @@
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::TimestampNanosecondType;
 use bytes::Bytes;
-use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
 
-use crate::error::if_present;
 use crate::format::{BATCH_ROWS, FileWriter};
-use crate::{DataFile, FileId, Project, StoreError, Summary, checksum};
+use crate::{DataFile, FileId, Project, StoreError, Summary, checksum, sweep};
+
+const FETCHED_AT_ONCE: usize = 16;
 
 pub struct Inbox<'a>(pub(crate) &'a Project);
 
@@ -100,9 +100,18 @@ impl Inbox<'_> {
         Ok(self.0.read_whole(&path).await?.map(|bytes| Fetched { path, bytes }))
     }
 
-    /// Only for a file that a commit has consumed.
-    pub async fn delete(&self, name: &str) -> Result<(), StoreError> {
-        if_present(self.0.objects.delete(&self.path(name)).await).map(drop)
+    /// Like [`Self::fetch`] for each, in order, and several at a time.
+    pub async fn fetch_all(
+        &self,
+        files: &[&InboxFile],
+    ) -> Vec<Result<Option<Fetched>, StoreError>> {
+        let fetches = Vec::from_iter(files.iter().map(|file| self.fetch(file)));
+        futures::stream::iter(fetches).buffered(FETCHED_AT_ONCE).collect().await
+    }
+
+    /// Only for files that a commit has consumed.
+    pub async fn delete(&self, names: &[String]) -> Result<(), StoreError> {
+        sweep::delete(&*self.0.objects, names.iter().map(|name| self.path(name))).await
     }
 }
 

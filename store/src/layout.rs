@@ -1,7 +1,9 @@
 //! Where everything lives.
 //!
 //! ```text
-//! staging/                                  files being written (local disk only)
+//! staging/                                  files being written, and probes
+//! refiners/UUID.N                           each live refiner's last sign of life
+//! unfinished                                a backup into a bucket is under way, or failed
 //! sessions/{entries,checkpoints}/N.json     the log of who is signed in
 //! projects/NAME/
 //!     inbox/UUID_SPANS_FROM_TO.CRC.parquet  acknowledged, not yet refined
@@ -18,6 +20,13 @@ use crate::{DataFile, checksum};
 
 pub(crate) const STAGING: &str = "staging";
 pub(crate) const PROJECTS: &str = "projects";
+pub(crate) const REFINERS: &str = "refiners";
+pub(crate) const UNFINISHED: &str = "unfinished";
+const TABLES: &str = "tables";
+
+pub(crate) fn is_of_a_table(path: &Path) -> bool {
+    path.parts().nth(2).is_some_and(|part| part.as_ref() == TABLES)
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layout(Path);
@@ -32,7 +41,7 @@ impl Layout {
     }
 
     pub fn tables(&self) -> Path {
-        self.0.clone().join("tables")
+        self.0.clone().join(TABLES)
     }
 
     pub fn correlations(&self) -> Path {

@@ -1,5 +1,5 @@
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
@@ -31,7 +31,8 @@ pub struct Meters {
     pub spans_rejected: AtomicU64,
     pub exports_refused: AtomicU64,
     pub refine_failures: AtomicU64,
-    /// The path and the fault of each file that a query could not read, for the refine job to set aside.
+    pub is_refined_here: AtomicBool,
+    /// The path and the fault of each file that a query could not read, until it is set aside.
     pub suspects: Mutex<std::collections::BTreeMap<String, String>>,
     pub(crate) unstored: Mutex<Rejection>,
 }

@@ -48,14 +48,20 @@ pub struct Retention {
     pub calls_days: Option<u16>,
 }
 
+impl Retention {
+    /// Of spans and of calls. Spans go with their calls at the latest.
+    pub fn days(self) -> [Option<u16>; 2] {
+        [self.spans_days.into_iter().chain(self.calls_days).min(), self.calls_days]
+    }
+}
+
 impl std::fmt::Display for Retention {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [spans, calls] =
-            [self.spans_days.or(self.calls_days), self.calls_days].map(|days| match days {
-                None => "ever".into(),
-                Some(1) => "1 day".into(),
-                Some(days) => format!("{days} days"),
-            });
+        let [spans, calls] = self.days().map(|days| match days {
+            None => "ever".into(),
+            Some(1) => "1 day".into(),
+            Some(days) => format!("{days} days"),
+        });
         write!(formatter, "spans for {spans}, and calls for {calls}")
     }
 }

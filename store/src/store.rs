@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use object_store::ObjectStore;
 use object_store::memory::InMemory;
+use object_store::{ObjectStore, PutMode};
 use uptake_schemas::ProjectId;
 
 use crate::durable::DurableDisk;
 use crate::layout::{self, LogLayout};
 use crate::log::Log;
 use crate::sessions::Sessions;
-use crate::{Project, StoreError};
+use crate::{Bucket, Project, StoreError, s3, sweep};
 
 /// Clones share their handles to projects.
 #[derive(Clone, Debug)]
 pub struct Store {
-    objects: Arc<dyn ObjectStore>,
+    pub(crate) objects: Arc<dyn ObjectStore>,
     /// Only projects that exist, so that a stranger's guesses cannot fill it.
     known: Arc<Mutex<BTreeMap<ProjectId, Project>>>,
     pub(crate) sessions: Arc<Log<Sessions>>,
@@ -34,6 +34,26 @@ impl Store {
         Ok(Self::new(Arc::new(DurableDisk::open(directory)?)))
     }
 
+    /// With the process's `AWS_` variables. Opening sends nothing, and the first write is preceded by a probe.
+    pub fn in_bucket(bucket: &Bucket) -> Result<Self, StoreError> {
+        let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
+        let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        Ok(Self::new(Arc::new(s3::connect(bucket, variables)?)))
+    }
+
+    /// For a process that should fail at its start, and not at its first write.
+    pub async fn try_writing(&self) -> Result<(), StoreError> {
+        let path =
+            object_store::path::Path::from(layout::STAGING).join(uuid::Uuid::now_v7().to_string());
+        self.objects.put_opts(&path, "probe".into(), PutMode::Create.into()).await?;
+        sweep::delete(&*self.objects, [path]).await
+    }
+
+    /// For a scan of files that another process has named.
+    pub fn objects(&self) -> Arc<dyn ObjectStore> {
+        self.objects.clone()
+    }
+
     pub fn in_memory() -> Self {
         Self::new(Arc::new(InMemory::new()))
     }
@@ -45,6 +65,11 @@ impl Store {
     /// One that does not exist reads as empty.
     pub fn project(&self, id: &ProjectId) -> Project {
         self.known().get(id).cloned().unwrap_or_else(|| Project::new(self.objects.clone(), id))
+    }
+
+    /// Those that this process has met. It reads nothing.
+    pub fn met_projects(&self) -> Vec<Project> {
+        self.known().values().cloned().collect()
     }
 
     /// In order of name.

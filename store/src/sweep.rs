@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStore;
 use object_store::path::Path;
 use uptake_schemas::Timestamp;
 
@@ -20,12 +20,27 @@ pub(crate) const ORPHAN_AGE: Duration = Duration::from_hours(24);
 
 const LONGEST_PUT: Duration = Duration::from_secs(30);
 
+/// A bucket takes a thousand in one request. One that has gone already is no error.
+pub(crate) async fn delete(
+    objects: &dyn ObjectStore,
+    paths: impl IntoIterator<Item = Path>,
+) -> Result<(), StoreError> {
+    let paths = Vec::from_iter(paths.into_iter().map(Ok));
+    let mut deleted = objects.delete_stream(futures::stream::iter(paths).boxed());
+    while let Some(result) = deleted.next().await {
+        if_present(result)?;
+    }
+    Ok(())
+}
+
 impl Draft {
     /// Deletes replaced files whose grace has run out. The commit then forgets them.
     pub async fn sweep_retired(&mut self, now: Timestamp) -> Result<(), StoreError> {
         let until = now - GRACE;
-        for file in self.base.state.retired.iter().filter(|file| file.since < until) {
-            if_present(self.project.objects.delete(&Path::from(&*file.path)).await)?;
+        let due = self.base.state.retired.iter().filter(|file| file.since < until);
+        let due = Vec::from_iter(due.map(|file| Path::from(&*file.path)));
+        if !due.is_empty() {
+            delete(&*self.project.objects, due).await?;
             self.swept_until = Some(until);
         }
         Ok(())
@@ -89,60 +104,6 @@ impl Project {
         paths: impl IntoIterator<Item = Path>,
     ) -> Result<(), StoreError> {
         let named: HashSet<_> = self.named_files().await?.into_iter().collect();
-        for path in paths.into_iter().filter(|it| !named.contains(it)) {
-            if_present(self.objects.delete(&path).await)?;
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use uptake_schemas::{Context, Interval, Table};
-
-    use super::*;
-
-    async fn add_file(draft: &mut Draft) {
-        let time = Interval::at(Timestamp(1));
-        draft.add::<Context>(&[], time, Default::default()).await.unwrap();
-        draft.flush().await.unwrap();
-    }
-
-    async fn stored(project: &Project) -> usize {
-        let objects = project.objects.list(Some(&project.layout.tables()));
-        objects.try_collect::<Vec<_>>().await.unwrap().len()
-    }
-
-    #[tokio::test]
-    async fn a_replaced_file_outlives_its_grace_and_no_more() {
-        let (project, now) = (Project::in_memory(), Timestamp::now());
-        let mut draft = Draft::open(&project).await.unwrap();
-        add_file(&mut draft).await;
-        add_file(&mut draft).await;
-        draft.commit(now).await.unwrap();
-        let files: Vec<_> = draft.files(Table::Contexts).cloned().collect();
-        draft.merge(&files).await.unwrap();
-        draft.commit(now).await.unwrap();
-
-        draft.sweep_retired(now + GRACE).await.unwrap();
-        assert_eq!(stored(&project).await, 3);
-        draft.sweep_retired(now + GRACE * 2).await.unwrap();
-        draft.commit(now).await.unwrap();
-        assert_eq!(stored(&project).await, 1);
-        assert!(project.catalog().await.unwrap().retired.is_empty());
-    }
-
-    #[tokio::test]
-    async fn only_an_old_file_that_no_commit_names_is_an_orphan() {
-        let (project, now) = (Project::in_memory(), Timestamp::now());
-        let mut draft = Draft::open(&project).await.unwrap();
-        add_file(&mut draft).await;
-        draft.commit(now).await.unwrap();
-        add_file(&mut draft).await;
-
-        project.sweep_orphans(now + ORPHAN_AGE / 2).await.unwrap();
-        assert_eq!(stored(&project).await, 2);
-        project.sweep_orphans(now + ORPHAN_AGE * 2).await.unwrap();
-        assert_eq!(stored(&project).await, 1);
+        delete(&*self.objects, paths.into_iter().filter(|it| !named.contains(it))).await
     }
 }

@@ -1,7 +1,5 @@
 //! The same set of spans gives the same tables, whatever the order, batching and repetition.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use prost::Message;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -10,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use uptake_analytics::{Filter, Key, Snapshot};
 use uptake_collector::{Collector, Encoding, Settings};
 use uptake_refine::{Refiner, read_acknowledged};
-use uptake_schemas::{Call, Row, Span, Timestamp};
+use uptake_schemas::{Call, Interval, Row, Span, Timestamp};
 use uptake_simulate::{Counts, Emitted, Emitter, Simulator, Visit, request};
 use uptake_store::Project;
 
@@ -74,7 +72,12 @@ async fn deliver(spans: &[Emitted], seed: u64, random: &mut ChaCha8Rng) -> Proje
     assert_same(&tables(&project).await, &expected, &format!("seed {seed}, as a reader sees it"));
     refiner.drain(|_| {}).await.unwrap();
     assert_same(&tables(&project).await, &expected, &format!("seed {seed}, refined"));
-    refiner.rebuild(BTreeMap::new(), |_| {}).await.unwrap();
+    for day in [0, 1, 7, 8].choose_multiple(random, 2) {
+        let time = Interval::at(Timestamp((nanos(NOON) + day * DAY) as i64));
+        refiner.rebuild(time, None, |_| {}).await.unwrap();
+        assert_same(&tables(&project).await, &expected, &format!("seed {seed}, day {day} rebuilt"));
+    }
+    refiner.rebuild(Interval::ALL, None, |_| {}).await.unwrap();
     assert_same(&tables(&project).await, &expected, &format!("seed {seed}, rebuilt"));
     project
 }

@@ -46,3 +46,17 @@ fn with_no_calls_it_says_why_and_how_to_get_some() {
     let text = Folder::with([span("GET /health")]).succeed(&["doctor"]).stdout;
     assert!(text.contains("None of the 1 span") && text.contains("uptake wrap"), "{text}");
 }
+
+#[test]
+fn an_erasure_is_not_taken_for_missing_telemetry() {
+    let of = |user: &str| {
+        call("get").with("user.id", user).with("uptake.token.id", format!("token-of-{user}"))
+    };
+    let folder = Folder::with([of("user-1"), of("user-2")]);
+    let diagnosis = || folder.succeed(&["doctor", "--format", "json"]).json();
+    let before = diagnosis();
+    folder.succeed(&["erase", "--user", "user-1"]);
+    assert_eq!(diagnosis(), before);
+    let notes = folder.metrics(&[])["notes"].to_string();
+    assert!(notes.contains("was erased for 50") && !notes.contains("Set user.id"), "{notes}");
+}

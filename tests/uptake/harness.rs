@@ -11,11 +11,17 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use uptake_simulate::{Emitted, request};
 
+use crate::minio::{BUCKET, Minio};
+
 pub const PROTOBUF: &str = "application/x-protobuf";
 pub const JSON: &str = "application/json";
 
 /// A working directory, and so a data directory and a place for a plan.
-pub struct Folder(tempfile::TempDir);
+pub struct Folder {
+    directory: tempfile::TempDir,
+    /// For every command that runs in it.
+    pub variables: Vec<(String, String)>,
+}
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -38,7 +44,13 @@ impl Outcome {
 
 impl Folder {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self { directory: tempfile::tempdir().unwrap(), variables: Vec::new() }
+    }
+
+    pub fn in_bucket(minio: &Minio, prefix: &str) -> Self {
+        let mut variables = minio.variables();
+        variables.push(("UPTAKE_DATA".into(), format!("s3://{BUCKET}/{prefix}")));
+        Self { variables, ..Self::new() }
     }
 
     pub fn with(spans: impl IntoIterator<Item = Emitted>) -> Self {
@@ -48,7 +60,7 @@ impl Folder {
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.directory.path()
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -64,7 +76,15 @@ impl Folder {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_uptake"));
-        command.args(arguments).current_dir(self.path());
+        // A developer's own data or account must never be reached.
+        let is_theirs = |name: &str| {
+            name.starts_with("AWS_") || ["UPTAKE_DATA", "UPTAKE_CONFIG"].contains(&name)
+        };
+        for (name, _) in std::env::vars_os().filter(|it| is_theirs(&it.0.to_string_lossy())) {
+            command.env_remove(name);
+        }
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command.args(arguments).envs(self.variables.clone()).current_dir(self.path());
         command
     }
 
@@ -240,6 +260,18 @@ pub fn pick(objects: &Value, fields: &[&str]) -> Value {
     match objects {
         Value::Array(objects) => objects.iter().map(values).collect(),
         object => values(object),
+    }
+}
+
+/// Sums may differ in their last bits, since they are added in another order.
+pub fn rounded(value: Value) -> Value {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            format!("{:.9e}", number.as_f64().unwrap()).into()
+        }
+        Value::Array(items) => items.into_iter().map(rounded).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, it)| (key, rounded(it))).collect(),
+        other => other,
     }
 }
 

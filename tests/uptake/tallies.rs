@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use uptake_simulate::Emitted;
 
-use crate::harness::{Folder, pick, wait_until};
+use crate::harness::{Folder, pick, rounded, wait_until};
 use crate::privacy::every_file;
 use crate::spans::*;
 use crate::verdicts::{incident, listing};
 
-const PLAN: &str = "timezone = 'Asia/Kolkata'\ntest.users = ['user-3']\ntools.put.tier = 'minimal'\n\
+pub const PLAN: &str = "timezone = 'Asia/Kolkata'\ntest.users = ['user-3']\ntools.put.tier = 'minimal'\n\
                     tools.get = { tier = 'read_only', aliases = ['fetch'] }\n";
 
 /// Enough for tallies. They run from noon to 22:00 UTC, past midnight in the plan's zone.
-fn busy_day() -> Vec<Emitted> {
+pub fn busy_day() -> Vec<Emitted> {
     times(4800, |number| {
         let every = |step| number.is_multiple_of(step);
         let mut span = match number % 12 {
@@ -58,18 +58,6 @@ impl Folder {
     fn lose_tallies(&self) {
         self.tallies().iter().for_each(|file| std::fs::remove_file(file).unwrap());
         self.succeed(&["verify", "--repair"]);
-    }
-}
-
-/// Sums may differ in their last bits, since they are added in another order.
-fn rounded(value: Value) -> Value {
-    match value {
-        Value::Number(number) if number.is_f64() => {
-            json!(format!("{:.9e}", number.as_f64().unwrap()))
-        }
-        Value::Array(items) => items.into_iter().map(rounded).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, it)| (key, rounded(it))).collect(),
-        other => other,
     }
 }
 

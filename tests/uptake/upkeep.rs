@@ -275,7 +275,9 @@ fn calls_outlast_their_spans_and_no_rebuild_takes_them() {
     }
 
     folder.run(&["retention", "--calls", "5"]).assert_error("longer than calls");
-    let kept = folder.succeed(&["retention", "--spans", "forever", "--calls", "25"]).stdout;
+    folder.succeed(&["retention", "--calls", "25"]);
+    assert_eq!(calls().as_array().unwrap()[..], all.as_array().unwrap()[1..]);
+    let kept = folder.succeed(&["retention", "--spans", "forever"]).stdout;
     assert!(kept.contains("spans for 25 days, and calls for 25 days"));
     assert!(folder.metrics(&[])["notes"][0].as_str().unwrap().contains("have expired"));
     folder.succeed(&["retention", "--calls", "forever"]);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use datafusion::prelude::{Expr, col};
+use datafusion::prelude::Expr;
 use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use uptake_gateway::{Outcome, Text};
@@ -77,7 +77,7 @@ impl<'a> Pairing<'a> {
     async fn by_each_id(&mut self, margin: i64) -> Result<Vec<Group>, QueryError> {
         let has_id = |by: By| {
             let ids = self.open_records().filter_map(|record| Some(self.id(record, by)?[0]));
-            is_among(ids, self.theirs.len()).map(|test| test.call(vec![col(by.fields()[0].1)]))
+            is_among(by.fields()[0].1, ids, self.theirs.len())
         };
         let Some(mut is_wanted) =
             [By::Trace, By::RequestId, By::Time].into_iter().filter_map(has_id).reduce(Expr::or)

@@ -42,7 +42,7 @@ pub(super) const FIELDS: [Needed; 14] = {
         field(("client_name", "client IS NOT NULL", "mcp.client.name"), &["client mix", "leaving out test traffic"], &["attribution"], Tap),
         // The stateless protocol has no sessions to lack.
         field(("session_id", "session_id IS NOT NULL OR protocol_version >= '2026-07-28'", "mcp.session.id"), &["sessions"], &["attribution"], Tap),
-        field(("user_id", "user_id IS NOT NULL", "user.id"), &["active users"], &["attribution", "audit_trail"], Token),
+        field(("user_id", "user_id IS NOT NULL OR had_user", "user.id"), &["active users"], &["attribution", "audit_trail"], Token),
         field(("tenant_id", "tenant_id IS NOT NULL", "tenant.id"), &["active tenants"], &[], Token),
         field(("token_id", "token_id IS NOT NULL OR had_token", "uptake.token.id"), &[], &["audit_trail"], Token),
         field(("request_id", "request_id IS NOT NULL", "uptake.request.id"), &[], &["audit_trail"], Tap),

@@ -51,6 +51,7 @@ pub(super) struct Sums {
     with_duration: Option<f64>,
     with_client: Option<f64>,
     with_user: Option<f64>,
+    erased: Option<f64>,
     with_session: Option<f64>,
     with_errors_visible: Option<f64>,
     seen: u64,
@@ -91,6 +92,9 @@ pub struct Figures {
     pub needing_tier: u64,
     #[serde(skip)]
     pub calls_with_session: u64,
+    /// Those without a user whose caller was erased.
+    #[serde(skip)]
+    pub calls_erased: u64,
 }
 
 impl Sums {
@@ -125,6 +129,7 @@ impl Sums {
             calls_with_duration: whole(self.with_duration),
             calls_with_client: whole(self.with_client),
             calls_with_session: whole(self.with_session),
+            calls_erased: whole(self.erased),
             calls_with_user: whole(self.with_user),
             calls_with_errors_visible: whole(self.with_errors_visible),
             calls_seen: self.seen,

@@ -124,7 +124,16 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
             "The error rate is a lower bound; set error.type on failed calls.",
         ),
         lacking(totals.calls_with_client, "The client is unknown", "Set mcp.client.name."),
-        lacking(totals.calls_with_user, "The user is unknown", "Set user.id."),
+        lacking(
+            totals.calls_with_user + totals.calls_erased,
+            "The user is unknown",
+            "Set user.id.",
+        ),
+        lacking(
+            totals.calls.saturating_sub(totals.calls_erased),
+            "The caller was erased",
+            "They count toward no user.",
+        ),
         lacking(
             totals.calls.saturating_sub(totals.needing_tier),
             "Whether the tool writes is unknown",

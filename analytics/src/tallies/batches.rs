@@ -43,3 +43,29 @@ impl PhysicalOptimizerRule for ShortBatches {
         plan.transform_up(shortened).data()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, Int32Array, ListArray, RecordBatch};
+    use arrow::datatypes::Int32Type;
+    use datafusion::prelude::*;
+
+    use super::*;
+    use crate::engine::Engine;
+
+    #[tokio::test]
+    async fn a_filter_gathers_no_more_rows_of_lists_than_it_must() {
+        let lists =
+            ListArray::from_iter_primitive::<Int32Type, _, _>((0..10).map(|it| Some([Some(it)])));
+        let columns: [(_, ArrayRef); 2] =
+            [("number", Arc::new(Int32Array::from_iter_values(0..10))), ("list", Arc::new(lists))];
+        let batches = vec![RecordBatch::try_from_iter(columns).unwrap(); 100];
+        let rows = Engine::on_one_core().unwrap().context().read_batches(batches).unwrap();
+        let rows = rows.filter(col("number").gt(lit(0))).unwrap();
+        let longest = async |rows: DataFrame| {
+            rows.collect().await.unwrap().iter().map(RecordBatch::num_rows).max()
+        };
+        assert_eq!(longest(rows.clone()).await, Some(ROWS_OF_LISTS));
+        assert_eq!(longest(rows.select_columns(&["number"]).unwrap()).await, Some(900));
+    }
+}

@@ -9,6 +9,8 @@
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use futures::TryStreamExt;
 use object_store::path::Path;
@@ -21,7 +23,7 @@ use uuid::Uuid;
 
 use crate::error::if_present;
 use crate::layout::LogLayout;
-use crate::{StoreError, checksum};
+use crate::{StoreError, checksum, sweep};
 
 /// The version of everything that a project stores. Each entry and checkpoint carries it.
 pub const FORMAT_VERSION: u32 = 1;
@@ -63,16 +65,25 @@ pub(crate) struct Log<S> {
     objects: Arc<dyn ObjectStore>,
     layout: LogLayout,
     known: Mutex<Head<S>>,
+    /// How many reads of the head have begun, and the number of the last that ended well.
+    reads: [AtomicU64; 2],
 }
 
 impl<S: State> Log<S> {
     pub fn new(objects: Arc<dyn ObjectStore>, layout: LogLayout) -> Self {
-        Self { objects, layout, known: Mutex::default() }
+        Self { objects, layout, known: Mutex::default(), reads: Default::default() }
     }
 
     /// The state after every commit that had returned when this was called.
     pub async fn head(&self) -> Result<Head<S>, StoreError> {
+        let [begun, ended] = &self.reads;
+        let earlier = begun.load(SeqCst);
         let mut known = self.known.lock().await;
+        // Callers that queue behind a slow store share one read, if it began after they called.
+        if ended.load(SeqCst) > earlier {
+            return Ok(known.clone());
+        }
+        let number = begun.fetch_add(1, SeqCst) + 1;
         let is_first_read = known.version == 0;
         loop {
             let mut head = known.clone();
@@ -88,6 +99,7 @@ impl<S: State> Log<S> {
                     self.refuse_a_hole_after(head.version).await?;
                 }
                 *known = head.clone();
+                ended.store(number, SeqCst);
                 return Ok(head);
             }
             // If it has gone, a newer one has replaced it, and the next round finds that.
@@ -156,17 +168,12 @@ impl<S: State> Log<S> {
     async fn checkpoint(&self, head: &Head<S>, previous: u64) -> Result<(), StoreError> {
         self.create(&self.layout.checkpoint(head.version), &*head.state).await?;
         // The previous checkpoint and the entries after it stay, as a spare way to the same state.
-        for version in self.versions(self.layout.entries()).await? {
-            if version <= previous {
-                if_present(self.objects.delete(&self.layout.entry(version)).await)?;
-            }
-        }
-        for version in self.versions(self.layout.checkpoints()).await? {
-            if version < previous {
-                if_present(self.objects.delete(&self.layout.checkpoint(version)).await)?;
-            }
-        }
-        Ok(())
+        let entries = self.versions(self.layout.entries()).await?.into_iter();
+        let entries = entries.filter(|&it| it <= previous).map(|it| self.layout.entry(it));
+        sweep::delete(&*self.objects, entries).await?;
+        let older = self.versions(self.layout.checkpoints()).await?.into_iter();
+        let older = older.filter(|&it| it < previous).map(|it| self.layout.checkpoint(it));
+        sweep::delete(&*self.objects, older).await
     }
 
     /// A lost entry must not pass for the end of the log, or every figure would quietly shrink.

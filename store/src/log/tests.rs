@@ -1,11 +1,10 @@
-//! One suite, run on every backend.
+//! The log's part of the suite that runs on every backend.
 
-use object_store::memory::InMemory;
 use uptake_schemas::ProjectId;
 
 use super::*;
-use crate::durable::DurableDisk;
 use crate::layout::Layout;
+use crate::suite::{Objects, on_every_backend};
 
 impl State for Vec<u64> {
     type Change = u64;
@@ -13,14 +12,6 @@ impl State for Vec<u64> {
     fn apply(&mut self, change: u64) {
         self.push(change);
     }
-}
-
-type Objects = Arc<dyn ObjectStore>;
-
-async fn on_every_backend(test: impl AsyncFn(Objects)) {
-    test(Arc::new(InMemory::new())).await;
-    let directory = tempfile::tempdir().unwrap();
-    test(Arc::new(DurableDisk::open(directory.path()).unwrap())).await;
 }
 
 fn open(objects: &Objects) -> Log<Vec<u64>> {
@@ -35,58 +26,66 @@ async fn append(log: &Log<Vec<u64>>, values: impl Iterator<Item = u64>) {
     }
 }
 
-#[tokio::test]
-async fn racing_writers_each_commit_once() {
-    on_every_backend(async |objects| {
-        let (first, second) = (open(&objects), open(&objects));
-        tokio::join!(append(&first, 0..20), append(&second, 20..40));
-        let mut values = Vec::clone(&open(&objects).head().await.unwrap().state);
-        values.sort_unstable();
-        assert_eq!(values, Vec::from_iter(0..40));
-    })
-    .await;
+async fn racing_writers_each_commit_once(objects: Objects) {
+    let (first, second) = (open(&objects), open(&objects));
+    tokio::join!(append(&first, 0..20), append(&second, 20..40));
+    let mut values = Vec::clone(&open(&objects).head().await.unwrap().state);
+    values.sort_unstable();
+    assert_eq!(values, Vec::from_iter(0..40));
 }
 
-#[tokio::test]
-async fn a_stalled_writer_cannot_reuse_a_deleted_number() {
-    on_every_backend(async |objects| {
-        let (stalled, reader) = (open(&objects), open(&objects));
-        append(&stalled, 0..1).await;
-        let stale = stalled.head().await.unwrap();
-        reader.head().await.unwrap();
-        let total = 2 * CHECKPOINT_EVERY + 3;
-        append(&open(&objects), 1..total).await;
-        assert!(objects.head(&stalled.layout.entry(2)).await.is_err(), "entry 2 was deleted");
+async fn a_stalled_writer_cannot_reuse_a_deleted_number(objects: Objects) {
+    let (stalled, reader) = (open(&objects), open(&objects));
+    append(&stalled, 0..1).await;
+    let stale = stalled.head().await.unwrap();
+    reader.head().await.unwrap();
+    let total = 2 * CHECKPOINT_EVERY + 3;
+    append(&open(&objects), 1..total).await;
+    assert!(objects.head(&stalled.layout.entry(2)).await.is_err(), "entry 2 was deleted");
 
-        assert!(matches!(stalled.commit(&stale, 999).await, Err(StoreError::Overtaken)));
-        for log in [stalled, reader, open(&objects)] {
-            assert_eq!(*log.head().await.unwrap().state, Vec::from_iter(0..total));
+    assert!(matches!(stalled.commit(&stale, 999).await, Err(StoreError::Overtaken)));
+    for log in [stalled, reader, open(&objects)] {
+        assert_eq!(*log.head().await.unwrap().state, Vec::from_iter(0..total));
+    }
+}
+
+async fn a_missing_entry_is_an_error_not_a_shorter_log(objects: Objects) {
+    let log = open(&objects);
+    append(&log, 0..3).await;
+    objects.delete(&log.layout.entry(2)).await.unwrap();
+    assert!(matches!(open(&objects).head().await, Err(StoreError::Damaged { .. })));
+}
+
+async fn a_newer_format_is_refused(objects: Objects) {
+    let log = open(&objects);
+    let entry = serde_json::json!({"format": FORMAT_VERSION + 1});
+    objects
+        .put_opts(&log.layout.entry(1), entry.to_string().into(), PutMode::Create.into())
+        .await
+        .unwrap();
+    assert!(matches!(log.head().await, Err(StoreError::TooNew(_))));
+}
+
+async fn a_shared_read_holds_every_commit_that_had_returned(objects: Objects) {
+    let (writer, reader) = (open(&objects), open(&objects));
+    let write_and_read = async |values: std::ops::Range<u64>| {
+        for value in values {
+            append(&writer, value..value + 1).await;
+            assert!(reader.head().await.unwrap().state.contains(&value));
         }
-    })
-    .await;
+    };
+    let keep_reading = async {
+        for _ in 0..60 {
+            reader.head().await.unwrap();
+        }
+    };
+    tokio::join!(write_and_read(0..10), write_and_read(10..20), keep_reading);
 }
 
-#[tokio::test]
-async fn a_missing_entry_is_an_error_not_a_shorter_log() {
-    on_every_backend(async |objects| {
-        let log = open(&objects);
-        append(&log, 0..3).await;
-        objects.delete(&log.layout.entry(2)).await.unwrap();
-        assert!(matches!(open(&objects).head().await, Err(StoreError::Damaged { .. })));
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_newer_format_is_refused() {
-    on_every_backend(async |objects| {
-        let log = open(&objects);
-        let entry = serde_json::json!({"format": FORMAT_VERSION + 1});
-        objects
-            .put_opts(&log.layout.entry(1), entry.to_string().into(), PutMode::Create.into())
-            .await
-            .unwrap();
-        assert!(matches!(log.head().await, Err(StoreError::TooNew(_))));
-    })
-    .await;
-}
+on_every_backend!(
+    racing_writers_each_commit_once,
+    a_stalled_writer_cannot_reuse_a_deleted_number,
+    a_missing_entry_is_an_error_not_a_shorter_log,
+    a_newer_format_is_refused,
+    a_shared_read_holds_every_commit_that_had_returned
+);

@@ -17,7 +17,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use uptake_collector::{Collector, Encoding, Settings};
 use uptake_refine::{RefineError, Refiner, read_acknowledged};
-use uptake_schemas::{Call, Row, Span, SpanId, Timestamp};
+use uptake_schemas::{Call, Interval, Row, Span, SpanId, Timestamp};
 use uptake_simulate::{Emitter, Simulator, Visit, request};
 use uptake_store::{Draft, Encoded, Project, StoreError};
 
@@ -121,8 +121,11 @@ impl World {
         let mut refiner = Refiner::new(self.project(), now);
         loop {
             let _ = match self.roll(20) {
-                0 => refiner.rebuild(Default::default(), |_| {}).await,
-                1..4 => refiner.settle().await,
+                0 => refiner.rebuild(Interval::ALL, None, |_| {}).await,
+                1 => {
+                    refiner.rebuild(Interval::at(Timestamp(nanos(NOON) as i64)), None, |_| {}).await
+                }
+                2..5 => refiner.settle().await,
                 _ => refiner.pass().await.map(drop),
             };
         }
@@ -219,7 +222,7 @@ impl World {
         compare("after the last power cut").await?;
         refiner.drain(|_| {}).await?;
         compare("once refined").await?;
-        refiner.rebuild(Default::default(), |_| {}).await?;
+        refiner.rebuild(Interval::ALL, None, |_| {}).await?;
         compare("once rebuilt").await?;
         let faults = project.verify(|_| {}).await?.faults.into_iter().map(|it| it.to_string());
         self.breach.take().into_iter().chain(faults).next().map_or(Ok(()), |it| Err(it.into()))

@@ -1,0 +1,32 @@
+# An OpenTelemetry Collector that forwards every trace to Uptake. To keep another backend, add this
+# exporter to a pipeline of your own, one without sampling or filters: a dropped span is a call uncounted.
+receivers:
+  otlp:
+    protocols:
+      grpc:
+        endpoint: 127.0.0.1:4317
+      http:
+        endpoint: 127.0.0.1:4318
+
+processors:
+  batch:
+    timeout: 2s
+    send_batch_size: 4000
+    send_batch_max_size: 8000
+
+exporters:
+  otlphttp/uptake:
+    endpoint: ${env:UPTAKE_OTLP_URL}
+    compression: zstd
+    headers:
+      Authorization: Bearer ${env:UPTAKE_INGEST_TOKEN}
+    # Uptake counts a span once however often it comes, so never give up.
+    retry_on_failure:
+      max_elapsed_time: 0s
+
+service:
+  pipelines:
+    traces:
+      receivers: [otlp]
+      processors: [batch]
+      exporters: [otlphttp/uptake]

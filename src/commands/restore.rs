@@ -1,0 +1,18 @@
+use anyhow::Result;
+use uptake_store::Location;
+
+use super::backup;
+use crate::options::Options;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What `backup` wrote
+    #[arg(value_name = "DIR|URL")]
+    backup: Location,
+}
+
+pub async fn run(options: &Options, Arguments { backup }: Arguments) -> Result<()> {
+    let copied = backup::copy(&options.for_data(backup), &options.data).await?;
+    output::print(&format!("Restored {copied} to {}.\n", options.data))
+}
