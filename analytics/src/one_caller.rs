@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -97,10 +97,8 @@ fn external(error: StoreError) -> DataFusionError {
 
 impl Calls {
     async fn find(&self, file: &DataFile) -> Result<Rows> {
-        let (column, id) = (self.caller.column.as_str(), self.caller.id.as_str());
-        let chunks = self.draft.read_columns(file, &[column], None).await.map_err(external)?;
-        let ids = chunks.iter().flat_map(|chunk| chunk.column(0).as_string::<i32>());
-        let numbers = ids.enumerate().filter(|it| it.1 == Some(id)).map(|it| it.0).collect();
+        let Caller { column, id } = &self.caller;
+        let numbers = self.draft.rows_with(file, column, id).await.map_err(external)?.into();
         Ok(Rows { numbers, columns: HashMap::new() })
     }
 

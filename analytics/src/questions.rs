@@ -92,6 +92,9 @@ pub struct MetricsQuestion {
     /// Also count calls that only a client or gateway saw
     #[arg(long)]
     pub include_client_side: bool,
+    /// Leave out users, tenants and sessions, which take most of the time
+    #[arg(long)]
+    pub no_distinct: bool,
 }
 
 impl Question for MetricsQuestion {
@@ -99,9 +102,11 @@ impl Question for MetricsQuestion {
     type Answer = Metrics;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Metrics, QueryError> {
-        let Self { by, selecting, include_client_side } = self;
+        let Self { by, selecting, include_client_side, no_distinct } = self;
         let filter = Filter { include_client_side, ..selecting.filter(snapshot) };
-        snapshot.select(filter)?.metrics(&by, Timestamp::now()).await
+        let selection = snapshot.select(filter)?;
+        let selection = if no_distinct { selection.showing(&["p95_ms"]) } else { selection };
+        selection.metrics(&by, Timestamp::now()).await
     }
 }
 

@@ -1,5 +1,7 @@
 //! The calls that a figure is about.
 
+use std::sync::{Arc, OnceLock};
+
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::*;
@@ -7,7 +9,7 @@ use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
 use uptake_store::DataFile;
 
 use crate::engine::with_aggregates;
-use crate::metrics::Costly;
+use crate::metrics::{Costly, Fold};
 use crate::one_caller::Caller;
 use crate::snapshot::is_kept;
 use crate::{Condition, Key, QueryError, Snapshot};
@@ -65,6 +67,8 @@ pub struct Selection<'a> {
     pub(crate) rows: DataFrame,
     is_wanted: fn(&DataFile) -> bool,
     pub(crate) costly: Costly,
+    /// Shared with selections of the very same rows.
+    pub(crate) folded: Arc<OnceLock<Fold>>,
 }
 
 pub(crate) fn time_literal(time: Timestamp) -> Expr {
@@ -110,7 +114,15 @@ impl Snapshot {
         }
         let (time, caller) = (filter.time(), Caller::of(&filter.conditions));
         let rows = self.rows_of(caller, |file| file.time.overlaps(time) && is_wanted(file))?;
-        Selection { snapshot: self, filter, rows, is_wanted, costly: Costly::ALL }.narrowed()
+        Selection {
+            snapshot: self,
+            filter,
+            rows,
+            is_wanted,
+            costly: Costly::ALL,
+            folded: Arc::default(),
+        }
+        .narrowed()
     }
 }
 
@@ -139,7 +151,7 @@ impl<'a> Selection<'a> {
 
     /// The same filter over other rows.
     pub(crate) fn among(&self, rows: DataFrame) -> Result<Self, QueryError> {
-        Self { rows, filter: self.filter.clone(), ..*self }.narrowed()
+        Self { rows, filter: self.filter.clone(), folded: Arc::default(), ..*self }.narrowed()
     }
 
     /// Whether a file of calls may hold any of its rows.
@@ -148,12 +160,13 @@ impl<'a> Selection<'a> {
     }
 
     /// For a caller that shows only these fields of [`Figures`](crate::Figures). Other distinct counts
-    /// are then left at zero, and other percentiles unknown.
+    /// and percentiles are then unknown.
     pub fn showing(&self, figures: &[&str]) -> Self {
         Self {
             costly: Costly::among(figures),
             rows: self.rows.clone(),
             filter: self.filter.clone(),
+            folded: self.folded.clone(),
             ..*self
         }
     }

@@ -1,13 +1,14 @@
 //! What is known of each server's tools: from the plan first, then from its listings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
-use uptake_store::{DataFile, Draft};
+use uptake_store::{DataFile, Draft, FileId};
 
 use crate::QueryError;
 use crate::scan::scan;
@@ -32,6 +33,40 @@ struct ServerTools {
     listed: BTreeMap<String, ListedTool>,
 }
 
+/// Each listing with its server, the latest last.
+type Listings = Arc<[(String, Vec<ListedTool>)]>;
+
+/// The files that they are in, and the time that they end at.
+type Source = (Vec<FileId>, Option<Timestamp>);
+
+/// Every request begins with them.
+static LISTINGS: LazyLock<Cache<Source, Listings>> = LazyLock::new(|| Cache::new(32));
+
+async fn read_listings(
+    context: &SessionContext,
+    (draft, basis): (&Arc<Draft>, &Basis),
+    before: Option<Timestamp>,
+) -> Result<Listings, QueryError> {
+    #[derive(Deserialize)]
+    struct Listing {
+        server: String,
+        listing: String,
+    }
+    let split = basis.split(draft, before.as_slice(), |file| file.summary.has_listing);
+    let part = |rows: DataFrame, time| {
+        rows.select([col("server"), col("listing"), col(time).alias("time")])
+    };
+    let is_rest = |file: &DataFile| file.summary.has_listing && !split.has(file);
+    let listings = part(scan_tallies(context, draft, |file| split.has(file))?, "last_time")?
+        .union(part(scan(context, draft, Table::Calls, is_rest)?, "time")?)?
+        .filter(col("listing").is_not_null())?
+        .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
+        .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?
+        .sort_by(vec![col("latest"), col("listing")])?;
+    let parse = |it: Listing| Ok((it.server, serde_json::from_str(&it.listing)?));
+    collect(listings).await?.into_iter().map(parse).collect()
+}
+
 impl Tools {
     pub async fn read(
         context: &SessionContext,
@@ -39,23 +74,14 @@ impl Tools {
         plan: Option<&Plan>,
         before: Option<Timestamp>,
     ) -> Result<Self, QueryError> {
-        #[derive(Deserialize)]
-        struct Listing {
-            server: String,
-            listing: String,
-        }
-        let split = basis.split(draft, before.as_slice(), |file| file.summary.has_listing);
-        let part = |rows: DataFrame, time| {
-            rows.select([col("server"), col("listing"), col(time).alias("time")])
+        let files = draft.files(Table::Calls).filter(|it| it.summary.has_listing).map(|it| it.id);
+        let (key, read) =
+            ((files.collect(), before), read_listings(context, (draft, basis), before));
+        // It is the scan that refuses to do without a damaged file.
+        let listings = match draft.damaged.is_empty() {
+            true => LISTINGS.get_or_insert_async(&key, read).await?,
+            false => read.await?,
         };
-        let is_rest = |file: &DataFile| file.summary.has_listing && !split.has(file);
-        let listings = part(scan_tallies(context, draft, |file| split.has(file))?, "last_time")?
-            .union(part(scan(context, draft, Table::Calls, is_rest)?, "time")?)?
-            .filter(col("listing").is_not_null())?
-            .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
-            .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?
-            .sort_by(vec![col("latest"), col("listing")])?;
-
         let mut servers = BTreeMap::<_, ServerTools>::new();
         if let Some(plan) = plan {
             let tools = servers.entry(plan.server.clone()).or_default();
@@ -66,10 +92,9 @@ impl Tools {
                     .extend(tool.aliases.iter().map(|alias| (alias.clone(), name.clone())));
             }
         }
-        for Listing { server, listing } in collect(listings).await? {
-            let listing: Vec<ListedTool> = serde_json::from_str(&listing)?;
-            let listed = listing.into_iter().map(|tool| (tool.name.clone(), tool));
-            servers.entry(server).or_default().listed.extend(listed);
+        for (server, listing) in listings.iter() {
+            let listed = listing.iter().map(|tool| (tool.name.clone(), tool.clone()));
+            servers.entry(server.clone()).or_default().listed.extend(listed);
         }
         Ok(Self { servers })
     }

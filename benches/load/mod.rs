@@ -1,6 +1,7 @@
 //! Steady traffic, and a server to send it to.
 
 mod traffic;
+mod usage;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -61,17 +62,11 @@ impl Serve {
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {
-        const TICKS_A_SECOND: f64 = 100.0;
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let user_and_system = stat.split(' ').skip(13).take(2).map(str::parse::<f64>);
-        Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_A_SECOND)
+        usage::cpu_seconds(&self.child)
     }
 
-    /// `VmRSS` for now, and `VmHWM` for the peak.
     pub fn mib(&self, name: &str) -> Result<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        Ok(line.context("no such figure")?.trim_end_matches("kB").trim().parse::<u64>()? / 1024)
+        usage::mib(&self.child, name)
     }
 }
 

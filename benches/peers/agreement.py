@@ -15,22 +15,37 @@ PERCENTILES = ["p50_ms", "p95_ms", "p99_ms"]
 # How far apart two figures may be, relative to the larger. The rest differ by rounding at most.
 TOLERANCES = dict.fromkeys(PERCENTILES, 0.01) | {"downstream_share": 1e-4}
 PRODUCTS = {name: product for name, (product, _) in CLIENTS.items()}
-# Uptake's tables, each with the peers' table that has its figures and the key of its rows.
+# Uptake's tables, each with the peers' table that has its figures and the keys of its rows.
 SHOWN = {
     "tools": ("tools", "tool"),
     "attempts": ("tools", "tool"),
     "clients": ("clients", "client"),
     "funnel": ("funnel", "client"),
     "apps": ("apps", "client"),
+    "tokens": ("tools", "tool"),
+    "errors": ("failures", "error_type"),
+    "audiences": ("mixes", "audience"),
+    "versions": ("mixes", "client client_version"),
+    "protocols": ("mixes", "protocol_version"),
+    "transports": ("mixes", "transport"),
     "calls_over_time": ("days", "day"),
     "users_over_time": ("days", "day"),
     "error_rate_over_time": ("days", "day"),
 }
+# What tells a peer's rows apart, where they have it.
+LABELS = "label sublabel error_type audience client_name client_version protocol_version transport"
 # So that a renamed column cannot pass by not being compared.
 REQUIRED = {
-    "overview": {"totals": {"calls", "users", "error_rate", "p95_ms"}, "days": {"calls", "errors"}},
-    "tools": {"tools": {"calls", "errors", "users", *PERCENTILES}},
-    "clients": {"clients": {"calls", "users", "error_rate", "p95_ms"}},
+    "overview": {
+        "totals": {"calls", "users", "error_rate", "p95_ms"},
+        "failures": {"errors", "users"},
+        "days": {"calls", "errors"},
+    },
+    "tools": {"tools": {"calls", "errors", "users", "result_tokens", *PERCENTILES}},
+    "clients": {
+        "mixes": {"calls", "users"},
+        "clients": {"calls", "users", "error_rate", "p95_ms", "called"},
+    },
     "readiness": {"tool_days": {"calls", "errors", "users"}, "caller_days": {"calls", "users"}},
 }
 
@@ -43,18 +58,23 @@ def of_peer(answer: dict[str, Rows]) -> Figures:
     figures: Figures = {}
     for table, rows in answer.items():
         for row in rows:
-            label = " ".join(row[key] for key in ("label", "sublabel") if row.get(key))
+            # Uptake names an error that has no type by its code.
+            keys = row | {"error_type": row.get("error_type") or row.get("error_code")}
+            names = [str(keys[it]) for it in LABELS.split() if keys.get(it)]
+            label = " ".join(PRODUCTS.get(name, name) for name in names)
             latency = dict(zip(PERCENTILES, row.get("latency") or [], strict=False))
-            figures |= numbers(table, PRODUCTS.get(label, label), row | latency)
+            figures |= numbers(table, label, row | latency)
     return figures
 
 
 def of_page(page: dict[str, Any]) -> Figures:
     figures = numbers("totals", "", page["figures"])
     for name in SHOWN.keys() & page["tables"].keys():
-        table, key = SHOWN[name]
+        table, keys = SHOWN[name]
         for row in page["tables"][name]["rows"]:
-            figures |= numbers(table, row[key], row)
+            figures |= numbers(table, " ".join(row[key] for key in keys.split()), row)
+            if name == "funnel":
+                figures |= numbers("clients", row["client"], {"called": row["called"]})
     return figures
 
 
@@ -78,7 +98,8 @@ def compare(page: str, ours: Figures, theirs: Figures) -> Iterator[str]:
         table, label, column = key
         if (table, column) in columns and (key in ours or (table, label) not in our_rows):
             our, their = ours.get(key, 0), theirs.get(key, 0)
-            if not math.isclose(our, their, rel_tol=TOLERANCES.get(column, 1e-12)):
+            share, rounding = TOLERANCES.get(column, 1e-12), 0.5 * (column == "result_tokens")
+            if not math.isclose(our, their, rel_tol=share, abs_tol=rounding):
                 yield f"{column} of {table} {label}: {our} against {their}"
 
 
@@ -110,6 +131,7 @@ def counts(results: Results) -> Iterator[tuple[str, float]]:
     if "queries" in results:
         timings = results["queries"]["timings"]
         yield "Uptake's metrics", timings["metrics"]["answer"]["totals"]["calls"]
+        yield "Uptake's counts", timings["counts"]["answer"]["totals"]["calls"]
         yield "Uptake's overview", timings["overview, unfiltered"]["answer"]["figures"]["calls"]
     for engine, page, label, timing in peers_pages(results):
         if label == "unfiltered" and "answer" in timing:
@@ -125,12 +147,18 @@ def disagreements(results: Results) -> Iterator[str]:
     ours = {name: timing["answer"] for name, timing in results["queries"]["timings"].items()}
     if not ours["readiness, unfiltered"]["gate"]:
         yield f"the gate was not judged: {ours['readiness, unfiltered']['notes']}"
+        return
     gate = of_gate(results["queries"]["daily"])
+    checks = {check["id"]: check for check in ours["readiness, unfiltered"]["gate"]["checks"]}
+    judged = [checks["error_rate"][it] for it in ("numerator", "denominator")]
     for engine, page, label, timing in peers_pages(results):
         if "answer" in timing:
             shown = ours[f"{page}, {label}"]
             for fault in compare(page, of_page(shown) | gate, of_peer(timing["answer"])):
                 yield f"{engine}, {page}, {label}: {fault}"
+            days = timing["answer"].get("tool_days")
+            if days and judged != [sum(row[it] for row in days) for it in ("errors", "calls")]:
+                yield f"{engine}, {page}, {label}: the gate judged other errors and calls: {judged}"
     theirs = {name: it["answer"] for name, it in results.get("files", {}).items() if "answer" in it}
     for name in statements("ad_hoc.sql").keys() & theirs.keys():
         if not same_rows(ours[name]["rows"], theirs[name]):
@@ -139,6 +167,11 @@ def disagreements(results: Results) -> Iterator[str]:
     for spans in filter(None, [theirs.get("trace"), scanned]):
         if ours["trace"] != spans or not all(spans):
             yield f"the traces' spans: {ours['trace']} against DuckDB's {spans}"
+
+
+def unchecked(results: Results) -> list[str]:
+    """The steps without which agreement shows less than it seems to."""
+    return [step for step in ("queries", "files", "peer-queries") if step not in results]
 
 
 def day_disagreements(day: dict[str, Any]) -> Iterator[str]:

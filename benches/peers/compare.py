@@ -1,12 +1,15 @@
 """Sends one seeded workload to Uptake, ClickHouse and DuckDB, checks that they agree, and prints
-the table. Run it as `cargo bench --bench peers`. It exits with 1 if any answers differ.
+the table. Run it as `cargo bench --bench peers`. It exits with 1 if any answers differ, or a
+side has given none.
 
-Each step saves its results in the scratch folder, and a step that is left out shows its last ones.
+Each step saves its results in the scratch folder. One that is left out shows its last ones, and is
+named under the table with their date.
 """
 
 import argparse
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,7 +20,7 @@ import measure_files
 import measure_peers
 import measure_uptake
 import table
-from results import save, saved
+from results import save, saved, saved_before
 from timing import progress
 from workload import DAYS, Workload
 
@@ -87,7 +90,7 @@ def measure(options: argparse.Namespace, folder: Path, calls: int, step: str) ->
 
 
 def main() -> None:
-    options = arguments()
+    options, started = arguments(), time.time()
     chosen = [step for step in SIDES.get(options.only, STEPS) if step not in options.skip]
     folders = {calls: options.scratch / f"calls-{calls}" for calls in options.sizes}
     day_folder = options.scratch / f"day-{options.day_calls}"
@@ -108,8 +111,14 @@ def main() -> None:
     if day := saved(day_folder).get("day"):
         print(table.markdown(f"A day of {options.day_calls:,} calls", table.of_day(day)), end="")
         faults += agreement.day_disagreements(day)
+    for folder in [*folders.values(), day_folder]:
+        for step, date in saved_before(folder, started).items():
+            print(f"Not of this run, so maybe of another binary: {folder.name}, {step}, {date}")
+    missing = {step for of_size in results.values() for step in agreement.unchecked(of_size)}
     if faults:
         sys.exit("\n".join([f"THE ANSWERS DISAGREE, in {len(faults)} places:", *faults[:50]]))
+    if missing:
+        sys.exit(f"The answers were not all compared, for lack of: {', '.join(sorted(missing))}")
 
 
 if __name__ == "__main__":

@@ -70,6 +70,7 @@ def ask(uptake: Path, folder: Path, runs: int) -> dict[str, Any]:
             for label in filters_of(page):
                 measure(f"{page}, {label}", f"pages/{page}", RANGE | FILTERS[label][0])
         measure("metrics", "metrics", RANGE | {"by": "tool"})
+        measure("counts", "metrics", RANGE | {"by": "tool", "no_distinct": "true"})
         for name, query in statements("ad_hoc.sql").items():
             measure(name, "sql", {"query": query})
         timings["trace"] = timed_each("Uptake, trace", spans_of, traces)

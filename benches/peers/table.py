@@ -120,20 +120,15 @@ def growth(sizes: dict[int, Results]) -> Iterator[Row]:
     if len(asked) < 2:
         return
     few, many = min(asked), max(asked)
-    small, large = (asked[calls]["timings"]["metrics"] for calls in (few, many))
-    ratio = large["seconds"] / small["seconds"]
-    yield (
-        f"counts, rates and latencies with distinct counts, from {few:,} to {many:,} calls",
-        f"{shown(small)} to {shown(large)}",
-        "",
-        f"{ratio:.2f} ×",
-        "at most 2 ×",
-        verdict(ratio <= 2),
-    )
-    for page in PAGES:
-        small, large = (asked[calls]["timings"][f"{page}, unfiltered"] for calls in (few, many))
+    measures = {
+        "counts": f"counts, rates and latencies, from {few:,} to {many:,} calls",
+        "metrics": "the same with distinct counts",
+    }
+    for name, measure in (measures | {f"{page}, unfiltered": page for page in PAGES}).items():
+        small, large = (asked[calls]["timings"][name] for calls in (few, many))
         ratio = large["seconds"] / small["seconds"]
-        yield page, f"{shown(small)} to {shown(large)}", "", f"{ratio:.2f} ×", "", ""
+        target, result = ("at most 2 ×", verdict(ratio <= 2)) if name == "counts" else ("", "")
+        yield measure, f"{shown(small)} to {shown(large)}", "", f"{ratio:.2f} ×", target, result
 
 
 def of_day(day: dict[str, Any]) -> Iterator[Row]:

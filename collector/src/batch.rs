@@ -12,6 +12,7 @@ use uptake_schemas::{
     Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp, TraceId,
 };
 
+use crate::decode::span::Sent;
 use crate::gate::{Gate, MOST_IN_A_TRACE, Trace, trace_of};
 use crate::redact::{self, RequestRedactor};
 use crate::{Collector, Refusal};
@@ -134,7 +135,7 @@ impl<'a> BatchBuilder<'a> {
         (self.scope, self.scope_version) = (name.into(), version.into());
     }
 
-    pub fn push(&mut self, span: Result<otlp::Span, String>) {
+    pub fn push(&mut self, span: Result<Sent, String>) {
         let row = span.and_then(|span| self.row(span)).and_then(|row| self.within_limits(row));
         let Ok(batch) = &mut self.batch else { return };
         match row {
@@ -204,7 +205,7 @@ impl<'a> BatchBuilder<'a> {
         self.rows.clear();
     }
 
-    fn row(&mut self, span: otlp::Span) -> Result<Span, String> {
+    fn row(&mut self, Sent { span, attributes }: Sent) -> Result<Span, String> {
         let trace_id = TraceId::from_bytes(&span.trace_id)
             .ok_or("the trace id must be 16 bytes, not all zero")?;
         let span_id =
@@ -248,7 +249,7 @@ impl<'a> BatchBuilder<'a> {
             scope: self.scope.clone(),
             scope_version: self.scope_version.clone(),
             trace_state: redact::trace_state(&span.trace_state),
-            attributes: self.redactor.attributes(span.attributes),
+            attributes: self.redactor.attributes(attributes),
             resource: self.resource.clone(),
             events: json_list(span.events.into_iter().map(|event| Event {
                 time_unix_nano: event.time_unix_nano,

@@ -88,7 +88,7 @@ async fn list(
     let question = MetricsQuestion {
         by: by.into(),
         selecting: from_object(arguments)?,
-        include_client_side: false,
+        ..MetricsQuestion::default()
     };
     let mut metrics = question.answer(snapshot).await?;
     arrange(&mut metrics);

@@ -11,6 +11,8 @@ use arrow::error::ArrowError;
 
 use crate::{Attributes, Timestamp};
 
+const LONGEST_GUESS: usize = 512;
+
 type Written = Result<ArrayRef, ArrowError>;
 
 pub(crate) trait Column: Sized + 'static {
@@ -56,7 +58,12 @@ impl Text for Arc<str> {
 }
 
 fn write_text<'a, T: Text>(values: impl ExactSizeIterator<Item = Option<&'a T>>) -> Written {
-    let mut builder = StringBuilder::with_capacity(values.len(), 0);
+    // Growing copies all that is there. The first value is a fair guess at the others' size.
+    let (mut values, mut bytes) = (values.peekable(), 0);
+    if let Some(Some(first)) = values.peek() {
+        first.with_text(|text| bytes = text.len().min(LONGEST_GUESS));
+    }
+    let mut builder = StringBuilder::with_capacity(values.len(), values.len() * bytes);
     for value in values {
         match value {
             Some(value) => value.with_text(|text| builder.append_value(text)),
@@ -161,7 +168,16 @@ impl Attributes {
     pub fn to_array<'a>(values: impl Iterator<Item = &'a Self>) -> Written {
         let names =
             MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-        let mut builder = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+        let values = Vec::from_iter(values);
+        let sizes = values
+            .iter()
+            .flat_map(|it| it.iter())
+            .fold([0; 3], |[count, keys, texts], (key, text)| {
+                [count + 1, keys + key.len(), texts + text.len()]
+            });
+        let [keys, texts] =
+            [sizes[1], sizes[2]].map(|bytes| StringBuilder::with_capacity(sizes[0], bytes));
+        let mut builder = MapBuilder::with_capacity(Some(names), keys, texts, values.len());
         for attributes in values {
             for (key, value) in attributes.iter() {
                 builder.keys().append_value(key);

@@ -60,7 +60,7 @@ fn table(metrics: &Metrics, keys: &[Key]) -> String {
             it.error_rate.map(|rate| percent(rate, Some(metrics.error_rate_limit))),
             Some(count(it.writes)),
             Some(count(it.unclassified)),
-            (it.calls_with_user > 0).then(|| count(it.users)),
+            it.users.filter(|_| it.calls_with_user > 0).map(count),
             it.p50_ms.map(duration),
             it.p95_ms.map(duration),
             it.p99_ms.map(duration),

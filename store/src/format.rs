@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -16,6 +16,7 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ArrowWriter, ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::{Compression, Encoding};
+use parquet::bloom_filter::Sbbf;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
@@ -149,6 +150,8 @@ pub(crate) struct Part<'a> {
     pub rows: Option<&'a [usize]>,
     pub group: Option<usize>,
     pub columns: Option<&'a [&'a str]>,
+    /// A column of text to read as its distinct values, and a number for each row.
+    pub as_dictionary: Option<&'a str>,
 }
 
 #[derive(Clone)]
@@ -159,21 +162,51 @@ pub(crate) struct FileReader {
 }
 
 impl FileReader {
-    pub async fn read(
-        self,
-        table: Table,
-        part: Part<'_>,
-    ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
+    fn explain(&self) -> impl Fn(ParquetError) -> StoreError + use<> {
         let path = self.path.clone();
-        let explain = move |error| match error {
+        move |error| match error {
             ParquetError::External(source) => match source.downcast().map(|it| *it) {
                 Ok(object_store::Error::NotFound { .. }) => StoreError::missing(&path),
                 Ok(error) => error.into(),
                 Err(other) => StoreError::damaged(&path, other),
             },
             other => StoreError::damaged(&path, other),
-        };
-        let options = ArrowReaderOptions::new().with_schema(table.schema());
+        }
+    }
+
+    /// One for each group of rows, unless it has none.
+    pub async fn bloom_filters(self, column: &str) -> Result<Vec<Option<Sbbf>>, StoreError> {
+        let explain = self.explain();
+        let mut file = ParquetRecordBatchStreamBuilder::new(self).await.map_err(&explain)?;
+        let place =
+            file.parquet_schema().columns().iter().position(|it| it.path().string() == column);
+        let mut filters = Vec::new();
+        for group in 0..file.metadata().num_row_groups() {
+            filters.push(match place {
+                Some(place) => {
+                    file.get_row_group_column_bloom_filter(group, place).await.map_err(&explain)?
+                }
+                None => None,
+            });
+        }
+        Ok(filters)
+    }
+
+    pub async fn read(
+        self,
+        table: Table,
+        part: Part<'_>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
+        let (explain, mut schema) = (self.explain(), table.schema());
+        if let Some(name) = part.as_dictionary {
+            let kind = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+            let fields = schema.fields().iter().map(|field| match field.name() == name {
+                true => Arc::new(Field::clone(field).with_data_type(kind.clone())),
+                false => field.clone(),
+            });
+            schema = Schema::new(Vec::from_iter(fields)).into();
+        }
+        let options = ArrowReaderOptions::new().with_schema(schema);
         let builder = ParquetRecordBatchStreamBuilder::new_with_options(self, options).await;
         let mut builder = builder.map_err(&explain)?.with_batch_size(BATCH_ROWS);
         if let Some(rows) = part.rows {

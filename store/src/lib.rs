@@ -32,6 +32,7 @@ mod inbox;
 mod layout;
 mod location;
 mod log;
+mod lookup;
 mod project;
 mod records;
 mod rewrite;

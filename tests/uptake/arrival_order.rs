@@ -123,7 +123,7 @@ async fn simulated_traffic_gives_its_true_counts_however_it_arrives() {
             });
             assert_eq!(found.sorted().collect_vec(), expected, "seed {seed}, by {key}");
         }
-        assert_eq!(selection.totals().await.unwrap().sessions, truth.sessions.len() as u64);
+        assert_eq!(selection.totals().await.unwrap().sessions, Some(truth.sessions.len() as u64));
     }
 }
 

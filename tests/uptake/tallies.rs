@@ -115,6 +115,40 @@ fn a_table_can_be_sorted_by_what_its_filter_fixes() {
 }
 
 #[test]
+fn a_page_that_merges_its_tallies_first_agrees_with_plain_breakdowns() {
+    let folder = folder();
+    let server = folder.serve();
+    let overview = server.view("overview", "days=all");
+    let figures = ["calls", "users", "tenants", "error_rate", "write_share", "p95_ms"];
+    assert_eq!(
+        rounded(pick(&overview["figures"], &figures)),
+        rounded(pick(&folder.metrics(&[])["totals"], &figures))
+    );
+    let figures = ["client", "audience", "calls", "users", "error_rate", "write_share", "p95_ms"];
+    let products = &server.view("clients", "days=all")["tables"]["clients"]["rows"];
+    assert_eq!(
+        rounded(pick(products, &figures)),
+        rounded(pick(&folder.metrics(&["--by", "client,audience"])["rows"], &figures))
+    );
+}
+
+#[test]
+fn without_distinct_counts_those_are_null_and_the_rest_is_the_same() {
+    let folder = folder();
+    let [all, quick] =
+        [&["--by", "tool"][..], &["--by", "tool", "--no-distinct"]].map(|it| folder.metrics(it));
+    let (rest, distinct) =
+        (["tool", "calls", "error_rate", "p99_ms"], ["users", "tenants", "sessions"]);
+    assert_eq!(rounded(pick(&quick["rows"], &rest)), rounded(pick(&all["rows"], &rest)));
+    let idle = |it: &Value| pick(it["rows"].as_array().unwrap().last().unwrap(), &distinct);
+    assert_eq!([idle(&all), idle(&quick)], [json!([0, 0, 0]), json!([null, null, null])]);
+    assert_eq!(
+        (pick(&quick["totals"], &distinct), &quick["active"]),
+        (json!([null, null, null]), &json!([]))
+    );
+}
+
+#[test]
 fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
     let folder = folder();
     folder.import([call("put").with("user.id", "loner").later(DAY)]);

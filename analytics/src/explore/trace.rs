@@ -37,12 +37,15 @@ pub struct TraceSpan {
 impl Snapshot {
     /// Each span before its children, and siblings in order of time.
     pub async fn trace(&self, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
-        let spans = scan(&self.context(), &self.draft, Table::Spans, |_| true)?
-            .filter(col("trace_id").eq(lit(id.to_ascii_lowercase())).and(not(col("superseded"))))?
-            .with_column("duration_ms", col("duration_ns") / lit(1e6))?
-            .with_column("peer", get_field(col("attributes"), "server.address"))?
-            .drop_columns(&["resource", "events", "links"])?
-            .sort_by(vec![col("time"), col("span_id")])?;
+        let id = id.to_ascii_lowercase();
+        let without = self.draft.files_without_trace(&id).await?;
+        let spans =
+            scan(&self.context(), &self.draft, Table::Spans, |it| !without.contains(&it.id))?
+                .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
+                .with_column("duration_ms", col("duration_ns") / lit(1e6))?
+                .with_column("peer", get_field(col("attributes"), "server.address"))?
+                .drop_columns(&["resource", "events", "links"])?
+                .sort_by(vec![col("time"), col("span_id")])?;
         let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MOST_SPANS + 1))?).await?;
         if spans.len() > MOST_SPANS {
             let advice = format!("the trace has over {MOST_SPANS} spans; read it with SQL");

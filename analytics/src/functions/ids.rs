@@ -8,8 +8,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
 use datafusion::physical_expr_common::binary_map::OutputType;
 use datafusion::physical_expr_common::binary_view_map::ArrowBytesViewMap;
-use foldhash::HashSet;
 
+use super::members::Members;
 use super::mergeable::{self, GroupOf, Mergeable};
 
 pub(super) fn functions() -> [AggregateUDF; 2] {
@@ -22,14 +22,14 @@ struct Ids {
     numbers: ArrowBytesViewMap<u32>,
     /// The ids by number. While groups are being given out, they are here and not in `numbers`.
     texts: Option<ArrayRef>,
-    groups: Vec<HashSet<u32>>,
-    members: usize,
+    groups: Vec<Members>,
+    bytes_of_groups: usize,
 }
 
 impl Default for Ids {
     fn default() -> Self {
         let numbers = ArrowBytesViewMap::new(OutputType::Utf8View);
-        Self { numbers, texts: None, groups: Vec::new(), members: 0 }
+        Self { numbers, texts: None, groups: Vec::new(), bytes_of_groups: 0 }
     }
 }
 
@@ -43,10 +43,17 @@ impl Ids {
         numbers
     }
 
-    fn take(&mut self, groups: EmitTo) -> Vec<HashSet<u32>> {
+    fn take(&mut self, groups: EmitTo) -> Vec<Members> {
         let taken = groups.take_needed(&mut self.groups);
-        self.members -= taken.iter().map(HashSet::len).sum::<usize>();
+        self.bytes_of_groups -= taken.iter().map(Members::bytes).sum::<usize>();
         taken
+    }
+
+    fn extend(&mut self, group: usize, numbers: &[u32]) {
+        let members = &mut self.groups[group];
+        self.bytes_of_groups -= members.bytes();
+        members.extend(numbers, self.numbers.len());
+        self.bytes_of_groups += members.bytes();
     }
 }
 
@@ -66,7 +73,7 @@ impl Mergeable for Ids {
         let nulls = arguments[0].nulls();
         for (row, number) in self.numbers_of(&arguments[0]).into_iter().enumerate() {
             if let Some(group) = group_of(row).filter(|_| nulls.is_none_or(|it| it.is_valid(row))) {
-                self.members += usize::from(self.groups[group].insert(number));
+                self.extend(group, &[number]);
             }
         }
     }
@@ -74,18 +81,17 @@ impl Mergeable for Ids {
     fn merge(&mut self, lists: &ListArray, group_of: impl GroupOf) {
         for (row, group) in (0..lists.len()).filter_map(|row| Some((row, group_of(row)?))) {
             let numbers = self.numbers_of(&lists.value(row));
-            let group = &mut self.groups[group];
-            self.members += numbers.into_iter().filter(|&number| group.insert(number)).count();
+            self.extend(group, &numbers);
         }
     }
 
     fn take_lists(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let taken = self.take(groups);
         let texts = self.texts.take().unwrap_or_else(|| self.numbers.take().into_state());
-        let numbers = UInt32Array::from_iter_values(taken.iter().flatten().copied());
+        let numbers = UInt32Array::from_iter_values(taken.iter().flat_map(Members::iter));
         let items = arrow::compute::take(&texts, &numbers, None)?;
         self.texts = Some(texts).filter(|_| !self.groups.is_empty());
-        Ok(mergeable::lists(taken.iter().map(HashSet::len), items))
+        Ok(mergeable::lists(taken.iter().map(Members::len), items))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
@@ -94,9 +100,6 @@ impl Mergeable for Ids {
 
     fn bytes(&self) -> usize {
         let texts = self.texts.as_ref().map_or(0, |it| it.get_array_memory_size());
-        self.numbers.size()
-            + texts
-            + size_of_val(&self.groups[..])
-            + 2 * size_of::<u32>() * self.members
+        self.numbers.size() + texts + size_of_val(&self.groups[..]) + self.bytes_of_groups
     }
 }

@@ -5,6 +5,7 @@ mod days;
 mod distinct;
 mod ids;
 mod lookup;
+mod members;
 mod mergeable;
 mod percentiles;
 mod recipe;

@@ -86,7 +86,7 @@ impl Key {
         !matches!(self, Self::Tenant | Self::User | Self::Session | Self::Caller)
     }
 
-    fn is_time(self) -> bool {
+    pub(super) fn is_time(self) -> bool {
         matches!(self, Self::Day | Self::Week)
     }
 }
@@ -149,7 +149,7 @@ impl Serialize for Row {
 impl Selection<'_> {
     pub async fn totals(&self) -> Result<Figures, QueryError> {
         let sql = format!("SELECT {} FROM selected", self.costly.aggregates());
-        let query = self.query(self.tallied_calls()?, &sql).await?;
+        let query = self.query(self.tallies_by(&[])?, &sql).await?;
         let sums: Sums = collect(query).await?.pop().unwrap_or_default();
         Ok(sums.figures(sums.calls()))
     }
@@ -185,7 +185,7 @@ impl Selection<'_> {
         let groups = keys.iter().map(|key| key.sql()).join(", ");
         let aggregates = self.costly.aggregates();
         let calls = match keys.iter().all(|key| key.is_tallied()) {
-            true => self.tallied_calls()?,
+            true => self.tallies_by(&keys)?,
             false => self.one_by_one()?.filter(is_kept(CallKind::Call))?,
         };
         let sql = |most: usize| {
@@ -226,7 +226,7 @@ impl Selection<'_> {
                 .filter(|tool| self.filter.allows_tool(tool))
                 .map(|&tool| Row {
                     keys: vec![(Key::Tool, Some(tool.to_owned()))],
-                    figures: Sums::default().figures(all_calls),
+                    figures: Sums::of_no_call(self.costly).figures(all_calls),
                     attempt: None,
                 });
             rows.extend(unused.collect_vec());

@@ -1,14 +1,23 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The figures that take more than a sum, each with its SQL.
-const COSTLY: [(&[&str], &str); 4] = [
-    (&["users"], "count_ids(one_user, user_ids) AS users"),
-    (&["tenants"], "count_ids(one_tenant, tenant_ids) AS tenants"),
-    (&["sessions"], "count_ids(one_session, session_ids) AS sessions"),
+/// The figures that take more than a sum, each with its SQL, and the SQL that merges its lists.
+const COSTLY: [(&[&str], &str, &str); 4] = [
+    (&["users"], "count_ids(one_user, user_ids) AS users", "ids(one_user, user_ids) AS user_ids"),
+    (
+        &["tenants"],
+        "count_ids(one_tenant, tenant_ids) AS tenants",
+        "ids(one_tenant, tenant_ids) AS tenant_ids",
+    ),
+    (
+        &["sessions"],
+        "count_ids(one_session, session_ids) AS sessions",
+        "ids(one_session, session_ids) AS session_ids",
+    ),
     (
         &["p50_ms", "p95_ms", "p99_ms"],
         "percentiles(one_duration, weight, durations) AS percentiles",
+        "buckets(one_duration, weight, durations) AS durations",
     ),
 ];
 
@@ -20,7 +29,19 @@ impl Costly {
     pub const ALL: Self = Self([true; COSTLY.len()]);
 
     pub fn among(figures: &[&str]) -> Self {
-        Self(COSTLY.map(|(names, _)| names.iter().any(|name| figures.contains(name))))
+        Self(COSTLY.map(|(names, ..)| names.iter().any(|name| figures.contains(name))))
+    }
+
+    pub(super) fn has_distinct(self) -> bool {
+        self.0[..3].contains(&true)
+    }
+
+    pub(super) fn is_within(self, other: Self) -> bool {
+        self.0.iter().zip(other.0).all(|(own, other)| other || !own)
+    }
+
+    pub(super) fn lists(self) -> impl Iterator<Item = &'static str> {
+        COSTLY.iter().zip(self.0).filter(|it| it.1).map(|it| it.0.2)
     }
 
     /// The aggregates over tallies that fill [`Sums`].
@@ -38,12 +59,9 @@ pub(super) struct Sums {
     writes: Option<f64>,
     unclassified: Option<f64>,
     needing_tier: Option<f64>,
-    #[serde(default)]
-    users: u64,
-    #[serde(default)]
-    tenants: u64,
-    #[serde(default)]
-    sessions: u64,
+    users: Option<u64>,
+    tenants: Option<u64>,
+    sessions: Option<u64>,
     #[serde(default)]
     percentiles: Vec<f64>,
     total_ms: Option<f64>,
@@ -67,12 +85,13 @@ pub struct Figures {
     pub writes: u64,
     pub write_share: Option<f64>,
     pub unclassified: u64,
-    pub users: u64,
-    pub sessions: u64,
+    /// Like `sessions` and `tenants`, null only if it was not asked for.
+    pub users: Option<u64>,
+    pub sessions: Option<u64>,
     pub p50_ms: Option<f64>,
     pub p95_ms: Option<f64>,
     pub p99_ms: Option<f64>,
-    pub tenants: u64,
+    pub tenants: Option<u64>,
     /// Of all selected calls.
     pub share: Option<f64>,
     pub tool_errors: u64,
@@ -98,6 +117,11 @@ pub struct Figures {
 }
 
 impl Sums {
+    pub fn of_no_call(costly: Costly) -> Self {
+        let [users, tenants, sessions, _] = costly.0.map(|is_asked| is_asked.then_some(0));
+        Self { users, tenants, sessions, ..Self::default() }
+    }
+
     pub fn calls(&self) -> f64 {
         self.calls.unwrap_or(0.0)
     }

@@ -4,6 +4,7 @@ mod active;
 mod apart;
 mod breakdown;
 mod figures;
+mod fold;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -17,6 +18,7 @@ pub use apart::Apart;
 pub use breakdown::{Key, Row};
 pub(crate) use figures::Costly;
 pub use figures::Figures;
+pub(crate) use fold::Fold;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Metrics {
@@ -38,8 +40,11 @@ pub struct Metrics {
 
 impl Selection<'_> {
     pub async fn metrics(&self, keys: &[Key], now: Timestamp) -> Result<Metrics, QueryError> {
+        let active = async {
+            if self.costly.has_distinct() { self.active(now).await } else { Ok(Vec::new()) }
+        };
         let (totals, rows, active, apart) =
-            futures::try_join!(self.totals(), self.by(keys), self.active(now), self.apart())?;
+            futures::try_join!(self.totals(), self.by(keys), active, self.apart())?;
         let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
         let expired = self.snapshot.draft.past().expired;
         notes.extend(expired.filter(|&it| self.filter.from < Some(it)).map(|it| {

@@ -47,7 +47,7 @@ impl Selection<'_> {
         Ok(collect(query).await?.pop().unwrap_or_default())
     }
 
-    pub async fn segments(&self, users: u64) -> Result<Vec<SegmentRow>, QueryError> {
+    pub async fn segments(&self, users: Option<u64>) -> Result<Vec<SegmentRow>, QueryError> {
         let mut rows = Vec::new();
         let is_its = |plan: &&uptake_schemas::Plan| {
             self.filter.server.as_ref().is_none_or(|it| *it == plan.server)
@@ -62,7 +62,8 @@ impl Selection<'_> {
         for name in names {
             let labelled = self.with_label(self.calls()?, name)?;
             for row in collect::<SegmentRow>(self.query(labelled, LABELS).await?).await? {
-                let user_share = (users > 0).then(|| row.users as f64 / users as f64);
+                let user_share =
+                    users.filter(|&it| it > 0).map(|users| row.users as f64 / users as f64);
                 rows.push(SegmentRow { segment: name.clone(), user_share, ..row });
             }
         }

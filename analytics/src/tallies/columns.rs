@@ -71,11 +71,15 @@ pub(super) fn shared(calls: DataFrame) -> Result<DataFrame, QueryError> {
         .select(Vec::from_iter(names.chain(OF_PLAN).chain(SINGLE.map(|it| it.0)).map(ident)))?)
 }
 
-pub(super) fn of_tallies(stored: DataFrame, of_plan: [Expr; 4]) -> Result<DataFrame, QueryError> {
-    let mut columns = all_of(&stored);
-    columns.extend(of_plan);
+/// With the columns of a single call, empty.
+pub(crate) fn of_tallies<const N: usize>(
+    tallies: DataFrame,
+    more: [Expr; N],
+) -> Result<DataFrame, QueryError> {
+    let mut columns = all_of(&tallies);
+    columns.extend(more);
     for (name, _, kind) in SINGLE {
         columns.push(null(&kind)?.alias(name));
     }
-    Ok(stored.select(columns)?)
+    Ok(tallies.select(columns)?)
 }

@@ -18,6 +18,7 @@ use uptake_store::{DataFile, Draft, FileId};
 use crate::snapshot::is_kept;
 use crate::{Calendar, Condition, Mark, QueryError, Selection};
 pub(crate) use batches::ShortBatches;
+pub(crate) use columns::of_tallies;
 pub(crate) use held::{forget, scan_tallies};
 pub use make::{Tallier, tally_all};
 

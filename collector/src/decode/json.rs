@@ -82,7 +82,7 @@ fn read_request(request: Request, batch: &mut BatchBuilder) -> Result<Signal, St
             let mut scope = Object::new(whole(scope)?, "scope")?;
             batch.set_scope(&scope.text("name")?, &scope.text("version")?);
             for span in spans.unwrap_or_default() {
-                batch.push(parse(span.get()).and_then(read_span));
+                batch.push(parse(span.get()).and_then(read_span).map(Into::into));
             }
         }
     }

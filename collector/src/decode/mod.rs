@@ -5,6 +5,7 @@ mod json;
 mod json_values;
 mod protobuf;
 pub(crate) mod size;
+pub(crate) mod span;
 
 use bytes::Bytes;
 

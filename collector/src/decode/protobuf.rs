@@ -3,11 +3,11 @@ use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::logs::v1::LogsData;
 use opentelemetry_proto::tonic::metrics::v1::MetricsData;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::{DecodeError, Message};
 
 use super::Signal;
 use super::size::{self, CROWDED, MOST_IN_A_REQUEST, MOST_IN_A_SPAN, protobuf_exceeds};
+use super::span::Sent;
 use crate::Refusal;
 use crate::batch::BatchBuilder;
 
@@ -50,7 +50,7 @@ pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, De
                 let span = if is_crowded {
                     Err(CROWDED.into())
                 } else {
-                    Span::decode(&*span).map_err(|error| error.to_string())
+                    Sent::decode(&span).map_err(|error| error.to_string())
                 };
                 records += 1;
                 decoded += usize::from(is_crowded || span.is_ok());

@@ -5,15 +5,17 @@ mod payload;
 mod pseudonym;
 mod text;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use base64::Engine;
+use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use serde_json::Value;
 use uptake_schemas::{Attributes, mask};
 
 use crate::batch::to_json;
+use crate::decode::span::Attribute;
 use crate::{ErrorText, Settings};
 use keys::Treatment;
 pub use pseudonym::Pseudonyms;
@@ -63,12 +65,22 @@ pub(crate) struct RequestRedactor<'a> {
 }
 
 impl RequestRedactor<'_> {
-    pub fn attributes(&mut self, attributes: Vec<KeyValue>) -> Attributes {
-        let redact = |KeyValue { key, value, .. }| {
-            let value = self.value(&key, to_value(value));
-            (key, value)
+    pub fn attributes<'a>(&mut self, attributes: Vec<impl Into<Attribute<'a>>>) -> Attributes {
+        let redact = |attribute| -> (Cow<str>, Cow<str>) {
+            match attribute {
+                Attribute::Text(key, text)
+                    if self.treatment(key) == Treatment::Plain && !has_structure(text) =>
+                {
+                    (key.into(), text::plain(text))
+                }
+                Attribute::Text(key, text) => (key.into(), self.value(key, text.into()).into()),
+                Attribute::Other(key, value) => {
+                    let value = self.value(&key, to_value(value));
+                    (key.into(), value.into())
+                }
+            }
         };
-        attributes.into_iter().map(redact).collect()
+        attributes.into_iter().map(Into::into).map(redact).collect()
     }
 
     pub fn error_text(&self, message: &str) -> Option<String> {
@@ -108,9 +120,9 @@ impl RequestRedactor<'_> {
             Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
             Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),
             Treatment::Url => text::url(&to_text(value)),
-            Treatment::Header => text::plain(to_text(only_item(value))),
+            Treatment::Header => text::plain(to_text(only_item(value))).into(),
             Treatment::Plain => match value {
-                Value::String(text) if !text.starts_with(['{', '[']) => text::plain(text),
+                Value::String(text) if !has_structure(&text) => text::plain(text).into(),
                 Value::String(text) if payload::is_huge(&text) => {
                     to_json(&payload::of_data(&text, hash_key))
                 }
@@ -118,7 +130,7 @@ impl RequestRedactor<'_> {
                 Value::String(text) => match serde_json::from_str(&text) {
                     Ok(structure) => self.nested(key, structure).to_string(),
                     Err(_) if text.starts_with('{') => to_json(&payload::of_data(&text, hash_key)),
-                    Err(_) => text::plain(text),
+                    Err(_) => text::plain(text).into(),
                 },
                 other => self.nested(key, other).to_string(),
             },
@@ -127,7 +139,7 @@ impl RequestRedactor<'_> {
 
     fn nested(&mut self, key: &str, value: Value) -> Value {
         match value {
-            Value::String(text) => Value::String(text::plain(text)),
+            Value::String(text) => text::plain(text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.nested(key, item)).collect(),
             Value::Object(fields) => {
                 let redact = |(name, value): (String, Value)| {
@@ -142,6 +154,10 @@ impl RequestRedactor<'_> {
             other => other,
         }
     }
+}
+
+fn has_structure(text: &str) -> bool {
+    text.starts_with(['{', '['])
 }
 
 fn to_value(value: Option<AnyValue>) -> Value {

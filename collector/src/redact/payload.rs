@@ -100,7 +100,9 @@ fn listing(tools: &Value) -> Option<Vec<Value>> {
 
 fn name(value: &Value) -> Option<String> {
     match value {
-        Value::String(text) => Some(super::text::plain(text.chars().take(LONGEST_NAME).collect())),
+        Value::String(text) => {
+            Some(super::text::plain(text.chars().take(LONGEST_NAME).collect::<String>()).into())
+        }
         Value::Number(number) => Some(number.to_string()),
         _ => None,
     }

@@ -1,5 +1,6 @@
 //! Masking inside text.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -18,12 +19,13 @@ static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// An ordinary value, less the URL queries, URL passwords and bearer tokens inside it.
-pub(super) fn plain(mut text: String) -> String {
+pub(super) fn plain<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+    let mut text = text.into();
     if text.contains("://") {
-        text = URL_SECRETS.replace_all(&text, "$1$2").into_owned();
+        text = URL_SECRETS.replace_all(&text, "$1$2").into_owned().into();
     }
     if text.len() >= 15 && TOKENS.is_match(&text) {
-        text = TOKENS.replace_all(&text, super::REDACTED).into_owned();
+        text = TOKENS.replace_all(&text, super::REDACTED).into_owned().into();
     }
     text
 }
@@ -31,7 +33,7 @@ pub(super) fn plain(mut text: String) -> String {
 /// A URL or a path, without its query and fragment. A tool's arguments often end up in the path of
 /// a downstream request, so segments that look like ids or addresses are masked.
 pub(super) fn url(text: &str) -> String {
-    let url = plain(text.split(['?', '#']).next().unwrap_or_default().to_owned());
+    let url = plain(text.split(['?', '#']).next().unwrap_or_default());
     let is_version = |segment: &str| {
         segment.len() <= 4 && segment.strip_prefix('v').is_some_and(|it| it.parse::<f32>().is_ok())
     };
@@ -50,7 +52,7 @@ pub(crate) fn span_name(name: String) -> String {
             format!("{method} {}", url(target))
         }
         _ if name.starts_with('/') => url(&name),
-        _ => plain(name),
+        _ => plain(name).into(),
     }
 }
 
@@ -65,7 +67,7 @@ mod tests {
 
     #[test]
     fn ordinary_values_lose_only_what_is_secret() {
-        let cleaned = |text: &str| plain(text.to_owned());
+        let cleaned = |text: &str| plain(text).into_owned();
         assert_eq!(cleaned("see postgres://app:pw@db/x?ssl=1 now"), "see postgres://db/x now");
         assert_eq!(cleaned("sent Bearer abc.def.ghi"), "sent [redacted]");
         assert_eq!(cleaned("Visual Studio Code"), "Visual Studio Code");

@@ -78,7 +78,7 @@ async fn breadth(asked: &Asked<'_>) -> Result<Table, QueryError> {
         .barred("share"))
 }
 
-pub(super) async fn segments(asked: &Asked<'_>, users: u64) -> Result<Table, QueryError> {
+pub(super) async fn segments(asked: &Asked<'_>, users: Option<u64>) -> Result<Table, QueryError> {
     Ok(Table::new("segments", "Segments", asked.selection.segments(users).await?)
         .columns([
             Name.of("label", "Label"),
@@ -99,13 +99,13 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     asked.compare(&mut view).await?;
     asked.note_unreal(&mut view, totals.calls).await?;
     view.note_lack((totals.calls_with_user, totals.calls), "a user", "user.id");
-    if totals.tenants == 0 {
+    if totals.tenants == Some(0) {
         view.note_lack((0, totals.calls), "a tenant", "tenant.id");
     }
     // With no start to the range, everyone is new.
     if let Some(from) = asked.filter.from {
         let from = from.to_utc().to_rfc3339();
-        if totals.users > 0 || totals.calls == 0 {
+        if totals.users > Some(0) || totals.calls == 0 {
             view.figures.extend(selection.newcomers().await?);
         }
         let new = Count.of("new_users", "New users").only("first_from", &from);
@@ -136,7 +136,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         &PLAIN,
         [figure("tenants")],
     );
-    let [has_users, has_tenants] = [totals.users, totals.tenants].map(|it| it > 0);
+    let [has_users, has_tenants] = [totals.users, totals.tenants].map(|it| it > Some(0));
     let unless = |is_there: bool, table: Table, text: &str| {
         if is_there { table } else { table.withheld(text) }
     };
@@ -153,7 +153,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         retention(asked).await?,
         unless(has_tenants, by_tenant, no_tenants),
         unless(has_users, by_user, NO_USERS),
-        unless(has_users || has_tenants || totals.sessions > 0, active(asked).await?, NO_USERS),
+        unless(
+            has_users || has_tenants || totals.sessions > Some(0),
+            active(asked).await?,
+            NO_USERS,
+        ),
         breadth(asked).await?,
         segments(asked, totals.users).await?.wide(),
     ];

@@ -7,6 +7,10 @@ use crate::view::Unit::*;
 use crate::view::{Asked, Table, breakdown, figure};
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+    let products = &["calls", "share", "users", "error_rate", "write_share", "p95_ms"];
+    let keys =
+        [Key::Client, Key::Audience, Key::ClientVersion, Key::ProtocolVersion, Key::Transport];
+    asked.selection.fold(&keys, products).await?;
     let (mut view, totals) = asked.begin(&[]).await?;
     view.note_lack((totals.calls_with_client, totals.calls), "a client", "mcp.client.name");
     if totals.calls_with_session == 0 {
@@ -19,7 +23,6 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let (mix, client) =
         (&["calls", "share", "users"], || Name.of("client", "Client").narrows(Page::Clients));
     let app = |key, heading, client| Count.of(key, heading).only("is", "app").only("is", client);
-    let products = &["calls", "share", "users", "error_rate", "write_share", "p95_ms"];
     view.tables = vec![
         breakdown(asked, ("clients", "Products"), &[Key::Client, Key::Audience], products).await?.wide().showing(15),
         Table::new("funnel", "Connected → listed → called", asked.selection.funnel().await?)

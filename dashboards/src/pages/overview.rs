@@ -17,8 +17,9 @@ pub(super) fn error_rate_chart(asked: &Asked, periods: &[Record]) -> Table {
 }
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let (mut view, totals) =
-        asked.begin(&["calls", "users", "tenants", "error_rate", "write_share", "p95_ms"]).await?;
+    let figures = ["calls", "users", "tenants", "error_rate", "write_share", "p95_ms"];
+    asked.selection.fold(&[Key::Tool, Key::Client, Key::Audience], &figures).await?;
+    let (mut view, totals) = asked.begin(&figures).await?;
     asked.compare(&mut view).await?;
     view.title = match (&asked.filter.server, &asked.snapshot.servers()[..]) {
         (Some(server), _) | (None, [server]) => server.clone(),
@@ -37,8 +38,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         &PLAIN,
         [figure("users")],
     );
-    let users =
-        if totals.users == 0 { users.withheld("It takes user.id on the calls.") } else { users };
+    let users = if totals.users == Some(0) {
+        users.withheld("It takes user.id on the calls.")
+    } else {
+        users
+    };
     view.tables = vec![
         calls.wide(),
         breakdown(asked, ("tools", "Tools"), &[Key::Tool], &["calls", "error_rate", "p95_ms"])

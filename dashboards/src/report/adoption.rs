@@ -14,7 +14,7 @@ const CALLS: [Series; 2] =
 const USERS: [Series; 1] = [Series { name: "", class: "ok" }];
 
 pub(super) fn tiles(Report { totals, .. }: &Report) -> Vec<(&'static str, String)> {
-    let known = |number: u64| or_unknown((number > 0).then(|| count(number)));
+    let known = |number: Option<u64>| or_unknown(number.filter(|&it| it > 0).map(count));
     vec![
         (if totals.estimated { "Calls (estimated)" } else { "Calls" }, count(totals.calls)),
         ("Active users", known(totals.users)),
@@ -50,8 +50,8 @@ fn charts(report: &Report) -> Option<Block> {
     charts.extend(
         weeks
             .iter()
-            .any(|it| it.1.users > 0)
-            .then(|| chart("Active users a week", &USERS, |it| vec![it.users])),
+            .any(|it| it.1.users > Some(0))
+            .then(|| chart("Active users a week", &USERS, |it| vec![it.users.unwrap_or(0)])),
     );
     Some(Block::Charts(charts))
 }
