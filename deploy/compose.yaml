@@ -1,4 +1,4 @@
-# A cluster on one machine, with MinIO for its bucket. docs/cluster.md says how to start it.
+# A cluster on one machine, with MinIO for its bucket. docs/install.md says how to start it.
 name: uptake
 
 x-node: &node

@@ -1,5 +1,8 @@
 # An OpenTelemetry Collector that forwards every trace to Uptake. To keep another backend, add this
 # exporter to a pipeline of your own, one without sampling or filters: a dropped span is a call uncounted.
+#
+# It needs UPTAKE_OTLP_URL, as in https://uptake.example:4318, and an ingest token in UPTAKE_INGEST_TOKEN.
+# It takes OTLP's usual ports, so on one machine give Uptake others, with --otlp-grpc and --otlp-http.
 receivers:
   otlp:
     protocols:
@@ -20,7 +23,8 @@ exporters:
     compression: zstd
     headers:
       Authorization: Bearer ${env:UPTAKE_INGEST_TOKEN}
-    # Uptake counts a span once however often it comes, so never give up.
+    # Uptake counts a span once however often it comes, so retrying need never end. What waits is
+    # in memory, though: a restart or a full queue drops it, unless sending_queue has a storage.
     retry_on_failure:
       max_elapsed_time: 0s
 

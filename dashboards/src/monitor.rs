@@ -63,7 +63,12 @@ pub(crate) async fn show(
         registry.register(name, help, family.clone());
         family
     });
-    for (project, _) in viewer.projects(&site).await? {
+    let projects = match viewer.projects(&site).await {
+        // While the store is away, this process's own counts matter most.
+        Err(_) if matches!(viewer, Caller::Local) => site.store.met_projects(),
+        listed => listed?.into_iter().map(|(project, _)| project).collect(),
+    };
+    for project in projects {
         let (label, it) = ([("project", project.id().to_string())], &project.meters);
         let counts =
             [&it.spans_accepted, &it.spans_rejected, &it.exports_refused, &it.refine_failures];

@@ -10,7 +10,7 @@ pub enum RefineError {
     )]
     Backlog { spans: usize, limit: usize },
     #[error(
-        "the calls must be counted anew after an upgrade, a repair or a new mapping; run `uptake rebuild` or `uptake serve`"
+        "the calls must be counted anew after an upgrade, a repair or a new mapping; a running `uptake serve` is doing that, or else run `uptake rebuild`"
     )]
     Outdated,
 }

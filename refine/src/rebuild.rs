@@ -53,15 +53,16 @@ impl Refiner {
     /// days in this time in one commit. Until then readers see the old ones, and other refine jobs and
     /// rebuilds may keep running: what they commit meanwhile is fed too. Sealed calls stay as they are.
     ///
-    /// With no `names`, the project's own apply. If the rules are new, readers are refused until every
+    /// `map` changes the project's attribute names, and is asked again if another changes them meanwhile.
+    /// If the rules are new, readers are refused until every
     /// other day is rebuilt too.
     pub async fn rebuild(
         &mut self,
         time: Interval,
-        names: Option<&ExtraNames>,
+        map: impl Fn(&mut ExtraNames),
         progress: impl FnMut(usize),
     ) -> Result<(), RefineError> {
-        self.rebuild_while(time.utc_days(), names, progress, |_| true).await
+        self.rebuild_while(time.utc_days(), map, progress, |_| true).await
     }
 
     /// It gives way if others get there first.
@@ -70,13 +71,13 @@ impl Refiner {
         let days = head.rules.outdated.iter().map(|&day| Interval::at(midnight_of(day)).utc_days());
         let days = days.reduce(Interval::hull).filter(|_| !is_behind(head.base()));
         let is_needed = |head: &Catalog| is_behind(head) || !head.rules.outdated.is_empty();
-        self.rebuild_while(days.unwrap_or(Interval::ALL), None, |_| {}, is_needed).await
+        self.rebuild_while(days.unwrap_or(Interval::ALL), |_| {}, |_| {}, is_needed).await
     }
 
     async fn rebuild_while(
         &mut self,
         days: Interval,
-        names: Option<&ExtraNames>,
+        map: impl Fn(&mut ExtraNames),
         mut progress: impl FnMut(usize),
         is_needed: impl Fn(&Catalog) -> bool,
     ) -> Result<(), RefineError> {
@@ -84,9 +85,7 @@ impl Refiner {
             let mut draft = Draft::open(&self.project).await?;
             is_outdated(&draft)?;
             draft.rules.version = RULES_VERSION;
-            if let Some(names) = names {
-                draft.rules.names = names.clone();
-            }
+            map(&mut draft.rules.names);
             let result = self.rebuild_once(&mut draft, days, &mut progress, &is_needed).await;
             draft.discard().await;
             match result {

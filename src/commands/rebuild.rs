@@ -42,26 +42,29 @@ impl Arguments {
         Ok(Interval { first: from.unwrap_or(Interval::ALL.first), last }.utc_days())
     }
 
-    /// `None` leaves the project's as they are.
-    fn names(self, stored: &ExtraNames) -> Option<ExtraNames> {
-        let is_asked = self.clear_map || !self.map.is_empty();
-        let mut names = if self.clear_map { ExtraNames::new() } else { stored.clone() };
-        for (field, attribute) in self.map {
+    fn map(&self, names: &mut ExtraNames) {
+        if self.clear_map {
+            names.clear();
+        }
+        for (field, attribute) in self.map.clone() {
             let attributes = names.entry(field).or_default();
             *attributes = [attribute].into_iter().chain(attributes.drain(..)).unique().collect();
         }
-        is_asked.then_some(names)
     }
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let (days, project) = (arguments.days()?, options.existing().await?);
     let head = project.catalog().await?;
-    let names = arguments.names(&head.rules.names);
+    // A new mapping would take every figure away, for a range that is likely a slip.
+    let mut files = head.files.iter().chain(head.damaged.iter().map(|it| &it.file));
+    if days != Interval::ALL && !files.any(|it| days.contains(it.time.first)) {
+        return output::print("Nothing is stored for that range, so nothing has changed.\n");
+    }
     let mut refiner = Refiner::new(project.clone(), Timestamp::now);
     let to_read = spans_to_rebuild(&head, days).iter().map(|file| file.rows as u64).sum();
     let bar = output::progress("rebuilding", to_read, output::SPANS);
-    refiner.rebuild(days, names.as_ref(), |spans| bar.inc(spans as u64)).await?;
+    refiner.rebuild(days, |names| arguments.map(names), |spans| bar.inc(spans as u64)).await?;
     drop(bar);
     let left = project.catalog().await?.rules.outdated.clone();
     // Refining would first rebuild those too, which others may be doing.
@@ -84,7 +87,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     );
     lines.extend(left.first().zip(left.last()).map(|(first, last)| {
         format!(
-            "Still to rebuild by the new rules: {} from {first} to {last}. Figures are refused until `rebuild` or `serve` has done them.",
+            "Still to rebuild by the new rules: {}, the first {first} and the last {last}. Figures are refused until `rebuild` or `serve` has done them.",
             plural(left.len() as u64, "day")
         )
     }));

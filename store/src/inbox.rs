@@ -11,8 +11,6 @@ use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
 use crate::format::{BATCH_ROWS, FileWriter};
 use crate::{DataFile, FileId, Project, StoreError, Summary, checksum, sweep};
 
-const FETCHED_AT_ONCE: usize = 16;
-
 pub struct Inbox<'a>(pub(crate) &'a Project);
 
 /// Its name tells what it holds, so that a listing gives the size of the backlog, and the time of a
@@ -106,7 +104,7 @@ impl Inbox<'_> {
         files: &[&InboxFile],
     ) -> Vec<Result<Option<Fetched>, StoreError>> {
         let fetches = Vec::from_iter(files.iter().map(|file| self.fetch(file)));
-        futures::stream::iter(fetches).buffered(FETCHED_AT_ONCE).collect().await
+        futures::stream::iter(fetches).buffered(self.0.reads_at_once).collect().await
     }
 
     /// Only for files that a commit has consumed.

@@ -15,7 +15,6 @@ use crate::format::Part;
 use crate::{DataFile, Draft, FileId, StoreError};
 
 const FILTER_BYTES: u64 = 64 << 20;
-const FILES_AT_ONCE: usize = 16;
 
 /// For each group of a file's rows, its bloom filter of trace ids.
 type Filters = Arc<[Option<Sbbf>]>;
@@ -43,8 +42,10 @@ impl Draft {
             Ok(lacks.then_some(file.id))
         };
         let looks = Vec::from_iter(self.files(Table::Spans).map(|file| lacks(file)));
-        let found: Result<Vec<_>, StoreError> =
-            futures::stream::iter(looks).buffer_unordered(FILES_AT_ONCE).try_collect().await;
+        let found: Result<Vec<_>, StoreError> = futures::stream::iter(looks)
+            .buffer_unordered(self.project.reads_at_once)
+            .try_collect()
+            .await;
         Ok(found?.into_iter().flatten().collect())
     }
 

@@ -13,12 +13,17 @@ use crate::log::{Head, Log};
 use crate::records::Rejection;
 use crate::{Catalog, Inbox, Records, StoreError};
 
+/// Each read of a disk takes a thread, and the allocator keeps memory for every thread. A bucket's only wait.
+pub(crate) const READS_ON_DISK: usize = 2;
+pub(crate) const READS_IN_A_BUCKET: usize = 16;
+
 /// A handle to one project's data. Clones share what they have read of its logs.
 #[derive(Clone, Debug)]
 pub struct Project {
     id: ProjectId,
     pub meters: Arc<Meters>,
     pub(crate) objects: Arc<dyn ObjectStore>,
+    pub(crate) reads_at_once: usize,
     pub(crate) layout: Layout,
     pub(crate) catalog: Arc<Log<Catalog>>,
     pub(crate) records: Arc<Log<Records>>,
@@ -50,7 +55,15 @@ impl Project {
         let layout = Layout::new(id);
         let catalog = Arc::new(Log::new(objects.clone(), layout.catalog_log()));
         let records = Arc::new(Log::new(objects.clone(), layout.records_log()));
-        Self { id: id.clone(), meters: Arc::default(), objects, layout, catalog, records }
+        Self {
+            id: id.clone(),
+            meters: Arc::default(),
+            objects,
+            reads_at_once: READS_ON_DISK,
+            layout,
+            catalog,
+            records,
+        }
     }
 
     /// The directory must exist. Opening writes nothing.

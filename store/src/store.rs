@@ -11,6 +11,7 @@ use uptake_schemas::ProjectId;
 use crate::durable::DurableDisk;
 use crate::layout::{self, LogLayout};
 use crate::log::Log;
+use crate::project::{READS_IN_A_BUCKET, READS_ON_DISK};
 use crate::sessions::Sessions;
 use crate::{Bucket, Project, StoreError, s3, sweep};
 
@@ -18,6 +19,7 @@ use crate::{Bucket, Project, StoreError, s3, sweep};
 #[derive(Clone, Debug)]
 pub struct Store {
     pub(crate) objects: Arc<dyn ObjectStore>,
+    reads_at_once: usize,
     /// Only projects that exist, so that a stranger's guesses cannot fill it.
     known: Arc<Mutex<BTreeMap<ProjectId, Project>>>,
     pub(crate) sessions: Arc<Log<Sessions>>,
@@ -26,7 +28,7 @@ pub struct Store {
 impl Store {
     pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
         let sessions = Arc::new(Log::new(objects.clone(), LogLayout::of_sessions()));
-        Self { objects, known: Arc::default(), sessions }
+        Self { objects, reads_at_once: READS_ON_DISK, known: Arc::default(), sessions }
     }
 
     /// The directory must exist. Opening writes nothing.
@@ -38,7 +40,10 @@ impl Store {
     pub fn in_bucket(bucket: &Bucket) -> Result<Self, StoreError> {
         let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
         let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-        Ok(Self::new(Arc::new(s3::connect(bucket, variables)?)))
+        Ok(Self {
+            reads_at_once: READS_IN_A_BUCKET,
+            ..Self::new(Arc::new(s3::connect(bucket, variables)?))
+        })
     }
 
     /// For a process that should fail at its start, and not at its first write.
@@ -62,9 +67,15 @@ impl Store {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn handle(&self, id: &ProjectId) -> Project {
+        let mut project = Project::new(self.objects.clone(), id);
+        project.reads_at_once = self.reads_at_once;
+        project
+    }
+
     /// One that does not exist reads as empty.
     pub fn project(&self, id: &ProjectId) -> Project {
-        self.known().get(id).cloned().unwrap_or_else(|| Project::new(self.objects.clone(), id))
+        self.known().get(id).cloned().unwrap_or_else(|| self.handle(id))
     }
 
     /// Those that this process has met. It reads nothing.
@@ -78,7 +89,7 @@ impl Store {
         let mut known = self.known();
         for name in listed.common_prefixes.iter().filter_map(|folder| folder.filename()) {
             if let Some(id) = name.parse::<ProjectId>().ok().filter(|id| id.to_string() == name) {
-                known.entry(id).or_insert_with_key(|id| Project::new(self.objects.clone(), id));
+                known.entry(id).or_insert_with_key(|id| self.handle(id));
             }
         }
         Ok(known.values().cloned().collect())

@@ -74,10 +74,10 @@ async fn deliver(spans: &[Emitted], seed: u64, random: &mut ChaCha8Rng) -> Proje
     assert_same(&tables(&project).await, &expected, &format!("seed {seed}, refined"));
     for day in [0, 1, 7, 8].choose_multiple(random, 2) {
         let time = Interval::at(Timestamp((nanos(NOON) + day * DAY) as i64));
-        refiner.rebuild(time, None, |_| {}).await.unwrap();
+        refiner.rebuild(time, |_| {}, |_| {}).await.unwrap();
         assert_same(&tables(&project).await, &expected, &format!("seed {seed}, day {day} rebuilt"));
     }
-    refiner.rebuild(Interval::ALL, None, |_| {}).await.unwrap();
+    refiner.rebuild(Interval::ALL, |_| {}, |_| {}).await.unwrap();
     assert_same(&tables(&project).await, &expected, &format!("seed {seed}, rebuilt"));
     project
 }

@@ -150,6 +150,26 @@ fn a_put_that_meets_a_conflict_and_then_loses_its_reply_counts_once() {
 }
 
 #[test]
+#[ignore = "needs MinIO"]
+fn while_the_bucket_is_away_senders_are_told_to_retry_and_metrics_say_so() {
+    let minio = Minio::start();
+    let folder = Folder::in_bucket(&minio, "away");
+    let server = folder.serve();
+    server.send([call("get")]);
+    drop(minio);
+    assert_eq!(
+        server.post(crate::harness::PROTOBUF, crate::cluster::encode([call("get")])).status(),
+        503
+    );
+    let metrics = server.page("/metrics");
+    for line in
+        ["spans_accepted_total{project=\"default\"} 1", "project_readable{project=\"default\"} 0"]
+    {
+        assert!(metrics.contains(line), "{metrics}");
+    }
+}
+
+#[test]
 fn a_store_that_lets_a_second_create_succeed_gets_no_data() {
     let (sender, puts) = std::sync::mpsc::channel();
     let careless = Router::new().fallback(async move |method: Method, uri: Uri| {

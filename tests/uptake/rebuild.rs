@@ -69,9 +69,29 @@ fn a_new_mapping_rebuilt_in_parts_at_once_gives_what_one_rebuild_gives() {
 fn figures_of_mixed_rules_are_refused_until_serve_has_done_the_rest() {
     let folder = folder();
     let said = folder.succeed(&[&["rebuild", "--from", "2026-03-08"], &MAP[..]].concat()).stdout;
-    assert!(said.contains("6 days from 2026-03-02 to 2026-03-07"), "{said}");
+    assert!(said.contains("6 days, the first 2026-03-02 and the last 2026-03-07"), "{said}");
     folder.run(&["metrics"]).assert_error("uptake rebuild");
     let _server = folder.serve();
     wait_until("serve has rebuilt them", || folder.run(&["metrics"]).code == 0);
     assert_eq!(folder.sql(&format!("{USERS} ORDER BY 1")), json!([["a-1", 8], [null, 4]]));
+}
+
+#[test]
+fn two_mappings_made_at_once_both_hold() {
+    let folder = folder();
+    std::thread::scope(|scope| {
+        for map in ["user_id=app.account", "tenant_id=app.account"] {
+            let folder = &folder;
+            scope.spawn(move || folder.succeed(&["rebuild", "--map", map]));
+        }
+    });
+    assert_eq!(folder.sql("SELECT count(user_id), count(tenant_id) FROM calls"), json!([[8, 8]]));
+}
+
+#[test]
+fn a_range_that_holds_nothing_changes_no_rule() {
+    let folder = folder();
+    let said = folder.succeed(&[&["rebuild", "--from", "2062-03-08"], &MAP[..]].concat()).stdout;
+    assert!(said.contains("nothing has changed"), "{said}");
+    assert_eq!(folder.sql(USERS), json!([[null, 12]]));
 }

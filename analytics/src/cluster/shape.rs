@@ -9,6 +9,7 @@ use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, collect_partitioned, replace_children_if_necessary,
@@ -28,7 +29,7 @@ fn files_of(plan: &Plan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
-/// A scalar subquery hands its value on in memory, so it cannot cross machines.
+/// A scalar subquery and a recursion hand their rows on in memory, so they cannot cross machines.
 pub(super) fn is_for_workers(plan: &Plan, most_local_bytes: usize) -> Result<bool> {
     let is_large = |scan: &FileScanConfig| {
         let files = scan.file_groups.iter().flat_map(|group| group.iter());
@@ -36,7 +37,9 @@ pub(super) fn is_for_workers(plan: &Plan, most_local_bytes: usize) -> Result<boo
             && files.map(|file| file.effective_size()).sum::<u64>() > most_local_bytes as u64
     };
     Ok(plan.exists(|node| Ok(files_of(node).is_some_and(is_large)))?
-        && !plan.exists(|node| Ok(node.is::<ScalarSubqueryExec>()))?)
+        && !plan.exists(|node| {
+            Ok(node.is::<ScalarSubqueryExec>() || node.is::<RecursiveQueryExec>())
+        })?)
 }
 
 /// Files that only this process has are read here, and their rows travel with the plan.

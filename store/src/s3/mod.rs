@@ -65,6 +65,7 @@ impl S3 {
     /// Amazon answers 409 while another put of the key is under way. The client takes that for "exists",
     /// though the other may yet fail.
     async fn create(&self, path: &Path, data: &PutPayload, opts: &PutOptions) -> Result<PutResult> {
+        let mut may_break = true;
         for pause in PAUSES_MS {
             match self.inner.put_opts(path, data.clone(), opts.clone()).await {
                 Err(Error::AlreadyExists { source, .. })
@@ -72,6 +73,8 @@ impl S3 {
                 {
                     tokio::time::sleep(Duration::from_millis(pause)).await
                 }
+                // A store may close the connection on which it has refused a create.
+                Err(Error::Generic { .. }) if std::mem::take(&mut may_break) => {}
                 result => return result,
             }
         }
@@ -84,7 +87,9 @@ impl S3 {
         let create = async || self.create(&path, &"probe".into(), &PutMode::Create.into()).await;
         let first = create().await;
         let second = if first.is_ok() { create().await } else { first };
-        self.inner.delete(&path).await.ok();
+        if self.inner.delete(&path).await.is_err() {
+            self.inner.delete(&path).await.ok();
+        }
         match second {
             Err(Error::AlreadyExists { .. }) => Ok(()),
             Ok(_) | Err(Error::NotImplemented { .. }) => Err(StoreError::Overwrites.into()),

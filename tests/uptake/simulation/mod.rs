@@ -121,9 +121,11 @@ impl World {
         let mut refiner = Refiner::new(self.project(), now);
         loop {
             let _ = match self.roll(20) {
-                0 => refiner.rebuild(Interval::ALL, None, |_| {}).await,
+                0 => refiner.rebuild(Interval::ALL, |_| {}, |_| {}).await,
                 1 => {
-                    refiner.rebuild(Interval::at(Timestamp(nanos(NOON) as i64)), None, |_| {}).await
+                    refiner
+                        .rebuild(Interval::at(Timestamp(nanos(NOON) as i64)), |_| {}, |_| {})
+                        .await
                 }
                 2..5 => refiner.settle().await,
                 _ => refiner.pass().await.map(drop),
@@ -222,7 +224,7 @@ impl World {
         compare("after the last power cut").await?;
         refiner.drain(|_| {}).await?;
         compare("once refined").await?;
-        refiner.rebuild(Interval::ALL, None, |_| {}).await?;
+        refiner.rebuild(Interval::ALL, |_| {}, |_| {}).await?;
         compare("once rebuilt").await?;
         let faults = project.verify(|_| {}).await?.faults.into_iter().map(|it| it.to_string());
         self.breach.take().into_iter().chain(faults).next().map_or(Ok(()), |it| Err(it.into()))
