@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
+use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
@@ -33,14 +34,28 @@ struct ServerTools {
     listed: BTreeMap<String, ListedTool>,
 }
 
-/// Each listing with its server, the latest last.
-type Listings = Arc<[(String, Vec<ListedTool>)]>;
+const LISTING_BYTES: u64 = 16 << 20;
+
+/// By server and name, each tool as it was last listed.
+type Listings = Arc<BTreeMap<String, BTreeMap<String, ListedTool>>>;
 
 /// The files that they are in, and the time that they end at.
 type Source = (Vec<FileId>, Option<Timestamp>);
 
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Source, Listings> for ByBytes {
+    fn weight(&self, (files, _): &Source, listings: &Listings) -> u64 {
+        let tools = listings.values().flat_map(BTreeMap::values);
+        let text = tools.map(|it| 256 + 2 * it.name.len() + it.description.len()).sum::<usize>();
+        (256 + size_of_val(&files[..]) + text) as u64
+    }
+}
+
 /// Every request begins with them.
-static LISTINGS: LazyLock<Cache<Source, Listings>> = LazyLock::new(|| Cache::new(32));
+static LISTINGS: LazyLock<Cache<Source, Listings, ByBytes>> =
+    LazyLock::new(|| Cache::with_weighter(32, LISTING_BYTES, ByBytes));
 
 async fn read_listings(
     context: &SessionContext,
@@ -63,8 +78,16 @@ async fn read_listings(
         .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
         .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?
         .sort_by(vec![col("latest"), col("listing")])?;
-    let parse = |it: Listing| Ok((it.server, serde_json::from_str(&it.listing)?));
-    collect(listings).await?.into_iter().map(parse).collect()
+    let listings: Vec<Listing> = collect(listings).await?;
+    let mut servers: BTreeMap<String, BTreeMap<String, ListedTool>> = BTreeMap::new();
+    for Listing { server, listing } in listings {
+        let tools: Vec<ListedTool> = serde_json::from_str(&listing)?;
+        servers
+            .entry(server)
+            .or_default()
+            .extend(tools.into_iter().map(|it| (it.name.clone(), it)));
+    }
+    Ok(Arc::new(servers))
 }
 
 impl Tools {
@@ -92,9 +115,8 @@ impl Tools {
                     .extend(tool.aliases.iter().map(|alias| (alias.clone(), name.clone())));
             }
         }
-        for (server, listing) in listings.iter() {
-            let listed = listing.iter().map(|tool| (tool.name.clone(), tool.clone()));
-            servers.entry(server.clone()).or_default().listed.extend(listed);
+        for (server, listed) in listings.iter() {
+            servers.entry(server.clone()).or_default().listed = listed.clone();
         }
         Ok(Self { servers })
     }

@@ -3,6 +3,8 @@
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use datafusion::error::DataFusionError::ResourcesExhausted;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 
@@ -31,6 +33,7 @@ pub(crate) struct Fold {
     keys: Vec<Key>,
     costly: Costly,
     tallies: RecordBatch,
+    _memory: MemoryReservation,
 }
 
 impl Selection<'_> {
@@ -45,10 +48,18 @@ impl Selection<'_> {
         let sums = costly.lists().chain([SUMS]).join(", ");
         let sql =
             format!("SELECT {alike}, {sums} FROM selected GROUP BY {alike} LIMIT {MOST_ROWS}");
-        let batches = self.query(self.tallied_calls()?, &sql).await?.collect().await?;
+        let batches = match self.query(self.tallied_calls()?, &sql).await?.collect().await {
+            // Each breakdown alone holds fewer ids.
+            Err(error) if matches!(error.find_root(), ResourcesExhausted(_)) => return Ok(()),
+            batches => batches?,
+        };
         if (1..MOST_ROWS).contains(&batches.iter().map(RecordBatch::num_rows).sum()) {
             let tallies = concat_batches(batches[0].schema_ref(), &batches)?;
-            _ = self.folded.set(Fold { keys, costly, tallies });
+            let pool = self.snapshot.context().runtime_env().memory_pool.clone();
+            let memory = MemoryConsumer::new("a page's merged tallies").register(&pool);
+            if memory.try_grow(tallies.get_array_memory_size()).is_ok() {
+                _ = self.folded.set(Fold { keys, costly, tallies, _memory: memory });
+            }
         }
         Ok(())
     }
