@@ -87,16 +87,24 @@ def of_gate(daily: dict[str, Rows]) -> Figures:
     return figures
 
 
+def without_unshown(figures: Figures, page: dict[str, Any]) -> Figures:
+    """The table of attempts has fewer columns than that of the tools."""
+    attempts = {row["tool"] for row in page["tables"].get("attempts", {}).get("rows", [])}
+    return {
+        (table, label, column): it
+        for (table, label, column), it in figures.items()
+        if table != "tools" or label not in attempts or column in ("calls", "users")
+    }
+
+
 def compare(page: str, ours: Figures, theirs: Figures) -> Iterator[str]:
-    """On the columns that both have. A row that one side lacks counts as zeros."""
+    """On the columns that both have. A figure that one side lacks counts as zero."""
     columns = {(t, c) for t, _, c in ours} & {(t, c) for t, _, c in theirs}
     for table, required in REQUIRED[page].items():
         yield from (f"no {table}.{it} to compare" for it in required if (table, it) not in columns)
-    # The tables of tools and of attempts have different columns.
-    our_rows = {(table, label) for table, label, _ in ours}
     for key in sorted(ours.keys() | theirs.keys()):
         table, label, column = key
-        if (table, column) in columns and (key in ours or (table, label) not in our_rows):
+        if (table, column) in columns:
             our, their = ours.get(key, 0), theirs.get(key, 0)
             share, rounding = TOLERANCES.get(column, 1e-12), 0.5 * (column == "result_tokens")
             if not math.isclose(our, their, rel_tol=share, abs_tol=rounding):
@@ -145,6 +153,12 @@ def disagreements(results: Results) -> Iterator[str]:
     if "queries" not in results:
         return
     ours = {name: timing["answer"] for name, timing in results["queries"]["timings"].items()}
+    quick, full = (ours[name]["rows"] for name in ("counts", "metrics"))
+    columns = ["tool", "calls", "errors", "error_rate", *PERCENTILES]
+    if not same_rows(
+        *([{it: row[it] for it in columns} for row in rows] for rows in (quick, full))
+    ):
+        yield "leaving out the distinct counts changes other figures"
     if not ours["readiness, unfiltered"]["gate"]:
         yield f"the gate was not judged: {ours['readiness, unfiltered']['notes']}"
         return
@@ -154,7 +168,8 @@ def disagreements(results: Results) -> Iterator[str]:
     for engine, page, label, timing in peers_pages(results):
         if "answer" in timing:
             shown = ours[f"{page}, {label}"]
-            for fault in compare(page, of_page(shown) | gate, of_peer(timing["answer"])):
+            sides = of_page(shown) | gate, of_peer(timing["answer"])
+            for fault in compare(page, *(without_unshown(side, shown) for side in sides)):
                 yield f"{engine}, {page}, {label}: {fault}"
             days = timing["answer"].get("tool_days")
             if days and judged != [sum(row[it] for row in days) for it in ("errors", "calls")]:
@@ -170,8 +185,13 @@ def disagreements(results: Results) -> Iterator[str]:
 
 
 def unchecked(results: Results) -> list[str]:
-    """The steps without which agreement shows less than it seems to."""
-    return [step for step in ("queries", "files", "peer-queries") if step not in results]
+    """The steps and answers without which agreement shows less than it seems to."""
+    steps = [step for step in ("queries", "files", "peer-queries") if step not in results]
+    answered: dict[str, bool] = {}
+    for _, page, label, timing in peers_pages(results):
+        name = f"a peer's {page}, {label}"
+        answered[name] = answered.get(name, False) or "answer" in timing
+    return steps + [name for name, is_answered in answered.items() if not is_answered]
 
 
 def day_disagreements(day: dict[str, Any]) -> Iterator[str]:
