@@ -43,8 +43,9 @@ impl Selection<'_> {
         let active = async {
             if self.costly.has_distinct() { self.active(now).await } else { Ok(Vec::new()) }
         };
-        let (totals, rows, active, apart) =
-            futures::try_join!(self.totals(), self.by(keys), active, self.apart())?;
+        // Each holds every distinct id, so they take turns.
+        let figures = async { Ok::<_, QueryError>((self.totals().await?, self.by(keys).await?)) };
+        let ((totals, rows), active, apart) = futures::try_join!(figures, active, self.apart())?;
         let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
         let expired = self.snapshot.draft.past().expired;
         notes.extend(expired.filter(|&it| self.filter.from < Some(it)).map(|it| {
