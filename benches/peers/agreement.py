@@ -191,6 +191,8 @@ def unchecked(results: Results) -> list[str]:
     for _, page, label, timing in peers_pages(results):
         name = f"a peer's {page}, {label}"
         answered[name] = answered.get(name, False) or "answer" in timing
+    for name in [*statements("ad_hoc.sql"), "trace"] if "files" in results else []:
+        answered[f"DuckDB's {name}"] = "answer" in results["files"][name]
     return steps + [name for name, is_answered in answered.items() if not is_answered]
 
 
