@@ -4,12 +4,12 @@ use chrono::{Days, NaiveDate};
 use itertools::Itertools;
 use uptake_schemas::{ListedTool, Plan, Table};
 
-use crate::gates::Trials;
 use crate::{Filter, GateRequest, Key, QueryError, Snapshot, count, percent, plural};
 
 const MONTH: u64 = 28;
 /// Room over the first month's upper bound, so that a month like it passes.
 const HEADROOM: f64 = 1.5;
+/// The sessions that it takes to show a rate under 2%.
 const FEWEST: u64 = 149;
 
 pub struct Proposal {
@@ -19,7 +19,7 @@ pub struct Proposal {
 }
 
 impl Snapshot {
-    /// The server, its environments, and its latest listing or else the tools that have succeeded.
+    /// The server, its environments, and its latest listing or else the tools that calls have reached.
     pub async fn observed_tools(
         &self,
         server: Option<String>,
@@ -36,7 +36,7 @@ impl Snapshot {
                 .by(&[Key::Tool])
                 .await?
                 .into_iter()
-                .filter(|it| it.figures.calls > it.figures.errors);
+                .filter(|it| it.figures.calls > 0 && !it.is_attempt());
             let names: Vec<_> = rows
                 .filter_map(|row| Some(serde_json::json!({"name": row.key(Key::Tool)?})))
                 .collect();
@@ -46,6 +46,12 @@ impl Snapshot {
                 .collect();
         }
         Ok((server, all.environments().await?, tools))
+    }
+
+    /// The day of the server's first stored request, in UTC.
+    pub async fn first_day(&self, server: &str) -> Result<Option<NaiveDate>, QueryError> {
+        let all = self.select(Filter { server: Some(server.into()), ..Filter::default() })?;
+        Ok(all.oldest().await?.map(|time| time.date_naive()))
     }
 
     pub async fn baseline(
@@ -72,13 +78,16 @@ impl Snapshot {
             GateRequest { as_of, checks: vec!["error_rate".into()], ..GateRequest::default() };
         let check = self.gate_by(whole_month, &request).await?.checks.remove(0);
         let [errors, calls] = [check.numerator, check.denominator].map(Option::unwrap_or_default);
-        if calls < FEWEST {
+        let Some(confidence) = check.confidence.filter(|it| it.effective_sessions >= FEWEST as f64)
+        else {
+            let sessions = check.confidence.map_or(0, |it| it.effective_sessions as u64);
             return refuse(format!(
-                "the first month has {}, and a baseline takes {FEWEST}",
-                plural(calls, "call")
+                "the first month's {} are as much evidence as {} of equal length, and a baseline takes {FEWEST}",
+                plural(calls, "call"),
+                plural(sessions, "session")
             ));
-        }
-        let upper = Trials { failures: errors as f64, total: calls as f64 }.upper();
+        };
+        let upper = confidence.upper;
         let mut reason = format!(
             "From {first} to {as_of}, {} of {} failed: at most {} with 95% confidence. The proposal is {HEADROOM} times that.",
             count(errors),

@@ -1,6 +1,6 @@
 //! Days and weeks in the plan's time zone.
 
-use chrono::{NaiveDate, NaiveTime, TimeDelta, TimeZone, Weekday};
+use chrono::{Days, NaiveDate, NaiveTime, TimeDelta, TimeZone, Weekday};
 use chrono_tz::Tz;
 use uptake_schemas::{Moment, Timestamp};
 
@@ -19,6 +19,11 @@ impl Calendar {
         let start =
             candidates.filter_map(|time| self.0.from_local_datetime(&time).earliest()).next();
         start.map_or(midnight.and_utc(), |start| start.to_utc()).into()
+    }
+
+    /// The first day that starts at this time or later.
+    pub fn first_whole_day_from(self, time: Timestamp) -> NaiveDate {
+        self.day_of(Timestamp(time.0.saturating_sub(1))) + Days::new(1)
     }
 
     pub fn monday_of(day: NaiveDate) -> NaiveDate {

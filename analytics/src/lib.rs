@@ -59,7 +59,9 @@ pub use explore::{Kind, Part, Record, Slice, record};
 pub use export::{ExportFormat, Exporting};
 pub use gates::{Basis, Check, Example, Gate, GateRequest, Plot, Recommendation, Verdict};
 pub use limits::{LONGEST_QUERY, Limits, deadline};
-pub use metrics::{Active, Apart, Figures, Key, Metrics, Row, note_on_sampling, notes_on_coverage};
+pub use metrics::{
+    Active, Apart, Attempt, Figures, Key, Metrics, Row, note_on_sampling, notes_on_coverage,
+};
 pub use plan_source::PlanSource;
 pub use questions::{GateQuestion, Judging, MetricsQuestion, Question, Selecting, SqlQuestion};
 pub use report::{Change, Report, Stamp};

@@ -7,7 +7,7 @@ use arrow::compute::concat_batches;
 use datafusion::common::ScalarValue;
 use datafusion::prelude::*;
 use uptake_schemas::{
-    Audience, CallKind, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp,
+    Audience, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp, Twin,
 };
 use uptake_store::{DataFile, Draft, Project, Records};
 
@@ -15,6 +15,7 @@ use crate::engine::{self, Engine};
 use crate::functions::Functions;
 use crate::one_caller::{Caller, Known};
 use crate::scan::scan;
+use crate::selection::is_value;
 use crate::tallies::{self, Basis};
 use crate::tools::Tools;
 use crate::{Calendar, Cluster, QueryError};
@@ -124,11 +125,15 @@ impl Snapshot {
         let empty =
             (self.is_empty()).then(|| format!("the project `{}` holds no spans", self.project));
         let expired = self
-            .draft
-            .past()
-            .expired
+            .calls_expired_before()
             .map(|it| format!("the calls before {} have expired", it.utc_day()));
         simulated.into_iter().chain(empty).chain(expired).collect()
+    }
+
+    /// The time before which the calls have been deleted, if any have. Then nobody knows when a user
+    /// first called.
+    pub fn calls_expired_before(&self) -> Option<Timestamp> {
+        self.draft.past().calls_lost_before()
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {
@@ -184,7 +189,7 @@ impl Snapshot {
             return Ok(context.read_batch(rows.clone())?);
         }
         let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
-        stored_rows(context, &self.draft, is_wanted, of_plan)
+        self.with_planned_causes(stored_rows(context, &self.draft, is_wanted, of_plan)?)
     }
 
     /// Like [`Self::rows`], but the rows of other callers may be left out.
@@ -199,7 +204,29 @@ impl Snapshot {
             return self.rows(&self.context(), is_wanted);
         };
         let stored = self.callers.scan(&self.context(), &self.draft, caller, is_wanted)?;
-        as_shown(stored, &self.draft, self.plan_columns(self.basis.is_test_caller.clone())?)
+        let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
+        self.with_planned_causes(as_shown(stored, &self.draft, of_plan)?)
+    }
+
+    /// Calls or tallies, with the causes that the plan assigns to its server's codes and error types.
+    pub(crate) fn with_planned_causes(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
+        let Some(plan) = self.plan.as_ref().filter(|plan| !plan.causes.is_empty()) else {
+            return Ok(rows);
+        };
+        let text = |text: &str| lit(ScalarValue::Utf8View(Some(text.into())));
+        let mut cause = when(is_value(col("server"), &plan.server).is_not_true(), col("cause"));
+        // A code says more than a type, so it goes first.
+        for column in ["error_code", "error_type"] {
+            for (code, planned) in &plan.causes {
+                cause = cause.when(col(column).eq(text(code)), text(planned.as_str()));
+            }
+        }
+        let rows = rows.with_column("cause", cause.otherwise(col("cause"))?)?;
+        let is_downstream = col("cause").eq(text(Cause::Downstream.as_str()));
+        Ok(rows.with_column(
+            "failed_dependency",
+            when(is_downstream, col("failed_dependency")).end()?,
+        )?)
     }
 
     pub(crate) fn is_loaded(&self) -> bool {
@@ -232,12 +259,12 @@ pub(crate) fn holds(test: Expr) -> Expr {
     coalesce(vec![test, lit(false)])
 }
 
-/// Rows of this kind that no higher-ranked source has displaced.
+/// Rows of this kind that are no duplicate of another.
 pub(crate) fn is_kept(kind: CallKind) -> Expr {
     col("kind").eq(lit(kind.as_str())).and(not(col("set_aside")))
 }
 
-/// The stored `calls` table with erased ids taken out, and with more columns.
+/// The stored `calls` table with erased ids and the leads of twins taken out, and with more columns.
 pub(crate) fn stored_rows<const N: usize>(
     context: &SessionContext,
     draft: &Draft,
@@ -261,6 +288,11 @@ fn as_shown<const N: usize>(
             nullif(col(name), lit(ERASED)).alias(name)
         }
         _ => ident(name),
+    };
+    let has_twins = draft.files(Table::Calls).any(|file| file.summary.has_twins);
+    let rows = match has_twins {
+        true => rows.filter(is_value(col("twin"), Twin::Lead.as_str()).is_not_true())?,
+        false => rows,
     };
     let stored = Table::Calls.schema();
     let columns = stored.fields().iter().map(|field| column(field.name())).chain([

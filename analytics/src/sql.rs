@@ -30,9 +30,24 @@ const MOST_WORDS: usize = 2000;
 /// What a thread that runs queries needs for the longest chain.
 pub const QUERY_STACK_BYTES: usize = 128 << 20;
 
-/// Stored columns that serve the refine job alone.
-const BOOKKEEPING: [&str; 7] =
-    ["had_user", "had_token", "kind", "rank", "set_aside", "session_fields", "listing"];
+/// Stored columns that serve the refine job and our own queries alone.
+const BOOKKEEPING: [&str; 15] = [
+    "had_user",
+    "had_token",
+    "kind",
+    "rank",
+    "set_aside",
+    "session_fields",
+    "listing",
+    "twin",
+    "sources",
+    "session_from_wire",
+    "jsonrpc_id_from_wire",
+    "failing_dependency",
+    "tool_exists",
+    "sent_write",
+    "caller_sampling",
+];
 const OF_CALLS_ONLY: [&str; 9] = [
     "tool",
     "plan_tool",

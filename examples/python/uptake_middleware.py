@@ -22,7 +22,7 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace.sampling import Decision, SamplingResult, StaticSampler
 from pydantic_core import to_jsonable_python
 
 Json = Mapping[str, Any]
@@ -49,9 +49,20 @@ listed: dict[str, Json] = {}
 server_info: dict[str, Any] = {}
 
 
+class RecordEveryCall(StaticSampler):
+    """Records every span, whatever the caller sampled, and says so with the threshold `th:0`."""
+
+    def should_sample(self, *args: Any, **kwargs: Any) -> SamplingResult:
+        result = super().should_sample(*args, **kwargs)
+        state = dict(result.trace_state or {})
+        others = [it for it in state.pop("ot", "").split(";") if it and not it.startswith("th:")]
+        result.trace_state = trace.TraceState([("ot", ";".join(["th:0", *others])), *state.items()])
+        return result
+
+
 def start_exporting() -> None:
     """For a server with no tracer provider yet. It follows the `OTEL_*` variables."""
-    provider = TracerProvider(sampler=ALWAYS_ON)
+    provider = TracerProvider(sampler=RecordEveryCall(Decision.RECORD_AND_SAMPLE))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
 
@@ -90,6 +101,11 @@ def approval(answer: Json) -> str:
     only_box = [it for it in fields.values() if len(fields) == 1 and it is False]
     refuses = any(str(it).lower() in REFUSALS for it in next(filter(None, named), only_box))
     return "approved" if answer.get("action") == "accept" and not refuses else "declined"
+
+
+def opens_a_url(params: Json | None) -> bool:
+    """Consent to open a URL is no approval."""
+    return (params or {}).get("mode") == "url"
 
 
 def of_caller(ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
@@ -152,10 +168,11 @@ def of_result(method: str, result: Json) -> dict[str, Any]:
             "uptake.tools.listing": listing,
         }
     is_interim = result.get("resultType") == "input_required"
-    asked = [request["method"] for request in result.get("inputRequests", {}).values()]
+    requests = result.get("inputRequests", {}).values()
+    asked = [it.get("params") for it in requests if it["method"] == "elicitation/create"]
     return {
         "uptake.result_type": "input_required" if is_interim else None,
-        "uptake.approval_requested": "elicitation/create" in asked or None,
+        "uptake.approval_requested": not all(map(opens_a_url, asked)) if asked else None,
         "uptake.outcome_seen": False if "task" in result or "taskId" in result else None,
         "uptake.result_bytes": len(compact(result).encode(errors="replace")),
         "error.type": "tool_error" if result.get("isError") else None,
@@ -171,7 +188,7 @@ async def record(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Ha
     failure: dict[str, Any] = {}
 
     async def note_answer(message: Any, send: Any) -> Any:
-        if message.method != "elicitation/create":
+        if message.method != "elicitation/create" or opens_a_url(message.params):
             return await send(message)
         outcome = "timeout"
         try:
@@ -196,7 +213,10 @@ async def record(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Ha
         failure = dict.fromkeys(["error.type", "rpc.response.status_code"], str(error.error.code))
         raise
     except CancelledError:
-        failure = {"error.type": "cancelled", "uptake.error.cause": "caller"}
+        # A stateless client closes its stream to cancel, and also when it tires of a hung tool.
+        is_closed = ctx.request and ctx.protocol_version >= "2026-07-28"
+        cause = "unknown" if is_closed else "caller"
+        failure = {"error.type": "cancelled", "uptake.error.cause": cause}
         raise
     except Exception as error:
         failure = {"error.type": type(error).__name__}
@@ -212,7 +232,11 @@ async def record(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Ha
             attributes |= of_caller(ctx) | (of_result(ctx.method, result) if result else {})
             attributes |= of_call(params) if is_call else {}
             inputs = params.get("inputResponses", {}).values()
-            answers += [approval(answer) for answer in inputs if "action" in answer]
+            given = [it for it in inputs if "action" in it]
+            # Only a form's answer has content. Without any, the user may have agreed to open a URL.
+            clear = [it for it in given if it["action"] != "accept" or "content" in it]
+            answers += map(approval, clear)
+            attributes["uptake.approval_unclear"] = len(clear) < len(given) or None
         attributes |= {f"mcp.server.{key}": server_info.get(key) for key in ("name", "version")}
         attributes["uptake.approval"] = max(answers, key=APPROVALS.index, default=None)
         span.set_attributes({key: it for key, it in attributes.items() if it is not None})

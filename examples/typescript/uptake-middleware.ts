@@ -6,9 +6,10 @@ import * as otel from "@opentelemetry/api";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { detectResources, envDetector } from "@opentelemetry/resources";
 import {
-  AlwaysOnSampler,
   BatchSpanProcessor,
   NodeTracerProvider,
+  type Sampler,
+  SamplingDecision,
 } from "@opentelemetry/sdk-trace-node";
 
 // The two versions name their message types differently, but the wire format is the same.
@@ -42,11 +43,21 @@ let serverInfo: Json;
 const stdioSession = randomUUID();
 const listed = new Map<string, Json>();
 
+/** Records every span, whatever the caller sampled, and says so with the threshold `th:0`. */
+export const recordEveryCall: Sampler = {
+  shouldSample(context) {
+    const state = otel.trace.getSpanContext(context)?.traceState ?? otel.createTraceState();
+    const others = (state.get("ot") ?? "").split(";").filter((it) => it && !it.startsWith("th:"));
+    const traceState = state.set("ot", ["th:0", ...others].join(";"));
+    return { decision: SamplingDecision.RECORD_AND_SAMPLED, traceState };
+  },
+};
+
 /** For a server with no tracer provider yet. It follows the `OTEL_*` variables. */
 export function startExporting(): void {
   const provider = new NodeTracerProvider({
     resource: detectResources({ detectors: [envDetector] }),
-    sampler: new AlwaysOnSampler(),
+    sampler: recordEveryCall,
     spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter())],
   });
   provider.register();
@@ -90,6 +101,11 @@ function approval(answer: Json): number {
     REFUSAL.test(`${it}`),
   );
   return answer?.action === "accept" && !refuses ? APPROVED : DECLINED;
+}
+
+/** Consent to open a URL is no approval. */
+function asksForApproval({ method, params }: Json): boolean {
+  return method === "elicitation/create" && params?.mode !== "url";
 }
 
 function ofCaller(params: Json, handshake: Json, extra: Json, session?: string): otel.Attributes {
@@ -168,10 +184,11 @@ function ofResponse(method: string, { result, error }: Json): otel.Attributes {
       "uptake.tools.listing": listing,
     };
   }
-  const asked = Object.values<Json>(result.inputRequests ?? {}).map((it) => it.method);
+  const requests = Object.values<Json>(result.inputRequests ?? {});
+  const asked = requests.filter((it) => it.method === "elicitation/create");
   return {
     "uptake.result_type": result.resultType === "input_required" ? result.resultType : undefined,
-    "uptake.approval_requested": asked.includes("elicitation/create") || undefined,
+    "uptake.approval_requested": asked.length ? asked.some(asksForApproval) : undefined,
     "uptake.outcome_seen": result.task || result.taskId ? false : undefined,
     "uptake.result_bytes": Buffer.byteLength(JSON.stringify(result)),
     "error.type": result.isError ? "tool_error" : undefined,
@@ -233,14 +250,17 @@ function watch(transport: Json): void {
         parent,
       );
     const answers = Object.values<Json>(params.inputResponses ?? {}).filter((it) => it?.action);
-    const call = { span, method, approval: Math.max(-1, ...answers.map(approval)) };
+    // Only a form's answer has content. Without any, the user may have agreed to open a URL.
+    const clear = answers.filter((it) => it.action !== "accept" || it.content);
+    if (clear.length < answers.length) span.setAttribute("uptake.approval_unclear", true);
+    const call = { span, method, approval: Math.max(-1, ...clear.map(approval)) };
     open.set(id, call);
     return otel.trace.setSpan(parent, span).setValue(CALL, call);
   }
 
   function sent(message: Json): void {
     const asker = otel.context.active().getValue(CALL) as Open | undefined;
-    if (message.method === "elicitation/create" && asker) questions.set(message.id, asker);
+    if (asksForApproval(message) && asker) questions.set(message.id, asker);
     if (message.method === "notifications/cancelled") settle(message.params.requestId, TIMEOUT);
     const call = message.method ? undefined : open.get(message.id);
     if (call) end(message.id, ofResponse(call.method, message));
@@ -266,8 +286,10 @@ function watch(transport: Json): void {
     return send.call(transport, message, options);
   };
   transport.onclose = (): void => {
+    // A stateless client, which makes no handshake, also closes its stream on a hung tool.
+    const cause = handshake.protocolVersion ? "caller" : "unknown";
     for (const id of open.keys())
-      end(id, { "error.type": "disconnected", "uptake.error.cause": "caller" });
+      end(id, { "error.type": "disconnected", "uptake.error.cause": cause });
     onclose?.();
   };
 }

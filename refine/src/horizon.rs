@@ -4,8 +4,14 @@ use std::time::Duration;
 
 use uptake_schemas::{Context, DAY, Interval, Span};
 
-/// Spans further apart are never related, and a source vouches for this long around each call.
+/// Spans further apart are never related.
 pub const NEAR: Duration = Duration::from_mins(15);
+
+/// Two reports of one request overlap in time, or lie within this of each other.
+pub(crate) const TWIN_GAP: Duration = Duration::from_millis(50);
+
+/// A handler that starts more than this after the handler above it ended is not part of that request.
+pub(crate) const LEAK_GAP: Duration = Duration::from_millis(5);
 
 const SESSION_MEMORY: Duration = Duration::from_hours(7 * 24);
 

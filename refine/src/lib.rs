@@ -5,7 +5,8 @@
 //! [`Refiner::rebuild`] runs the same pass over everything.
 //!
 //! A span goes through `pass`, which calls in turn `trace` (copies and parents), `dialect` (what
-//! each span says), `assemble` (which spans are one call), `session` and `rank`.
+//! each span says), `assemble` (which spans are one call), `session` (who made it) and
+//! `twins` (which unrelated reports are one call).
 //!
 //! This crate is internal: its API may change in any release.
 //!
@@ -20,6 +21,7 @@
 //! ```
 
 mod assemble;
+mod causes;
 mod compact;
 mod dialect;
 mod erase;
@@ -29,7 +31,6 @@ mod index;
 mod job;
 mod observed;
 mod pass;
-mod rank;
 mod reader;
 mod rebuild;
 mod repair;
@@ -37,6 +38,7 @@ mod retention;
 mod session;
 mod tables;
 mod trace;
+mod twins;
 
 pub use erase::{Erased, Subject};
 pub use error::RefineError;
@@ -47,7 +49,7 @@ pub use reader::{read_acknowledged, read_committed};
 pub use rebuild::spans_to_rebuild;
 
 /// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.
-const RULES_VERSION: u32 = 1;
+const RULES_VERSION: u32 = 2;
 
 /// The most spans that one pass takes on, which bounds its memory.
 const PASS_SPANS: usize = 40_000;

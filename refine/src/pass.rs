@@ -3,21 +3,16 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use uptake_schemas::{Call, Interval, Span, SpanId, Table, Timestamp, TraceId};
+use uptake_schemas::{Call, Interval, Span, Table, Twin};
 use uptake_store::{Draft, FileId, StoreError};
 
 use crate::assemble::calls_of;
 use crate::erase::Scrubber;
-use crate::horizon::NEAR;
 use crate::index::{Indexes, Key, hash};
 use crate::observed::Observer;
-use crate::rank::{self, Sources};
-use crate::session;
-use crate::tables::{append, files_in, remove_calls, update};
+use crate::tables::{Anchor, CallEdits, anchor, append, files_in, update};
 use crate::trace::{Held, Stored, Trace};
-
-/// A call has the trace, id and time of one of its spans.
-type Anchor = (TraceId, SpanId, Timestamp);
+use crate::{session, twins};
 
 /// For spans from the inbox, which may be of a sealed time.
 pub(crate) async fn admit(
@@ -59,7 +54,7 @@ pub(crate) async fn refine(
     replace_calls(draft, indexes, redone, calls).await
 }
 
-/// What these spans alone say, with no session or rank applied.
+/// What these spans alone say, with no session or twin applied.
 pub fn calls_in(spans: Vec<Span>) -> Vec<Call> {
     let observer = Observer::new(&Default::default(), spans.iter());
     let mut traces = BTreeMap::<_, Trace>::new();
@@ -169,35 +164,27 @@ async fn replace_calls(
     let times = calls.iter().map(|call| call.time).chain(redone.iter().map(|anchor| anchor.2));
     let Some(time) = times.map(Interval::at).reduce(Interval::hull) else { return Ok(()) };
     session::inherit(draft, indexes, &mut calls).await?;
-    let before = Sources::stored(draft, time);
-    let added = Sources::of(&calls);
-    let assumed = before.and(&added);
-    calls.iter_mut().for_each(|call| call.set_aside = assumed.set_aside(call));
 
-    let anchor = |call: &Call| (call.trace_id, call.span_id, call.time);
     let mut new: HashMap<_, _> =
         calls.iter().enumerate().map(|(position, call)| (anchor(call), position)).collect();
+    let (mut edits, mut stale) = (CallEdits::default(), Vec::new());
     for file in files_in(draft, Table::Calls, time) {
         let inside = redone.iter().filter(|(_, _, time)| file.time.contains(*time));
         let hashes: HashSet<_> = inside.map(|(trace, _, _)| hash(&trace.to_hex())).collect();
-        let mut stale = Vec::new();
-        for (number, old) in
-            indexes.find::<Call>(draft, &file, Key::Trace, Vec::from_iter(hashes)).await?
-        {
-            let key = anchor(&old);
-            if new.get(&key).is_some_and(|&position| calls[position] == old) {
+        let found = indexes.find::<Call>(draft, &file, Key::Trace, Vec::from_iter(hashes)).await?;
+        // A pooled row has the anchor of its lead, and `twins` replaces it when that changes.
+        for (number, old) in found.into_iter().filter(|it| it.1.twin != Some(Twin::Pooled)) {
+            let (key, report) = (anchor(&old), Call { twin: None, set_aside: false, ..old });
+            if new.get(&key).is_some_and(|&position| calls[position] == report) {
                 new.remove(&key);
             } else if redone.contains(&key) {
-                stale.push(number);
+                edits.remove(&file, number);
+                stale.push(report);
             }
         }
-        remove_calls(draft, &file, stale).await?;
     }
     calls.retain(|call| new.contains_key(&anchor(call)));
-    append(draft, &calls).await?;
-
-    // A removed call may have been all that covered some time.
-    let now = Sources::stored(draft, time);
-    let changed = added.without(&before).and(&assumed.without(&now));
-    rank::revisit(draft, &changed.within(time.widened(NEAR)), &now).await
+    twins::pair(draft, indexes, &mut calls, &stale, &mut edits).await?;
+    edits.apply(draft).await?;
+    append(draft, &calls).await
 }

@@ -1,7 +1,5 @@
 //! Expiry. It goes by whole UTC days, as files do, so it rewrites nothing.
 
-use std::sync::Arc;
-
 use uptake_schemas::{DAY, Table, Timestamp};
 use uptake_store::{DataFile, Past};
 
@@ -34,18 +32,16 @@ impl Refiner {
             self.drain(|_| {}).await?;
         }
         self.amend(async |draft| {
-            let past = &mut draft.rules.past;
-            (past.sealed, past.expired) = (past.sealed.max(sealed), past.expired.max(expired));
-            let past = past.clone();
-            for file in draft
-                .base()
-                .files
-                .iter()
-                .filter(|it| has_expired(it, &past))
-                .map(Arc::clone)
-                .collect::<Vec<_>>()
-            {
-                draft.remove(&file).await?;
+            let mut past = draft.past().clone();
+            let had_lost_calls = past.calls_lost_before().is_some();
+            past.sealed = past.sealed.max(sealed);
+            past.expired = past.expired.max(expired);
+            let files = draft.base().files.iter().chain(draft.damaged.iter().map(|it| &it.file));
+            let mut due = files.filter(|file| has_expired(file, &past));
+            past.nothing_expired = !had_lost_calls && !due.any(|file| file.table == Table::Calls);
+            draft.rules.past = past.clone();
+            for file in draft.base().clone().files.iter().filter(|it| has_expired(it, &past)) {
+                draft.remove(file).await?;
             }
             draft.write_off(|it| past.expired.is_some_and(|end| it.file.time.last < end));
             Ok(())

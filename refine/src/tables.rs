@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use uptake_schemas::{Call, CallSource, Context, Interval, Row, Span, Table};
-use uptake_store::{DataFile, Draft, StoreError, Summary};
-
-use crate::rank::Sources;
+use itertools::Itertools;
+use uptake_schemas::{
+    Call, CallSource, Context, Interval, Row, Span, SpanId, TOOL_CALL, Table, Timestamp, TraceId,
+};
+use uptake_store::{Coverage, DataFile, Draft, FileId, StoreError, Summary};
 
 /// The most rows in a file, which is the most that changing one row copies.
 pub(crate) const FILE_ROWS: usize = 250_000;
@@ -33,7 +34,9 @@ impl TableRow for Call {
 
     fn summary(calls: &[&Self]) -> Summary {
         let mut summary = Summary {
-            coverage: Sources::of(calls.iter().copied()).into_coverage(),
+            coverage: coverage(calls.iter().map(|it| (&it.server, &*it.method, &it.sources))),
+            last_end: calls.iter().map(|call| call.reach().last).max(),
+            has_twins: calls.iter().any(|call| call.twin.is_some()),
             has_listing: calls.iter().any(|call| call.listing.is_some()),
             ..Summary::default()
         };
@@ -44,6 +47,22 @@ impl TableRow for Call {
         }
         summary
     }
+}
+
+/// Who reported these rows, each given as its server, method and sources.
+pub(crate) fn coverage<'a>(
+    rows: impl Iterator<Item = (&'a Option<Arc<str>>, &'a str, &'a Option<Arc<str>>)>,
+) -> BTreeSet<Coverage> {
+    // A caller can make up any number of methods, so all but calls share one entry.
+    let distinct = rows.filter_map(|(server, method, sources)| {
+        Some((server.as_ref()?, method == TOOL_CALL, sources.as_ref()?))
+    });
+    let entry = |(server, is_call, sources): (&Arc<str>, bool, &Arc<str>)| Coverage {
+        server: server.clone(),
+        method: if is_call { TOOL_CALL } else { "" }.into(),
+        sources: sources.clone(),
+    };
+    distinct.dedup().unique().map(entry).collect()
 }
 
 impl TableRow for Context {
@@ -93,26 +112,79 @@ pub(crate) async fn update<R: TableRow>(
     if changes.is_empty() || draft.past().is_frozen(file) {
         return Ok(());
     }
-    draft.set_columns(file, columns, &changes).await
+    draft.set_columns(file, columns, &changes).await.map(drop)
 }
 
-/// Removes the calls with these numbers, unless the file is frozen.
-pub(crate) async fn remove_calls(
+/// A call has the trace, id and time of one of its spans.
+pub(crate) type Anchor = (TraceId, SpanId, Timestamp);
+
+pub(crate) fn anchor(call: &Call) -> Anchor {
+    (call.trace_id, call.span_id, call.time)
+}
+
+/// Changes to stored calls. They are made together, since each change of a file renumbers its rows.
+#[derive(Default)]
+pub(crate) struct CallEdits(BTreeMap<FileId, FileEdits>);
+
+struct FileEdits {
+    file: Arc<DataFile>,
+    removed: BTreeSet<usize>,
+    /// By row number, calls whose `twin` and `set_aside` are new.
+    paired_anew: BTreeMap<usize, Call>,
+}
+
+impl CallEdits {
+    fn of(&mut self, file: &Arc<DataFile>) -> &mut FileEdits {
+        self.0.entry(file.id).or_insert_with(|| FileEdits {
+            file: file.clone(),
+            removed: BTreeSet::new(),
+            paired_anew: BTreeMap::new(),
+        })
+    }
+
+    pub fn remove(&mut self, file: &Arc<DataFile>, number: usize) {
+        self.of(file).removed.insert(number);
+    }
+
+    pub fn is_removed(&self, file: &DataFile, number: usize) -> bool {
+        self.0.get(&file.id).is_some_and(|edits| edits.removed.contains(&number))
+    }
+
+    /// Gives a stored row the `twin` and `set_aside` of `call`.
+    pub fn set_twin(&mut self, file: &Arc<DataFile>, number: usize, call: Call) {
+        self.of(file).paired_anew.insert(number, call);
+    }
+
+    /// Frozen files stay as they are.
+    pub async fn apply(self, draft: &mut Draft) -> Result<(), StoreError> {
+        for FileEdits { mut file, removed, paired_anew } in self.0.into_values() {
+            if draft.past().is_frozen(&file) {
+                continue;
+            }
+            if !paired_anew.is_empty() {
+                file = draft.set_columns(&file, &["set_aside", "twin"], &paired_anew).await?;
+            }
+            if !removed.is_empty() {
+                remove_calls(draft, &file, removed).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn remove_calls(
     draft: &mut Draft,
     file: &Arc<DataFile>,
-    numbers: impl IntoIterator<Item = usize>,
+    numbers: BTreeSet<usize>,
 ) -> Result<(), StoreError> {
-    let numbers = BTreeSet::from_iter(numbers);
-    if numbers.is_empty() || draft.past().is_frozen(file) {
-        return Ok(());
-    }
     let all = draft.read::<CallSource>(file, None).await?;
     let left = || all.iter().enumerate().filter(|it| !numbers.contains(&it.0)).map(|it| it.1);
     let Some(time) = left().map(|call| Interval::at(call.time)).reduce(Interval::hull) else {
         return draft.remove(file).await;
     };
     // The rest of a summary only saves work, so it may go on claiming too much.
-    let summary = Summary { coverage: Sources::of(left()).into_coverage(), ..file.summary.clone() };
+    let coverage = coverage(left().map(|it| (&it.server, &*it.method, &it.sources)));
+    let summary = Summary { coverage, ..file.summary.clone() };
     draft.drop_rows(file, &numbers, (time, summary)).await
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use uptake_schemas::{Interval, Span, SpanId, SpanStatus};
+use uptake_schemas::{Field, Interval, Span, SpanId, SpanStatus, is_placeholder};
 use uptake_store::FileId;
 
 use crate::horizon::{NEAR, are_near};
@@ -120,9 +120,9 @@ impl Trace {
 
 /// Of conflicting copies, the one that shows a failure wins, then the finished one, then the fuller.
 fn merit(span: &Span) -> impl Ord {
-    let signs = ["error.type", "rpc.response.status_code"];
+    let signs = ["error.type", "rpc.response.status_code"].map(|key| span.attributes.get(key));
     let failed = span.status == SpanStatus::Error
-        || signs.iter().any(|key| span.attributes.has(key))
+        || signs.into_iter().flatten().any(|sign| !is_placeholder(Field::ErrorType, sign))
         || span.attributes.is("mcp.tool.result.is_error", true);
     (failed, span.end(), span.attributes.iter().len(), Reverse(span.time))
 }

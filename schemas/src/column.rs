@@ -138,6 +138,7 @@ macro_rules! plain_column {
 }
 
 plain_column!(bool, BooleanArray, Boolean, nullable: false, std::convert::identity);
+plain_column!(Option<bool>, BooleanArray, Boolean, nullable: true, Some);
 plain_column!(i32, Int32Array, Int32, nullable: false, std::convert::identity);
 plain_column!(Option<i64>, Int64Array, Int64, nullable: true, Some);
 plain_column!(f64, Float64Array, Float64, nullable: false, std::convert::identity);

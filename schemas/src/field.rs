@@ -121,6 +121,30 @@ pub fn is_placeholder(field: Field, value: &str) -> bool {
                 || value.bytes().all(|letter| b"*-?".contains(&letter))
                 || value == "00000000-0000-0000-0000-000000000000"
         }
+        Field::ErrorType | Field::ErrorCode | Field::RpcCode => means_no_error(value),
         _ => value.is_empty(),
     }
+}
+
+/// What some instrumentation puts on a success, so that every span has the same attributes. Spring
+/// and Micrometer write `error.type=none`.
+fn means_no_error(value: &str) -> bool {
+    const WORDS: [&str; 14] = [
+        "",
+        "-",
+        "0",
+        "none",
+        "null",
+        "nil",
+        "<nil>",
+        "undefined",
+        "n/a",
+        "unset",
+        "false",
+        "ok",
+        "success",
+        "noerror",
+    ];
+    let word = value.to_ascii_lowercase().replace(['_', ' '], "");
+    WORDS.contains(&word.as_str()) || value.parse().is_ok_and(|it: u16| (200..300).contains(&it))
 }

@@ -39,8 +39,8 @@ mod time;
 pub use access::{Principal, Role, Scope};
 pub use attributes::Attributes;
 pub use call::{
-    Approval, Call, CallKind, CallSource, Cause, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL,
-    Vantage,
+    Approval, Call, CallKind, CallSource, CallTime, CallerSampling, Cause, Rank, STATELESS,
+    ServerOutcome, Status, TOOL_CALL, Twin, Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;

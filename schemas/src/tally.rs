@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use crate::{Call, Row};
 
 /// Columns of `calls`, unchanged.
-pub const AS_STORED: [&str; 27] = [
+pub const AS_STORED: [&str; 30] = [
     "server",
     "environment",
     "tool",
@@ -36,6 +36,9 @@ pub const AS_STORED: [&str; 27] = [
     "rank",
     "set_aside",
     "listing",
+    "twin",
+    "tool_exists",
+    "sent_write",
 ];
 
 pub const DERIVED: [(&str, DataType); 14] = [

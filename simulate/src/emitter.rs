@@ -20,11 +20,14 @@ pub enum Emitter {
     Interactive,
     /// On a server of its own, AgentCat reports each call again in another trace.
     Doubled,
+    /// Like `Sdk`, on one replica of a fleet that also has the tap. The tap reports each call again in
+    /// another trace, and cannot see its downstream requests.
+    Tapped,
 }
 
 impl Emitter {
-    pub const ALL: [Self; 5] =
-        [Self::Sdk, Self::Stacked, Self::Gateway, Self::Interactive, Self::Doubled];
+    pub const ALL: [Self; 6] =
+        [Self::Sdk, Self::Stacked, Self::Gateway, Self::Interactive, Self::Doubled, Self::Tapped];
 
     fn server(self) -> &'static str {
         if self == Self::Doubled { "demo-doubled-mcp" } else { SERVER }
@@ -124,7 +127,7 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
 
     // Outermost first; the last is the handler that does the work.
     let mut chain = match visit.emitter {
-        Emitter::Sdk | Emitter::Doubled => {
+        Emitter::Sdk | Emitter::Doubled | Emitter::Tapped => {
             let only = handler(child(&http, &name, SpanKind::Server, random));
             vec![http, outcome(only, call)]
         }
@@ -166,6 +169,16 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
             .with("mcp.resource_name", call.tool);
         spans.push(outcome(Emitted { scope: "agentcat", ..again }, call));
     }
+    if visit.emitter == Emitter::Tapped {
+        let again =
+            handler(root(visit, &name, call.start - 300_000, call.duration + 600_000, random));
+        let again = Emitted { scope: "uptake.tap", ..again }.with("mcp.client.name", visit.client);
+        spans.push(if call.fault.is_some() {
+            again.with("error.type", "tool_error")
+        } else {
+            again
+        });
+    }
     if let Some(worker) = chain.last().filter(|_| call.downstream > 0) {
         let mut request = child(worker, "GET", SpanKind::Client, random)
             .with("server.address", "billing.example");
@@ -203,7 +216,9 @@ fn audited(span: Emitted, call: &Call) -> Emitted {
 fn outcome(span: Emitted, call: &Call) -> Emitted {
     match call.fault {
         None => span,
-        Some(Fault::UnknownTool) => span.with("rpc.response.status_code", -32602),
+        Some(Fault::UnknownTool) => {
+            span.with("rpc.response.status_code", -32602).failed("Unknown tool")
+        }
         Some(Fault::InvalidArguments) => {
             span.with("error.type", "ValidationError").failed("Invalid arguments")
         }

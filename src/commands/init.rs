@@ -2,6 +2,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use chrono::{NaiveDate, Utc};
 use itertools::Itertools;
 use uptake_analytics::plural;
 use uptake_schemas::{ListedTool, Plan, Tier};
@@ -24,7 +25,11 @@ pub struct Arguments {
 
 pub async fn run(options: &Options, Arguments { server, output, source }: Arguments) -> Result<()> {
     let found = source.read(options, server).await?;
-    let text = draft(&found).context("the server's name is not known; give --server")?;
+    let server =
+        found.server.as_deref().context("the server's name is not known; give --server")?;
+    let first_day = options.ask(async |snapshot| Ok(snapshot.first_day(server).await?)).await?;
+    let today = Utc::now().date_naive();
+    let text = draft(server, first_day.map_or(today, |day| day.min(today)), &found);
     Plan::parse(&text).context("the draft would not be a valid plan")?;
     if output.as_os_str() == "-" {
         return output::print(&text);
@@ -56,20 +61,47 @@ fn propose(tool: &ListedTool) -> Tier {
     }
 }
 
-fn draft(Found { server, transport, environments, tools }: &Found) -> Option<String> {
+/// Goes above the tools, so that whoever checks a tier need not open the manual.
+const LEGEND: &str = "
+# Each tool has a tier, which says how much harm it can do:
+#   read_only  changes nothing
+#   minimal    makes a small change that is easy to undo, such as adding a comment
+#   contained  changes real records within one customer's data, such as editing an invoice
+#   critical   deletes, moves money, changes access or reaches outside the product
+# Each tool that writes lists the safeguards that it has:
+#   policy_gate          a rule on the server decides whether each call may run
+#   approval             the user is asked, and the tool runs only if they agree
+#   scoped_credentials   its credentials allow no more than it needs
+#   read_only_isolation  it is absent or refused where the server runs read-only
+#   idempotency          repeating a call does not repeat its effect
+#   dry_run              a caller can see what it would do, without doing it
+# The tiers below are guesses. Check each one, and then remove its `unconfirmed`.
+";
+
+fn draft(
+    server: &str,
+    started: NaiveDate,
+    Found { transport, environments, tools, .. }: &Found,
+) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
-    let mut text =
-        format!("server = {}\nstage = 1\ntimezone = \"UTC\"\n", quoted(server.as_ref()?));
+    let mut text = format!("server = {}\nstage = 1\ntimezone = \"UTC\"\n", quoted(server));
     if environments.len() > 1 {
         let all = environments.iter().map(|it| quoted(it)).join(", ");
         text += &format!("# Gates need a choice among these.\n# environments = [{all}]\n");
     }
+    text += &format!(
+        "\n# The day on which each stage began. Gates judge no earlier day.\n[stage_started]\n1 = {started}\n"
+    );
     text.extend(transport.map(|it| format!("\n[hosting]\ntransport = \"{it}\"\n")));
+    text += LEGEND;
     for tool in tools {
         let is_bare = !tool.name.is_empty()
             && tool.name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
-        let key =
-            if is_bare { tool.name.clone() } else { serde_json::to_string(&tool.name).ok()? };
+        let key = if is_bare {
+            tool.name.clone()
+        } else {
+            serde_json::Value::from(&*tool.name).to_string()
+        };
         let tier = propose(tool);
         text += &format!("\n[tools.{key}]\ntier = \"{tier}\"\nunconfirmed = true\n");
         text += if tier == Tier::ReadOnly { "" } else { "safeguards = []\n" };
@@ -81,5 +113,5 @@ fn draft(Found { server, transport, environments, tools }: &Found) -> Option<Str
             );
         }
     }
-    Some(text)
+    text
 }

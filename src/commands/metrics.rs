@@ -1,7 +1,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 use uptake_analytics::{
-    Figures, Key, Metrics, MetricsQuestion, Row, count, duration, percent, plural,
+    Attempt, Figures, Key, Metrics, MetricsQuestion, Row, count, duration, percent, plural,
 };
 
 use crate::options::Options;
@@ -29,7 +29,7 @@ fn csv(metrics: &Metrics, keys: &[Key]) -> Result<String> {
     let totals = Row {
         keys: keys.iter().map(|&key| (key, None)).collect(),
         figures: metrics.totals.clone(),
-        attempt: keys.contains(&Key::Tool).then_some(false),
+        attempt: keys.contains(&Key::Tool).then_some(Attempt::default()),
     };
     let columns = output::fields(&totals)?.keys().cloned().collect_vec();
     let rows = if keys.is_empty() { std::slice::from_ref(&totals) } else { &metrics.rows };
@@ -70,8 +70,8 @@ fn table(metrics: &Metrics, keys: &[Key]) -> String {
     };
     let rows = metrics.rows.iter().map(|row| {
         let name = |(key, value): &(Key, Option<String>)| {
-            let mark =
-                if *key == Key::Tool && row.attempt == Some(true) { " (attempt)" } else { "" };
+            let label = row.attempt.and_then(Attempt::label).filter(|_| *key == Key::Tool);
+            let mark = label.map(|it| format!(" ({it})")).unwrap_or_default();
             format!("{}{mark}", value.as_deref().unwrap_or("(unknown)"))
         };
         row.keys.iter().map(name).chain(cells(&row.figures)).collect()
@@ -84,10 +84,13 @@ fn table(metrics: &Metrics, keys: &[Key]) -> String {
     let mut lines =
         Vec::from_iter(metrics.server.as_ref().map(|server| format!("Server: {server}.")));
     if let Some(first) = metrics.active.first().filter(|_| metrics.totals.calls_with_user > 0) {
-        let users = metrics
-            .active
-            .iter()
-            .map(|it| format!("{} in {}", count(it.distinct.users), plural(it.days, "day")));
+        let users = metrics.active.iter().map(|it| {
+            format!(
+                "{} in {}",
+                it.distinct.users.map_or("unknown".into(), count),
+                plural(it.days, "day")
+            )
+        });
         lines.push(format!("Active users up to {}: {}.", first.last_day, users.format(", ")));
     }
     let lines =

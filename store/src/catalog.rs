@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{ExtraNames, Interval, Rank, Table, Timestamp};
+use uptake_schemas::{ExtraNames, Interval, Table, Timestamp};
 
 use crate::Damage;
 use crate::log::State;
@@ -51,6 +51,9 @@ pub struct Past {
     pub sealed: Option<Timestamp>,
     /// Earlier calls are deleted.
     pub expired: Option<Timestamp>,
+    /// No call was old enough to be deleted, so the stored calls are all that there ever were.
+    #[serde(default)]
+    pub nothing_expired: bool,
     /// A keyed hash for each id that was erased.
     pub erased: Arc<BTreeSet<String>>,
     /// Raising it dooms every draft that is under way.
@@ -60,6 +63,11 @@ pub struct Past {
 impl Past {
     pub fn is_sealed(&self, time: Timestamp) -> bool {
         self.sealed.is_some_and(|seal| time < seal)
+    }
+
+    /// The time before which calls have been deleted, if any have.
+    pub fn calls_lost_before(&self) -> Option<Timestamp> {
+        self.expired.filter(|_| !self.nothing_expired)
     }
 
     /// It cannot be made again from the spans that are left.
@@ -92,8 +100,15 @@ impl DataFile {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub coverage: Vec<Coverage>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub coverage: BTreeSet<Coverage>,
+    /// When the last of its calls ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_end: Option<Timestamp>,
+    /// It was written with rows that are [`Twin`](uptake_schemas::Twin)s. Each twin has a pooled row,
+    /// so where no file says this, no file has any.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_twins: bool,
     /// By server, the session fields that the rows offer (`contexts`) or lack (`calls`).
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub session_fields: BTreeMap<Arc<str>, i32>,
@@ -111,31 +126,22 @@ pub struct Tallied {
     pub basis: String,
 }
 
-/// The time in which sources of one rank were reporting one method of a server.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Who reported some of the requests in a file of calls.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Coverage {
     pub server: Arc<str>,
+    /// `tools/call`, or any other text for the other requests.
     pub method: Arc<str>,
-    pub rank: Rank,
-    pub environment: Option<String>,
-    pub intervals: Vec<Interval>,
+    /// As in [`Call::sources`](uptake_schemas::Call::sources). Format 1 has none.
+    #[serde(default)]
+    pub sources: Arc<str>,
 }
 
 impl Summary {
     pub(crate) fn absorb(&mut self, other: &Self) {
-        for added in &other.coverage {
-            let same_source = |known: &&mut Coverage| {
-                (&known.server, &known.method, known.rank, &known.environment)
-                    == (&added.server, &added.method, added.rank, &added.environment)
-            };
-            match self.coverage.iter_mut().find(same_source) {
-                Some(known) => {
-                    known.intervals =
-                        Interval::union([&known.intervals[..], &added.intervals].concat());
-                }
-                None => self.coverage.push(added.clone()),
-            }
-        }
+        self.coverage.extend(other.coverage.iter().cloned());
+        self.last_end = self.last_end.max(other.last_end);
+        self.has_twins |= other.has_twins;
         for (server, fields) in &other.session_fields {
             *self.session_fields.entry(server.clone()).or_default() |= fields;
         }

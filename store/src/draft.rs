@@ -146,7 +146,7 @@ impl Draft {
         }
         let (id, table, rows) = (FileId::now_v7(), R::TABLE, rows.len());
         let file = DataFile { id, table, rows, bytes: 0, checksum: 0, time, summary };
-        self.keep(writer.finish()?, file).await
+        Ok(self.keep(writer.finish()?, file).await?.id)
     }
 
     /// Adds the tallies of a file of calls, in place of any others. They go when it does.
@@ -173,13 +173,13 @@ impl Draft {
         &mut self,
         bytes: Bytes,
         mut file: DataFile,
-    ) -> Result<FileId, StoreError> {
-        let id = file.id;
+    ) -> Result<Arc<DataFile>, StoreError> {
         (file.bytes, file.checksum) = (bytes.len() as u64, checksum::of(&bytes));
         self.scratch.put(&self.project.layout.data_file(&file), bytes.into()).await?;
-        self.in_scratch.insert(id);
-        self.files.push(Arc::new(file));
-        Ok(id)
+        let file = Arc::new(file);
+        self.in_scratch.insert(file.id);
+        self.files.push(file.clone());
+        Ok(file)
     }
 
     pub async fn remove(&mut self, file: &Arc<DataFile>) -> Result<(), StoreError> {
@@ -190,6 +190,11 @@ impl Draft {
             self.retired.push(file.clone());
         }
         Ok(())
+    }
+
+    /// For a reader that makes the tables again from the spans, and never commits.
+    pub fn forget_all_but_frozen_files(&mut self) {
+        self.files.retain(|file| self.rules.past.is_frozen(file));
     }
 
     /// Moves new files from memory to storage. They stay invisible until the commit.

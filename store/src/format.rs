@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ArrowWriter, ParquetRecordBatchStreamBuilder, ProjectionMask};
@@ -193,7 +193,7 @@ impl FileReader {
     }
 
     pub async fn read(
-        self,
+        mut self,
         table: Table,
         part: Part<'_>,
     ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
@@ -206,9 +206,17 @@ impl FileReader {
             });
             schema = Schema::new(Vec::from_iter(fields)).into();
         }
-        let options = ArrowReaderOptions::new().with_schema(schema);
-        let builder = ParquetRecordBatchStreamBuilder::new_with_options(self, options).await;
-        let mut builder = builder.map_err(&explain)?.with_batch_size(BATCH_ROWS);
+        let metadata = self.get_metadata(None).await.map_err(&explain)?;
+        // Columns are only ever added at the end, so a file of an earlier format has the first few.
+        let stored = metadata.file_metadata().schema().get_fields().len();
+        let (present, added) = schema.fields().split_at(stored.min(schema.fields().len()));
+        let is_wanted =
+            |field: &&FieldRef| part.columns.is_none_or(|it| it.contains(&&**field.name()));
+        let added = Vec::from_iter(added.iter().filter(is_wanted).cloned());
+        let options = ArrowReaderOptions::new().with_schema(Schema::new(present).into());
+        let metadata = ArrowReaderMetadata::try_new(metadata, options).map_err(&explain)?;
+        let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(self, metadata)
+            .with_batch_size(BATCH_ROWS);
         if let Some(rows) = part.rows {
             let total = builder.metadata().file_metadata().num_rows() as usize;
             let ranges = rows.iter().map(|&row| row..row + 1);
@@ -222,8 +230,20 @@ impl FileReader {
             let columns = ProjectionMask::columns(builder.parquet_schema(), names.iter().copied());
             builder = builder.with_projection(columns);
         }
-        Ok(builder.build().map_err(&explain)?.map_err(explain).boxed())
+        let batches = builder.build().map_err(&explain)?;
+        Ok(batches.map(move |batch| with_nulls(batch?, &added)).map_err(explain).boxed())
     }
+}
+
+/// The batch, with these columns added at its end and left null.
+fn with_nulls(batch: RecordBatch, added: &[FieldRef]) -> Result<RecordBatch, ParquetError> {
+    if added.is_empty() {
+        return Ok(batch);
+    }
+    let (schema, mut columns, rows) = batch.into_parts();
+    columns.extend(added.iter().map(|field| new_null_array(field.data_type(), rows)));
+    let fields = Vec::from_iter(schema.fields().iter().chain(added).cloned());
+    Ok(RecordBatch::try_new(Schema::new(fields).into(), columns)?)
 }
 
 fn external(error: object_store::Error) -> ParquetError {

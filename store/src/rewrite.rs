@@ -57,13 +57,13 @@ impl Draft {
     }
 
     /// Replaces a file by one in which the rows of these numbers have new values in some columns. None
-    /// of those may be nested.
+    /// of those may be nested. Returns the new file.
     pub async fn set_columns<R: Row>(
         &mut self,
         file: &Arc<DataFile>,
         columns: &[&str],
         changes: &BTreeMap<usize, R>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Arc<DataFile>, StoreError> {
         let (source, mut splicer) =
             (Source::new(self.bytes(file).await?)?, Splicer::new(R::TABLE)?);
         let is_changed = |&place: &usize| columns.contains(&&**R::schema().field(place).name());
@@ -94,7 +94,7 @@ impl Draft {
         }
         self.remove(file).await?;
         let changed = DataFile { id: FileId::now_v7(), ..DataFile::clone(file) };
-        self.keep(splicer.finish()?, changed).await.map(drop)
+        self.keep(splicer.finish()?, changed).await
     }
 
     /// Replaces a file by one without the rows of these numbers, and with this time and summary. A row

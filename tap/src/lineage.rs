@@ -14,7 +14,7 @@ use crate::settings::variable;
 /// The SDK's samplers do not state their probability, without which counts cannot be weighted.
 struct Sampler {
     follows_parent: bool,
-    /// A trace is kept if the low 56 bits of its id reach this.
+    /// A trace is kept if its randomness reaches this: its `rv`, else the low 56 bits of its id.
     threshold: u64,
 }
 
@@ -58,12 +58,21 @@ impl Lineage {
             Some(parent) if SAMPLER.follows_parent => parent.is_sampled(),
             _ => {
                 // The client's own rate must not pass for ours.
-                if SAMPLER.threshold > 0 || state.get("ot").is_some() {
+                let theirs = state.get("ot").map(str::to_owned);
+                let entries = || theirs.iter().flat_map(|list| list.split(';'));
+                if SAMPLER.threshold > 0 || theirs.is_some() {
                     let digits = format!("{:014x}", SAMPLER.threshold);
-                    let entry = format!("th:{:0<1}", digits.trim_end_matches('0'));
-                    state = state.insert("ot", entry).unwrap_or_default();
+                    let ours = format!("th:{:0<1}", digits.trim_end_matches('0'));
+                    let others = entries().filter(|entry| !entry.starts_with("th:"));
+                    let list = others.fold(ours, |list, entry| format!("{list};{entry}"));
+                    state = state.insert("ot", list).unwrap_or_default();
                 }
-                u128::from_be_bytes(trace_id.to_bytes()) as u64 % WHOLE >= SAMPLER.threshold
+                // A trace that states its randomness must be sampled by that, as its other spans are.
+                let stated =
+                    entries().find_map(|it| it.strip_prefix("rv:")).filter(|it| it.len() == 14);
+                let stated = stated.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+                let of_id = u128::from_be_bytes(trace_id.to_bytes()) as u64 % WHOLE;
+                stated.unwrap_or(of_id) >= SAMPLER.threshold
             }
         };
         let flags = TraceFlags::default().with_sampled(is_sampled);

@@ -1,16 +1,18 @@
 //! A stdio server as our child.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
-use std::sync::Arc;
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getppid, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
@@ -34,8 +36,9 @@ struct Progress {
     is_hurried: AtomicBool,
 }
 
-/// Runs the server until it exits, and flushes its spans.
+/// Runs the server until it exits or the host is gone, and flushes its spans.
 pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> {
+    let host = getppid();
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let mut child = Command::new(program)
@@ -79,7 +82,8 @@ pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> 
         })
     });
 
-    let status = child.wait()?;
+    let status =
+        wait_for_exit(child, || getppid() != host && progress.has_client_left.load(SeqCst))?;
     progress.has_exited.store(true, SeqCst);
     let ending =
         if progress.has_client_left.load(SeqCst) { Ending::Client } else { Ending::Server };
@@ -89,6 +93,26 @@ pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> 
         feed.finish();
     }
     Ok(status)
+}
+
+/// Waits for the server, or until the host that started us is gone and has closed our input. Some servers
+/// end only when their parent does, so we then leave, and the server is an orphan as it would be without us.
+fn wait_for_exit(mut child: Child, is_host_gone: impl Fn() -> bool) -> io::Result<ExitStatus> {
+    const LOOK_EVERY: Duration = Duration::from_millis(250);
+    // Then someone may still read the output, as after `nohup uptake wrap … > out &`.
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let writes_to_file = output.metadata().is_ok_and(|it| it.is_file());
+    let (send, exit) = mpsc::channel();
+    std::thread::spawn(move || send.send(child.wait()));
+    loop {
+        // One more wait after the host has gone lets a server finish that ends with its input.
+        let is_last = is_host_gone() && !writes_to_file;
+        match exit.recv_timeout(LOOK_EVERY) {
+            Ok(status) => return status,
+            Err(_) if is_last => return Ok(ExitStatus::default()),
+            Err(_) => {}
+        }
+    }
 }
 
 /// Whoever shares our input or output may have made it non-blocking, as Node.js does.

@@ -49,6 +49,7 @@ async def main(script: dict[str, Any]) -> None:
                     call["tool"],
                     call.get("arguments", {}),
                     read_timeout_seconds=call.get("timeout"),
+                    meta=call.get("meta"),
                 )
                 results.append(
                     {"failed": result.is_error, "result": result.model_dump(mode="json")}

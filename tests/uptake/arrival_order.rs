@@ -167,3 +167,39 @@ async fn tangled_spans_give_the_same_tables_however_they_arrive() {
         deliver(&spans, seed, random).await;
     }
 }
+
+/// Reports from four sources in a few seconds around midnight, so close that each could have many twins.
+fn crowded_report(random: &mut ChaCha8Rng) -> Vec<Emitted> {
+    let tool = *["a", "a", "a", "b"].choose(random).unwrap();
+    let mut made = match random.random_range(0..6) {
+        0 => agentcat(tool),
+        1 => call(tool).from("acme-mcp", "@sentry/node"),
+        2 | 3 => tapped(tool).with("user.id", random.random_range(1..3)),
+        _ => call(tool),
+    };
+    for (key, values) in [("mcp.session.id", 3), ("jsonrpc.request.id", 3), ("error.type", 2)] {
+        if random.random_bool(0.3) {
+            made = made.with(key, format!("v{}", random.random_range(0..values)));
+        }
+    }
+    let start = 10 * MILLISECOND * random.random_range(0..400);
+    let length = *[0, 10, 100, 100, 400, 3000].choose(random).unwrap();
+    let made = made.at("2026-03-02T23:59:58Z").later(start).lasting(length);
+    // Arriving later, each of these changes a report that may already have a twin.
+    let other = match random.random_range(0..6) {
+        0 => Some(made.clone().failed("no")),
+        1 => Some(span("GET").outgoing().under(&made).at("2026-03-02T23:59:58Z").later(start)),
+        2 => Some(initialize("zed").with("mcp.session.id", "v1").at("2026-03-02T23:59:00Z")),
+        _ => None,
+    };
+    [made].into_iter().chain(other).collect()
+}
+
+#[tokio::test]
+async fn crowded_twins_pair_alike_however_they_arrive() {
+    for seed in seeds(20) {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        let spans = (0..random.random_range(10..80)).flat_map(|_| crowded_report(random));
+        deliver(&spans.collect_vec(), seed, random).await;
+    }
+}

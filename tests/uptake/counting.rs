@@ -6,24 +6,13 @@ use uptake_simulate::Emitted;
 use crate::harness::{Folder, pick, wait_until, wait_until_refined};
 use crate::spans::*;
 
-/// Each batch gets a refine pass of its own.
-fn in_turn(batches: impl IntoIterator<Item = Vec<Emitted>>) -> Folder {
-    let folder = Folder::new();
-    batches.into_iter().for_each(|batch| folder.import(batch));
-    folder
-}
-
-fn agentcat(tool: &str) -> Emitted {
-    span("mcp:tools/call").with("mcp.event_type", "mcp:tools/call").with("mcp.resource_name", tool)
-}
-
 #[test]
 fn nested_handlers_are_one_call_with_the_facts_of_both() {
     for inner_fails in [true, false] {
         let fail_if = |fails, span: Emitted| if fails { span.failed("no") } else { span };
         let outer = fail_if(!inner_fails, call("get").with("user.id", "u1").with("outer", 1));
         let inner = call("get").under(&outer).with("mcp.client.name", "zed").with("inner", 2);
-        let folder = in_turn([vec![fail_if(inner_fails, inner)], vec![outer]]);
+        let folder = Folder::in_turn([vec![fail_if(inner_fails, inner)], vec![outer]]);
         let query = "SELECT status, user_id, client_name, attributes['outer'], attributes['inner'] \
                      FROM calls";
         assert_eq!(folder.sql(query), json!([["tool_error", "u1", "zed", "1", "2"]]));
@@ -33,8 +22,10 @@ fn nested_handlers_are_one_call_with_the_facts_of_both() {
 #[test]
 fn siblings_stay_two_calls() {
     let parent = span("POST /mcp");
-    let folder =
-        in_turn([vec![call("get").under(&parent)], vec![call("get").under(&parent), parent]]);
+    let folder = Folder::in_turn([
+        vec![call("get").under(&parent)],
+        vec![call("get").under(&parent), parent],
+    ]);
     assert_eq!(folder.metrics(&[])["totals"]["calls"], 2);
 }
 
@@ -53,7 +44,7 @@ fn client_gateway_and_server_spans_are_one_call_of_the_deepest_service() {
     let client = call("get").outgoing().from("agent", "sdk").failed("isError");
     let proxy = call("get").under(&client).from("gateway", "sdk");
     let server = call("get").under(&proxy);
-    let folder = in_turn([vec![client], vec![proxy]]);
+    let folder = Folder::in_turn([vec![client], vec![proxy]]);
     assert_eq!(folder.sql("SELECT server FROM calls"), json!([["gateway"]]));
     folder.import([server]);
     assert_eq!(folder.sql("SELECT server, status FROM calls"), json!([["acme-mcp", "tool_error"]]));
@@ -69,25 +60,41 @@ fn a_call_that_only_the_client_saw_counts_only_when_asked_for() {
 }
 
 #[test]
-fn a_lower_ranked_source_counts_only_where_the_higher_is_silent() {
-    let sdk = vec![call("get"), call("get").later(15 * MINUTE), call("get").later(16 * MINUTE)];
-    let metrics = in_turn([sdk, vec![agentcat("get")]]).metrics(&[]);
-    assert_eq!(metrics["totals"]["calls"], 2);
-    assert_eq!(metrics["apart"]["set_aside"], 2);
+fn leaked_trace_context_swallows_no_later_call() {
+    let first = call("get").with("user.id", "u1");
+    let leaked = |tool, milliseconds| call(tool).under(&first).later(milliseconds * MILLISECOND);
+    let late = vec![leaked("get", 106), leaked("get", 2000).failed("no"), leaked("put", 3000)];
+    // These start within 5 ms of the first call's end, so they are part of it.
+    let folder = Folder::in_turn([late, vec![leaked("get", 105), leaked("put", 105)], vec![first]]);
+    assert_eq!(
+        folder.sql("SELECT tool, status, user_id FROM calls ORDER BY time"),
+        json!([
+            ["get", "ok", "u1"],
+            ["get", "ok", null],
+            ["get", "tool_error", null],
+            ["put", "ok", null]
+        ])
+    );
 }
 
 #[test]
-fn a_source_in_one_environment_displaces_nothing_in_another() {
-    let staging = agentcat("get").with("deployment.environment.name", "staging");
-    assert_eq!(in_turn([vec![call("get")], vec![staging]]).metrics(&[])["totals"]["calls"], 2);
+fn a_late_start_never_parts_a_handler_from_its_client_or_gateway() {
+    let client = call("get").outgoing().from("agent", "sdk").with("user.id", "u1");
+    let gateway = call("get").under(&client).from("gateway", "sdk").later(MINUTE);
+    let server = call("get").under(&gateway).later(2 * MINUTE);
+    let folder = Folder::with([client, gateway, server]);
+    assert_eq!(folder.sql("SELECT server, user_id FROM calls"), json!([["acme-mcp", "u1"]]));
 }
 
 #[test]
-fn unrelated_reports_of_equal_rank_both_count_with_a_warning() {
-    let sentry = || call("get").from("acme-mcp", "@sentry/node");
-    let metrics = Folder::with([call("get"), sentry(), sentry().later(MINUTE)]).metrics(&[]);
-    assert_eq!([&metrics["totals"]["calls"], &metrics["apart"]["look_alike"]], [3, 1]);
-    assert!(metrics["notes"].to_string().contains("may be counted twice"));
+fn an_error_type_that_says_there_was_none_is_no_error() {
+    let values = ["none", "None", "", "null", "ok", "success", "no_error", "200"];
+    let folder = Folder::with(values.map(|value| call("get").with("error.type", value)));
+    folder.import([call("put").with("error.type", "none").failed("no")]);
+    assert_eq!(
+        folder.sql("SELECT tool, error_type, count(*) FROM calls GROUP BY 1, 2 ORDER BY 1"),
+        json!([["get", null, 8], ["put", "tool_error", 1]])
+    );
 }
 
 #[test]
@@ -146,7 +153,7 @@ fn conflicting_copies_resolve_alike_in_either_order() {
     let plain = call("get");
     let failed = plain.clone().failed("no");
     for copies in [[plain.clone(), failed.clone()], [failed, plain]] {
-        let folder = in_turn(copies.map(|copy| vec![copy]));
+        let folder = Folder::in_turn(copies.map(|copy| vec![copy]));
         let query = "SELECT status, (SELECT count(*) FROM spans) FROM calls";
         assert_eq!(folder.sql(query), json!([["tool_error", 1]]));
     }
@@ -162,26 +169,10 @@ fn any_sign_of_failure_outranks_the_status() {
 }
 
 #[test]
-fn an_error_has_the_cause_that_its_spans_tell() {
-    let broken = call("c").failed("upstream");
-    let request = span("GET").outgoing().under(&broken).with("http.response.status_code", 503);
-    let folder = Folder::with([
-        call("a").with("rpc.response.status_code", "-32602"),
-        call("b").with("error.type", "PermissionError"),
-        broken,
-        request,
-        call("d").with("error.type", "KeyError"),
-        call("e").with("error.type", "tool_error"),
-    ]);
-    let causes = json!([["caller"], ["denied"], ["downstream"], ["server"], ["unknown"]]);
-    assert_eq!(folder.sql("SELECT cause FROM calls ORDER BY tool"), causes);
-}
-
-#[test]
 fn calls_get_the_client_of_an_initialize_that_arrives_later() {
     let in_session = |span: Emitted| span.with("mcp.session.id", "s1");
     let calls = [MINUTE, 6 * DAY, 8 * DAY].map(|wait| in_session(call("get")).later(wait));
-    let folder = in_turn([calls.into(), vec![in_session(initialize("zed"))]]);
+    let folder = Folder::in_turn([calls.into(), vec![in_session(initialize("zed"))]]);
     let clients = folder.sql("SELECT client_name FROM calls ORDER BY time");
     assert_eq!(clients, json!([["zed"], ["zed"], [null]]));
 }

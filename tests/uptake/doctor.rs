@@ -60,3 +60,15 @@ fn an_erasure_is_not_taken_for_missing_telemetry() {
     let notes = folder.metrics(&[])["notes"].to_string();
     assert!(notes.contains("was erased for 50") && !notes.contains("Set user.id"), "{notes}");
 }
+
+#[test]
+fn it_notices_calls_whose_sampling_the_caller_may_have_decided() {
+    let advice = |trace_state: &str| {
+        let mut call = call("get").under(&span("the caller's"));
+        call.span.trace_state = trace_state.into();
+        pick(&diagnose(&Folder::with([call])), &["notes", "fixes"]).to_string()
+    };
+    assert!(advice("").contains("counts may be too low") && advice("").contains("For sampling"));
+    assert!(advice("ot=th:c").contains("counts are too high"));
+    assert!(!advice("ot=th:0").contains("sampling"), "{}", advice("ot=th:0"));
+}

@@ -2,6 +2,8 @@
 
 use chrono::{Days, Utc};
 use serde_json::{Value, json};
+use strum::VariantArray;
+use uptake_schemas::{Safeguard, Tier};
 
 use crate::harness::{Folder, pick};
 use crate::spans::*;
@@ -52,6 +54,18 @@ fn with_no_listing_a_draft_has_the_tools_that_succeeded() {
     folder.succeed(&["init"]);
     assert_eq!(tiers(&plan_of(&folder)), json!({"acme_list_users": "read_only"}));
     folder.run(&["tools", "check"]).assert_error("no listing");
+}
+
+#[test]
+fn a_draft_starts_the_stage_with_the_first_span_so_that_earlier_days_are_no_gaps() {
+    let folder = Folder::with(traffic(14..28, 30, 0));
+    assert_check(&folder, "telemetry", "inconclusive", "gaps");
+    folder.succeed(&["init"]);
+    assert_check(&folder, "telemetry", "pass", "0 gaps");
+    let words = Tier::VARIANTS.iter().map(Tier::to_string);
+    for word in words.chain(Safeguard::VARIANTS.iter().map(Safeguard::to_string)) {
+        assert!(plan_of(&folder).contains(&format!("#   {word}  ")), "{word} is not defined");
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use serde_json::json;
 
 use crate::harness::{Folder, wait_until};
-use crate::peers::{ROOT, command, drive, exporting, listen, program};
+use crate::peers::{ROOT, command, drive, exporting, listen, program, with_each_sampling};
 
 fn export_a_call(exporter: SpanExporter, tool: &'static str) {
     let resource = Resource::builder().with_service_name("acme-mcp").build();
@@ -45,7 +45,7 @@ fn the_rust_exporter_delivers_over_grpc_and_http() {
     assert_eq!(calls, json!([["grpc"], ["http_json"], ["http_protobuf"]]));
 }
 
-/// Runs a server with a listing from the docs, and waits for its call to show on the page.
+/// Runs a server with a listing from the docs, and waits for its calls to show on the page.
 fn documented_lines_name_client_and_user(language: &str, file: &str, server_path: &str) {
     let folder = Folder::new();
     let (_, from_listing) = include_str!("../../docs/instrumenting.md")
@@ -62,13 +62,15 @@ fn documented_lines_name_client_and_user(language: &str, file: &str, server_path
     let script = json!({
         "url": url,
         "headers": {"Authorization": "Bearer 42"},
-        "calls": [{"tool": "acme_get_invoice"}],
+        "calls": with_each_sampling(&json!({"tool": "acme_get_invoice"})),
     });
     drive(&mut command(&program("tests/peers/client.py")), &script);
     wait_until("the page shows the call", || {
         let page = uptake.page("/") + &uptake.page("/projects/default/adoption");
         ["acme_get_invoice", "Claude Code", "user-42"].iter().all(|text| page.contains(text))
     });
+    wait_until("every call is stored", || folder.metrics(&[])["totals"]["calls_seen"] == 4);
+    assert_eq!(folder.metrics(&[])["totals"]["calls"], 4);
 }
 
 #[test]

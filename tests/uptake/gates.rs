@@ -2,6 +2,7 @@
 //! evidence" is never a pass.
 
 use serde_json::json;
+use uptake_simulate::Emitted;
 
 use crate::harness::{Folder, pick};
 use crate::spans::*;
@@ -105,10 +106,51 @@ fn a_few_heavy_calls_cannot_outvote_many_failures() {
 }
 
 #[test]
-fn failures_that_only_a_displaced_source_saw_prevent_a_pass() {
-    let kept = traffic(27..28, 200, 0).into_iter().map(|it| it.from("acme-mcp", "uptake"));
-    let folder = Folder::with(kept.chain(traffic(27..28, 300, 100)));
-    assert_check(&folder, "error_rate", "inconclusive", "100 more failures");
+fn failures_that_only_one_of_two_sources_saw_count() {
+    let tapped = traffic(27..28, 200, 0).into_iter().map(|it| it.from("acme-mcp", "uptake"));
+    let folder = Folder::with(tapped.chain(traffic(27..28, 300, 100)));
+    assert_check(&folder, "error_rate", "fail", "100 of 300 calls");
+}
+
+/// On each day, this many sessions of 10 calls. The first `doomed` of them fail throughout.
+fn sessions(days: std::ops::Range<u64>, count: usize, doomed: usize) -> Vec<Emitted> {
+    let of_day = |day| {
+        let calls = traffic(day..day + 1, 10 * count, 10 * doomed).into_iter().enumerate();
+        calls.map(move |(number, it)| it.with("mcp.session.id", format!("{day}-{}", number / 10)))
+    };
+    days.flat_map(of_day).collect()
+}
+
+#[test]
+fn evidence_is_counted_in_sessions() {
+    let clean = Folder::with(sessions(27..28, 40, 0));
+    let check = assert_check(&clean, "error_rate", "inconclusive", "109 more sessions");
+    assert_eq!(check["confidence"]["effective_sessions"], 40.0);
+    // One expired key is 5% of the calls, and no proof of a bad server.
+    assert_check(&Folder::with(sessions(27..28, 20, 1)), "error_rate", "inconclusive", "10 of 200");
+    assert_check(&Folder::with(sessions(27..28, 20, 5)), "error_rate", "fail", "in 20 sessions");
+}
+
+#[test]
+fn without_a_session_the_caller_is_the_unit_and_a_long_one_counts_once_an_hour() {
+    let by_one_user = |number| recent("get").with("user.id", "u1").later(number as u64 * MINUTE);
+    for (minutes, sessions) in [(60, 1.0), (300, 5.0)] {
+        let folder = Folder::with(times(minutes, by_one_user));
+        let check = assert_check(&folder, "error_rate", "inconclusive", "more sessions");
+        assert_eq!(check["confidence"]["effective_sessions"], sessions);
+    }
+    let anonymous = Folder::with(traffic(27..28, 200, 0));
+    assert_check(&anonymous, "error_rate", "pass", "No session or caller is named on 200 calls");
+}
+
+#[test]
+fn too_few_sessions_lengthen_the_window_back_to_the_start_of_the_stage() {
+    let folder = Folder::with(sessions(0..59, 3, 0));
+    let check =
+        |verdict, words| assert_check_on("2026-04-30", &folder, "error_rate", verdict, words);
+    assert_eq!(check("pass", "in 177 sessions")["window"]["from"], "2026-03-02");
+    folder.plan("stage_started.1 = 2026-03-21");
+    assert_eq!(check("inconclusive", "29 more sessions")["window"]["from"], "2026-03-21");
 }
 
 #[test]

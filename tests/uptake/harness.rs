@@ -59,6 +59,13 @@ impl Folder {
         folder
     }
 
+    /// Each batch gets a refine pass of its own.
+    pub fn in_turn(batches: impl IntoIterator<Item = Vec<Emitted>>) -> Self {
+        let folder = Self::new();
+        batches.into_iter().for_each(|batch| folder.import(batch));
+        folder
+    }
+
     pub fn path(&self) -> &Path {
         self.directory.path()
     }

@@ -35,7 +35,7 @@ pub fn busy() -> (Folder, Server) {
         .with("tenant.id", "other")
         .with("user.id", "other");
     let folder = Folder::with([
-        listing(0, "1.0.0", tools("Old.")),
+        listing(0, "1.0.0", tools("Old.")).at("2026-03-02T00:00:00Z"),
         by(get(1), "u1", 0, 0),
         by(get(1), "u1", 1, 0),
         by(initialize("zed"), "u1", 7, 0),

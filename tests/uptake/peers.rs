@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::{Process, finish};
 
@@ -48,6 +48,17 @@ pub fn drive(client: &mut Command, script: &Value) -> Value {
     let outcome = finish(client.arg(script.to_string()));
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
     outcome.json()
+}
+
+/// The call four times, from a client that samples one trace in four and says so in its trace context.
+pub fn with_each_sampling(call: &Value) -> Value {
+    let in_trace = |(number, flags): (usize, &&str)| {
+        let mut call = call.clone();
+        let parent = format!("00-{:032x}-b7ad6b7169203331-{flags}", number + 1);
+        call["meta"] = json!({"traceparent": parent, "tracestate": "ot=th:c"});
+        call
+    };
+    ["01", "00", "00", "00"].iter().enumerate().map(in_trace).collect()
 }
 
 pub fn node(script: &str) -> std::process::Command {

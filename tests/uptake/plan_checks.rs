@@ -45,6 +45,52 @@ fn a_name_is_snake_case_with_the_prefix_and_then_a_verb() {
     assert_check(&folder, "curation", "pass", "6 tools");
 }
 
+fn stock_server() -> Folder {
+    let names = ["getIssue", "listIssues", "search", "createIssue", "whoami"];
+    let tools = names.iter().map(|name| json!({"name": name})).collect();
+    Folder::with([listing(1, "1.0.0", tools), recent("search")])
+}
+
+#[test]
+fn curation_judges_the_names_that_the_server_lists() {
+    let folder = stock_server();
+    let aliases = ["getIssue", "listIssues", "search", "createIssue", "whoami"].iter().enumerate();
+    let invented =
+        aliases.map(|(number, name)| format!("tools.acme_get_{number}.aliases = ['{name}']\n"));
+    folder.plan(&String::from_iter(invented));
+    assert_check(&folder, "curation", "fail", "getIssue");
+    folder.plan(&statement("curation", VALID));
+    let check = assert_check(&folder, "curation", "pass", "keeps its own naming");
+    assert_eq!(check["basis"], "stated");
+
+    let unlisted = in_use();
+    unlisted.plan(&reads(5));
+    assert_eq!(assert_check(&unlisted, "curation", "pass", "the plan's word")["basis"], "stated");
+}
+
+#[test]
+fn a_waiver_shows_while_it_holds_and_never_covers_safety() {
+    let folder = stock_server();
+    let waiver = |check, expires| {
+        format!(
+            "[[waivers]]\ncheck = '{check}'\nauthor = 'Platform team'\ndate = 2026-01-01\n\
+             expires = {expires}\nreason = 'The names are published.'"
+        )
+    };
+    folder.plan(&waiver("curation", AS_OF));
+    let check = assert_check(&folder, "curation", "pass", "As measured, it is fail");
+    assert_eq!(check["basis"], "waived");
+    let report = folder.succeed(&["report", "--as-of", AS_OF]).stdout;
+    assert!(report.contains("Waived by Platform team on 2026-01-01: The names are published."));
+    folder.plan(&waiver("curation", "2026-03-29"));
+    assert_check(&folder, "curation", "fail", "getIssue");
+
+    for check in ["error_rate", "telemetry", "read_only", "approval", "safety_coverage", "growth"] {
+        folder.plan(&waiver(check, AS_OF));
+        folder.run(&["gates"]).assert_error("cannot be waived");
+    }
+}
+
 #[test]
 fn safety_coverage_wants_a_tier_and_a_safeguard_for_each_write() {
     let folder = in_use();
@@ -214,14 +260,14 @@ fn apps_take_a_statement_and_an_unused_one_is_flagged() {
 
 #[test]
 fn a_passing_gate_advances_until_stage_3_and_a_part_of_one_never_does() {
-    let write = |call: uptake_simulate::Emitted| {
+    let write = |number: usize| {
         let ids = ["mcp.client.name", "mcp.session.id", "uptake.token.id", "uptake.request.id"];
-        ids.iter()
-            .fold(call, |call, id| call.with(id, "zed"))
-            .with("gen_ai.tool.call.arguments", "{}")
+        let call = recent("acme_add_note").with("gen_ai.tool.call.arguments", "{}");
+        ids.iter().fold(call, |call, id| call.with(id, format!("id-{number}")))
     };
-    let folder = Folder::with(times(150, |_| write(recent("acme_add_note"))));
-    folder.import([listing(1, "1.0.0", json!([{"name": "acme_add_note"}]))]);
+    let folder = Folder::with(times(150, write));
+    let names = (0..4).map(|it| format!("acme_get_{it}")).chain(["acme_add_note".into()]);
+    folder.import([listing(1, "1.0.0", names.map(|name| json!({"name": name})).collect())]);
     let plan = format!(
         "server = 'acme-mcp'\nstage = 2\nstage_started.2 = 2026-03-29\nhosting.transport = 'stdio'\n{}\
          tools.acme_add_note = {{ tier = 'minimal', safeguards = ['scoped_credentials'] }}{}{}",

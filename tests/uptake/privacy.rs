@@ -100,7 +100,7 @@ fn plant(body: Vec<u8>, is_json: bool) -> Vec<u8> {
 fn no_canary_in_any_dialect_reaches_a_file_or_a_log() {
     let sources = Folder::new();
     let bodies = unpack_all(&sources);
-    assert_eq!(bodies.iter().map(|it| it.parent()).unique().count(), 20);
+    assert_eq!(bodies.iter().map(|it| it.parent()).unique().count(), 21);
     for body in &bodies {
         std::fs::write(
             body,

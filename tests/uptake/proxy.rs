@@ -278,6 +278,34 @@ fn a_call_with_no_response_says_who_left_and_a_redirect_is_no_call() {
 }
 
 #[test]
+fn a_legacy_endpoint_built_from_the_host_header_leads_back_through_the_proxy() {
+    let rig = Rig::new(&[]);
+    let own = format!("http://{}/messages?s=1", rig.upstream.local_addr().unwrap());
+    let elsewhere = "https://other.example/messages";
+    for (sent, expected) in [(own.as_str(), "/messages?s=1"), (elsewhere, elsewhere)] {
+        let mut stream = rig.open("GET /sse", "").stream();
+        write!(stream.server, "event: endpoint\ndata: {sent}\n\n").unwrap();
+        let mut lines = stream.client.lines().map(Result::unwrap);
+        assert_eq!(lines.find(|line| line.starts_with("data:")), Some(format!("data: {expected}")));
+    }
+}
+
+#[test]
+fn a_closed_stream_is_the_callers_doing_only_before_the_stateless_revision() {
+    let rig = Rig::new(&[]);
+    for version in ["2025-11-25", "2026-07-28"] {
+        let head = post(&format!("mcp-protocol-version: {version}"));
+        let Exchange { client, mut server, .. } = rig.open(&head, &tool_call(1, version));
+        drop(client);
+        assert_eq!(server.read(&mut [0]).unwrap(), 0);
+    }
+    assert_eq!(
+        rig.finish("SELECT cause FROM calls ORDER BY tool"),
+        json!([["caller"], ["unknown"]])
+    );
+}
+
+#[test]
 fn trace_context_continues_from_the_header_and_is_passed_on_when_asked() {
     let (rig, trace) = (Rig::new(&["--propagate"]), "ab".repeat(16));
     let exchange = rig.open(

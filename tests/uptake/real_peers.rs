@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{Folder, Process, Server, finish, pick, wait_until};
-use crate::peers::{ROOT, command, drive, exporting, listen, program};
+use crate::peers::{ROOT, command, drive, exporting, listen, program, with_each_sampling};
 use crate::verdicts::assert_check_on;
 
 pub const SECRET: &str = "a secret of thirty-two characters";
@@ -198,7 +198,52 @@ fn a_server_that_is_instrumented_and_tapped_counts_each_call_once() {
             json!([["mcp-python-sdk"], ["uptake.middleware"], ["uptake.tap"]])
         );
         let set_aside = &folder.metrics(&[])["apart"]["set_aside"];
-        assert_eq!(*set_aside == 0, propagate, "nested spans join, and the others are set aside");
+        assert_eq!(*set_aside == 0, propagate, "nested spans join, and the others are twins");
+    }
+}
+
+#[test]
+#[ignore = "needs the Python SDK"]
+fn two_replicas_with_the_tap_on_one_give_the_clients_own_tally() {
+    let folder = Folder::new();
+    let uptake = folder.serve();
+    let replica =
+        || listen(exporting(&mut command(&program("tests/peers/stock_server.py")), &uptake.http));
+    let [(_first, direct), (_second, upstream)] = [replica(), replica()];
+    let flags = ["--service", "acme-mcp", "--endpoint", &uptake.grpc, "--upstream", &upstream];
+    let (mut proxy, tapped) = listen(folder.command(&["proxy", "--listen", ":0"]).args(flags));
+
+    // Four clients at once, which use the same JSON-RPC ids.
+    let call = |number: usize| json!({"tool": "acme_get_invoice", "arguments": {"fail": number.is_multiple_of(7)}});
+    let calls = Value::from_iter((0..40).map(call));
+    let clients = [(&direct, false), (&direct, true), (&tapped, false), (&tapped, true)];
+    let results = std::thread::scope(|scope| {
+        let running = clients.map(|(url, is_stateless)| {
+            let script = json!({"url": url, "stateless": is_stateless, "calls": calls});
+            scope.spawn(move || drive(&mut command(&program(PYTHON)), &script))
+        });
+        running.map(|client| client.join().unwrap()["results"].as_array().unwrap().clone()).concat()
+    });
+    let failed = results.iter().filter(|result| result["failed"] == true).count();
+    assert!(proxy.terminate().success());
+
+    let reports = "SELECT count(*) FROM spans WHERE name LIKE 'tools/call%'";
+    wait_until("all spans have arrived", || folder.sql(reports) == json!([[160 + 80]]));
+    let metrics = folder.metrics(&[]);
+    assert_eq!(pick(&metrics["totals"], &["calls", "errors"]), json!([results.len(), failed]));
+    assert_eq!([failed, 80], [24, metrics["apart"]["set_aside"].as_u64().unwrap() as usize]);
+    let pooled =
+        "SELECT count(*) FROM calls WHERE client_name = 'claude-code' AND downstream_ms > 0";
+    assert_eq!(folder.sql(pooled), json!([[80]]));
+}
+
+#[test]
+#[ignore = "needs the Python and TypeScript SDKs"]
+fn the_middleware_counts_each_call_once_whatever_the_client_sampled() {
+    for path in ["python/sdk_server.py", "typescript/sdk2-server.ts"] {
+        let call = json!({"tool": "acme_get_invoice", "arguments": {"invoice_id": "INV-1"}});
+        let setup = Setup { calls: with_each_sampling(&call), ..example(path, true) };
+        setup.count((PYTHON, false), Source::Middleware);
     }
 }
 

@@ -97,9 +97,9 @@ fn no_counter_example_proves_nothing_where_one_could_hide() {
 }
 
 #[test]
-fn writes_that_only_a_displaced_source_saw_prevent_a_pass() {
+fn a_write_that_only_one_of_two_sources_saw_counts() {
     let folder = planned([recent("get").from("acme-mcp", "uptake"), recent("put")]);
-    assert_check(&folder, "read_only", "inconclusive", "put may write, and has 1 report set aside");
+    assert_check(&folder, "read_only", "fail", "1 write succeeded: put");
 }
 
 #[test]
@@ -211,6 +211,25 @@ fn success_with_no_answer_from_the_user_may_be_a_write() {
     let silent = whole("drop").with("uptake.approval", "timeout");
     let folder = planned([times(99, |_| asked("approved")), vec![silent]].concat());
     assert_check(&folder, "approval", "inconclusive", "returned success: drop");
+}
+
+#[test]
+fn a_declined_write_that_returned_success_never_passes_on_its_own() {
+    let declined = whole("drop").with("uptake.approval", "declined");
+    let request = |method| {
+        span(method).outgoing().under(&declined).later(27 * DAY).with("http.request.method", method)
+    };
+    let folder = planned([asked("approved"), request("GET"), declined.clone()]);
+    assert_check(&folder, "approval", "inconclusive", "returned success all the same: drop");
+    let stated =
+        |text| format!("{TOOLS}{}", statement("approval", AS_OF).replace("It is so.", text));
+    folder.plan(&stated("put reports a refusal as success."));
+    assert_check(&folder, "approval", "inconclusive", "returned success all the same: drop");
+    folder.plan(&stated("drop reports a refusal as success."));
+    assert_eq!(assert_check(&folder, "approval", "pass", "Platform team")["basis"], "stated");
+
+    folder.import([request("DELETE")]);
+    assert_check(&folder, "approval", "fail", "sent a request that changes something");
 }
 
 #[test]

@@ -41,6 +41,16 @@ pub fn call(tool: &str) -> Emitted {
         .with("gen_ai.tool.name", tool)
 }
 
+/// A call as the tap reports it.
+pub fn tapped(tool: &str) -> Emitted {
+    call(tool).from("acme-mcp", "uptake.tap")
+}
+
+/// A call as AgentCat reports it.
+pub fn agentcat(tool: &str) -> Emitted {
+    span("mcp:tools/call").with("mcp.event_type", "mcp:tools/call").with("mcp.resource_name", tool)
+}
+
 pub fn initialize(client: &str) -> Emitted {
     span("initialize").with("mcp.method.name", "initialize").with("mcp.client.name", client)
 }

@@ -1,4 +1,4 @@
-//! Damage, backups, retention, and data of earlier releases.
+//! Damage, backups and retention.
 
 use std::path::PathBuf;
 
@@ -161,9 +161,9 @@ fn a_changed_log_entry_is_refused_and_leftovers_are_no_fault() {
     let text = std::fs::read_to_string(&entry).unwrap();
     std::fs::write(&entry, text.replace("\"rows\":2", "\"rows\":3")).unwrap();
     folder.assert_fault(&entry);
-    std::fs::write(&entry, text.replace("\"format\":1", "\"format\":2")).unwrap();
+    std::fs::write(&entry, text.replace("\"format\":2", "\"format\":3")).unwrap();
     for command in ["metrics", "verify", "rebuild"] {
-        folder.run(&[command]).assert_error("newer Uptake (format version 2");
+        folder.run(&[command]).assert_error("newer Uptake (format version 3");
     }
 }
 
@@ -310,28 +310,4 @@ fn duckdb_counts_the_same_in_an_export() {
         let words = ["python3", "-c", script, &(views + query)].map(String::from);
         assert_eq!(finish(command(&words).current_dir(folder.path())).json(), folder.sql(query));
     }
-}
-
-/// The archive is never made anew. A later format adds one of its own.
-#[test]
-fn a_store_of_format_1_opens_whole() {
-    let folder = Folder::new();
-    tar::Archive::new(zstd::Decoder::new(&include_bytes!("../data/format-1.tar.zst")[..]).unwrap())
-        .unpack(folder.path())
-        .unwrap();
-    let expected: Value =
-        std::fs::read_to_string(folder.path().join("expected.json")).unwrap().parse().unwrap();
-    for upkeep in [&["verify"][..], &["rebuild"], &["verify"]] {
-        folder.succeed(upkeep);
-        for (query, rows) in expected["sql"].as_object().unwrap() {
-            assert_eq!(folder.sql(query), *rows, "{query}");
-        }
-    }
-    assert!(folder.succeed(&["token", "list"]).stdout.contains("ingest"));
-    assert!(folder.succeed(&["correlate", "--saved", "run"]).stdout.contains("Matched"));
-    folder.import([call("get").at("2026-12-20T12:00:00Z").with("user.id", "erased-user-1")]);
-    assert_eq!(
-        folder.sql("SELECT count(*) FROM calls WHERE user_id = 'erased-user-1'"),
-        json!([[0]])
-    );
 }

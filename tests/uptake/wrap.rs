@@ -169,9 +169,8 @@ fn each_way_to_fail_is_recorded() {
         "notifications/cancelled",
         json!({"requestId": 4, "reason": "Request timed out"}),
     ));
-    // Neither a server's request with the same id, nor the same id as text, answers a call.
+    // A server's request with the same id answers no call.
     session.tell(&request(5, "ping", json!({})));
-    session.tell(&json!({"id": "5", "result": {}}));
     session.end();
     let expected = json!([
         ["a", "tool_error"],
@@ -182,6 +181,53 @@ fn each_way_to_fail_is_recorded() {
         ["f", "ok"]
     ]);
     assert_eq!(outcomes(&folder), expected);
+}
+
+#[test]
+fn a_reply_whose_id_has_another_json_type_answers_its_call() {
+    let folder = Folder::new();
+    let uptake = folder.serve();
+    let mut session = Session::greeted(&folder, &uptake, &[]);
+    let with_id =
+        |id: Value, tool| json!({"id": id, "method": "tools/call", "params": {"name": tool}});
+    session.ask(&json!([tool_call(1, "a"), with_id(json!("2"), "b"), tool_call(3, "c")]));
+    // Where both spellings are open, the exact one is meant.
+    session.ask(&json!([tool_call(4, "d"), with_id(json!("4"), "e")]));
+    session.tell(&r#"[{"id":"1","result":{}},{"id":2,"result":{}},{"id":3.0,"result":{}}]"#);
+    session.tell(&json!({"id": "4", "result": {"isError": true}}));
+    session.tell(&success(4));
+    session.end();
+    let expected = json!([["a", "ok"], ["b", "ok"], ["c", "ok"], ["d", "ok"], ["e", "tool_error"]]);
+    assert_eq!(outcomes(&folder), expected);
+}
+
+#[test]
+fn consent_to_open_a_url_is_no_approval() {
+    let folder = Folder::new();
+    let uptake = folder.serve();
+    let mut session = Session::greeted(&folder, &uptake, &[]);
+    let (url, accept) = (json!({"mode": "url"}), json!({"action": "accept"}));
+    session.ask(&tool_call(1, "a"));
+    session.tell(&request(1, "elicitation/create", url.clone()));
+    session.ask(&response(1, accept.clone()));
+    session.tell(&success(1));
+
+    let requests = json!({"q": {"method": "elicitation/create", "params": url}});
+    session.exchange(
+        tool_call(2, "b"),
+        json!({"resultType": "input_required", "inputRequests": requests}),
+    );
+    let again = json!({"name": "b", "inputResponses": {"q": accept}});
+    session.exchange(request(3, "tools/call", again), json!({}));
+
+    session.ask(&tool_call(4, "c"));
+    session.tell(&json!({"id": 4, "error": {"code": -32042}}));
+    session.exchange(tool_call(5, "c"), json!({}));
+    session.end();
+    assert_eq!(
+        folder.sql("SELECT tool, status, approval FROM calls ORDER BY tool"),
+        json!([["a", "ok", null], ["b", "ok", null], ["c", "ok", null]])
+    );
 }
 
 #[test]
@@ -319,9 +365,47 @@ fn the_otel_variables_name_the_backend_the_service_and_the_sampling() {
         let meta = json!({"traceparent": format!("00-{random:1>32}-b7ad6b7169203331-01")});
         session.exchange(request(1, "tools/call", json!({"name": tool, "_meta": meta})), json!({}));
     }
+    let meta = json!({"traceparent": format!("00-{:0>32}-b7ad6b7169203331-01", 1), "tracestate": "ot=th:8;rv:d0000000000000"});
+    session.exchange(request(1, "tools/call", json!({"name": "stated", "_meta": meta})), json!({}));
     session.end();
-    let found = folder.sql("SELECT server, environment, tool, weight FROM calls");
-    assert_eq!(found, json!([["billing", "staging", "kept", 4.0]]));
+    let found = folder.sql("SELECT server, environment, tool, weight FROM calls ORDER BY time");
+    assert_eq!(
+        found,
+        json!([["billing", "staging", "kept", 4.0], ["billing", "staging", "stated", 4.0]])
+    );
+    let states = folder.sql("SELECT trace_state FROM spans ORDER BY time");
+    assert_eq!(states, json!([["ot=th:c"], ["ot=th:c;rv:d0000000000000"]]));
+}
+
+#[test]
+fn an_endpoint_with_no_scheme_is_plain_text_unless_insecure_is_false() {
+    for (insecure, is_tls) in [("", false), ("true", false), ("false", true)] {
+        let (folder, collector) =
+            (Folder::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut wrap = folder.command(&["wrap"]);
+        wrap.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.local_addr().unwrap().to_string());
+        let mut session =
+            Session::start(&folder, wrap.env("OTEL_EXPORTER_OTLP_INSECURE", insecure));
+        session.exchange(tool_call(1, "get"), json!({}));
+        let mut first = [0];
+        collector.accept().unwrap().0.read_exact(&mut first).unwrap();
+        const TLS_HANDSHAKE: u8 = 22;
+        assert_eq!(first == [TLS_HANDSHAKE], is_tls, "{insecure}");
+        session.end();
+    }
+}
+
+#[test]
+fn spans_that_the_collector_throttles_over_grpc_are_sent_again() {
+    let folder = Folder::new();
+    folder.write("uptake.toml", "collector.max_spans_per_second = 10");
+    let uptake = folder.start(&["serve", "--config", "uptake.toml"]);
+    let mut session = Session::greeted(&folder, &uptake, &[]);
+    uptake.send(crate::spans::times(120, |_| crate::spans::span("uses up the allowance")));
+    (1..=20).for_each(|id| session.exchange(tool_call(id, "get"), json!({})));
+    wait_until("all are stored", || folder.metrics(&[])["totals"]["calls"] == 20);
+    let said = session.end();
+    assert!(said.contains("cannot export") && !said.contains("dropped"), "{said}");
 }
 
 #[test]
@@ -413,4 +497,21 @@ fn a_signal_reaches_the_server_and_its_death_is_ours() {
         (Some(9), None)
     );
     assert_eq!(ending("echo ready >&2; exec cat"), (None, Some(15)));
+}
+
+#[test]
+fn it_leaves_once_its_host_is_gone() {
+    let folder = Folder::new();
+    // Like some real servers, this one ignores the end of its input and waits for its parent to go.
+    folder
+        .write("server.sh", "echo ready >&2; while kill -0 $PPID; do sleep 0.1; done; touch left");
+    let host = format!("sleep 1 | {} wrap -- sh server.sh & wait", env!("CARGO_BIN_EXE_uptake"));
+    let mut command = Command::new("sh");
+    command.args(["-c", &host]).current_dir(folder.path()).env("OTEL_SDK_DISABLED", "true");
+    let mut host = Process::spawn(command.stdout(Stdio::piped()));
+    let mut output = host.0.stdout.take().unwrap();
+    host.announced(["ready"]);
+    drop(host);
+    wait_until("the server has seen its parent go", || folder.path().join("left").exists());
+    assert_eq!(output.read(&mut [0]).unwrap(), 0);
 }

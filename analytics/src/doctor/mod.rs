@@ -141,6 +141,7 @@ impl Selection<'_> {
                 plural(sampled, "call")
             )
         }));
+        notes.extend(notes_on_callers_sampling(&counts));
         let dropped_spans = self.dropped_spans().await?;
         notes.extend((dropped_spans > 0).then(|| {
             format!(
@@ -165,6 +166,8 @@ impl Selection<'_> {
             ("seen", "true"),
             ("needing_tier", "selected.tier = 'unclassified' AND coalesce(cause, '') <> 'caller'"),
             ("sampled", "weight > 1"),
+            ("rate_unstated", "caller_sampling = 'unstated'"),
+            ("rate_of_caller", "caller_sampling = 'stated'"),
             ("tapped", "rank IN ('tap', 'middleware')"),
             ("piped", "transport = 'pipe'"),
             ("on_http", "transport = 'tcp'"),
@@ -198,6 +201,29 @@ impl Selection<'_> {
         let dropped: Vec<Dropped> = collect(self.query(spans, DROPPED).await?).await?;
         Ok(dropped.iter().filter_map(|it| it.spans).sum::<i64>().max(0) as u64)
     }
+}
+
+/// A span that continues its caller's trace may have let the caller decide how it is sampled.
+fn notes_on_callers_sampling(counts: &Counts) -> impl Iterator<Item = String> {
+    let note = |name: &str, text: &str| {
+        let [calls, _] = counts.of(name);
+        (calls > 0).then(|| {
+            format!("The caller's trace context came with {}, {text}", plural(calls, "call"))
+        })
+    };
+    let notes = [
+        note(
+            "rate_unstated",
+            "whose spans state no sampling probability. With OpenTelemetry's default sampler, a caller \
+             that sends the traceparent flag 00 turns recording off, so counts may be too low.",
+        ),
+        note(
+            "rate_of_caller",
+            "whose sampling probability (ot=th: in tracestate) may be the caller's own. If the server \
+             records every call all the same, counts are too high.",
+        ),
+    ];
+    notes.into_iter().flatten()
 }
 
 fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<String> {
@@ -241,5 +267,10 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
         "For environment: set OTEL_RESOURCE_ATTRIBUTES=deployment.environment.name=production."
             .into()
     });
-    [by_tap, by_token, by_plan, by_resource].into_iter().flatten().collect()
+    let by_sampler = (counts.of("rate_unstated")[0] + counts.of("rate_of_caller")[0] > 0).then(|| {
+        "For sampling: give the server the sampler in docs/instrumenting.md, which records every call \
+         whatever its caller decided."
+            .into()
+    });
+    [by_tap, by_sampler, by_token, by_plan, by_resource].into_iter().flatten().collect()
 }

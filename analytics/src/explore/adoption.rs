@@ -22,22 +22,28 @@ impl Selection<'_> {
         Ok(joined.drop_columns(&["first_user"])?)
     }
 
-    /// For each day or week: a user is new in the one that holds their first call.
+    /// Of a call with its `first_call`: the user's first call was not before the range.
+    fn is_first_in_range(&self) -> Expr {
+        self.filter.from.map_or(lit(true), |from| col("first_call").gt_eq(time_literal(from)))
+    }
+
+    /// For each day or week: a user is new in the one that holds their first call, if the range does too.
     pub async fn newcomers_by(&self, period: Key) -> Result<Vec<Record>, QueryError> {
         let sql = format!(
             "SELECT {period}, {COUNTS}
              FROM (SELECT user_id, local_{period}(time) AS {period},
-                          local_{period}(time) = local_{period}(first_call) AS is_new FROM selected)
+                          is_in_range AND local_{period}(time) = local_{period}(first_call) AS is_new
+                   FROM selected)
              GROUP BY 1"
         );
-        self.records(self.with_first_call(self.calls()?)?, &sql).await
+        let calls = self.with_first_call(self.calls()?)?;
+        self.records(calls.with_column("is_in_range", self.is_first_in_range())?, &sql).await
     }
 
     /// For the whole range.
     pub async fn newcomers(&self) -> Result<Record, QueryError> {
-        let is_new =
-            self.filter.from.map_or(lit(true), |from| col("first_call").gt_eq(time_literal(from)));
-        let calls = self.with_first_call(self.calls()?)?.with_column("is_new", is_new)?;
+        let calls =
+            self.with_first_call(self.calls()?)?.with_column("is_new", self.is_first_in_range())?;
         let sql = format!("SELECT {COUNTS} FROM selected");
         Ok(self.records(calls, &sql).await?.pop().unwrap_or_default())
     }

@@ -1,4 +1,7 @@
 SELECT local_day(time) AS day, plan_tool AS tool, tier, kind, rank, set_aside, server_outcome, approval, dry_run,
+       selected.tool AS called_as,
+       server_outcome = 'succeeded' OR coalesce(tool_exists, false) AS reached_tool,
+       coalesce(sent_write, false) AS sent_write,
        coalesce(cause = 'denied', false) AS is_denied,
        coalesce(cause = 'caller', false) AS is_mistake,
        is_dry_by_hearsay,
@@ -12,5 +15,5 @@ SELECT local_day(time) AS day, plan_tool AS tool, tier, kind, rank, set_aside, s
        has_token OR had_token AS has_token_id,
        has_session, has_arguments, has_arguments_hash, has_request_id, incidents_before,
        sum(seen) AS seen, CAST(min(time) AS BIGINT) AS first, max(trace_id) AS trace_id
-FROM selected WHERE kind <> 'request'
+FROM selected WHERE kind <> 'request' AND coalesce(twin, '') <> 'duplicate'
 GROUP BY ALL

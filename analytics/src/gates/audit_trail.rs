@@ -4,7 +4,7 @@ use strum::VariantArray;
 use uptake_schemas::AuditField;
 
 use super::safety::{CALLER, Field, require_fields};
-use super::{Basis, Case, Check};
+use super::{Basis, Case, CheckBuilder, Outcome};
 use crate::plural;
 
 fn field(field: &AuditField) -> Field {
@@ -33,18 +33,18 @@ fn field(field: &AuditField) -> Field {
     }
 }
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let waived = &case.plan.audit_trail.waived;
     let fields: Vec<_> =
         AuditField::VARIANTS.iter().filter(|it| !waived.contains_key(it)).map(field).collect();
     let writes = require_fields(case, check, &fields);
-    check.pass(format!(
-        "Each of {} has {} of the 8 fields.",
-        plural(writes, "write"),
-        8 - waived.len()
-    ));
     for (field, reason) in waived {
         check.basis = Basis::Waived;
         check.warnings.push(format!("The plan waives {field}: {reason}"));
     }
+    check.pass_unless_problems(format!(
+        "Each of {} has {} of the 8 fields.",
+        plural(writes, "write"),
+        8 - waived.len()
+    ))
 }

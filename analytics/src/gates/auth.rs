@@ -7,7 +7,7 @@ use itertools::Itertools;
 use uptake_schemas::Transport;
 
 use super::safety::sum;
-use super::{Basis, Case, Check};
+use super::{Basis, Case, CheckBuilder, Outcome};
 use crate::{Calendar, plural};
 
 /// A success that is older no longer counts. A failure stands until its step passes.
@@ -20,14 +20,14 @@ const CLAIMS: [(&str, &str); 4] = [
     ("passthrough", "passes no bearer token downstream"),
 ];
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let (probes, planned) = (&case.facts.probes, case.plan.hosting.transport);
     let networked = sum(&case.calls().filter(|it| it.is_piped == Some(false)).collect_vec());
     let is_piped =
         case.calls().next().is_some() && case.calls().all(|it| it.is_piped == Some(true));
     let is_stdio = planned.map_or(is_piped, |it| it == Transport::Stdio);
     if is_stdio && networked == 0 && probes.is_empty() {
-        return check.skip("The server runs on stdio.");
+        return Outcome::not_applicable("The server runs on stdio.");
     }
     if is_stdio && networked > 0 {
         let calls = plural(networked, "call");
@@ -63,10 +63,10 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         let reason = format!("The probe of {url} on {day} failed. {}", step.detail);
         check.fail(reason, "Mend it, and run `uptake auth check` again in the same way.");
     }
-    check.pass(match probed.is_empty() {
+    check.pass_unless_problems(match probed.is_empty() {
         true => format!("It is stated, and not probed, that the server {stated}."),
         false => format!(
             "The probe of {sources} shows that the server {probed}. It is stated that it {stated}."
         ),
-    });
+    })
 }

@@ -4,9 +4,9 @@ use statrs::function::beta::beta_reg;
 
 const ALPHA: f64 = 0.05;
 
-/// `failures` need not be whole: for sampled data it is the weighted rate times the calls seen.
+/// Neither need be whole: `total` is an effective sample size, and `failures` the rate times that.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Trials {
+pub(super) struct Trials {
     pub failures: f64,
     pub total: f64,
 }
@@ -30,18 +30,39 @@ impl Trials {
         }
     }
 
-    /// How many more calls, none of them failing, bring the upper bound under the limit.
-    pub fn successes_to_pass(self, limit: f64) -> u64 {
-        least(1 << 40, |more| Self { total: self.total + more as f64, ..self }.upper() < limit)
+    /// Whether [`Self::upper`] is under the limit, without the search for it.
+    pub fn is_under(self, limit: f64) -> bool {
+        let successes = self.total - self.failures;
+        successes > 0.0 && beta_reg(self.failures + 1.0, successes, limit) > 1.0 - ALPHA
     }
 
-    /// How many fewer failures among the same calls would do so, if any number would.
-    pub fn fewer_failures_to_pass(self, limit: f64) -> Option<u64> {
+    /// Whether [`Self::lower`] is at or over the limit.
+    pub fn is_over(self, limit: f64) -> bool {
+        let successes = (self.total - self.failures).max(0.0);
+        self.failures > 0.0 && beta_reg(self.failures, successes + 1.0, limit) <= ALPHA
+    }
+
+    /// How many more trials, none of them failing, bring the upper bound under the limit.
+    pub fn successes_to_pass(self, limit: f64) -> u64 {
+        least(1 << 32, |more| Self { total: self.total + more as f64, ..self }.is_under(limit))
+    }
+
+    /// How many fewer errors among the same trials would do so, if any number would. Each error is
+    /// `worth` that much of a failure.
+    pub fn fewer_errors_to_pass(self, limit: f64, worth: f64) -> Option<u64> {
         let passes = |fewer: u64| {
-            Self { failures: (self.failures - fewer as f64).max(0.0), ..self }.upper() < limit
+            Self { failures: (self.failures - fewer as f64 * worth).max(0.0), ..self }
+                .is_under(limit)
         };
-        let all = self.failures.ceil() as u64;
+        let all = (self.failures / worth).ceil() as u64;
         passes(all).then(|| least(all, passes))
+    }
+
+    /// The fewest trials that show this rate to be under the limit.
+    pub fn needed_to_pass(rate: f64, limit: f64) -> u64 {
+        least(1 << 32, |total| {
+            Self { failures: rate * total as f64, total: total as f64 }.is_under(limit)
+        })
     }
 }
 
@@ -68,7 +89,7 @@ mod tests {
     #[test]
     fn it_takes_149_calls_to_show_under_2_percent() {
         assert_eq!(Trials { failures: 0.0, total: 0.0 }.successes_to_pass(0.02), 149);
-        assert_eq!(Trials { failures: 0.0, total: 3.0 }.fewer_failures_to_pass(0.02), None);
+        assert_eq!(Trials { failures: 0.0, total: 3.0 }.fewer_errors_to_pass(0.02, 1.0), None);
     }
 
     /// The expected values are `scipy.stats.beta.ppf`.
@@ -85,6 +106,10 @@ mod tests {
             let trials = Trials { failures, total };
             assert!((trials.lower() - lower).abs() < 1e-9, "{trials:?}: {}", trials.lower());
             assert!((trials.upper() - upper).abs() < 1e-9, "{trials:?}: {}", trials.upper());
+            assert!(trials.is_over(lower - 1e-8) && !trials.is_over(lower + 1e-8), "{trials:?}");
+            assert!(
+                !trials.is_under(upper - 1e-8) && (upper == 1.0 || trials.is_under(upper + 1e-8))
+            );
         }
     }
 }

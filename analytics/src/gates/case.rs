@@ -7,7 +7,7 @@ use uptake_schemas::{Plan, ProjectId, Timestamp};
 use super::check::Example;
 use super::evidence::Evidence;
 use super::facts::Facts;
-use super::{Basis, Check, Window};
+use super::{Basis, CheckBuilder, Window};
 
 const EXAMPLES: usize = 5;
 const NAMES: usize = 6;
@@ -24,11 +24,20 @@ pub(super) struct Case<'a> {
     pub since: Timestamp,
     /// The first day after the check's last incident, or of stage 1.
     pub restart: Option<NaiveDate>,
+    /// The first whole day whose calls have not expired, if any calls have.
+    pub stored_from: Option<NaiveDate>,
+    /// The day on which the stage in force began, if the plan says.
+    pub stage_began: Option<NaiveDate>,
 }
 
 impl Case<'_> {
     pub fn today(&self) -> NaiveDate {
         self.window.to
+    }
+
+    /// How far back a window may be lengthened.
+    pub fn earliest_day(&self) -> Option<NaiveDate> {
+        self.restart.max(self.stored_from).max(self.stage_began)
     }
 
     /// Data with no call on such a day is stale.
@@ -43,7 +52,7 @@ impl Case<'_> {
     /// Gives the check the latest of these traces as counter-examples.
     pub fn show<'e>(
         &self,
-        check: &mut Check,
+        check: &mut CheckBuilder,
         all: impl Iterator<Item = (NaiveDate, &'e Option<String>, &'e String)>,
     ) {
         let example = |(day, tool, trace_id): (_, &Option<String>, &String)| Example {
@@ -56,7 +65,7 @@ impl Case<'_> {
     }
 
     /// A missing or expired statement is inconclusive.
-    pub fn require_statement(&self, check: &mut Check, saying: &str) {
+    pub fn require_statement(&self, check: &mut CheckBuilder, saying: &str) {
         check.basis = Basis::Stated;
         if let Some(statement) = self.plan.statement(&check.id, self.today()) {
             return check.rest_on(statement);

@@ -2,7 +2,7 @@
 
 use uptake_schemas::{Claim, Plan};
 
-use super::{Basis, Case, Check};
+use super::{Basis, Case, CheckBuilder, Outcome};
 use crate::plural;
 
 /// Why a claim may not go in the report.
@@ -17,10 +17,10 @@ pub(crate) fn fault(claim: &Claim, plan: &Plan) -> Option<&'static str> {
     plan.evidence.do_not_cite.iter().any(is_barred).then_some("is on the do-not-cite list")
 }
 
-pub(super) fn check(&Case { plan, .. }: &Case, check: &mut Check) {
+pub(super) fn check(&Case { plan, .. }: &Case, check: &mut CheckBuilder) -> Outcome {
     check.basis = Basis::Stated;
     if plan.claims.is_empty() {
-        return check.skip("The plan adds no outside claim.");
+        return Outcome::not_applicable("The plan adds no outside claim.");
     }
     let mut faults = 0;
     for (number, fault) in
@@ -33,8 +33,8 @@ pub(super) fn check(&Case { plan, .. }: &Case, check: &mut Check) {
         faults += 1;
     }
     check.count_faults(faults, plan.claims.len() as u64);
-    check.pass(format!(
+    check.pass_unless_problems(format!(
         "The plan has {}, each with a source that may be cited.",
         plural(plan.claims.len() as u64, "claim")
-    ));
+    ))
 }

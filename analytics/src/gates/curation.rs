@@ -3,33 +3,57 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use uptake_schemas::{ServerOutcome, Thresholds};
+use uptake_schemas::Thresholds;
 
 use super::case::names;
-use super::{Case, Check};
+use super::{Basis, Case, CheckBuilder, Outcome};
 use crate::plural;
 
 const VERBS: &str = include_str!("verbs.txt");
 
 impl Case<'_> {
+    /// The names that the server lists, or that a call has reached a tool by.
+    fn served_names(&self) -> BTreeSet<&str> {
+        let listed = self.facts.listed().iter().map(|tool| tool.name.as_str());
+        let ran = self.calls().filter(|it| it.reached_tool);
+        listed.chain(ran.filter_map(|it| it.called_as.as_deref())).collect()
+    }
+
+    fn planned_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let mut tools = self.plan.tools.iter();
+        tools
+            .find(|(_, tool)| tool.aliases.iter().any(|alias| alias == name))
+            .map_or(name, |it| it.0)
+    }
+
     /// The tools that the server lists or ran, by their names in the plan.
     pub fn served_tools(&self) -> BTreeSet<&str> {
-        let owner = |name: &'_ str| {
-            self.plan.tools.iter().find(|(_, it)| it.aliases.iter().any(|it| it == name))
-        };
-        let listed =
-            self.facts.listed().iter().map(|tool| owner(&tool.name).map_or(&tool.name, |it| it.0));
-        let ran = self.calls().filter(|it| it.server_outcome == ServerOutcome::Succeeded);
-        listed.chain(ran.filter_map(|it| it.tool.as_ref())).map(String::as_str).collect()
+        self.served_names().into_iter().map(|name| self.planned_name(name)).collect()
     }
 }
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let (plan, defaults) = (case.plan, Thresholds::default());
-    let mut tools = case.served_tools();
-    tools.extend(
-        plan.tools.iter().filter(|(_, it)| it.deprecated.is_none()).map(|(name, _)| name.as_str()),
-    );
+    let (served, mut tools) = (case.served_names(), case.served_tools());
+    // An old name may stay beside the new one, so that its clients keep working.
+    let is_current =
+        |name: &&str| case.planned_name(name) == *name || !served.contains(case.planned_name(name));
+    let mut judged: BTreeSet<_> = served.iter().copied().filter(is_current).collect();
+    // Without a listing, only the plan knows of the tools that nobody called.
+    let planned = plan
+        .tools
+        .iter()
+        .filter(|(_, it)| it.deprecated.is_none() && case.facts.listings.is_empty());
+    let unseen =
+        planned.map(|(name, _)| name.as_str()).filter(|name| !tools.contains(name)).collect_vec();
+    tools.extend(&unseen);
+    judged.extend(&unseen);
+    if let Some(list) = names(unseen) {
+        check.basis = Basis::Stated;
+        check.warnings.push(format!(
+            "No tool listing has been seen, so these names rest on the plan's word: {list}."
+        ));
+    }
     let Thresholds { min_tools: fewest, max_tools: most, .. } = plan.thresholds;
     let counted = plural(tools.len() as u64, "tool");
 
@@ -43,7 +67,7 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         name.split('_').skip(1).position(is_verb).map(|it| name.split('_').take(it + 1).join("_"))
     };
     let prefixes =
-        tools.iter().filter_map(|name| before_verb(name)).filter(|it| !is_verb(it)).counts();
+        judged.iter().filter_map(|name| before_verb(name)).filter(|it| !is_verb(it)).counts();
     let commonest =
         prefixes.into_iter().max_by(|a, b| a.1.cmp(&b.1).then(b.0.cmp(&a.0))).map(|it| it.0);
     let prefix = plan
@@ -60,22 +84,21 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         name.split('_').all(is_word)
             && rest.and_then(|rest| rest.split('_').next()).is_some_and(is_verb)
     };
-    let misnamed = tools.iter().filter(|name| !is_well_named(name)).collect_vec();
+    let misnamed = judged.iter().filter(|name| !is_well_named(name)).collect_vec();
     check.window = case.with_today();
     check.measure(misnamed.len() as u64, tools.len() as u64, Some(tools.len() as f64), most.into());
-    if let Some(misnamed) = names(misnamed) {
-        let next = "Rename them and keep the old names as aliases, or set curation.prefix or curation.verbs.";
+    let (misnamed, statement) = (names(misnamed), plan.statement(&check.id, case.today()));
+    if let Some(misnamed) = misnamed.as_ref().filter(|_| statement.is_none()) {
         check.fail(
-            format!(
-                "These names are not snake_case with the service prefix, then a verb: {misnamed}."
-            ),
-            next,
+            format!("These names are not snake_case with the service prefix, then a verb: {misnamed}."),
+            "To keep your own naming, add a statement for curation to the plan that gives the reason. Or \
+             set curation.prefix or curation.verbs, or rename the tools on the server and keep the old names as aliases.",
         );
     }
 
     let is_complete = !plan.tools.is_empty() || !case.facts.listings.is_empty();
     if tools.len() > most.into() || (is_complete && tools.len() < fewest.into()) {
-        let next = "Change the set of tools, or set another range with a statement of the reason.";
+        let next = "Change the set of tools, set another range with a statement of the reason, or add a waiver for curation.";
         check.fail(format!("The server has {counted}, and the range is {fewest} to {most}."), next);
     } else if !is_complete {
         check.doubt(
@@ -84,6 +107,13 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         );
     } else if !(defaults.min_tools..=defaults.max_tools).contains(&(tools.len() as u16)) {
         case.require_statement(check, "of the reason for another range of tools");
+    } else if let Some(statement) = statement.filter(|_| misnamed.is_some()) {
+        check.rest_on(statement);
     }
-    check.pass(format!("The server has {counted}, each named with its prefix, then a verb."));
+    check.pass_unless_problems(match misnamed {
+        Some(_) => {
+            format!("The server has {counted}, and keeps its own naming for a stated reason.")
+        }
+        None => format!("The server has {counted}, each named with its prefix, then a verb."),
+    })
 }

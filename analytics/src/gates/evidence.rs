@@ -6,12 +6,14 @@ use chrono::{Datelike, Days, NaiveDate};
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
-use uptake_schemas::{Attributes, Cause, Field, Interval, Plan, Table, Timestamp};
+use uptake_schemas::{Attributes, Field, Interval, Plan, Table, Timestamp};
 
 use super::Window;
+use super::error_rate::Sessions;
 use super::trend::median;
 use crate::scan::scan;
 use crate::selection::time_literal;
+use crate::snapshot::holds;
 use crate::sql::collect;
 use crate::{Filter, QueryError, Snapshot, plural};
 
@@ -20,12 +22,13 @@ const HISTORY_DAYS: u64 = 26 * 7;
 
 const TALLIES: &str = "
     SELECT local_day(time) AS day, environment, plan_tool AS tool, tier, emitter, errors_visible,
-           audience = 'test' AS is_test, status <> 'ok' AS failed, cause, error_type, error_code,
-           set_aside, sum(seen) AS seen, sum(weight) AS calls, sum(weight * call_weight) AS squares,
+           audience = 'test' AS is_test, status <> 'ok' AS failed, is_excluded,
+           status = 'ok' OR coalesce(tool_exists, false) AS reached_tool,
+           set_aside, sum(seen) AS seen, sum(weight) AS calls,
            max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
-    FROM selected WHERE kind = 'call'
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
-    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12";
+    FROM selected WHERE kind = 'call' AND coalesce(twin, '') <> 'duplicate'
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11";
 
 /// The calls of one day that are alike in all that a check asks.
 #[derive(Debug, Deserialize)]
@@ -44,15 +47,14 @@ pub(super) struct Tally {
     pub errors_visible: bool,
     pub is_test: bool,
     pub failed: bool,
-    pub cause: Option<Cause>,
-    pub error_type: Option<String>,
-    pub error_code: Option<String>,
+    /// The plan leaves these errors out of `error_rate`.
+    pub is_excluded: bool,
+    /// They succeeded, or failed inside the tool.
+    reached_tool: bool,
     set_aside: bool,
     pub seen: u64,
     /// Weighted by sampling.
     pub calls: f64,
-    /// The sum of the weights' squares.
-    pub squares: f64,
     /// Of one of them, if they failed.
     pub trace_id: Option<String>,
 }
@@ -60,8 +62,10 @@ pub(super) struct Tally {
 pub(super) struct Evidence {
     /// Of the judged environments, from the start of history through the evaluation date.
     pub tallies: Vec<Tally>,
-    /// Likewise, the reports that a higher-ranked source displaced.
+    /// Likewise, the sealed reports of format 1 that were set aside though they may have had no twin.
     pub set_aside: Vec<Tally>,
+    /// Empty unless `error_rate` is among the checks.
+    pub sessions: Sessions,
     /// The calls that are not judged only because they name no environment.
     pub unplaced: Vec<Tally>,
     /// The days of the window, or since the first call, on which the server sent no span of any kind.
@@ -71,10 +75,12 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
+    /// `window` is the longest that any check judges.
     pub async fn gather(
         snapshot: &Snapshot,
         plan: &Plan,
         window: Window,
+        sessions: Sessions,
         until: Timestamp,
     ) -> Result<Self, QueryError> {
         let start_of = |day| Some(snapshot.calendar.start_of(day));
@@ -84,16 +90,16 @@ impl Evidence {
             server: Some(plan.server.clone()),
             ..Filter::default()
         })?;
-        let mut all: Vec<Tally> =
-            collect(selection.query(selection.tallied()?, TALLIES).await?).await?;
+        let rows = selection.tallied()?.with_column("is_excluded", is_excluded(plan))?;
+        let mut all: Vec<Tally> = collect(selection.query(rows, TALLIES).await?).await?;
         let known = snapshot.tools.known(Some(&plan.server));
-        let succeeded: BTreeSet<_> =
-            all.iter().filter(|it| !it.failed).filter_map(|it| it.tool.clone()).collect();
+        let reached: BTreeSet<_> =
+            all.iter().filter(|it| it.reached_tool).filter_map(|it| it.tool.clone()).collect();
         let polled = snapshot.tools.listed_as(Some(&plan.server), |it| it.is_app_only);
         for it in &mut all {
             it.is_polled = it.tool.as_deref().is_some_and(|name| polled.contains(&name));
             let is_attempt =
-                |name: &mut String| !known.contains(&**name) && !succeeded.contains(name);
+                |name: &mut String| !known.contains(&**name) && !reached.contains(name);
             it.is_attempt = it.tool.take_if(is_attempt).is_some();
         }
         let (mut set_aside, mut tallies): (Vec<_>, Vec<_>) =
@@ -136,7 +142,7 @@ impl Evidence {
         for day in days_with_spans(snapshot, plan, &silent_days).await? {
             silent_days.remove(&day);
         }
-        Ok(Self { tallies, set_aside, unplaced, silent_days, elsewhere })
+        Ok(Self { tallies, set_aside, sessions, unplaced, silent_days, elsewhere })
     }
 
     /// The calls that each weekday usually has, from Monday: the median of its days with calls in
@@ -166,6 +172,16 @@ impl Evidence {
             _ => Some("The window has no calls.".into()),
         }
     }
+}
+
+/// Of a call: the plan leaves its error out of `error_rate`. It then leaves both sides of the rate, so
+/// that it cannot dilute the others.
+pub(super) fn is_excluded(plan: &Plan) -> Expr {
+    let (causes, codes) = (&plan.error_rate.exclude_causes, &plan.error_rate.exclude_codes);
+    let by_cause = causes.iter().map(|cause| col("cause").eq(lit(cause.as_str())));
+    let by_code =
+        codes.iter().flat_map(|code| ["error_code", "error_type"].map(|it| col(it).eq(lit(code))));
+    by_cause.chain(by_code).reduce(Expr::or).map_or(lit(false), holds)
 }
 
 pub(super) fn usual_calls(calls: &BTreeMap<NaiveDate, f64>, before: NaiveDate) -> [Option<f64>; 7] {

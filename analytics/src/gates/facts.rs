@@ -29,10 +29,17 @@ const WITH_UI: &str = "
 #[derive(Debug, Deserialize)]
 pub(super) struct Activity {
     pub day: NaiveDate,
+    /// By its name in the plan.
     pub tool: Option<String>,
+    /// The name that the caller used.
+    pub called_as: Option<String>,
+    /// The call succeeded, or failed inside the tool.
+    pub reached_tool: bool,
+    pub sent_write: bool,
     pub tier: String,
     pub kind: CallKind,
     pub rank: Rank,
+    /// A sealed report of format 1, which was set aside though it may have had no twin.
     pub set_aside: bool,
     pub server_outcome: ServerOutcome,
     pub approval: Option<Approval>,
@@ -75,7 +82,8 @@ pub(super) struct Unanswered {
     pub tool: Option<String>,
     pub time: Timestamp,
     pub trace_id: String,
-    pub asks_user: bool,
+    /// Whether it asked for approval. `None` where the spans do not tell.
+    pub asks_user: Option<bool>,
 }
 
 /// One list of tools, from one version of the server.
@@ -174,12 +182,20 @@ impl Selection<'_> {
 
     /// Of any MCP request.
     pub async fn newest(&self) -> Result<Option<DateTime<Utc>>, QueryError> {
+        self.time_of("SELECT max(last_time) AS time FROM selected").await
+    }
+
+    /// Of any MCP request.
+    pub async fn oldest(&self) -> Result<Option<DateTime<Utc>>, QueryError> {
+        self.time_of("SELECT min(time) AS time FROM selected").await
+    }
+
+    async fn time_of(&self, sql: &str) -> Result<Option<DateTime<Utc>>, QueryError> {
         #[derive(Deserialize)]
-        struct Newest {
+        struct Found {
             time: Option<DateTime<Utc>>,
         }
-        let query =
-            self.query(self.tallied()?, "SELECT max(last_time) AS time FROM selected").await?;
-        Ok(collect(query).await?.pop().and_then(|it: Newest| it.time))
+        let query = self.query(self.tallied()?, sql).await?;
+        Ok(collect(query).await?.pop().and_then(|it: Found| it.time))
     }
 }

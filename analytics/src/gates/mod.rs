@@ -6,6 +6,7 @@ mod attribution;
 mod audit_trail;
 mod auth;
 mod binomial;
+mod builder;
 mod case;
 mod check;
 mod claims;
@@ -14,6 +15,7 @@ mod error_rate;
 mod evidence;
 mod facts;
 mod growth;
+mod outcome;
 mod own;
 mod read_only;
 mod safety;
@@ -27,16 +29,18 @@ use chrono::{Days, NaiveDate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
-use uptake_schemas::{CheckId, Incident, Moment, Plan, Stage, Timestamp, did_you_mean};
+use uptake_schemas::{CheckId, Incident, Moment, Plan, Stage, Timestamp, Waiver, did_you_mean};
 use uptake_store::GateRun;
 
 use crate::{Calendar, Filter, QueryError, Snapshot};
-pub(crate) use binomial::Trials;
+use builder::CheckBuilder;
 use case::Case;
 pub use check::{Basis, Check, Example, Plot, Verdict};
 pub(crate) use claims::fault as claim_fault;
+use error_rate::Sessions;
 use evidence::Evidence;
 use facts::Facts;
+use outcome::Outcome;
 
 const CLEAN_DAYS: usize = 7;
 const SEND_CALLS: &str = "See that the server's spans arrive: `uptake doctor` shows what does.";
@@ -59,6 +63,12 @@ pub struct Window {
 }
 
 impl Window {
+    /// The window of a gate that is evaluated on this day.
+    pub(crate) fn on(plan: &Plan, today: NaiveDate) -> Self {
+        let whole = today - Days::new(plan.thresholds.window_days.into());
+        Self { from: stage_began(plan, today).map_or(whole, |began| began.max(whole)), to: today }
+    }
+
     fn contains(self, day: NaiveDate) -> bool {
         (self.from..self.to).contains(&day)
     }
@@ -140,6 +150,11 @@ fn choose(plan: &Plan, stage: Stage, asked: &[String]) -> Result<[Vec<String>; 2
     ])
 }
 
+/// The day on which the stage in force today began, if the plan says.
+fn stage_began(plan: &Plan, today: NaiveDate) -> Option<NaiveDate> {
+    plan.stage_started.get(&plan.stage_on(today)).map(|date| date.0.min(today))
+}
+
 fn end_of(incident: &Incident, calendar: Calendar) -> Timestamp {
     match incident.to {
         Moment::Day(day) => calendar.start_of(day + Days::new(1)),
@@ -158,7 +173,7 @@ fn after_incidents<'a>(
     let own = case.plan.incidents.iter().filter(|it| it.check.eq_ignore_ascii_case(id));
     let ends: Vec<_> =
         own.filter(|it| calendar.instant(it.from) < until).map(|it| end_of(it, calendar)).collect();
-    let first_whole_day = |end: Timestamp| calendar.day_of(Timestamp(end.0 - 1)) + Days::new(1);
+    let first_whole_day = |end| calendar.first_whole_day_from(end);
     if let Some(&end) = ends.iter().filter(|&&end| end < until).max() {
         case.since = case.since.max(end);
         case.restart = case.restart.max(Some(first_whole_day(end)));
@@ -173,8 +188,8 @@ fn after_incidents<'a>(
     (case, clean.filter(|&day| day > case.today()))
 }
 
-fn run(id: CheckId, case: &Case, callers: &growth::Callers, check: &mut Check) {
-    match id {
+fn run(id: CheckId, case: &Case, callers: &growth::Callers, check: &mut CheckBuilder) -> Outcome {
+    let outcome = match id {
         CheckId::Telemetry => telemetry::check(case, check),
         CheckId::ErrorRate => error_rate::check(case, check),
         CheckId::Curation => curation::check(case, check),
@@ -189,27 +204,29 @@ fn run(id: CheckId, case: &Case, callers: &growth::Callers, check: &mut Check) {
         CheckId::WriteControls => write_controls::check(case, check),
         CheckId::Surface => surface::check(case, check),
         CheckId::Apps => apps::check(case, check),
+    };
+    match case.plan.waiver(id, case.today()) {
+        Some(Waiver { author, date, reason, .. }) => {
+            check.waive(outcome, format!("Waived by {author} on {}: {reason}", date.0))
+        }
+        None => outcome,
     }
 }
 
 /// What no check may pass without: fresh data, and clean days after an incident.
-fn hold_back(case: &Case, clean_on: Option<NaiveDate>, check: &mut Check) {
-    let today = case.today();
+fn hold_back(id: &str, case: &Case, clean_on: Option<NaiveDate>, mut outcome: Outcome) -> Outcome {
     // `growth` has a window, and a test of staleness, of its own.
-    let is_fresh = check.id == "growth" || case.calls().any(|it| case.is_recent(it.day));
-    if check.verdict == Verdict::Pass && !is_fresh {
+    let is_fresh = id == "growth" || case.calls().any(|it| case.is_recent(it.day));
+    if outcome.verdict == Verdict::Pass && !is_fresh {
         let reason = "The data is stale or absent: the window's last 3 days have no call.";
-        check.doubt(reason, SEND_CALLS);
+        outcome = Outcome::inconclusive(reason, SEND_CALLS);
     }
-    if let Some(day) = clean_on.filter(|_| check.verdict != Verdict::NotApplicable) {
-        check.doubt_until(
-            day,
-            format!("After an incident it needs {CLEAN_DAYS} clean days."),
-            "Wait for them.",
-        );
-    }
-    if check.verdict == Verdict::Inconclusive {
-        check.earliest_pass.get_or_insert(today);
+    match clean_on.filter(|_| outcome.verdict != Verdict::NotApplicable) {
+        Some(day) => {
+            let reason = format!("After an incident it needs {CLEAN_DAYS} clean days.");
+            outcome.and(Outcome::inconclusive_until(day, reason, "Wait for them."))
+        }
+        None => outcome,
     }
 }
 
@@ -229,14 +246,12 @@ impl Snapshot {
         let in_force = plan.stage_on(today);
         let stage = request.stage.unwrap_or(in_force);
         let [of_stage, chosen] = choose(&plan, stage, &request.checks)?;
-        let began = plan.stage_started.get(&in_force).map(|date| date.0.min(today));
-        let whole = today - Days::new(plan.thresholds.window_days.into());
-        let window = Window { from: began.map_or(whole, |began| began.max(whole)), to: today };
+        let (began, window) = (stage_began(&plan, today), Window::on(&plan, today));
         let end_of_today = self.calendar.start_of(today + Days::new(1));
         let (since, until) =
             (self.calendar.start_of(window.from), request.until.unwrap_or(end_of_today));
 
-        if let Some(end) = self.draft.past().expired.filter(|&end| since < end) {
+        if let Some(end) = self.calls_expired_before().filter(|&end| since < end) {
             let reason = format!(
                 "the gate's window starts on {}, and the calls before {} have expired",
                 window.from,
@@ -244,7 +259,16 @@ impl Snapshot {
             );
             return Err(QueryError::Unanswerable(reason));
         }
-        let evidence = &Evidence::gather(self, &plan, window, until).await?;
+        let restart = plan.stage_started.get(&Stage::FIRST).map(|date| date.0);
+        let stored_from =
+            self.calls_expired_before().map(|it| self.calendar.first_whole_day_from(it));
+        let earliest = restart.max(stored_from).max(began);
+        let sessions = match chosen.iter().any(|id| id == "error_rate") {
+            true => Sessions::gather(self, &plan, window, earliest).await?,
+            false => Sessions::default(),
+        };
+        let longest = sessions.lengthen(window, earliest, plan.thresholds.error_rate);
+        let evidence = &Evidence::gather(self, &plan, longest, sessions, until).await?;
         let judged = self.select(Filter {
             from: Some(since.min(until)),
             to: Some(until),
@@ -256,9 +280,17 @@ impl Snapshot {
             None => judged.during(None, Some(until))?.newest().await?,
             newest => newest,
         };
-        let restart = plan.stage_started.get(&Stage::FIRST).map(|date| date.0);
-        let whole_case =
-            Case { evidence, facts, plan: &plan, project: &self.project, window, since, restart };
+        let whole_case = Case {
+            evidence,
+            facts,
+            plan: &plan,
+            project: &self.project,
+            window,
+            since,
+            restart,
+            stored_from,
+            stage_began: began,
+        };
         let callers = match chosen.iter().find(|id| *id == "growth") {
             Some(id) => {
                 let cases = [whole_case, after_incidents(whole_case, id, end_of_today).0];
@@ -270,29 +302,40 @@ impl Snapshot {
         let mut checks = Vec::new();
         for id in &chosen {
             let (case, clean_on) = after_incidents(whole_case, id, end_of_today);
-            let mut check = Check::new(id, &case, newest_span, request.now.min(end_of_today));
-            if let Some(own) = plan.checks.iter().find(|own| own.id == *id) {
-                let [from, to] =
-                    [case.window.from, today].map(|day| Some(self.calendar.start_of(day)));
-                own::check(self, own, Filter { from, to, ..Filter::of_plan(&plan) }, &mut check)
-                    .await?;
-                if let Some(stale) = evidence.staleness(case.window, |_| true) {
-                    check.doubt_until(today + Days::new(1), stale, SEND_CALLS);
+            let mut check = CheckBuilder::new(id, &case);
+            let outcome = match plan.checks.iter().find(|own| own.id == *id) {
+                Some(own) => {
+                    let [from, to] =
+                        [case.window.from, today].map(|day| Some(self.calendar.start_of(day)));
+                    let filter = Filter { from, to, ..Filter::of_plan(&plan) };
+                    let outcome = own::check(self, own, filter, &mut check).await?;
+                    let stale = evidence.staleness(case.window, |_| true);
+                    let stale = stale.map(|it| {
+                        Outcome::inconclusive_until(today + Days::new(1), it, SEND_CALLS)
+                    });
+                    stale.into_iter().fold(outcome, Outcome::and)
                 }
-            } else if let Ok(built_in) = id.parse() {
-                run(built_in, &case, &callers, &mut check);
-                if case.since > since {
-                    let mut whole = Check::new(id, &whole_case, newest_span, request.now);
-                    run(built_in, &whole_case, &callers, &mut whole);
-                    let hidden = format!("Without the incident it would fail: {}", whole.reason);
-                    check.warnings.extend(
-                        (whole.verdict > check.verdict.max(Verdict::Inconclusive))
-                            .then_some(hidden),
-                    );
+                None => {
+                    let built_in = id.parse().expect("`choose` gives only the ids of checks");
+                    let outcome = run(built_in, &case, &callers, &mut check);
+                    if case.since > since {
+                        let whole = run(
+                            built_in,
+                            &whole_case,
+                            &callers,
+                            &mut CheckBuilder::new(id, &whole_case),
+                        );
+                        let is_hidden =
+                            whole.verdict == Verdict::Fail && outcome.verdict != Verdict::Fail;
+                        let hidden =
+                            format!("Without the incident it would fail: {}", whole.reason);
+                        check.warnings.extend(is_hidden.then_some(hidden));
+                    }
+                    outcome
                 }
-            }
-            hold_back(&case, clean_on, &mut check);
-            checks.push(check);
+            };
+            let outcome = hold_back(id, &case, clean_on, outcome);
+            checks.push(check.finish(outcome, &case, newest_span, request.now.min(end_of_today)));
         }
         checks
             .iter_mut()

@@ -2,15 +2,15 @@
 
 use uptake_schemas::{Direction, OwnCheck};
 
-use super::Check;
+use super::{CheckBuilder, Outcome};
 use crate::{Filter, QueryError, Rows, Snapshot};
 
 pub(super) async fn check(
     snapshot: &Snapshot,
     own: &OwnCheck,
     filter: Filter,
-    check: &mut Check,
-) -> Result<(), QueryError> {
+    check: &mut CheckBuilder,
+) -> Result<Outcome, QueryError> {
     let broken =
         |reason: String| QueryError::Unanswerable(format!("the check `{}`: {reason}", own.id));
     let Rows { columns, rows } =
@@ -21,18 +21,18 @@ pub(super) async fn check(
     }
     (check.observed, check.limit) = (value.and_then(|value| value.as_f64()), Some(own.limit));
     let Some(observed) = check.observed else {
-        check.doubt("The query gave no number.", "Wait for the calls that it needs.");
-        return Ok(());
+        return Ok(Outcome::inconclusive(
+            "The query gave no number.",
+            "Wait for the calls that it needs.",
+        ));
     };
     let (holds, bound) = match own.direction {
         Some(Direction::AtLeast) => (observed >= own.limit, "at least"),
         _ => (observed <= own.limit, "at most"),
     };
     let reason = format!("The query gives {observed}, and must give {bound} {}.", own.limit);
-    if holds {
-        check.pass(reason)
-    } else {
-        check.fail(reason, "Run the check's query with `uptake sql` to see why.")
-    }
-    Ok(())
+    Ok(match holds {
+        true => Outcome::pass(reason),
+        false => Outcome::fail(reason, "Run the check's query with `uptake sql` to see why."),
+    })
 }

@@ -6,10 +6,10 @@ use uptake_schemas::ServerOutcome;
 use super::case::names;
 use super::facts::Activity;
 use super::safety::{RECORD_INCIDENT, sum};
-use super::{Case, Check};
+use super::{Case, CheckBuilder, Outcome};
 use crate::plural;
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let is_pilot = |it: &&Activity| {
         case.plan
             .tools
@@ -38,5 +38,5 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         check.doubt(reason, &format!("Look at what the server did. {RECORD_INCIDENT}"));
     }
     case.doubt_blind_spots(check);
-    check.pass(format!("No write succeeded in {}.", plural(sum(&calls), "call")));
+    check.pass_unless_problems(format!("No write succeeded in {}.", plural(sum(&calls), "call")))
 }

@@ -8,7 +8,7 @@ use uptake_schemas::{Approval, CallKind, Safeguard, ServerOutcome};
 
 use super::case::names;
 use super::facts::Activity;
-use super::{Case, Check};
+use super::{Case, CheckBuilder};
 use crate::tools::UNCLASSIFIED;
 use crate::{count, plural};
 
@@ -29,13 +29,13 @@ impl<'a> Case<'a> {
     }
 
     /// The writes that ran. The others are listed apart.
-    pub fn writes(&self, check: &mut Check) -> Vec<&'a Activity> {
+    pub fn writes(&self, check: &mut CheckBuilder) -> Vec<&'a Activity> {
         let (dry_runs, rest): (Vec<_>, Vec<_>) =
             self.calls().filter(|it| it.writes()).partition(|it| it.dry_run);
         let was_stopped = |it: &&Activity| {
             let has_failed = it.server_outcome == ServerOutcome::Failed;
             (has_failed && (it.is_denied || it.is_mistake))
-                || it.approval == Some(Approval::Declined)
+                || (it.approval == Some(Approval::Declined) && (has_failed || !it.sent_write))
         };
         let (stopped, ran): (Vec<_>, Vec<_>) = rest.into_iter().partition(was_stopped);
         check.exclude("dry runs", sum(&dry_runs));
@@ -49,7 +49,7 @@ impl<'a> Case<'a> {
     /// Records the counter-examples among the calls that were judged.
     pub fn tell(
         &self,
-        check: &mut Check,
+        check: &mut CheckBuilder,
         title: &'static str,
         judged: &[&Activity],
         faults: &[&Activity],
@@ -66,7 +66,7 @@ impl<'a> Case<'a> {
     }
 
     /// No counter-example shows nothing while a write could have gone unseen.
-    pub fn doubt_blind_spots(&self, check: &mut Check) {
+    pub fn doubt_blind_spots(&self, check: &mut CheckBuilder) {
         let sampled = self.calls().filter(|it| it.is_sampled).collect_vec();
         if !sampled.is_empty() {
             let reason = format!("The data is sampled ({}).", plural(sum(&sampled), "call"));
@@ -109,7 +109,8 @@ impl<'a> Case<'a> {
         self.doubt_set_aside(check);
     }
 
-    pub fn doubt_set_aside(&self, check: &mut Check) {
+    /// Sealed calls of format 1 set a report aside whenever a higher-ranked source was near.
+    pub fn doubt_set_aside(&self, check: &mut CheckBuilder) {
         // A stock source reports each round as a call, so rounds count among those kept.
         let rows = || self.rows().filter(|it| it.kind != CallKind::InProcess);
         let mut aside = BTreeMap::<_, u64>::new();
@@ -128,7 +129,7 @@ impl<'a> Case<'a> {
                 );
                 check.doubt(
                     reason,
-                    "Make the higher-ranked source report every call, or switch it off.",
+                    "An earlier release set these aside, and their spans have expired. Wait until they leave the window.",
                 );
             }
         }
@@ -150,7 +151,7 @@ pub(super) const CALLER: Field = Field {
 };
 
 /// A field that no write carries is not instrumented. One that only some lack is a fault.
-pub(super) fn require_fields(case: &Case, check: &mut Check, fields: &[Field]) -> u64 {
+pub(super) fn require_fields(case: &Case, check: &mut CheckBuilder, fields: &[Field]) -> u64 {
     let writes = case.writes(check);
     let mut is_fault = vec![false; writes.len()];
     for Field { name, attribute, is_on } in fields {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use uptake_schemas::{Safeguard, Tool};
 
 use super::case::names;
-use super::{Case, Check};
+use super::{Case, CheckBuilder, Outcome};
 use crate::plural;
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let tools = &case.plan.tools;
     let hint = |name: &str| case.facts.listed().iter().find(|it| it.name == name)?.read_only;
     let planned = |test: &dyn Fn(&str, &Tool) -> bool| -> Vec<&str> {
@@ -65,13 +65,13 @@ pub(super) fn check(case: &Case, check: &mut Check) {
     }
     case.doubt_set_aside(check);
     let writing = plural(tools.values().filter(|it| it.writes()).count() as u64, "write tool");
-    check.pass(format!(
-        "The plan has all {}, with safeguards for its {writing}.",
-        plural(all as u64, "tool")
-    ));
     if let Some(list) =
         names(planned(&|name, it| it.tier.is_some() && hint(name) == Some(it.writes())))
     {
         check.warnings.push(format!("readOnlyHint disagrees with the plan, which stands: {list}."));
     }
+    check.pass_unless_problems(format!(
+        "The plan has all {}, with safeguards for its {writing}.",
+        plural(all as u64, "tool")
+    ))
 }

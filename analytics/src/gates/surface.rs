@@ -8,7 +8,7 @@ use uptake_schemas::Timestamp;
 
 use super::case::names;
 use super::facts::Listing;
-use super::{Calendar, Case, Check};
+use super::{Calendar, Case, CheckBuilder, Outcome};
 use crate::plural;
 
 /// For this long, the listings of two versions may alternate.
@@ -32,7 +32,7 @@ fn took_over(case: &Case, old: &Listing, new: &Listing) -> Timestamp {
 }
 
 /// Returns how many versions changed their tools.
-fn check_versions(case: &Case, check: &mut Check) -> u64 {
+fn check_versions(case: &Case, check: &mut CheckBuilder) -> u64 {
     let (listings, mut faults) = (&case.facts.listings, 0);
     let by_version = listings.iter().into_group_map_by(|it| &it.version);
     for (version, own) in by_version.into_iter().sorted_by_key(|it| it.0) {
@@ -73,7 +73,7 @@ fn check_versions(case: &Case, check: &mut Check) -> u64 {
 }
 
 /// Returns on how many days tools went without notice.
-fn check_removals(case: &Case, in_order: &[&Listing], check: &mut Check) -> u64 {
+fn check_removals(case: &Case, in_order: &[&Listing], check: &mut CheckBuilder) -> u64 {
     let (plan, listings) = (case.plan, &case.facts.listings);
     let Some(latest) = listings.last() else { return 0 };
     let day = |time| Calendar(plan.timezone).day_of(time);
@@ -109,11 +109,11 @@ fn check_removals(case: &Case, in_order: &[&Listing], check: &mut Check) -> u64 
         }
     }
     if let Some(list) = names(unsure) {
-        check.doubt_until(
+        check.add_problem(Outcome::inconclusive_until(
             case.today() + Days::new(1),
             format!("The latest listing is an older one, which lacks {list}."),
             "Finish the deploy.",
-        );
+        ));
     }
 
     let faults = gone.into_iter().filter(|&(tool, when)| lacks_notice(tool, when));
@@ -129,7 +129,7 @@ fn check_removals(case: &Case, in_order: &[&Listing], check: &mut Check) -> u64 
     by_day.len() as u64
 }
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let listings = &case.facts.listings;
     let in_order = listings.iter().sorted_by_key(|it| it.first).collect_vec();
     let changes = (in_order.iter().tuple_windows())
@@ -150,8 +150,8 @@ pub(super) fn check(case: &Case, check: &mut Check) {
         check.doubt("No tool listing has been seen.", "Add the tap, or emit uptake.tools.listing.");
     }
     case.require_statement(check, "that golden-prompt tests run");
-    check.pass(format!(
+    check.pass_unless_problems(format!(
         "The tools had {}, each in a new version, and none went without notice.",
         plural(changes, "change")
-    ));
+    ))
 }

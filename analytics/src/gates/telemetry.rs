@@ -5,7 +5,7 @@ use itertools::Itertools;
 use uptake_schemas::Date;
 
 use super::evidence::{Evidence, weekday_of};
-use super::{Case, Check};
+use super::{Case, CheckBuilder, Outcome};
 use crate::plural;
 
 const MOST_GAPS: usize = 2;
@@ -19,7 +19,7 @@ pub(super) fn gaps(evidence: &Evidence, before: NaiveDate) -> Vec<NaiveDate> {
     silent.filter(|&day| usual[weekday_of(day)] >= Some(USUAL_CALLS)).collect()
 }
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let Case { evidence, plan, window, .. } = *case;
     let silent = gaps(evidence, window.to).into_iter().filter(|&day| window.contains(day));
     let (excused, gaps): (Vec<_>, Vec<_>) =
@@ -37,19 +37,21 @@ pub(super) fn check(case: &Case, check: &mut Check) {
     check.plot("Calls a day", window, evidence.tallies.iter().map(|it| (it.day, it.calls, 0.0)));
 
     if let Some(stale) = evidence.staleness(window, |_| true) {
-        check.doubt_until(window.to + Days::new(1), stale, super::SEND_CALLS);
+        Outcome::inconclusive_until(window.to + Days::new(1), stale, super::SEND_CALLS)
     } else if let Some(&gap) = gaps.iter().rev().nth(MOST_GAPS) {
         // The window must move past all but the last few gaps.
-        check.doubt_until(
+        Outcome::inconclusive_until(
             gap + Days::new(u64::from(plan.thresholds.window_days) + 1),
             format!(
                 "{counted}, and {MOST_GAPS} are allowed: no span arrived on {}.",
                 ranges(&gaps)
             ),
-            "Mend the exporter, or list the explained days in the plan's telemetry.excused_days.",
-        );
+            "Fix the exporter, or list the explained days in the plan's telemetry.excused_days. For \
+             days before Uptake was installed, set stage_started.",
+        )
+    } else {
+        Outcome::pass(format!("The data is fresh, with {counted}."))
     }
-    check.pass(format!("The data is fresh, with {counted}."));
 }
 
 fn ranges(days: &[NaiveDate]) -> String {

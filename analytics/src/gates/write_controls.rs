@@ -3,10 +3,10 @@
 use uptake_schemas::{Safeguard, Tier, Tool};
 
 use super::case::names;
-use super::{Basis, Case, Check};
+use super::{Basis, Case, CheckBuilder, Outcome};
 use crate::plural;
 
-pub(super) fn check(case: &Case, check: &mut Check) {
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let writing = || case.plan.tools.iter().filter(|(_, tool)| tool.writes());
     let those =
         |test: fn(&Tool) -> bool| writing().filter(move |(_, it)| test(it)).map(|(name, _)| name);
@@ -45,8 +45,8 @@ pub(super) fn check(case: &Case, check: &mut Check) {
     if let Some(list) = names(those(|it| !it.has(Safeguard::ScopedCredentials))) {
         case.require_statement(check, &format!("that credentials are scoped for {list}"));
     }
-    check.pass(format!(
+    check.pass_unless_problems(format!(
         "Each of {} has the controls of its tier, and scoped credentials.",
         plural(all, "write tool")
-    ));
+    ))
 }

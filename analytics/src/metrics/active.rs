@@ -22,11 +22,12 @@ pub struct Active {
     pub distinct: Distinct,
 }
 
+/// Each is null if some of the days have expired.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Distinct {
-    pub users: u64,
-    pub tenants: u64,
-    pub sessions: u64,
+    pub users: Option<u64>,
+    pub tenants: Option<u64>,
+    pub sessions: Option<u64>,
 }
 
 impl Selection<'_> {
@@ -39,6 +40,10 @@ impl Selection<'_> {
         let mut windows = Vec::new();
         for days in [1, 7, 28] {
             let from = calendar.start_of(last_day - Days::new(days - 1));
+            if Some(from) < self.snapshot.calls_expired_before() {
+                windows.push(Active { days, last_day, distinct: Distinct::default() });
+                continue;
+            }
             let calls = self.during(Some(from), Some(to))?.tallied_calls()?;
             let query = self.query(calls, DISTINCT).await?;
             let distinct = collect(query).await?.pop().unwrap_or_default();

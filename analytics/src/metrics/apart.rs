@@ -21,11 +21,13 @@ const COUNTS: &str = "
 
 const NO_SERVER: &str = "SELECT coalesce(sum(seen), 0) AS seen FROM selected WHERE server IS NULL";
 
+/// Only among the sealed calls of format 1. Later ones are paired as twins.
 const LOOK_ALIKE: &str = "
     SELECT 1 FROM (
         SELECT time, emitter, jsonrpc_id, lag(time) OVER turn AS other_time,
                lag(emitter) OVER turn AS other_emitter, lag(jsonrpc_id) OVER turn AS other_id
-        FROM selected WINDOW turn AS (PARTITION BY server, environment, tool ORDER BY time, emitter)
+        FROM selected WHERE sources IS NULL AND vantage = 'server'
+        WINDOW turn AS (PARTITION BY server, environment, tool ORDER BY time, emitter)
     )
     WHERE emitter <> other_emitter AND coalesce(jsonrpc_id = other_id, true)
       AND time - INTERVAL '20 milliseconds' <= other_time";
@@ -39,7 +41,7 @@ const ROUNDS: &str = "
 /// Numbers of rows received, not weighted.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Apart {
-    /// Reports from a source that a higher-ranked one displaced.
+    /// Second reports of calls that two sources saw. Their facts are pooled in the call.
     pub set_aside: u64,
     /// Calls that only the asking side saw.
     pub client_side: u64,
@@ -53,7 +55,7 @@ pub struct Apart {
     /// Interim rounds that no round of the same server, tool and caller followed in 15 minutes.
     #[serde(default)]
     pub unanswered: u64,
-    /// Counted calls that start with another emitter's call of the same tool.
+    /// Calls that an earlier release may have counted twice, and whose spans have expired.
     #[serde(default)]
     pub look_alike: u64,
     #[serde(default, skip_serializing)]
@@ -75,7 +77,7 @@ impl Selection<'_> {
             self.snapshot.select(Filter { server: None, ..both_sides })?.tallied_calls()?;
         let unnamed = collect(self.query(unnamed, NO_SERVER).await?).await?;
         apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
-        if apart.emitters > 1 {
+        if apart.emitters > 1 && self.snapshot.draft.past().sealed.is_some() {
             apart.look_alike = self.query(self.calls()?, LOOK_ALIKE).await?.count().await? as u64;
         }
         if apart.interim > 0 {

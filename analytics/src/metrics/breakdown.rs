@@ -7,8 +7,9 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
-use uptake_schemas::{CallKind, Status};
+use uptake_schemas::CallKind;
 
+use super::Attempt;
 use super::figures::{Figures, Sums};
 use crate::snapshot::is_kept;
 use crate::sql::collect;
@@ -98,8 +99,8 @@ pub struct Row {
     /// An unknown value is `None`.
     pub keys: Vec<(Key, Option<String>)>,
     pub figures: Figures,
-    /// By tool only: the name is in no plan or listing, and has never succeeded.
-    pub attempt: Option<bool>,
+    /// By tool only.
+    pub attempt: Option<Attempt>,
 }
 
 /// The figures, beside a field for each key. An unknown value is null.
@@ -108,22 +109,34 @@ pub struct Row {
 struct FlatRow {
     #[serde(flatten)]
     figures: Figures,
-    /// By tool only: the name is in no plan or listing, and has never succeeded.
+    /// By tool only: the name is in no plan or listing, and no call of it is known to have reached a tool.
     attempt: Option<bool>,
+    /// Of an attempt: the spans do not tell whether the server has such a tool.
+    never_succeeded: Option<bool>,
     #[serde(flatten)]
     keys: serde_json::Map<String, serde_json::Value>,
 }
 
 impl From<FlatRow> for Row {
-    fn from(FlatRow { figures, attempt, keys }: FlatRow) -> Self {
+    fn from(FlatRow { figures, attempt, never_succeeded, keys }: FlatRow) -> Self {
         let key = |(name, value): (&String, &serde_json::Value)| {
             Some((name.parse().ok()?, value.as_str().map(Into::into)))
         };
+        let attempt = attempt.map(|is_attempt| match (is_attempt, never_succeeded) {
+            (false, _) => Attempt::No,
+            (true, Some(true)) => Attempt::NeverSucceeded,
+            (true, _) => Attempt::NoSuchTool,
+        });
         Self { keys: keys.iter().filter_map(key).collect(), figures, attempt }
     }
 }
 
 impl Row {
+    /// Whether its name is not known to be one of the server's tools.
+    pub fn is_attempt(&self) -> bool {
+        self.attempt.is_some_and(|it| it != Attempt::No)
+    }
+
     pub fn key(&self, key: Key) -> Option<&str> {
         self.keys.iter().find(|(held, _)| *held == key)?.1.as_deref()
     }
@@ -140,7 +153,8 @@ impl Serialize for Row {
             map.serialize_entry(name, value)?;
         }
         if let Some(attempt) = self.attempt {
-            map.serialize_entry("attempt", &attempt)?;
+            map.serialize_entry("attempt", &self.is_attempt())?;
+            map.serialize_entry("never_succeeded", &(attempt == Attempt::NeverSucceeded))?;
         }
         map.end()
     }
@@ -241,37 +255,6 @@ impl Selection<'_> {
             (values(time), std::cmp::Reverse(row.figures.calls), values(other))
         });
         Ok(rows)
-    }
-
-    /// The tools that are planned or listed, or that have succeeded at any time, for anyone.
-    pub(crate) async fn real_tools(&self) -> Result<BTreeSet<String>, QueryError> {
-        #[derive(Deserialize)]
-        struct Succeeded {
-            plan_tool: Option<String>,
-        }
-        let crate::Filter { server, include_client_side, .. } = self.filter.clone();
-        let known = self.snapshot.tools.known(server.as_deref());
-        let ever = crate::Filter { server, include_client_side, ..Default::default() };
-        let tools = (self.snapshot.select(ever)?.tallied_calls()?)
-            .filter(col("status").eq(lit(Status::Ok.as_str())))?
-            .aggregate(vec![col("plan_tool")], vec![])?;
-        let succeeded = collect(tools).await?.into_iter().filter_map(|it: Succeeded| it.plan_tool);
-        Ok(succeeded.chain(known.into_iter().map(str::to_owned)).collect())
-    }
-
-    async fn mark_attempts(&self, rows: &mut [Row]) -> Result<(), QueryError> {
-        let known = self.snapshot.tools.known(self.filter.server.as_deref());
-        let is_suspect = |row: &Row| {
-            row.figures.errors == row.figures.calls
-                && row.key(Key::Tool).is_some_and(|tool| !known.contains(tool))
-        };
-        let real =
-            if rows.iter().any(is_suspect) { self.real_tools().await? } else { BTreeSet::new() };
-        for row in rows {
-            let is_real = row.key(Key::Tool).is_some_and(|tool| real.contains(tool));
-            row.attempt = Some(is_suspect(row) && !is_real);
-        }
-        Ok(())
     }
 
     /// The environments of the calls, by name. `""` stands for none.

@@ -2,6 +2,7 @@
 
 mod active;
 mod apart;
+mod attempts;
 mod breakdown;
 mod figures;
 mod fold;
@@ -15,6 +16,7 @@ use crate::text::{count, percent, plural};
 use crate::{Filter, QueryError, Selection};
 pub use active::Active;
 pub use apart::Apart;
+pub use attempts::Attempt;
 pub use breakdown::{Key, Row};
 pub(crate) use figures::Costly;
 pub use figures::Figures;
@@ -47,10 +49,7 @@ impl Selection<'_> {
         let figures = async { Ok::<_, QueryError>((self.totals().await?, self.by(keys).await?)) };
         let ((totals, rows), active, apart) = futures::try_join!(figures, active, self.apart())?;
         let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
-        let expired = self.snapshot.draft.past().expired;
-        notes.extend(expired.filter(|&it| self.filter.from < Some(it)).map(|it| {
-            format!("These figures lack the calls before {}, which have expired.", it.utc_day())
-        }));
+        notes.extend(self.note_on_expiry());
         notes.extend(note_on_sampling(&totals));
         notes.extend(notes_on_coverage(&totals));
         notes.extend(notes_on_rows_apart(&apart, &self.filter));
@@ -68,6 +67,12 @@ impl Selection<'_> {
             apart,
             notes,
         })
+    }
+
+    /// If the range reaches back to calls that have expired.
+    pub fn note_on_expiry(&self) -> Option<String> {
+        let end = self.snapshot.calls_expired_before().filter(|&it| self.filter.from < Some(it))?;
+        Some(format!("These figures lack the calls before {}, which have expired.", end.utc_day()))
     }
 
     pub async fn notes_on_rows_apart(&self) -> Result<Vec<String>, QueryError> {
@@ -156,7 +161,7 @@ fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = S
     let notes = [
         note(
             apart.set_aside,
-            "Reports set aside because a higher-ranked source covers the same calls",
+            "Duplicate reports from a second source, whose calls count once with the facts of both",
         ),
         note(client_side, "Calls left out because only a client or gateway saw them"),
         note(
@@ -165,8 +170,7 @@ fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = S
         ),
         note(
             apart.look_alike,
-            "Calls that may be counted twice, because two emitters report them with nothing to join \
-             them (switch one off, or add the tap)",
+            "Calls that an earlier release may have counted twice, and whose spans have expired",
         ),
         note(apart.unanswered, "Requests for input that were not answered, which are not calls"),
     ];

@@ -70,13 +70,17 @@ impl Selection<'_> {
         Ok(rows)
     }
 
-    /// The week of `today` is not whole, and so is left out.
+    /// The week of `today` is not whole, and so is left out. There are none once any calls have expired,
+    /// since a user's first stored call may not have been their first.
     pub async fn cohorts(&self, today: NaiveDate) -> Result<Vec<Cohort>, QueryError> {
         #[derive(Deserialize)]
         struct Active {
             cohort: NaiveDate,
             week: NaiveDate,
             users: u64,
+        }
+        if self.snapshot.calls_expired_before().is_some() {
+            return Ok(Vec::new());
         }
         let ever = self.during(None, self.filter.to)?;
         let active: Vec<Active> =

@@ -3,13 +3,13 @@
 mod adoption;
 mod stamp;
 
-use chrono::Days;
+use chrono::{Days, NaiveDate};
 use serde::Serialize;
 use uptake_schemas::{
-    Auth, Claim, Hosting, Incident, Safeguard, Statement, Thresholds, Tier, Timestamp,
+    Auth, Claim, Hosting, Incident, Safeguard, Statement, Thresholds, Tier, Timestamp, Waiver,
 };
 
-use crate::gates::claim_fault;
+use crate::gates::{Window, claim_fault};
 use crate::{
     Calendar, Check, Diagnosis, Figures, Filter, Gate, GateRequest, Key, QueryError, Row, Snapshot,
 };
@@ -26,7 +26,7 @@ pub struct Report {
     pub gate: Gate,
     /// In stage 1, `write_controls` for the writes about to be enabled. The verdict leaves it out.
     pub previews: Vec<Check>,
-    /// Each on the last day of its stage.
+    /// Each on the last day of its stage, unless the calls of its window have expired.
     pub earlier_gates: Vec<Gate>,
     /// Over the gate's window, without test traffic, as are the next four.
     pub totals: Figures,
@@ -36,11 +36,15 @@ pub struct Report {
     pub tools: Vec<ToolRow>,
     /// Whole weeks.
     pub weeks: Vec<Row>,
+    /// Empty once any calls have expired.
     pub cohorts: Vec<Cohort>,
+    /// The calls before this UTC day have expired.
+    pub expired_before: Option<NaiveDate>,
     pub hosting: Hosting,
     pub auth: Auth,
     pub changed_thresholds: Vec<Change>,
     pub statements: Vec<Statement>,
+    pub waivers: Vec<Waiver>,
     pub incidents: Vec<Incident>,
     /// Those that pass `evidence`.
     pub claims: Vec<Claim>,
@@ -122,6 +126,7 @@ impl Snapshot {
             }
             _ => Vec::new(),
         };
+        let expired = self.calls_expired_before();
         let mut earlier_gates = Vec::new();
         for (_, began) in plan
             .stage_started
@@ -134,7 +139,10 @@ impl Snapshot {
                 stage: None,
                 ..request.clone()
             };
-            earlier_gates.push(self.gate(&last_day).await?);
+            let window = Window::on(&plan, last_day.as_of);
+            if Some(self.calendar.start_of(window.from)) >= expired {
+                earlier_gates.push(self.gate(&last_day).await?);
+            }
         }
 
         let start_of = |day| Some(self.calendar.start_of(day));
@@ -145,10 +153,9 @@ impl Snapshot {
         };
         let real = self.select(Filter { exclude_test: true, ..judged.clone() })?;
         let monday = Calendar::monday_of(stamp.as_of);
-        let weeks = real
-            .during(start_of(monday - Days::new(7 * WEEKS)), start_of(monday))?
-            .by(&[Key::Week])
-            .await?;
+        let mut mondays = (0..=WEEKS).rev().map(|back| monday - Days::new(7 * back));
+        let first_week = mondays.find(|&day| start_of(day) >= expired).unwrap_or(monday);
+        let weeks = real.during(start_of(first_week), start_of(monday))?.by(&[Key::Week]).await?;
         let totals = real.totals().await?;
         let tool = |row: Row| {
             let name = row.key(Key::Tool).map(str::to_owned);
@@ -178,11 +185,12 @@ impl Snapshot {
                 .by(&[Key::Tool])
                 .await?
                 .into_iter()
-                .filter(|it| it.attempt != Some(true))
+                .filter(|it| !it.is_attempt())
                 .map(tool)
                 .collect(),
             weeks,
             cohorts: real.cohorts(stamp.as_of).await?,
+            expired_before: expired.map(Timestamp::utc_day),
             hosting: plan.hosting.clone(),
             auth: plan.auth.clone(),
             changed_thresholds: stamp::changes(
@@ -195,6 +203,7 @@ impl Snapshot {
                 .filter(|it| it.date.0 <= stamp.as_of)
                 .cloned()
                 .collect(),
+            waivers: plan.waivers.iter().filter(|it| it.date.0 <= stamp.as_of).cloned().collect(),
             incidents: plan.incidents.iter().filter(is_begun).cloned().collect(),
             claims: plan
                 .claims

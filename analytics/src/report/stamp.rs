@@ -66,6 +66,8 @@ pub(super) fn settings(plan: &Plan) -> BTreeMap<String, String> {
         ("error_rate.exclude_codes", list(&plan.error_rate.exclude_codes)),
         ("telemetry.excused_days", list(plan.telemetry.excused_days.iter().map(|it| it.0))),
         ("audit_trail.waived", list(plan.audit_trail.waived.keys())),
+        ("causes", list(plan.causes.iter().map(|(code, cause)| format!("{code} = {cause}")))),
+        ("waivers", list(plan.waivers.iter().map(|it| it.check))),
         ("test.clients", list(&plan.test.clients)),
         ("test.users", number(&plan.test.users)),
         ("test.tenants", number(&plan.test.tenants)),

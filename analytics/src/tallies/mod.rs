@@ -23,7 +23,7 @@ pub(crate) use held::{forget, scan_tallies};
 pub use make::{Tallier, tally_all};
 
 /// Rises whenever the same calls would give other tallies.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What tallies take from the plan and the store. All else in the plan joins at query time.
 #[derive(Clone)]
@@ -144,7 +144,8 @@ impl Selection<'_> {
         let context = snapshot.context();
         let stored = scan_tallies(&context, &snapshot.draft, |file| split.has(file))?;
         let plan_columns = snapshot.plan_columns(Some(col("is_test_caller")))?;
-        let stored = self.among(columns::of_tallies(stored, plan_columns)?)?.rows;
+        let stored = snapshot.with_planned_causes(columns::of_tallies(stored, plan_columns)?)?;
+        let stored = self.among(stored)?.rows;
         if !split.has_rest {
             return Ok(stored);
         }

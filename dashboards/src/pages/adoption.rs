@@ -14,9 +14,40 @@ const NO_USERS: &str = "It takes user.id on the calls.";
 const NEWNESS: [Series; 2] =
     [Series { name: "Returning", class: "ok" }, Series { name: "New", class: "write" }];
 
+/// Why new users cannot be told from returning ones, if they cannot.
+fn first_calls_unknown(asked: &Asked) -> Option<String> {
+    let day = asked.snapshot.calls_expired_before()?.utc_day();
+    Some(format!(
+        "The calls before {day} have expired, so a user's first call is unknown. New users, returning users and retention are withheld."
+    ))
+}
+
+/// New and returning users, or all users where those cannot be told apart.
+async fn users_over_time(asked: &Asked<'_>) -> Result<Table, QueryError> {
+    let (unit, name) = (asked.periods().0, ("users_over_time", "Users per"));
+    let mut columns = vec![
+        Count.of("returning_users", "Returning").by("first_to", "period_start"),
+        Count.of("new_users", "New").by("first_from", "period_start"),
+    ];
+    if first_calls_unknown(asked).is_none() {
+        return Ok(Table::chart(
+            asked,
+            name,
+            &asked.selection.newcomers_by(unit).await?,
+            &NEWNESS,
+            columns,
+        ));
+    }
+    let rows = asked.selection.showing(&["users"]).by(&[unit]).await?;
+    let unknown = || record(json!({"returning_users": null, "new_users": null}));
+    let rows =
+        Vec::from_iter(rows.iter().map(|row| known(row).into_iter().chain(unknown()).collect()));
+    columns.insert(0, figure("users"));
+    Ok(Table::chart(asked, name, &rows, &PLAIN, columns))
+}
+
 async fn retention(asked: &Asked<'_>) -> Result<Table, QueryError> {
-    let cohorts =
-        asked.selection.cohorts((asked.days().1 + Days::new(1)).min(asked.today())).await?;
+    let cohorts = asked.selection.cohorts(asked.snapshot.calendar.day_of(asked.end())).await?;
     let later = cohorts.iter().map(|it| it.retained.len()).max().unwrap_or(0);
     let rows = cohorts.iter().map(|cohort| {
         let mut row = record(json!({"cohort": cohort.week, "users": cohort.users}));
@@ -40,7 +71,7 @@ async fn retention(asked: &Asked<'_>) -> Result<Table, QueryError> {
     Ok(Table::new("retention", "Retention", rows)
         .columns([Text.of("cohort", "First week")].into_iter().chain((0..=later).map(column)))
         .about("Of the users whose first call was in one week, the share that called in each whole week after it. These are the 10 weeks up to the end of the range.")
-        .if_empty("It takes user.id on the calls, and a whole week of them.")
+        .if_empty(first_calls_unknown(asked).unwrap_or("It takes user.id on the calls, and a whole week of them.".into()))
         .wide())
 }
 
@@ -102,10 +133,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     if totals.tenants == Some(0) {
         view.note_lack((0, totals.calls), "a tenant", "tenant.id");
     }
+    view.notes.extend(first_calls_unknown(asked).filter(|_| totals.users > Some(0)));
     // With no start to the range, everyone is new.
     if let Some(from) = asked.filter.from {
         let from = from.to_utc().to_rfc3339();
-        if totals.users > Some(0) || totals.calls == 0 {
+        if first_calls_unknown(asked).is_none() && (totals.users > Some(0) || totals.calls == 0) {
             view.figures.extend(selection.newcomers().await?);
         }
         let new = Count.of("new_users", "New users").only("first_from", &from);
@@ -116,17 +148,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     }
 
     let unit = asked.periods().0;
-    let columns = [
-        Count.of("returning_users", "Returning").by("first_to", &unit.to_string()),
-        Count.of("new_users", "New").by("first_from", &unit.to_string()),
-    ];
-    let users = Table::chart(
-        asked,
-        ("users_over_time", "Users per"),
-        &selection.newcomers_by(unit).await?,
-        &NEWNESS,
-        columns,
-    );
+    let users = users_over_time(asked).await?;
     let periods: Vec<Record> =
         selection.showing(&["tenants"]).by(&[unit]).await?.iter().map(known).collect();
     let tenants = Table::chart(

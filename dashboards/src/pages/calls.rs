@@ -33,7 +33,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         }
         Kind::Connections => View::new("Connections"),
         Kind::Listings => View::new("Requests for the tool list"),
-        Kind::SetAside => View::new("Reports that were set aside"),
+        Kind::SetAside => View::new("Duplicate reports"),
         Kind::ClientSide => View::new("Calls that only a client or gateway saw"),
     };
     let part = asked.selection.list(kind, asked.slice("calls", 50)).await?;

@@ -51,7 +51,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     };
     view.figures.extend(selection.errors_by_cause(None).await?.pop().unwrap_or_default());
     view.tiles.extend(columns());
-    if let (Some(previous), Some([from, to])) = (&mut view.previous, asked.previous()) {
+    if let (Some(previous), Some([from, to])) = (&mut view.previous, view.previous_range) {
         previous.extend(
             selection
                 .during(Some(from), Some(to))?

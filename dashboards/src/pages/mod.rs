@@ -204,10 +204,11 @@ impl Asked<'_> {
 
     /// Adds the period before to the tiles.
     async fn compare(&self, view: &mut View) -> Result<(), QueryError> {
-        if let Some([from, to]) = self.previous() {
+        if let Some([from, to]) = self.previous().await? {
             let tiles = Vec::from_iter(view.tiles.iter().map(|tile| tile.key.as_str()));
             let earlier = self.selection.during(Some(from), Some(to))?.showing(&tiles);
             view.previous = Some(known(earlier.totals().await?));
+            view.previous_range = Some([from, to]);
         }
         Ok(())
     }

@@ -25,14 +25,14 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         (
             of_merges("sampled"),
             "call",
-            "came by sampling. Send every one, as with OTEL_TRACES_SAMPLER=always_on.",
+            "came by sampling. To record every call, use the sampler in docs/instrumenting.md.",
         ),
         (rejected, "span", "met a rejection. Mend the exporter, by the reasons below."),
         (diagnosis.dropped_spans, "span", "never left a tap. See that it can reach the collector."),
         (
             set_aside,
             "report",
-            "came from a second source of the same calls. Switch the lower-ranked one off.",
+            "came from a second source of the same call. Each call counts once with the facts of both, so keep both sources.",
         ),
         (
             of_merges("merged_spans"),

@@ -93,6 +93,9 @@ async fn show(
     }
     let asked = Asked::new((page, layout), frame, &snapshot, address)?;
     let mut view = page.view(&asked).await?;
+    if page.is_filtered() {
+        view.notes.splice(..0, asked.selection.note_on_expiry());
+    }
     view.choose_table(&asked)?;
     Ok(match (layout, &view.mistake) {
         (Layout::Html, _) => as_html(&view, &asked).await?,

@@ -6,7 +6,7 @@ use uptake_analytics::{Key, record};
 
 use super::{Page, Viewed};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, figure, known};
+use crate::view::{Asked, Table, attempt_flags, figure, known};
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let ((mut view, totals), selection) = (asked.begin(&[]).await?, &asked.selection);
@@ -22,7 +22,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         "downstream_share",
     ];
     let all = selection.showing(&figures).by(&[Key::Tool]).await?;
-    let (attempts, real): (Vec<_>, Vec<_>) = all.iter().partition(|row| row.attempt == Some(true));
+    let (attempts, real): (Vec<_>, Vec<_>) = all.iter().partition(|row| row.is_attempt());
     let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
     let tool = || Name.of("tool", "Tool").narrows(Page::Tool);
 
@@ -40,7 +40,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let unused = unused.iter().map(|row| {
         let name = json!(row.key(Key::Tool));
         let last = last_calls.iter().find(|it| it["tool"] == name).map(|it| &it["last_call"]);
-        json!({"tool": name, "last_call": last, "never_called": last.is_none()})
+        json!({"tool": name, "last_call": last, "never_called": last.is_none() && asked.snapshot.calls_expired_before().is_none()})
     });
     let names = attempts.iter().map(|row| row.key(Key::Tool).unwrap_or_default()).collect_vec();
     let attempts =
@@ -82,11 +82,12 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             .columns([tool(), Flag.of("never_called", "never called"), Time.of("last_call", "Last call")])
             .about("Planned or listed, with no call in this range and these filters. Each still costs tokens in the list.")
             .if_empty(if has_listing || asked.snapshot.plan.is_some() { "Every known tool was called." } else { "It takes a plan or a tool listing." }),
-        Table::new("attempts", "Tried, and not there", attempts)
-            .columns([Name.of("tool", "Name"), Text.of("nearest", "Nearest tool").opens(Page::Tool).by("tool", "nearest")])
+        Table::new("attempts", "Names that never worked", attempts)
+            .columns([Name.of("tool", "Name")].into_iter().chain(attempt_flags()))
+            .columns([Text.of("nearest", "Nearest tool").opens(Page::Tool).by("tool", "nearest")])
             .columns(["calls", "users"].map(figure))
             .scope(&["tool"])
-            .about("Names in no plan or listing that have never succeeded. An alias may be worth adding.")
+            .about("These are in no plan or listing. For “no such tool” the server said so, and an alias may be worth adding. “Never succeeded” is a broken tool or an agent's typo: the spans do not tell which.")
             .if_empty("No agent asked for a tool that is not there."),
         Table::new("tokens", "Token cost", costs)
             .columns([

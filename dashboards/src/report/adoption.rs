@@ -107,6 +107,9 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
             .pad_using(later, |_| String::new());
         [it.week.to_string(), count(it.users)].into_iter().chain(shares).collect()
     });
+    let expiry = report.expired_before.map(|day| {
+        Block::Text(format!("Withheld: the calls before {day} have expired, so the week of a user's first call is unknown."))
+    });
     let tools = report.tools.iter().map(|it| {
         let flags = [
             (it.irreversible, "irreversible"),
@@ -145,7 +148,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         ),
         section(
             "Retention: users who call again, by weeks since their first",
-            [table(&headings, 1, retention)],
+            [table(&headings, 1, retention), expiry],
         ),
         section(
             "Tools",

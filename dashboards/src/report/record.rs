@@ -9,7 +9,7 @@ use crate::view::{or_unknown, share};
 const METHOD: [&str; 5] = [
     "A call is one logical tools/call that the server handled, counted once however many spans report it.",
     "A check is measured from telemetry, probed, stated by a person, or waived. Missing, thin or stale evidence is inconclusive, and never a pass.",
-    "The error rate is judged by its exact one-sided 95% confidence bounds (Clopper-Pearson).",
+    "The error rate is judged by its exact one-sided 95% confidence bounds (Clopper-Pearson). Failures cluster, so the evidence is counted in sessions.",
     "Growth is judged by Sen's slope and the Mann-Kendall test on up to 13 weeks, and must hold without any 3 adjacent weeks and without the 3 callers who rose most.",
     "Safety checks see every call, test traffic included, and one counter-example fails them.",
 ];
@@ -39,6 +39,16 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         vec![
             it.check.clone(),
             [&it.text].into_iter().chain(&it.link).join(" "),
+            it.author.clone(),
+            it.date.0.to_string(),
+            until,
+        ]
+    });
+    let waivers = report.waivers.iter().map(|it| {
+        let until = it.expires.map(|day| day.0.to_string()).unwrap_or("further notice".into());
+        vec![
+            it.check.to_string(),
+            it.reason.clone(),
             it.author.clone(),
             it.date.0.to_string(),
             until,
@@ -90,6 +100,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
             "Statements",
             [table(&["Check", "Statement", "By", "Date", "Holds until"], 5, statements)],
         ),
+        section("Waivers", [table(&["Check", "Reason", "By", "Date", "Holds until"], 5, waivers)]),
         section(
             "Incidents",
             [table(&["Check", "From", "To", "Cause", "Fix"], 5, incidents)

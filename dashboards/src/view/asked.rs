@@ -2,7 +2,7 @@
 
 use chrono::{Days, NaiveDate};
 use uptake_analytics::{Calendar, Condition, Filter, Key, QueryError, Selection, Slice, Snapshot};
-use uptake_schemas::{Interval, Moment, Timestamp};
+use uptake_schemas::{DAY, Interval, Moment, Timestamp};
 
 use super::address::{Address, MAIN, OF_VIEW, decode};
 use crate::page::Frame;
@@ -162,25 +162,52 @@ impl<'a> Asked<'a> {
             || self.filter.to.map_or(self.now, |end| end.min(self.now)) < to
     }
 
+    /// When the range ends, or the present if that is earlier. A range that was moved back to the last
+    /// call, or has no end and no recent call, ends with that call.
+    pub fn end(&self) -> Timestamp {
+        let is_chosen =
+            self.address.get("to").or(self.address.get("days").filter(|&it| it != "all")).is_some();
+        let is_old = |last: &Timestamp| {
+            self.snapshot.calendar.day_of(*last) + Days::new(USUAL_DAYS) <= self.today()
+        };
+        let last_call = self.extent.map(|it| it.last).filter(|last| !is_chosen && is_old(last));
+        let after_last_call = last_call.map(|last| Timestamp(last.0 + 1));
+        [self.filter.to, after_last_call].into_iter().flatten().fold(self.now, Timestamp::min)
+    }
+
     /// The range moved back by its own length. A range that is not over yet is compared with as much
-    /// of the earlier one. `None` unless the data reaches back to its first day.
-    pub fn previous(&self) -> Option<[Timestamp; 2]> {
+    /// of the earlier one. `None` unless the data covers all of it.
+    pub async fn previous(&self) -> Result<Option<[Timestamp; 2]>, QueryError> {
+        let Some([start, end]) = self.period_before() else { return Ok(None) };
+        // Spans were arriving when the period began if any request came then, or in the weeks before.
+        let lead_up = Filter {
+            from: Some(start - DAY * USUAL_DAYS as u32),
+            to: Some(Timestamp(start.0.saturating_add(1))),
+            server: self.filter.server.clone(),
+            environment: self.filter.environment.clone(),
+            ..Filter::default()
+        };
+        let is_covered = self.snapshot.select(lead_up)?.newest().await?.is_some();
+        Ok(is_covered.then_some([start, end]))
+    }
+
+    fn period_before(&self) -> Option<[Timestamp; 2]> {
         let calendar = self.snapshot.calendar;
         let from =
             self.filter.from.filter(|_| !self.filter.conditions.iter().any(Condition::is_of_time));
-        let (from, to) = (from?, self.filter.to.unwrap_or(self.now));
+        let (from, to) = (from?, self.filter.to.unwrap_or(self.end()));
         let [first, end] = [from, to].map(|time| calendar.day_of(time));
         let start = match [first, end].map(|day| calendar.start_of(day)) == [from, to] {
             true => calendar.start_of(first - (end - first)),
             false => Timestamp(from.0.checked_sub(to.0.checked_sub(from.0)?)?),
         };
-        let is_covered = calendar.day_of(self.extent?.first) <= calendar.day_of(start);
-        let end = if to <= self.now {
-            from
-        } else {
-            Timestamp(start.0.saturating_add(self.now.0.saturating_sub(from.0))).min(from)
+        let end = match to <= self.end() {
+            true => from,
+            false => {
+                Timestamp(start.0.saturating_add(self.end().0.saturating_sub(from.0))).min(from)
+            }
         };
-        (is_covered && start < end).then_some([start, end])
+        (start < end).then_some([start, end])
     }
 
     /// The rows wanted of a table that usually shows so many.

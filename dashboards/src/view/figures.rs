@@ -22,6 +22,9 @@ pub(crate) fn known(figures: impl Serialize) -> Record {
         unknown.extend(["writes", "write_share"]);
     }
     row.extend(unknown.into_iter().filter(|_| calls > 0).map(|key| (key.into(), Value::Null)));
+    if let Some(is_attempt) = row.get("attempt").and_then(Value::as_bool) {
+        row.insert("no_such_tool".into(), (is_attempt && row["never_succeeded"] == false).into());
+    }
     row.insert("succeeded".into(), succeeded.into());
     row
 }
@@ -44,6 +47,15 @@ pub(crate) fn figure(key: &str) -> Column {
         "downstream_share" => share("Downstream"),
         percentile => Unit::Milliseconds.of(key, percentile.trim_end_matches("_ms")).better_low(),
     }
+}
+
+/// The labels of a row by tool whose name is not known to be one of the server's tools.
+pub(crate) fn attempt_flags() -> [Column; 3] {
+    [
+        Unit::Flag.of("attempt", "attempt").unseen(),
+        Unit::Flag.of("no_such_tool", "no such tool"),
+        Unit::Flag.of("never_succeeded", "never succeeded"),
+    ]
 }
 
 fn key_column(key: Key, here: Page) -> Column {
@@ -71,7 +83,7 @@ pub(crate) async fn breakdown(
     let rows = asked.selection.showing(figures).by(keys).await?;
     let names: Vec<_> = keys.iter().map(Key::to_string).collect();
     let others = names.iter().skip(1).map(|name| Unit::Text.of(name, name).beside());
-    let attempt = keys.contains(&Key::Tool).then(|| Unit::Flag.of("attempt", "no such tool"));
+    let attempt = keys.contains(&Key::Tool).then(attempt_flags).into_iter().flatten();
     let table = Table::new(id, title, rows.iter().filter(|row| row.figures.calls > 0).map(known))
         .columns([key_column(keys[0], asked.page)].into_iter().chain(others).chain(attempt))
         .columns(figures.iter().map(|key| figure(key)));

@@ -232,7 +232,7 @@ fn card<'a>(asked: &Asked, table: &'a Table) -> Result<Card<'a>, QueryError> {
 fn tile(asked: &Asked, view: &View, column: &Column) -> Tile {
     let filters = asked.address.filters();
     let change = || {
-        let (previous, [from, to]) = (view.previous.as_ref()?, asked.previous()?);
+        let (previous, [from, to]) = (view.previous.as_ref()?, view.previous_range?);
         let (now, then) = (column.value(&view.figures).as_f64()?, column.value(previous).as_f64()?);
         let earlier =
             filters.with("from", &from.to_utc().to_rfc3339()).with("to", &to.to_utc().to_rfc3339());

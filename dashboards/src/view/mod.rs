@@ -12,11 +12,12 @@ mod table;
 mod toolbar;
 
 use uptake_analytics::{Gate, Record};
+use uptake_schemas::Timestamp;
 
 pub(crate) use address::Address;
 pub(crate) use asked::{Asked, Layout};
 pub(crate) use column::{Column, Unit, or_unknown, share};
-pub(crate) use figures::{breakdown, calls_over_time, figure, known};
+pub(crate) use figures::{attempt_flags, breakdown, calls_over_time, figure, known};
 pub use grid::Grid;
 pub(crate) use html::as_html;
 pub(crate) use json::{Served, as_csv, as_json};
@@ -42,6 +43,8 @@ pub(crate) struct View {
     pub figures: Record,
     /// Those of the period before, if the data reaches back that far.
     pub previous: Option<Record>,
+    /// The start and the end of the period that `previous` is of.
+    pub previous_range: Option<[Timestamp; 2]>,
     pub tables: Vec<Table>,
 }
 

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use serde::Serialize;
 use serde_json::{Value, json};
 use uptake_analytics::{Part, QueryError, Record, record, text_of};
+use uptake_schemas::Timestamp;
 
 use super::address::{Address, encode};
 use super::{Asked, Column, Unit};
@@ -59,7 +60,7 @@ impl Table {
     }
 
     /// `rows` are by the unit of [`Asked::periods`], whose name the title ends with. The periods that
-    /// they lack count zero.
+    /// they lack count zero, and those with expired calls are unknown.
     pub fn chart(
         asked: &Asked,
         (id, title): (&'static str, &str),
@@ -71,10 +72,15 @@ impl Table {
         let key = unit.to_string();
         let counts = columns.iter().filter(|it| it.unit == Unit::Count);
         let zeros: Record = counts.map(|it| (it.key.clone(), json!(0))).collect();
+        let unknown: Record = columns.iter().map(|it| (it.key.clone(), Value::Null)).collect();
         let row = |date: chrono::NaiveDate| {
-            let date = json!(date);
-            let found = rows.iter().find(|row| row[&key] == date).unwrap_or(&zeros).clone();
-            Record::from_iter(found.into_iter().chain([(key.clone(), date)]))
+            let start = asked.filter.from.max(Some(asked.snapshot.calendar.start_of(date)));
+            let found = match start < asked.snapshot.calls_expired_before() {
+                true => &unknown,
+                false => rows.iter().find(|row| row[&key] == json!(date)).unwrap_or(&zeros),
+            };
+            let start = ("period_start".to_owned(), json!(start.map(Timestamp::to_utc)));
+            Record::from_iter(found.clone().into_iter().chain([(key.clone(), json!(date)), start]))
         };
         let period = Unit::Text.of(&key, if key == "day" { "Day" } else { "Week from" });
         let table = Self::new(id, &format!("{title} {key}"), dates.into_iter().map(row));

@@ -1,12 +1,10 @@
 //! From the spans of a call to its row.
 
-use uptake_schemas::{
-    Approval, Call, CallKind, Cause, Context, Field, ListedTool, Status, Vantage,
-};
+use uptake_schemas::{Approval, Call, CallKind, Cause, Field, ListedTool, Status, Vantage};
 
 use super::downstream::Downstream;
 use super::forest::{Forest, Node};
-use super::{Assembled, outcome, weight};
+use super::{Assembled, changes, outcome, sources, weight};
 use crate::dialect::Side;
 use crate::observed::Observer;
 
@@ -42,6 +40,9 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
             .or_else(|| outcome::failure(exclusive(), &downstream)),
     };
     let status = failure.as_ref().map_or(Status::Ok, |failure| failure.status);
+    let has_run = !downstream.is_empty()
+        || own().any(|it| it.reading.as_ref().is_some_and(|it| it.is_inside_tool));
+    let tool_exists = failure.as_ref().and_then(|it| it.tool_exists).or(has_run.then_some(true));
     let (error_type, error_code, error_message, cause) = failure
         .map_or_else(Default::default, |it| {
             (Some(it.error_type), it.code, it.message, Some(it.cause))
@@ -50,6 +51,11 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
     let leftovers = (own().chain(exclusive()))
         .flat_map(|node| node.span().attributes.iter())
         .filter(|(key, _)| kind != CallKind::Request && !observer.fills_column(key));
+
+    let weight = of_server().find_map(|node| weight::stated(node.span()));
+    // The tap samples for itself, whatever the caller did.
+    let entry = of_server().last().filter(|_| !own().any(|it| &*it.span().scope == "uptake.tap"));
+    let can_have_twin = is_handler && kind != CallKind::InProcess;
 
     let mut call = Call {
         time: span.time,
@@ -91,7 +97,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         trace_id: span.trace_id,
         span_id: span.span_id,
         vantage: if is_handler { Vantage::Server } else { Vantage::Client },
-        weight: of_server().find_map(|node| weight::stated(node.span())).unwrap_or(1.0),
+        weight: weight.unwrap_or(1.0),
         emitter: reading.emitter.clone(),
         reports: (unit.spans.len() + assembled.exclusive.len()) as i32,
         errors_visible: (own().chain(exclusive()))
@@ -103,13 +109,19 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         set_aside: false,
         session_fields: 0,
         listing: own().chain(exclusive()).filter(|_| unit.method == "tools/list").find_map(listing),
+        twin: None,
+        sources: can_have_twin.then(|| sources::of(own())),
+        session_from_wire: (of_server().find(|node| node.get(Field::SessionId).is_some()))
+            .map(sources::has_wire_session),
+        jsonrpc_id_from_wire: (own().find(|node| node.get(Field::JsonrpcId).is_some()))
+            .map(sources::has_wire_jsonrpc_id),
+        failing_dependency: downstream.at_fault.clone().filter(|_| status == Status::Ok),
+        tool_exists,
+        sent_write: changes::were_sent(unit, forest).then_some(true),
+        caller_sampling: (entry.filter(|_| can_have_twin))
+            .and_then(|node| weight::caller_sampling(node.span(), weight)),
     };
-    if is_handler && call.session_id.is_some() {
-        let lacking = |value: &Option<String>, field| if value.is_none() { field } else { 0 };
-        call.session_fields = lacking(&call.client_name, Context::CLIENT)
-            | lacking(&call.user_id, Context::USER)
-            | lacking(&call.tenant_id, Context::TENANT);
-    }
+    call.leave_unknowns_to_session();
     Some(call)
 }
 

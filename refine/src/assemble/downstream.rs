@@ -49,11 +49,15 @@ impl Downstream {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.operations.is_empty()
+    }
+
     /// The part of the span in which any operation ran. Unknown if none was seen, since an
     /// uninstrumented request looks the same as no request.
     pub fn nanoseconds_within(&self, span: &Span) -> Option<i64> {
         let times = self.operations.iter().map(|it| it.1).collect();
-        (!self.operations.is_empty()).then(|| covered(times, span))
+        (!self.is_empty()).then(|| covered(times, span))
     }
 
     /// Milliseconds, or nothing where no span times the call.

@@ -57,6 +57,13 @@ impl<'a> Forest<'a> {
         Self { nodes }
     }
 
+    /// Makes the node a root.
+    pub fn detach(&mut self, index: usize) {
+        if let Some(parent) = self.nodes[index].parent.take() {
+            self.nodes[parent].children.retain(|&child| child != index);
+        }
+    }
+
     /// Nearest first.
     pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.nodes[index].parent, |&above| self.nodes[above].parent)

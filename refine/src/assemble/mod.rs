@@ -4,10 +4,13 @@
 //! request, or a single asking-side span. Each unit then absorbs the units above it that report the
 //! same request. A unit that nothing absorbs is a call.
 
+mod changes;
 mod describe;
 mod downstream;
 mod forest;
+mod leaks;
 mod outcome;
+mod sources;
 mod weight;
 
 use std::collections::BTreeMap;
@@ -16,6 +19,7 @@ use itertools::Itertools;
 use uptake_schemas::{Call, CallKind, Field, TOOL_CALL};
 
 use crate::dialect::Side;
+use crate::horizon::TWIN_GAP;
 use crate::observed::Observer;
 use crate::trace::Linked;
 use forest::{DEPTH, Forest, Node};
@@ -47,7 +51,8 @@ struct Assembled<'a> {
 }
 
 pub(crate) fn calls_of(spans: &[Linked], observer: &Observer) -> Vec<Call> {
-    let forest = Forest::new(spans, observer);
+    let mut forest = Forest::new(spans, observer);
+    leaks::cut(&mut forest);
     let mut units = nest(&forest);
     join_twins(&mut units, &forest);
 
@@ -153,7 +158,11 @@ fn join_twins(units: &mut [Unit], forest: &Forest) {
         for turn in 0..sources.iter().map(Vec::len).max().unwrap_or(0) {
             let mut twins = sources.iter().filter_map(|siblings| siblings.get(turn).copied());
             let Some(kept) = twins.next() else { continue };
+            let near = first_node(&units[kept]).span().reach().widened(TWIN_GAP);
             for twin in twins {
+                if !first_node(&units[twin]).span().reach().overlaps(near) {
+                    continue;
+                }
                 let spans = std::mem::take(&mut units[twin].spans);
                 units[kept].spans.extend(spans);
                 units[kept].tool = units[kept].tool.or(units[twin].tool);
@@ -196,8 +205,9 @@ fn kind(unit: &Unit, is_absorbed: bool, forest: &Forest) -> Option<CallKind> {
     if unit.in_process {
         return Some(CallKind::InProcess);
     }
-    let nodes = unit.spans.iter().map(|&index| &forest.nodes[index]);
-    let mut results = nodes.filter_map(|node: &Node| node.get(Field::ResultType)).peekable();
-    let is_interim = results.peek().is_some() && results.all(|result| result == "input_required");
+    let nodes = || unit.spans.iter().map(|&index| &forest.nodes[index]);
+    let mut results = nodes().filter_map(|node: &Node| node.get(Field::ResultType)).peekable();
+    let is_interim = (results.peek().is_some() && results.all(|result| result == "input_required"))
+        || nodes().any(outcome::asks_to_open_a_url);
     Some(if is_interim { CallKind::Interim } else { CallKind::Call })
 }

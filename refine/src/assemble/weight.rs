@@ -1,6 +1,16 @@
 //! How many spans a sampled one stands for.
 
-use uptake_schemas::Span;
+use uptake_schemas::{CallerSampling, Span};
+
+/// Whether the caller may have decided if this span is recorded. `entry` is the server's outermost
+/// span of the request, and `weight` what the request's spans state.
+pub(super) fn caller_sampling(entry: &Span, weight: Option<f64>) -> Option<CallerSampling> {
+    entry.parent_span_id?;
+    match weight {
+        None => Some(CallerSampling::Unstated),
+        Some(weight) => (weight > 1.0).then_some(CallerSampling::Stated),
+    }
+}
 
 pub(super) fn stated(span: &Span) -> Option<f64> {
     span.trace_state.as_deref().and_then(from_trace_state).or_else(|| {

@@ -1,4 +1,4 @@
-//! AgentCat and MCPcat. Their spans have no parent, so only rank keeps them from doubling an SDK's.
+//! AgentCat and MCPcat. Their spans have no parent, so they meet an SDK's only as twins.
 
 use uptake_schemas::Rank;
 

@@ -47,6 +47,8 @@ pub(crate) struct Reading<'a> {
     pub is_timed: bool,
     /// The handler above passed its own request on, under this span's name for the tool.
     pub is_delegated: bool,
+    /// The span wraps the tool's own function, so a call of an unknown tool has none.
+    pub is_inside_tool: bool,
     pub result_bytes: Option<i64>,
     /// The span's attributes, where it has them, go before what is here.
     pub facts: Box<Kept>,
@@ -62,6 +64,7 @@ impl<'a> Reading<'a> {
             sees_is_error: true,
             is_timed: true,
             is_delegated: false,
+            is_inside_tool: false,
             result_bytes: None,
             facts: Box::default(),
         }

@@ -20,6 +20,7 @@ pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Op
     Some(Reading {
         emitter: "shinzo".into(),
         sees_is_error: false,
+        is_inside_tool: true,
         ..convention::read(span, parent)?
     })
 }

@@ -68,7 +68,10 @@ impl Refiner {
         let (mut calls, mut exclusive) = (0, HashSet::default());
         for is_second_look in [false, true] {
             for file in draft.files(Table::Calls) {
-                for call in draft.read::<Call>(file, None).await? {
+                let rows = draft.read::<Call>(file, None).await?.into_iter();
+                // A pooled row knows more of whose call it is than each of its reports does.
+                for call in rows.filter(|it| it.twin.is_none() || !it.set_aside || !is_second_look)
+                {
                     let is_anothers = |kind| {
                         call.tenant_id.is_some() || (kind != Kind::User && call.user_id.is_some())
                     };

@@ -294,7 +294,8 @@ impl Scrubber {
             (Kind::Tenant, &mut call.tenant_id),
             (Kind::Token, &mut call.token_id),
         ]);
-        let texts = [&mut call.error_message, &mut call.failed_dependency];
+        let texts =
+            [&mut call.error_message, &mut call.failed_dependency, &mut call.failing_dependency];
         let hosts = call
             .dependencies
             .iter()

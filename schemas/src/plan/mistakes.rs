@@ -109,6 +109,23 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
         )?;
         require(it.date <= it.expires, &path, "the statement expires before its date")?;
     }
+    for (index, it) in plan.waivers.iter().enumerate() {
+        let path = ["waivers", &index.to_string()];
+        let waivable = CheckId::VARIANTS.iter().filter(|id| id.is_waivable()).join(", ");
+        let advice = match it.check {
+            CheckId::Growth => "a [procurement] requirement waives it".into(),
+            _ => format!("only these can be: {waivable}"),
+        };
+        let message = format!("`{}` cannot be waived here; {advice}", it.check);
+        require(it.check.is_waivable(), &[path[0], path[1], "check"], &message)?;
+        require(
+            said(&it.author) && said(&it.reason),
+            &path,
+            "a waiver needs an author and a reason",
+        )?;
+        let is_ordered = it.expires.is_none_or(|last| it.date <= last);
+        require(is_ordered, &path, "the waiver expires before its date")?;
+    }
     for (index, it) in plan.incidents.iter().enumerate() {
         let path = ["incidents", &index.to_string()];
         is_check(path[0], path[1], &it.check)?;

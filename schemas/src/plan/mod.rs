@@ -16,7 +16,9 @@ use serde::Deserialize;
 
 pub use mistakes::{did_you_mean, place_of};
 use sections::*;
-pub use sections::{Auth, Claim, Hosting, Incident, Labels, OwnCheck, Statement, Thresholds, Tool};
+pub use sections::{
+    Auth, Claim, Hosting, Incident, Labels, OwnCheck, Statement, Thresholds, Tool, Waiver,
+};
 pub use source::PlanFiles;
 pub use values::{AuditField, CheckId, Date, Direction, Moment, Safeguard, Stage, Tier, Transport};
 
@@ -60,6 +62,9 @@ pub struct Plan {
     pub telemetry: Telemetry,
     #[serde(default)]
     pub error_rate: ErrorRate,
+    /// By `error_code` or `error_type`, the cause that replaces the one read from the spans.
+    #[serde(default)]
+    pub causes: BTreeMap<String, crate::Cause>,
     #[serde(default)]
     pub curation: Curation,
     #[serde(default)]
@@ -70,6 +75,8 @@ pub struct Plan {
     pub claims: Vec<Claim>,
     #[serde(default)]
     pub statements: Vec<Statement>,
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
     #[serde(default)]
     pub incidents: Vec<Incident>,
     #[serde(default)]
@@ -112,10 +119,24 @@ impl Plan {
         self.tools.values().any(Tool::needs_approval)
     }
 
-    pub fn statement(&self, check: &str, day: NaiveDate) -> Option<&Statement> {
-        self.statements.iter().find(|statement| {
+    /// The statements for a check that hold on this day.
+    pub fn statements_on(&self, check: &str, day: NaiveDate) -> impl Iterator<Item = &Statement> {
+        self.statements.iter().filter(move |statement| {
             statement.check.eq_ignore_ascii_case(check)
                 && (statement.date.0..=statement.expires.0).contains(&day)
+        })
+    }
+
+    pub fn statement(&self, check: &str, day: NaiveDate) -> Option<&Statement> {
+        self.statements_on(check, day).next()
+    }
+
+    /// The waiver of a check that holds on this day.
+    pub fn waiver(&self, check: CheckId, day: NaiveDate) -> Option<&Waiver> {
+        self.waivers.iter().find(|waiver| {
+            waiver.check == check
+                && waiver.date.0 <= day
+                && waiver.expires.is_none_or(|last| day <= last.0)
         })
     }
 }

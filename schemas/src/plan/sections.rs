@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::values::{self, AuditField, Date, Direction, Moment, Safeguard, Stage, Tier, Transport};
+use super::values::{
+    self, AuditField, CheckId, Date, Direction, Moment, Safeguard, Stage, Tier, Transport,
+};
 use crate::{Audience, Cause};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -161,6 +163,18 @@ pub struct Statement {
     pub expires: Date,
     pub text: String,
     pub link: Option<String>,
+}
+
+/// A decision to go ahead though a check does not pass. See [`CheckId::is_waivable`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Waiver {
+    pub check: CheckId,
+    pub author: String,
+    pub date: Date,
+    /// The last day on which it holds. Without one it holds for good.
+    pub expires: Option<Date>,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -39,6 +39,11 @@ words! {
 }
 
 impl CheckId {
+    /// Whether the plan may waive it. These judge a team's own conventions, and none is about safety.
+    pub fn is_waivable(self) -> bool {
+        matches!(self, Self::Curation | Self::Evidence | Self::Surface | Self::Apps)
+    }
+
     pub fn is_of(self, stage: Stage) -> bool {
         match self {
             Self::Growth | Self::ReadOnly => stage.0 == 1,

@@ -26,7 +26,7 @@ use crate::layout::LogLayout;
 use crate::{StoreError, checksum, sweep};
 
 /// The version of everything that a project stores. Each entry and checkpoint carries it.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 const CHECKPOINT_EVERY: u64 = 50;
 

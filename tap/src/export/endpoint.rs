@@ -4,16 +4,17 @@ use std::error::Error;
 use std::time::Duration;
 
 use hyper::Uri;
-use opentelemetry_otlp::{
-    Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
-};
-use tokio::runtime::{Builder, Runtime};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
 
+use super::grpc::GrpcExporter;
+use super::{ExportError, Remedy};
 use crate::settings::variable;
 
 const TRACES: &str = "/v1/traces";
 
-fn setting(name: &str) -> Option<String> {
+pub(super) fn setting(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
         .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
@@ -29,7 +30,11 @@ impl Endpoint {
         let default_port = if stated.as_deref() == Some("grpc") { 4317 } else { 4318 };
         let url: Uri = match (flag, setting("ENDPOINT")) {
             (Some(url), _) => url.clone(),
-            (None, Some(url)) if !url.contains("://") => format!("http://{url}").parse()?,
+            (None, Some(url)) if !url.contains("://") => {
+                let is_secure =
+                    setting("INSECURE").is_some_and(|it| it.eq_ignore_ascii_case("false"));
+                format!("{}://{url}", if is_secure { "https" } else { "http" }).parse()?
+            }
             (None, url) => url.unwrap_or(format!("http://127.0.0.1:{default_port}")).parse()?,
         };
         let path = url.path().trim_end_matches('/');
@@ -49,26 +54,40 @@ impl Endpoint {
         Ok(Self { url, protocol })
     }
 
-    /// The gRPC exporter works only inside its runtime, and the HTTP one only outside any.
-    pub fn exporter(&self) -> Result<(SpanExporter, Option<Runtime>), Box<dyn Error>> {
-        let (url, is_tls) = (self.url.to_string(), self.url.scheme_str() == Some("https"));
-        if self.protocol == Protocol::Grpc {
-            let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-            let mut builder = SpanExporter::builder().with_tonic();
-            if is_tls {
-                let tls = tonic::transport::ClientTlsConfig::new().with_native_roots();
-                builder = builder.with_tls_config(tls);
-            }
-            let inside = runtime.enter();
-            let exporter = builder.with_protocol(self.protocol).with_endpoint(url).build()?;
-            drop(inside);
-            return Ok((exporter, Some(runtime)));
-        }
+    pub fn exporter(&self) -> Result<Exporter, Box<dyn Error>> {
         let timeout = setting("TIMEOUT").and_then(|it| it.parse().ok()).unwrap_or(10_000);
-        let client = reqwest::blocking::Client::builder().timeout(Duration::from_millis(timeout));
+        let timeout = Duration::from_millis(timeout);
+        if self.protocol == Protocol::Grpc {
+            return Ok(Exporter::Grpc(GrpcExporter::new(&self.url, timeout)?.into()));
+        }
+        let client = reqwest::blocking::Client::builder().timeout(timeout);
         // Loading the system's certificates takes time, and fails where there are none.
+        let is_tls = self.url.scheme_str() == Some("https");
         let client = if is_tls { client } else { client.tls_certs_only([]) };
         let builder = SpanExporter::builder().with_http().with_http_client(client.build()?);
-        Ok((builder.with_protocol(self.protocol).with_endpoint(url).build()?, None))
+        let builder = builder.with_protocol(self.protocol).with_endpoint(self.url.to_string());
+        Ok(Exporter::Http(builder.build()?.into()))
+    }
+}
+
+pub(super) enum Exporter {
+    Grpc(Box<GrpcExporter>),
+    Http(Box<SpanExporter>),
+}
+
+impl Exporter {
+    /// Blocks until the collector has answered, so it must run outside any async runtime.
+    pub fn export(&mut self, batch: Vec<SpanData>, resource: &Resource) -> Result<(), ExportError> {
+        let exporter = match self {
+            Self::Grpc(exporter) => return exporter.export(batch, resource),
+            Self::Http(exporter) => exporter,
+        };
+        exporter.set_resource(resource);
+        futures::executor::block_on(exporter.export(batch)).map_err(|error| {
+            // The SDK gives the status only in words.
+            let message = error.to_string();
+            let is_refusal = ["code: 400", "code: 413"].iter().any(|it| message.contains(it));
+            ExportError { message, remedy: if is_refusal { Remedy::Split } else { Remedy::Retry } }
+        })
     }
 }

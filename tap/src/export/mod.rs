@@ -4,6 +4,7 @@
 //! dropped. These spans are counted, so this queue outlasts a restart of the collector, and tells.
 
 mod endpoint;
+mod grpc;
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -12,17 +13,19 @@ use std::time::{Duration, Instant};
 
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkError;
-use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+use opentelemetry_sdk::trace::SpanData;
 
 use crate::Settings;
 use crate::settings::variable;
-use endpoint::Endpoint;
+use endpoint::{Endpoint, Exporter};
 
 const QUEUE_BYTES: usize = 64 << 20;
 /// One batch that the collector will never take must not hold up the rest for ever.
 const GIVE_UP_AFTER: Duration = Duration::from_mins(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// The bounds on a pause that the collector asks for.
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
 const WARN_EVERY: Duration = Duration::from_mins(1);
 
 pub(crate) struct Outbox {
@@ -53,10 +56,19 @@ fn warn(message: &str) {
     let _ = std::io::stderr().write_all(format!("uptake: {message}\n").as_bytes());
 }
 
-/// The same batch would be refused again, but its halves may not. The exporter tells only in words.
-fn is_refusal(error: &OTelSdkError) -> bool {
-    let refusals = ["code: 400", "code: 413", "InvalidArgument", "ResourceExhausted", "OutOfRange"];
-    refusals.iter().any(|words| error.to_string().contains(words))
+/// Why a batch was not delivered.
+struct ExportError {
+    message: String,
+    remedy: Remedy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Remedy {
+    Retry,
+    /// The collector is throttling, and asks for this pause.
+    Wait(Duration),
+    /// The same batch would be refused again, but its halves may not.
+    Split,
 }
 
 fn bytes_of(span: &SpanData) -> usize {
@@ -84,14 +96,13 @@ impl Outbox {
         });
         let built = Endpoint::resolve(settings.endpoint.as_ref())
             .and_then(|endpoint| Ok((endpoint.exporter()?, endpoint.url)));
-        let ((exporter, runtime), url) =
+        let (exporter, url) =
             built.inspect_err(|error| warn(&format!("no spans will be sent: {error}"))).ok()?;
         let configured = Resource::builder().build().get(&Key::new("service.name"));
         let configured =
             configured.map(|it| it.to_string()).filter(|it| !it.starts_with("unknown_service"));
         let (service, running) = (settings.service.clone().or(configured), outbox.clone());
         std::thread::spawn(move || {
-            let _inside = runtime.as_ref().map(|runtime| runtime.enter());
             let name = || {
                 service.as_ref().or(running.server_name.get()).unwrap_or(&fallback_service).clone()
             };
@@ -145,7 +156,7 @@ impl Outbox {
         }
     }
 
-    fn run(&self, mut exporter: impl SpanExporter, service: impl Fn() -> String, host: &str) {
+    fn run(&self, mut exporter: Exporter, service: impl Fn() -> String, host: &str) {
         let (mut failing_since, mut warned): (Option<Instant>, Option<Instant>) = (None, None);
         let mut most = self.batch_size;
         loop {
@@ -169,15 +180,18 @@ impl Outbox {
                 }
                 Some(_) => {}
             }
-            exporter.set_resource(&Resource::builder().with_service_name(service()).build());
-            let result = futures::executor::block_on(exporter.export(batch));
+            let result =
+                exporter.export(batch, &Resource::builder().with_service_name(service()).build());
+            let remedy = result.as_ref().err().map(|error| error.remedy);
 
             let mut state = self.lock();
             match &result {
                 Ok(()) => (state.reported, failing_since) = (state.reported + untold, None),
-                Err(error) => state.last_error = Some(format!("cannot export to {host}: {error}")),
+                Err(error) => {
+                    state.last_error = Some(format!("cannot export to {host}: {}", error.message))
+                }
             }
-            let is_refused = result.as_ref().is_err_and(is_refusal);
+            let is_refused = remedy == Some(Remedy::Split);
             if is_refused && size > 1 {
                 most = size / 2;
                 continue;
@@ -193,7 +207,7 @@ impl Outbox {
             }
             if result.is_ok() || is_hopeless {
                 state.bytes -= state.queue.drain(..size).map(|span| bytes_of(&span)).sum::<usize>();
-            } else if is_closed {
+            } else if is_closed && remedy == Some(Remedy::Retry) {
                 return;
             }
             let error = state.last_error.as_ref().filter(|_| result.is_err());
@@ -207,6 +221,9 @@ impl Outbox {
             {
                 warned = Some(Instant::now());
                 warn(&message);
+            }
+            if let Some(Remedy::Wait(asked)) = remedy {
+                std::thread::sleep(asked.clamp(SHORTEST_WAIT, LONGEST_WAIT));
             }
         }
     }

@@ -1,5 +1,6 @@
 //! An HTTP server behind a reverse proxy: Streamable HTTP and legacy SSE alike.
 
+mod endpoint_event;
 mod tee;
 mod upstream;
 
@@ -10,7 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Incoming};
-use hyper::header::{CONTENT_LENGTH, HeaderValue};
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -29,6 +30,7 @@ use crate::Settings;
 use crate::feed::{Ending, Event, Feed, Side};
 use crate::lineage::{Lineage, carried};
 use crate::read::{Frame, LONGEST_VALUE, Piece};
+use endpoint_event::EndpointEvent;
 use tee::{Passage, Tee};
 pub use upstream::Upstream;
 
@@ -119,6 +121,12 @@ async fn serve(
     Ok(())
 }
 
+fn is_plain_event_stream(headers: &hyper::HeaderMap) -> bool {
+    let kind = headers.get(CONTENT_TYPE).map(|it| it.as_bytes().to_ascii_lowercase());
+    kind.is_some_and(|it| it.starts_with(b"text/event-stream"))
+        && !headers.contains_key(CONTENT_ENCODING)
+}
+
 impl Proxy {
     async fn forward(
         self: Arc<Self>,
@@ -138,6 +146,9 @@ impl Proxy {
             }
             _ => Either::Right(Tee::new(body, passage.as_ref(), Side::Client, &head.headers)),
         };
+        // Only legacy SSE starts its session with a GET.
+        let may_be_legacy =
+            head.method == Method::GET && !head.headers.contains_key("mcp-session-id");
         let replaced_host = self.upstream.address(&mut head);
 
         match self.client.request(Request::from_parts(head, body)).await {
@@ -151,7 +162,11 @@ impl Proxy {
                     passage.exchange.send(Event::Answered(head.status, head.headers.clone()));
                 }
                 head.version = hyper::Version::HTTP_11;
-                let body = Tee::new(body, passage.as_ref(), Side::Server, &head.headers);
+                let mut body = Tee::new(body, passage.as_ref(), Side::Server, &head.headers);
+                if may_be_legacy && is_plain_event_stream(&head.headers) {
+                    head.headers.remove(CONTENT_LENGTH);
+                    body.endpoint_event = Some(EndpointEvent::of(self.upstream.url.clone()));
+                }
                 Ok(Response::from_parts(head, Either::Right(body)))
             }
             Err(error) => {

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use hyper::HeaderMap;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
+use super::endpoint_event::EndpointEvent;
 use crate::feed::{Ending, Event, Exchange, Side};
 use crate::read;
 
@@ -46,6 +47,8 @@ pub(super) struct Tee {
     reader: Option<read::Body>,
     /// Of a response, whose end is the server's doing.
     passage: Option<Arc<Passage>>,
+    /// Of a response that may be a legacy SSE stream.
+    pub endpoint_event: Option<EndpointEvent>,
 }
 
 impl Tee {
@@ -56,8 +59,12 @@ impl Tee {
         headers: &HeaderMap,
     ) -> Self {
         let reader = passage.and_then(|passage| passage.reader(side, headers));
-        let mut tee =
-            Self { body, reader, passage: passage.filter(|_| side == Side::Server).cloned() };
+        let mut tee = Self {
+            body,
+            reader,
+            passage: passage.filter(|_| side == Side::Server).cloned(),
+            endpoint_event: None,
+        };
         if tee.body.is_end_stream() {
             tee.end();
         }
@@ -86,14 +93,18 @@ impl Body for Tee {
         if passed.is_none() || self.body.is_end_stream() {
             self.end();
         }
-        Poll::Ready(frame)
+        let Some(event) = &mut self.endpoint_event else { return Poll::Ready(frame) };
+        Poll::Ready(match frame {
+            Some(frame) => Some(frame.map(|frame| frame.map_data(|bytes| event.pass(bytes)))),
+            None => event.rest().map(|rest| Ok(Frame::data(rest))),
+        })
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.endpoint_event.is_none() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        if self.endpoint_event.is_some() { SizeHint::default() } else { self.body.size_hint() }
     }
 }

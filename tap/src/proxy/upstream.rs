@@ -42,16 +42,32 @@ impl Upstream {
 
     /// A redirect to the server's own address would take the client around the proxy.
     pub(super) fn keep_redirect_here(&self, headers: &mut HeaderMap) {
-        let own_path = headers.get(LOCATION).and_then(|location| {
-            let target = Uri::try_from(location.as_bytes()).ok()?;
-            let is_own =
-                target.scheme() == self.url.scheme() && target.authority() == self.url.authority();
-            HeaderValue::from_str(target.path_and_query().filter(|_| is_own)?.as_str()).ok()
-        });
-        if let Some(path) = own_path.filter(|path| !path.as_bytes().starts_with(b"//")) {
+        let path =
+            headers.get(LOCATION).and_then(|location| own_path(location.as_bytes(), &self.url));
+        // A redirect from HTTP to HTTPS on the same host must stay one.
+        let is_same_scheme = |location: &HeaderValue| {
+            Uri::try_from(location.as_bytes()).is_ok_and(|it| it.scheme() == self.url.scheme())
+        };
+        if let Some(Ok(path)) =
+            path.filter(|_| is_same_scheme(&headers[LOCATION])).map(HeaderValue::try_from)
+        {
             headers.insert(LOCATION, path);
         }
     }
+}
+
+/// The path and query of a URL that leads to the upstream's host and port.
+pub(super) fn own_path(url: &[u8], upstream: &Uri) -> Option<String> {
+    let url = Uri::try_from(url).ok()?;
+    let host = |url: &Uri| match url.host()?.to_ascii_lowercase().as_str() {
+        "127.0.0.1" | "[::1]" => Some("localhost".to_owned()),
+        other => Some(other.to_owned()),
+    };
+    let port = |url: &Uri| url.port_u16().filter(|port| ![80, 443].contains(port));
+    let is_own =
+        url.scheme().is_some() && (host(&url), port(&url)) == (host(upstream), port(upstream));
+    // A relative URL that starts with two slashes names another host.
+    url.path_and_query().map(ToString::to_string).filter(|path| is_own && !path.starts_with("//"))
 }
 
 /// These headers describe one connection, and each side of the proxy has its own.

@@ -33,9 +33,42 @@ pub(super) fn of_answer(result: &Value) -> Option<Approval> {
     })
 }
 
-/// The answers that a later round, or `tasks/update`, carries.
-pub(super) fn of_input(params: &Value) -> Option<Approval> {
-    params["inputResponses"].as_object()?.values().filter_map(of_answer).max()
+/// Whether an elicitation asks the user to open a URL. Accepting that is consent to open it, and no
+/// approval of the call: what the user does on the page leaves no message.
+pub(super) fn opens_a_url(params: &Value) -> bool {
+    params["mode"] == "url"
+}
+
+/// The keys of the elicitations in a result or a task that open a URL, or of those that do not.
+pub(super) fn elicitations_in(result: &Value, with_url: bool) -> Vec<String> {
+    let requests = result["inputRequests"].as_object().into_iter().flatten();
+    let is_wanted = |request: &Value| {
+        request["method"] == "elicitation/create" && opens_a_url(&request["params"]) == with_url
+    };
+    requests.filter(|(_, request)| is_wanted(request)).map(|(key, _)| key.clone()).collect()
+}
+
+/// The answers that a later round, or `tasks/update`, carries, but for those to `url_requests`.
+pub(super) fn of_input(params: &Value, url_requests: &[String]) -> Option<Approval> {
+    let answers = params["inputResponses"].as_object()?.iter();
+    answers.filter(|(key, _)| !url_requests.contains(key)).filter_map(|it| of_answer(it.1)).max()
+}
+
+/// Likewise, where the questions did not pass through this tap. Only a form's answer has `content`.
+pub(super) fn of_unseen_round(params: &Value) -> Option<Approval> {
+    let of = |answer: &Value| match of_answer(answer)? {
+        Approval::Approved if !answer["content"].is_object() => Some(Approval::Unclear),
+        approval => Some(approval),
+    };
+    params["inputResponses"].as_object()?.values().filter_map(of).max()
+}
+
+/// A call that has stopped for input.
+#[derive(Clone)]
+pub(super) struct Round {
+    /// From the answers of its earlier rounds.
+    pub approval: Option<Approval>,
+    pub url_requests: Vec<String>,
 }
 
 /// The elicitations of the session protocol. On stdio nothing says which call asks, so each keeps
@@ -77,11 +110,14 @@ impl Questions {
         }
     }
 
-    pub fn answer(&mut self, key: &(String, String), approval: Approval) {
+    /// Answers the open question with the first of these keys that has one.
+    pub fn answer(&mut self, keys: &[(String, String)], approval: Approval) {
         self.clock += 1;
-        if let Some(question) = self.all.iter_mut().find(|it| it.key == *key && it.answer.is_none())
-        {
-            question.answer = Some((approval, self.clock));
+        let open = |key: &(String, String)| {
+            self.all.iter().position(|it| it.key == *key && it.answer.is_none())
+        };
+        if let Some(question) = keys.iter().find_map(open) {
+            self.all[question].answer = Some((approval, self.clock));
         }
     }
 
@@ -142,7 +178,7 @@ mod tests {
         let key = |number: usize| (String::new(), number.to_string());
         (0..answers.len()).for_each(|number| questions.ask(key(number), vec![1, 2]));
         for (number, answer) in answers.iter().enumerate() {
-            answer.inspect(|&answer| questions.answer(&key(number), answer));
+            answer.inspect(|&answer| questions.answer(&[key(number)], answer));
         }
         [1, 2].map(|call| questions.settle(call)).map(|it| (it.approval, it.is_unclear))
     }

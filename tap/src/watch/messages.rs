@@ -18,7 +18,17 @@ use crate::read::{Message, short};
 /// 1 and "1" are different ids.
 fn key(channel: &Channel, id: &Value) -> (String, String) {
     let quote = if id.is_string() { "\"" } else { "" };
-    (channel.scope.clone(), format!("{quote}{}", short(id).unwrap_or_default()))
+    // Some JSON libraries write every number with a fraction, as in 3.0.
+    let whole = id.as_f64().filter(|it| id.is_f64() && it.fract() == 0.0).map(|it| it.to_string());
+    (channel.scope.clone(), format!("{quote}{}", whole.or_else(|| short(id)).unwrap_or_default()))
+}
+
+/// The key of the id as it was sent, and then as the other JSON type. The official SDKs take a reply to
+/// the id 3 that says "3".
+fn keys_of_reply(channel: &Channel, id: &Value) -> [(String, String); 2] {
+    let (scope, exact) = key(channel, id);
+    let retyped = exact.strip_prefix('"').map_or_else(|| format!("\"{exact}"), str::to_owned);
+    [(scope.clone(), exact), (scope, retyped)]
 }
 
 impl Request {
@@ -55,8 +65,7 @@ impl Watcher {
         let is_response = !result.is_null() || !error.is_null();
         match (side, message.method.as_deref()) {
             (Side::Client, Some("notifications/cancelled")) => {
-                if let Some(number) =
-                    self.pending.find(&key(channel, &params["requestId"]), exchange)
+                if let Some(number) = self.request_with_id(&params["requestId"], channel, exchange)
                 {
                     self.linger(number, Outcome::of_cancellation(params), time, LINGER, true);
                 }
@@ -73,27 +82,32 @@ impl Watcher {
             }
             (Side::Client, None) if is_response => {
                 self.questions.answer(
-                    &key(channel, id),
+                    &keys_of_reply(channel, id),
                     approval::of_answer(result).unwrap_or(Approval::Error),
                 );
             }
-            (Side::Server, Some("elicitation/create")) => {
+            (Side::Server, Some("elicitation/create")) if !approval::opens_a_url(params) => {
                 let calls = self.who_may_be_asking(channel, params);
                 self.questions.ask(key(channel, id), calls);
             }
             (Side::Server, Some("notifications/cancelled")) => {
-                self.questions.answer(&key(channel, &params["requestId"]), Approval::Timeout);
+                self.questions
+                    .answer(&keys_of_reply(channel, &params["requestId"]), Approval::Timeout);
             }
             (Side::Server, Some("notifications/tasks" | "notifications/tasks/status")) => {
                 self.follow_task(&channel.session, params, time);
             }
             (Side::Server, None) if is_response => {
-                if let Some(number) = self.pending.find(&key(channel, id), exchange) {
+                if let Some(number) = self.request_with_id(id, channel, exchange) {
                     self.respond(number, &message, time);
                 }
             }
             _ => {}
         }
+    }
+
+    fn request_with_id(&self, id: &Value, channel: &Channel, exchange: u64) -> Option<u64> {
+        keys_of_reply(channel, id).iter().find_map(|key| self.pending.find(key, exchange))
     }
 
     fn begin(
@@ -124,6 +138,7 @@ impl Watcher {
             request_id: channel.request_id.clone(),
             http_status: channel.status,
             approval: None,
+            url_requests: Vec::new(),
             lingering: None,
         };
         let handshake = request.handshake_key().filter(|_| method != "initialize");
@@ -155,12 +170,16 @@ impl Watcher {
         if params.get("inputResponses").or(params.get("requestState")).is_none() {
             return;
         }
-        match (self.rounds.remove(&request.round_key()), approval::of_input(params)) {
-            (Some((_, earlier)), answer) => request.approval = answer.max(earlier),
-            (None, answer) if params["requestState"].is_string() => request.approval = answer,
-            (None, answer) => {
-                request.attributes.set("uptake.approval_unclear", answer.map(|_| true))
+        if let Some((_, earlier)) = self.rounds.remove(&request.round_key()) {
+            request.approval =
+                earlier.approval.max(approval::of_input(params, &earlier.url_requests));
+            return;
+        }
+        match approval::of_unseen_round(params) {
+            Some(answer) if answer != Approval::Unclear && params["requestState"].is_string() => {
+                request.approval = Some(answer)
             }
+            answer => request.attributes.set("uptake.approval_unclear", answer.map(|_| true)),
         }
     }
 

@@ -19,16 +19,16 @@ use std::time::{Duration, SystemTime};
 
 use hyper::{HeaderMap, StatusCode, Uri};
 use quick_cache::unsync::Cache;
-use uptake_schemas::Approval;
+use uptake_schemas::STATELESS;
 
 use crate::Settings;
 use crate::export::Outbox;
 use crate::feed::{Ending, Event};
 use crate::read::{Message, Piece};
-use approval::Questions;
+use approval::{Questions, Round};
 use caller::Caller;
 use channel::{Channel, header};
-use outcome::{DISCONNECTED, NO_RESPONSE, Outcome, PROXY_STOPPED, UNREACHABLE};
+use outcome::{DISCONNECTED, NO_RESPONSE, Outcome, PROXY_STOPPED, STREAM_CLOSED, UNREACHABLE};
 use peers::Peers;
 use pending::Pending;
 use request::{Lingering, Request};
@@ -56,8 +56,7 @@ pub(crate) struct Watcher {
     /// The server as last heard, for requests that come without a handshake.
     server: Peers,
     accepted: Cache<Caller, ()>,
-    /// The calls that have stopped for input, with the answers of their earlier rounds.
-    rounds: Cache<String, Option<Approval>>,
+    rounds: Cache<String, Round>,
 }
 
 impl Watcher {
@@ -150,6 +149,11 @@ impl Watcher {
             // The response will come on the session's stream.
             (Some(StatusCode::ACCEPTED), _) if channel.session.is_some() => return,
             _ if channel.has_lost => Outcome::Unseen,
+            (_, Ending::Client)
+                if channel.origin.protocol_version.as_deref() >= Some(STATELESS) =>
+            {
+                STREAM_CLOSED
+            }
             (_, Ending::Client) => DISCONNECTED,
             (_, Ending::Server) => NO_RESPONSE,
             (_, Ending::Unreachable) => UNREACHABLE,
@@ -224,8 +228,9 @@ impl Watcher {
         let settled = self.questions.settle(number);
         request.approval = request.approval.max(settled.approval);
         request.attributes.set("uptake.approval_unclear", settled.is_unclear.then_some(true));
-        if matches!(outcome, Outcome::Interim { .. }) {
-            self.rounds.insert(request.round_key(), request.approval);
+        if let Outcome::Interim { url_requests, .. } = &outcome {
+            let round = Round { approval: request.approval, url_requests: url_requests.clone() };
+            self.rounds.insert(request.round_key(), round);
         }
 
         // Another failure, or none yet, says nothing of a caller that the server never took.

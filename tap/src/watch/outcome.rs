@@ -5,6 +5,7 @@ use opentelemetry::trace::Status;
 use serde_json::Value;
 use uptake_schemas::{Cause, mask};
 
+use super::approval::elicitations_in;
 use super::request::Attributes;
 use crate::read::short;
 
@@ -13,7 +14,10 @@ pub(super) enum Outcome {
     Succeeded,
     /// The server stopped to ask for input. The client will make the request again.
     Interim {
+        /// It asks the user to fill in a form.
         asks_user: bool,
+        /// The keys of its requests to open a URL.
+        url_requests: Vec<String>,
     },
     ToolError {
         code: Option<String>,
@@ -34,9 +38,14 @@ pub(super) enum Outcome {
 pub(super) const CANCELLED: Outcome = Outcome::Broken("cancelled", Cause::Caller);
 pub(super) const TIMEOUT: Outcome = Outcome::Broken("timeout", Cause::Server);
 pub(super) const DISCONNECTED: Outcome = Outcome::Broken("disconnected", Cause::Caller);
+/// On the stateless revision, a client that is tired of a hung tool closes its stream too.
+pub(super) const STREAM_CLOSED: Outcome = Outcome::Broken("disconnected", Cause::Unknown);
 pub(super) const NO_RESPONSE: Outcome = Outcome::Broken("no_response", Cause::Server);
 pub(super) const PROXY_STOPPED: Outcome = Outcome::Broken("proxy_stopped", Cause::Unknown);
 pub(super) const UNREACHABLE: Outcome = Outcome::Broken("unreachable", Cause::Server);
+
+/// With this error, MCP 2025-11-25 asks the user to open a URL. The client then calls again.
+const URL_ELICITATION_REQUIRED: i64 = -32042;
 
 fn masked(message: &Value) -> String {
     mask::text(message.as_str().unwrap_or_default())
@@ -44,13 +53,15 @@ fn masked(message: &Value) -> String {
 
 impl Outcome {
     pub fn of_response(result: &Value, error: &Value) -> Self {
-        if !error.is_null() {
+        if error["code"] == URL_ELICITATION_REQUIRED {
+            Self::Interim { asks_user: false, url_requests: vec![String::new()] }
+        } else if !error.is_null() {
             let code = short(&error["code"]).unwrap_or_else(|| "_OTHER".into());
             Self::RpcError { code, message: masked(&error["message"]) }
         } else if result["resultType"] == "input_required" {
-            let mut requests = result["inputRequests"].as_object().into_iter().flatten();
             Self::Interim {
-                asks_user: requests.any(|(_, it)| it["method"] == "elicitation/create"),
+                asks_user: !elicitations_in(result, false).is_empty(),
+                url_requests: elicitations_in(result, true),
             }
         } else if result["isError"] == true {
             let message = masked(&result["content"][0]["text"]);
@@ -85,9 +96,12 @@ impl Outcome {
     pub fn describe(self, attributes: &mut Attributes) -> Status {
         let (error_type, message) = match self {
             Self::Succeeded => return Status::Unset,
-            Self::Interim { asks_user } => {
+            Self::Interim { asks_user, url_requests } => {
                 attributes.set("uptake.result_type", Some("input_required"));
-                attributes.set("uptake.approval_requested", asks_user.then_some(true));
+                attributes.set(
+                    "uptake.approval_requested",
+                    (asks_user || !url_requests.is_empty()).then_some(asks_user),
+                );
                 return Status::Unset;
             }
             Self::Unseen => {

@@ -48,6 +48,8 @@ pub(super) struct Request {
     pub request_id: Option<String>,
     pub http_status: Option<StatusCode>,
     pub approval: Option<Approval>,
+    /// The keys of its task's requests to open a URL.
+    pub url_requests: Vec<String>,
     /// It seems to be over, but a response may yet come.
     pub lingering: Option<Lingering>,
 }

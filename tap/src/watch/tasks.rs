@@ -39,13 +39,17 @@ impl Watcher {
     pub(super) fn task_updated(&mut self, session: &Option<String>, params: &Value) {
         let call = self.pending.of_task(session, short(&params["taskId"]));
         if let Some(call) = call.and_then(|call| self.pending.get(call)) {
-            call.approval = call.approval.max(approval::of_input(params));
+            call.approval = call.approval.max(approval::of_input(params, &call.url_requests));
         }
     }
 
     /// Takes in a task's state.
     pub(super) fn follow_task(&mut self, session: &Option<String>, task: &Value, time: SystemTime) {
         let Some(call) = self.pending.of_task(session, short(&task["taskId"])) else { return };
+        if let Some(request) = self.pending.get(call).filter(|_| task["inputRequests"].is_object())
+        {
+            request.url_requests = approval::elicitations_in(task, true);
+        }
         let is_running = self.pending.get(call).is_some_and(|call| call.lingering.is_none());
         if let Some(outcome) = Outcome::of_task(task) {
             self.end_task(call, outcome, task.get("result").map(|it| it.to_string().len()), time);

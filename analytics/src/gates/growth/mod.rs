@@ -9,7 +9,7 @@ use datafusion::prelude::DataFrame;
 use serde::Deserialize;
 
 use super::check::Plot;
-use super::{Basis, Case, Check, Verdict, Window};
+use super::{Case, CheckBuilder, Outcome, Window};
 use crate::selection::is_one_of;
 use crate::sql::collect;
 use crate::{QueryError, Selection, count, exact_percent, percent, plural};
@@ -68,12 +68,9 @@ fn has_rise(case: &Case) -> bool {
 
 fn daily(case: &Case) -> Daily {
     let mut calls = Daily::new();
-    for tally in case
-        .evidence
-        .tallies
-        .iter()
-        .filter(|it| !it.is_test && !it.is_polled && Some(it.day) >= case.restart)
-    {
+    for tally in case.evidence.tallies.iter().filter(|it| {
+        !it.is_test && !it.is_polled && Some(it.day) >= case.restart.max(case.stored_from)
+    }) {
         *calls.entry(tally.day).or_default() += tally.calls;
     }
     calls
@@ -93,7 +90,7 @@ pub(super) fn has_stalled(case: &Case) -> bool {
     })
 }
 
-pub(super) fn check(case: &Case, callers: &Callers, check: &mut Check) {
+pub(super) fn check(case: &Case, callers: &Callers, check: &mut CheckBuilder) -> Outcome {
     let (today, least, calls) = (case.today(), case.plan.thresholds.weekly_growth, daily(case));
     let periods = periods(&calls, &callers.risers, &case.evidence.silent_days, today);
     let window = Window { from: periods.first().map_or(today, |it| it.start), to: today };
@@ -121,72 +118,59 @@ pub(super) fn check(case: &Case, callers: &Callers, check: &mut Check) {
         plural(first, "call"),
         count(last)
     );
-    let (next_week, wait) = (today + Days::new(7), "Wait for more weeks of broad use.");
-    match judge(&periods, least) {
-        Growth::Steady => {}
+    let wait = "Wait for more weeks of broad use.";
+    let unsure = |why: &str| {
+        Outcome::inconclusive_until(today + Days::new(7), format!("{observed}, {why}."), wait)
+    };
+    let outcome = match judge(&periods, least) {
+        Growth::Steady if callers.unknown > 0.0 => {
+            Outcome::pass(format!("{observed}, steadily, and no spike carries the rise."))
+        }
+        Growth::Steady => Outcome::pass(format!(
+            "{observed}, steadily, and neither a spike nor three callers carry the rise."
+        )),
         Growth::Flat => {
             let upper = percent(slope.map_or(0.0, |trend| trend.upper.exp_m1()), Some(least));
             let reason = format!(
                 "{observed}: at most {upper} with 95% confidence, and it takes {}.",
                 exact_percent(least)
             );
-            check.fail(reason, "Find out why use does not grow before you add writes.");
+            Outcome::fail(reason, "Find out why use does not grow before you add writes.")
         }
         Growth::TooShort => {
             let first_call = calls.keys().next().map_or(today, |&first| first.min(today));
             let day = (first_call + Days::new(7 * FEWEST_PERIODS as u64)).max(today + Days::new(1));
-            check.doubt_until(
-                day,
-                format!(
-                    "There are {} whole weeks of calls, and it takes {FEWEST_PERIODS}.",
-                    periods.len()
-                ),
-                wait,
+            let reason = format!(
+                "There are {} whole weeks of calls, and it takes {FEWEST_PERIODS}.",
+                periods.len()
             );
+            Outcome::inconclusive_until(day, reason, wait)
         }
-        Growth::Unsteady => check.doubt_until(
-            next_week,
-            format!("{observed}, which shows neither a steady rise nor its absence."),
-            wait,
-        ),
-        Growth::BySpike => check.doubt_until(
-            next_week,
-            format!("{observed}, but the rise depends on three adjacent weeks."),
-            wait,
-        ),
-        Growth::ByFewCallers => check.doubt_until(
-            next_week,
-            format!("{observed}, but the rise depends on three callers."),
-            wait,
-        ),
-        Growth::Sagging => check.doubt_until(
-            next_week,
-            format!("{observed}, but the last week is under the median."),
-            wait,
-        ),
-    }
-    if let Some(stale) =
-        case.evidence.staleness(Window { from: today - Days::new(7), to: today }, |it| !it.is_test)
-    {
-        check.doubt_until(today + Days::new(1), stale, super::SEND_CALLS);
-    }
-    check.pass(match callers.unknown > 0.0 {
-        true => format!("{observed}, steadily, and no spike carries the rise."),
-        false => {
-            format!("{observed}, steadily, and neither a spike nor three callers carry the rise.")
-        }
-    });
+        Growth::Unsteady => unsure("which shows neither a steady rise nor its absence"),
+        Growth::BySpike => unsure("but the rise depends on three adjacent weeks"),
+        Growth::ByFewCallers => unsure("but the rise depends on three callers"),
+        Growth::Sagging => unsure("but the last week is under the median"),
+    };
+    let last_week = Window { from: today - Days::new(7), to: today };
+    let stale = case.evidence.staleness(last_week, |it| !it.is_test);
+    let stale =
+        stale.map(|it| Outcome::inconclusive_until(today + Days::new(1), it, super::SEND_CALLS));
+    let outcome = stale.into_iter().fold(outcome, Outcome::and);
+
     if callers.unknown > 0.0 {
         let unknown = plural(callers.unknown.round() as u64, "call");
         check.warnings.push(format!(
             "No caller is named on {unknown}, so a few could carry the rise unseen. Set user.id."
         ));
     }
-    if let Some(demand) = case.plan.procurement.as_ref().filter(|_| check.verdict != Verdict::Pass)
-    {
-        check.warnings.push(format!("As measured, it is {}: {}", check.verdict, check.reason));
-        (check.verdict, check.basis, check.next, check.earliest_pass) =
-            (Verdict::Pass, Basis::Waived, None, None);
-        check.pass(format!("Waived by a procurement requirement: {}", demand.requirement));
+    if let Some(day) = case.stored_from.filter(|&day| day + Days::new(7 * PERIODS) > today) {
+        check.warnings.push(format!(
+            "The calls before {day} have expired. To judge all {PERIODS} weeks, keep calls for longer."
+        ));
+    }
+    match &case.plan.procurement {
+        Some(demand) => check
+            .waive(outcome, format!("Waived by a procurement requirement: {}", demand.requirement)),
+        None => outcome,
     }
 }

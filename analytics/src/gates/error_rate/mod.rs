@@ -1,0 +1,317 @@
+//! `error_rate`: with 95% confidence, the rate is under the limit.
+
+mod sessions;
+#[cfg(test)]
+mod simulation;
+
+use std::collections::BTreeMap;
+
+use chrono::Days;
+use itertools::Itertools;
+
+use super::binomial::Trials;
+use super::check::Confidence;
+use super::evidence::Tally;
+use super::{Case, CheckBuilder, Outcome, Verdict, Window};
+use crate::text::{count, exact_percent, percent, plural};
+pub(super) use sessions::Sessions;
+use sessions::Sizes;
+
+const RECENT_DAYS: u64 = 7;
+const TOOLS_NAMED: usize = 5;
+
+#[derive(Clone, Copy, Default)]
+struct Rate {
+    seen: u64,
+    errors_seen: u64,
+    calls: f64,
+    errors: f64,
+}
+
+impl<'a> FromIterator<&'a Tally> for Rate {
+    fn from_iter<I: IntoIterator<Item = &'a Tally>>(tallies: I) -> Self {
+        let mut rate = Self::default();
+        for tally in tallies {
+            rate.seen += tally.seen;
+            rate.calls += tally.calls;
+            if tally.failed {
+                rate.errors_seen += tally.seen;
+                rate.errors += tally.calls;
+            }
+        }
+        rate
+    }
+}
+
+impl Rate {
+    fn value(self) -> Option<f64> {
+        (self.seen > 0).then(|| self.errors / self.calls)
+    }
+
+    fn is_estimate(self) -> bool {
+        self.calls > self.seen as f64
+    }
+
+    fn describe(self, limit: f64) -> String {
+        let rate = percent(self.value().unwrap_or(0.0), Some(limit));
+        let (errors, calls) = (count(self.errors_seen), plural(self.seen, "call"));
+        match self.is_estimate() {
+            true => format!("an estimated {rate} ({errors} of {calls} sampled)"),
+            false => format!("{rate} ({errors} of {calls})"),
+        }
+    }
+}
+
+/// Where the confidence bounds lie against the limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Bounds {
+    Over,
+    RecentlyOver,
+    Under,
+    Across,
+}
+
+/// `recent` are the window's last [`RECENT_DAYS`].
+fn bounds(whole: Trials, recent: Trials, limit: f64) -> Bounds {
+    if whole.is_over(limit) {
+        Bounds::Over
+    } else if recent.is_over(limit) {
+        Bounds::RecentlyOver
+    } else if whole.is_under(limit) {
+        Bounds::Under
+    } else {
+        Bounds::Across
+    }
+}
+
+fn is_judged(tally: &Tally) -> bool {
+    !tally.is_test && !tally.is_excluded
+}
+
+fn judged<'a>(case: &Case<'a>, window: Window) -> impl Iterator<Item = &'a Tally> + use<'a> {
+    case.evidence.tallies.iter().filter(move |it| window.contains(it.day) && is_judged(it))
+}
+
+/// A window's rate, and the sessions that it rests on.
+#[derive(Clone, Copy)]
+struct Sample {
+    rate: Rate,
+    sizes: Sizes,
+}
+
+impl Sample {
+    fn of(case: &Case, window: Window) -> Self {
+        Self { rate: judged(case, window).collect(), sizes: case.evidence.sessions.within(window) }
+    }
+
+    fn trials(self) -> Trials {
+        self.sizes.trials(self.rate.value().unwrap_or(0.0))
+    }
+
+    /// Whether it would pass if this many more of the calls had failed.
+    fn is_under_with(self, more_errors: f64, limit: f64) -> bool {
+        self.sizes
+            .trials(((self.rate.errors + more_errors) / self.rate.calls).min(1.0))
+            .is_under(limit)
+    }
+
+    /// What it would take to pass, as in "20 more sessions with no error, or 2 fewer errors".
+    fn shortfall(self, limit: f64) -> String {
+        let (trials, Sizes { sessions, lone_calls, .. }) = (self.trials(), self.sizes);
+        let more = trials.successes_to_pass(limit) as f64 * sessions as f64 / trials.total;
+        let more = plural(
+            more.round() as u64,
+            if lone_calls == sessions { "more call" } else { "more session" },
+        );
+        let fewer = trials.fewer_errors_to_pass(limit, trials.total / self.rate.seen as f64);
+        let fewer = fewer.map(|it| format!(", or {}", plural(it, "fewer error")));
+        format!("{more} with no error{}", fewer.unwrap_or_default())
+    }
+}
+
+fn outcome(case: &Case, check: &mut CheckBuilder, sample: Sample) -> Outcome {
+    let Case { evidence, plan, window, .. } = *case;
+    let limit = plan.thresholds.error_rate;
+    let recent = Sample::of(case, window.last(RECENT_DAYS));
+    let (shown, limit_text) = (|bound| percent(bound, Some(limit)), exact_percent(limit));
+    let mut observed = format!("The error rate is {}", sample.rate.describe(limit));
+    if sample.sizes.lone_calls < sample.sizes.sessions {
+        observed += &format!(" in {}", plural(sample.sizes.sessions, "session"));
+    }
+    let over = |sample: Sample| {
+        let lower = shown(sample.trials().lower());
+        format!("at least {lower} with 95% confidence, and the limit is {limit_text}.")
+    };
+    let fix = "Fix the failing tools, or record a past outage as an incident in the plan.";
+    let (upper, tomorrow) = (shown(sample.trials().upper()), window.to + Days::new(1));
+
+    match (bounds(sample.trials(), recent.trials(), limit), evidence.staleness(window, is_judged)) {
+        (Bounds::Over, _) => Outcome::fail(format!("{observed}: {}", over(sample)), fix),
+        (Bounds::RecentlyOver, _) => {
+            let rate = recent.rate.describe(limit);
+            Outcome::fail(
+                format!("{observed}, but {rate} in the last {RECENT_DAYS} days: {}", over(recent)),
+                fix,
+            )
+        }
+        (_, Some(stale)) => {
+            let so_far: Rate = judged(case, case.with_today()).collect();
+            let so_far = so_far
+                .value()
+                .map(|_| format!(" So far the error rate is {}.", so_far.describe(limit)));
+            Outcome::inconclusive_until(
+                tomorrow,
+                stale + &so_far.unwrap_or_default(),
+                super::SEND_CALLS,
+            )
+        }
+        (Bounds::Across, None) => Outcome::inconclusive_until(
+            tomorrow,
+            format!(
+                "{observed}, but could be as high as {upper}, and the limit is {limit_text}. To pass it needs {}.",
+                sample.shortfall(limit)
+            ),
+            "Wait for more calls, and fix the tools that fail most.",
+        ),
+        (Bounds::Under, None) => match hidden_failures(case, check, sample) {
+            Some((why, next)) => Outcome::inconclusive(format!("{observed}, but {why}."), next),
+            None => Outcome::pass(format!(
+                "{observed}: at most {upper} with 95% confidence, under the limit of {limit_text}."
+            )),
+        },
+    }
+}
+
+/// Why the rate may be too low to pass on, and what to do about it.
+fn hidden_failures(
+    case: &Case,
+    check: &mut CheckBuilder,
+    sample: Sample,
+) -> Option<(String, &'static str)> {
+    let Case { evidence, plan, window, .. } = *case;
+    let limit = plan.thresholds.error_rate;
+    let failures = |tallies: &[Tally]| {
+        tallies.iter().filter(|it| window.contains(it.day)).collect::<Rate>().errors
+    };
+    let missed = (failures(&evidence.set_aside) - failures(&evidence.tallies)).max(0.0);
+    if !sample.is_under_with(missed, limit) {
+        let more = plural(missed.ceil() as u64, "more failure");
+        let why = format!("a source that an earlier release set aside reports {more}");
+        return Some((why, "Their spans have expired, so wait until those days leave the window."));
+    }
+
+    // A few calls of unknown outcome need no one's word if they could all have failed.
+    let blind = || judged(case, window).filter(|it| !it.errors_visible);
+    let unseen: Rate = blind().filter(|it| !it.failed).collect();
+    if sample.is_under_with(unseen.calls, limit) {
+        return None;
+    }
+    if let Some(statement) = plan.statement("error_rate", window.to) {
+        check.rest_on(statement);
+        return None;
+    }
+    let emitters = blind().map(|it| &it.emitter).unique().sorted().join(", ");
+    Some((
+        format!(
+            "that is a lower bound: {emitters} would not show every result returned with isError"
+        ),
+        "Add the tap, or a statement for error_rate that every failure is reported.",
+    ))
+}
+
+pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
+    let Case { evidence, plan, .. } = *case;
+    let limit = plan.thresholds.error_rate;
+    let window = evidence.sessions.lengthen(case.window, case.earliest_day(), limit);
+    if window.from < case.window.from {
+        check.warnings.push(format!(
+            "The usual window has too few sessions, so this one reaches back to {}.",
+            window.from
+        ));
+    }
+    let case = &Case { window, ..*case };
+    let sample = Sample::of(case, window);
+    let outcome = outcome(case, check, sample);
+
+    check.window = window;
+    check.confidence = sample.rate.value().map(|_| Confidence {
+        lower: sample.trials().lower(),
+        upper: sample.trials().upper(),
+        effective_sessions: sample.sizes.effective(),
+    });
+    if sample.sizes.lone_calls > 0 {
+        check.warnings.push(format!(
+            "No session or caller is named on {}, so each counts as evidence of its own. If failures come \
+             in runs, the confidence is overstated. Set mcp.session.id or user.id.",
+            plural(sample.sizes.lone_calls, "call")
+        ));
+    }
+    let reported =
+        if sample.rate.seen == 0 { judged(case, case.with_today()).collect() } else { sample.rate };
+    check.measure(
+        reported.errors.round() as u64,
+        reported.calls.round() as u64,
+        reported.value(),
+        limit,
+    );
+    let bars = judged(case, window)
+        .map(|it| if it.failed { (it.day, 0.0, it.calls) } else { (it.day, it.calls, 0.0) });
+    check.plot("Error rate a day", window, bars);
+    check.plot.iter_mut().for_each(|plot| plot.rate_limit = Some(limit));
+    if outcome.verdict != Verdict::Pass {
+        case.show(
+            check,
+            judged(case, window).filter_map(|it| Some((it.day, &it.tool, it.trace_id.as_ref()?))),
+        );
+    }
+    check.warnings.extend(tools_over(judged(case, window), limit));
+    note_what_is_left_out(case, check);
+    for emitter in judged(case, window).map(|tally| &tally.emitter).unique().sorted() {
+        if !evidence.tallies.iter().any(|tally| tally.failed && tally.emitter == *emitter) {
+            let emitter = if emitter.is_empty() { "The instrumentation" } else { emitter };
+            check.warnings.push(format!("{emitter} has reported no failure in 26 weeks. Make one call fail, to see that it can."));
+        }
+    }
+    outcome
+}
+
+fn note_what_is_left_out(&Case { evidence, plan, window, .. }: &Case, check: &mut CheckBuilder) {
+    let in_window = || evidence.tallies.iter().filter(|tally| window.contains(tally.day));
+    let real = || in_window().filter(|tally| !tally.is_test);
+    let excluded = real().filter(|tally| tally.is_excluded).collect::<Rate>().seen;
+    check.exclude("test calls", in_window().filter(|it| it.is_test).collect::<Rate>().seen);
+    check.exclude("errors that the plan excludes", excluded);
+    let unplaced = evidence.unplaced.iter().filter(|tally| window.contains(tally.day));
+    check.exclude("calls that name no environment", unplaced.collect::<Rate>().seen);
+    if let attempts @ 1.. = real().filter(|it| it.is_attempt).collect::<Rate>().seen {
+        let calls = plural(attempts, "call");
+        check.warnings.push(format!(
+            "{calls} asked for a name that is in no plan or listing, and has never reached a tool."
+        ));
+    }
+    if excluded > 0 {
+        let rate = real().collect::<Rate>().describe(plan.thresholds.error_rate);
+        check.warnings.push(format!("With the errors that the plan excludes, the rate is {rate}."));
+    }
+}
+
+fn tools_over<'a>(tallies: impl Iterator<Item = &'a Tally>, limit: f64) -> Vec<String> {
+    let mut by_tool = BTreeMap::<_, Vec<_>>::new();
+    for tally in tallies {
+        by_tool.entry(tally.tool.as_deref()).or_default().push(tally);
+    }
+    let rates =
+        by_tool.into_iter().filter_map(|(tool, tallies)| Some((tool?, Rate::from_iter(tallies))));
+    let over = rates.filter(|(_, rate)| rate.value() >= Some(limit));
+    let over = over.sorted_by_key(|(_, rate)| std::cmp::Reverse(rate.errors_seen)).collect_vec();
+    let name = |(tool, rate): &(&str, Rate)| {
+        format!("{tool} is at or over the limit: {}.", rate.describe(limit))
+    };
+    let rest =
+        over.len().checked_sub(TOOLS_NAMED + 1).map(|rest| plural(rest as u64 + 1, "more tool"));
+    over.iter()
+        .take(TOOLS_NAMED)
+        .map(name)
+        .chain(rest.map(|rest| format!("Also over the limit: {rest}.")))
+        .collect()
+}

@@ -1,0 +1,34 @@
+//! Who reported a call, and which of its ids another source would report alike. Twins pair by these.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use uptake_schemas::{Field, Rank};
+
+use super::forest::Node;
+
+/// See [`Call::sources`](uptake_schemas::Call::sources). One emitter with two ranks is two sources.
+pub(super) fn of<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> Arc<str> {
+    let readings = own.filter_map(|node| node.reading.as_ref());
+    let sources = readings.map(|it| [it.rank.as_str(), &it.emitter.replace('\n', " ")].join(" "));
+    sources.sorted().dedup().join("\n").into()
+}
+
+/// Whether the span's session id is the one that the transport carries, and not made up by its source.
+pub(super) fn has_wire_session(node: &Node) -> bool {
+    let Some(id) = node.get(Field::SessionId) else { return false };
+    let is_minted = node.reading.as_ref().is_some_and(|reading| match &*reading.emitter {
+        // Where the request has no header, FastMCP makes up a UUID. The SDK's own have no dashes.
+        "fastmcp" => id.len() != 32,
+        "shinzo" | "Experimental.ModelContextProtocol" => true,
+        _ => reading.rank == Rank::Analytics,
+    });
+    let is_conversation = node.span().attributes.get("gen_ai.conversation.id") == Some(id);
+    // Stdio has no session id.
+    !is_minted && !is_conversation && node.get(Field::Transport) != Some("pipe")
+}
+
+/// Likewise for the JSON-RPC id.
+pub(super) fn has_wire_jsonrpc_id(node: &Node) -> bool {
+    node.reading.as_ref().is_some_and(|reading| &*reading.emitter != "shinzo")
+}
