@@ -42,7 +42,10 @@ impl Engine {
             RuntimeEnvBuilder::new().with_memory_pool(MEMORY.clone()).with_cache_manager(caches);
         Ok(Self {
             runtime: runtime.build_arc()?,
-            config: SessionConfig::new().with_information_schema(true),
+            // Leaf pushdown fails on a query that reads an attribute beside a column which the plan replaces.
+            config: SessionConfig::new()
+                .with_information_schema(true)
+                .set_bool("datafusion.optimizer.enable_leaf_expression_pushdown", false),
             cluster: Cluster::chosen(),
         })
     }

@@ -129,7 +129,7 @@ impl Rollout {
         if day == RUNAWAY_AGENT {
             visits.push(Visit {
                 is_looping: true,
-                pause: 4 * SECOND,
+                pause: 30 * SECOND,
                 ..on_this_day(2 * HOUR, 12, 700)
             });
         }

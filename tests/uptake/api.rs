@@ -177,13 +177,13 @@ fn each_change_is_logged_with_its_author() {
 #[test]
 fn our_own_mcp_tools_pass_curation() {
     let (hosted, folder) = (Hosted::new(""), Folder::new());
+    folder.import([recent("uptake_list_tools")]);
     let mut init = folder.command(&["init", "--server", "acme-mcp", "--upstream"]);
     init.arg(format!("{}/mcp", hosted.server.web))
         .env("UPTAKE_MCP_TOKEN", hosted.token("red", "read"));
     assert_eq!(finish(&mut init).code, 0);
     let plan = std::fs::read_to_string(folder.path().join("rollout.toml")).unwrap();
     assert_eq!(plan.matches("tier = \"read_only\"").count(), 7);
-    folder.import([recent("uptake_list_tools")]);
     assert_check(&folder, "curation", "pass", "7 tools");
 }
 

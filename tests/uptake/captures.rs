@@ -71,8 +71,10 @@ fn gives_its_truth(name: &str) {
         serde_json::from_slice(&std::fs::read(capture.join("truth.json")).unwrap()).unwrap();
     imported.succeed(&["import", name]);
     post_all(&capture, &posted);
-    assert_eq!(figures(&imported), truth["expected"]);
-    assert_eq!(figures(&posted), truth["expected"]);
+    // Where the spans show a call only faintly, a truth file also gives the counts with that call.
+    let found = figures(&imported);
+    assert!(found == truth["expected"] || found == truth["also_right"], "{found}\n{truth}");
+    assert_eq!(figures(&posted), found);
 }
 
 macro_rules! captures {

@@ -77,6 +77,8 @@ fn the_plan_assigns_a_cause_to_a_code_in_every_figure_and_gate() {
     let by_cause = pick(&folder.metrics(&["--by", "cause"])["rows"], &["cause", "errors"]);
     assert_eq!(by_cause, json!([[null, 0], ["caller", 50]]));
     assert_eq!(folder.sql("SELECT count(*) FROM calls WHERE cause = 'caller'"), json!([[50]]));
+    let beside_an_attribute = "SELECT count(attributes['a']), count(failed_dependency) FROM calls";
+    assert_eq!(folder.sql(beside_an_attribute), json!([[0, 0]]));
 }
 
 #[test]

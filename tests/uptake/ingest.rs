@@ -115,7 +115,7 @@ fn a_bad_span_is_rejected_alone_with_a_reason() {
 
     let mut bad = call("get");
     bad.span.span_id = vec![0; 8];
-    let partial = over_grpc(&server, request([bad, call("get")]), None).unwrap().partial_success;
+    let partial = over_grpc(&server, request([bad, call("put")]), None).unwrap().partial_success;
     assert_eq!(partial.unwrap().rejected_spans, 1);
     assert_eq!(folder.metrics(&[])["totals"]["calls"], 4);
 }

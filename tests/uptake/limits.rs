@@ -147,7 +147,9 @@ fn a_span_past_a_limit_is_rejected_alone_and_one_within_it_is_kept() {
         assert_reply(
             server.post(
                 JSON,
-                json_request([json_call(1), json_call(2)]).replacen("\"name\"", &deep, 1),
+                json_request([json_call(1), json_call(2)])
+                    .replace("get", "put")
+                    .replacen("\"name\"", &deep, 1),
             ),
             200,
             "recursion",

@@ -405,7 +405,7 @@ fn spans_that_the_collector_throttles_over_grpc_are_sent_again() {
     (1..=20).for_each(|id| session.exchange(tool_call(id, "get"), json!({})));
     wait_until("all are stored", || folder.metrics(&[])["totals"]["calls"] == 20);
     let said = session.end();
-    assert!(said.contains("cannot export") && !said.contains("dropped"), "{said}");
+    assert!(said.contains("cannot export") && said.contains(" 0 dropped"), "{said}");
 }
 
 #[test]
