@@ -81,7 +81,7 @@ impl Rejected {
 }
 
 pub(crate) struct BatchBuilder<'a> {
-    redactor: RequestRedactor<'a>,
+    redactor: RequestRedactor,
     environment: Option<&'a str>,
     gate: &'a Gate,
     sealed: Option<Timestamp>,
@@ -99,7 +99,7 @@ pub(crate) struct BatchBuilder<'a> {
 impl<'a> BatchBuilder<'a> {
     pub fn new(collector: &'a Collector) -> Self {
         Self {
-            redactor: collector.redactor.for_request(),
+            redactor: RequestRedactor::new(collector.redaction.current()),
             environment: collector.environment.as_deref(),
             gate: &collector.gate,
             sealed: collector.gate.sealed(),

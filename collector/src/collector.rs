@@ -5,87 +5,85 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::AcquireError;
 use tokio::time::timeout;
-use uptake_schemas::Field;
-use uptake_store::{Project, StoreError};
+use uptake_store::Project;
 
 use crate::compression::Compression;
 use crate::decode::decode;
 use crate::gate::Gate;
-use crate::redact::Redactor;
+use crate::permits::{Permits, Room, SharedPermits};
+use crate::redact::{ProjectRedaction, StoredRedactor};
 use crate::writer::Writer;
 use crate::{Batch, Encoding, Refusal, Rejected, Settings};
 
-const CONCURRENT_REQUESTS: usize = 128;
-/// It must hold the largest request that can be allowed.
-const BYTES_UNDER_WAY: usize = 256 << 20;
+/// For a turn, a decoder or memory.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_UPLOAD: Duration = Duration::from_secs(60);
+/// For what is read from storage before a request's body is.
+pub(crate) const LONGEST_LOOKUP: Duration = Duration::from_secs(10);
+const LONGEST_WRITE: Duration = Duration::from_secs(20);
+/// The limit is on the message, which gRPC puts after a prefix of this length.
+const GRPC_PREFIX: usize = 5;
 
 /// The one way in for spans, whether they come by gRPC, HTTP or file.
 #[derive(Clone)]
 pub struct Collector {
-    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) redaction: Arc<ProjectRedaction>,
     pub(crate) limit: usize,
     /// Of the request's token.
     pub(crate) environment: Option<String>,
-    pub(crate) turns: Turns,
     pub(crate) gate: Arc<Gate>,
+    permits: Permits,
     writer: Writer,
     project: Project,
 }
 
-#[derive(Clone)]
-pub(crate) struct Turns {
-    requests: Arc<Semaphore>,
-    decoders: Arc<Semaphore>,
-    /// One for each byte of the bodies under way, and of the batches that wait for the disk.
-    bodies: Arc<Semaphore>,
-    batches: Arc<Semaphore>,
+/// Waits for something that the collector has too little of just now.
+async fn wait_for<T>(room: impl Future<Output = Result<T, AcquireError>>) -> Result<T, Refusal> {
+    timeout(LONGEST_WAIT, room).await.ok().and_then(Result::ok).ok_or_else(busy)
 }
 
-impl Default for Turns {
-    fn default() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let [requests, decoders, bodies, batches] =
-            [CONCURRENT_REQUESTS, cores, BYTES_UNDER_WAY, BYTES_UNDER_WAY]
-                .map(Semaphore::new)
-                .map(Arc::new);
-        Self { requests, decoders, bodies, batches }
-    }
+fn busy() -> Refusal {
+    Refusal::unavailable("the collector is busy with this project's other requests")
+}
+
+/// Gives up on work that waits for storage.
+pub(crate) async fn within<T>(
+    deadline: Duration,
+    work: impl Future<Output = Result<T, Refusal>>,
+) -> Result<T, Refusal> {
+    let late = format!("the storage did not answer in {} seconds", deadline.as_secs());
+    timeout(deadline, work).await.map_err(|_| Refusal::Unavailable(late))?
 }
 
 impl Collector {
     pub async fn start(project: &Project, settings: &Settings) -> Result<Self, Refusal> {
-        let opened = async {
-            if let Some(key) = &settings.pseudonyms {
-                project.begin_pseudonyms(&key.check()).await?;
-            }
-            let mapped = project
-                .catalog()
-                .await?
-                .rules
-                .names
-                .get(&Field::UserId)
-                .cloned()
-                .unwrap_or_default();
-            Ok::<_, StoreError>((
-                Redactor::new(project.hash_key().await?, settings, &mapped),
-                Gate::open(project, settings).await?,
-            ))
-        };
-        let (redactor, gate) = opened.await.map_err(Refusal::unavailable)?;
-        settings.check_key(project).await?;
+        Self::start_among_others(project, settings, &SharedPermits::default()).await
+    }
+
+    pub(crate) async fn start_among_others(
+        project: &Project,
+        settings: &Settings,
+        shared: &SharedPermits,
+    ) -> Result<Self, Refusal> {
+        let redaction = ProjectRedaction::open(project, settings).await?;
+        let gate = Gate::open(project, settings).await.map_err(Refusal::unavailable)?;
+        let limit = usize::from(settings.max_request_mib.get()) << 20;
         Ok(Self {
-            redactor: Arc::new(redactor),
+            redaction: Arc::new(redaction),
             gate: Arc::new(gate),
-            limit: usize::from(settings.max_request_mib.get()) << 20,
+            limit,
             writer: Writer::spawn(project.clone()),
             environment: None,
-            turns: Turns::default(),
+            permits: Permits::new(shared, limit + GRPC_PREFIX),
             project: project.clone(),
         })
+    }
+
+    /// Applies today's redaction to rows that are stored already.
+    pub fn stored_redactor(&self) -> StoredRedactor {
+        StoredRedactor::new(self.redaction.current())
     }
 
     /// Decodes and redacts one export request.
@@ -94,10 +92,15 @@ impl Collector {
     }
 
     /// Returns once the spans are durable.
-    pub async fn store(&self, mut batch: Batch) -> Result<(), Refusal> {
+    pub async fn store(&self, batch: Batch) -> Result<(), Refusal> {
+        self.store_in(batch, Room::default()).await
+    }
+
+    /// `room` is given back when the batch has left memory, which may be after its sender gave up.
+    async fn store_in(&self, mut batch: Batch, room: Room) -> Result<(), Refusal> {
         let traces = std::mem::take(&mut batch.traces);
         if batch.spans() > 0 {
-            self.writer.write(batch).await?;
+            self.writer.write(batch, room).await?;
         }
         self.gate.count(traces);
         Ok(())
@@ -129,38 +132,36 @@ impl Collector {
         encoding: Encoding,
         unwrap: impl FnOnce(Bytes) -> Result<(Bytes, Compression), Refusal>,
     ) -> Result<(usize, Rejected), Refusal> {
-        let busy = || Refusal::unavailable("the collector is busy");
         let admitted = async {
-            self.gate.admit(&self.project).await?;
-            timeout(LONGEST_WAIT, self.turns.requests.acquire()).await.map_err(|_| busy())
+            let turn = wait_for(self.permits.requests.acquire()).await?;
+            within(LONGEST_LOOKUP, self.gate.admit(&self.project)).await?;
+            Ok(turn)
         };
         let _turn = match admitted.await {
             Ok(turn) => turn,
             Err(refusal) => return Err(self.drain(body, refusal).await),
         };
-        let (body, room) = self.read_body(body).await?;
+        let (body, body_room) = self.read_body(body).await?;
         let (message, compression) = unwrap(body)?;
-        let decoder = timeout(LONGEST_WAIT, self.turns.decoders.clone().acquire_owned())
-            .await
-            .map_err(|_| busy())?;
+        within(LONGEST_LOOKUP, self.redaction.refresh(&self.project)).await?;
+
+        let own_decoder = wait_for(self.permits.own_decoders.clone().acquire_owned()).await?;
+        let shared_decoder = wait_for(self.permits.shared_decoders.clone().acquire_owned()).await?;
         let collector = self.clone();
+        // The permits go along, since decoding goes on after a sender hangs up.
         let decoding = tokio::task::spawn_blocking(move || {
-            let _room = room;
-            (
-                compression
-                    .expand(message, collector.limit)
-                    .and_then(|it| collector.decode(it, encoding)),
-                decoder,
-            )
+            let _held = (body_room, shared_decoder);
+            let message = compression.expand(message, collector.limit);
+            (message.and_then(|message| collector.decode(message, encoding)), own_decoder)
         });
-        let (batch, decoder) = decoding.await.map_err(Refusal::unavailable)?;
+        let (batch, own_decoder) = decoding.await.map_err(Refusal::unavailable)?;
         let mut batch = batch?;
-        let _room =
-            self.turns.batches.acquire_many(batch.bytes().min(BYTES_UNDER_WAY) as u32).await;
-        drop(decoder);
+        let room = wait_for(self.permits.batches.take(batch.bytes())).await?;
+        drop(own_decoder);
+
         let counts = (batch.spans(), std::mem::take(&mut batch.rejected));
         self.gate.spend(counts.0);
-        self.store(batch).await?;
+        within(LONGEST_WRITE, self.store_in(batch, room)).await?;
         Ok(counts)
     }
 
@@ -175,19 +176,17 @@ impl Collector {
     pub(crate) async fn read_body(
         &self,
         mut body: Body,
-    ) -> Result<(Bytes, Vec<OwnedSemaphorePermit>), Refusal> {
+    ) -> Result<(Bytes, Vec<Room>), Refusal> {
         let (mut chunks, mut room, mut length) = (Vec::new(), Vec::new(), 0);
         let reading = async {
             while let Some(frame) = body.frame().await {
                 let chunk = frame.map_err(Refusal::unavailable)?.into_data().unwrap_or_default();
                 length += chunk.len();
-                // The limit is on the message, which gRPC puts after a prefix.
-                if length > self.limit + 5 {
+                if length > self.limit + GRPC_PREFIX {
                     return Err(Refusal::TooLarge(self.limit));
                 }
-                let taken = self.turns.bodies.clone().try_acquire_many_owned(chunk.len() as u32);
-                room.push(taken.map_err(|_| Refusal::unavailable("the collector is busy"))?);
-                chunks.push(chunk);
+                room.push(self.permits.bodies.try_take(chunk.len()).ok_or_else(busy)?);
+chunks.push(chunk);
             }
             Ok(())
         };

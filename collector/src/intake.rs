@@ -1,20 +1,23 @@
 //! From a request's credential to its project's collector.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
-use tokio::sync::Mutex;
 use uptake_schemas::{ProjectId, Scope};
 use uptake_store::{Project, Store, TOKEN_PREFIX, Token, bearer_token, project_of_token};
 
-use crate::collector::Turns;
+use crate::collector::{LONGEST_LOOKUP, within};
+use crate::permits::SharedPermits;
 use crate::transport::header;
 use crate::{Collector, Refusal, Settings};
 
 const WARN_EVERY: Duration = Duration::from_secs(10);
+
+/// A project's collector, once it has started. Only that project's requests wait for its lock.
+type Slot = Arc<tokio::sync::Mutex<Option<Collector>>>;
 
 #[derive(Clone)]
 pub struct Intake {
@@ -22,9 +25,8 @@ pub struct Intake {
     settings: Arc<Settings>,
     /// Where spans with no token go. `None` refuses them.
     anonymous: Option<Project>,
-    collectors: Arc<Mutex<BTreeMap<ProjectId, Collector>>>,
-    /// Shared, so that memory does not grow with the number of projects.
-    turns: Turns,
+    collectors: Arc<Mutex<BTreeMap<ProjectId, Slot>>>,
+    permits: SharedPermits,
     warned: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -36,7 +38,7 @@ impl Intake {
             settings,
             anonymous,
             collectors,
-            turns: Turns::default(),
+            permits: SharedPermits::default(),
             warned: Arc::default(),
         }
     }
@@ -46,14 +48,12 @@ impl Intake {
         let secret = header(headers, "authorization").and_then(bearer_token);
         // An exporter may still carry the token of the backend that it had before.
         let secret = secret.filter(|it| it.starts_with(TOKEN_PREFIX));
-        let admitted = self.collector_for(secret).await;
+        let admitted = within(LONGEST_LOOKUP, self.collector_for(secret)).await;
         if let Err(refusal) = &admitted {
-            if let Some(id) = secret.and_then(project_of_token)
-                && let Ok(Some(project)) = self.store.find(&id).await
-            {
-                project.meters.exports_refused.fetch_add(1, Relaxed);
+            if let Some(id) = secret.and_then(project_of_token) {
+                self.store.project(&id).meters.exports_refused.fetch_add(1, Relaxed);
             }
-            let mut warned = self.warned.lock().await;
+            let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
             if warned.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
                 *warned = Some(Instant::now());
                 tracing::warn!(token = secret.map(Token::id_of), "refused an export: {refusal}");
@@ -77,13 +77,21 @@ impl Intake {
         Ok(collector)
     }
 
-    pub async fn collector(&self, project: &Project) -> Result<Collector, Refusal> {
-        let mut collectors = self.collectors.lock().await;
-        if !collectors.contains_key(project.id()) {
-            let mut collector = Collector::start(project, &self.settings).await?;
-            collector.turns = self.turns.clone();
-            collectors.insert(project.id().clone(), collector);
+    async fn collector(&self, project: &Project) -> Result<Collector, Refusal> {
+        let slot = {
+            let mut slots = self.collectors.lock().unwrap_or_else(PoisonError::into_inner);
+            slots.entry(project.id().clone()).or_default().clone()
+        };
+        let mut slot = slot.lock_owned().await;
+        if let Some(collector) = &*slot {
+            return Ok(collector.clone());
         }
-        Ok(collectors[project.id()].clone())
+        // On slow storage the start takes longer than a request waits, so it goes on by itself.
+        let (intake, project) = (self.clone(), project.clone());
+        let starting = tokio::spawn(async move {
+            let started = Collector::start_among_others(&project, &intake.settings, &intake.permits);
+            Ok(slot.insert(started.await?).clone())
+        });
+        starting.await.map_err(Refusal::unavailable)?
     }
 }

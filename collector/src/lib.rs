@@ -3,6 +3,7 @@
 //! - A request is acknowledged only after its spans are on stable storage. A fault that could
 //!   pass is answered with a status that senders retry.
 //! - A request's token decides its project, before its body is read.
+//! - Each project has its own share of the collector, and every wait has a deadline.
 //! - Redaction happens in memory, before anything is written.
 //! - The collector never interprets a span, and holds no state but its limits' counts, so any number can run.
 //!
@@ -26,6 +27,7 @@ mod decode;
 mod file;
 mod gate;
 mod intake;
+mod permits;
 mod redact;
 mod refusal;
 mod settings;
@@ -37,7 +39,7 @@ pub use collector::Collector;
 pub use decode::Encoding;
 pub use file::{Found, read_file};
 pub use intake::Intake;
-pub use redact::Pseudonyms;
+pub use redact::{Pseudonyms, StoredRedactor};
 pub use refusal::Refusal;
 pub use settings::{ErrorText, Settings};
 pub use transport::Transport;

@@ -15,7 +15,7 @@ pub struct Settings {
     pub max_spans_per_second: NonZeroU32,
     pub max_backlog_spans: NonZeroU32,
     pub error_text: ErrorText,
-    /// Attributes to store as sent, though their names suggest a payload, header or credential.
+    /// Attributes to store as sent, though they look like a payload, a header or a credential.
     pub keep_attributes: Vec<String>,
     /// More attributes to treat as payloads.
     pub redact_attributes: Vec<String>,

@@ -3,12 +3,17 @@
 use tokio::sync::{mpsc, oneshot};
 use uptake_store::{Encoded, Project, StoreError};
 
+use crate::permits::Room;
 use crate::{Batch, Refusal};
 
 const FILE_SPANS: usize = 50_000;
 const FILE_BYTES: usize = 64 << 20;
 
-type Waiting = (Batch, oneshot::Sender<Result<(), Refusal>>);
+struct Waiting {
+    batch: Batch,
+    room: Room,
+    reply: oneshot::Sender<Result<(), Refusal>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Writer(mpsc::Sender<Waiting>);
@@ -21,22 +26,29 @@ impl Writer {
         Self(sender)
     }
 
-    pub async fn write(&self, batch: Batch) -> Result<(), Refusal> {
+    pub async fn write(&self, batch: Batch, room: Room) -> Result<(), Refusal> {
         let (reply, stored) = oneshot::channel();
-        self.0.send((batch, reply)).await.map_err(Refusal::unavailable)?;
+        self.0.send(Waiting { batch, room, reply }).await.map_err(Refusal::unavailable)?;
         stored.await.map_err(Refusal::unavailable)?
     }
 }
 
 async fn write_groups(project: Project, mut queue: mpsc::Receiver<Waiting>) {
-    while let Some((mut group, reply)) = queue.recv().await {
-        let mut replies = vec![reply];
-        while group.spans() < FILE_SPANS
-            && group.bytes() < FILE_BYTES
-            && let Ok((batch, reply)) = queue.try_recv()
-        {
-            group.append(batch);
-            replies.push(reply);
+    while let Some(first) = queue.recv().await {
+        let (mut group, mut rooms, mut replies) = (Batch::default(), Vec::new(), Vec::new());
+        let mut next = Some(first);
+        while let Some(Waiting { batch, room, reply }) = next {
+            // A sender that gave up was not acknowledged, and sends the spans again.
+            if !reply.is_closed() {
+                group.append(batch);
+                rooms.push(room);
+                replies.push(reply);
+            }
+            let has_space = group.spans() < FILE_SPANS && group.bytes() < FILE_BYTES;
+            next = if has_space { queue.try_recv().ok() } else { None };
+        }
+        if replies.is_empty() {
+            continue;
         }
         let encoded = tokio::task::spawn_blocking(move || Encoded::new(&group.chunks)).await;
         let stored = async {

@@ -1,23 +1,16 @@
-//! The refine job: from the inbox to a commit, again and again.
+//! The refine job's steps: from the inbox to a commit.
 
 use std::cmp::Ordering;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::FutureExt;
-use tokio_util::sync::CancellationToken;
 use uptake_schemas::Timestamp;
 use uptake_store::{Damage, Draft, InboxFile, Project, StoreError};
 
 use crate::compact::{Pace, compact};
 use crate::index::Indexes;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass};
-
-const QUIET_AFTER: Duration = Duration::from_secs(10);
-const RETRY_AFTER: Duration = Duration::from_secs(5);
-const EXPIRE_EVERY: Duration = Duration::from_mins(1);
-const ORPHANS_EVERY: Duration = Duration::from_hours(6);
 
 pub struct Refiner {
     pub(crate) project: Project,
@@ -42,62 +35,6 @@ pub(crate) fn is_outdated(draft: &Draft) -> Result<bool, StoreError> {
 impl Refiner {
     pub fn new(project: Project, clock: fn() -> Timestamp) -> Self {
         Self { project, indexes: Indexes::default(), clock, has_marked: false }
-    }
-
-    /// Refines until stopped. After a fault the spans stay in the inbox, and it tries again.
-    /// Unless it is behind, a pass starts once an `interval`, and `spare_time` runs after it.
-    pub async fn run(
-        mut self,
-        interval: Duration,
-        stop: CancellationToken,
-        mut spare_time: impl AsyncFnMut(),
-    ) {
-        let mut last_arrival = Instant::now();
-        let [mut last_sweep, mut last_expiry] = [None::<Instant>; 2];
-        while !stop.is_cancelled() {
-            let started = Instant::now();
-            let result = async {
-                let listed = self.project.inbox().list().await?;
-                // An idle project costs one request. It settles now and then, which reads the log.
-                let is_idle = listed.is_empty() && last_sweep.is_some();
-                let spans = if is_idle { 0 } else { self.pass_over(&listed).await? };
-                if spans > 0 {
-                    last_arrival = Instant::now();
-                } else if last_arrival.elapsed() > QUIET_AFTER {
-                    last_arrival = Instant::now();
-                    self.settle().await?;
-                }
-                if spans < PASS_SPANS / 4 {
-                    spare_time().await;
-                }
-                if last_expiry.is_none_or(|last| last.elapsed() > EXPIRE_EVERY) {
-                    last_expiry = Some(Instant::now());
-                    self.expire().await?;
-                }
-                if last_sweep.is_none_or(|last| last.elapsed() > ORPHANS_EVERY) {
-                    last_sweep = Some(Instant::now());
-                    self.project.sweep_orphans((self.clock)()).await?;
-                }
-                Ok::<_, RefineError>(
-                    spans < listed.iter().map(|file| file.spans).sum() && spans > PASS_SPANS / 2,
-                )
-            };
-            let pause = result.await.map_or_else(
-                |error| {
-                    self.project.meters.refine_failures.fetch_add(1, Relaxed);
-                    tracing::error!(project = %self.project.id(), %error, "a refine pass failed");
-                    RETRY_AFTER
-                },
-                |is_behind| {
-                    if is_behind {
-                        Duration::ZERO
-                    } else {
-                        interval.saturating_sub(started.elapsed())
-                    }
-                },
-            );
-            stop.run_until_cancelled(tokio::time::sleep(pause)).await;
-        }
     }
 
     /// Refines all that is in the inbox now, and tells `progress` how many spans each pass took.
@@ -143,7 +80,10 @@ impl Refiner {
             Ok(value) => return Ok(Some(value)),
             Err(StoreError::Conflict | StoreError::Overtaken) => {}
             Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
-                self.project.set_aside(&path, &reason, (self.clock)()).await?
+                if !self.project.set_aside(&path, &reason, (self.clock)()).await? {
+                    let reason = format!("{path} is whole, but could not be read: {reason}");
+                    return Err(StoreError::Unavailable(reason).into());
+                }
             }
             Err(error) => return Err(error.into()),
         }
@@ -175,7 +115,7 @@ impl Refiner {
         Ok(draft)
     }
 
-    async fn pass_over(&mut self, listed: &[InboxFile]) -> Result<usize, RefineError> {
+    pub(crate) async fn pass_over(&mut self, listed: &[InboxFile]) -> Result<usize, RefineError> {
         let mut most = usize::MAX;
         loop {
             let mut draft = self.open().await?;

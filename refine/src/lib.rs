@@ -35,6 +35,8 @@ mod reader;
 mod rebuild;
 mod repair;
 mod retention;
+mod rewrite;
+mod schedule;
 mod session;
 mod tables;
 mod trace;
@@ -47,6 +49,8 @@ pub use job::Refiner;
 pub use pass::calls_in;
 pub use reader::{read_acknowledged, read_committed};
 pub use rebuild::spans_to_rebuild;
+pub use rewrite::RowEditor;
+pub use schedule::Cadence;
 
 /// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.
 const RULES_VERSION: u32 = 2;

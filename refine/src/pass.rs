@@ -12,7 +12,7 @@ use crate::index::{Indexes, Key, hash};
 use crate::observed::Observer;
 use crate::tables::{Anchor, CallEdits, anchor, append, files_in, update};
 use crate::trace::{Held, Stored, Trace};
-use crate::{session, twins};
+use crate::{RowEditor, session, twins};
 
 /// For spans from the inbox, which may be of a sealed time.
 pub(crate) async fn admit(

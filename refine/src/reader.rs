@@ -1,7 +1,11 @@
 //! What readers see. They never write: the draft that they get is never committed.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::yield_now;
 use uptake_schemas::Interval;
-use uptake_store::{Draft, Fetched, Project, StoreError};
+use uptake_store::{Draft, Fetched, InboxFile, Project, SharedRead, StoreError};
 
 use crate::index::Indexes;
 use crate::job::is_outdated;
@@ -9,6 +13,10 @@ use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass, spans_to_rebuild};
 
 /// The most unrefined spans that a reader refines for itself.
 const BACKLOG_SPANS: usize = 1_000_000;
+/// A smaller backlog is refined so quickly that readers need not wait for each other.
+const SHARED_FROM_SPANS: usize = 10_000;
+/// How long a refined backlog is kept for the next reader, who may be waiting for a turn.
+const KEEP_SHARED: Duration = Duration::from_secs(10);
 
 /// The tables as of the last commit.
 pub async fn read_committed(project: &Project) -> Result<Draft, RefineError> {
@@ -36,6 +44,7 @@ async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Draft
             spans.extend(draft.read(&file, Some(part)).await?);
             if spans.len() >= PASS_SPANS {
                 pass::refine(&mut draft, indexes, std::mem::take(&mut spans)).await?;
+                yield_now().await;
             }
         }
     }
@@ -43,21 +52,50 @@ async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Draft
     Ok(draft)
 }
 
-/// The tables with every span that was acknowledged before this call.
-pub async fn read_acknowledged(project: &Project) -> Result<Draft, RefineError> {
-    let listed = project.inbox().list().await?;
+/// The tables with every span that was acknowledged before this call. Readers of a large backlog take
+/// turns, and each uses the last one's work if that has all the spans which it must see.
+pub async fn read_acknowledged(project: &Project) -> Result<Arc<Draft>, RefineError> {
+    let mut waiting = project.inbox().list().await?;
     let before = Draft::open(project).await?;
-    let waiting = || {
-        listed
-            .iter()
-            .filter(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file))
-    };
-    let spans = waiting().map(|file| file.spans).sum();
-    if spans > BACKLOG_SPANS {
-        return Err(RefineError::Backlog { spans, limit: BACKLOG_SPANS });
+    waiting.retain(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file));
+    let spans = backlog_of(&waiting)?;
+    if spans < SHARED_FROM_SPANS && !is_outdated(&before)? {
+        return Ok(Arc::new(refine_in_memory(project, &waiting).await?));
     }
+
+    let mut shared = project.shared_read.lock().await;
+    if let Some(draft) = shared.draft.upgrade()
+        && draft.version() >= before.version()
+        && waiting.iter().all(|file| shared.inbox_files.contains(&file.name))
+    {
+        return Ok(draft);
+    }
+    // What has come during the wait is taken in too, for the readers that came with it.
+    let mut listed = project.inbox().list().await?;
+    listed.retain(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file));
+    backlog_of(&listed)?;
+    let draft = Arc::new(refine_in_memory(project, &listed).await?);
+    let inbox_files = listed.into_iter().map(|file| file.name).collect();
+    *shared = SharedRead { draft: Arc::downgrade(&draft), inbox_files };
+    let kept = draft.clone();
+    tokio::spawn(async move {
+        tokio::time::sleep(KEEP_SHARED).await;
+        drop(kept);
+    });
+    Ok(draft)
+}
+
+/// The number of spans in these files, unless they are too many for a reader.
+fn backlog_of(files: &[InboxFile]) -> Result<usize, RefineError> {
+    match files.iter().map(|file| file.spans).sum() {
+        spans if spans > BACKLOG_SPANS => Err(RefineError::Backlog { spans, limit: BACKLOG_SPANS }),
+        spans => Ok(spans),
+    }
+}
+
+async fn refine_in_memory(project: &Project, files: &[InboxFile]) -> Result<Draft, RefineError> {
     // Fetch first and read the head after: a file that has gone by then is in that head.
-    let files = Vec::from_iter(waiting());
+    let files = Vec::from_iter(files);
     let contents = files.iter().zip(project.inbox().fetch_all(&files).await);
     let mut fetched =
         Vec::from_iter(contents.filter_map(|(file, content)| Some((file, content.transpose()?))));
@@ -75,6 +113,8 @@ pub async fn read_acknowledged(project: &Project) -> Result<Draft, RefineError> 
         }
         if spans.len() >= PASS_SPANS {
             pass::admit(&mut draft, &mut indexes, std::mem::take(&mut spans)).await?;
+            // A pass in memory never waits, so it would keep this thread from other projects' queries.
+            yield_now().await;
         }
     }
     pass::admit(&mut draft, &mut indexes, spans).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use uptake_schemas::{
-    Call, CallSource, Context, Interval, Row, Span, SpanId, TOOL_CALL, Table, Timestamp, TraceId,
+    Attributes, Call, CallSource, Context, Event, Interval, Payload, Row, Span, SpanId, TOOL_CALL, Table, Timestamp, TraceId,
 };
 use uptake_store::{Coverage, DataFile, Draft, FileId, StoreError, Summary};
 
@@ -22,8 +22,24 @@ impl TableRow for Span {
         self.reach()
     }
 
-    fn summary(_: &[&Self]) -> Summary {
-        Summary::default()
+    fn summary(spans: &[&Self]) -> Summary {
+        let mut summary = Summary::default();
+        let mut note = |attributes: &Attributes| {
+            let suspected = attributes.iter().filter(|(_, value)| Payload::is_suspected(value));
+            suspected.for_each(|(name, _)| summary.add_suspected_payload(name));
+        };
+        // Parsing is slow, and nearly no resource or event has one.
+        let may_have_one = |json: &&str| json.contains("suspected");
+        for span in spans {
+            note(&span.attributes);
+            let events = span.events.as_deref().filter(may_have_one);
+            let events = events.and_then(|json| serde_json::from_str::<Vec<Event>>(json).ok());
+            events.iter().flatten().for_each(|event| note(&event.attributes));
+        }
+        for resource in spans.iter().map(|span| &*span.resource).dedup().filter(may_have_one) {
+            note(&serde_json::from_str(resource).unwrap_or_default());
+        }
+        summary
     }
 }
 

@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use strum::VariantArray;
+
 words! {
     /// A fact that emitters put in attributes of differing names.
     Field {
@@ -147,4 +149,34 @@ fn means_no_error(value: &str) -> bool {
     ];
     let word = value.to_ascii_lowercase().replace(['_', ' '], "");
     WORDS.contains(&word.as_str()) || value.parse().is_ok_and(|it: u16| (200..300).contains(&it))
+}
+
+/// Whether a dialect or a figure reads the attribute, so that redaction must keep its value whatever
+/// that looks like. Flags and numbers need no entry, since nothing that short is taken for a payload.
+pub fn is_read_by_uptake(attribute: &str) -> bool {
+    const PREFIXES: [&str; 2] = ["uptake.", "service."];
+    const NAMES: [&str; 19] = [
+        "db.operation",
+        "db.operation.name",
+        "db.system",
+        "db.system.name",
+        "exception.type",
+        "fastmcp.component.key",
+        "guid:x-request-id",
+        "http.host",
+        "http.url",
+        "mcp.event_type",
+        "mcp.server.name",
+        "messaging.system",
+        "net.peer.name",
+        "peer.service",
+        "rpc.service",
+        "server.address",
+        "traceloop.entity.name",
+        "traceloop.workflow.name",
+        "url.full",
+    ];
+    PREFIXES.iter().any(|prefix| attribute.starts_with(prefix))
+        || NAMES.contains(&attribute)
+        || Field::VARIANTS.iter().any(|field| field.attribute_names().contains(&attribute))
 }

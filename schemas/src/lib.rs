@@ -44,7 +44,7 @@ pub use call::{
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
-pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder};
+pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder, is_read_by_uptake};
 pub use ids::{ProjectId, SpanId, TraceId};
 pub use listing::ListedTool;
 pub use payload::{Kept, Payload};

@@ -11,6 +11,16 @@ pub struct Payload {
     pub shape: Value,
     #[serde(default, skip_serializing_if = "Kept::is_empty")]
     pub kept: Kept,
+    /// No rule names the attribute. Its value was taken for a payload because it is long, or JSON.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspected: bool,
+}
+
+impl Payload {
+    /// Whether a stored value is a payload with [`Self::suspected`] set.
+    pub fn is_suspected(stored: &str) -> bool {
+        stored.ends_with(r#","suspected":true}"#)
+    }
 }
 
 /// The protocol's own fields of a message, which hold no user data.

@@ -113,6 +113,9 @@ pub struct Summary {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub session_fields: BTreeMap<Arc<str>, i32>,
     pub has_listing: bool,
+    /// In a file of spans, some of the attributes whose values were taken for payloads by their looks.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub suspected_payloads: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tallies: Option<Tallied>,
 }
@@ -138,6 +141,16 @@ pub struct Coverage {
 }
 
 impl Summary {
+    /// A sender can make up any number of attribute names, and the catalog must stay small.
+    pub fn add_suspected_payload(&mut self, name: &str) {
+        const MAX_NAMES: usize = 20;
+        const MAX_NAME_BYTES: usize = 128;
+        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        if self.suspected_payloads.len() < MAX_NAMES && !self.suspected_payloads.contains(name) {
+            self.suspected_payloads.insert(name.into());
+        }
+    }
+
     pub(crate) fn absorb(&mut self, other: &Self) {
         self.coverage.extend(other.coverage.iter().cloned());
         self.last_end = self.last_end.max(other.last_end);
@@ -146,6 +159,7 @@ impl Summary {
             *self.session_fields.entry(server.clone()).or_default() |= fields;
         }
         self.has_listing |= other.has_listing;
+        other.suspected_payloads.iter().for_each(|name| self.add_suspected_payload(name));
     }
 }
 

@@ -60,32 +60,41 @@ impl Project {
         checksum::check(path, checksum::of(&bytes)).map(|()| Some(bytes))
     }
 
-    /// The rest goes on without it, and the figures of its time are refused.
+    /// Sets a file aside, if reading it again confirms the damage. The rest then goes on without it, and
+    /// the figures of its time are refused. Returns false if the file is whole.
     pub async fn set_aside(
         &self,
         path: &str,
         reason: &str,
         now: Timestamp,
-    ) -> Result<(), StoreError> {
+    ) -> Result<bool, StoreError> {
+        // A file that crashes a pass has the right checksum.
+        if reason != Damage::CRASHED {
+            match self.read_whole(&Path::from(path)).await {
+                Ok(Some(_)) => return Ok(false),
+                Ok(None) | Err(StoreError::Damaged { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
         loop {
             let mut draft = Draft::open(self).await?;
             if !draft.set_aside(path, reason) {
-                return Ok(());
+                return Ok(true);
             }
             tracing::error!(path, reason, "setting a damaged file aside");
             match draft.commit(now).await {
                 Err(StoreError::Conflict | StoreError::Overtaken) => {}
-                result => return result,
+                result => return result.map(|()| true),
             }
         }
     }
 
-    /// Those that a query of this process could not read.
+    /// Sets aside the files that a query of this process could not read, if they are really damaged.
     pub async fn set_suspects_aside(&self, now: Timestamp) -> Result<(), StoreError> {
-        let suspects =
-            self.meters.suspects.lock().map(|mut it| std::mem::take(&mut *it)).unwrap_or_default();
-        for (path, reason) in suspects {
-            self.set_aside(&path, &reason, now).await?;
+        for (path, reason) in self.meters.take_suspects() {
+            if !self.set_aside(&path, &reason, now).await? {
+                tracing::warn!(path, reason, "a query could not read a file whose checksum is right");
+            }
         }
         Ok(())
     }

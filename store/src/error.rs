@@ -1,6 +1,6 @@
 use object_store::path::Path;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Nothing was committed. Start again from the log's new head.
     #[error("another writer committed first")]
@@ -27,6 +27,16 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// The fault of the storage that caused another library's error, if one did. Only types are looked
+    /// at: an error's text can quote whatever a user typed.
+    pub fn behind(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        let causes = || std::iter::successors(Some(error), |cause| cause.source());
+        causes().find_map(|cause| cause.downcast_ref().cloned()).or_else(|| {
+            let refusal = causes().find(|cause| cause.is::<object_store::Error>())?;
+            Some(Self::Unavailable(in_short(refusal)))
+        })
+    }
+
     pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
         Self::Damaged { path: path.to_string(), reason: reason.to_string() }
     }

@@ -2,6 +2,7 @@
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::TimestampNanosecondType;
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
@@ -9,7 +10,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
 
 use crate::format::{BATCH_ROWS, FileWriter};
-use crate::{DataFile, FileId, Project, StoreError, Summary, checksum, sweep};
+use crate::{Damage, DataFile, FileId, Project, StoreError, Summary, checksum, sweep};
 
 pub struct Inbox<'a>(pub(crate) &'a Project);
 
@@ -79,7 +80,14 @@ impl Inbox<'_> {
     pub async fn put(&self, Encoded { bytes, about }: Encoded) -> Result<(), StoreError> {
         let name =
             checksum::name(format!("{}_{about}", uuid::Uuid::now_v7()), checksum::of(&bytes));
-        self.0.create_file(&self.path(&name), bytes).await
+        self.0.create_file(&self.path(&name), bytes).await?;
+        self.0.meters.arrivals.notify_one();
+        Ok(())
+    }
+
+    /// Returns once this process has put a file, since the last time that it returned.
+    pub async fn arrival(&self) {
+        self.0.meters.arrivals.notified().await
     }
 
     /// Oldest first.
@@ -120,16 +128,20 @@ pub struct Fetched {
 }
 
 impl Fetched {
+    /// The checksum was right, so a file that cannot be decoded was written wrongly.
     pub fn spans(self) -> Result<Vec<Span>, StoreError> {
-        let options = ArrowReaderOptions::new().with_schema(Span::schema());
-        let batches = ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes, options)
-            .and_then(|builder| builder.with_batch_size(BATCH_ROWS).build())
-            .map_err(|error| StoreError::damaged(&self.path, error))?;
-        let mut spans = Vec::new();
-        for batch in batches {
-            let rows = batch.and_then(|batch| Span::from_batch(&batch));
-            spans.extend(rows.map_err(|error| StoreError::damaged(&self.path, error))?);
-        }
-        Ok(spans)
+        let decode = || -> Result<_, ArrowError> {
+            let options = ArrowReaderOptions::new().with_schema(Span::schema());
+            let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes, options)?;
+            let mut spans = Vec::new();
+            for batch in builder.with_batch_size(BATCH_ROWS).build()? {
+                spans.extend(Span::from_batch(&batch?)?);
+            }
+            Ok(spans)
+        };
+        decode().map_err(|error| {
+            tracing::error!(path = %self.path, %error, "cannot decode an inbox file");
+            StoreError::damaged(&self.path, Damage::CRASHED)
+        })
     }
 }

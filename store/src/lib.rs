@@ -19,6 +19,7 @@
 //! # Ok(()) }
 //! ```
 
+mod alerts;
 mod backup;
 mod catalog;
 mod checksum;
@@ -33,6 +34,8 @@ mod layout;
 mod location;
 mod log;
 mod lookup;
+mod meters;
+mod plans;
 mod project;
 mod records;
 mod rewrite;
@@ -46,6 +49,7 @@ mod suite;
 mod sweep;
 mod tokens;
 
+pub use alerts::{Alert, AlertFailure};
 pub use catalog::{Catalog, Coverage, DataFile, FileId, Past, Rules, Summary, Tallied};
 pub use correlations::SavedRun;
 pub use damage::{Checkup, Damage};
@@ -55,11 +59,13 @@ pub use error::StoreError;
 pub use inbox::{Encoded, Fetched, Inbox, InboxFile};
 pub use location::{Bucket, Location};
 pub use log::FORMAT_VERSION;
-pub use project::{Meters, Project};
+pub use meters::Meters;
+pub use plans::EarlierPlan;
+pub use project::{Project, SharedRead};
 pub use records::{GateRun, LogEntry, Member, Probe, Records, Retention};
 pub use roster::{Roster, Share};
 pub use s3::requests_to_s3;
 pub use sessions::Identity;
 pub use store::Store;
 pub use sweep::GRACE;
-pub use tokens::{TOKEN_PREFIX, Token, TokenRequest, bearer_token, project_of_token};
+pub use tokens::{TOKEN_PREFIX, Token, TokenRequest, bearer_token, new_secret, project_of_token};

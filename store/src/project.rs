@@ -1,6 +1,6 @@
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use object_store::memory::InMemory;
@@ -10,8 +10,7 @@ use uptake_schemas::ProjectId;
 use crate::durable::DurableDisk;
 use crate::layout::Layout;
 use crate::log::{Head, Log};
-use crate::records::Rejection;
-use crate::{Catalog, Inbox, Records, StoreError};
+use crate::{Catalog, Draft, Inbox, Meters, Records, StoreError};
 
 /// Each read of a disk takes a thread, and the allocator keeps memory for every thread. A bucket's only wait.
 pub(crate) const READS_ON_DISK: usize = 2;
@@ -22,6 +21,7 @@ pub(crate) const READS_IN_A_BUCKET: usize = 16;
 pub struct Project {
     id: ProjectId,
     pub meters: Arc<Meters>,
+    pub shared_read: Arc<tokio::sync::Mutex<SharedRead>>,
     pub(crate) objects: Arc<dyn ObjectStore>,
     pub(crate) reads_at_once: usize,
     pub(crate) layout: Layout,
@@ -29,25 +29,12 @@ pub struct Project {
     pub(crate) records: Arc<Log<Records>>,
 }
 
-/// What this process has done for a project since it started.
+/// The tables with a backlog refined in memory, which readers that come together share.
 #[derive(Debug, Default)]
-pub struct Meters {
-    pub spans_accepted: AtomicU64,
-    pub spans_rejected: AtomicU64,
-    pub exports_refused: AtomicU64,
-    pub refine_failures: AtomicU64,
-    pub is_refined_here: AtomicBool,
-    /// The path and the fault of each file that a query could not read, until it is set aside.
-    pub suspects: Mutex<std::collections::BTreeMap<String, String>>,
-    pub(crate) unstored: Mutex<Rejection>,
-}
-
-impl Meters {
-    pub fn reject(&self, spans: u64, reason: String) {
-        self.spans_rejected.fetch_add(spans, Ordering::Relaxed);
-        let mut unstored = self.unstored.lock().unwrap_or_else(PoisonError::into_inner);
-        *unstored = Rejection { spans: unstored.spans + spans, reason };
-    }
+pub struct SharedRead {
+    pub draft: Weak<Draft>,
+    /// The names of the inbox files that the draft has taken in.
+    pub inbox_files: HashSet<String>,
 }
 
 impl Project {
@@ -58,6 +45,7 @@ impl Project {
         Self {
             id: id.clone(),
             meters: Arc::default(),
+            shared_read: Arc::default(),
             objects,
             reads_at_once: READS_ON_DISK,
             layout,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{PlanFiles, Principal, ProbeStep, Role, Timestamp};
 
 use crate::log::State;
-use crate::{Project, SavedRun, StoreError, Token};
+use crate::{Alert, AlertFailure, EarlierPlan, Project, SavedRun, StoreError, Token};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,6 +18,10 @@ pub struct Records {
     hash_key: Option<HashKey>,
     /// It applies when no file is given.
     pub plan: Option<PlanFiles>,
+    /// The plans that the stored one has replaced, oldest first.
+    pub earlier_plans: Vec<EarlierPlan>,
+    /// By name, the segments' files that a plan once named and the stored one does not.
+    pub unused_plan_files: BTreeMap<String, String>,
     /// By the hash of their secret.
     pub(crate) tokens: BTreeMap<String, Token>,
     members: BTreeMap<Principal, Role>,
@@ -31,6 +35,9 @@ pub struct Records {
     pub rejections: BTreeMap<NaiveDate, Rejection>,
     /// The keys of the latest alerts that were delivered.
     pub alerts: Vec<String>,
+    /// Alerts that the webhook has not taken yet, oldest first.
+    pub undelivered_alerts: Vec<Alert>,
+    pub last_alert_failure: Option<AlertFailure>,
     /// By name, as are the ways to read a gateway's log.
     pub correlations: BTreeMap<String, SavedRun>,
     pub mappings: BTreeMap<String, serde_json::Value>,
@@ -131,8 +138,6 @@ pub struct Rejection {
     pub reason: String,
 }
 
-const ALERTS_KEPT: usize = 1000;
-
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HashKey(#[serde(with = "hex")] [u8; 32]);
 
@@ -156,6 +161,7 @@ pub(crate) enum Record {
     Probe(Probe),
     GateRun(GateRun),
     Alert(String),
+    AlertFailure { failure: AlertFailure, undelivered: Vec<Alert> },
     Rejection(NaiveDate, Rejection),
 }
 
@@ -167,6 +173,8 @@ pub(crate) enum Edit {
     Retention(Retention),
     Pseudonyms(String),
     Plan(PlanFiles),
+    /// The ids of earlier plans, and the names of unused files.
+    ForgetPlans { plans: Vec<String>, files: Vec<String> },
     AddToken {
         hash: String,
         token: Token,
@@ -197,7 +205,8 @@ impl State for Records {
                     Edit::Note => {}
                     Edit::Retention(retention) => self.retention = retention,
                     Edit::Pseudonyms(check) => drop(self.pseudonym_check.get_or_insert(check)),
-                    Edit::Plan(plan) => self.plan = Some(plan),
+                    Edit::Plan(plan) => self.replace_plan(plan, &entry),
+Edit::ForgetPlans { plans, files } => self.forget_plans(&plans, &files),
                     Edit::AddToken { hash, token } => drop(self.tokens.insert(hash, token)),
                     Edit::RevokeToken(id) => {
                         let named = self.tokens.values_mut().filter(|token| token.id == id);
@@ -222,10 +231,8 @@ impl State for Records {
                 let so_far = self.rejections.entry(day).or_default();
                 *so_far = Rejection { spans: so_far.spans + spans, reason };
             }
-            Record::Alert(key) => {
-                self.alerts.push(key);
-                self.alerts.drain(..self.alerts.len().saturating_sub(ALERTS_KEPT));
-            }
+            Record::Alert(key) => self.mark_alerted(key),
+            Record::AlertFailure { failure, undelivered } => self.keep_alerts(failure, undelivered),
         }
     }
 }
@@ -287,17 +294,6 @@ impl Project {
         self.edit("the configuration", change, edit, |it| it.pseudonym_check.is_none()).await
     }
 
-    /// The plan must be valid, and `hash` its own.
-    pub async fn store_plan(
-        &self,
-        plan: &PlanFiles,
-        hash: &str,
-        author: &str,
-    ) -> Result<(), StoreError> {
-        let (change, edit) = (format!("pushed the plan {hash}"), Edit::Plan(plan.clone()));
-        self.edit(author, &change, edit, |it| it.plan.as_ref() != Some(plan)).await
-    }
-
     /// `None` removes the member. False if there is no such member to remove.
     pub async fn set_role(
         &self,
@@ -342,11 +338,7 @@ impl Project {
         self.record(|| Record::GateRun(run.clone())).await
     }
 
-    pub async fn mark_alerted(&self, key: &str) -> Result<(), StoreError> {
-        self.record(|| Record::Alert(key.to_owned())).await
-    }
-
-    async fn record(&self, record: impl Fn() -> Record) -> Result<(), StoreError> {
+    pub(crate) async fn record(&self, record: impl Fn() -> Record) -> Result<(), StoreError> {
         self.records.change(|_| Some(record())).await
     }
 }

@@ -14,6 +14,8 @@ use crate::{Store, StoreError};
 pub enum Identity {
     Person { name: String, principals: Vec<Principal> },
     Token { project: ProjectId, id: String },
+    /// The holder of the site's admin token, for as long as the token has this fingerprint.
+    SiteAdmin { fingerprint: String },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use object_store::memory::InMemory;
@@ -91,6 +92,9 @@ impl Store {
             if let Some(id) = name.parse::<ProjectId>().ok().filter(|id| id.to_string() == name) {
                 known.entry(id).or_insert_with_key(|id| self.handle(id));
             }
+        }
+        for project in known.values() {
+            project.meters.has_neighbours.store(known.len() > 1, Relaxed);
         }
         Ok(known.values().cloned().collect())
     }

@@ -59,7 +59,8 @@ impl Token {
     }
 }
 
-pub(crate) fn new_secret() -> String {
+/// 256 random bits, in hexadecimal.
+pub fn new_secret() -> String {
     hex::encode(rand::random::<[u8; 32]>())
 }
 
@@ -72,17 +73,39 @@ impl Project {
     /// Returns the token's secret too, which cannot be read again.
     pub async fn create_token(
         &self,
-        TokenRequest { scope, name, environment }: TokenRequest,
+        request: TokenRequest,
         author: &str,
     ) -> Result<(Token, String), StoreError> {
-        let secret = format!("{TOKEN_PREFIX}{}_{}", self.id(), new_secret());
+        self.add_token(request, author, &new_secret()).await
+    }
+
+    /// Like [`Self::create_token`], but the same request with the same nonce gives the same token and
+    /// secret again, so that a form can be sent twice. The nonce must be as hard to guess as a secret.
+    pub async fn create_token_once(
+        &self,
+        request: TokenRequest,
+        author: &str,
+        nonce: &str,
+    ) -> Result<(Token, String), StoreError> {
+        let seed = serde_json::json!(["token", nonce, author, request]).to_string();
+        let random = blake3::keyed_hash(&self.hash_key().await?, seed.as_bytes());
+        self.add_token(request, author, &random.to_hex()).await
+    }
+
+    async fn add_token(
+        &self,
+        TokenRequest { scope, name, environment }: TokenRequest,
+        author: &str,
+        random: &str,
+    ) -> Result<(Token, String), StoreError> {
+        let secret = format!("{TOKEN_PREFIX}{}_{random}", self.id());
         let hash = hash_of(&secret);
         let (id, created) = (Token::id_of(&secret), Utc::now().trunc_subsecs(0));
         let change = format!("created the {scope} token {id}");
         let token = Token { id, scope, name, environment, created, revoked: None };
         let edit = Edit::AddToken { hash: hash.clone(), token: token.clone() };
         self.edit(author, &change, edit, |it| !it.tokens.contains_key(&hash)).await?;
-        Ok((token, secret))
+        Ok((self.records().await?.tokens.get(&hash).cloned().unwrap_or(token), secret))
     }
 
     /// `None` if there is no such token.

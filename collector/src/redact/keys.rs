@@ -6,8 +6,12 @@ use regex::RegexSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Treatment {
+    /// No rule names it. It is a payload if its value is long or a JSON object, and else as `Plain`.
+    Unlisted,
     /// Stored, less any URL query or bearer token inside it.
     Plain,
+    /// A convention of AI frameworks puts content here. It is a payload, unless the project reads it.
+    Content,
     /// Stored as sent, by configuration.
     Verbatim,
     /// Replaced by a pseudonym, by configuration.
@@ -52,7 +56,8 @@ const RULES: &[(&str, Treatment)] = &[
     (r"^rpc\.(grpc\.)?(request|response)\.metadata\.", Treatment::Secret),
     (r"(^|\.)(argument|arg|param|parameter)s?\.", Treatment::Payload),
     // A measure or an id of a sensitive thing is not itself sensitive.
-    (r"[._](count|size|length|bytes|tokens|hash|type)$|token[._]id$", Treatment::Plain),
+    (r"[._](count|size|length|bytes|tokens|hash|type)$|token[._]id$", Treatment::Unlisted),
+    (r"^mcp\.auth\.(authorization_code|code_challenge|state)$", Treatment::Secret),
     (
         r"(?x) (^|[._]) (authorization|cookies?|password|passwd|passphrase|secrets?|credentials?
             | (api|access|private|secret|signing)[._]?key | token | jwt | bearer | signature
@@ -73,7 +78,54 @@ const RULES: &[(&str, Treatment)] = &[
     ),
     (r"(^|[._])(message|msg|error|reason|status_description)$", Treatment::Prose),
     (r"(^|[._])(url|uri)(\.(full|original|path))?$|^http\.target$", Treatment::Url),
+    (OPENINFERENCE, Treatment::Content),
+    (OPENLLMETRY, Treatment::Content),
+    (OPENLIT, Treatment::Content),
+    (GEN_AI, Treatment::Content),
+    (LANGFUSE, Treatment::Content),
+    (VERCEL_AI, Treatment::Content),
 ];
+
+// What each convention stores content in, beside the names that the rules above already cover.
+
+/// The Python package `openinference-semantic-conventions`.
+const OPENINFERENCE: &str = r"(?x)
+      ^llm\.(prompt_template\.(template|variables) | function_call)$
+    | ^(llm\.(prompts|choices|tools) | embedding\.(embeddings|text|vector) | retrieval\.documents
+        | reranker\.(input|output)_documents | (input|output)\.(documents|images)) (\.|$)
+    | (^|\.)(document\.metadata | audio\.transcript | explanation)$
+    | ^metadata$";
+
+/// The Python package `opentelemetry-semantic-conventions-ai`.
+const OPENLLMETRY: &str = r"(?x)
+      ^traceloop\.prompt\.template(_variables)?$
+    | ^(llm\.request\.functions | db\.(query|search)\.(embeddings|result)) (\.|$)
+    | ^(db\.(chroma|milvus|marqo)|pinecone)\..*(where|where_document|filter|queries|expr)$
+    | \.content\.completion\.chunk$
+    | ^mcp\.request\.argument$";
+
+/// The Python package `openlit`.
+const OPENLIT: &str = r"(?x)
+      ^gen_ai\.(content\.reasoning | response\.(tool_calls|image)(\..*)? | response\.audio\.text
+        | agent\.(context|goal|next_goal|memory|task|thinking|evaluation|actions|page_title)
+        | agent\.(action|finish)\.log
+        | framework\.(query\.text|pipeline\.(input|output)_data)
+        | browser\.(action\.value|task\.description|console\.logs))$
+    | ^db\.(filter|metadata|where_document|query\.parameter|vector\.query\.filter|update\..+)$
+    | ^mcp\.(error\.data|completion\.values)$";
+
+/// OpenTelemetry's conventions for generative AI.
+const GEN_AI: &str = r"(?x)
+    ^gen_ai\.(retrieval\.(documents|query\.text) | tool\.definitions | request\.stop_sequences)$";
+
+/// The Python package `langfuse`. It spreads metadata over one attribute for each key.
+const LANGFUSE: &str = r"^langfuse\.(.+\.)?metadata(\.|$)";
+
+/// The npm package `ai`.
+const VERCEL_AI: &str = r"(?x)
+      ^ai\.(values? | embeddings? | documents | ranking | schema | prompt\.tools
+        | (response|result)\.(object|reasoning|tool_calls|files|provider_metadata) | result\.text)$
+    | ^ai\.(decision|extraction)\.";
 
 pub(super) fn treatment(key: &str) -> Treatment {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
@@ -88,7 +140,7 @@ pub(super) fn treatment(key: &str) -> Treatment {
         after_lower = letter.is_ascii_lowercase();
         name.push(if letter == '-' { '_' } else { letter.to_ascii_lowercase() });
     }
-    PATTERNS.matches(&name).iter().next().map_or(Treatment::Plain, |rule| RULES[rule].1)
+    PATTERNS.matches(&name).iter().next().map_or(Treatment::Unlisted, |rule| RULES[rule].1)
 }
 
 #[cfg(test)]
@@ -106,8 +158,8 @@ mod tests {
             ("mcp.request.argument.page_size", Payload),
             ("mcp.tool.result.content", Payload),
             ("mcp.tool.result.is_error", Plain),
-            ("arguments_count", Plain),
-            ("gen_ai.usage.input_tokens", Plain),
+            ("arguments_count", Unlisted),
+            ("gen_ai.usage.input_tokens", Unlisted),
             ("app.accessToken", Secret),
             ("OPENAI_API_KEY", Secret),
             ("http.request.header.Authorization", Secret),
@@ -115,7 +167,21 @@ mod tests {
             ("http.request.header.X-Request-Id", Header),
             ("exception.stacktrace", Secret),
             ("exception.message", Prose),
-            ("exception.type", Plain),
+            ("exception.type", Unlisted),
+            ("llm.prompt_template.variables", Content),
+            ("llm.prompt_template.version", Unlisted),
+            ("retrieval.documents.0.document.metadata", Content),
+            ("embedding.embeddings.0.embedding.text", Content),
+            ("embedding.model_name", Unlisted),
+            ("traceloop.prompt.template_variables", Content),
+            ("db.chroma.query.where_document", Content),
+            ("gen_ai.agent.goal", Content),
+            ("gen_ai.agent.name", Unlisted),
+            ("gen_ai.retrieval.query.text", Content),
+            ("langfuse.observation.metadata.ticket", Content),
+            ("ai.response.toolCalls", Content),
+            ("ai.model.id", Unlisted),
+            ("mcp.auth.authorization_code", Secret),
             ("url.query", Secret),
             ("http.target", Url),
         ] {
@@ -126,7 +192,7 @@ mod tests {
     #[test]
     fn every_attribute_that_a_call_is_read_from_survives() {
         for name in Field::VARIANTS.iter().flat_map(|field| field.attribute_names()) {
-            assert!(matches!(treatment(name), Plain | Header | Digest), "{name}");
+            assert!(matches!(treatment(name), Unlisted | Header | Digest), "{name}");
         }
     }
 }

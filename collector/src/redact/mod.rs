@@ -2,40 +2,52 @@
 
 mod keys;
 mod payload;
+mod project;
 mod pseudonym;
+mod stored;
 mod text;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use base64::Engine;
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
 use serde_json::Value;
-use uptake_schemas::{Attributes, mask};
+use uptake_schemas::{Attributes, ExtraNames, Field, Payload, is_read_by_uptake, mask};
 
 use crate::batch::to_json;
 use crate::decode::span::Attribute;
 use crate::{ErrorText, Settings};
 use keys::Treatment;
+pub(crate) use project::ProjectRedaction;
 pub use pseudonym::Pseudonyms;
+pub use stored::StoredRedactor;
 pub(crate) use text::{span_name, trace_state};
 
 /// Stored with each span. It rises whenever the rules here change.
-pub(crate) const VERSION: i32 = 1;
+pub(crate) const VERSION: i32 = 2;
 
 const REDACTED: &str = "[redacted]";
+
+/// A list of names always lags behind the frameworks, so a longer value is taken for a payload.
+const LONGEST_UNLISTED_VALUE: usize = 256;
 
 pub(crate) struct Redactor {
     hash_key: [u8; 32],
     error_text: ErrorText,
     configured: HashMap<String, Treatment>,
+    /// The attributes that the project's mapping and its plan's segments read.
+    read_by_project: HashSet<String>,
     pseudonyms: Option<Pseudonyms>,
 }
 
 impl Redactor {
-    /// `mapped` are the project's own names for a user's id.
-    pub fn new(hash_key: [u8; 32], settings: &Settings, mapped: &[String]) -> Self {
+    /// `segments` are the attributes that the stored plan's segments read.
+    fn new(hash_key: [u8; 32], settings: &Settings, mapped: &ExtraNames, segments: &[String]) -> Self {
+        let read_by_project = mapped.values().flatten().chain(segments).cloned().collect();
+        let mapped = mapped.get(&Field::UserId).into_iter().flatten();
         let with = |treatment| move |key: &String| (key.trim().to_lowercase(), treatment);
         let kept = settings.keep_attributes.iter().map(with(Treatment::Verbatim));
         let redacted = settings.redact_attributes.iter().map(with(Treatment::Payload));
@@ -50,26 +62,39 @@ impl Redactor {
             pseudonyms: settings.pseudonyms.clone(),
             error_text: settings.error_text,
             configured: kept.chain(redacted).chain(users).collect(),
+            read_by_project,
         }
     }
 
-    pub fn for_request(&self) -> RequestRedactor<'_> {
-        RequestRedactor { redactor: self, seen: foldhash::HashMap::default() }
+    fn is_read(&self, key: &str) -> bool {
+        self.read_by_project.contains(key) || is_read_by_uptake(key)
+    }
+
+    fn treatment(&self, key: &str) -> Treatment {
+        match self.configured.get(&key.to_lowercase()).copied().unwrap_or_else(|| keys::treatment(key)) {
+            Treatment::Unlisted | Treatment::Content if self.is_read(key) => Treatment::Plain,
+            treatment => treatment,
+        }
     }
 }
 
 /// Remembers each key's treatment, since the spans of a request repeat a few keys.
-pub(crate) struct RequestRedactor<'a> {
-    redactor: &'a Redactor,
+pub(crate) struct RequestRedactor {
+    redactor: Arc<Redactor>,
     seen: foldhash::HashMap<String, Treatment>,
 }
 
-impl RequestRedactor<'_> {
+impl RequestRedactor {
+    pub fn new(redactor: Arc<Redactor>) -> Self {
+        Self { redactor, seen: foldhash::HashMap::default() }
+    }
+
     pub fn attributes<'a>(&mut self, attributes: Vec<impl Into<Attribute<'a>>>) -> Attributes {
         let redact = |attribute| -> (Cow<str>, Cow<str>) {
             match attribute {
                 Attribute::Text(key, text)
-                    if self.treatment(key) == Treatment::Plain && !has_structure(text) =>
+                    if matches!(self.treatment(key), Treatment::Plain | Treatment::Unlisted)
+ && text.len() <= LONGEST_UNLISTED_VALUE && !has_structure(text) =>
                 {
                     (key.into(), text::plain(text))
                 }
@@ -98,30 +123,30 @@ impl RequestRedactor<'_> {
         if let Some(&treatment) = self.seen.get(key) {
             return treatment;
         }
-        let configured = self.redactor.configured.get(&key.to_lowercase()).copied();
-        let treatment = configured.unwrap_or_else(|| keys::treatment(key));
+        let treatment = self.redactor.treatment(key);
         self.seen.insert(key.to_owned(), treatment);
         treatment
     }
 
     fn value(&mut self, key: &str, value: Value) -> String {
-        let hash_key = &self.redactor.hash_key;
-        match self.treatment(key) {
+        let (treatment, hash_key) = (self.treatment(key), &{ self.redactor.hash_key });
+        match treatment {
             _ if value.is_null() => String::new(),
+            Treatment::Unlisted if looks_like_payload(&value) => self.suspected_payload(value),
             Treatment::Secret => REDACTED.into(),
             Treatment::Verbatim => to_text(value),
             Treatment::User => {
                 let id = to_text(only_item(value));
                 self.redactor.pseudonyms.as_ref().map_or(REDACTED.into(), |key| key.of(&id))
             }
-            Treatment::Payload => to_json(&payload::of_data(&to_text(value), hash_key)),
+            Treatment::Payload | Treatment::Content => to_json(&payload::of_data(&to_text(value), hash_key)),
             Treatment::Digest => payload::hash(value, hash_key),
             Treatment::Result => to_json(&payload::of_result(&to_text(value), hash_key)),
             Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
             Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),
-            Treatment::Url => text::url(&to_text(value)),
-            Treatment::Header => text::plain(to_text(only_item(value))).into(),
-            Treatment::Plain => match value {
+            Treatment::Url => self.unless_long(key, text::url(&to_text(value))),
+            Treatment::Header => self.unless_long(key, text::plain(to_text(only_item(value))).into()),
+            Treatment::Plain | Treatment::Unlisted => match value {
                 Value::String(text) if !has_structure(&text) => text::plain(text).into(),
                 Value::String(text) if payload::is_huge(&text) => {
                     to_json(&payload::of_data(&text, hash_key))
@@ -137,6 +162,19 @@ impl RequestRedactor<'_> {
         }
     }
 
+    fn suspected_payload(&self, value: Value) -> String {
+        let payload = payload::of_data(&to_text(value), &self.redactor.hash_key);
+        to_json(&Payload { suspected: true, ..payload })
+    }
+
+    /// A URL can hold a whole file, as `data:` URLs do.
+    fn unless_long(&self, key: &str, text: String) -> String {
+        match text.len() > LONGEST_UNLISTED_VALUE && !self.redactor.is_read(key) {
+            true => self.suspected_payload(text.into()),
+            false => text,
+        }
+    }
+
     fn nested(&mut self, key: &str, value: Value) -> Value {
         match value {
             Value::String(text) => text::plain(text).into(),
@@ -145,7 +183,7 @@ impl RequestRedactor<'_> {
                 let redact = |(name, value): (String, Value)| {
                     let path = format!("{key}.{name}");
                     match self.treatment(&path) {
-                        Treatment::Plain => (name, self.nested(&path, value)),
+                        Treatment::Plain | Treatment::Unlisted => (name, self.nested(&path, value)),
                         _ => (name, Value::String(self.value(&path, value))),
                     }
                 };
@@ -156,8 +194,27 @@ impl RequestRedactor<'_> {
     }
 }
 
+/// Whether the value is long, or is a JSON object or a list with one. Text that only starts like an
+/// object counts too: an SDK may have cut it short, or Python may have printed it.
+fn looks_like_payload(value: &Value) -> bool {
+    let printed;
+    let text = match value {
+        Value::String(text) => text,
+        other => {
+            printed = other.to_string();
+            &printed
+        }
+    };
+    let is_before_object = |letter: char| letter == '[' || letter.is_whitespace();
+    let is_list_with_object =
+        || text.starts_with('[') && text.contains('{') && serde_json::from_str::<Value>(text).is_ok();
+    text.len() > LONGEST_UNLISTED_VALUE
+        || text.trim_start_matches(is_before_object).starts_with('{')
+        || is_list_with_object()
+}
+
 fn has_structure(text: &str) -> bool {
-    text.starts_with(['{', '['])
+    text.trim_start().starts_with(['{', '['])
 }
 
 fn to_value(value: Option<AnyValue>) -> Value {

@@ -52,7 +52,7 @@ fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Pa
     let parsed = (!is_huge(text)).then(|| serde_json::from_str(text).ok()).flatten();
     let value = parsed.unwrap_or_else(|| Value::String(text.to_owned()));
     let (shape, kept) = (mask::shape(&value), keep(&value));
-    Payload { bytes: text.len(), hash: hash(value, key), shape, kept }
+    Payload { bytes: text.len(), hash: hash(value, key), shape, kept, suspected: false }
 }
 
 /// Equal JSON gives an equal hash, whatever its spacing and key order.

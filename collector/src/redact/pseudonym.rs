@@ -2,7 +2,7 @@
 
 use uptake_schemas::{Field, is_placeholder};
 
-const NAMES_A_PERSON: [&str; 9] = [
+const NAMES_A_PERSON: [&str; 14] = [
     "user.email",
     "user.name",
     "user.full_name",
@@ -12,6 +12,11 @@ const NAMES_A_PERSON: [&str; 9] = [
     "http.request.header.x-user-id",
     "http.request.header.x_user_id",
     "enduser.name",
+    "gen_ai.user",
+    "gen_ai.request.user",
+    "llm.user",
+    "langfuse.user.id",
+    "traceloop.association.properties.user_id",
 ];
 
 #[derive(Clone)]

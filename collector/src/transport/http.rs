@@ -55,6 +55,14 @@ pub(super) fn respond(
             }
             encode(StatusCode::OK, reply.encode_to_vec(), json)
         }
+        // Someone has opened this port in a browser.
+        Err(refusal @ (Refusal::NoSuchRoute | Refusal::NotPost))
+            if header(headers, "accept").is_some_and(|it| it.starts_with("text/html"))
+                && encoding(headers).is_err() =>
+        {
+            let text = format!("This port takes spans, and has no pages: {refusal}.\n");
+            (refusal.statuses().0, text).into_response()
+        }
         Err(refusal) => {
             let (status, code) = refusal.statuses();
             let (code, message) = (code as i32, refusal.to_string());

@@ -6,10 +6,9 @@ mod scrub;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use uptake_schemas::{Call, Context, ERASED, Span, Table};
-use uptake_store::{DataFile, Draft, StoreError};
+use uptake_schemas::{Call, ERASED, Table};
+use uptake_store::Draft;
 
-use crate::tables::{TableRow, replace};
 use crate::{RefineError, Refiner};
 pub(crate) use scrub::Scrubber;
 use scrub::{Kind, is_detail, tombstone};
@@ -26,12 +25,6 @@ pub struct Erased {
     pub files: u64,
     /// Those asked for, and the users, tokens and names that were theirs alone.
     pub ids: Vec<String>,
-}
-
-fn scrub_all<R: TableRow>(
-    mut scrub: impl FnMut(&mut R) -> bool,
-) -> impl FnOnce(&mut Vec<R>) -> bool {
-    move |rows| rows.iter_mut().fold(false, |so_far, row| scrub(row) | so_far)
 }
 
 impl Refiner {
@@ -100,7 +93,7 @@ impl Refiner {
     pub async fn erase(
         &mut self,
         subject: &Subject,
-        mut progress: impl FnMut(),
+        progress: impl FnMut(),
     ) -> Result<Erased, RefineError> {
         self.drain(|_| {}).await?;
         let ((calls, ids), key) = (self.ids_of(subject).await?, self.project.hash_key().await?);
@@ -112,52 +105,11 @@ impl Refiner {
         .await?;
         self.drain(|_| {}).await?;
 
-        // A pass may copy from a file that is not clean yet, so it goes on until a whole head is.
-        let (mut clean, mut files) = (HashSet::default(), 0);
-        loop {
-            let (head, mut is_done) = (Draft::open(&self.project).await?, true);
-            let all = [Table::Spans, Table::Contexts, Table::Calls]
-                .into_iter()
-                .flat_map(|table| head.files(table));
-            for file in all.filter(|it| !clean.contains(&it.id)).cloned().collect::<Vec<_>>() {
-                let mut draft = Draft::open(&self.project).await?;
-                let result = self.scrub(&mut draft, &file).await;
-                draft.discard().await;
-                match result {
-                    Ok(false) => _ = clean.insert(file.id),
-                    Ok(true) => (files, is_done) = (files + 1, false),
-                    Err(StoreError::Conflict | StoreError::Overtaken) => is_done = false,
-                    Err(error) => return Err(error.into()),
-                }
-                progress();
-            }
-            if is_done {
-                self.project.purge((self.clock)()).await?;
-                return Ok(Erased { calls, files, ids: ids.into_iter().map(|it| it.1).collect() });
-            }
-        }
-    }
-
-    /// Whether the file had to be replaced.
-    async fn scrub(&self, draft: &mut Draft, file: &Arc<DataFile>) -> Result<bool, StoreError> {
-        let Some(mut scrubber) = Scrubber::of(draft).await? else { return Ok(false) };
-        match file.table {
-            Table::Spans => {
-                replace(draft, file, scrub_all(|it: &mut Span| scrubber.span(it))).await?
-            }
-            Table::Calls => {
-                replace(draft, file, scrub_all(|it: &mut Call| scrubber.call(it))).await?
-            }
-            Table::Contexts => {
-                replace(draft, file, scrub_all(|it: &mut Context| scrubber.context(it))).await?
-            }
-            // They go with the calls that they sum up.
-            Table::Tallies => {}
-        }
-        let has_changes = draft.has_changes();
-        if has_changes {
-            draft.commit_over_others((self.clock)()).await?;
-        }
-        Ok(has_changes)
+        let files = match Scrubber::of(&Draft::open(&self.project).await?).await? {
+            Some(mut scrubber) => self.rewrite(&mut scrubber, progress).await?,
+            None => 0,
+        };
+        self.project.purge((self.clock)()).await?;
+        Ok(Erased { calls, files, ids: ids.into_iter().map(|it| it.1).collect() })
     }
 }

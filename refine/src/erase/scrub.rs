@@ -12,6 +12,8 @@ use strum::VariantArray;
 use uptake_schemas::{Attributes, Call, Context, ERASED, Event, ExtraNames, Field, Link, Span};
 use uptake_store::{Draft, StoreError};
 
+use crate::RowEditor;
+
 const PERSONAL: [&str; 8] =
     ["user", "email", "owner", "principal", "caller", "subject", "jwt", "client.address"];
 const OF_ACCOUNTS: [&str; 5] = ["tenant", "org", "account", "customer", "workspace"];
@@ -235,8 +237,25 @@ impl Scrubber {
         has_changed
     }
 
-    /// Each of these says whether it changed the row.
-    pub fn span(&mut self, span: &mut Span) -> bool {
+    fn ids(&self, ids: [(Kind, &mut Option<String>); 3]) -> Named {
+        let erased = ids.iter().filter_map(|(kind, id)| {
+            Some((*kind, id.as_ref().filter(|id| self.is_erased(*kind, id))?.clone()))
+        });
+        let named: Named = erased.collect();
+        for (kind, id) in ids {
+            let goes = |it: &(Kind, String)| {
+                it.0 == kind || it.0 == Kind::Tenant || (it.0, kind) == (Kind::User, Kind::Token)
+            };
+            if id.is_some() && named.iter().any(goes) {
+                *id = Some(ERASED.into());
+            }
+        }
+        named
+    }
+}
+
+impl RowEditor for Scrubber {
+    fn span(&mut self, span: &mut Span) -> bool {
         if !self.resources.contains_key(&span.resource) {
             let mut attributes: Attributes =
                 serde_json::from_str(&span.resource).unwrap_or_default();
@@ -272,23 +291,7 @@ impl Scrubber {
             })
     }
 
-    fn ids(&self, ids: [(Kind, &mut Option<String>); 3]) -> Named {
-        let erased = ids.iter().filter_map(|(kind, id)| {
-            Some((*kind, id.as_ref().filter(|id| self.is_erased(*kind, id))?.clone()))
-        });
-        let named: Named = erased.collect();
-        for (kind, id) in ids {
-            let goes = |it: &(Kind, String)| {
-                it.0 == kind || it.0 == Kind::Tenant || (it.0, kind) == (Kind::User, Kind::Token)
-            };
-            if id.is_some() && named.iter().any(goes) {
-                *id = Some(ERASED.into());
-            }
-        }
-        named
-    }
-
-    pub fn call(&mut self, call: &mut Call) -> bool {
+    fn call(&mut self, call: &mut Call) -> bool {
         let named = self.ids([
             (Kind::User, &mut call.user_id),
             (Kind::Tenant, &mut call.tenant_id),
@@ -312,7 +315,7 @@ impl Scrubber {
             | self.attributes(&mut call.attributes, &named)
     }
 
-    pub fn context(&mut self, context: &mut Context) -> bool {
+    fn context(&mut self, context: &mut Context) -> bool {
         let named = self.ids([
             (Kind::User, &mut context.user_id),
             (Kind::Tenant, &mut context.tenant_id),

@@ -19,6 +19,11 @@ pub struct PlanFiles {
 }
 
 impl PlanFiles {
+    /// The plan's own text, and then each file's.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.text].into_iter().chain(self.files.values()).map(String::as_str)
+    }
+
     pub fn parse(&self) -> Result<Plan, PlanError> {
         let mut plan = Plan::parse(&self.text)?;
         for segment in plan.segments.values_mut() {

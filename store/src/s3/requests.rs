@@ -1,12 +1,13 @@
-//! Counting the requests that a bucket bills.
+//! Counting the requests that a bucket bills, and giving each a deadline.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
     SpawnedReqwestConnector,
 };
 use strum::{EnumCount, IntoEnumIterator};
@@ -19,6 +20,11 @@ enum Kind {
     Put,
     Delete,
 }
+
+/// How long a bucket has to begin its reply, beside a second for each MiB that we send.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+/// One request deletes up to a thousand files.
+const LONGEST_DELETE: Duration = Duration::from_secs(60);
 
 static SENT: [AtomicU64; Kind::COUNT] = [const { AtomicU64::new(0) }; Kind::COUNT];
 
@@ -52,6 +58,13 @@ impl HttpService for Counted<HttpClient> {
             _ => Kind::Get,
         };
         SENT[kind as usize].fetch_add(1, Relaxed);
-        self.0.execute(request).await
+        let deadline = match kind {
+            Kind::Delete => LONGEST_DELETE,
+            _ => LONGEST_SILENCE + Duration::from_secs(request.body().content_length() as u64 >> 20),
+        };
+        tokio::time::timeout(deadline, self.0.execute(request)).await.unwrap_or_else(|_| {
+            let reason = format!("the bucket did not answer in {} seconds", deadline.as_secs());
+            Err(HttpError::new(HttpErrorKind::Timeout, std::io::Error::other(reason)))
+        })
     }
 }

@@ -1,0 +1,56 @@
+//! Which alerts the webhook has taken, and which still wait for it.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::records::Record;
+use crate::{Project, Records, StoreError};
+
+const MAX_DELIVERED_KEYS: usize = 1000;
+const MAX_UNDELIVERED: usize = 100;
+
+/// A message for the project's webhook.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    /// The same for as long as it is the same event. It holds no id.
+    pub key: String,
+    pub text: String,
+}
+
+/// A time that the webhook did not take an alert.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AlertFailure {
+    pub time: DateTime<Utc>,
+    /// It never holds the webhook's URL, which is a secret.
+    pub reason: String,
+}
+
+impl Records {
+    pub(crate) fn mark_alerted(&mut self, key: String) {
+        self.undelivered_alerts.retain(|alert| alert.key != key);
+        self.alerts.push(key);
+        self.alerts.drain(..self.alerts.len().saturating_sub(MAX_DELIVERED_KEYS));
+    }
+
+    pub(crate) fn keep_alerts(&mut self, failure: AlertFailure, mut undelivered: Vec<Alert>) {
+        undelivered.drain(..undelivered.len().saturating_sub(MAX_UNDELIVERED));
+        (self.last_alert_failure, self.undelivered_alerts) = (Some(failure), undelivered);
+    }
+}
+
+impl Project {
+    pub async fn mark_alerted(&self, key: &str) -> Result<(), StoreError> {
+        self.record(|| Record::Alert(key.to_owned())).await
+    }
+
+    /// `undelivered` are all the alerts that wait now, oldest first.
+    pub async fn store_alert_failure(
+        &self,
+        failure: &AlertFailure,
+        undelivered: &[Alert],
+    ) -> Result<(), StoreError> {
+        let record =
+            || Record::AlertFailure { failure: failure.clone(), undelivered: undelivered.into() };
+        self.record(record).await
+    }
+}

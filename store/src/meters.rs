@@ -1,0 +1,47 @@
+//! What this process knows of a project beside its stored data. It is lost on a restart.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use tokio::sync::Notify;
+
+use crate::records::Rejection;
+
+#[derive(Debug, Default)]
+pub struct Meters {
+    pub spans_accepted: AtomicU64,
+    pub spans_rejected: AtomicU64,
+    pub exports_refused: AtomicU64,
+    pub refine_failures: AtomicU64,
+    pub queries_refused: AtomicU64,
+    /// The bytes that the project's queries hold now, in memory and in spill files.
+    pub query_memory: AtomicUsize,
+    pub query_spill: AtomicUsize,
+    /// The store has other projects, so this one gets only a share of each limit.
+    pub has_neighbours: AtomicBool,
+    pub is_refined_here: AtomicBool,
+    /// No span has come for a while, so the jobs look at the project less often.
+    pub is_idle: AtomicBool,
+    pub(crate) arrivals: Notify,
+    pub(crate) unstored: Mutex<Rejection>,
+    /// The path and the fault of each file that a query could not read, until it is looked into.
+    suspects: Mutex<BTreeMap<String, String>>,
+}
+
+impl Meters {
+    pub fn reject(&self, spans: u64, reason: String) {
+        self.spans_rejected.fetch_add(spans, Ordering::Relaxed);
+        let mut unstored = self.unstored.lock().unwrap_or_else(PoisonError::into_inner);
+        *unstored = Rejection { spans: unstored.spans + spans, reason };
+    }
+
+    /// Notes the path and the fault of a file that a query could not read.
+    pub fn suspect(&self, damage: Option<(String, String)>) {
+        self.suspects.lock().unwrap_or_else(PoisonError::into_inner).extend(damage);
+    }
+
+    pub(crate) fn take_suspects(&self) -> BTreeMap<String, String> {
+        std::mem::take(&mut self.suspects.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,101 @@
+//! The stored plan, and the plans before it.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uptake_schemas::PlanFiles;
+
+use crate::records::Edit;
+use crate::{LogEntry, Project, Records, StoreError};
+
+const MAX_EARLIER_PLANS: usize = 20;
+/// Of all earlier plans with their files. The newest is kept whatever its size.
+const MAX_EARLIER_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierPlan {
+    pub plan: PlanFiles,
+    pub replaced_at: DateTime<Utc>,
+    pub replaced_by: String,
+}
+
+impl EarlierPlan {
+    /// The same for two versions only if their texts and files are.
+    pub fn id(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for text in self.plan.texts() {
+            hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
+        }
+        hasher.finalize().to_hex()[..16].into()
+    }
+}
+
+impl Records {
+    pub(crate) fn replace_plan(&mut self, plan: PlanFiles, entry: &LogEntry) {
+        if let Some(old) = self.plan.take() {
+            self.unused_plan_files.extend(old.files.clone());
+            let (replaced_at, replaced_by) = (entry.time, entry.author.clone());
+            self.earlier_plans.push(EarlierPlan { plan: old, replaced_at, replaced_by });
+        }
+        self.unused_plan_files.retain(|name, _| !plan.files.contains_key(name));
+        self.plan = Some(plan);
+
+        let bytes = |plans: &[EarlierPlan]| -> usize {
+            plans.iter().flat_map(|earlier| earlier.plan.texts()).map(str::len).sum()
+        };
+        while self.earlier_plans.len() > MAX_EARLIER_PLANS
+            || (self.earlier_plans.len() > 1 && bytes(&self.earlier_plans) > MAX_EARLIER_BYTES)
+        {
+            self.earlier_plans.remove(0);
+        }
+    }
+
+    pub(crate) fn forget_plans(&mut self, ids: &[String], files: &[String]) {
+        self.earlier_plans.retain(|earlier| !ids.contains(&earlier.id()));
+        self.unused_plan_files.retain(|name, _| !files.contains(name));
+    }
+}
+
+impl Project {
+    /// The plan must be valid, and `hash` its own.
+    pub async fn store_plan(
+        &self,
+        plan: &PlanFiles,
+        hash: &str,
+        author: &str,
+    ) -> Result<(), StoreError> {
+        self.store_plan_if(plan, hash, author, |_| true).await
+    }
+
+    /// Stores the plan only if the plan that it would replace passes the test. The two are one step,
+    /// so a plan that is pushed meanwhile is never overwritten.
+    pub async fn store_plan_if(
+        &self,
+        plan: &PlanFiles,
+        hash: &str,
+        author: &str,
+        may_replace: impl Fn(Option<&PlanFiles>) -> bool,
+    ) -> Result<(), StoreError> {
+        let (change, edit) = (format!("pushed the plan {hash}"), Edit::Plan(plan.clone()));
+        let is_needed = |records: &Records| {
+            records.plan.as_ref() != Some(plan) && may_replace(records.plan.as_ref())
+        };
+        self.edit(author, &change, edit, is_needed).await
+    }
+
+    /// Drops the earlier plans and the unused files with a text that passes the test. Returns how many.
+    pub async fn forget_earlier_plans(
+        &self,
+        must_go: impl Fn(&str) -> bool,
+        author: &str,
+    ) -> Result<usize, StoreError> {
+        let records = self.records().await?;
+        let plans = records.earlier_plans.iter().filter(|it| it.plan.texts().any(&must_go));
+        let plans = Vec::from_iter(plans.map(EarlierPlan::id));
+        let files = records.unused_plan_files.iter().filter(|(_, text)| must_go(text));
+        let files = Vec::from_iter(files.map(|(name, _)| name.clone()));
+        let count = plans.len() + files.len();
+        let edit = Edit::ForgetPlans { plans, files };
+        self.edit(author, "deleted earlier plans that named an erased id", edit, |_| count > 0).await?;
+        Ok(count)
+    }
+}
