@@ -14,7 +14,7 @@ use url::Url;
 pub struct Config {
     collector: uptake_collector::Settings,
     privacy: Privacy,
-    queries: uptake_analytics::Limits,
+    pub queries: uptake_analytics::Limits,
     pub cluster: Cluster,
     pub alerts: crate::server::Alerts,
     pub server: Hosting,
@@ -78,6 +78,7 @@ pub struct Hosting {
     pub allowed_hosts: Vec<String>,
     pub session_seconds: NonZeroU32,
     pub metrics_token: Option<Secret>,
+    pub admin_token: Option<Secret>,
 }
 
 impl Default for Hosting {
@@ -89,6 +90,7 @@ impl Default for Hosting {
             allowed_hosts: Vec::new(),
             session_seconds,
             metrics_token: None,
+            admin_token: None,
         }
     }
 }
@@ -149,7 +151,7 @@ impl Secret {
     }
 
     /// For one that must not be guessed.
-    fn read_key(&self) -> Result<String> {
+    pub fn read_key(&self) -> Result<String> {
         let key = self.read()?;
         ensure!(key.len() >= 16, "it must have 16 characters or more");
         Ok(key)
@@ -157,8 +159,8 @@ impl Secret {
 }
 
 impl Config {
-    pub fn apply_to_queries(&self) -> Result<()> {
-        self.queries.apply();
+    pub fn apply_to_queries(&self, data_dir: Option<&Path>) -> Result<()> {
+        self.queries.apply(data_dir);
         self.cluster.join()
     }
 

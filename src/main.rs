@@ -6,6 +6,7 @@ mod listing;
 mod logging;
 mod options;
 mod output;
+mod redacting;
 mod refining;
 mod remote;
 mod server;

@@ -82,7 +82,7 @@ impl Options {
     /// `None` if the directory does not exist.
     async fn open(&self) -> Result<Option<Store>> {
         ensure!(self.url.is_none(), "this command needs the data itself, and takes no --url");
-        self.config()?.apply_to_queries()?;
+        self.config()?.apply_to_queries(self.data.folder())?;
         let data = &self.data;
         match data {
             Location::Bucket(bucket) => {
@@ -158,7 +158,8 @@ impl Options {
         let project = self.read().await?;
         let plan = self.plan_source().load(&project).await?;
         let answer = async {
-            let snapshot = Snapshot::acknowledged(&project, plan).await?;
+            let mut snapshot = Snapshot::acknowledged(&project, plan).await?;
+            snapshot.site_url = self.config()?.server.public_url.map(Into::into);
             snapshot.notes().iter().for_each(|note| eprintln!("note: {note}"));
             question(&snapshot).await
         };

@@ -1,14 +1,58 @@
 //! A folder that appears only once it is whole, so that half a copy is never taken for one.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use uptake_store::Location;
 
+use crate::server::stop_signal;
+
+const PREFIX: &str = "uptake-unfinished-";
+/// The first release hid its unfinished copies under this name.
+const HIDDEN_PREFIX: &str = ".unfinished";
+const RANDOM_LETTERS: usize = 6;
+
+#[derive(Debug)]
 pub struct NewFolder {
     staging: TempDir,
+    /// Tells other processes that the copy is under way, for as long as this one lives.
+    _lock: File,
     target: PathBuf,
+}
+
+/// The error after a signal. It owns the folder, which so goes only after the last write has ended.
+#[derive(Debug)]
+struct Stopped(NewFolder);
+
+impl std::fmt::Display for Stopped {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "stopped; nothing is left of the copy for {}", self.0.target.display())
+    }
+}
+
+/// A copy holds plain telemetry that no erasure reaches, so one that a killed process left must go.
+fn remove_abandoned_copies(place: &Path) -> Result<()> {
+    for entry in place.read_dir().into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let random = [PREFIX, HIDDEN_PREFIX].iter().find_map(|prefix| name.strip_prefix(prefix));
+        let is_ours = random.is_some_and(|it| {
+            it.len() == RANDOM_LETTERS && it.bytes().all(|it| it.is_ascii_alphanumeric())
+        });
+        if is_ours
+            && entry.file_type()?.is_dir()
+            && File::open(&path).is_ok_and(|it| it.try_lock().is_ok())
+        {
+            std::fs::remove_dir_all(&path)
+                .with_context(|| format!("cannot remove the unfinished copy {}", path.display()))?;
+            eprintln!(
+                "note: removed {}, an unfinished copy from a run that was killed",
+                path.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 impl NewFolder {
@@ -19,38 +63,51 @@ impl NewFolder {
             target.display()
         );
         let (shown, target) = (target.display(), std::path::absolute(target)?);
-        let is_free =
-            target.read_dir().map_or(!target.exists(), |mut entries| entries.next().is_none());
-        ensure!(is_free, "{shown} is in use; name a new or empty folder");
         ensure!(
             !data.contains(&Location::Disk(target.clone())),
             "{shown} is inside the data; name a folder outside it"
         );
+        target.ancestors().take(2).try_for_each(remove_abandoned_copies)?;
+        let is_free =
+            target.read_dir().map_or(!target.exists(), |mut entries| entries.next().is_none());
+        ensure!(is_free, "{shown} is in use; name a new or empty folder");
+
         // A mount point cannot be renamed over.
         let place = if target.exists() { &target } else { target.parent().unwrap_or(&target) };
-        let staging = std::fs::create_dir_all(place)
-            .and_then(|()| tempfile::Builder::new().prefix(".unfinished").tempdir_in(place));
-        Ok(Self { staging: staging.with_context(|| format!("cannot write {shown}"))?, target })
-    }
-
-    pub fn path(&self) -> &Path {
-        self.staging.path()
-    }
-
-    pub fn finish(self) -> Result<()> {
-        let finish = || {
-            std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700)
-                .recursive(true)
-                .create(&self.target)?;
-            for entry in self.path().read_dir()? {
-                let entry = entry?;
-                std::fs::rename(entry.path(), self.target.join(entry.file_name()))?;
-            }
-            self.target
-                .ancestors()
-                .take(2)
-                .try_for_each(|folder| std::fs::File::open(folder)?.sync_all())
+        let create = || {
+            std::fs::create_dir_all(place)?;
+            let staging = tempfile::Builder::new()
+                .prefix(PREFIX)
+                .rand_bytes(RANDOM_LETTERS)
+                .tempdir_in(place)?;
+            let lock = File::open(staging.path())?;
+            // Some network file systems cannot lock a folder. Nobody can take it for abandoned then.
+            _ = lock.try_lock();
+            std::io::Result::Ok((staging, lock))
         };
-        finish().with_context(|| format!("cannot write {}", self.target.display()))
+        let (staging, _lock) = create().with_context(|| format!("cannot write {shown}"))?;
+        Ok(Self { staging, _lock, target })
+    }
+
+    /// Has `write` fill the folder, and then gives it its name. Ctrl-C or SIGTERM removes it instead.
+    pub async fn fill<T>(self, write: impl AsyncFnOnce(&Path) -> Result<T>) -> Result<T> {
+        let written = tokio::select! {
+            () = stop_signal()? => None,
+            written = write(self.staging.path()) => Some(written?),
+        };
+        let Some(written) = written else { return Err(anyhow!(Stopped(self))) };
+        self.publish().with_context(|| format!("cannot write {}", self.target.display()))?;
+        Ok(written)
+    }
+
+    fn publish(&self) -> std::io::Result<()> {
+        std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700)
+            .recursive(true)
+            .create(&self.target)?;
+        for entry in self.staging.path().read_dir()? {
+            let entry = entry?;
+            std::fs::rename(entry.path(), self.target.join(entry.file_name()))?;
+        }
+        self.target.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
     }
 }

@@ -6,6 +6,8 @@ use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_schemas::{Plan, Timestamp};
 
+use uptake_store::Alert;
+
 use crate::sql::collect;
 use crate::{Filter, QueryError, Selection, Snapshot, plural};
 
@@ -17,12 +19,6 @@ const WRITERS: &str = "
     FROM selected
     WHERE tier NOT IN ('read_only', 'unclassified') AND NOT dry_run AND coalesce(user_id, token_id) IS NOT NULL
     GROUP BY 1, stretch ORDER BY 2 DESC, 1 LIMIT 20";
-
-pub struct Alert {
-    /// The same for as long as it is the same event. It holds no id.
-    pub key: String,
-    pub text: String,
-}
 
 #[derive(Deserialize)]
 pub(crate) struct Writer {
@@ -68,6 +64,8 @@ impl Snapshot {
             alerts.push(Alert { key: format!("silent {server} {newest}"), text });
         }
 
+        let dashboard_url = plan.dashboard_url.clone().or_else(|| self.site_url.clone());
+        let plan = Plan { dashboard_url, ..plan.clone() };
         let writers = between(now - HOUR, None)?.writers(lit(0)).await?;
         for Writer { caller, writes, trace_id } in writers {
             if limits.runaway_writes > 0 && writes >= limits.runaway_writes.into() {

@@ -4,15 +4,17 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::object_store::path::Path;
 use datafusion::prelude::*;
-use uptake_store::Store;
+use uptake_store::{Meters, Store};
 
+use crate::budget::Budget;
 use crate::cluster::{Cluster, Distributing};
-use crate::limits::MEMORY;
 use crate::scan::STORED;
+use crate::spill::SpillSpace;
 use crate::tallies::ShortBatches;
 use crate::{QueryError, functions};
 
@@ -34,12 +36,16 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn new() -> Result<Self, QueryError> {
+    /// Its queries count toward the share of the project that has these meters.
+    pub fn new(meters: &Arc<Meters>) -> Result<Self, QueryError> {
+        let spills = Arc::new(SpillSpace::new(Budget::of_spill(meters)));
         let caches = CacheManagerConfig::default()
             .with_file_metadata_cache(Some(FOOTERS.clone()))
             .with_metadata_cache_limit(FOOTER_BYTES);
-        let runtime =
-            RuntimeEnvBuilder::new().with_memory_pool(MEMORY.clone()).with_cache_manager(caches);
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(Budget::of_memory(meters)))
+            .with_disk_manager_builder(DiskManagerBuilder::default().with_temp_file_factory(spills))
+            .with_cache_manager(caches);
         Ok(Self {
             runtime: runtime.build_arc()?,
             // Leaf pushdown fails on a query that reads an attribute beside a column which the plan replaces.
@@ -51,17 +57,21 @@ impl Engine {
     }
 
     /// Its queries spawn no work, so they keep off the threads that take in spans.
-    pub fn on_one_core() -> Result<Self, QueryError> {
-        let engine = Self::new()?;
+    pub fn on_one_core(meters: &Arc<Meters>) -> Result<Self, QueryError> {
+        let engine = Self::new(meters)?;
         Ok(Self { config: engine.config.with_target_partitions(1), cluster: None, ..engine })
     }
 
     /// It reaches the store's files, and no others.
     pub fn of_worker(store: &Store) -> Result<Arc<RuntimeEnv>, QueryError> {
-        let runtime = Self::new()?.runtime;
+        let runtime = Self::new(&Arc::default())?.runtime;
         runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
         runtime.register_object_store(ObjectStoreUrl::parse(STORED)?.as_ref(), store.objects());
         Ok(runtime)
+    }
+
+    pub fn runtime(&self) -> &RuntimeEnv {
+        &self.runtime
     }
 
     pub fn context(&self) -> SessionContext {

@@ -1,14 +1,25 @@
+use std::error::Error;
+use std::io;
+
 use datafusion::error::DataFusionError;
 use uptake_refine::RefineError;
 use uptake_store::StoreError;
+
+use crate::limits::limits;
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
     /// The question cannot be answered as it was put. The message says what to change.
     #[error("{0}")]
     Unanswerable(String),
+    /// The queries under way have used up the memory or the spill space. This one may fit alone.
+    #[error("{0}")]
+    OverLimit(String),
+    #[error("too many of this project's queries are waiting; try again in a moment")]
+    Busy,
     #[error(transparent)]
     Refine(#[from] RefineError),
+    /// A bug.
     #[error("{0}")]
     Engine(String),
 }
@@ -23,34 +34,48 @@ impl QueryError {
             _ => None,
         }
     }
-}
 
-impl From<DataFusionError> for QueryError {
-    fn from(error: DataFusionError) -> Self {
-        // The Parquet reader passes some errors on as text.
-        let text = error.strip_backtrace();
-        let damage = text.split_once(".parquet is damaged: ").and_then(|(before, after)| {
-            let (path, reason) = (
-                before.rsplit(' ').next()?.to_owned() + ".parquet",
-                after.split(". `").next()?.into(),
-            );
-            Some(StoreError::Damaged { path, reason })
-        });
-        match (damage, error.find_root()) {
-            (Some(damage), _) => damage.into(),
-            (_, DataFusionError::ResourcesExhausted(_)) => {
-                let most = crate::limits::limits().max_memory_mib;
-                Self::Unanswerable(format!(
-                    "the queries under way need over {most} MiB; choose a shorter range, or raise queries.max_memory_mib"
-                ))
-            }
-            _ => Self::Engine(text),
+    fn out_of_memory() -> Self {
+        Self::OverLimit(format!(
+            "the queries under way need more than their share of {} MiB of memory; choose a shorter \
+             range, or raise queries.max_memory_mib",
+            limits().max_memory_mib
+        ))
+    }
+
+    fn of_spill(error: &io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::QuotaExceeded => Self::OverLimit(format!(
+                "the queries under way need more than their share of {} MiB of disk; choose a shorter \
+                 range, or raise queries.max_spill_mib",
+                limits().max_spill_mib
+            )),
+            _ => StoreError::Unavailable(format!(
+                "cannot spill to disk (see queries.spill_dir): {error}"
+            ))
+            .into(),
         }
     }
 }
 
-impl From<uptake_store::StoreError> for QueryError {
-    fn from(error: uptake_store::StoreError) -> Self {
+/// This goes by types alone, since an error's text can quote whatever a user typed.
+impl From<DataFusionError> for QueryError {
+    fn from(error: DataFusionError) -> Self {
+        let mut causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+        if let Some(fault) = StoreError::behind(&error) {
+            fault.into()
+        } else if let DataFusionError::ResourcesExhausted(_) = error.find_root() {
+            Self::out_of_memory()
+        } else if let Some(fault) = causes.find_map(|cause| cause.downcast_ref()) {
+            Self::of_spill(fault)
+        } else {
+            Self::Engine(error.strip_backtrace())
+        }
+    }
+}
+
+impl From<StoreError> for QueryError {
+    fn from(error: StoreError) -> Self {
         Self::Refine(error.into())
     }
 }

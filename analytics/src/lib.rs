@@ -18,6 +18,7 @@
 
 mod alerts;
 mod baseline;
+mod budget;
 mod calendar;
 mod cluster;
 mod condition;
@@ -33,19 +34,22 @@ mod gates;
 mod limits;
 mod metrics;
 mod one_caller;
+mod parquet_reader;
 mod plan_source;
 mod questions;
+mod queue;
 mod report;
 mod scan;
 mod selection;
 mod snapshot;
+mod spill;
 mod spreadsheet;
 mod sql;
+mod sql_result;
 mod tallies;
 mod text;
 mod tools;
 
-pub use alerts::Alert;
 pub use calendar::Calendar;
 pub use cluster::{Cluster, cluster_counters, worker_router};
 pub use condition::{Condition, Mark};
@@ -57,17 +61,21 @@ pub use drift::drift;
 pub use error::QueryError;
 pub use explore::{Kind, Part, Record, Slice, record};
 pub use export::{ExportFormat, Exporting};
-pub use gates::{Basis, Check, Example, Gate, GateRequest, Plot, Recommendation, Verdict};
+pub use gates::{
+    Basis, Check, Example, Gate, GateRequest, Plot, Recommendation, Verdict, validate_own_checks,
+};
 pub use limits::{LONGEST_QUERY, Limits, deadline};
 pub use metrics::{
     Active, Apart, Attempt, Figures, Key, Metrics, Row, note_on_sampling, notes_on_coverage,
 };
 pub use plan_source::PlanSource;
 pub use questions::{GateQuestion, Judging, MetricsQuestion, Question, Selecting, SqlQuestion};
+pub use queue::{Queue, Turn};
 pub use report::{Change, Report, Stamp};
 pub use selection::{Filter, Selection};
 pub use snapshot::Snapshot;
 pub use spreadsheet::{csv, text_of};
-pub use sql::{QUERY_STACK_BYTES, Rows};
+pub use sql::QUERY_STACK_BYTES;
+pub use sql_result::{JsonText, Rows, SqlResult};
 pub use tallies::{Tallier, tally_all};
 pub use text::{count, duration, exact_percent, percent, plural};

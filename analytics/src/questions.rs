@@ -115,7 +115,7 @@ impl Question for Selecting {
     type Answer = Diagnosis;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Diagnosis, QueryError> {
-        snapshot.select(self.filter(snapshot))?.diagnose().await
+        snapshot.select(self.filter(snapshot))?.diagnose_at(Timestamp::now()).await
     }
 }
 
@@ -166,7 +166,7 @@ impl Question for GateQuestion {
 #[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct SqlQuestion {
     /// One statement over `calls`, `requests` and `spans`. `DESCRIBE calls` lists a table's columns
-    query: String,
+    pub query: String,
 }
 
 impl Question for SqlQuestion {
@@ -174,6 +174,6 @@ impl Question for SqlQuestion {
     type Answer = Rows;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Rows, QueryError> {
-        snapshot.sql(&self.query).await
+        Ok(snapshot.start_sql(&self.query, None).await?.first(usize::MAX).await?.0)
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::ScalarValue;
 use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetSource,
 };
@@ -23,8 +23,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::{DataFrame, SessionContext};
-use uptake_schemas::Table;
+use uptake_schemas::{Interval, Table, Timestamp};
 use uptake_store::{Damage, DataFile, Draft};
+
+use crate::parquet_reader::Readers;
 
 pub(crate) const STORED: &str = "uptake://stored";
 
@@ -37,9 +39,9 @@ pub(crate) fn is_stored(scan: &FileScanConfig) -> bool {
 struct Files {
     schema: SchemaRef,
     /// On storage, and in the reader's own memory.
-    groups: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
-    /// A file that it needs is set aside. Only a query that reads the table fails.
-    damage: Option<Damage>,
+    groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
+    /// The files that are set aside. Only a query that reads the table at their time fails.
+    damaged: Vec<Damage>,
 }
 
 pub(crate) fn scan(
@@ -73,14 +75,14 @@ pub(crate) fn files(
             if files.is_empty() {
                 context.register_object_store(url.as_ref(), objects);
             }
-            files.push(PartitionedFile::new(path, file.bytes));
+            files.push((PartitionedFile::new(path, file.bytes), file.time));
         }
         if !files.is_empty() {
             groups.push((url, files));
         }
     }
-    let damage = draft.damaged.iter().find(|it| it.affects(table) && is_wanted(&it.file)).cloned();
-    Ok(Arc::new(Files { schema, groups, damage }))
+    let damaged = draft.damaged.iter().filter(|it| it.affects(table) && is_wanted(&it.file));
+    Ok(Arc::new(Files { schema, groups, damaged: damaged.cloned().collect() }))
 }
 
 /// A file of the project's that belongs to no table.
@@ -94,8 +96,8 @@ pub(crate) fn scan_one(
     context.register_object_store(url.as_ref(), objects);
     context.read_table(Arc::new(Files {
         schema,
-        groups: vec![(url, vec![PartitionedFile::new(path, bytes)])],
-        damage: None,
+        groups: vec![(url, vec![(PartitionedFile::new(path, bytes), Interval::ALL)])],
+        damaged: Vec::new(),
     }))
 }
 
@@ -109,6 +111,26 @@ fn is_lookup(filter: &Expr) -> bool {
     test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))
 }
 
+/// If the filter compares `time` with a constant, a range that holds all the rows which pass it.
+fn time_range(filter: &Expr) -> Option<Interval> {
+    let Expr::BinaryExpr(test) = filter else { return None };
+    test.left.try_as_col().filter(|column| column.name == "time")?;
+    let &ScalarValue::TimestampNanosecond(Some(nanos), _) = test.right.as_literal()? else {
+        return None;
+    };
+    match test.op {
+        Operator::Gt | Operator::GtEq => {
+            Some(Interval { first: Timestamp(nanos), ..Interval::ALL })
+        }
+        Operator::Lt => {
+            Some(Interval { last: Timestamp(nanos.saturating_sub(1)), ..Interval::ALL })
+        }
+        Operator::LtEq => Some(Interval { last: Timestamp(nanos), ..Interval::ALL }),
+        Operator::Eq => Some(Interval::at(Timestamp(nanos))),
+        _ => None,
+    }
+}
+
 #[async_trait]
 impl TableProvider for Files {
     fn schema(&self) -> SchemaRef {
@@ -120,8 +142,13 @@ impl TableProvider for Files {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
-        let support =
-            |filter| if is_lookup(filter) { PushDown::Inexact } else { PushDown::Unsupported };
+        let support = |filter| {
+            if is_lookup(filter) || time_range(filter).is_some() {
+                PushDown::Inexact
+            } else {
+                PushDown::Unsupported
+            }
+        };
         Ok(filters.iter().copied().map(support).collect())
     }
 
@@ -132,20 +159,27 @@ impl TableProvider for Files {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        if let Some(damage) = &self.damage {
+        let ranges = Vec::from_iter(filters.iter().filter_map(time_range));
+        let is_needed = |time: Interval| ranges.iter().all(|range| time.overlaps(*range));
+        if let Some(damage) = self.damaged.iter().find(|damage| is_needed(damage.file.time)) {
             return Err(DataFusionError::External(damage.error().into()));
         }
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         for (url, files) in &self.groups {
+            let needed = files.iter().filter(|(_, time)| is_needed(*time));
+            let files = Vec::from_iter(needed.map(|(file, _)| file.clone()));
+            if files.is_empty() {
+                continue;
+            }
             let runtime = state.runtime_env();
             let footers = runtime.cache_manager.get_file_metadata_cache();
-            let readers = CachedParquetFileReaderFactory::new(runtime.object_store(url)?, footers);
+            let readers = Readers { objects: runtime.object_store(url)?, footers };
             let source = ParquetSource::new(self.schema())
                 .with_parquet_file_reader_factory(Arc::new(readers))
                 .with_pushdown_filters(filters.iter().any(is_lookup));
             let partitions = state.config().target_partitions();
             let config = FileScanConfigBuilder::new(url.clone(), Arc::new(source))
-                .with_file_groups(FileGroup::new(files.clone()).split_files(partitions))
+                .with_file_groups(FileGroup::new(files).split_files(partitions))
                 .with_projection_indices(projection.cloned())?
                 .with_limit(limit);
             scans.push(DataSourceExec::from_data_source(config.build()));

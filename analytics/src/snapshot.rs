@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::prelude::*;
 use uptake_schemas::{
     Audience, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp, Twin,
@@ -30,7 +31,9 @@ pub struct Snapshot {
     pub project: ProjectId,
     pub(crate) handle: Project,
     pub(crate) draft: Arc<Draft>,
-    engine: Engine,
+    pub(crate) engine: Engine,
+    /// The memory of SQL results, which their readers hold for about as long as the snapshot.
+    pub(crate) results: Arc<std::sync::Mutex<Vec<MemoryReservation>>>,
     pub(crate) basis: Basis,
     /// What [`Self::rows`] gives, if that is small.
     loaded: Option<RecordBatch>,
@@ -42,6 +45,8 @@ pub struct Snapshot {
     pub records: Arc<Records>,
     pub plan: Option<Plan>,
     pub calendar: Calendar,
+    /// Where the dashboard is, for links where the plan has no `dashboard_url`.
+    pub site_url: Option<String>,
 }
 
 impl Snapshot {
@@ -52,16 +57,20 @@ impl Snapshot {
 
     /// Holds the last commit, which trails the inbox by about a second.
     pub async fn committed(project: &Project, plan: Option<Plan>) -> Result<Self, QueryError> {
-        Self::new(project, uptake_refine::read_committed(project).await?, plan).await
+        Self::new(project, uptake_refine::read_committed(project).await?.into(), plan).await
     }
 
-    async fn new(project: &Project, draft: Draft, plan: Option<Plan>) -> Result<Self, QueryError> {
+    async fn new(
+        project: &Project,
+        draft: Arc<Draft>,
+        plan: Option<Plan>,
+    ) -> Result<Self, QueryError> {
         for file in draft.base().replaced() {
             engine::forget(&file);
             tallies::forget(&file);
         }
-        let draft = Arc::new(draft);
-        let (engine, basis) = (Engine::new()?, Basis::new(plan.as_ref(), &draft));
+
+        let (engine, basis) = (Engine::new(&project.meters)?, Basis::new(plan.as_ref(), &draft));
         let tools =
             Arc::new(Tools::read(&engine.context(), (&draft, &basis), plan.as_ref(), None).await?);
         let calendar = basis.calendar;
@@ -72,6 +81,8 @@ impl Snapshot {
             records: project.records().await?,
             engine,
             basis,
+            results: Arc::default(),
+            site_url: None,
             loaded: None,
             callers: Known::default(),
             end: None,
@@ -127,13 +138,35 @@ impl Snapshot {
         let expired = self
             .calls_expired_before()
             .map(|it| format!("the calls before {} have expired", it.utc_day()));
-        simulated.into_iter().chain(empty).chain(expired).collect()
+        simulated
+            .into_iter()
+            .chain(empty)
+            .chain(expired)
+            .chain(self.note_on_lost_listings())
+            .collect()
+    }
+
+    pub fn note_on_lost_listings(&self) -> Option<String> {
+        let day = self.tools.listings_lost_until?.utc_day();
+        Some(format!(
+            "A damaged file holds tool listings, so those up to {day} are not used, and a tool that the plan gives no tier may be unclassified. Run `uptake verify`."
+        ))
+    }
+
+    /// Memory that counts toward the project's share of the limit.
+    pub(crate) fn reservation(&self, purpose: &str) -> MemoryReservation {
+        MemoryConsumer::new(purpose).register(&self.engine.runtime().memory_pool)
     }
 
     /// The time before which the calls have been deleted, if any have. Then nobody knows when a user
     /// first called.
     pub fn calls_expired_before(&self) -> Option<Timestamp> {
         self.draft.past().calls_lost_before()
+    }
+
+    /// For an error that is handled. If a damaged file caused it, `serve` then looks into that file.
+    pub fn suspect(&self, error: &QueryError) {
+        self.handle.meters.suspect(error.damage());
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {

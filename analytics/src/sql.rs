@@ -1,30 +1,20 @@
 //! Users' own SQL, and query results as plain values.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use datafusion::error::DataFusionError;
 use datafusion::prelude::*;
+use datafusion::sql::parser::DFParser;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use futures::TryStreamExt;
-use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uptake_schemas::{CallKind, Table};
 
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::snapshot::is_kept;
-use crate::{Filter, QueryError, Snapshot};
+use crate::{Filter, QueryError, Snapshot, SqlResult};
 
-const MOST_ROWS: usize = 2_000_000;
-/// Of a result in memory, where each value takes about `VALUE_BYTES` beside its text.
-const MOST_BYTES: usize = 1 << 30;
-const VALUE_BYTES: usize = 128;
 /// A chain of operators is a tree as deep as it is long, and planning recurses over it.
 const MOST_WORDS: usize = 2000;
 /// What a thread that runs queries needs for the longest chain.
@@ -60,19 +50,7 @@ const OF_CALLS_ONLY: [&str; 9] = [
     "arguments_hash",
 ];
 
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Rows {
-    /// No two are the same.
-    pub columns: Vec<String>,
-    pub rows: Vec<Map<String, Value>>,
-}
-
 impl Snapshot {
-    /// Runs one query that can only read, over `spans`, `calls`, `requests` and saved correlations.
-    pub async fn sql(&self, query: &str) -> Result<Rows, QueryError> {
-        self.sql_within(query, Filter { include_client_side: true, ..Filter::default() }).await
-    }
-
     /// The tables as users know them. Of the filter, `spans` follows the time and the server alone.
     pub(crate) fn tables(
         &self,
@@ -101,7 +79,14 @@ impl Snapshot {
         ])
     }
 
-    pub async fn sql_within(&self, query: &str, filter: Filter) -> Result<Rows, QueryError> {
+    /// Starts one query that can only read, over `spans`, `calls`, `requests` and saved correlations.
+    /// Without a filter the tables are whole.
+    pub async fn start_sql(
+        &self,
+        query: &str,
+        filter: Option<Filter>,
+    ) -> Result<SqlResult<'_>, QueryError> {
+        let filter = filter.unwrap_or(Filter { include_client_side: true, ..Filter::default() });
         refuse_if_long(query)?;
         let context = self.context();
         for (name, table) in self.tables(filter)? {
@@ -124,36 +109,7 @@ impl Snapshot {
             return Err(QueryError::Unanswerable(reason.into()));
         }
         let result = context.execute_logical_plan(plan).await.map_err(blame)?;
-        let mut columns: Vec<String> = Vec::new();
-        for field in result.schema().fields() {
-            let names = (1..).map(|copy| match copy {
-                1 => field.name().clone(),
-                copy => format!("{}_{copy}", field.name()),
-            });
-            columns
-                .extend(names.filter(|name| !columns.contains(name)).take(1).collect::<Vec<_>>());
-        }
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        let mut batches = result.execute_stream().await.map_err(blame)?;
-        while let Some(batch) = batches.try_next().await.map_err(blame)? {
-            let sizes = batch.columns().iter().map(|it| {
-                it.to_data().get_slice_memory_size().unwrap_or(0) + VALUE_BYTES * it.len()
-            });
-            bytes += sizes.sum::<usize>();
-            if rows.len() + batch.num_rows() > MOST_ROWS || bytes > MOST_BYTES {
-                let reason = format!(
-                    "the result has over {MOST_ROWS} rows, or 1 GiB; narrow it, add a LIMIT, or use `uptake export`"
-                );
-                return Err(QueryError::Unanswerable(reason));
-            }
-            let fields = batch.schema_ref().fields().iter().zip(&columns);
-            let fields: Vec<_> =
-                fields.map(|(field, name)| (**field).clone().with_name(name)).collect();
-            let renamed =
-                RecordBatch::try_new(Arc::new(Schema::new(fields)), batch.columns().to_vec())?;
-            rows.extend(deserialize(&renamed)?);
-        }
-        Ok(Rows { columns, rows })
+        Ok(SqlResult::new(self, result.execute_stream().await.map_err(blame)?))
     }
 }
 
@@ -176,15 +132,18 @@ fn refuse_if_long(query: &str) -> Result<(), QueryError> {
     Ok(())
 }
 
-/// In a user's own SQL, all but a fault of the storage is the query's.
-fn blame(error: DataFusionError) -> QueryError {
-    use DataFusionError::{External, IoError, ObjectStore, ParquetError, ResourcesExhausted};
-    match error.find_root() {
-        External(_) | IoError(_) | ObjectStore(_) | ParquetError(_) | ResourcesExhausted(_) => {
-            error.into()
-        }
-        _ => QueryError::Unanswerable(error.strip_backtrace()),
+/// In a user's own SQL, all but a fault of the storage or a limit is the query's.
+pub(crate) fn blame(error: DataFusionError) -> QueryError {
+    match error.into() {
+        QueryError::Engine(reason) => QueryError::Unanswerable(reason),
+        other => other,
     }
+}
+
+/// Whether the text is SQL at all, whatever tables it names.
+pub(crate) fn check_syntax(query: &str) -> Result<(), QueryError> {
+    refuse_if_long(query)?;
+    DFParser::parse_sql(query).map(drop).map_err(blame)
 }
 
 /// Runs a query whose columns are the fields of `T`.

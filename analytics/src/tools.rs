@@ -24,6 +24,8 @@ const WRITE: &str = "write";
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tools {
     servers: BTreeMap<String, ServerTools>,
+    /// A damaged file has listings up to this time. Earlier ones may be out of date, so none is used.
+    pub listings_lost_until: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,8 +41,23 @@ const LISTING_BYTES: u64 = 16 << 20;
 /// By server and name, each tool as it was last listed.
 type Listings = Arc<BTreeMap<String, BTreeMap<String, ListedTool>>>;
 
-/// The files that they are in, and the time that they end at.
-type Source = (Vec<FileId>, Option<Timestamp>);
+/// The listings that are wanted. Both ends are exclusive.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Period {
+    after: Option<Timestamp>,
+    before: Option<Timestamp>,
+}
+
+impl Period {
+    fn is_in(self, file: &DataFile) -> bool {
+        file.summary.has_listing
+            && Some(file.time.last) > self.after
+            && self.before.is_none_or(|end| file.time.first < end)
+    }
+}
+
+/// The files that they are in, and the time that they are of.
+type Source = (Vec<FileId>, Period);
 
 #[derive(Clone)]
 struct ByBytes;
@@ -57,25 +74,31 @@ impl Weighter<Source, Listings> for ByBytes {
 static LISTINGS: LazyLock<Cache<Source, Listings, ByBytes>> =
     LazyLock::new(|| Cache::with_weighter(32, LISTING_BYTES, ByBytes));
 
+/// Without a `basis` it reads no tallies.
 async fn read_listings(
     context: &SessionContext,
-    (draft, basis): (&Arc<Draft>, &Basis),
-    before: Option<Timestamp>,
+    draft: &Arc<Draft>,
+    basis: Option<&Basis>,
+    period: Period,
 ) -> Result<Listings, QueryError> {
     #[derive(Deserialize)]
     struct Listing {
         server: String,
         listing: String,
     }
-    let split = basis.split(draft, before.as_slice(), |file| file.summary.has_listing);
+    let Period { after, before } = period;
+    let split = basis
+        .map(|basis| basis.split(draft, before.as_slice(), |file| period.is_in(file)))
+        .unwrap_or_default();
     let part = |rows: DataFrame, time| {
         rows.select([col("server"), col("listing"), col(time).alias("time")])
     };
-    let is_rest = |file: &DataFile| file.summary.has_listing && !split.has(file);
+    let is_rest = |file: &DataFile| period.is_in(file) && !split.has(file);
     let listings = part(scan_tallies(context, draft, |file| split.has(file))?, "last_time")?
         .union(part(scan(context, draft, Table::Calls, is_rest)?, "time")?)?
         .filter(col("listing").is_not_null())?
         .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
+        .filter(after.map_or(lit(true), |start| col("time").gt(time_literal(start))))?
         .aggregate(vec![col("server"), col("listing")], vec![max(col("time")).alias("latest")])?
         .sort_by(vec![col("latest"), col("listing")])?;
     let listings: Vec<Listing> = collect(listings).await?;
@@ -90,6 +113,36 @@ async fn read_listings(
     Ok(Arc::new(servers))
 }
 
+/// Every query begins with the listings, so a damaged file must not fail this. Returns the end of the
+/// last damaged file too.
+async fn read_sound_listings(
+    context: &SessionContext,
+    (draft, basis): (&Arc<Draft>, &Basis),
+    before: Option<Timestamp>,
+) -> Result<(Listings, Option<Timestamp>), QueryError> {
+    let (mut period, mut basis) = (Period { after: None, before }, Some(basis));
+    let set_aside = draft.damaged.iter().map(|damage| &damage.file);
+    period.after = set_aside.filter(|file| period.is_in(file)).map(|file| file.time.last).max();
+    loop {
+        let files = draft.files(Table::Calls).filter(|file| period.is_in(file)).map(|file| file.id);
+        let read = read_listings(context, draft, basis, period);
+        let error = match LISTINGS.get_or_insert_async(&(files.collect(), period), read).await {
+            Ok(listings) => return Ok((listings, period.after)),
+            Err(error) => error,
+        };
+        draft.project().meters.suspect(error.damage());
+        let is_at = |file: &DataFile, path: &str| draft.locate(file).1.as_ref() == path;
+        let damaged = error
+            .damage()
+            .and_then(|(path, _)| draft.all_files().iter().find(|file| is_at(file, &path)));
+        match damaged {
+            Some(file) if file.table == Table::Tallies && basis.is_some() => basis = None,
+            Some(file) if period.is_in(file) => period.after = Some(file.time.last),
+            _ => return Err(error),
+        }
+    }
+}
+
 impl Tools {
     pub async fn read(
         context: &SessionContext,
@@ -97,14 +150,8 @@ impl Tools {
         plan: Option<&Plan>,
         before: Option<Timestamp>,
     ) -> Result<Self, QueryError> {
-        let files = draft.files(Table::Calls).filter(|it| it.summary.has_listing).map(|it| it.id);
-        let (key, read) =
-            ((files.collect(), before), read_listings(context, (draft, basis), before));
-        // It is the scan that refuses to do without a damaged file.
-        let listings = match draft.damaged.is_empty() {
-            true => LISTINGS.get_or_insert_async(&key, read).await?,
-            false => read.await?,
-        };
+        let (listings, listings_lost_until) =
+            read_sound_listings(context, (draft, basis), before).await?;
         let mut servers = BTreeMap::<_, ServerTools>::new();
         if let Some(plan) = plan {
             let tools = servers.entry(plan.server.clone()).or_default();
@@ -118,7 +165,7 @@ impl Tools {
         for (server, listed) in listings.iter() {
             servers.entry(server.clone()).or_default().listed = listed.clone();
         }
-        Ok(Self { servers })
+        Ok(Self { servers, listings_lost_until })
     }
 
     fn of(&self, server: Option<&str>) -> Option<&ServerTools> {

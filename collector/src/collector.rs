@@ -13,7 +13,7 @@ use crate::compression::Compression;
 use crate::decode::decode;
 use crate::gate::Gate;
 use crate::permits::{Permits, Room, SharedPermits};
-use crate::redact::{ProjectRedaction, StoredRedactor};
+use crate::redact::ProjectRedaction;
 use crate::writer::Writer;
 use crate::{Batch, Encoding, Refusal, Rejected, Settings};
 
@@ -79,11 +79,6 @@ impl Collector {
             permits: Permits::new(shared, limit + GRPC_PREFIX),
             project: project.clone(),
         })
-    }
-
-    /// Applies today's redaction to rows that are stored already.
-    pub fn stored_redactor(&self) -> StoredRedactor {
-        StoredRedactor::new(self.redaction.current())
     }
 
     /// Decodes and redacts one export request.
@@ -173,10 +168,7 @@ impl Collector {
         refusal
     }
 
-    pub(crate) async fn read_body(
-        &self,
-        mut body: Body,
-    ) -> Result<(Bytes, Vec<Room>), Refusal> {
+    pub(crate) async fn read_body(&self, mut body: Body) -> Result<(Bytes, Vec<Room>), Refusal> {
         let (mut chunks, mut room, mut length) = (Vec::new(), Vec::new(), 0);
         let reading = async {
             while let Some(frame) = body.frame().await {
@@ -186,7 +178,7 @@ impl Collector {
                     return Err(Refusal::TooLarge(self.limit));
                 }
                 room.push(self.permits.bodies.try_take(chunk.len()).ok_or_else(busy)?);
-chunks.push(chunk);
+                chunks.push(chunk);
             }
             Ok(())
         };

@@ -1,8 +1,8 @@
 //! From a request's credential to its project's collector.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
@@ -89,7 +89,8 @@ impl Intake {
         // On slow storage the start takes longer than a request waits, so it goes on by itself.
         let (intake, project) = (self.clone(), project.clone());
         let starting = tokio::spawn(async move {
-            let started = Collector::start_among_others(&project, &intake.settings, &intake.permits);
+            let started =
+                Collector::start_among_others(&project, &intake.settings, &intake.permits);
             Ok(slot.insert(started.await?).clone())
         });
         starting.await.map_err(Refusal::unavailable)?

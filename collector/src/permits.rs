@@ -114,7 +114,8 @@ mod tests {
     fn projects_that_take_all_shared_bytes_leave_another_its_own() {
         let shared = SharedPermits::default();
         let [first, second, third] = [(); 3].map(|()| Permits::new(&shared, 64 << 20).bodies);
-        let fill = |budget: &ByteBudget| Vec::from_iter(std::iter::from_fn(|| budget.try_take(1 << 20)));
+        let fill =
+            |budget: &ByteBudget| Vec::from_iter(std::iter::from_fn(|| budget.try_take(1 << 20)));
         let held = [&first, &second, &third].map(fill);
         assert_eq!(held.each_ref().map(Vec::len), [8 + 128, 8 + 128, 8]);
         drop(held);

@@ -1,12 +1,17 @@
 //! Who is asking, and what they may see.
 
+use std::time::Duration;
+
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
+use tokio::time::timeout;
 use uptake_schemas::{Principal, ProjectId, Role, Scope, Timestamp};
 use uptake_store::{Identity, Project, TOKEN_PREFIX, Token, bearer_token};
 
 use crate::problem::Problem;
 use crate::{Site, cookies};
+
+const LONGEST_ROLE_LOOKUP: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) enum Caller {
@@ -16,6 +21,8 @@ pub(crate) enum Caller {
     Local,
     /// The holder of the metrics token.
     Monitor,
+    /// The holder of the site's admin token.
+    SiteAdmin,
     Token {
         project: ProjectId,
         token: Token,
@@ -40,6 +47,7 @@ impl Caller {
             Some(secret) if site.metrics_token.as_deref().map(hash) == Some(hash(secret)) => {
                 return Ok(Self::Monitor);
             }
+            Some(secret) if site.is_admin_token(secret) => return Ok(Self::SiteAdmin),
             Some(secret) if secret.starts_with(TOKEN_PREFIX) => {
                 let (project, token) = site.store.authenticate(secret).await?.ok_or_else(|| {
                     Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or revoked")
@@ -59,6 +67,11 @@ impl Caller {
                 let token = site.store.project(&project).records().await?.live_token(&id).cloned();
                 token.map_or(Self::Stranger, |token| Self::Token { project, token })
             }
+            Some(Identity::SiteAdmin { fingerprint })
+                if site.admin_fingerprint().as_ref() == Some(&fingerprint) =>
+            {
+                Self::SiteAdmin
+            }
             _ => Self::Stranger,
         })
     }
@@ -68,13 +81,14 @@ impl Caller {
         match self {
             Self::Stranger | Self::Local => "anonymous".into(),
             Self::Monitor => "the metrics token".into(),
+            Self::SiteAdmin => "the site's admin token".into(),
             Self::Token { token, .. } => format!("token {}", token.id),
             Self::Person { name, .. } => name.clone(),
         }
     }
 
     pub fn is_site_admin(&self) -> bool {
-        matches!(self, Self::Local | Self::Person { is_site_admin: true, .. })
+        matches!(self, Self::Local | Self::SiteAdmin | Self::Person { is_site_admin: true, .. })
     }
 
     pub async fn role_in(&self, project: &Project) -> Result<Option<Role>, Problem> {
@@ -90,13 +104,31 @@ impl Caller {
         })
     }
 
-    /// The site's home project comes first.
-    pub async fn projects(&self, site: &Site) -> Result<Vec<(Project, Role)>, Problem> {
-        let mut own = Vec::new();
-        for project in site.store.projects().await? {
-            own.extend(self.role_in(&project).await?.map(|role| (project, role)));
+    /// A project whose members cannot be read is left out, so that its fault reaches no other team.
+    pub async fn projects(&self, site: &Site) -> Result<Projects, Problem> {
+        let all = site.store.projects().await?;
+        let roles = all.iter().map(|project| timeout(LONGEST_ROLE_LOOKUP, self.role_in(project)));
+        let roles = futures::future::join_all(roles).await;
+        let mut found = Projects { own: Vec::new(), may_lack_some: false };
+        for (project, role) in all.into_iter().zip(roles) {
+            match role {
+                Ok(Ok(role)) => found.own.extend(role.map(|role| (project, role))),
+                fault => {
+                    let reason = fault.ok().and_then(Result::err).map(|problem| problem.message);
+                    tracing::error!(project = %project.id(), reason, "cannot read a project's members");
+                    found.may_lack_some = true;
+                }
+            }
         }
-        own.sort_by_key(|(project, _)| *project.id() != site.home);
-        Ok(own)
+        found.own.sort_by_key(|(project, _)| *project.id() != site.home);
+        Ok(found)
     }
+}
+
+/// The projects that a caller may see.
+pub(crate) struct Projects {
+    /// The site's home project comes first.
+    pub own: Vec<(Project, Role)>,
+    /// The members of some project could not be read.
+    pub may_lack_some: bool,
 }

@@ -1,7 +1,7 @@
 //! What stands before every handler: the access check, the deadline, and one way to fail.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::RequestExt;
 use axum::extract::{RawPathParams, Request, State};
@@ -9,33 +9,21 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use tokio_util::task::AbortOnDropHandle;
-use uptake_analytics::{QueryError, deadline};
-use uptake_schemas::{Plan, Role, Scope};
+use uptake_analytics::{Turn, deadline};
+use uptake_schemas::{Role, Scope};
 use uptake_store::Project;
 
 use crate::caller::{Caller, bearer};
 use crate::page::Frame;
-use crate::problem::Problem;
-use crate::{Need, Site, sign_in};
+use crate::problem::{Problem, is_from_browser};
+use crate::visit::Visit;
+use crate::{Need, Site, settings, sign_in};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
 
-/// A request that may use its project.
-#[derive(Clone)]
-pub(crate) struct Visit {
-    pub site: Arc<Site>,
-    pub caller: Caller,
-    pub project: Project,
-    pub role: Role,
-    pub frame: Frame,
-}
-
-impl Visit {
-    pub async fn plan(&self) -> Result<Option<Plan>, QueryError> {
-        self.site.plan_source(self.project.id()).load(&self.project).await
-    }
-}
+/// For reading the caller's token, session and roles.
+const LONGEST_ACCESS_CHECK: Duration = Duration::from_secs(15);
 
 pub(crate) async fn guard(
     State((site, need)): State<(Arc<Site>, Need)>,
@@ -45,24 +33,50 @@ pub(crate) async fn guard(
     let (started, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
     // The query is never logged: it may hold SQL, or a sign-in's code.
     let path = uri.path();
-    let is_page = !["/api/", "/mcp", "/metrics"].iter().any(|start| path.starts_with(start));
+    let is_for_programs = ["/api/", "/mcp", "/metrics"].iter().any(|start| path.starts_with(start));
+    let is_page = !is_for_programs || is_from_browser(request.headers());
+
     let mut frame = Frame { root: site.root().into(), ..Frame::default() };
-    let admitted = admit(&site, need, &mut request, &mut frame).await;
+    let admitted =
+        tokio::time::timeout(LONGEST_ACCESS_CHECK, admit(&site, need, &mut request, &mut frame))
+            .await;
+    let admitted =
+        admitted.unwrap_or_else(|_| Err(Problem::unavailable("the storage does not answer")));
     let caller = request.extensions().get::<Caller>().map(Caller::name);
-    let meters = request.extensions().get::<Visit>().map(|it| it.project.meters.clone());
+    let visit = request.extensions().get::<Visit>().cloned();
     let mut response = match admitted {
+        // Health and monitoring must answer while every query thread is busy.
+        Ok(true) if matches!(need, Need::Nothing | Need::Monitor) => {
+            in_our_shape(next.run(request).await).await
+        }
         Ok(true) => run(&site, request, next).await,
         Ok(false) if is_page => Redirect::to(&format!("{}/projects", site.root())).into_response(),
         Ok(false) => Problem::forbidden("you are in no project").into_response(),
+        Err(problem) if need == Need::Admin && !is_for_programs => {
+            settings::keep_typed_plan(request, problem, frame.clone()).await
+        }
         Err(problem) => problem.into_response(),
     };
 
-    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
-        if let Some(Ok(mut suspects)) = meters.as_ref().map(|it| it.suspects.lock()) {
-            suspects.extend(problem.damage.clone());
+    if let Some(mut problem) = response.extensions_mut().remove::<Problem>() {
+        if let Some(visit) = visit {
+            visit.project.meters.suspect(problem.damage.clone());
+            if problem.is_over_limit && visit.turn.get().is_some_and(Turn::was_crowded) {
+                problem = Problem::unavailable(format!(
+                    "other queries ran at the same time, so try again. If this repeats, {}",
+                    problem.message
+                ));
+                response = problem.clone().into_response();
+            }
         }
-        if problem.status.is_server_error() {
-            tracing::error!(path, reason = problem.message, "a request failed");
+        match problem.status {
+            StatusCode::SERVICE_UNAVAILABLE => {
+                tracing::warn!(path, reason = problem.message, "a request must be retried")
+            }
+            status if status.is_server_error() => {
+                tracing::error!(path, reason = problem.message, "a request failed")
+            }
+            _ => {}
         }
         if is_page && problem.status == StatusCode::UNAUTHORIZED {
             let back =
@@ -98,7 +112,8 @@ async fn admit(
         Need::Nothing => Caller::Stranger,
         _ => Caller::of(site, headers).await?,
     };
-    let has_session = !has_token && matches!(caller, Caller::Token { .. } | Caller::Person { .. });
+    let has_session = !has_token
+        && matches!(caller, Caller::Token { .. } | Caller::Person { .. } | Caller::SiteAdmin);
     frame.signed_in_as = has_session.then(|| caller.name());
     // A foreign Origin is refused before this. Browsers always send one, so none is refused too.
     if has_session && !is_safe && !headers.contains_key(header::ORIGIN) {
@@ -129,7 +144,7 @@ async fn admit(
     let parameters: RawPathParams = request.extract_parts().await.map_err(Problem::invalid)?;
     let (project, role) = match parameters.iter().find(|(key, _)| *key == "project") {
         Some((_, name)) => named(site, &caller, name).await?,
-        None => match caller.projects(site).await?.into_iter().next() {
+        None => match caller.projects(site).await?.own.into_iter().next() {
             Some(first) => first,
             None => return Ok(false),
         },
@@ -140,7 +155,10 @@ async fn admit(
             "only the project's admins, or an admin token, can do this",
         ));
     }
+    let site_url = site_url(site, request);
     request.extensions_mut().insert(Visit {
+        site_url,
+        turn: Arc::default(),
         site: site.clone(),
         caller,
         project,
@@ -148,6 +166,16 @@ async fn admit(
         frame: frame.clone(),
     });
     Ok(true)
+}
+
+/// The public URL, or else the address that this request was sent to.
+fn site_url(site: &Site, request: &Request) -> Option<String> {
+    if let Some(url) = &site.public_url {
+        return Some(url.to_string());
+    }
+    let host = || request.headers().get(header::HOST)?.to_str().ok()?.parse().ok();
+    let authority: axum::http::uri::Authority = request.uri().authority().cloned().or_else(host)?;
+    Some(format!("{}://{authority}", if site.is_https { "https" } else { "http" }))
 }
 
 /// Only a site's admin can tell a project that is missing from one that is another team's.
@@ -170,17 +198,21 @@ async fn run(site: &Site, request: Request, next: Next) -> Response {
     let running =
         site.queries.spawn(async { tokio::time::timeout(deadline(), next.run(request)).await });
     // A reader who leaves takes the queries along.
-    let response = match AbortOnDropHandle::new(running).await {
-        Ok(Ok(response)) => response,
+    match AbortOnDropHandle::new(running).await {
+        Ok(Ok(response)) => in_our_shape(response).await,
         Ok(Err(_)) => {
             let advice = "the queries took too long; choose a shorter range";
-            return Problem::new(StatusCode::GATEWAY_TIMEOUT, advice).into_response();
+            Problem::new(StatusCode::GATEWAY_TIMEOUT, advice).into_response()
         }
-        Err(error) => return Problem::internal(error).into_response(),
-    };
-    // Axum's extractors refuse in plain text.
+        Err(error) => Problem::internal(error).into_response(),
+    }
+}
+
+/// Axum's extractors refuse in plain text.
+async fn in_our_shape(response: Response) -> Response {
     let (status, kind) = (response.status(), response.headers().get(header::CONTENT_TYPE));
-    if status.as_u16() < 400 || kind.is_some_and(|it| !it.as_bytes().starts_with(b"text/plain")) {
+    if !status.is_client_error() || kind.is_some_and(|it| !it.as_bytes().starts_with(b"text/plain"))
+    {
         return response;
     }
     let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();

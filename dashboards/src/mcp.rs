@@ -21,8 +21,8 @@ use uptake_analytics::{
 };
 
 use crate::api::parameters::{from_object, schema_of};
-use crate::guard::Visit;
 use crate::problem::Problem;
+use crate::visit::Visit;
 
 /// An agent reads the whole result.
 const MOST_ROWS: usize = 200;
@@ -107,7 +107,8 @@ fn failed_only(metrics: &mut Metrics) {
 impl Endpoint {
     /// `None` for a tool that there is not.
     async fn answer(&self, tool: &str, arguments: Arguments) -> Result<Option<Value>, Problem> {
-        let it = &Snapshot::acknowledged(&self.0.project, self.0.plan().await?).await?;
+        let it = &self.0.acknowledged(self.0.plan().await?).await?;
+        let mut row_count = None;
         let mut answer = match tool {
             "uptake_get_metrics" => ask::<MetricsQuestion>(it, arguments).await?,
             "uptake_list_tools" => list(it, arguments, &[Key::Tool], most_errors_first).await?,
@@ -119,14 +120,20 @@ impl Endpoint {
             }
             "uptake_check_gates" => ask::<GateQuestion>(it, arguments).await?,
             "uptake_check_telemetry" => ask::<Selecting>(it, arguments).await?,
-            "uptake_run_sql" => ask::<SqlQuestion>(it, arguments).await?,
+            "uptake_run_sql" => {
+                let SqlQuestion { query } = from_object(arguments)?;
+                let (rows, count) = it.start_sql(&query, None).await?.first(MOST_ROWS).await?;
+                row_count = Some(count);
+                serde_json::to_value(rows).map_err(Problem::internal)?
+            }
             _ => return Ok(None),
         };
         let mut notes = it.notes();
-        if let Some(rows) =
-            answer.get_mut("rows").and_then(Value::as_array_mut).filter(|it| it.len() > MOST_ROWS)
+        if let Some(rows) = answer.get_mut("rows").and_then(Value::as_array_mut)
+            && let count = row_count.unwrap_or(rows.len())
+            && count > MOST_ROWS
         {
-            notes.push(format!("only the first {MOST_ROWS} of {} rows are shown", rows.len()));
+            notes.push(format!("only the first {MOST_ROWS} of {count} rows are shown"));
             rows.truncate(MOST_ROWS);
         }
         let earlier = answer["notes"].as_array().cloned().unwrap_or_default();
@@ -165,7 +172,10 @@ impl ServerHandler for Endpoint {
         match tokio::time::timeout(deadline(), answer).await {
             Ok(Ok(Some(answer))) => Ok(CallToolResult::structured(answer).into()),
             Ok(Ok(None)) => Err(ErrorData::invalid_params("unknown tool", None)),
-            Ok(Err(problem)) => Ok(failure(problem.message)),
+            Ok(Err(problem)) => {
+                self.0.project.meters.suspect(problem.damage);
+                Ok(failure(problem.message))
+            }
             Err(_) => Ok(failure("the query took too long".into())),
         }
     }

@@ -2,11 +2,12 @@
 
 use askama::Template;
 use axum::Json;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 use uptake_analytics::QueryError;
+use uptake_refine::RefineError;
 use uptake_store::StoreError;
 
 use crate::page::{Frame, render};
@@ -16,6 +17,8 @@ pub(crate) struct Problem {
     pub status: StatusCode,
     pub message: String,
     pub damage: Option<(String, String)>,
+    /// The queries ran out of memory or disk, which other requests may have been holding.
+    pub is_over_limit: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -43,7 +46,7 @@ struct Page<'a> {
 
 impl Problem {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string(), damage: None }
+        Self { status, message: message.to_string(), damage: None, is_over_limit: false }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -54,12 +57,17 @@ impl Problem {
         Self::new(StatusCode::FORBIDDEN, message)
     }
 
+    /// Worth a retry.
+    pub fn unavailable(message: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
     pub fn internal(message: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
     /// Its code, and its page's title.
-    fn kind(&self) -> (&'static str, &'static str) {
+    pub fn kind(&self) -> (&'static str, &'static str) {
         match self.status.as_u16() {
             401 => ("unauthenticated", "You are not signed in"),
             403 => ("forbidden", "You have no access"),
@@ -73,7 +81,12 @@ impl Problem {
     }
 
     pub fn as_page(&self, frame: Frame) -> Response {
-        render(self.status, &Page { frame, title: self.kind().1, detail: &self.message })
+        let page = Page { frame, title: self.kind().1, detail: &self.message };
+        (self.retry_after(), render(self.status, &page)).into_response()
+    }
+
+    fn retry_after(&self) -> Option<[(header::HeaderName, &'static str); 1]> {
+        (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "5")])
     }
 }
 
@@ -83,29 +96,55 @@ impl IntoResponse for Problem {
         let error = Detail { code: self.kind().0, message: self.message.clone() };
         let challenge = (self.status == StatusCode::UNAUTHORIZED)
             .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, axum::Extension(self), Json(Body { error })).into_response()
+        (self.status, challenge, self.retry_after(), axum::Extension(self), Json(Body { error }))
+            .into_response()
     }
 }
 
-/// For a request that is turned away before it reaches a route.
-pub fn refuse(reason: String) -> Response {
-    Problem::forbidden(reason).into_response()
+/// Whether a person has opened the address, or sent a form to it.
+pub(crate) fn is_from_browser(headers: &HeaderMap) -> bool {
+    // Java's own HTTP client also asks for HTML first, and then for GIF, which no browser does.
+    let accept = headers.get(header::ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    accept.starts_with("text/html")
+        && !accept.contains("image/gif")
+        && !headers.contains_key(header::AUTHORIZATION)
+}
+
+/// For a request that is turned away before it reaches a route. A browser gets plain text, since its
+/// request for the style sheet would be refused too.
+pub fn refuse(headers: &HeaderMap, reason: String) -> Response {
+    match is_from_browser(headers) {
+        true => (StatusCode::FORBIDDEN, format!("Uptake refused this request: {reason}.\n"))
+            .into_response(),
+        false => Problem::forbidden(reason).into_response(),
+    }
 }
 
 impl From<QueryError> for Problem {
     fn from(error: QueryError) -> Self {
         match error {
             QueryError::Unanswerable(reason) => Self::invalid(reason),
-            error => Self { damage: error.damage(), ..Self::internal(error) },
+            QueryError::OverLimit(reason) => Self { is_over_limit: true, ..Self::invalid(reason) },
+            QueryError::Refine(RefineError::Store(error)) => error.into(),
+            QueryError::Busy
+            | QueryError::Refine(RefineError::Backlog { .. } | RefineError::Outdated) => {
+                Self::unavailable(error)
+            }
+            QueryError::Engine(_) => Self::internal(error),
         }
     }
 }
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-            error => Self::internal(error),
+        match &error {
+            StoreError::Unavailable(_) | StoreError::Conflict | StoreError::Overtaken => {
+                Self::unavailable(error)
+            }
+            StoreError::Damaged { path, reason } => {
+                Self { damage: Some((path.clone(), reason.clone())), ..Self::internal(error) }
+            }
+            _ => Self::internal(error),
         }
     }
 }

@@ -20,7 +20,9 @@ use crate::problem::Problem;
 struct Projects {
     frame: Frame,
     projects: Vec<(ProjectId, Role)>,
+    may_lack_some: bool,
     may_create: bool,
+    has_admin_token: bool,
     /// The address and groups that the provider vouched for.
     known_as: Vec<Principal>,
 }
@@ -35,12 +37,17 @@ pub(crate) async fn show(
     Extension(caller): Extension<Caller>,
     Extension(frame): Extension<Frame>,
 ) -> Result<Response, Problem> {
-    let own = caller.projects(&site).await?.into_iter();
+    let found = caller.projects(&site).await?;
+    let (own, may_lack_some) = (found.own.into_iter(), found.may_lack_some);
+    let has_admin_token = site.admin_token.is_some();
     let projects = own.map(|(project, role)| (project.id().clone(), role)).collect();
     let may_create = caller.is_site_admin();
     let known_as =
         if let Caller::Person { principals, .. } = caller { principals } else { Vec::new() };
-    Ok(render(StatusCode::OK, &Projects { frame, projects, may_create, known_as }))
+    Ok(render(
+        StatusCode::OK,
+        &Projects { frame, projects, may_lack_some, may_create, has_admin_token, known_as },
+    ))
 }
 
 pub(crate) async fn create(

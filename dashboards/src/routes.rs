@@ -13,7 +13,7 @@ use axum::routing::{MethodFilter, MethodRouter, any, on};
 use crate::api::{self, Operation};
 use crate::guard::guard;
 use crate::problem::Problem;
-use crate::{Site, mcp, monitor, page, pages, projects, settings, sign_in};
+use crate::{Site, mcp, monitor, page, pages, projects, ready, settings, sign_in};
 
 const MOST_BODY_BYTES: usize = 8 << 20;
 const MOST_PUBLIC_BODY_BYTES: usize = 16 << 10;
@@ -61,6 +61,7 @@ pub fn routes() -> Vec<Route> {
     let (get, post) = (|| Method::GET, || Method::POST);
     let mut routes = vec![
         route(get(), "/healthz", Nothing, async || "ok\n"),
+        route(get(), "/readyz", Nothing, ready::show),
         route(get(), "/style.css", Nothing, page::style),
         route(post(), "/sign-in/token", Nothing, sign_in::with_token),
         route(get(), "/sign-in/start", Nothing, sign_in::start),
@@ -83,8 +84,9 @@ pub fn routes() -> Vec<Route> {
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
 pub fn router(site: Site) -> Router {
     let (site, mut router) = (Arc::new(site), Router::new());
-    let is_served =
-        |route: &Route| site.has_pages || ["/healthz", "/metrics"].contains(&&*route.path);
+    let is_served = |route: &Route| {
+        site.has_pages || ["/healthz", "/readyz", "/metrics"].contains(&&*route.path)
+    };
     for Route { path, need, handler, is_upload, .. } in routes().into_iter().filter(is_served) {
         let most = match need {
             Need::Nothing => MOST_PUBLIC_BODY_BYTES,
@@ -93,7 +95,7 @@ pub fn router(site: Site) -> Router {
         };
         let mut handler = handler.route_layer(DefaultBodyLimit::max(most));
         if is_upload {
-            handler = handler.route_layer(from_fn(api::correlate::one_of_few));
+            handler = handler.route_layer(from_fn(api::correlate::in_turn));
         }
         router = router
             .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));
@@ -102,18 +104,21 @@ pub fn router(site: Site) -> Router {
         true => {
             "nothing is served at this path; /api/v1/openapi.json lists the API, and spans go to another port"
         }
-        false => "this node lacks the role `web`, and serves only /healthz and /metrics",
+        false => "this node lacks the role `web`, and serves only /healthz, /readyz and /metrics",
     };
     let not_found = any(async move || Problem::new(StatusCode::NOT_FOUND, advice))
         .layer::<_, std::convert::Infallible>(from_fn_with_state(
         (site.clone(), Need::Nothing),
         guard,
     ));
+    let wrong_method = async |method: Method| {
+        Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this path takes no {method}"))
+    };
     let router = router
         .fallback_service(not_found)
-        .method_not_allowed_fallback(async |method: Method| {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this path takes no {method}"))
-        })
+        .method_not_allowed_fallback(
+            wrong_method.layer(from_fn_with_state((site.clone(), Need::Nothing), guard)),
+        )
         .with_state(site.clone());
     Router::new()
         .fallback_service(router)

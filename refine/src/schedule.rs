@@ -51,8 +51,13 @@ impl Refiner {
         mut spare_time: impl AsyncFnMut() -> bool,
     ) {
         let now = Instant::now();
-        let mut last =
-            Progress { arrival: now, settling: now, expiry: None, sweep: None, has_spare_work: false };
+        let mut last = Progress {
+            arrival: now,
+            settling: now,
+            expiry: None,
+            sweep: None,
+            has_spare_work: false,
+        };
         while !stop.is_cancelled() {
             let started = Instant::now();
             let shortest = match self.look(cadence, &mut last, &mut spare_time).await {
@@ -95,7 +100,8 @@ impl Refiner {
         let is_idle = last.arrival.elapsed() > IDLE_AFTER;
         self.project.meters.is_idle.store(is_idle, Relaxed);
 
-        let idle_upkeep = if is_idle { cadence.idle * LOOKS_BETWEEN_UPKEEP } else { Duration::ZERO };
+        let idle_upkeep =
+            if is_idle { cadence.idle * LOOKS_BETWEEN_UPKEEP } else { Duration::ZERO };
         let is_settling_due = last.settling.elapsed() > QUIET_AFTER.max(idle_upkeep);
         if is_settling_due {
             last.settling = Instant::now();

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use uptake_schemas::{
-    Attributes, Call, CallSource, Context, Event, Interval, Payload, Row, Span, SpanId, TOOL_CALL, Table, Timestamp, TraceId,
+    Attributes, Call, CallSource, Context, Event, Interval, Payload, Row, Span, SpanId, TOOL_CALL,
+    Table, Timestamp, TraceId,
 };
 use uptake_store::{Coverage, DataFile, Draft, FileId, StoreError, Summary};
 

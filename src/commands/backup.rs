@@ -24,8 +24,7 @@ pub async fn copy(source: &Options, target: &Location) -> Result<String> {
     match target {
         Location::Disk(folder) => {
             let folder = NewFolder::begin(folder, &source.data)?;
-            fill(&Store::on_disk(folder.path())?, &projects).await?;
-            folder.finish()?;
+            folder.fill(async |path| fill(&Store::on_disk(path)?, &projects).await).await?;
         }
         Location::Bucket(bucket) => {
             ensure!(

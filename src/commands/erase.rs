@@ -74,10 +74,18 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     drop(bar);
     delete_runs(&project, &ids).await?;
     project.note(&format!("erased {asked}"), &author()).await?;
-    let plan = serde_json::to_string(&project.records().await?.plan)?;
-    let words = Vec::from_iter(plan.split(|it: char| "\"',;\\ \t[]".contains(it)));
-    if ids.iter().any(|id| words.contains(&id.as_str())) {
-        eprintln!("warning: the stored plan names them too; take them out, and push it again");
+    let names_them = |text: &str| {
+        let mut words =
+            text.split(|letter: char| letter.is_whitespace() || "\"',;|[]".contains(letter));
+        words.any(|word| ids.iter().any(|id| id == word))
+    };
+    if project.forget_earlier_plans(names_them, &author()).await? > 0 {
+        output::print("Deleted the earlier plans and unused CSV files that named them.\n")?;
+    }
+    if project.records().await?.plan.as_ref().is_some_and(|plan| plan.texts().any(names_them)) {
+        eprintln!(
+            "warning: the stored plan names them too; take them out, push it, and erase again"
+        );
     }
     if calls == 0 {
         eprintln!("note: no call has this id, or it is erased already. It is kept out from now on");

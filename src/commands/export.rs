@@ -19,14 +19,16 @@ pub async fn run(options: &Options, Arguments { dir, exporting }: Arguments) -> 
     let shown = dir.display();
     options.existing().await?;
     let staging = NewFolder::begin(&dir, &options.data)?;
-    let written = options
-        .ask(async |snapshot| Ok(snapshot.export(&exporting, staging.path()).await?))
-        .await?;
-    ensure!(
-        written.values().any(|&rows| rows > 0),
-        "nothing matches; `uptake metrics --by tenant` lists the tenants"
-    );
-    staging.finish()?;
+    let export = async |path: &std::path::Path| {
+        let written =
+            options.ask(async |snapshot| Ok(snapshot.export(&exporting, path).await?)).await?;
+        ensure!(
+            written.values().any(|&rows| rows > 0),
+            "nothing matches; `uptake metrics --by tenant` lists the tenants"
+        );
+        Ok(written)
+    };
+    let written = staging.fill(export).await?;
     eprintln!(
         "Wrote to {shown}: {}.",
         written.iter().map(|(table, rows)| format!("{table} {}", count(*rows))).format(", ")

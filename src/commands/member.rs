@@ -29,16 +29,26 @@ pub enum Command {
 pub async fn run(options: &Options, command: Command) -> Result<()> {
     let format = match command {
         Command::Add { who, role } => {
+            let is_demoted = |member: &Member| member.who == who && member.role > role;
+            if members(options).await?.iter().any(is_demoted) {
+                eprintln!(
+                    "warning: {who} was an admin, and becomes a {role}. To undo that, give --role admin"
+                );
+            }
+
             set(options, &who, Some(role)).await.map(|()| Format::Table)?
         }
         Command::Remove { who } => set(options, &who, None).await.map(|()| Format::Table)?,
         Command::List { format } => format,
     };
-    let members = match options.remote()? {
-        Some(remote) => remote.get(&["members"]).await?,
-        None => options.existing().await?.records().await?.members(),
-    };
-    output::print(&output::list(&["who", "role"], &members, format)?)
+    output::print(&output::list(&["who", "role"], &members(options).await?, format)?)
+}
+
+async fn members(options: &Options) -> Result<Vec<Member>> {
+    match options.remote()? {
+        Some(remote) => remote.get(&["members"]).await,
+        None => Ok(options.existing().await?.records().await?.members()),
+    }
 }
 
 async fn set(options: &Options, who: &Principal, role: Option<Role>) -> Result<()> {

@@ -1,5 +1,6 @@
 use anyhow::{Context, Result};
 use reqwest::Method;
+use uptake_analytics::validate_own_checks;
 use uptake_dashboards::ProjectInfo;
 use uptake_schemas::PLAN_SCHEMA;
 
@@ -20,7 +21,9 @@ pub async fn run(options: &Options, command: Command) -> Result<()> {
     output::print(&match command {
         Command::Schema => PLAN_SCHEMA.into(),
         Command::Check => {
-            format!("The plan is valid. Its hash is {}.\n", options.require_plan().await?.hash)
+            let plan = options.require_plan().await?;
+            validate_own_checks(&plan).await?;
+            format!("The plan is valid. Its hash is {}.\n", plan.hash)
         }
         Command::Push => push(options).await?,
     })
@@ -39,6 +42,7 @@ async fn push(options: &Options) -> Result<String> {
         }
         info.name
     } else {
+        validate_own_checks(&plan).await?;
         options.create().await?.store_plan(&source, &plan.hash, &author()).await?;
         options.project()
     };

@@ -6,8 +6,11 @@ use uptake_analytics::{Calendar, plural};
 use uptake_refine::{Refiner, spans_to_rebuild};
 use uptake_schemas::{ExtraNames, Field, Interval, Moment, Table, Timestamp};
 
-use crate::options::Options;
+use uptake_store::Project;
+
+use crate::options::{Options, author};
 use crate::output;
+use crate::redacting::redact;
 use crate::refining::refine_inbox;
 
 #[derive(clap::Args)]
@@ -24,6 +27,12 @@ pub struct Arguments {
     /// Forget the attributes that earlier runs mapped
     #[arg(long)]
     clear_map: bool,
+    /// Also apply today's redaction to the stored spans and calls. This cannot be undone
+    #[arg(long, conflicts_with_all = ["from", "to"])]
+    redact: bool,
+    /// With --redact: only say which attributes it would change
+    #[arg(long, requires = "redact", conflicts_with_all = ["map", "clear_map"])]
+    dry_run: bool,
 }
 
 fn mapping(text: &str) -> Result<(Field, String), String> {
@@ -53,6 +62,13 @@ impl Arguments {
     }
 }
 
+async fn rebuild(project: &Project, refiner: &mut Refiner, arguments: &Arguments) -> Result<()> {
+    let (days, head) = (arguments.days()?, project.catalog().await?);
+    let to_read = spans_to_rebuild(&head, days).iter().map(|file| file.rows as u64).sum();
+    let bar = output::progress("rebuilding", to_read, output::SPANS);
+    Ok(refiner.rebuild(days, |names| arguments.map(names), |spans| bar.inc(spans as u64)).await?)
+}
+
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let (days, project) = (arguments.days()?, options.existing().await?);
     let head = project.catalog().await?;
@@ -62,10 +78,26 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         return output::print("Nothing is stored for that range, so nothing has changed.\n");
     }
     let mut refiner = Refiner::new(project.clone(), Timestamp::now);
-    let to_read = spans_to_rebuild(&head, days).iter().map(|file| file.rows as u64).sum();
-    let bar = output::progress("rebuilding", to_read, output::SPANS);
-    refiner.rebuild(days, |names| arguments.map(names), |spans| bar.inc(spans as u64)).await?;
-    drop(bar);
+    if arguments.dry_run {
+        return output::print(&redact(options, &project, &mut refiner, true).await?);
+    }
+    // A new mapping goes first, since redaction spares the attributes that it names.
+    if !arguments.redact || arguments.clear_map || !arguments.map.is_empty() {
+        rebuild(&project, &mut refiner, &arguments).await?;
+    }
+    if arguments.redact {
+        let summary = redact(options, &project, &mut refiner, false).await?;
+        rebuild(&project, &mut refiner, &arguments).await?;
+        project.purge(Timestamp::now()).await?;
+        project.note("redacted the stored spans again", &author()).await?;
+        output::print(&summary)?;
+    } else if arguments.map.iter().any(|(field, _)| *field == Field::UserId)
+        && project.records().await?.pseudonym_check.is_some()
+    {
+        eprintln!(
+            "warning: spans that are stored already hold this id as it was sent, so those users count twice. `uptake rebuild --redact` gives them their pseudonyms"
+        );
+    }
     let left = project.catalog().await?.rules.outdated.clone();
     // Refining would first rebuild those too, which others may be doing.
     if left.is_empty() {

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use uptake_analytics::{PlanSource, QUERY_STACK_BYTES, Tallier};
-use uptake_refine::Refiner;
+use uptake_analytics::{PlanSource, QUERY_STACK_BYTES, Queue, Tallier};
+use uptake_refine::{Cadence, Refiner};
 use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{Project, Share, Store};
 
@@ -18,6 +20,7 @@ use super::watch::Watch;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const BEATS_TO_MISS: u32 = 3;
+const RESTART_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Jobs {
     pub store: Store,
@@ -25,16 +28,19 @@ pub struct Jobs {
     pub home_plan: PlanSource,
     pub webhooks: BTreeMap<ProjectId, String>,
     pub watch_every: Duration,
-    pub pass_every: Duration,
+    pub cadence: Cadence,
     /// How long another refiner may be silent. With `None` this one takes every project, whoever else does.
     pub takeover: Option<Duration>,
     pub queries: Handle,
+    pub queue: Arc<Queue>,
+    /// Where the dashboard is, for links in alerts.
+    pub site_url: Option<String>,
 }
 
 type Running = JoinSet<io::Result<()>>;
 
 impl Jobs {
-    /// Returns once every refine job has ended after `stop`, or one has crashed.
+    /// Returns once every refine job has ended after `stop`, or one cannot be started.
     pub async fn run(self, stop: CancellationToken) -> io::Result<()> {
         let mut roster = self.takeover.map(|silence| self.store.roster(silence));
         let pause = self.takeover.map_or(LOOK_EVERY, |silence| silence / BEATS_TO_MISS);
@@ -86,7 +92,7 @@ impl Jobs {
                 running.spawn(refine(
                     project.clone(),
                     self.plan_of(project),
-                    self.pass_every,
+                    self.cadence,
                     stop.clone(),
                 ));
                 self.watch(project.clone(), stop.clone());
@@ -103,29 +109,55 @@ impl Jobs {
         let plan = self.plan_of(&project);
         let span = tracing::warn_span!("watch", project = %project.id());
         let webhook = self.webhooks.get(project.id()).cloned();
-        let watch = Watch { project, plan, webhook, pause: self.watch_every }.run();
+        let watch = Watch {
+            project,
+            plan,
+            webhook,
+            pause: self.watch_every,
+            queue: self.queue.clone(),
+            site_url: self.site_url.clone(),
+        }
+        .run();
         self.queries.spawn(stop.run_until_cancelled_owned(watch).instrument(span));
     }
 }
 
-/// A pass computes for long stretches, so it gets a thread of its own.
+/// A job that crashes starts again, so that one project's data cannot stop the server.
 async fn refine(
     project: Project,
     plan: PlanSource,
-    every: Duration,
+    cadence: Cadence,
     stop: CancellationToken,
 ) -> io::Result<()> {
-    let crash = io::Error::other(format!("the refine job of `{}` crashed", project.id()));
-    let (runtime, (done, finished)) = (Handle::current(), tokio::sync::oneshot::channel());
-    std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(move || {
-        let mut tallier = Tallier::new(project.clone(), plan);
-        let tally = async || {
-            if let Err(error) = tallier.take_turn().await {
-                tracing::warn!(project = %project.id(), %error, "cannot tally calls, so figures are slower");
-            }
-        };
-        runtime.block_on(Refiner::new(project.clone(), Timestamp::now).run(every, stop, tally));
-        done.send(())
-    })?;
-    finished.await.map_err(|_| crash)
+    while spawn_refiner(project.clone(), plan.clone(), cadence, stop.clone())?.await.is_err() {
+        project.meters.refine_failures.fetch_add(1, Relaxed);
+        tracing::error!(project = %project.id(), "the refine job crashed, which is a bug in Uptake");
+        stop.run_until_cancelled(tokio::time::sleep(RESTART_AFTER)).await;
+    }
+    Ok(())
+}
+
+/// A pass computes for long stretches, so it gets a thread of its own. The receiver fails after a crash.
+fn spawn_refiner(
+    project: Project,
+    plan: PlanSource,
+    cadence: Cadence,
+    stop: CancellationToken,
+) -> io::Result<oneshot::Receiver<()>> {
+    let (runtime, (done, finished)) = (Handle::current(), oneshot::channel());
+    std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(
+        move || {
+            let mut tallier = Tallier::new(project.clone(), plan);
+            let tally = async || {
+                tallier.take_turn().await.unwrap_or_else(|error| {
+tracing::warn!(project = %project.id(), %error, "cannot tally calls, so figures are slower");
+false
+})
+            };
+            runtime
+                .block_on(Refiner::new(project.clone(), Timestamp::now).run(cadence, stop, tally));
+            done.send(())
+        },
+    )?;
+    Ok(finished)
 }

@@ -1,22 +1,26 @@
 //! What `serve` and `demo` run: the ports of its roles, and each project's jobs.
 
 mod access;
+mod connection;
 mod findings;
 mod jobs;
 mod perimeter;
 mod port;
 mod roles;
 mod watch;
+mod webhook;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use uptake_analytics::{PlanSource, worker_router};
+use uptake_analytics::{PlanSource, QueryError, Queue, worker_router};
 use uptake_collector::{Intake, Refusal, Transport};
-use uptake_dashboards::Site;
+use uptake_dashboards::{Readiness, Site};
+use uptake_refine::Cadence;
 use uptake_schemas::ProjectId;
 use uptake_store::Store;
 
@@ -33,9 +37,32 @@ pub use watch::Alerts;
 /// How long requests and the refine passes under way get to finish.
 const DRAIN: Duration = Duration::from_secs(10);
 
-/// Each pass costs a bucket some requests, whatever its size.
-const PASS_EVERY_ON_DISK: Duration = Duration::from_millis(500);
-const PASS_EVERY_IN_A_BUCKET: Duration = Duration::from_secs(2);
+const CADENCE_ON_DISK: Cadence =
+    Cadence { busy: Duration::from_millis(500), idle: Duration::from_millis(500) };
+/// Each look costs a bucket some requests, whatever it finds.
+const CADENCE_IN_A_BUCKET: Cadence =
+    Cadence { busy: Duration::from_secs(2), idle: Duration::from_secs(15) };
+/// A gateway's log is held in memory while it is matched.
+const UPLOADS_AT_ONCE: u16 = 2;
+
+/// A bad plan or a damaged log should stop the start, not the first visitor. But one project's damage
+/// must not keep the others down, so then this only returns false.
+async fn is_home_sound(store: &Store, home: &ProjectId, plan: &PlanSource) -> Result<bool> {
+    let project = store.project(home);
+    let checked: Result<_, QueryError> = async {
+        plan.load(&project).await?;
+        Ok((project.records().await?, project.catalog().await?))
+    }
+    .await;
+    match checked {
+        Ok(_) => Ok(true),
+        Err(error) if error.damage().is_some() && store.projects().await?.len() > 1 => {
+            tracing::error!(project = %home, %error, "serving the other projects");
+            Ok(false)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
 
 /// Its ports are bound, and nothing runs until [`Server::serve`].
 pub struct Server {
@@ -48,6 +75,7 @@ pub struct Server {
     config: Config,
     requires_auth: bool,
     ports: Ports,
+    queue: Arc<Queue>,
 }
 
 impl Server {
@@ -57,13 +85,12 @@ impl Server {
         home_plan: PlanSource,
     ) -> Result<Self> {
         let config = options.config()?;
+        port::allow_many_connections();
         let ports = arguments.bind(config.tls.as_ref().map(port::acceptor).transpose()?).await?;
         let requires_auth = access::requires_auth(&arguments, &config, &ports)?;
         let (store, home) = (options.create_store().await?, options.project());
         let is_in_bucket = options.data.folder().is_none();
-        // A bad plan, an unreadable log or an unfit bucket should stop the start, not the first visitor.
-        home_plan.load(&store.project(&home)).await?;
-        store.project(&home).catalog().await?;
+        let is_home_sound = is_home_sound(&store, &home, &home_plan).await?;
         if is_in_bucket
             && [Role::Collector, Role::Refiner, Role::Web].iter().any(|&it| arguments.has(it))
         {
@@ -71,14 +98,22 @@ impl Server {
         }
         let is_open =
             !requires_auth && (arguments.has(Role::Collector) || arguments.has(Role::Web));
-        let anonymous = if is_open { Some(store.create(&home, &author()).await?) } else { None };
+        if is_open && is_home_sound {
+            store.create(&home, &author()).await?;
+        }
+        let anonymous = is_open.then(|| store.project(&home));
         let mut intake = None;
         if arguments.has(Role::Collector) {
             let settings = config.collector()?;
-            settings.check_key(&store.project(&home)).await?;
+            if is_home_sound {
+                settings.check_key(&store.project(&home)).await?;
+            }
             intake = Some(Intake::new(store.clone(), settings, anonymous));
         }
+        let queue =
+            Arc::new(Queue::new(config.queries.max_running.get(), config.queries.max_waiting));
         Ok(Self {
+            queue,
             store,
             is_in_bucket,
             arguments,
@@ -106,6 +141,8 @@ impl Server {
             None => [4317, 4318].map(|port| format!("http://A-COLLECTOR:{port}")),
         };
         let metrics_token = server.metrics_token.as_ref().map(Secret::read).transpose();
+        let admin_token = server.admin_token.as_ref().map(Secret::read_key).transpose();
+        let must_write = self.arguments.has(Role::Collector) || self.arguments.has(Role::Refiner);
         Ok(Site {
             store: self.store.clone(),
             home: self.home.clone(),
@@ -116,6 +153,7 @@ impl Server {
             admins: sign_in.iter().flat_map(|it| it.admins.clone()).collect(),
             session_length: Duration::from_secs(server.session_seconds.get().into()),
             metrics_token: metrics_token.context("server.metrics_token")?,
+            admin_token: admin_token.context("server.admin_token")?,
             is_https: public_url.as_ref().map_or(tls.is_some(), |url| url.scheme() == "https"),
             public_url,
             otlp_http: server
@@ -124,6 +162,9 @@ impl Server {
                 .map_or(otlp_http, |url| url.as_str().trim_end_matches('/').into()),
             otlp_grpc,
             queries,
+            queue: self.queue.clone(),
+            uploads: Queue::new(UPLOADS_AT_ONCE, self.config.queries.max_waiting),
+            readiness: Readiness::new(must_write),
         })
     }
 
@@ -133,6 +174,13 @@ impl Server {
         let result = self.run(queries.handle()).await;
         queries.shutdown_background();
         result
+    }
+
+    /// The public URL, or else this process's own dashboard, if a link can name its address.
+    fn site_url(&self) -> Option<String> {
+        let own = self.ports.web.as_ref().filter(|_| self.arguments.has(Role::Web));
+        let own = own.filter(|port| !port.address.ip().is_unspecified()).map(Port::url);
+        self.config.server.public_url.clone().map(Into::into).or(own)
     }
 
     async fn jobs(&self, queries: &Handle) -> Result<Jobs> {
@@ -151,7 +199,9 @@ impl Server {
             home_plan: self.home_plan.clone(),
             webhooks,
             watch_every: alerts.pause(),
-            pass_every: if self.is_in_bucket { PASS_EVERY_IN_A_BUCKET } else { PASS_EVERY_ON_DISK },
+            cadence: if self.is_in_bucket { CADENCE_IN_A_BUCKET } else { CADENCE_ON_DISK },
+            queue: self.queue.clone(),
+            site_url: self.site_url(),
             takeover: (!is_alone)
                 .then(|| Duration::from_secs(cluster.takeover_seconds.get().into())),
             queries: queries.clone(),
@@ -189,7 +239,7 @@ impl Server {
                 ));
             }
         }
-        let refuse = |_: &_, reason| uptake_dashboards::refuse(reason);
+        let refuse = uptake_dashboards::refuse;
         if let Some((port, secret)) = worker.zip(secret) {
             listening.push(("Worker", port.url()));
             let router = worker_router(&self.store, &secret, queries.clone())?;
@@ -225,7 +275,8 @@ impl Server {
     }
 }
 
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+/// Ctrl-C or SIGTERM.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

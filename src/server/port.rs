@@ -10,24 +10,23 @@ use axum::extract::Request;
 use axum::http::HeaderMap;
 use axum::middleware::{Next, from_fn};
 use axum::response::Response;
-use axum::serve::{Listener, ListenerExt};
+use axum::serve::Listener;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::server::TlsStream;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use super::connection;
 use super::perimeter::Perimeter;
 use crate::config::{Hosting, Tls};
 use crate::options::on_loopback_by_default;
 
 const LONGEST_HANDSHAKE: Duration = Duration::from_secs(10);
-
-type Secured<L> = (TlsStream<<L as Listener>::Io>, <L as Listener>::Addr);
 
 pub fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
@@ -94,47 +93,41 @@ impl Port {
                 }
             }
         }));
+        accept(self.listener, self.tls, router, stop)
+    }
+}
+
+/// Returns once `stop` is cancelled and every connection has closed.
+async fn accept(
+    mut listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    stop: CancellationToken,
+) -> std::io::Result<()> {
+    let connections = TaskTracker::new();
+    // Axum's `accept` waits out an error, such as having too many open files.
+    while let Some((stream, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
         // Without this, a small reply can wait 40 ms for the sender's acknowledgement.
-        let plain = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        async move {
-            let stop = stop.cancelled_owned();
-            match self.tls {
-                None => axum::serve(plain, router).with_graceful_shutdown(stop).await,
-                Some(acceptor) => {
-                    let secure = Secure { plain, acceptor, handshakes: JoinSet::new() };
-                    axum::serve(secure, router).with_graceful_shutdown(stop).await
-                }
+        _ = stream.set_nodelay(true);
+        let (tls, router, stop) = (tls.clone(), router.clone(), stop.clone());
+        connections.spawn(async move {
+            let Some(acceptor) = tls else { return connection::serve(stream, router, stop).await };
+            let handshake = tokio::time::timeout(LONGEST_HANDSHAKE, acceptor.accept(stream));
+            if let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await {
+                connection::serve(stream, router, stop).await;
             }
-        }
+        });
     }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
+    Ok(())
 }
 
-/// Handshakes run apart, so that a silent client holds up no other.
-struct Secure<L: Listener> {
-    plain: L,
-    acceptor: TlsAcceptor,
-    handshakes: JoinSet<Option<Secured<L>>>,
-}
-
-impl<L: Listener<Addr: 'static>> Listener for Secure<L> {
-    type Io = TlsStream<L::Io>;
-    type Addr = L::Addr;
-
-    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
-        loop {
-            tokio::select! {
-                (stream, peer) = self.plain.accept() => {
-                    let handshake = tokio::time::timeout(LONGEST_HANDSHAKE, self.acceptor.accept(stream));
-                    self.handshakes.spawn(async { Some((handshake.await.ok()?.ok()?, peer)) });
-                }
-                Some(ended) = self.handshakes.join_next() => if let Ok(Some(accepted)) = ended {
-                    return accepted;
-                },
-            }
-        }
-    }
-
-    fn local_addr(&self) -> std::io::Result<Self::Addr> {
-        self.plain.local_addr()
+/// Each connection is an open file, and the usual limit of 1,024 is too few for many teams' senders.
+pub fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
     }
 }

@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Where to take OTLP over HTTP
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4318")]
     otlp_http: String,
-    /// Where to serve the dashboard and the API; without the role `web`, only /healthz and /metrics
+    /// Where to serve the dashboard and the API; without the role `web`, only /healthz, /readyz and /metrics
     /// [default: 127.0.0.1:8080 with that role, else nowhere]
     #[arg(long, value_name = "ADDR")]
     web: Option<String>,

@@ -1,20 +1,25 @@
-//! While `serve` runs: the gate's history, and the webhook.
+//! While `serve` runs: the gate's history, and finding what to alert on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use tokio::time::Instant;
-use uptake_analytics::{Alert, GateRequest, PlanSource, Snapshot, deadline};
+use uptake_analytics::{GateRequest, PlanSource, Queue, Snapshot, deadline};
 use uptake_schemas::{ProjectId, Timestamp};
-use uptake_store::{GateRun, Project};
+use uptake_store::{Alert, GateRun, Project};
 
+use super::webhook;
 use crate::config::Secret;
 
 /// Within a day, only the safety checks can change.
 const GATE_EVERY: u32 = 60;
+/// A project that gets no spans is looked at once in so many pauses.
+const PAUSES_WHEN_IDLE: u32 = 5;
 
 /// The `[alerts]` table of the configuration file.
 #[derive(Deserialize)]
@@ -60,59 +65,72 @@ pub struct Watch {
     pub plan: PlanSource,
     pub webhook: Option<String>,
     pub pause: Duration,
+    pub queue: Arc<Queue>,
+    pub site_url: Option<String>,
 }
 
 impl Watch {
     pub async fn run(self) {
-        let Self { webhook, pause, .. } = &self;
         let mut gate_due = Instant::now();
         loop {
-            let is_due = Instant::now() >= gate_due;
-            match tokio::time::timeout(deadline(), self.look(is_due, webhook.as_deref())).await {
-                Ok(Ok(())) if is_due => gate_due = Instant::now() + *pause * GATE_EVERY,
+            let (is_due, mut alerts) = (Instant::now() >= gate_due, Vec::new());
+            match tokio::time::timeout(deadline(), self.look(is_due, &mut alerts)).await {
+                Ok(Ok(())) if is_due => gate_due = Instant::now() + self.pause * GATE_EVERY,
                 Ok(Ok(())) => {}
-                Ok(Err(error)) => tracing::warn!("could not evaluate or alert: {error:#}"),
+                Ok(Err(error)) => {
+                    tracing::warn!("could not evaluate the gate or the alerts: {error:#}")
+                }
                 Err(_) => tracing::warn!("evaluating the gate took too long"),
             }
-            tokio::time::sleep(*pause).await;
+            if let Some(url) = &self.webhook
+                && let Err(error) = webhook::deliver(&self.project, url, alerts).await
+            {
+                tracing::warn!(%error, "cannot keep track of the alerts");
+            }
+            self.rest().await;
         }
     }
 
-    async fn look(&self, is_gate_due: bool, webhook: Option<&str>) -> Result<()> {
+    async fn rest(&self) {
+        for _ in 0..PAUSES_WHEN_IDLE {
+            tokio::time::sleep(self.pause).await;
+            if !self.project.meters.is_idle.load(Relaxed) {
+                return;
+            }
+        }
+    }
+
+    /// Adds the alerts that hold now. It adds as many as it can, even if it then fails.
+    async fn look(&self, is_gate_due: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         let Some(plan) = self.plan.load(&self.project).await? else { return Ok(()) };
         let now = Timestamp::now();
         let as_of = uptake_analytics::Calendar(plan.timezone).day_of(now);
-        let last = self.project.records().await?.gate_history.last().cloned();
+        let records = self.project.records().await?;
+        alerts.extend(last_change(&plan.server, &records.gate_history));
+        let last = records.gate_history.last();
         let is_gate_due = is_gate_due
-            || last
-                .as_ref()
-                .is_none_or(|it| it.date != as_of.to_string() || it.plan_hash != plan.hash);
-        if !is_gate_due && webhook.is_none() {
+            || last.is_none_or(|it| it.date != as_of.to_string() || it.plan_hash != plan.hash);
+        if !is_gate_due && self.webhook.is_none() {
             return Ok(());
         }
-        let snapshot = Snapshot::acknowledged(&self.project, Some(plan.clone())).await?;
+
+        let _turn = self.queue.turn(&self.project).await?;
+        let mut snapshot = Snapshot::acknowledged(&self.project, Some(plan.clone())).await?;
+        snapshot.site_url = self.site_url.clone();
         // A gate that cannot be evaluated must not silence the other alerts.
         let evaluated = async {
-            let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await?;
-            let run = gate.as_run();
-            if last.as_ref() != Some(&run) {
+            let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await;
+            let run = gate.inspect_err(|error| snapshot.suspect(error))?.as_run();
+            if last != Some(&run) {
                 self.project.store_gate_run(&run).await?;
+                alerts
+                    .extend(last_change(&plan.server, &self.project.records().await?.gate_history));
             }
             Ok(())
         };
         let evaluated = if is_gate_due { evaluated.await } else { Ok(()) };
-
-        let Some(webhook) = webhook else { return evaluated };
-        let (records, key) = (self.project.records().await?, self.project.hash_key().await?);
-        let alerts = last_change(&plan.server, &records.gate_history)
-            .into_iter()
-            .chain(snapshot.alerts(&plan, now, &key).await?);
-        for alert in alerts.filter(|alert| !records.alerts.contains(&alert.key)) {
-            post(webhook, &alert.text)
-                .await
-                .map_err(reqwest::Error::without_url)
-                .context("the webhook")?;
-            self.project.mark_alerted(&alert.key).await?;
+        if self.webhook.is_some() {
+            alerts.extend(snapshot.alerts(&plan, now, &self.project.hash_key().await?).await?);
         }
         evaluated
     }
@@ -136,17 +154,4 @@ fn last_change(server: &str, history: &[GateRun]) -> Option<Alert> {
         before.verdict
     );
     Some(Alert { key: format!("gate {index}"), text })
-}
-
-async fn post(webhook: &str, text: &str) -> reqwest::Result<()> {
-    // Slack reads these three as markup.
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let client = reqwest::Client::builder().timeout(Duration::from_secs(15));
-    let client = if webhook.starts_with("https:") { client } else { client.tls_certs_only([]) };
-    let post = client.build()?.post(webhook).header("content-type", "application/json");
-    post.body(serde_json::json!({"text": text}).to_string())
-        .send()
-        .await?
-        .error_for_status()
-        .map(drop)
 }

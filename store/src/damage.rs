@@ -93,7 +93,11 @@ impl Project {
     pub async fn set_suspects_aside(&self, now: Timestamp) -> Result<(), StoreError> {
         for (path, reason) in self.meters.take_suspects() {
             if !self.set_aside(&path, &reason, now).await? {
-                tracing::warn!(path, reason, "a query could not read a file whose checksum is right");
+                tracing::warn!(
+                    path,
+                    reason,
+                    "a query could not read a file whose checksum is right"
+                );
             }
         }
         Ok(())

@@ -132,7 +132,8 @@ impl Fetched {
     pub fn spans(self) -> Result<Vec<Span>, StoreError> {
         let decode = || -> Result<_, ArrowError> {
             let options = ArrowReaderOptions::new().with_schema(Span::schema());
-            let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes, options)?;
+            let builder =
+                ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes, options)?;
             let mut spans = Vec::new();
             for batch in builder.with_batch_size(BATCH_ROWS).build()? {
                 spans.extend(Span::from_batch(&batch?)?);

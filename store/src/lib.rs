@@ -60,7 +60,7 @@ pub use inbox::{Encoded, Fetched, Inbox, InboxFile};
 pub use location::{Bucket, Location};
 pub use log::FORMAT_VERSION;
 pub use meters::Meters;
-pub use plans::EarlierPlan;
+pub use plans::{EarlierPlan, plan_id};
 pub use project::{Project, SharedRead};
 pub use records::{GateRun, LogEntry, Member, Probe, Records, Retention};
 pub use roster::{Roster, Share};

@@ -38,6 +38,8 @@ impl Meters {
 
     /// Notes the path and the fault of a file that a query could not read.
     pub fn suspect(&self, damage: Option<(String, String)>) {
+        // A log cannot be set aside.
+        let damage = damage.filter(|(path, _)| path.ends_with(".parquet"));
         self.suspects.lock().unwrap_or_else(PoisonError::into_inner).extend(damage);
     }
 

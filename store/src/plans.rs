@@ -18,14 +18,18 @@ pub struct EarlierPlan {
     pub replaced_by: String,
 }
 
+/// The same for two versions only if their texts and files are.
+pub fn plan_id(plan: &PlanFiles) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for text in plan.texts() {
+        hasher.update(&(text.len() as u64).to_le_bytes()).update(text.as_bytes());
+    }
+    hasher.finalize().to_hex()[..16].into()
+}
+
 impl EarlierPlan {
-    /// The same for two versions only if their texts and files are.
     pub fn id(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
-        for text in self.plan.texts() {
-            hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
-        }
-        hasher.finalize().to_hex()[..16].into()
+        plan_id(&self.plan)
     }
 }
 
@@ -95,7 +99,8 @@ impl Project {
         let files = Vec::from_iter(files.map(|(name, _)| name.clone()));
         let count = plans.len() + files.len();
         let edit = Edit::ForgetPlans { plans, files };
-        self.edit(author, "deleted earlier plans that named an erased id", edit, |_| count > 0).await?;
+        self.edit(author, "deleted earlier plans that named an erased id", edit, |_| count > 0)
+            .await?;
         Ok(count)
     }
 }

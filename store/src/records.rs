@@ -161,7 +161,10 @@ pub(crate) enum Record {
     Probe(Probe),
     GateRun(GateRun),
     Alert(String),
-    AlertFailure { failure: AlertFailure, undelivered: Vec<Alert> },
+    AlertFailure {
+        failure: AlertFailure,
+        undelivered: Vec<Alert>,
+    },
     Rejection(NaiveDate, Rejection),
 }
 
@@ -174,7 +177,10 @@ pub(crate) enum Edit {
     Pseudonyms(String),
     Plan(PlanFiles),
     /// The ids of earlier plans, and the names of unused files.
-    ForgetPlans { plans: Vec<String>, files: Vec<String> },
+    ForgetPlans {
+        plans: Vec<String>,
+        files: Vec<String>,
+    },
     AddToken {
         hash: String,
         token: Token,
@@ -206,7 +212,7 @@ impl State for Records {
                     Edit::Retention(retention) => self.retention = retention,
                     Edit::Pseudonyms(check) => drop(self.pseudonym_check.get_or_insert(check)),
                     Edit::Plan(plan) => self.replace_plan(plan, &entry),
-Edit::ForgetPlans { plans, files } => self.forget_plans(&plans, &files),
+                    Edit::ForgetPlans { plans, files } => self.forget_plans(&plans, &files),
                     Edit::AddToken { hash, token } => drop(self.tokens.insert(hash, token)),
                     Edit::RevokeToken(id) => {
                         let named = self.tokens.values_mut().filter(|token| token.id == id);

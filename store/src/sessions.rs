@@ -12,10 +12,18 @@ use crate::{Store, StoreError};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Identity {
-    Person { name: String, principals: Vec<Principal> },
-    Token { project: ProjectId, id: String },
+    Person {
+        name: String,
+        principals: Vec<Principal>,
+    },
+    Token {
+        project: ProjectId,
+        id: String,
+    },
     /// The holder of the site's admin token, for as long as the token has this fingerprint.
-    SiteAdmin { fingerprint: String },
+    SiteAdmin {
+        fingerprint: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -93,9 +93,7 @@ impl Store {
                 known.entry(id).or_insert_with_key(|id| self.handle(id));
             }
         }
-        for project in known.values() {
-            project.meters.has_neighbours.store(known.len() > 1, Relaxed);
-        }
+        note_neighbours(&known);
         Ok(known.values().cloned().collect())
     }
 
@@ -110,6 +108,15 @@ impl Store {
     pub async fn create(&self, id: &ProjectId, author: &str) -> Result<Project, StoreError> {
         let project = self.project(id);
         project.log_creation(author).await?;
-        Ok(self.known().entry(id.clone()).or_insert(project).clone())
+        let mut known = self.known();
+        let project = known.entry(id.clone()).or_insert(project).clone();
+        note_neighbours(&known);
+        Ok(project)
+    }
+}
+
+fn note_neighbours(known: &BTreeMap<ProjectId, Project>) {
+    for project in known.values() {
+        project.meters.has_neighbours.store(known.len() > 1, Relaxed);
     }
 }

@@ -9,7 +9,7 @@ use datafusion::prelude::*;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Interval, Plan, Table};
+use uptake_schemas::{Interval, Plan, Table, Timestamp};
 
 use crate::scan::scan;
 use crate::selection::time_literal;
@@ -39,6 +39,9 @@ pub struct Diagnosis {
     pub fields: Vec<FieldCoverage>,
     /// Spans that a tap says it could not deliver.
     pub dropped_spans: u64,
+    /// Attributes that no rule names, and whose values were redacted for being long or JSON objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspected_payloads: Vec<String>,
     pub notes: Vec<String>,
     /// The one that mends the most comes first.
     pub fixes: Vec<String>,
@@ -121,7 +124,24 @@ impl Counts {
 }
 
 impl Selection<'_> {
-    pub async fn diagnose(&self) -> Result<Diagnosis, QueryError> {
+    /// With what a report leaves out, because it would change after the report is made.
+    pub async fn diagnose_at(&self, now: Timestamp) -> Result<Diagnosis, QueryError> {
+        let mut diagnosis = self.diagnose().await?;
+        diagnosis.notes.extend(self.note_on_future_calls(now).await?);
+        let files = self
+            .snapshot
+            .draft
+            .files(Table::Spans)
+            .filter(|file| file.time.overlaps(self.filter.time()));
+        let names = files.flat_map(|file| &file.summary.suspected_payloads).sorted().dedup();
+        diagnosis.suspected_payloads = names.cloned().collect();
+        if !diagnosis.suspected_payloads.is_empty() {
+            diagnosis.notes.push(format!("Values of these attributes were over 256 bytes or JSON objects, so only their size and shape are stored: {}. To store one as sent, name it in collector.keep_attributes.", diagnosis.suspected_payloads.join(", ")));
+        }
+        Ok(diagnosis)
+    }
+
+    pub(crate) async fn diagnose(&self) -> Result<Diagnosis, QueryError> {
         let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
         let emitters: Vec<Emitter> =
             collect(self.query(self.snapshot.select(both_sides)?.rows, EMITTERS).await?).await?;
@@ -152,7 +172,16 @@ impl Selection<'_> {
         let server =
             self.filter.server.as_deref().or(emitters.iter().find_map(|it| it.server.as_deref()));
         let fixes = fixes(&fields, &counts, server.unwrap_or("NAME"));
-        Ok(Diagnosis { calls, writes, emitters, fields, dropped_spans, notes, fixes })
+        Ok(Diagnosis {
+            calls,
+            writes,
+            emitters,
+            fields,
+            dropped_spans,
+            suspected_payloads: Vec::new(),
+            notes,
+            fixes,
+        })
     }
 
     async fn counts(&self) -> Result<Counts, QueryError> {

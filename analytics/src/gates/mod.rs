@@ -41,6 +41,7 @@ use error_rate::Sessions;
 use evidence::Evidence;
 use facts::Facts;
 use outcome::Outcome;
+pub use own::validate_own_checks;
 
 const CLEAN_DAYS: usize = 7;
 const SEND_CALLS: &str = "See that the server's spans arrive: `uptake doctor` shows what does.";
@@ -390,6 +391,7 @@ impl Snapshot {
                 }
             },
         };
+        plan.dashboard_url = plan.dashboard_url.or_else(|| self.site_url.clone());
         if let Some(environment) = &request.environment {
             plan.environments = vec![environment.clone()];
         }

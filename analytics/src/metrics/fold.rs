@@ -1,17 +1,14 @@
 //! One pass over the ids for all of a page's breakdowns. Tallies merge, so those of all days are first
 //! merged by every key that the page shows, and each breakdown then reads those few.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion::error::DataFusionError::ResourcesExhausted;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 
 use super::Costly;
-use crate::limits::MEMORY;
 use crate::tallies::of_tallies;
 use crate::{Key, QueryError, Selection};
 
@@ -58,8 +55,7 @@ impl Selection<'_> {
         };
         if (1..MOST_ROWS).contains(&batches.iter().map(RecordBatch::num_rows).sum()) {
             let tallies = concat_batches(batches[0].schema_ref(), &batches)?;
-            let pool: Arc<dyn MemoryPool> = MEMORY.clone();
-            let memory = MemoryConsumer::new("a page's merged tallies").register(&pool);
+            let memory = self.snapshot.reservation("a page's merged tallies");
             if memory.try_grow(tallies.get_array_memory_size()).is_ok() {
                 _ = self.folded.set(Fold { keys, costly, tallies, _memory: memory });
             }

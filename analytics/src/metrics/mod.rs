@@ -50,6 +50,7 @@ impl Selection<'_> {
         let ((totals, rows), active, apart) = futures::try_join!(figures, active, self.apart())?;
         let mut notes = Vec::from_iter(self.why_empty(totals.calls).await?);
         notes.extend(self.note_on_expiry());
+        notes.extend(self.note_on_future_calls(now).await?);
         notes.extend(note_on_sampling(&totals));
         notes.extend(notes_on_coverage(&totals));
         notes.extend(notes_on_rows_apart(&apart, &self.filter));
@@ -73,6 +74,19 @@ impl Selection<'_> {
     pub fn note_on_expiry(&self) -> Option<String> {
         let end = self.snapshot.calls_expired_before().filter(|&it| self.filter.from < Some(it))?;
         Some(format!("These figures lack the calls before {}, which have expired.", end.utc_day()))
+    }
+
+    /// If the range reaches the present, and a sender's clock is ahead.
+    pub async fn note_on_future_calls(&self, now: Timestamp) -> Result<Option<String>, QueryError> {
+        const TOLERATED_MINUTES: u64 = 10;
+        let future = now + std::time::Duration::from_mins(TOLERATED_MINUTES);
+        let mut files = self.snapshot.draft.files(uptake_schemas::Table::Calls);
+        if self.filter.to.is_some_and(|to| to < now) || !files.any(|file| file.time.last >= future)
+        {
+            return Ok(None);
+        }
+        let calls = self.during(Some(future), None)?.showing(&[]).totals().await?.calls;
+        Ok((calls > 0).then(|| format!("Dated more than {TOLERATED_MINUTES} minutes in the future: {}. A sender's clock is probably ahead. Totals count them only if the range reaches that far, and no chart goes past today.", plural(calls, "call"))))
     }
 
     pub async fn notes_on_rows_apart(&self) -> Result<Vec<String>, QueryError> {

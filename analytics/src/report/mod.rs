@@ -96,6 +96,7 @@ impl Snapshot {
             plan_hash: plan.hash,
             settings,
             since,
+            site_url: self.site_url.clone(),
         })
     }
 
@@ -104,7 +105,10 @@ impl Snapshot {
     }
 
     pub async fn report(&self, stamp: Stamp) -> Result<Report, QueryError> {
-        self.before(stamp.until.into()).await?.report_of_all(stamp).await
+        let mut then = self.before(stamp.until.into()).await?;
+        let is_link = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+        then.site_url = stamp.site_url.clone().filter(is_link);
+        then.report_of_all(stamp).await
     }
 
     async fn report_of_all(&self, stamp: Stamp) -> Result<Report, QueryError> {

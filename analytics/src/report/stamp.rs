@@ -25,6 +25,9 @@ pub struct Stamp {
     /// Tiers, safeguards, thresholds and exclusions, by their keys in the plan.
     pub settings: BTreeMap<String, String>,
     pub since: Option<Since>,
+    /// Where the dashboard was, for links where the plan has no `dashboard_url`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site_url: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -60,7 +60,8 @@ mod tests {
         let columns: [(_, ArrayRef); 2] =
             [("number", Arc::new(Int32Array::from_iter_values(0..10))), ("list", Arc::new(lists))];
         let batches = vec![RecordBatch::try_from_iter(columns).unwrap(); 100];
-        let rows = Engine::on_one_core().unwrap().context().read_batches(batches).unwrap();
+        let rows =
+            Engine::on_one_core(&Arc::default()).unwrap().context().read_batches(batches).unwrap();
         let rows = rows.filter(col("number").gt(lit(0))).unwrap();
         let longest = async |rows: DataFrame| {
             rows.collect().await.unwrap().iter().map(RecordBatch::num_rows).max()

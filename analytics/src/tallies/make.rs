@@ -33,7 +33,7 @@ async fn tallies_of(
     file: &DataFile,
     basis: &Basis,
 ) -> Result<Vec<RecordBatch>, QueryError> {
-    let context = with_aggregates(Engine::on_one_core()?.context());
+    let context = with_aggregates(Engine::on_one_core(&draft.project().meters)?.context());
     context.register_udf(local_day(basis.calendar));
     let calls = stored_rows(&context, draft, |it| it.id == file.id, [])?;
     context.register_table("selected", columns::of_calls(calls, basis)?.into_view())?;
@@ -99,20 +99,16 @@ impl Tallier {
         Self { project, plan, next: Instant::now() }
     }
 
-    /// Without tallies, figures are only slower.
-    pub async fn take_turn(&mut self) -> Result<(), QueryError> {
+    /// Returns whether there may be more to do. Without tallies, figures are only slower.
+    pub async fn take_turn(&mut self) -> Result<bool, QueryError> {
         if Instant::now() < self.next {
-            return Ok(());
+            return Ok(false);
         }
         self.next = Instant::now() + RETRY_AFTER;
         let plan = self.plan.load(&self.project).await?;
-        let has_worked =
-            turn(&self.project, plan.as_ref(), SETTLED).await.inspect_err(|error| {
-                if let Ok(mut suspects) = self.project.meters.suspects.lock() {
-                    suspects.extend(error.damage());
-                }
-            })?;
+        let worked = turn(&self.project, plan.as_ref(), SETTLED).await;
+        let has_worked = worked.inspect_err(|error| self.project.meters.suspect(error.damage()))?;
         self.next = Instant::now() + if has_worked { Duration::ZERO } else { LOOK_EVERY };
-        Ok(())
+        Ok(has_worked)
     }
 }

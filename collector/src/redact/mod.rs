@@ -45,7 +45,12 @@ pub(crate) struct Redactor {
 
 impl Redactor {
     /// `segments` are the attributes that the stored plan's segments read.
-    fn new(hash_key: [u8; 32], settings: &Settings, mapped: &ExtraNames, segments: &[String]) -> Self {
+    fn new(
+        hash_key: [u8; 32],
+        settings: &Settings,
+        mapped: &ExtraNames,
+        segments: &[String],
+    ) -> Self {
         let read_by_project = mapped.values().flatten().chain(segments).cloned().collect();
         let mapped = mapped.get(&Field::UserId).into_iter().flatten();
         let with = |treatment| move |key: &String| (key.trim().to_lowercase(), treatment);
@@ -71,7 +76,12 @@ impl Redactor {
     }
 
     fn treatment(&self, key: &str) -> Treatment {
-        match self.configured.get(&key.to_lowercase()).copied().unwrap_or_else(|| keys::treatment(key)) {
+        match self
+            .configured
+            .get(&key.to_lowercase())
+            .copied()
+            .unwrap_or_else(|| keys::treatment(key))
+        {
             Treatment::Unlisted | Treatment::Content if self.is_read(key) => Treatment::Plain,
             treatment => treatment,
         }
@@ -94,7 +104,8 @@ impl RequestRedactor {
             match attribute {
                 Attribute::Text(key, text)
                     if matches!(self.treatment(key), Treatment::Plain | Treatment::Unlisted)
- && text.len() <= LONGEST_UNLISTED_VALUE && !has_structure(text) =>
+                        && text.len() <= LONGEST_UNLISTED_VALUE
+                        && !has_structure(text) =>
                 {
                     (key.into(), text::plain(text))
                 }
@@ -139,13 +150,17 @@ impl RequestRedactor {
                 let id = to_text(only_item(value));
                 self.redactor.pseudonyms.as_ref().map_or(REDACTED.into(), |key| key.of(&id))
             }
-            Treatment::Payload | Treatment::Content => to_json(&payload::of_data(&to_text(value), hash_key)),
+            Treatment::Payload | Treatment::Content => {
+                to_json(&payload::of_data(&to_text(value), hash_key))
+            }
             Treatment::Digest => payload::hash(value, hash_key),
             Treatment::Result => to_json(&payload::of_result(&to_text(value), hash_key)),
             Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
             Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),
             Treatment::Url => self.unless_long(key, text::url(&to_text(value))),
-            Treatment::Header => self.unless_long(key, text::plain(to_text(only_item(value))).into()),
+            Treatment::Header => {
+                self.unless_long(key, text::plain(to_text(only_item(value))).into())
+            }
             Treatment::Plain | Treatment::Unlisted => match value {
                 Value::String(text) if !has_structure(&text) => text::plain(text).into(),
                 Value::String(text) if payload::is_huge(&text) => {
@@ -206,8 +221,9 @@ fn looks_like_payload(value: &Value) -> bool {
         }
     };
     let is_before_object = |letter: char| letter == '[' || letter.is_whitespace();
-    let is_list_with_object =
-        || text.starts_with('[') && text.contains('{') && serde_json::from_str::<Value>(text).is_ok();
+    let is_list_with_object = || {
+        text.starts_with('[') && text.contains('{') && serde_json::from_str::<Value>(text).is_ok()
+    };
     text.len() > LONGEST_UNLISTED_VALUE
         || text.trim_start_matches(is_before_object).starts_with('{')
         || is_list_with_object()

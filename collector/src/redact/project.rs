@@ -13,19 +13,19 @@ const REFRESH_EVERY: Duration = Duration::from_secs(1);
 
 /// What a project has stored that decides its redaction.
 #[derive(Default, PartialEq)]
-struct Choices {
+pub(super) struct Choices {
     mapped: ExtraNames,
     plan_text: String,
 }
 
 impl Choices {
-    async fn read(project: &Project) -> Result<Self, StoreError> {
+    pub async fn read(project: &Project) -> Result<Self, StoreError> {
         let (catalog, records) = tokio::try_join!(project.catalog(), project.records())?;
         let plan_text = records.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
         Ok(Self { mapped: catalog.rules.names.clone(), plan_text })
     }
 
-    fn redactor(&self, hash_key: [u8; 32], settings: &Settings) -> Arc<Redactor> {
+    pub fn redactor(&self, hash_key: [u8; 32], settings: &Settings) -> Arc<Redactor> {
         let segments = Plan::parse(&self.plan_text).map(|plan| plan.segments).unwrap_or_default();
         let attributes = Vec::from_iter(segments.into_values().filter_map(|it| it.attribute));
         Arc::new(Redactor::new(hash_key, settings, &self.mapped, &attributes))

@@ -1,16 +1,17 @@
 //! Today's redaction for rows that an earlier release, or another configuration, has stored.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uptake_schemas::{Attributes, Call, Context, ERASED, Event, Link, Payload, Span};
+use uptake_store::Project;
 
 use super::keys::Treatment;
-use super::{Pseudonyms, REDACTED, Redactor, RequestRedactor, VERSION};
-use crate::ErrorText;
+use super::project::Choices;
+use super::{Pseudonyms, REDACTED, RequestRedactor, VERSION};
 use crate::batch::to_json;
+use crate::{ErrorText, Refusal, Settings};
 
 /// Each method says whether it changed the row. What is redacted already stays as it is.
 pub struct StoredRedactor {
@@ -20,8 +21,12 @@ pub struct StoredRedactor {
 }
 
 impl StoredRedactor {
-    pub(crate) fn new(redactor: Arc<Redactor>) -> Self {
-        Self { redactor: RequestRedactor::new(redactor), changed: BTreeSet::new() }
+    pub async fn open(project: &Project, settings: &Settings) -> Result<Self, Refusal> {
+        settings.check_key(project).await?;
+        let read = tokio::try_join!(project.hash_key(), Choices::read(project));
+        let (hash_key, choices) = read.map_err(Refusal::unavailable)?;
+        let redactor = RequestRedactor::new(choices.redactor(hash_key, settings));
+        Ok(Self { redactor, changed: BTreeSet::new() })
     }
 
     pub fn span(&mut self, span: &mut Span) -> bool {
@@ -86,8 +91,9 @@ impl StoredRedactor {
     ) -> bool {
         let parsed = json.as_deref().and_then(|json| serde_json::from_str(json).ok());
         let mut items: Vec<T> = parsed.unwrap_or_default();
-        let has_changed =
-            items.iter_mut().fold(false, |so_far, item| self.attributes(attributes_of(item)) | so_far);
+        let has_changed = items
+            .iter_mut()
+            .fold(false, |so_far, item| self.attributes(attributes_of(item)) | so_far);
         if has_changed {
             *json = Some(to_json(&items));
         }

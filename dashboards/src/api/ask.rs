@@ -1,18 +1,19 @@
 //! A question over HTTP.
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::RawQuery;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use uptake_analytics::{Question, Snapshot};
+use uptake_analytics::{Question, Snapshot, SqlQuestion};
 use uptake_schemas::PlanFiles;
 
 use super::parameters;
-use crate::guard::Visit;
 use crate::problem::Problem;
+use crate::visit::Visit;
 
 /// Each holds something that the answer's reader should know.
 pub const NOTE_HEADER: &str = "uptake-note";
@@ -40,7 +41,7 @@ pub(super) async fn read<Q: JsonSchema + DeserializeOwned>(
         Some(source) => Some(source.parse().map_err(|it| explain(it.to_string()))?),
         None => visit.plan().await?,
     };
-    Ok((question, Snapshot::acknowledged(&visit.project, plan).await?))
+    Ok((question, visit.acknowledged(plan).await?))
 }
 
 pub(crate) fn with_notes(snapshot: &Snapshot, answer: impl IntoResponse) -> Response {
@@ -55,4 +56,17 @@ pub(super) async fn answer<Q: Question>(
 ) -> Result<Response, Problem> {
     let (question, snapshot) = read::<Q>(&visit, query, &body).await?;
     Ok(with_notes(&snapshot, Json(question.answer(&snapshot).await?)))
+}
+
+/// A result can be far larger than the memory, so it is sent from disk.
+pub(super) async fn answer_sql(
+    Extension(visit): Extension<Visit>,
+    RawQuery(query): RawQuery,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let (question, snapshot) = read::<SqlQuestion>(&visit, query, &body).await?;
+    let json = snapshot.start_sql(&question.query, None).await?.into_json().await?;
+    let headers =
+        [(CONTENT_TYPE, "application/json".into()), (CONTENT_LENGTH, json.length.to_string())];
+    Ok(with_notes(&snapshot, (headers, Body::from_stream(json.chunks))))
 }

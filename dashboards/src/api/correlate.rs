@@ -17,10 +17,10 @@ use uptake_store::SavedRun;
 
 use super::{NOTE_HEADER, Named, PROJECT, Seen, parameters, with_notes};
 use crate::correlation::{CorrelationFormat, Shaping};
-use crate::guard::Visit;
 use crate::page::OWN_STYLE;
 use crate::problem::Problem;
 use crate::routes::route;
+use crate::visit::Visit;
 use crate::{Need, Route};
 
 pub(crate) const MOST_UPLOAD_BYTES: usize = 256 << 20;
@@ -39,13 +39,13 @@ fn asked<T: JsonSchema + serde::de::DeserializeOwned>(query: Option<String>) -> 
 }
 
 /// A log is held in memory while it is matched, so uploads take turns.
-pub(crate) async fn one_of_few(
+pub(crate) async fn in_turn(
+    Extension(visit): Seen,
     request: axum::extract::Request,
     next: axum::middleware::Next,
-) -> Response {
-    static TURNS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
-    let _turn = TURNS.acquire().await;
-    next.run(request).await
+) -> Result<Response, Problem> {
+    let _turn = visit.site.uploads.turn(&visit.project).await?;
+    Ok(next.run(request).await)
 }
 
 fn no_run(name: &str) -> Problem {
@@ -115,7 +115,7 @@ async fn upload(
 ) -> Result<Response, Problem> {
     let (Upload { question, shaping }, body) =
         (asked(query)?, body.map_err(|it| unreceived(it.status(), it.body_text()))?);
-    let snapshot = Snapshot::acknowledged(&visit.project, visit.plan().await?).await?;
+    let snapshot = visit.acknowledged(visit.plan().await?).await?;
     let file = Some(body).filter(|it| !it.is_empty() || question.gateway_service.is_none());
     let (correlation, findings) = run(&visit, &snapshot, &question, file).await?;
     Ok(with_notes(&snapshot, answer(correlation, findings, shaping, "correlation").await?))
@@ -127,7 +127,7 @@ async fn saved(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     let (name, shaping) = (saved_name(&name)?, asked(query)?);
-    let snapshot = Snapshot::committed(&visit.project, None).await?;
+    let snapshot = visit.committed(None).await?;
     let correlation = snapshot.saved_correlation(&name).await?.ok_or_else(|| no_run(&name))?;
     let findings = correlation.findings().await?;
     answer(correlation, findings, shaping, &name).await

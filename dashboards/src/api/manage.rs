@@ -7,13 +7,14 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use uptake_analytics::validate_own_checks;
 use uptake_schemas::{PlanFiles, ProjectId, Role};
 use uptake_store::{Draft, Member, Token, TokenRequest};
 
 use crate::Site;
 use crate::caller::Caller;
-use crate::guard::Visit;
 use crate::problem::Problem;
+use crate::visit::Visit;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Access {
@@ -48,7 +49,7 @@ pub(super) async fn projects(
     State(site): State<Arc<Site>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<Vec<Access>>, Problem> {
-    let own = caller.projects(&site).await?.into_iter();
+    let own = caller.projects(&site).await?.own.into_iter();
     Ok(Json(own.map(|(project, role)| Access { name: project.id().clone(), role }).collect()))
 }
 
@@ -66,10 +67,17 @@ pub(super) async fn plan(Extension(visit): Extension<Visit>) -> Result<Json<Plan
     stored.map(Json).ok_or(not_found("stored plan".into()))
 }
 
-pub(crate) async fn push_plan(visit: &Visit, mut source: PlanFiles) -> Result<(), Problem> {
+/// A plan that is fit to be stored, with only the files that it names, and its hash.
+pub(crate) async fn checked_plan(mut source: PlanFiles) -> Result<(PlanFiles, String), Problem> {
     let plan = source.parse().map_err(Problem::invalid)?;
+    validate_own_checks(&plan).await?;
     source.files.retain(|name, _| plan.segments.values().any(|it| it.csv.as_ref() == Some(name)));
-    Ok(visit.project.store_plan(&source, &plan.hash, &visit.caller.name()).await?)
+    Ok((source, plan.hash))
+}
+
+pub(super) async fn push_plan(visit: &Visit, source: PlanFiles) -> Result<(), Problem> {
+    let (source, hash) = checked_plan(source).await?;
+    Ok(visit.project.store_plan(&source, &hash, &visit.caller.name()).await?)
 }
 
 pub(crate) async fn create_token(

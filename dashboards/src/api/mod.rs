@@ -7,7 +7,10 @@ mod openapi;
 pub(crate) mod parameters;
 mod report;
 
+use std::sync::Arc;
+
 use axum::extract::Path;
+use axum::handler::Handler;
 use axum::http::Method;
 use axum::{Extension, Json};
 use serde::Deserialize;
@@ -15,10 +18,10 @@ use uptake_analytics::{GateQuestion, MetricsQuestion, Question, Selecting, SqlQu
 use uptake_schemas::{PlanFiles, Role};
 use uptake_store::{GateRun, LogEntry, Member, Token, TokenRequest};
 
-use crate::guard::Visit;
 use crate::problem::Problem;
 use crate::routes::route;
-use crate::{Need, Route};
+use crate::visit::Visit;
+use crate::{Need, Route, Site};
 pub use ask::NOTE_HEADER;
 pub(crate) use ask::with_notes;
 pub use manage::{NewToken, ProjectInfo};
@@ -39,8 +42,15 @@ struct MemberRole {
 
 /// As GET with parameters, and as POST with a body that may also hold a plan.
 fn question<Q: Question>(summary: &'static str) -> [Route; 2] {
+    question_with::<Q, _>(ask::answer::<Q>, summary)
+}
+
+fn question_with<Q: Question, T: 'static>(
+    handler: impl Handler<T, Arc<Site>>,
+    summary: &'static str,
+) -> [Route; 2] {
     [Method::GET, Method::POST].map(|method| {
-        route(method, &format!("{PROJECT}/{}", Q::NAME), Need::Viewer, ask::answer::<Q>)
+        route(method, &format!("{PROJECT}/{}", Q::NAME), Need::Viewer, handler.clone())
             .gives::<Q::Answer>(summary)
             .asks::<Q>()
     })
@@ -74,7 +84,10 @@ fn reading() -> Vec<Route> {
     routes.extend(question::<MetricsQuestion>("What `uptake metrics` prints"));
     routes.extend(question::<GateQuestion>("What `uptake gates` prints; 200 whatever the verdict"));
     routes.extend(question::<Selecting>("What `uptake doctor` prints"));
-    routes.extend(question::<SqlQuestion>("The result of one read-only SQL statement"));
+    routes.extend(question_with::<SqlQuestion, _>(
+        ask::answer_sql,
+        "The result of one read-only SQL statement",
+    ));
     routes
 }
 

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use uptake_analytics::{Judging, QueryError, Snapshot, Stamp};
 
 use super::ask;
-use crate::guard::Visit;
 use crate::page::OWN_STYLE;
 use crate::problem::Problem;
 use crate::report::{report_as_html, report_as_markdown};
+use crate::visit::Visit;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]

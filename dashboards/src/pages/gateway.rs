@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::Extension;
+use axum::body::Bytes;
 use axum::extract::Multipart;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::json;
@@ -12,10 +13,10 @@ use uptake_schemas::Role;
 use super::{Page, Viewed};
 use crate::api::{correlate, parameters};
 use crate::correlation::{lead, standalone, tables, tiles};
-use crate::guard::Visit;
 use crate::problem::Problem;
 use crate::view::Unit::*;
 use crate::view::{Address, Asked, Layout, Table, View, as_html};
+use crate::visit::Visit;
 
 fn runs(asked: &Asked) -> View {
     let mut all = Vec::from_iter(&asked.snapshot.records.correlations);
@@ -66,13 +67,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     })
 }
 
-/// An admin's result is saved. A viewer can change nothing, so theirs is only shown.
-async fn reconcile(
-    visit: &Visit,
-    snapshot: &Snapshot,
+/// The log, if one was chosen. The other fields go into `typed`.
+async fn receive(
     mut form: Multipart,
     typed: &mut BTreeMap<String, String>,
-) -> Result<Response, Problem> {
+) -> Result<Option<Bytes>, Problem> {
     let refuse = |error: axum::extract::multipart::MultipartError| {
         correlate::unreceived(error.status(), error.body_text())
     };
@@ -83,6 +82,16 @@ async fn reconcile(
             name => drop(typed.insert(name, field.text().await.map_err(refuse)?)),
         }
     }
+    Ok(file)
+}
+
+/// An admin's result is saved. A viewer can change nothing, so theirs is only shown.
+async fn reconcile(
+    visit: &Visit,
+    snapshot: &Snapshot,
+    file: Option<Bytes>,
+    typed: &BTreeMap<String, String>,
+) -> Result<Response, Problem> {
     let pairs = typed
         .iter()
         .flat_map(|(name, text)| text.lines().map(move |line| (name, line.trim())))
@@ -113,9 +122,11 @@ pub(crate) async fn upload(
     Extension(visit): Extension<Visit>,
     form: Multipart,
 ) -> Result<Response, Problem> {
-    let (snapshot, mut typed) =
-        (Snapshot::acknowledged(&visit.project, visit.plan().await?).await?, BTreeMap::new());
-    match reconcile(&visit, &snapshot, form, &mut typed).await {
+    // A slow upload must not hold a turn to run queries.
+    let mut typed = BTreeMap::new();
+    let file = receive(form, &mut typed).await;
+    let snapshot = visit.acknowledged(visit.plan().await?).await?;
+    match async { reconcile(&visit, &snapshot, file?, &typed).await }.await {
         Err(problem) if problem.status.is_client_error() => {
             let asked = Asked::new(
                 (Page::Gateway, Layout::Html),

@@ -20,8 +20,7 @@ mod writes;
 
 use std::pin::Pin;
 
-use chrono::Days;
-use uptake_analytics::{Figures, QueryError, note_on_sampling, plural};
+use uptake_analytics::{Figures, QueryError, note_on_sampling};
 
 use crate::view::{Asked, View, figure, known, share};
 pub(crate) use gateway::upload;
@@ -152,19 +151,7 @@ impl Asked<'_> {
             view.notes.push(self.selection.why_empty(0).await?.unwrap_or(unmatched.into()));
         }
         view.notes.extend(note_on_sampling(&totals));
-        if self.filter.to.is_none() {
-            let tomorrow = self.snapshot.calendar.start_of(self.today() + Days::new(1));
-            let ahead = self
-                .selection
-                .during(self.filter.from.max(Some(tomorrow)), None)?
-                .showing(&[])
-                .totals()
-                .await?
-                .calls;
-            view.notes.extend((ahead > 0).then(|| {
-                format!("Dated after today, and so in the totals but in no chart: {}. Check the senders' clocks.", plural(ahead, "call"))
-            }));
-        }
+        view.notes.extend(self.selection.note_on_future_calls(self.now).await?);
         let is_bound = totals.calls_with_errors_visible < totals.calls;
         let tile = |&key: &&str| match key {
             "calls" if totals.estimated => figure(key).headed("Calls, estimated"),

@@ -25,7 +25,14 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         (Some(server), _) | (None, [server]) => server.clone(),
         (None, _) => "All servers".into(),
     };
-    view.gate = Some(readiness::gate(asked).await?);
+    // The gate looks further back than the page, so it may meet a damaged file that the page does not.
+    view.gate = Some(match readiness::gate(asked).await {
+        Err(error) if error.damage().is_some() => {
+            asked.snapshot.suspect(&error);
+            Err(error.to_string())
+        }
+        gate => gate?,
+    });
     asked.note_unreal(&mut view, totals.calls).await?;
     view.notes.extend(notes_on_coverage(&totals));
     view.notes.extend(asked.selection.notes_on_rows_apart().await?);

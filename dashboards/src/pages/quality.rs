@@ -8,7 +8,8 @@ use crate::view::Unit::*;
 use crate::view::{Asked, Table, View};
 
 pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let (diagnosis, merges) = (asked.selection.diagnose().await?, asked.selection.merges().await?);
+    let (diagnosis, merges) =
+        (asked.selection.diagnose_at(asked.now).await?, asked.selection.merges().await?);
     let (first, last) = asked.days();
     let rejections = asked.snapshot.records.rejections.iter().rev().filter(|(day, _)| {
         (asked.filter.from.is_none() || **day >= first)

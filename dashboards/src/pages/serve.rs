@@ -7,15 +7,15 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use strum::VariantArray;
-use uptake_analytics::{Filter, Snapshot};
+use uptake_analytics::Filter;
 
 use super::Page;
 use crate::api::with_notes;
-use crate::guard::Visit;
 use crate::page::{Frame, render};
 use crate::problem::Problem;
 use crate::routes::route;
 use crate::view::{Address, Asked, Layout, Served, as_csv, as_html, as_json};
+use crate::visit::Visit;
 use crate::{Need, Route, Site};
 
 #[derive(Template)]
@@ -78,8 +78,8 @@ async fn show(
         Some(_) => return Err(Problem::invalid("`format` can only be csv")),
     };
     let snapshot = match usual {
-        Layout::Html => Snapshot::committed(&visit.project, visit.plan().await?).await?,
-        _ => Snapshot::acknowledged(&visit.project, visit.plan().await?).await?,
+        Layout::Html => visit.committed(visit.plan().await?).await?,
+        _ => visit.acknowledged(visit.plan().await?).await?,
     };
     let Visit { site, frame, .. } = &visit;
     if (page, layout) == (Page::Overview, Layout::Html) && snapshot.servers().is_empty() {
@@ -96,6 +96,7 @@ async fn show(
     if page.is_filtered() {
         view.notes.splice(..0, asked.selection.note_on_expiry());
     }
+    view.notes.extend(snapshot.note_on_lost_listings());
     view.choose_table(&asked)?;
     Ok(match (layout, &view.mistake) {
         (Layout::Html, _) => as_html(&view, &asked).await?,

@@ -38,7 +38,9 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let mut view = View::new("SQL");
     view.lead = Some("Read-only. The tables calls and requests hold what the filters leave, and spans follows the range and the server. \
                       With sampled data, sum weight instead of counting rows.".into());
-    let run = async |query| asked.snapshot.sql_within(query, asked.filter.clone()).await;
+    let run = async |query| {
+        asked.snapshot.start_sql(query, Some(asked.filter.clone())).await?.hold().await
+    };
     if let Some(query) = asked.address.get("q") {
         match run(query).await {
             Ok(result) => {

@@ -16,7 +16,7 @@ use uptake_schemas::{Scope, Timestamp};
 use uptake_store::Identity;
 
 use crate::Site;
-use crate::cookies::{ATTEMPT, SESSION};
+use crate::cookies::{self, SESSION};
 use crate::page::{Frame, render};
 use crate::problem::Problem;
 pub use provider::Provider;
@@ -73,7 +73,7 @@ async fn begin(site: &Site, identity: Identity, back: &str) -> Result<Response, 
     let secret = site.store.begin_session(identity, now, now + site.session_length).await?;
     let cookies = CookieJar::new().add(SESSION.set(site, secret, site.session_length));
     let back = Redirect::to(&format!("{}{}", site.root(), own_path(back)));
-    Ok((cookies.add(ATTEMPT.clear(site)), back).into_response())
+    Ok((cookies, back).into_response())
 }
 
 pub(crate) async fn start(
@@ -81,8 +81,9 @@ pub(crate) async fn start(
     Query(Fields { back, .. }): Query<Fields>,
 ) -> Result<Response, Problem> {
     let (url, secrets) = provider_of(&site)?.start().await?;
+    let cookie = cookies::of_attempt(&secrets.state);
     let attempt = serde_json::to_string(&Attempt { secrets, back }).map_err(Problem::internal)?;
-    let cookies = CookieJar::new().add(ATTEMPT.set(&site, attempt, ATTEMPT_LENGTH));
+    let cookies = CookieJar::new().add(cookie.set(&site, attempt, ATTEMPT_LENGTH));
     Ok((cookies, Redirect::to(url.as_str())).into_response())
 }
 
@@ -92,7 +93,8 @@ pub(crate) async fn finish(
     headers: HeaderMap,
     Query(Fields { code, state, error, .. }): Query<Fields>,
 ) -> Result<Response, Problem> {
-    let attempt = ATTEMPT.read(&headers).and_then(|it| serde_json::from_str::<Attempt>(&it).ok());
+    let cookie = cookies::of_attempt(&state);
+    let attempt = cookie.read(&headers).and_then(|it| serde_json::from_str::<Attempt>(&it).ok());
     let Some(Attempt { secrets, back }) = attempt.filter(|it| it.secrets.state == state) else {
         return Ok(page(
             &site,
@@ -106,7 +108,10 @@ pub(crate) async fn finish(
         None => provider_of(&site)?.finish(code, secrets).await?,
     };
     match identity {
-        Ok(identity) => begin(&site, identity, &back).await,
+        Ok(identity) => {
+            let used = CookieJar::new().add(cookie.clear(&site));
+            Ok((used, begin(&site, identity, &back).await?).into_response())
+        }
         Err(reason) => {
             tracing::warn!(reason, "a sign-in was refused");
             Ok(page(&site, frame, &back, Some(&format!("You are not signed in: {reason}."))))
@@ -119,6 +124,11 @@ pub(crate) async fn with_token(
     Extension(frame): Extension<Frame>,
     Form(Fields { token, back, .. }): Form<Fields>,
 ) -> Result<Response, Problem> {
+    if let Some(fingerprint) =
+        site.admin_fingerprint().filter(|_| site.is_admin_token(token.trim()))
+    {
+        return begin(&site, Identity::SiteAdmin { fingerprint }, &back).await;
+    }
     match site.store.authenticate(token.trim()).await?.filter(|(_, it)| it.scope != Scope::Ingest) {
         Some((project, token)) => {
             begin(&site, Identity::Token { project: project.id().clone(), id: token.id }, &back)

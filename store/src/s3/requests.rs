@@ -60,7 +60,9 @@ impl HttpService for Counted<HttpClient> {
         SENT[kind as usize].fetch_add(1, Relaxed);
         let deadline = match kind {
             Kind::Delete => LONGEST_DELETE,
-            _ => LONGEST_SILENCE + Duration::from_secs(request.body().content_length() as u64 >> 20),
+            _ => {
+                LONGEST_SILENCE + Duration::from_secs(request.body().content_length() as u64 >> 20)
+            }
         };
         tokio::time::timeout(deadline, self.0.execute(request)).await.unwrap_or_else(|_| {
             let reason = format!("the bucket did not answer in {} seconds", deadline.as_secs());
