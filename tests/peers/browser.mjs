@@ -10,19 +10,33 @@ const steps = {
   // In a new profile, with no cookies.
   async open(url) {
     await page?.context().close();
-    page = await browser.newPage();
-    page.setDefaultTimeout(90_000);
+    const context = await browser.newContext();
+    context.setDefaultTimeout(90_000);
+    page = await context.newPage();
     await page.goto(url);
   },
+  async new_tab(url) {
+    page = await page.context().newPage();
+    await page.goto(url);
+  },
+  tab(index) {
+    page = page.context().pages()[index];
+  },
+  press: (key) => Promise.all([page.waitForEvent("load"), page.keyboard.press(key)]),
   go: (url) => page.goto(url),
   click,
   fill: (label, text) => page.getByLabel(label).first().fill(text),
   async sign_in(name) {
     await click("company account");
+    await steps.log_in(name);
+  },
+  // At the provider.
+  async log_in(name) {
     await page.fill("[name=login]", name);
     await page.fill("[name=password]", "any");
     await click("Sign-in");
-    await click("Continue");
+    await page.locator("button:has-text('Continue'), .brand").first().waitFor();
+    if (!(await page.locator(".brand").count())) await click("Continue");
     await page.waitForSelector(".brand");
   },
   async read() {

@@ -30,6 +30,7 @@ fn only_health_style_sign_in_and_the_api_description_are_public() {
         public.collect_vec(),
         [
             "/healthz",
+            "/readyz",
             "/style.css",
             "/sign-in/token",
             "/sign-in/start",

@@ -54,7 +54,11 @@ fn a_changed_verdict_is_kept_and_told_once() {
     let last = history().as_array().unwrap().last().unwrap().clone();
     assert_eq!(pick(&last, &["stage", "verdict", "recommendation"]), json!([1, "fail", "hold"]));
 
-    let is_marked = |path| std::fs::read_to_string(path).is_ok_and(|it| it.contains("\"gate "));
+    // A file in `staging/` has the same text, but is no commit yet.
+    let is_marked = |path: std::path::PathBuf| {
+        path.to_string_lossy().contains("records/entries/")
+            && std::fs::read_to_string(path).is_ok_and(|it| it.contains("\"gate "))
+    };
     wait_until("the alert is marked as sent", || folder.files().into_iter().any(is_marked));
     drop(server);
     let server = slack.watch(&folder);
@@ -69,4 +73,29 @@ fn silence_is_told_if_these_hours_were_busy_a_week_ago() {
     folder.plan("");
     let _server = slack.watch(&folder);
     assert!(slack.next().starts_with("acme-mcp has fallen silent"));
+}
+
+#[test]
+fn an_alert_that_is_redirected_is_shown_as_failed_and_kept_until_it_is_delivered() {
+    let (folder, slack) = (Folder::with(times(20, |_| ago("get", 7 * 1440 + 60))), Slack::new());
+    let redirect = async || (axum::http::StatusCode::FOUND, [("location", "/help")]);
+    let routes = Router::new()
+        .route("/", post(redirect))
+        .route("/help", axum::routing::any(async || "Help"));
+    let mistyped = Slack { mock: Mock::new(|_| routes), texts: channel().1 };
+    folder.plan("");
+    let server = mistyped.watch(&folder);
+    let settings = |server: &Server| server.page("/projects/default/settings");
+    wait_until("the failure is shown", || settings(&server).contains("answered 302 Found"));
+    assert!(
+        settings(&server).contains("still waiting: 1")
+            && !settings(&server).contains(&mistyped.mock.url)
+    );
+    drop(server);
+
+    // The silence is over, so only the stored alert can tell of it.
+    folder.import([ago("get", 1)]);
+    let server = slack.watch(&folder);
+    while !slack.next().starts_with("acme-mcp has fallen silent") {}
+    wait_until("nothing waits", || settings(&server).contains("has been delivered since"));
 }

@@ -72,3 +72,16 @@ fn it_notices_calls_whose_sampling_the_caller_may_have_decided() {
     assert!(advice("ot=th:c").contains("counts are too high"));
     assert!(!advice("ot=th:0").contains("sampling"), "{}", advice("ot=th:0"));
 }
+
+#[test]
+fn calls_from_a_clock_that_is_ahead_are_pointed_out() {
+    let in_minutes =
+        |minutes| (chrono::Utc::now() + chrono::TimeDelta::minutes(minutes)).to_rfc3339();
+    let folder =
+        Folder::with([-10, 1, 1440, 1441].map(|minutes| call("get").at(&in_minutes(minutes))));
+    let server = folder.serve();
+    for path in ["pages/overview", "pages/quality", "doctor", "metrics"] {
+        let text = server.page(&format!("/api/v1/projects/default/{path}"));
+        assert!(text.contains("in the future: 2 calls"), "{path}: {text}");
+    }
+}

@@ -71,6 +71,7 @@ fn people_sign_in_and_out_and_have_the_role_of_their_address_or_group() {
             ["click", "Create token"],
             ["read"],
             ["click", "Revoke"],
+            ["click", "Yes, revoke it"],
             ["read"],
             ["click", "Sign out"],
             ["go", page("default")],
@@ -130,4 +131,31 @@ fn an_id_token_that_is_not_right_in_every_way_is_refused() {
     ]);
     expected.push(&["began in another browser"]);
     company.browse(steps.into(), &expected);
+}
+
+#[test]
+#[ignore = "needs Chromium and an OpenID provider"]
+fn two_tabs_sign_in_at_once_and_enter_adds_a_member() {
+    let company = Company::new();
+    company.browse(
+        json!([
+            ["open", company.url],
+            ["click", "company account"],
+            ["new_tab", format!("{}/projects/default/settings", company.url)],
+            ["click", "company account"],
+            ["tab", 0],
+            ["log_in", "root"],
+            ["read"],
+            ["tab", 1],
+            ["log_in", "root"],
+            ["fill", "Plan", "# unsaved"],
+            ["fill", "E-mail", "group:Billing"],
+            ["press", "Enter"],
+            ["read"],
+        ]),
+        &[
+            &["root@acme.example", "own_tool"],
+            &["The member is saved.", "group:Billing", "not saved yet"],
+        ],
+    );
 }

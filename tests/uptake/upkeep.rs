@@ -311,3 +311,42 @@ fn duckdb_counts_the_same_in_an_export() {
         assert_eq!(finish(command(&words).current_dir(folder.path())).json(), folder.sql(query));
     }
 }
+
+#[test]
+fn a_stopped_backup_leaves_no_copy_behind() {
+    let folder = folder();
+    // Reading a pipe waits for its writer, which holds the backup in the middle of its work.
+    let file = folder.file_in("tables/spans/");
+    let content = std::fs::read(&file).unwrap();
+    std::fs::remove_file(&file).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(&file).status().unwrap().success());
+    let copies = || {
+        let entries = folder.path().join("backups").read_dir().into_iter().flatten();
+        Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()))
+    };
+    let begin = || {
+        let backup =
+            crate::harness::Process::spawn(&mut folder.command(&["backup", "backups/monday"]));
+        let has_files =
+            || walkdir::WalkDir::new(folder.path().join("backups")).into_iter().count() > 4;
+        wait_until("the copy has begun", has_files);
+        backup
+    };
+
+    let mut backup = begin();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&backup.0),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    drop(std::fs::File::options().write(true).open(&file).unwrap());
+    assert_eq!((backup.0.wait().unwrap().code(), copies()), (Some(2), vec![]));
+
+    drop(begin());
+    assert!(copies()[0].starts_with("uptake-unfinished-"));
+    std::fs::remove_file(&file).unwrap();
+    std::fs::write(&file, content).unwrap();
+    folder.write("backups/.unfinishedAb12Cd/projects/left.parquet", "");
+    let said = folder.succeed(&["backup", "backups/tuesday"]).stderr;
+    assert_eq!((said.matches("an unfinished copy").count(), copies()), (2, vec!["tuesday".into()]));
+}
