@@ -17,6 +17,8 @@
 
 mod export;
 mod feed;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod lineage;
 mod probe;
 mod proxy;

@@ -80,20 +80,25 @@ fn bytes_of(span: &SpanData) -> usize {
 }
 
 impl Outbox {
-    pub fn start(settings: &Settings, fallback_service: String) -> Option<Arc<Self>> {
-        let is = |name, word: &str| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(word));
-        if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
-            return None;
-        }
+    /// Nothing sends its spans yet.
+    pub fn new() -> Self {
         let number = |name| variable(name).and_then(|it| it.parse().ok()).filter(|&it| it > 0);
-        let outbox = Arc::new(Self {
+        Self {
             state: Mutex::default(),
             changed: Condvar::new(),
             capacity: number("OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(32_768),
             batch_size: number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").unwrap_or(512),
             delay: Duration::from_millis(number("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(500) as u64),
             server_name: OnceLock::new(),
-        });
+        }
+    }
+
+    pub fn start(settings: &Settings, fallback_service: String) -> Option<Arc<Self>> {
+        let is = |name, word: &str| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(word));
+        if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
+            return None;
+        }
+        let outbox = Arc::new(Self::new());
         let built = Endpoint::resolve(settings.endpoint.as_ref())
             .and_then(|endpoint| Ok((endpoint.exporter()?, endpoint.url)));
         let (exporter, url) =

@@ -10,7 +10,7 @@ use super::upstream::own_path;
 const LONGEST_SEARCH: usize = 8 << 10;
 
 /// Makes that URL relative, if it is the server's own.
-pub(super) struct EndpointEvent {
+pub(crate) struct EndpointEvent {
     upstream: Uri,
     /// The start of a line that has not ended yet.
     held: Vec<u8>,

@@ -1,6 +1,6 @@
 //! An HTTP server behind a reverse proxy: Streamable HTTP and legacy SSE alike.
 
-mod endpoint_event;
+pub(crate) mod endpoint_event;
 mod tee;
 mod upstream;
 
