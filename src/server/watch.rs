@@ -118,7 +118,10 @@ impl Watch {
         let mut snapshot = Snapshot::acknowledged(&self.project, Some(plan.clone())).await?;
         snapshot.site_url = self.site_url.clone();
         // A gate that cannot be evaluated must not silence the other alerts.
-        let evaluated = async {
+        let evaluate = async {
+            if !is_gate_due {
+                return Ok(());
+            }
             let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await;
             let run = gate.inspect_err(|error| snapshot.suspect(error))?.as_run();
             if last != Some(&run) {
@@ -128,7 +131,7 @@ impl Watch {
             }
             Ok(())
         };
-        let evaluated = if is_gate_due { evaluated.await } else { Ok(()) };
+        let evaluated = evaluate.await;
         if self.webhook.is_some() {
             alerts.extend(snapshot.alerts(&plan, now, &self.project.hash_key().await?).await?);
         }
