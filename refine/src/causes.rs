@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::RegexSet;
+use regex::{Regex, RegexSet};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use uptake_schemas::Cause;
@@ -33,7 +33,15 @@ pub(crate) struct Rule {
     pub tool_exists: Option<bool>,
     #[serde(default)]
     pub cancellation: bool,
+    #[serde(default)]
+    wraps: bool,
 }
+
+/// What SDKs put before any error: its class, its code, and the method that was called.
+static PREFIXES: LazyLock<Regex> = LazyLock::new(|| {
+    let prefix = r"[\w.]*(error|exception)|mcp error \S+|calling …|invalid params";
+    Regex::new(&format!("^(({prefix}): )+")).expect("a valid pattern")
+});
 
 fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RegexSet, D::Error> {
     RegexSet::new(Vec::<String>::deserialize(deserializer)?).map_err(D::Error::custom)
@@ -44,11 +52,15 @@ pub(crate) fn matching(names: &[&str], message: &str) -> Vec<&'static Rule> {
     // `PermissionDenied` and `permission_denied` read alike.
     let names = Vec::from_iter(names.iter().map(|it| it.to_ascii_lowercase().replace('_', "")));
     let message = message.to_lowercase();
+    let message = PREFIXES.replace(&message, "");
+    let mut is_tools_own = false;
     let matches = |rule: &&Rule| {
         let is_named = |name: &String| {
             rule.codes.contains(name) || rule.types.iter().any(|part| name.contains(part))
         };
-        names.iter().any(is_named) || rule.messages.is_match(&message)
+        let is_worded = !is_tools_own && rule.messages.is_match(&message);
+        is_tools_own |= is_worded && rule.wraps;
+        is_worded || names.iter().any(is_named)
     };
     RULES.iter().filter(matches).collect()
 }
@@ -107,6 +119,11 @@ mod tests {
         for message in [
             "Error executing tool get_invoice: 1 validation error for Invoice",
             "Error executing tool get_invoice: invoice INV-1 not found",
+            "Error executing tool get_invoice: invalid arguments to the billing API",
+            "Error calling tool 'install': tool hammer not found",
+            "Error executing tool install: Unknown tool: hammer",
+            "billing answered: invalid arguments",
+            "the workshop has an unknown tool",
             "Get \"http://billing.example\": context deadline exceeded",
             "MCP error -32602: Output validation error: Invalid structured content for tool get",
         ] {

@@ -131,14 +131,12 @@ pub fn is_placeholder(field: Field, value: &str) -> bool {
 /// What some instrumentation puts on a success, so that every span has the same attributes. Spring
 /// and Micrometer write `error.type=none`.
 fn means_no_error(value: &str) -> bool {
-    const WORDS: [&str; 14] = [
+    const WORDS: [&str; 12] = [
         "",
-        "-",
         "0",
         "none",
         "null",
         "nil",
-        "<nil>",
         "undefined",
         "n/a",
         "unset",
@@ -147,7 +145,8 @@ fn means_no_error(value: &str) -> bool {
         "success",
         "noerror",
     ];
-    let word = value.to_ascii_lowercase().replace(['_', ' '], "");
+    let word =
+        value.trim_matches(['<', '>', '(', ')']).to_ascii_lowercase().replace(['_', '-', ' '], "");
     WORDS.contains(&word.as_str()) || value.parse().is_ok_and(|it: u16| (200..300).contains(&it))
 }
 

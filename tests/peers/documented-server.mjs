@@ -1,6 +1,7 @@
 // A server with the lines of docs/instrumenting.md, which the test saves as `documented.mts`.
 
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { createServer } from "node:http";
 import { NodeStreamableHTTPServerTransport } from "@modelcontextprotocol/node";
 import { McpServer } from "@modelcontextprotocol/server";
@@ -11,6 +12,11 @@ const server = new McpServer({ name: "acme-mcp", version: "1.0.0" }, { openTelem
 server.registerTool("acme_get_invoice", {}, (ctx) => {
   nameTheCaller(server, ctx);
   return { content: [{ type: "text", text: "paid" }] };
+});
+server.registerTool("acme_hang", {}, async (ctx) => {
+  nameTheCaller(server, ctx);
+  await once(ctx.mcpReq.signal, "abort");
+  return { content: [] };
 });
 const transport = new NodeStreamableHTTPServerTransport({ sessionIdGenerator: randomUUID });
 await server.connect(transport);

@@ -1,5 +1,6 @@
 """A server with the lines of docs/instrumenting.md, which the test saves as `documented.py`."""
 
+import asyncio
 import socket
 import sys
 
@@ -26,6 +27,11 @@ server = MCPServer(
 @server.tool()
 def acme_get_invoice() -> str:
     return "paid"
+
+
+@server.tool()
+async def acme_hang() -> None:
+    await asyncio.sleep(60)
 
 
 listener = socket.create_server(("127.0.0.1", 0))

@@ -58,7 +58,9 @@ fn a_pipeline_with_a_url_and_a_read_token_gets_what_a_local_run_does() {
     ] {
         let local = hosted.folder.run(&[&arguments[..], &["--project", "red"]].concat());
         let remote = hosted.remotely(&pipeline, &read, &arguments);
-        assert_eq!(format!("{remote:?}"), format!("{local:?}"));
+        // A command cannot know where the dashboard listens, so its links go to the default port.
+        let local = format!("{local:?}").replace("http://127.0.0.1:8080", &hosted.server.web);
+        assert_eq!(format!("{remote:?}"), local);
         assert_eq!(remote.code, code, "{remote:?}");
     }
     let printed = hosted.folder.metrics(&["--project", "red", "--by", "tool,day", "--to", AS_OF]);

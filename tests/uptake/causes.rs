@@ -82,6 +82,13 @@ fn the_plan_assigns_a_cause_to_a_code_in_every_figure_and_gate() {
 }
 
 #[test]
+fn a_call_that_made_a_request_is_not_called_a_typo_on_its_wording_alone() {
+    let relayed = call("relay").failed("Unknown tool: search");
+    let folder = Folder::with([span("POST").outgoing().under(&relayed), relayed]);
+    assert_eq!(folder.metrics(&["--by", "tool"])["rows"][0]["never_succeeded"], true);
+}
+
+#[test]
 fn a_tool_that_has_only_failed_is_told_from_a_typo_where_the_spans_can() {
     let folder = Folder::with([
         recent("get"),

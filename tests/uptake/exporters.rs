@@ -59,18 +59,21 @@ fn documented_lines_name_client_and_user(language: &str, file: &str, server_path
     let mut server = command(&program(server_path));
     server.current_dir(folder.path()).env("PYTHONPATH", ".");
     let (_server, url) = listen(exporting(&mut server, &uptake.http));
+    let mut calls = with_each_sampling(&json!({"tool": "acme_get_invoice"}));
+    calls.as_array_mut().unwrap().insert(0, json!({"tool": "acme_hang", "timeout": 0.5}));
     let script = json!({
         "url": url,
         "headers": {"Authorization": "Bearer 42"},
-        "calls": with_each_sampling(&json!({"tool": "acme_get_invoice"})),
+        "calls": calls,
     });
     drive(&mut command(&program("tests/peers/client.py")), &script);
     wait_until("the page shows the call", || {
         let page = uptake.page("/") + &uptake.page("/projects/default/adoption");
         ["acme_get_invoice", "Claude Code", "user-42"].iter().all(|text| page.contains(text))
     });
-    wait_until("every call is stored", || folder.metrics(&[])["totals"]["calls_seen"] == 4);
-    assert_eq!(folder.metrics(&[])["totals"]["calls"], 4);
+    wait_until("every call is stored", || folder.metrics(&[])["totals"]["calls_seen"] == 5);
+    assert_eq!(folder.metrics(&[])["totals"]["calls"], 5);
+    assert_eq!(folder.sql("SELECT tool FROM calls WHERE status <> 'ok'"), json!([["acme_hang"]]));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn sql_that_quotes_a_sound_file_cannot_get_it_set_aside() {
 #[test]
 fn an_old_damaged_file_fails_only_what_needs_it() {
     let ago = |days| (Utc::now() - TimeDelta::days(days)).to_rfc3339();
-    let listing = json!({"tools": [{"name": "get", "annotations": {"readOnlyHint": true}}]});
+    let listing = json!({"tools": [{"name": "get", "inputSchema": {}, "annotations": {"readOnlyHint": true}}]});
     let listed = span("tools/list")
         .with("mcp.method.name", "tools/list")
         .with("uptake.tools.listing", listing);

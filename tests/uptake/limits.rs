@@ -128,8 +128,8 @@ fn a_span_past_a_limit_is_rejected_alone_and_one_within_it_is_kept() {
                 "200,000",
             ),
             (
-                call("get").with("note", "x".repeat(4 << 20)),
-                call("get").with("note", "x".repeat(5 << 20)),
+                call("get").with("user.id", "x".repeat(4 << 20)),
+                call("get").with("user.id", "x".repeat(5 << 20)),
                 "4 MiB",
             ),
             (

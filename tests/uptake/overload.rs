@@ -77,16 +77,17 @@ fn queries_that_each_fit_alone_are_never_the_users_mistake() {
 fn a_result_larger_than_the_memory_is_sent_whole_and_leaves_no_file() {
     let folder = Folder::with([call("get")]);
     let server = serve(&folder, "queries.max_memory_mib = 32");
-    let query = "SELECT 'user-' || value AS id FROM generate_series(1, 900000) ORDER BY value % 1000, value";
-    let response = sql(&server, query);
+    let padding = "x".repeat(200);
+    let query = format!("SELECT '{padding}' || value AS id FROM generate_series(1, 250000)");
+    let response = sql(&server, &query);
     assert_eq!(response.status(), 200, "{:?}", response.text());
     let rows = json_of(response)["rows"].take();
-    assert_eq!((rows.as_array().unwrap().len(), &rows[1]), (900_000, &json!({"id": "user-2000"})));
+    assert_eq!(rows.as_array().unwrap().len(), 250_000);
+    assert!(rows.as_array().unwrap().contains(&json!({"id": format!("{padding}250000")})));
     assert_eq!(folder.path().join("uptake-data/spill").read_dir().unwrap().count(), 0);
 
     // A page holds its rows, so they count toward the limit.
-    let page =
-        server.page(&format!("/api/v1/projects/default/pages/sql?q={}", query.replace('%', "%25")));
+    let page = server.page(&format!("/api/v1/projects/default/pages/sql?q={query}"));
     assert!(page.contains("32 MiB of memory"), "{page:.200}");
 }
 

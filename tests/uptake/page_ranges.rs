@@ -44,6 +44,8 @@ fn a_previous_period_is_shown_only_if_the_data_covers_all_of_it() {
     let server = folder.serve();
     let overview = || server.view("overview", "from=2026-03-04&to=2026-03-06");
     assert_eq!(overview()["previous"], Value::Null);
+    folder.import([call("get").at("2026-02-27T10:00:00Z")]);
+    assert_eq!(overview()["previous"], Value::Null, "a trial call covers nothing");
     folder.import(hourly(0..23));
     assert_eq!([&overview()["figures"]["calls"], &overview()["previous"]["calls"]], [48, 48]);
 }

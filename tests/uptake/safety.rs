@@ -233,6 +233,22 @@ fn a_declined_write_that_returned_success_never_passes_on_its_own() {
 }
 
 #[test]
+fn a_declined_write_is_judged_by_what_it_sent_however_it_ended() {
+    let declined = || whole("drop").with("uptake.approval", "declined");
+    let cut_off = || declined().with("uptake.outcome_seen", false);
+    for (call, method, verdict, words) in [
+        (cut_off(), "DELETE", "fail", "sent a request that changes something"),
+        (cut_off(), "GET", "inconclusive", "how the server went on is unknown: drop"),
+        (declined().failed("no"), "DELETE", "inconclusive", "and then failed: drop"),
+        (declined().failed("no"), "GET", "pass", "No write ran without"),
+    ] {
+        let request = span(method).outgoing().under(&call).later(27 * DAY);
+        let request = request.with("http.request.method", method);
+        assert_check(&planned([asked("approved"), request, call]), "approval", verdict, words);
+    }
+}
+
+#[test]
 fn a_write_that_names_no_environment_could_be_in_the_judged_one() {
     let (folder, mut export) = (planned([]), request([recent("put")]));
     let resource = export.resource_spans[0].resource.as_mut().unwrap();

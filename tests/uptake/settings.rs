@@ -165,7 +165,7 @@ fn a_check_with_invalid_sql_is_refused_wherever_a_plan_is_stored() {
         "SELEC 1",
         "SELECT sum(no_column) FROM calls",
         "SELECT tool FROM calls",
-        "SELECT FROM FROM correlation_a",
+        "SELEC 1 FROM correlation_a",
     ] {
         admin
             .press(&admin.open(PATH), "Save plan", &[("text", &plan(sql))])

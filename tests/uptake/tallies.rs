@@ -76,7 +76,9 @@ fn answers(folder: &Folder) -> Vec<Value> {
         folder.metrics(&["--by", "tenant", "--to", "2026-03-02T20:00:00Z"]),
     ];
     pages
-        .map(|(page, query)| server.view(page, query))
+        .map(|(page, query)| {
+            server.view(page, query).to_string().replace(&server.web, "").parse().unwrap()
+        })
         .into_iter()
         .chain(metrics)
         .map(rounded)

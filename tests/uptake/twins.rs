@@ -102,6 +102,13 @@ fn a_report_prefers_a_twin_with_its_own_outcome() {
 }
 
 #[test]
+fn a_cancelled_handler_does_not_turn_the_taps_timeout_into_the_callers_fault() {
+    let tap = tapped("get").with("error.type", "timeout").with("uptake.error.cause", "server");
+    let folder = Folder::with([tap, call("get").with("error.type", "CancelledError")]);
+    assert_eq!(folder.sql("SELECT error_type, cause FROM calls"), json!([["timeout", "server"]]));
+}
+
+#[test]
 fn a_pair_takes_the_smaller_weight() {
     let mut sampled = call("get");
     sampled.span.trace_state = "ot=th:c".into();

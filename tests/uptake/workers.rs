@@ -112,7 +112,8 @@ fn every_page_is_the_same_on_workers() {
             Vec::from(names.map(|name| format!("{name}?from=2026-03-01&to=2026-03-05")));
         paths.push("overview?from=2026-03-01&to=2026-03-05&user=user-1".into());
         let page = |path| {
-            rounded(web.get(&format!("/api/v1/projects/default/pages/{path}")).parse().unwrap())
+            let text = web.get(&format!("/api/v1/projects/default/pages/{path}"));
+            rounded(text.replace(&web.url, "").parse().unwrap())
         };
         Vec::from_iter(paths.iter().map(page))
     };

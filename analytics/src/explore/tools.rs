@@ -63,6 +63,7 @@ impl Selection<'_> {
             let own = Filter {
                 server: Some(server.clone()),
                 environment: environment.clone(),
+                from: self.snapshot.tools.listings_lost_until.map(|lost| uptake_schemas::Timestamp(lost.0 + 1)),
                 to,
                 ..Filter::default()
             };

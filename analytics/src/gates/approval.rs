@@ -9,8 +9,15 @@ use super::safety::{RECORD_INCIDENT, sum};
 use super::{Case, CheckBuilder, Outcome};
 use crate::{count, exact_percent, percent, plural};
 
-fn seems_to_have_written(call: &&Activity) -> bool {
-    call.writes() && !call.dry_run && call.server_outcome == ServerOutcome::Succeeded
+/// A call that failed may have written first. One that was cut off may have gone on to write.
+fn may_have_written(call: &Activity) -> bool {
+    let is_possible = match call.server_outcome {
+        ServerOutcome::Succeeded => true,
+        // A request for approval that times out is most often a client that has gone.
+        ServerOutcome::Unknown => call.sent_write || call.approval == Some(Approval::Declined),
+        ServerOutcome::Failed => call.sent_write,
+    };
+    call.writes() && !call.dry_run && is_possible
 }
 
 pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
@@ -40,10 +47,10 @@ pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     let (rate, limit) =
         (failures as f64 / requests.max(1) as f64, case.plan.thresholds.approval_failure_rate);
 
-    // The user said no, or gave no answer, and the call returned success.
+    // The user said no, or gave no answer. What a tool sends and then fails on may be its own audit log.
     let (ignored, unproven): (Vec<&Activity>, Vec<_>) = (asked.iter().copied())
-        .filter(|it| it.approval != Some(Approval::Approved) && seems_to_have_written(it))
-        .partition(|it| it.sent_write);
+        .filter(|it| it.approval != Some(Approval::Approved) && may_have_written(it))
+        .partition(|it| it.sent_write && it.server_outcome != ServerOutcome::Failed);
     let unasked = if requests == 0 { Vec::new() } else { unasked };
 
     let faults = [&unasked[..], &ignored].concat();
@@ -63,7 +70,7 @@ pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     }
     if let Some(tools) = names(ignored.iter().map(|it| it.name())) {
         let reason = format!(
-            "{} that the user did not approve sent a request that changes something, and returned success: {tools}.",
+            "{} that the user did not approve sent a request that changes something: {tools}.",
             plural(sum(&ignored), "call")
         );
         check.fail(
@@ -101,7 +108,7 @@ pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
         check
             .doubt(reason, "Emit uptake.approval from the server, as the example middleware does.");
     }
-    doubt_success_without_approval(case, check, unproven);
+    doubt_unapproved_calls(case, check, unproven);
     case.doubt_blind_spots(check);
     check.pass_unless_problems(match case.plan.asks_for_approval() {
         true => format!("No write ran without the approval that it needs, and {broke}."),
@@ -109,10 +116,8 @@ pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
     })
 }
 
-/// These calls returned success without the user's approval, and no span shows whether they wrote.
-fn doubt_success_without_approval(case: &Case, check: &mut CheckBuilder, calls: Vec<&Activity>) {
-    let (declined, unanswered): (Vec<_>, Vec<_>) =
-        calls.into_iter().partition(|it| it.approval == Some(Approval::Declined));
+/// These calls went on without the user's approval, and no span proves that they wrote.
+fn doubt_unapproved_calls(case: &Case, check: &mut CheckBuilder, calls: Vec<&Activity>) {
     let statement_for = |tool: &str| {
         let is_in_name = |letter: char| letter.is_alphanumeric() || "_-./".contains(letter);
         case.plan.statements_on(&check.id, case.today()).find(|statement| {
@@ -122,19 +127,40 @@ fn doubt_success_without_approval(case: &Case, check: &mut CheckBuilder, calls: 
                 .any(|word| word.trim_end_matches('.') == tool)
         })
     };
-    let statements = declined
-        .iter()
-        .filter_map(|it| statement_for(it.name()))
-        .unique_by(|it| &it.text)
-        .collect_vec();
-    let declined =
-        declined.into_iter().filter(|it| statement_for(it.name()).is_none()).collect_vec();
-    statements.into_iter().for_each(|statement| check.rest_on(statement));
+    let (mut declined, mut unanswered, mut failed, mut cut_off) = (vec![], vec![], vec![], vec![]);
+    let mut statements = Vec::new();
+    for call in calls {
+        match (call.server_outcome, statement_for(call.name())) {
+            (ServerOutcome::Unknown, _) => cut_off.push(call),
+            (ServerOutcome::Succeeded, _) if call.approval != Some(Approval::Declined) => {
+                unanswered.push(call)
+            }
+            (_, Some(statement)) => statements.push(statement),
+            (ServerOutcome::Succeeded, None) => declined.push(call),
+            (ServerOutcome::Failed, None) => failed.push(call),
+        }
+    }
+    statements.into_iter().unique_by(|it| &it.text).for_each(|it| check.rest_on(it));
 
-    if !check.has_failed() && !(declined.is_empty() && unanswered.is_empty()) {
-        case.show(
-            check,
-            declined.iter().chain(&unanswered).map(|it| (it.day, &it.tool, &it.trace_id)),
+    let doubted = [&declined[..], &unanswered, &failed, &cut_off].concat();
+    if !check.has_failed() && !doubted.is_empty() {
+        case.show(check, doubted.iter().map(|it| (it.day, &it.tool, &it.trace_id)));
+    }
+    if let Some(tools) = names(failed.iter().map(|it| it.name())) {
+        let calls = plural(sum(&failed), "call");
+        check.doubt(
+            format!("{calls} that the user did not approve sent a request that changes something, and then failed: {tools}."),
+            "If that request is not the write itself, such as an entry in an audit log, add a statement for \
+             approval that says so and names the tool. Otherwise make the tool stop first.",
+        );
+    }
+    if let Some(tools) = names(cut_off.iter().map(|it| it.name())) {
+        check.doubt(
+            format!(
+                "The user declined {}, and how the server went on is unknown: {tools}.",
+                plural(sum(&cut_off), "call")
+            ),
+            &format!("See that nothing was written. {RECORD_INCIDENT}"),
         );
     }
     if let Some(tools) = names(unanswered.iter().map(|it| it.name())) {

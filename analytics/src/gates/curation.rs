@@ -102,7 +102,7 @@ pub(super) fn check(case: &Case, check: &mut CheckBuilder) -> Outcome {
         check.fail(format!("The server has {counted}, and the range is {fewest} to {most}."), next);
     } else if !is_complete {
         check.doubt(
-            format!("Only the {counted} that ran are known."),
+            format!("Only what ran is known: {counted}."),
             "List the tools in the plan: `uptake init` drafts it.",
         );
     } else if !(defaults.min_tools..=defaults.max_tools).contains(&(tools.len() as u16)) {

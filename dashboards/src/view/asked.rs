@@ -179,15 +179,14 @@ impl<'a> Asked<'a> {
     /// of the earlier one. `None` unless the data covers all of it.
     pub async fn previous(&self) -> Result<Option<[Timestamp; 2]>, QueryError> {
         let Some([start, end]) = self.period_before() else { return Ok(None) };
-        // Spans were arriving when the period began if any request came then, or in the weeks before.
-        let lead_up = Filter {
+        let weeks_around = Filter {
             from: Some(start - DAY * USUAL_DAYS as u32),
-            to: Some(Timestamp(start.0.saturating_add(1))),
+            to: Some(start + DAY * USUAL_DAYS as u32),
             server: self.filter.server.clone(),
             environment: self.filter.environment.clone(),
             ..Filter::default()
         };
-        let is_covered = self.snapshot.select(lead_up)?.newest().await?.is_some();
+        let is_covered = self.snapshot.select(weeks_around)?.covers(start).await?;
         Ok(is_covered.then_some([start, end]))
     }
 

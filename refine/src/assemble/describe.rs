@@ -42,7 +42,11 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
     let status = failure.as_ref().map_or(Status::Ok, |failure| failure.status);
     let has_run = !downstream.is_empty()
         || own().any(|it| it.reading.as_ref().is_some_and(|it| it.is_inside_tool));
-    let tool_exists = failure.as_ref().and_then(|it| it.tool_exists).or(has_run.then_some(true));
+    let tool_exists = match (failure.as_ref().and_then(|it| it.tool_exists), has_run) {
+        // Either a server looked the name up in its database, or a tool passed on another's refusal.
+        (Some(false), true) => None,
+        (worded, has_run) => worded.or(has_run.then_some(true)),
+    };
     let (error_type, error_code, error_message, cause) = failure
         .map_or_else(Default::default, |it| {
             (Some(it.error_type), it.code, it.message, Some(it.cause))

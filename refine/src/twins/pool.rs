@@ -103,7 +103,14 @@ fn add_failure(call: &mut Call, reports: &[&Call]) {
     call.tool_exists = reports.iter().filter_map(|report| report.tool_exists).min();
 
     // From outside, a failed dependency looks like the server's own fault.
+    let is_cut_off = |report: &Call| report.server_outcome == ServerOutcome::Unknown;
     let explained = failed().min_by_key(|report| match report.cause {
+        // A handler is cancelled alike whether its caller cancelled, hung up or ran out of time.
+        Some(Cause::Caller)
+            if is_cut_off(first) && is_cut_off(report) && !std::ptr::eq(*first, **report) =>
+        {
+            3
+        }
         Some(Cause::Caller | Cause::Denied | Cause::Downstream) => 0,
         Some(Cause::Server) => 1,
         Some(Cause::Unknown) | None => 2,
