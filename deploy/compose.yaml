@@ -1,4 +1,4 @@
-# A cluster on one machine, with MinIO for its bucket. docs/install.md says how to start it.
+# A cluster on one machine, with its data in any S3 bucket. docs/install.md says how to start it.
 name: uptake
 
 x-node: &node
@@ -7,15 +7,14 @@ x-node: &node
   restart: unless-stopped
   # A node gives its requests 10 seconds to finish.
   stop_grace_period: 15s
-  depends_on:
-    minio: { condition: service_healthy }
+  # For a store that runs on this machine.
+  extra_hosts: ["host.docker.internal:host-gateway"]
+  # UPTAKE_DATA, UPTAKE_CLUSTER_SECRET, and the AWS_ variables that reach the bucket.
+  env_file: .env
   environment:
-    UPTAKE_DATA: s3://uptake/data
+    UPTAKE_DATA: ${UPTAKE_DATA:?set it to s3://BUCKET/PREFIX}
     UPTAKE_CONFIG: /etc/uptake/cluster.toml
     UPTAKE_CLUSTER_SECRET: ${UPTAKE_CLUSTER_SECRET:?set it to 16 characters or more}
-    AWS_ENDPOINT_URL: http://minio:9000
-    AWS_ACCESS_KEY_ID: uptake
-    AWS_SECRET_ACCESS_KEY: &password ${MINIO_PASSWORD:?set it to 8 characters or more}
   volumes:
     - ./cluster.toml:/etc/uptake/cluster.toml:ro
 
@@ -28,21 +27,6 @@ x-worker: &worker
   command: serve --role worker --worker 0.0.0.0:4319
 
 services:
-  minio:
-    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
-    restart: unless-stopped
-    # A folder of its disk is a bucket.
-    entrypoint: [sh, -c, mkdir -p /data/uptake && exec minio server /data]
-    environment:
-      MINIO_ROOT_USER: uptake
-      MINIO_ROOT_PASSWORD: *password
-    healthcheck:
-      test: [CMD, mc, ready, local]
-      interval: 2s
-      retries: 30
-    volumes:
-      - bucket:/data
-
   collector-1:
     <<: *collector
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]
@@ -59,6 +43,3 @@ services:
     ports: ["127.0.0.1:8080:8080"]
   worker-1: *worker
   worker-2: *worker
-
-volumes:
-  bucket:

@@ -18,7 +18,7 @@ processors:
     send_batch_max_size: 8000
 
 exporters:
-  otlphttp/uptake:
+  otlp_http/uptake:
     endpoint: ${env:UPTAKE_OTLP_URL}
     compression: zstd
     headers:
@@ -33,4 +33,4 @@ service:
     traces:
       receivers: [otlp]
       processors: [batch]
-      exporters: [otlphttp/uptake]
+      exporters: [otlp_http/uptake]

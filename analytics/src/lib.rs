@@ -54,7 +54,7 @@ pub use calendar::Calendar;
 pub use cluster::{Cluster, cluster_counters, worker_router};
 pub use condition::{Condition, Mark};
 pub use correlate::{
-    Compared, CorrelateQuestion, Correlation, Findings, Listed, Summary, saved_name,
+    Columns, Compared, CorrelateQuestion, Correlation, Findings, Listed, Summary, saved_name,
 };
 pub use doctor::Diagnosis;
 pub use drift::drift;

@@ -160,6 +160,11 @@ impl Collector {
         Ok(counts)
     }
 
+    /// Notes a request of metrics or logs, which are not stored.
+    pub(crate) fn count_other_signal(&self) {
+        self.project.meters.other_signals.fetch_add(1, Relaxed);
+    }
+
     /// A sender that is still writing would see a broken connection, and not the refusal.
     async fn drain(&self, body: Body, refusal: Refusal) -> Refusal {
         let mut body = http_body_util::Limited::new(body, self.limit);

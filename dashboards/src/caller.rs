@@ -31,6 +31,8 @@ pub(crate) enum Caller {
         name: String,
         principals: Vec<Principal>,
         is_site_admin: bool,
+        /// The provider did not name their groups.
+        lacks_groups: bool,
     },
 }
 
@@ -59,9 +61,11 @@ impl Caller {
         }
         let Some(secret) = cookies::SESSION.read(headers) else { return Ok(Self::Stranger) };
         Ok(match site.store.session(&secret, Timestamp::now()).await? {
-            Some(Identity::Person { name, principals }) if site.provider.is_some() => {
+            Some(Identity::Person { name, principals, lacks_groups })
+                if site.provider.is_some() =>
+            {
                 let is_site_admin = principals.iter().any(|it| site.admins.contains(it));
-                Self::Person { name, principals, is_site_admin }
+                Self::Person { name, principals, is_site_admin, lacks_groups }
             }
             Some(Identity::Token { project, id }) => {
                 let token = site.store.project(&project).records().await?.live_token(&id).cloned();

@@ -115,6 +115,7 @@ async fn admit(
     let has_session = !has_token
         && matches!(caller, Caller::Token { .. } | Caller::Person { .. } | Caller::SiteAdmin);
     frame.signed_in_as = has_session.then(|| caller.name());
+    frame.lacks_groups = matches!(caller, Caller::Person { lacks_groups: true, .. });
     // A foreign Origin is refused before this. Browsers always send one, so none is refused too.
     if has_session && !is_safe && !headers.contains_key(header::ORIGIN) {
         return Err(Problem::forbidden(

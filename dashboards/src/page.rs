@@ -19,6 +19,8 @@ pub(crate) struct Frame {
     pub project: Option<String>,
     pub is_admin: bool,
     pub signed_in_as: Option<String>,
+    /// The sign-in provider did not name the person's groups.
+    pub lacks_groups: bool,
 }
 
 impl Frame {

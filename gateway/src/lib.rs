@@ -22,10 +22,11 @@ mod outcome;
 mod reader;
 mod spans;
 mod time;
+mod twice;
 mod values;
 
 pub use formats::{MOST_BYTES, read};
-pub use log::{BadRow, Log, Record, Text};
+pub use log::{BadRow, Columns, Log, Record, Text};
 pub use mapping::Mapping;
 pub use outcome::Outcome;
 pub use spans::of_spans;

@@ -41,12 +41,37 @@ pub struct BadRow {
     pub reason: String,
 }
 
+/// What was made of a log's columns. Both are empty for spans.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Columns {
+    /// The field that each was read as.
+    pub used: BTreeMap<String, String>,
+    /// The first 100 of the others.
+    pub ignored: Vec<String>,
+}
+
+impl Columns {
+    pub(crate) fn new(all: &[String], field_of: impl Fn(&str) -> Option<&'static str>) -> Self {
+        let mut columns = Self::default();
+        for column in all.iter().filter(|column| !column.is_empty()) {
+            let name = column.chars().take(80).collect();
+            match field_of(column) {
+                Some(field) => drop(columns.used.insert(name, field.into())),
+                None if columns.ignored.len() < 100 => columns.ignored.push(name),
+                None => {}
+            }
+        }
+        columns
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Log {
     pub records: Vec<Record>,
     /// Those of all records, end to end.
     pub(crate) texts: String,
     pub preset: String,
+    pub columns: Columns,
     /// How many rows are no tool calls, by why.
     pub set_aside: BTreeMap<String, u64>,
     pub bad_rows: Vec<BadRow>,
@@ -71,6 +96,16 @@ impl Log {
             *end = self.texts.len() as u32;
         }
         bounds
+    }
+
+    /// Sets aside the records at these places, which are in order.
+    pub(crate) fn remove(&mut self, places: &[usize], why: &str) {
+        if !places.is_empty() {
+            *self.set_aside.entry(why.into()).or_default() += places.len() as u64;
+        }
+        let mut all = 0..;
+        self.records
+            .retain(|_| all.next().is_none_or(|place| places.binary_search(&place).is_err()));
     }
 
     pub(crate) fn put_aside(&mut self, why: &str) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use uptake_schemas::did_you_mean;
 
-use crate::Unreadable;
+use crate::{Columns, Unreadable};
 
 /// How to read a log. It can be saved in the project under a name.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +64,7 @@ impl Mapping {
     strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Field {
     Time,
@@ -72,8 +73,12 @@ pub(crate) enum Field {
     Date,
     Tool,
     Status,
+    /// A status, in a column whose name could as well mean the answer's text.
+    Result,
     Success,
     Error,
+    /// The level of the log line. An error means that the call failed.
+    Level,
     Flags,
     DurationMs,
     DurationS,
@@ -97,7 +102,7 @@ impl Field {
         match self {
             Self::EndTime => Self::Time,
             Self::DurationS | Self::Duration => Self::DurationMs,
-            Self::Success => Self::Status,
+            Self::Success | Self::Result => Self::Status,
             field => field,
         }
     }
@@ -112,6 +117,10 @@ pub(crate) struct Preset {
     pub each: Option<String>,
     #[serde(default)]
     pub is_mixed: bool,
+    #[serde(default)]
+    pub logs_twice: bool,
+    #[serde(default)]
+    ignores: Vec<String>,
     fields: BTreeMap<Field, Vec<String>>,
 }
 
@@ -137,6 +146,7 @@ pub(crate) struct Layout {
     slots: HashMap<String, Slot>,
     /// The fields that have a column.
     pub fields: Vec<Field>,
+    pub columns: Columns,
 }
 
 impl Layout {
@@ -181,9 +191,16 @@ impl Layout {
                 listed(columns)
             )));
         }
-        let usual = [preset].into_iter().chain(PRESETS.last()).flat_map(|it| &it.fields);
+        let has_own = |field: Field| {
+            let mut own = preset.fields.iter().filter(|it| it.0.kind() == field.kind());
+            own.any(|(_, columns)| columns.iter().any(|column| names.contains(column)))
+        };
+        let generic =
+            PRESETS.last().into_iter().flat_map(|it| &it.fields).filter(|it| !has_own(*it.0));
+        let usual = preset.fields.iter().chain(generic);
         let usual = usual.filter(|(field, _)| mapped.keys().all(|it| it.kind() != field.kind()));
         let usual = usual.flat_map(|(&field, names)| names.iter().map(move |name| (field, name)));
+        let usual = usual.filter(|(_, name)| !preset.ignores.contains(name));
         let mut slots = HashMap::default();
         for (rank, (field, name)) in
             mapped.iter().map(|(&field, it)| (field, &it.0)).chain(usual).enumerate()
@@ -206,7 +223,9 @@ impl Layout {
                 .then_some(Field::Error)
                 .filter(|_| !preset.signature.is_empty()),
         );
-        Ok(Self { preset, slots, fields })
+        let field_of = |column: &str| Some(slots.get(&normal(column))?.0.into());
+        let columns = Columns::new(columns, field_of);
+        Ok(Self { preset, slots, fields, columns })
     }
 
     pub fn slot(&self, column: &str) -> Option<Slot> {

@@ -13,6 +13,8 @@ pub enum Outcome {
     /// A refusal of the caller, or any other HTTP 4xx.
     Denied,
     TimedOut,
+    /// The client closed its connection before any answer.
+    HungUp,
     /// The gateway could not reach the server, or lost it.
     Unreachable,
     Failed,
@@ -31,7 +33,8 @@ impl Outcome {
                 .or_else(|_| text.split([' ', '.', ',']).next().unwrap_or(text).parse())
             {
                 Ok(100..400) => Self::Answered,
-                Ok(408 | 499 | 504) => Self::TimedOut,
+                Ok(408 | 504) => Self::TimedOut,
+                Ok(499) => Self::HungUp,
                 Ok(400..500) => Self::Denied,
                 Ok(0 | 502 | 503) => Self::Unreachable,
                 Ok(500..600 | ..0) => Self::Failed,
@@ -74,7 +77,17 @@ impl Outcome {
             "rejected",
         ]) {
             Self::Denied
-        } else if says(&["connection_re", "unreachable", "no_healthy", "unavailable"]) {
+        } else if says(&[
+            "connection_re",
+            "connecterror",
+            "connect_error",
+            "failed_to_connect",
+            "dns_error",
+            "no_route_to_host",
+            "unreachable",
+            "no_healthy",
+            "unavailable",
+        ]) {
             Self::Unreachable
         } else {
             Self::Failed
@@ -82,11 +95,13 @@ impl Outcome {
     }
 
     /// Envoy's response flags, which also show a failure after the status was sent.
-    pub(crate) fn of_flags(flags: &str) -> Option<Self> {
+    pub(crate) fn of_flags(flags: &str, status: Option<Self>) -> Option<Self> {
         flags.split(',').find_map(|flag| match flag {
             "UT" | "SI" | "DT" | "UMSDR" => Some(Self::TimedOut),
             "UF" | "UH" | "UC" | "UR" | "UO" | "URX" | "NC" | "UPE" => Some(Self::Unreachable),
             "UAEX" | "RL" | "NR" => Some(Self::Denied),
+            // Clients also close a stream once they have its answer.
+            "DC" | "DR" if status != Some(Self::Answered) => Some(Self::HungUp),
             _ => None,
         })
     }

@@ -10,8 +10,9 @@ use strum::EnumCount;
 use crate::mapping::{Field, Layout, Preset, Slot, normal};
 use crate::time::{self, Clock, Order};
 use crate::values::{self, Numbers, trace_id};
-use crate::{BadRow, Log, Mapping, Outcome, Record, Unreadable};
+use crate::{BadRow, Log, Mapping, Outcome, Record, Unreadable, twice};
 
+const CHATTER: &str = "no request";
 const NOTHING: [&str; 7] = ["", "-", "null", "NULL", "None", "N/A", "n/a"];
 const VERBS: [&str; 8] = ["GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH", "CONNECT"];
 
@@ -33,6 +34,13 @@ struct Cells<'c>([Option<(usize, &'c str)>; Field::COUNT]);
 impl<'c> Cells<'c> {
     fn get(&self, field: Field) -> Option<&'c str> {
         self.0[field as usize].map(|it| it.1)
+    }
+
+    /// The `result` cell, if it is a status and not the text of an answer.
+    fn result(&self) -> Option<&'c str> {
+        let is_short =
+            |text: &str| text.split_whitespace().count() <= 4 && !text.starts_with(['{', '[']);
+        self.get(Field::Result).filter(|text| is_short(text) && Outcome::of_status(text).is_some())
     }
 }
 
@@ -104,7 +112,13 @@ impl Reader<'_> {
     ) -> Result<&Layout, Unreadable> {
         let layout = Layout::new(self.mapping, columns, known)?;
         self.log.preset.clone_from(&layout.preset.name);
+        self.log.columns.clone_from(&layout.columns);
         Ok(self.layout.insert(layout))
+    }
+
+    /// Counts a line that is the gateway's own chatter.
+    pub fn skip_chatter(&mut self) {
+        self.log.put_aside(CHATTER);
     }
 
     pub fn reject(&mut self, line: u32, reason: impl ToString) {
@@ -149,15 +163,18 @@ impl Reader<'_> {
             .unwrap_or_default();
         let (verb, method) = match cells.get(Field::Method) {
             Some(verb) if VERBS.contains(&verb) => (Some(verb), body["method"].as_str()),
+            // LiteLLM puts the path there when it refuses a request before reading it.
+            Some(path) if path.starts_with('/') => (Some("POST"), None),
             method => (cells.get(Field::HttpMethod), method.or(body["method"].as_str())),
         };
         // nginx's request line is the verb, the path and the protocol.
         let mut request = verb.into_iter().flat_map(|it| it.split(' '));
         let (verb, path) = (request.next(), cells.get(Field::Path).or(request.next()));
+        let path = path.or(cells.get(Field::Method).filter(|it| it.starts_with('/')));
         let tool = cells.get(Field::Tool).or(body["params"]["name"].as_str());
         let is_call = |method: &str| {
             method == "tools/call"
-                || ["tools_call", "tool_call", "calltool", "call_tool", "invoke"]
+                || ["tools_call", "tool_call", "calltool", "call_tool", "call_mcp_tool", "invoke"]
                     .iter()
                     .any(|it| normal(method).contains(it))
         };
@@ -176,7 +193,8 @@ impl Reader<'_> {
             (None, Some(_)) => None,
             _ if verb.is_some_and(|it| !it.eq_ignore_ascii_case("POST")) => Some("no POST"),
             _ if cells.get(Field::Status) == Some("202") => Some("a notification"),
-            _ => (is_mixed && verb.is_none()).then_some("no request"),
+            _ => (verb.is_none() && (is_mixed || self.lacks_every_sign_of_a_request(cells)))
+                .then_some(CHATTER),
         };
         if let Some(why) = why_not {
             self.log.put_aside(why);
@@ -204,8 +222,11 @@ impl Reader<'_> {
             .get(Field::JsonrpcId)
             .map(|it| it.strip_suffix(".0").unwrap_or(it).into())
             .or_else(of_body);
-        let status =
-            [Field::Status, Field::Success, Field::Error].into_iter().find_map(|it| cells.get(it));
+        let status = cells
+            .get(Field::Status)
+            .or(cells.result())
+            .or(cells.get(Field::Success))
+            .or(cells.get(Field::Error));
         let texts = [
             tool,
             status,
@@ -229,6 +250,19 @@ impl Reader<'_> {
         let bounds = self.log.keep(texts);
         self.log.records.push(Record { outcome, is_call, bounds, ..timing });
         Ok(Ok(()))
+    }
+
+    /// Other lines of the log say which tool was called or how it ended, and this one says nothing of the kind.
+    fn lacks_every_sign_of_a_request(&self, cells: &Cells) -> bool {
+        use Field::*;
+        let is_told = |it: &Layout| {
+            it.fields.iter().any(|it| [Tool, Method, HttpMethod, Status].contains(it))
+        };
+        let signs = [
+            Status, Result, Success, DurationMs, DurationS, Duration, Path, JsonrpcId, RequestId,
+            TraceId,
+        ];
+        self.layout.as_ref().is_some_and(is_told) && signs.iter().all(|&it| cells.get(it).is_none())
     }
 
     fn timing(&mut self, line: u32, cells: &Cells) -> Result<Result<Record, String>, Unreadable> {
@@ -325,11 +359,20 @@ impl Reader<'_> {
         };
         let error =
             cells.get(Field::Error).filter(|it| Outcome::of_success(it) != Some(Outcome::Failed));
+        let status = read(Field::Status, Outcome::of_status)?
+            .or(cells.result().and_then(Outcome::of_status));
+        let reason = error.map(Outcome::of_error);
+        let is_error_line =
+            cells.get(Field::Level).is_some_and(|it| it.eq_ignore_ascii_case("error"));
+        // A 5xx or the word `error` says little. A reason such as "connection refused" says more.
+        let is_general = status.is_some_and(|it| it.is_failure() && it != Outcome::Denied);
         let told = [
-            cells.get(Field::Flags).and_then(Outcome::of_flags),
-            read(Field::Status, Outcome::of_status)?,
-            error.map(Outcome::of_error),
+            cells.get(Field::Flags).and_then(|flags| Outcome::of_flags(flags, status)),
+            reason.filter(|&it| is_general && it != Outcome::Failed),
+            status,
+            reason,
             read(Field::Success, Outcome::of_success)?,
+            (is_error_line && status.is_none()).then_some(Outcome::Failed),
         ];
         let told = told.into_iter().flatten();
         let tells_errors =
@@ -341,11 +384,12 @@ impl Reader<'_> {
     fn finish(self) -> Log {
         let (mut log, (elsewhere, has_mcp_path)) = (self.log, self.elsewhere);
         log.notes.extend(self.bad_trace);
-        if has_mcp_path && !elsewhere.is_empty() {
-            *log.set_aside.entry("another path".into()).or_default() += elsewhere.len() as u64;
-            let mut places = 0..;
-            log.records
-                .retain(|_| places.next().is_none_or(|it| elsewhere.binary_search(&it).is_err()));
+        if has_mcp_path {
+            log.remove(&elsewhere, "another path");
+        }
+        twice::join_by_request_id(&mut log);
+        if self.layout.is_some_and(|it| it.preset.logs_twice) {
+            twice::drop_other_http_lines(&mut log);
         }
         log
     }

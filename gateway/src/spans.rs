@@ -73,9 +73,10 @@ pub fn of_spans(spans: Vec<Span>) -> Log {
             log.put_aside(if status == Some("202") { "a notification" } else { "no POST" });
             continue;
         }
+        let by_status = status.and_then(Outcome::of_status);
         let told = [
-            get(&["response_flags"]).and_then(Outcome::of_flags),
-            status.and_then(Outcome::of_status),
+            get(&["response_flags"]).and_then(|flags| Outcome::of_flags(flags, by_status)),
+            by_status,
         ];
         let failed = (span.status == SpanStatus::Error).then_some(Outcome::Failed);
         let outcome = told.into_iter().flatten().chain(failed).next().unwrap_or_default();

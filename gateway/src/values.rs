@@ -53,6 +53,15 @@ impl Numbers {
 
     /// `unit` is the milliseconds that a bare number stands for.
     pub fn milliseconds(&mut self, text: &str, unit: Option<f64>) -> Result<f64, Fault> {
+        // Go writes 62.5 seconds as 1m2.5s.
+        if let Some((whole, rest)) = text.split_once('h').or(text.split_once('m'))
+            && rest.starts_with(|it: char| it.is_ascii_digit())
+            && text.len() < 40
+        {
+            let unit = if text.contains('h') { 3.6e6 } else { 6e4 };
+            let whole = f64::from(whole.parse::<u8>().map_err(|_| Fault::Unreadable)?);
+            return Ok(whole * unit + self.milliseconds(rest, None).map_err(|_| Fault::Unreadable)?);
+        }
         let number = text.trim_end_matches(|it: char| it.is_alphabetic());
         let unit = match &*text[number.len()..].to_lowercase() {
             "" => unit.ok_or(Fault::NoUnit)?,
@@ -60,7 +69,7 @@ impl Numbers {
             "us" | "µs" | "μs" => 1e-3,
             "ms" => 1.0,
             "s" | "sec" => 1e3,
-            "min" => 6e4,
+            "m" | "min" => 6e4,
             _ => return Err(Fault::Unreadable),
         };
         Some(self.read(number.trim_end())? * unit)

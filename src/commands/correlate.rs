@@ -30,8 +30,8 @@ pub struct Arguments {
     file: Option<PathBuf>,
     #[command(flatten)]
     question: CorrelateQuestion,
-    /// Print a saved run again
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["tenant", "user", "matched_sessions", "from", "to", "server", "environment", "save"])]
+    /// Print a saved run again. If it was saved without --tenant, that can be given now
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["user", "matched_sessions", "from", "to", "server", "environment", "save"])]
     saved: Option<String>,
     /// Delete a saved run
     #[arg(long, value_name = "NAME")]
@@ -130,16 +130,22 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         options.existing().await?;
     }
     let answer = async |snapshot: &uptake_analytics::Snapshot| {
-        let correlation = match &saved {
+        let mut correlation = match &saved {
             Some(name) => snapshot
                 .saved_correlation(name)
                 .await?
                 .with_context(|| format!("no run is saved as `{name}`"))?,
             None => snapshot.correlate(&question, file.map(Into::into)).await?,
         };
+        if let Some(tenant) = question.scope.tenant.as_ref().filter(|_| saved.is_some()) {
+            correlation.name_tenant(tenant)?;
+        }
         let findings = correlation.findings().await?;
         correlation.save(&question, &findings.summary, &author()).await?;
         warn(&findings);
+        if let Some(note) = findings.note_on_columns().filter(|_| format == Format::Csv) {
+            eprintln!("note: {}", printable(&note));
+        }
         if format == Format::Table {
             let part = correlation.part(shaping.listed(), Slice { skip: 0, most })?;
             let mut out = open(&path)?;
@@ -165,6 +171,7 @@ async fn fetch(
     let mut parameters = output::fields(&shaping)?;
     match saved {
         Some(name) => {
+            parameters.extend(question.scope.tenant.clone().map(|it| ("tenant".into(), it.into())));
             remote.exchange(Method::GET, &["correlations", &name], parameters, None).await
         }
         None => {

@@ -1,4 +1,5 @@
-//! Storing what this process alone has seen, whatever its roles: rejected spans, and damaged files.
+//! Storing what this process alone has seen, whatever its roles: rejected spans, dropped metrics and
+//! logs, and damaged files.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -11,6 +12,9 @@ use uptake_store::{Project, Store};
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// So that a sender of bad spans cannot flood the project's log.
 const REJECTIONS_EVERY: Duration = Duration::from_secs(30);
+
+/// Metrics come all day, even to a project with no calls.
+const OTHER_SIGNALS_EVERY: Duration = Duration::from_mins(10);
 
 /// Each project has a task of its own, so that one whose storage hangs holds up no other.
 pub async fn keep(store: Store, stop: CancellationToken) -> std::io::Result<()> {
@@ -30,7 +34,7 @@ pub async fn keep(store: Store, stop: CancellationToken) -> std::io::Result<()> 
 }
 
 async fn keep_for(project: Project, stop: CancellationToken) {
-    let mut last_stored = Instant::now();
+    let (mut last_stored, mut signals_due) = (Instant::now(), Instant::now());
     loop {
         let is_last = stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none();
         if let Err(error) = project.set_suspects_aside(Timestamp::now()).await {
@@ -40,6 +44,17 @@ async fn keep_for(project: Project, stop: CancellationToken) {
             last_stored = Instant::now();
             if let Err(error) = project.store_rejections(Timestamp::now().utc_day()).await {
                 tracing::error!(project = %project.id(), %error, "cannot store the count of rejected spans");
+            }
+        }
+        if is_last || Instant::now() >= signals_due {
+            match project.store_other_signals(Timestamp::now().utc_day()).await {
+                Ok(false) => {}
+                stored => {
+                    signals_due = Instant::now() + OTHER_SIGNALS_EVERY;
+                    if let Err(error) = stored {
+                        tracing::error!(project = %project.id(), %error, "cannot store the count of metrics and logs");
+                    }
+                }
             }
         }
         if is_last {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::error::if_present;
 use crate::format::FileWriter;
-use crate::records::Edit;
+use crate::records::{Edit, Records};
 use crate::{Project, StoreError, checksum};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +26,20 @@ pub struct SavedRun {
     pub saved: DateTime<Utc>,
     pub author: String,
     pub summary: Value,
+}
+
+impl Records {
+    /// A run that had the name gets its time added to it, as in `acme_2026_03_02_120000`.
+    pub(crate) fn add_run(&mut self, name: String, run: SavedRun) {
+        let stem: String = name.chars().take(40).collect();
+        if let Some(earlier) = self.correlations.insert(name, run) {
+            let dated = format!("{stem}_{}", earlier.saved.format("%Y_%m_%d_%H%M%S"));
+            let numbered = (2..).map(|number| format!("{dated}_{number}"));
+            let mut names = std::iter::once(dated.clone()).chain(numbered);
+            let free = names.find(|name| !self.correlations.contains_key(name));
+            self.correlations.insert(free.expect("names without end"), earlier);
+        }
+    }
 }
 
 impl Project {
@@ -70,7 +84,9 @@ impl Project {
         for (path, content) in self.files_of_run(&run).iter().zip([rows, about.into()]) {
             self.create_file(path, content).await?;
         }
-        self.set_run(name, Some(run), author).await.map(drop)
+        let edit = Edit::NewCorrelation { name: name.into(), run: run.clone() };
+        let is_new = |it: &Records| it.correlations.values().all(|other| other.id != run.id);
+        self.edit(author, &format!("saved the correlation {name}"), edit, is_new).await
     }
 
     /// The names of the runs that have a file among these faults.
@@ -88,24 +104,19 @@ impl Project {
 
     /// False if there is none of this name.
     pub async fn delete_run(&self, name: &str, author: &str) -> Result<bool, StoreError> {
-        self.set_run(name, None, author).await
-    }
-
-    async fn set_run(
-        &self,
-        name: &str,
-        run: Option<SavedRun>,
-        author: &str,
-    ) -> Result<bool, StoreError> {
-        let old = self.records().await?.correlations.get(name).cloned();
-        let change =
-            format!("{} the correlation {name}", if run.is_some() { "saved" } else { "deleted" });
-        let edit = Edit::Correlation { name: name.into(), run: run.clone() };
-        self.edit(author, &change, edit, |it| it.correlations.get(name) != run.as_ref()).await?;
-        for path in old.iter().flat_map(|old| self.files_of_run(old)) {
-            if_present(self.objects.delete(&path).await)?;
+        let Some(run) = self.records().await?.correlations.get(name).cloned() else {
+            return Ok(false);
+        };
+        let edit = Edit::Correlation { name: name.into(), run: None };
+        let change = format!("deleted the correlation {name}");
+        self.edit(author, &change, edit, |it| it.correlations.get(name) == Some(&run)).await?;
+        // A save under this name may have come first, and moved the run to another.
+        if self.records().await?.correlations.values().all(|other| other.id != run.id) {
+            for path in self.files_of_run(&run) {
+                if_present(self.objects.delete(&path).await)?;
+            }
         }
-        Ok(old.is_some())
+        Ok(true)
     }
 
     pub async fn save_mapping(

@@ -13,6 +13,8 @@ pub struct Meters {
     pub spans_accepted: AtomicU64,
     pub spans_rejected: AtomicU64,
     pub exports_refused: AtomicU64,
+    /// Requests of metrics or logs that are not in the stored count yet.
+    pub other_signals: AtomicU64,
     pub refine_failures: AtomicU64,
     pub queries_refused: AtomicU64,
     /// The bytes that the project's queries hold now, in memory and in spill files.

@@ -2,6 +2,7 @@
 //! races a refine pass.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError};
 
 use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
@@ -33,6 +34,9 @@ pub struct Records {
     pub gate_history: Vec<GateRun>,
     /// By UTC day.
     pub rejections: BTreeMap<NaiveDate, Rejection>,
+    /// By UTC day, the requests of metrics or logs that were answered and dropped.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_signals: BTreeMap<NaiveDate, u64>,
     /// The keys of the latest alerts that were delivered.
     pub alerts: Vec<String>,
     /// Alerts that the webhook has not taken yet, oldest first.
@@ -166,6 +170,7 @@ pub(crate) enum Record {
         undelivered: Vec<Alert>,
     },
     Rejection(NaiveDate, Rejection),
+    OtherSignals(NaiveDate, u64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -193,6 +198,10 @@ pub(crate) enum Edit {
     Correlation {
         name: String,
         run: Option<SavedRun>,
+    },
+    NewCorrelation {
+        name: String,
+        run: SavedRun,
     },
     Mapping {
         name: String,
@@ -224,6 +233,7 @@ impl State for Records {
                         drop(self.correlations.insert(name, run))
                     }
                     Edit::Correlation { name, run: None } => drop(self.correlations.remove(&name)),
+                    Edit::NewCorrelation { name, run } => self.add_run(name, run),
                     Edit::Mapping { name, mapping } => drop(self.mappings.insert(name, mapping)),
                 }
                 self.log.push(entry);
@@ -236,6 +246,9 @@ impl State for Records {
             Record::Rejection(day, Rejection { spans, reason }) => {
                 let so_far = self.rejections.entry(day).or_default();
                 *so_far = Rejection { spans: so_far.spans + spans, reason };
+            }
+            Record::OtherSignals(day, requests) => {
+                *self.other_signals.entry(day).or_default() += requests
             }
             Record::Alert(key) => self.mark_alerted(key),
             Record::AlertFailure { failure, undelivered } => self.keep_alerts(failure, undelivered),
@@ -334,6 +347,17 @@ impl Project {
             unstored().spans -= rejection.spans;
         }
         Ok(())
+    }
+
+    /// Stores the requests of metrics and logs that this process has counted since it last did.
+    /// False if there were none.
+    pub async fn store_other_signals(&self, day: NaiveDate) -> Result<bool, StoreError> {
+        let requests = self.meters.other_signals.load(Relaxed);
+        if requests > 0 {
+            self.record(|| Record::OtherSignals(day, requests)).await?;
+            self.meters.other_signals.fetch_sub(requests, Relaxed);
+        }
+        Ok(requests > 0)
     }
 
     pub async fn store_probe(&self, probe: &Probe) -> Result<(), StoreError> {

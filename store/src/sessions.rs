@@ -15,6 +15,9 @@ pub enum Identity {
     Person {
         name: String,
         principals: Vec<Principal>,
+        /// The provider said that the person is in groups, and did not name them.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        lacks_groups: bool,
     },
     Token {
         project: ProjectId,

@@ -10,7 +10,7 @@ const steps = {
   // In a new profile, with no cookies.
   async open(url) {
     await page?.context().close();
-    const context = await browser.newContext();
+    const context = await browser.newContext({ ignoreHTTPSErrors: true });
     context.setDefaultTimeout(90_000);
     page = await context.newPage();
     await page.goto(url);
@@ -38,6 +38,9 @@ const steps = {
     await page.locator("button:has-text('Continue'), .brand").first().waitFor();
     if (!(await page.locator(".brand").count())) await click("Continue");
     await page.waitForSelector(".brand");
+  },
+  async read_cookies() {
+    seen.push(JSON.stringify(await page.context().cookies()));
   },
   async read() {
     await page.waitForLoadState();

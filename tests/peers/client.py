@@ -44,6 +44,7 @@ async def main(script: dict[str, Any]) -> None:
         results = []
         for call in script["calls"]:
             answers.append(call.get("answer", "decline"))
+            await asyncio.sleep(call.get("pause", 0))
             try:
                 result = await client.call_tool(
                     call["tool"],

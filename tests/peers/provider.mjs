@@ -15,6 +15,24 @@ const changes = {
   expired: { exp: Math.floor(Date.now() / 1000) - 60 },
   "wrongly-issued": { iss: "https://other.example" },
   "wrongly-addressed": { aud: "another-client" },
+  "for-another-application": { aud: ["uptake", "another-client"], azp: "another-client" },
+  "shared-with-no-party": { aud: ["uptake", "another-client"] },
+  // These have what each provider's documentation gives for its ID tokens.
+  auth0: {
+    email: "auth0@acme.example",
+    email_verified: true,
+    updated_at: "2026-03-02T12:00:00.000Z",
+  },
+  zitadel: { aud: ["uptake", "its-project"], azp: "uptake" },
+  okta: { email: "okta@acme.example", groups: ["Everyone"] },
+  entra: { email: "entra@acme.example", xms_edov: true },
+  "entra-unverified": { email: "entra-unverified@acme.example", xms_edov: false },
+  "entra-in-many-groups": {
+    email: "entra-in-many-groups@acme.example",
+    xms_edov: true,
+    _claim_names: { groups: "src1" },
+    _claim_sources: { src1: { endpoint: "https://graph.example/getMemberObjects" } },
+  },
   replayed: { nonce: "of-another-sign-in" },
 };
 
@@ -30,12 +48,16 @@ const provider = new Provider(issuer, {
   claims: { email: ["email", "email_verified"], profile: ["groups"] },
   findAccount: (_, sub) => ({
     accountId: sub,
-    claims: () => ({
-      sub,
-      email: `${sub.replace("unverified-", "")}@Acme.example`,
-      email_verified: !sub.startsWith("unverified-"),
-      groups: sub === "analyst" ? ["everyone", "Billing"] : ["everyone"],
-    }),
+    // Entra ID's user info has neither groups nor a mark on the address.
+    claims: () =>
+      sub.startsWith("entra")
+        ? { sub, email: `${sub}@acme.example` }
+        : {
+            sub,
+            email: `${sub.replace("unverified-", "")}@Acme.example`,
+            email_verified: !sub.startsWith("unverified-"),
+            groups: sub === "analyst" ? ["everyone", "Billing"] : ["everyone"],
+          },
   }),
 });
 provider.use(async (context, next) => {

@@ -214,3 +214,74 @@ fn a_tenant_gets_their_own_calls_as_otlp_or_parquet() {
     folder.run(&["export", "none", "--tenant", "rde"]).assert_error("nothing matches");
     assert!(folder.succeed(&["export", "all"]).stderr.contains("calls 11, requests 0, spans 12"));
 }
+
+/// A log with no ids, of the tenant `red`'s three calls and one denial. Another tenant calls later.
+fn matched_by_time() -> Folder {
+    let calls = [("red", 0), ("red", 10), ("red", 25), ("blue", 90)];
+    let folder =
+        Folder::with(calls.map(|(tenant, second)| crate::correlation::of(tenant, "get", second)));
+    let lines = [(0, "ok"), (5000, "403"), (10_000, "ok"), (25_000, "ok")];
+    let lines =
+        lines.map(|(time, status)| format!("\n{},get,{status}", crate::correlation::at(time)));
+    folder.write("log.csv", format!("time,tool,status{}", lines.concat()));
+    folder
+}
+
+#[test]
+fn saving_under_a_name_in_use_keeps_the_earlier_run_and_the_page_asks_first() {
+    let folder = matched_by_time();
+    folder.succeed(&[
+        "correlate",
+        "log.csv",
+        "--save",
+        "acme",
+        "--to",
+        &crate::correlation::at(20_000),
+    ]);
+    folder.succeed(&["correlate", "log.csv", "--save", "acme"]);
+    let server = folder.serve();
+    let matched = || {
+        let runs: Value = server.page("/api/v1/projects/default/correlations").parse().unwrap();
+        Value::from_iter(
+            runs.as_object().unwrap().values().map(|run| run["summary"]["matched"].clone()),
+        )
+    };
+    assert_eq!(matched(), json!([3, 2]));
+
+    let log = std::fs::read_to_string(folder.path().join("log.csv")).unwrap();
+    let upload = |fields: &[(&str, &str)]| {
+        let part = |(name, text): &(&str, &str)| {
+            format!("--cut\r\ncontent-disposition: form-data; name=\"{name}\"\r\n\r\n{text}\r\n")
+        };
+        let post = server.client.post(format!("{}/projects/default/gateway", server.web));
+        let body = fields.iter().map(part).collect::<String>() + "--cut--\r\n";
+        post.header("content-type", "multipart/form-data; boundary=cut").body(body).send().unwrap()
+    };
+    let question = upload(&[("file", &log), ("save", "Acme")]).text().unwrap();
+    assert!(
+        question.contains("already saved") && question.contains(r#"name="replace""#),
+        "{question}"
+    );
+    assert_eq!(matched(), json!([3, 2]));
+    assert_eq!(upload(&[("file", &log), ("save", "Acme"), ("replace", "true")]).status(), 303);
+    assert_eq!(matched(), json!([3, 2, 3]));
+
+    folder.succeed(&["correlate", "--delete", "acme"]);
+    assert_eq!(matched(), json!([2, 3]));
+    folder.succeed(&["verify"]);
+}
+
+#[test]
+fn the_customers_file_of_a_run_with_no_tenant_waits_for_one() {
+    let folder = matched_by_time();
+    folder.succeed(&["correlate", "log.csv", "--save", "acme"]);
+    let server = folder.serve();
+    let page = server.page("/projects/default/gateway?run=acme");
+    assert!(page.contains(r#"<option value="red">"#) && !page.contains("format=html"), "{page}");
+
+    let file = server.page("/api/v1/projects/default/correlations/acme?format=html&tenant=red");
+    assert!(file.contains("Tenant red") && !file.contains("Left out"), "{file}");
+    let saved = ["correlate", "--saved", "acme", "--format", "html", "--tenant"];
+    assert_eq!(folder.succeed(&[&saved[..], &["red"]].concat()).stdout, file);
+    folder.run(&[&saved[..], &["blue"]].concat()).assert_error("its calls name red");
+}

@@ -38,6 +38,18 @@ fn every_layout_gives_the_same_spans() {
         ("BOM, CRLF and blank lines", format!("\u{feff}\r\n{}\r\n", lines.join("\r\n\r\n")).into()),
         ("a list", format!("[{}]", lines.join(",")).into()),
         ("whole numbers with a point", lines.join("\n").replace(":2,", ":2.0,").into()),
+        (
+            "from Tempo's API",
+            lines
+                .each_ref()
+                .map(|it| format!("{{\"trace\":{it},\"metrics\":{{}}}}"))
+                .join("\n")
+                .into(),
+        ),
+        (
+            "from Jaeger's API",
+            pretty.each_ref().map(|it| format!("{{\"result\": {it}}}")).concat().into(),
+        ),
         ("indented", pretty.join("\n").into()),
     ];
     let mut first = None;

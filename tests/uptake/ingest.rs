@@ -188,16 +188,20 @@ fn a_refusal_is_a_status_in_the_encoding_of_the_request() {
 }
 
 #[test]
-fn an_empty_request_succeeds_and_other_signals_are_told_they_are_not_kept() {
+fn an_empty_request_succeeds_and_other_signals_are_dropped_quietly_and_counted() {
     let folder = Folder::new();
-    let server = folder.serve();
+    let mut server = folder.serve();
     server.send([]);
     assert_eq!(json_of(server.post(JSON, "{}")), json!({}));
     for signal in ["metrics", "logs"] {
         let post = server.client.post(format!("{}/v1/{signal}", server.http));
         let reply = json_of(post.header("content-type", JSON).body("{}").send().unwrap());
-        assert!(reply["partialSuccess"]["errorMessage"].as_str().unwrap().contains("not kept"));
+        assert_eq!(reply, json!({}));
     }
+    assert!(server.process.terminate().success());
+    assert_eq!(folder.succeed(&["doctor", "--format", "json"]).json()["metrics_and_logs"], 2);
+    let doctor = folder.succeed(&["doctor"]);
+    assert!((doctor.stdout + &doctor.stderr).contains("dropped 2 requests of metrics or logs"));
 }
 
 #[test]

@@ -87,8 +87,11 @@ fn a_damaged_log_of_one_project_reaches_no_other_team() {
     folder.succeed(&["member", "add", "group:blue", "--project", "blue"]);
     let ingest = token(&folder, "blue", "ingest");
     let store = Store::on_disk(&folder.path().join("uptake-data")).unwrap();
-    let person =
-        Identity::Person { name: "a".into(), principals: vec!["group:blue".parse().unwrap()] };
+    let person = Identity::Person {
+        name: "a".into(),
+        principals: vec!["group:blue".parse().unwrap()],
+        lacks_groups: false,
+    };
     let session =
         store.begin_session(person, Timestamp::now(), Timestamp::now() + Duration::from_hours(1));
     let session = tokio::runtime::Runtime::new().unwrap().block_on(session).unwrap();

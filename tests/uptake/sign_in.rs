@@ -33,17 +33,17 @@ impl Company {
         let server = folder.start_on(&[&["serve", "--config", "uptake.toml"], &ports[..]].concat());
         Self { folder, url, _running: (provider, server) }
     }
+}
 
-    /// Each page that is read must have its words.
-    #[track_caller]
-    fn browse(&self, steps: Value, expected: &[&[&str]]) {
-        let pages = drive(&mut node("browser.mjs"), &steps);
-        assert_eq!(pages.as_array().unwrap().len(), expected.len());
-        for (page, words) in pages.as_array().unwrap().iter().zip(expected) {
-            let page = page.as_str().unwrap();
-            assert!(words.iter().all(|it| page.contains(it)), "wanted {words:?}: {page}");
-            assert_eq!(page.contains("own_tool"), words.contains(&"own_tool"), "{page}");
-        }
+/// Has a browser take the steps. Each page that it reads must have its words.
+#[track_caller]
+pub fn assert_pages(steps: &Value, expected: &[&[&str]]) {
+    let pages = drive(&mut node("browser.mjs"), steps);
+    assert_eq!(pages.as_array().unwrap().len(), expected.len());
+    for (page, words) in pages.as_array().unwrap().iter().zip(expected) {
+        let page = page.as_str().unwrap();
+        assert!(words.iter().all(|it| page.contains(it)), "wanted {words:?}: {page}");
+        assert_eq!(page.contains("own_tool"), words.contains(&"own_tool"), "{page}");
     }
 }
 
@@ -52,8 +52,8 @@ impl Company {
 fn people_sign_in_and_out_and_have_the_role_of_their_address_or_group() {
     let company = Company::new();
     let page = |path| format!("{}/projects/{path}", company.url);
-    company.browse(
-        json!([
+    assert_pages(
+        &json!([
             ["open", page("default?days=3000")],
             ["read"],
             ["sign_in", "root"],
@@ -115,6 +115,8 @@ fn an_id_token_that_is_not_right_in_every_way_is_refused() {
         ("expired", "Expired"),
         ("wrongly-issued", "Invalid issuer"),
         ("wrongly-addressed", "Invalid audiences"),
+        ("for-another-application", "issued to another application"),
+        ("shared-with-no-party", "issued to another application"),
         ("replayed", "Invalid nonce"),
         ("forged", "Signature"),
     ];
@@ -130,15 +132,15 @@ fn an_id_token_that_is_not_right_in_every_way_is_refused() {
         json!(["read"]),
     ]);
     expected.push(&["began in another browser"]);
-    company.browse(steps.into(), &expected);
+    assert_pages(&steps.into(), &expected);
 }
 
 #[test]
 #[ignore = "needs Chromium and an OpenID provider"]
 fn two_tabs_sign_in_at_once_and_enter_adds_a_member() {
     let company = Company::new();
-    company.browse(
-        json!([
+    assert_pages(
+        &json!([
             ["open", company.url],
             ["click", "company account"],
             ["new_tab", format!("{}/projects/default/settings", company.url)],
@@ -158,4 +160,25 @@ fn two_tabs_sign_in_at_once_and_enter_adds_a_member() {
             &["The member is saved.", "group:Billing", "not saved yet"],
         ],
     );
+}
+
+#[test]
+#[ignore = "needs Chromium and an OpenID provider"]
+fn the_tokens_of_auth0_zitadel_okta_and_entra_id_are_understood() {
+    let company = Company::new();
+    let cases: [(&str, &[&str]); 6] = [
+        ("auth0", &["auth0@acme.example", "own_tool"]),
+        ("zitadel", &["zitadel@acme.example", "own_tool"]),
+        ("okta", &["okta@acme.example", "own_tool"]),
+        ("entra", &["entra@acme.example", "own_tool"]),
+        ("entra-unverified", &["no verified e-mail", "in no project"]),
+        ("entra-in-many-groups", &["did not name your groups", "in no project"]),
+    ];
+    for (name, _) in &cases[..5] {
+        company.folder.succeed(&["member", "add", &format!("{name}@acme.example")]);
+    }
+    let visit = |(name, _): &(&str, _)| {
+        [json!(["open", company.url]), json!(["sign_in", name]), json!(["read"])]
+    };
+    assert_pages(&cases.iter().flat_map(visit).collect(), &cases.map(|case| case.1));
 }

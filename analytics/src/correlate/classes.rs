@@ -18,6 +18,8 @@ use crate::QueryError;
 
 /// A timeout is ours if our call took this much of the time that the gateway waited.
 const MOSTLY: f32 = 0.5;
+/// A client that hangs up after waiting this long has timed out.
+const LONG_WAIT_MS: f32 = 10_000.0;
 
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -203,12 +205,18 @@ impl Pairing<'_> {
         let Some(call) = line.call else {
             return Some(match (line.class, told?) {
                 (Class::GatewayOnly, Outcome::Denied) => "gateway_policy",
+                (Class::GatewayOnly, Outcome::HungUp) => "caller",
                 (Class::GatewayOnly, Outcome::Unreachable | Outcome::TimedOut) => "network",
                 _ => "unknown",
             });
         };
         let ours = self.call(call);
         let waited = record.and_then(|it| it.ms).zip(ours.ms);
+        if told == Some(Outcome::HungUp)
+            && record.and_then(|it| it.ms).is_none_or(|ms| ms < LONG_WAIT_MS)
+        {
+            return Some("caller");
+        }
         if record.is_some_and(|it| it.gave_up_on(ours))
             && waited.is_none_or(|(theirs, ours)| ours >= MOSTLY * theirs)
         {

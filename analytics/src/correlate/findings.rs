@@ -7,7 +7,6 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use datafusion::datasource::MemTable;
-use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,28 +14,33 @@ use serde::{Deserialize, Serialize};
 use super::ours::texts;
 use super::{Compared, Correlation, SCHEMA};
 use crate::sql::{collect, deserialize};
-use crate::{Part, QueryError, Record, Slice, plural};
+use crate::{Part, QueryError, Record, Slice};
 
 /// Every other count is a sum of these few rows.
 const GROUPS: &str = "
     SELECT tool, date_trunc('hour', time) AS hour, class, matched_by, outcome_mismatch, side,
-           coalesce(gateway_outcome NOT IN ('ok', 'answered'), false) AS is_logged_failure, count(*) AS n
-    FROM rows GROUP BY 1, 2, 3, 4, 5, 6, 7";
+           coalesce(gateway_outcome NOT IN ('ok', 'answered'), false) AS is_logged_failure,
+           gateway_outcome IS NOT NULL AS has_outcome, count(*) AS n
+    FROM rows GROUP BY 1, 2, 3, 4, 5, 6, 7, 8";
+
+/// False for records of which none says how it ended.
+const KNOWS_OUTCOMES: &str =
+    "(bool_or(has_outcome) OR bool_and(class IN ('server_only', 'retried'))) IS NOT FALSE";
 
 const COUNTS: &str = "
     coalesce(sum(n) FILTER (WHERE class NOT IN ('server_only', 'retried')), 0) AS records,
     coalesce(sum(n) FILTER (WHERE class = 'matched'), 0) AS matched,
-    coalesce(sum(n) FILTER (WHERE outcome_mismatch), 0) AS outcome_mismatch,
+    CASE WHEN {knows_outcomes} THEN coalesce(sum(n) FILTER (WHERE outcome_mismatch), 0) END AS outcome_mismatch,
     coalesce(sum(n) FILTER (WHERE class = 'gateway_only'), 0) AS gateway_only,
     CASE WHEN {knows_server_only} THEN coalesce(sum(n) FILTER (WHERE class = 'server_only'), 0) END AS server_only,
     coalesce(sum(n) FILTER (WHERE class = 'unobserved'), 0) AS unobserved,
     coalesce(sum(n) FILTER (WHERE class = 'ambiguous'), 0) AS ambiguous,
     coalesce(sum(n) FILTER (WHERE class = 'retried'), 0) AS retried,
-    coalesce(sum(n) FILTER (WHERE is_logged_failure), 0) AS gateway_failures";
+    CASE WHEN {knows_outcomes} THEN coalesce(sum(n) FILTER (WHERE is_logged_failure), 0) END AS gateway_failures";
 
 const SIDES: &str = "
-    SELECT side, sum(n) AS failures, coalesce(sum(n) FILTER (WHERE is_logged_failure), 0) AS gateway_failures
-    FROM groups WHERE side IS NOT NULL AND class <> 'retried' GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1";
+    SELECT side, sum(n) AS failures, CASE WHEN {knows_outcomes} THEN coalesce(sum(n) FILTER (WHERE is_logged_failure), 0) END AS gateway_failures
+    FROM groups WHERE side IS NOT NULL AND class <> 'retried' GROUP BY 1 ORDER BY 3 DESC NULLS LAST, 2 DESC, 1";
 
 const KEYS: &str = "SELECT matched_by, sum(n) AS matched FROM groups WHERE matched_by IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1";
 
@@ -46,8 +50,8 @@ pub struct Summary {
     /// The log's tool calls: `matched`, `gateway_only`, `unobserved` and `ambiguous` together.
     pub records: u64,
     pub matched: u64,
-    /// Of the matched.
-    pub outcome_mismatch: u64,
+    /// Of the matched. Null if the log has no outcomes.
+    pub outcome_mismatch: Option<u64>,
     pub gateway_only: u64,
     /// Null without a scope.
     pub server_only: Option<u64>,
@@ -55,8 +59,8 @@ pub struct Summary {
     pub ambiguous: u64,
     /// Our calls that were further attempts at a matched request.
     pub retried: u64,
-    /// The records that the log shows as failed.
-    pub gateway_failures: u64,
+    /// The records that the log shows as failed. Null if it has no outcomes.
+    pub gateway_failures: Option<u64>,
     pub set_aside: u64,
     pub bad_rows: u64,
     /// The gateway's clock less ours. Null if it is unknown.
@@ -79,6 +83,19 @@ pub struct Findings {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<Record>,
+}
+
+impl Findings {
+    /// For a format that has no place for the table of columns.
+    pub fn note_on_columns(&self) -> Option<String> {
+        let columns = Some(&self.log.columns).filter(|it| !it.used.is_empty())?;
+        let used = Vec::from_iter(
+            columns.used.iter().map(|(column, field)| format!("{column} as {field}")),
+        );
+        let ignored =
+            if columns.ignored.is_empty() { "none".into() } else { columns.ignored.join(", ") };
+        Some(format!("Columns used: {}. Columns ignored: {ignored}.", used.join(", ")))
+    }
 }
 
 /// Which rows an answer lists.
@@ -129,7 +146,7 @@ impl Correlation<'_> {
             context: &datafusion::prelude::SessionContext,
             sql: &str,
         ) -> Result<Vec<T>, QueryError> {
-            collect(context.sql(sql).await?).await
+            collect(context.sql(&sql.replace("{knows_outcomes}", KNOWS_OUTCOMES)).await?).await
         }
         let counts =
             COUNTS.replace("{knows_server_only}", &self.about.knows_server_only.to_string());
@@ -138,8 +155,7 @@ impl Correlation<'_> {
                 "SELECT * FROM (SELECT {key}, {counts} FROM groups GROUP BY 1) ORDER BY {order}"
             )
         };
-        let worst_first =
-            "outcome_mismatch + gateway_only + coalesce(server_only, 0) DESC, records DESC, tool";
+        let worst_first = "coalesce(outcome_mismatch, 0) + gateway_only + coalesce(server_only, 0) DESC, records DESC, tool";
         let parts = [
             ("gateway", "gateway_ms"),
             ("added", "added_ms"),
@@ -169,34 +185,6 @@ impl Correlation<'_> {
             notes: self.about.notes.clone(),
             rows: Vec::new(),
         })
-    }
-
-    /// Only the rows that are known to be the customer's own, and none of our notes to ourselves.
-    pub fn for_customer(mut self) -> Result<Self, QueryError> {
-        let count =
-            |rows: &[RecordBatch]| rows.iter().map(RecordBatch::num_rows).sum::<usize>() as u64;
-        let all = count(&self.rows);
-        self.rows = self
-            .rows
-            .iter()
-            .map(|it| filter_record_batch(it, it["shareable"].as_boolean()))
-            .try_collect()?;
-        let tenants = self.rows.iter().flat_map(|it| texts(it, "tenant_id")).flatten();
-        if !tenants.into_iter().all_equal() {
-            return Err(QueryError::Unanswerable("the log's calls are of several tenants; give --tenant, to say whom the file is for".into()));
-        }
-        let withheld = all - count(&self.rows);
-        self.about.notes = Vec::from_iter((withheld > 0).then(|| {
-            format!(
-                "Left out of every figure, because it is not certain whose they are: {}.",
-                plural(withheld, "record")
-            )
-        }));
-        if !self.about.is_own {
-            self.about.log.set_aside.clear();
-            self.about.log.bad_rows.clear();
-        }
-        Ok(self)
     }
 
     fn batches(&self, listed: Listed) -> impl Iterator<Item = Result<RecordBatch, QueryError>> {

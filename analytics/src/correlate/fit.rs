@@ -28,7 +28,8 @@ impl Point {
             .ms
             .zip(call.ms)
             .is_some_and(|(theirs, ours)| SHORTEST_WAIT_MS <= theirs && theirs < ours);
-        self.outcome == Outcome::TimedOut || (self.outcome == Outcome::Failed && was_outlasted)
+        matches!(self.outcome, Outcome::TimedOut | Outcome::HungUp)
+            || (self.outcome == Outcome::Failed && was_outlasted)
     }
 
     /// The gateway says that it did not pass the request on.

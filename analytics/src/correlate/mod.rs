@@ -6,6 +6,7 @@
 mod by_id;
 mod by_time;
 mod classes;
+mod customer;
 mod findings;
 mod fit;
 mod names;
@@ -25,7 +26,8 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_gateway::{BadRow, Log, Mapping};
+pub use uptake_gateway::Columns;
+use uptake_gateway::{BadRow, Log, Mapping, Outcome};
 
 use crate::{Filter, QueryError, Snapshot, plural};
 pub use findings::{Findings, Listed, Summary};
@@ -41,6 +43,8 @@ pub use saved::saved_name;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Compared {
     pub preset: String,
+    #[serde(default)]
+    pub columns: Columns,
     /// Of the first record and the last, by our clock.
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
@@ -126,6 +130,11 @@ impl Snapshot {
             let rows = plural(log.bad_rows.len() as u64, "row");
             notes.push(format!("{rows} of the log cannot be read, and any call there looks as if it went around the gateway."));
         }
+        if let unknown @ 1.. =
+            log.records.iter().filter(|it| it.outcome == Outcome::Unknown).count()
+        {
+            notes.push(format!("The log does not say how {} ended, so its failures among them are unknown. If a column says it, give --map status=COLUMN.", plural(unknown as u64, "request")));
+        }
         notes.append(&mut pairing.notes);
         for (why, lines) in &log.set_aside {
             *classed.set_aside.entry(why.clone()).or_default() += lines;
@@ -134,6 +143,7 @@ impl Snapshot {
         let about = About {
             log: Compared {
                 preset: log.preset.clone(),
+                columns: log.columns.clone(),
                 from: span.first.to_utc(),
                 to: span.last.to_utc(),
                 server,

@@ -37,7 +37,7 @@ impl Correlation<'_> {
             .any(|it| ids.contains(it))
     }
 
-    /// Saves what the question asks to, in place of anything of the same name.
+    /// Saves what the question asks to. An earlier run of the same name is kept under another.
     pub async fn save(
         &self,
         question: &CorrelateQuestion,

@@ -4,7 +4,7 @@ mod fields;
 
 use std::collections::HashMap;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use datafusion::prelude::*;
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -42,6 +42,9 @@ pub struct Diagnosis {
     /// Attributes that no rule names, and whose values were redacted for being long or JSON objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suspected_payloads: Vec<String>,
+    /// The project's requests of metrics or logs on these UTC days, which were answered and dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics_and_logs: Option<u64>,
     pub notes: Vec<String>,
     /// The one that mends the most comes first.
     pub fixes: Vec<String>,
@@ -138,6 +141,15 @@ impl Selection<'_> {
         if !diagnosis.suspected_payloads.is_empty() {
             diagnosis.notes.push(format!("Values of these attributes were over 256 bytes or JSON objects, so only their size and shape are stored: {}. To store one as sent, name it in collector.keep_attributes.", diagnosis.suspected_payloads.join(", ")));
         }
+        let is_in_range = |day: &NaiveDate| {
+            self.filter.from.is_none_or(|from| from.utc_day() <= *day)
+                && self.filter.to.is_none_or(|to| *day <= Timestamp(to.0 - 1).utc_day())
+        };
+        let by_day = self.snapshot.records.other_signals.iter();
+        diagnosis.metrics_and_logs = by_day.filter(|it| is_in_range(it.0)).map(|it| *it.1).sum1();
+        diagnosis.notes.extend(diagnosis.metrics_and_logs.map(|requests| {
+            format!("Uptake keeps only traces, so it dropped {} of metrics or logs. To stop them, set OTEL_METRICS_EXPORTER=none and OTEL_LOGS_EXPORTER=none.", plural(requests, "request"))
+        }));
         Ok(diagnosis)
     }
 
@@ -179,6 +191,7 @@ impl Selection<'_> {
             fields,
             dropped_spans,
             suspected_payloads: Vec::new(),
+            metrics_and_logs: None,
             notes,
             fixes,
         })

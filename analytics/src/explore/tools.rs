@@ -25,6 +25,9 @@ impl Selection<'_> {
 
     /// The known tool that a guessed name is most like.
     pub async fn nearest_tools(&self, names: &[&str]) -> Result<Vec<Option<String>>, QueryError> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         let real = self.real_tools().await?;
         let nearest = |name: &&str| {
             let name = name.chars().take(200).collect::<String>().to_lowercase();
@@ -63,7 +66,11 @@ impl Selection<'_> {
             let own = Filter {
                 server: Some(server.clone()),
                 environment: environment.clone(),
-                from: self.snapshot.tools.listings_lost_until.map(|lost| uptake_schemas::Timestamp(lost.0 + 1)),
+                from: self
+                    .snapshot
+                    .tools
+                    .listings_lost_until
+                    .map(|lost| uptake_schemas::Timestamp(lost.0 + 1)),
                 to,
                 ..Filter::default()
             };

@@ -145,7 +145,7 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
     let notes = [
         lacking(
             totals.calls_with_errors_visible,
-            "A returned isError would go unseen",
+            "A returned isError or a refusal would go unseen",
             "The error rate is a lower bound; set error.type on failed calls.",
         ),
         lacking(totals.calls_with_client, "The client is unknown", "Set mcp.client.name."),

@@ -24,6 +24,9 @@ struct Request<'a> {
     // `batches` is the key in a trace saved from Grafana Tempo.
     #[serde(borrow, alias = "resourceSpans", alias = "batches")]
     resource_spans: Option<Vec<ResourceSpans<'a>>>,
+    /// Tempo's API puts a request under `trace`, and Jaeger's under `result`.
+    #[serde(borrow, alias = "result")]
+    trace: Option<Box<Request<'a>>>,
     #[serde(alias = "resourceMetrics")]
     resource_metrics: Option<IgnoredAny>,
     #[serde(alias = "resourceLogs")]
@@ -48,6 +51,9 @@ struct ScopeSpans<'a> {
     spans: Option<Vec<&'a RawValue>>,
 }
 
+static WRAPPED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"^[\s\[]*\{\s*"(trace|result)""#).expect("a valid pattern"));
+
 pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, String> {
     let text = String::from_utf8_lossy(body);
     let text = text.trim_start_matches('\u{feff}');
@@ -55,7 +61,9 @@ pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, St
         return Ok(Signal::Nothing);
     }
     // A span is the seventh level, and is not built until its turn.
-    if json_exceeds(text, 6 + usize::from(text.trim_start().starts_with('[')), MOST_IN_A_REQUEST) {
+    let levels_around =
+        usize::from(text.trim_start().starts_with('[')) + usize::from(WRAPPED.is_match(text));
+    if json_exceeds(text, 6 + levels_around, MOST_IN_A_REQUEST) {
         batch.refuse(Refusal::TooMany);
         return Ok(Signal::Traces);
     }
@@ -70,6 +78,9 @@ pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, St
 
 fn read_request(request: Request, batch: &mut BatchBuilder) -> Result<Signal, String> {
     let Some(groups) = request.resource_spans else {
+        if let Some(wrapped) = request.trace {
+            return read_request(*wrapped, batch);
+        }
         let is_other = request.resource_metrics.or(request.resource_logs).is_some();
         return Ok(if is_other { Signal::MetricsOrLogs } else { Signal::Nothing });
     };

@@ -36,7 +36,7 @@ pub(super) enum Treatment {
 /// The first match decides. Names are in lower case, with `_` for `-` and at camelCase humps.
 const RULES: &[(&str, Treatment)] = &[
     (
-        r"^(request|response|mcp\.response\.value|traceloop\.entity\.(input|output)|uptake\.tools\.listing)$",
+        r"^(request|response|mcp\.response\.value|mcp\.(request|response)\.payload|traceloop\.entity\.(input|output)|uptake\.tools\.listing)$",
         Treatment::Message,
     ),
     (r"^uptake\.arguments_hash$", Treatment::Digest),

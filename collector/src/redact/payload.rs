@@ -24,13 +24,17 @@ pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
         let meta = body.get("_meta").unwrap_or(&body["meta"]);
         let client = body.get("clientInfo").unwrap_or(&meta["io.modelcontextprotocol/clientInfo"]);
         let version = body.get("protocolVersion");
-        let tool =
-            if message["method"] == "tools/call" { &body["name"] } else { &body["tool_name"] };
+        let (tool, arguments) = match message["method"].as_str() {
+            // OpenLIT gives the positional arguments of the SDK's function.
+            Some("call_tool") if body["args"].is_array() => (&body["args"][0], body["args"].get(1)),
+            Some("tools/call" | "call_tool") => (&body["name"], body.get("arguments")),
+            _ => (&body["tool_name"], body.get("arguments")),
+        };
         Kept {
             jsonrpc_id: name(&message["id"]).filter(|_| is_request),
             tool: name(tool),
-            arguments_hash: body.get("arguments").map(|arguments| hash(arguments.clone(), key)),
-            arguments: body.get("arguments").map(mask::shape),
+            arguments_hash: arguments.map(|arguments| hash(arguments.clone(), key)),
+            arguments: arguments.map(mask::shape),
             client_name: name(&client["name"]),
             client_version: name(&client["version"]),
             server_name: name(&body["serverInfo"]["name"]),

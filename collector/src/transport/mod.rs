@@ -71,16 +71,12 @@ impl Transport {
                 if self == Self::Http {
                     http::encoding(&head.headers)?;
                 }
-                Ok(not_kept())
+                // Many SDKs send metrics and logs to the same endpoint, and log an error for any warning.
+                collector.count_other_signal();
+                Ok(ExportTraceServiceResponse::default())
             }
         }
     }
-}
-
-/// The reply to metrics and logs, which many SDKs send to the same endpoint. All three signals
-/// encode a partial success alike, and one that rejects nothing is a warning.
-fn not_kept() -> ExportTraceServiceResponse {
-    partial_success(0, "Uptake keeps traces only; metrics and logs are not kept".into())
 }
 
 fn reply(rejected: Rejected) -> ExportTraceServiceResponse {

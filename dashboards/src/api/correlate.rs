@@ -34,6 +34,14 @@ struct Upload {
     shaping: Shaping,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Reprint {
+    /// Whose log it was, if the run was saved without a tenant
+    tenant: Option<String>,
+    #[serde(flatten)]
+    shaping: Shaping,
+}
+
 fn asked<T: JsonSchema + serde::de::DeserializeOwned>(query: Option<String>) -> Result<T, Problem> {
     parameters::from_object(parameters::of_query::<T>(&query.unwrap_or_default())?)
 }
@@ -86,8 +94,10 @@ async fn answer(
         .iter()
         .take(BAD_ROWS_IN_HEADERS)
         .map(|it| format!("line {}: {}", it.line, it.reason));
+    let columns = findings.note_on_columns().filter(|_| shaping.format == CorrelationFormat::Csv);
     let mut notes = Vec::from_iter(
         bad.chain(findings.notes.clone())
+            .chain(columns)
             .flat_map(|it| HeaderValue::try_from(it.replace(char::is_control, " "))),
     );
     let mut body = Vec::new();
@@ -126,9 +136,12 @@ async fn saved(
     Path((_, name)): Named,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    let (name, shaping) = (saved_name(&name)?, asked(query)?);
+    let (name, Reprint { tenant, shaping }) = (saved_name(&name)?, asked(query)?);
     let snapshot = visit.committed(None).await?;
-    let correlation = snapshot.saved_correlation(&name).await?.ok_or_else(|| no_run(&name))?;
+    let mut correlation = snapshot.saved_correlation(&name).await?.ok_or_else(|| no_run(&name))?;
+    if let Some(tenant) = tenant {
+        correlation.name_tenant(tenant.trim())?;
+    }
     let findings = correlation.findings().await?;
     answer(correlation, findings, shaping, &name).await
 }
@@ -157,7 +170,7 @@ pub(super) fn routes() -> [Route; 4] {
             .gives::<Runs>("The saved correlations, by name"),
         route(Method::GET, &one, Need::Viewer, saved)
             .gives::<Findings>("A saved correlation")
-            .asks::<Shaping>(),
+            .asks::<Reprint>(),
         route(Method::DELETE, &one, Need::Admin, delete)
             .gives::<Runs>("Deletes a saved correlation"),
     ]

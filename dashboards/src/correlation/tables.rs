@@ -1,5 +1,6 @@
+use itertools::Itertools;
 use serde_json::json;
-use uptake_analytics::{Calendar, Findings, Part, Record, count, record, text_of};
+use uptake_analytics::{Calendar, Columns, Findings, Part, Record, count, record, text_of};
 
 use crate::view::Unit::*;
 use crate::view::{Column, Grid, Table};
@@ -21,7 +22,7 @@ const SIDES: [(&str, &str); 6] = [
     ("network", "It was lost between the gateway and the server."),
     ("server", "The server failed, or took too long."),
     ("downstream", "A service behind the server failed, or took too long."),
-    ("caller", "The server refused its arguments or its caller."),
+    ("caller", "The caller hung up, or the server refused it or its arguments."),
     ("unknown", "Neither side tells."),
 ];
 
@@ -80,6 +81,17 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
     let took = |key, heading| Milliseconds.of(key, heading).unlinked();
     let aside =
         findings.log.set_aside.iter().map(|(why, lines)| json!({"why": why, "lines": lines}));
+    let Columns { used, ignored } = &findings.log.columns;
+    let by_field = used.iter().map(|(column, field)| (field.as_str(), column));
+    let by_field = by_field
+        .sorted()
+        .chain(ignored.iter().map(|column| ("ignored", column)))
+        .chunk_by(|it| it.0);
+    let columns = Vec::from_iter(
+        by_field
+            .into_iter()
+            .map(|(field, own)| json!({"use": field, "columns": own.map(|it| it.1).join(", ")})),
+    );
     let shown = [
         "time",
         "class",
@@ -104,7 +116,10 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
                 number("failures", "Failed on either side"),
                 meaning(),
             ])
-            .if_empty("Nothing failed.")
+            .if_empty(match findings.summary.gateway_failures {
+                Some(_) => "Nothing failed.",
+                None => "No call of ours failed. The log does not say how its requests ended.",
+            })
             .wide(),
         Table::new("latency", "Where the time went", explained(&findings.latency, "part", &PARTS))
             .columns([
@@ -133,6 +148,10 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
         Table::new("set_aside", "Lines set aside", aside)
             .columns([Text.of("why", "Why"), number("lines", "Lines")])
             .if_empty("Every line is a tool call."),
+        Table::new("columns", "The log's columns", columns)
+            .columns([Text.of("use", "Read as"), Prose.of("columns", "Columns")])
+            .if_empty("None is recorded. Spans have no columns.")
+            .wide(),
         Table::new("bad_rows", "Rows that cannot be read", &findings.log.bad_rows)
             .columns([Raw.of("line", "Line"), Prose.of("reason", "Why")])
             .if_empty("Every row was read.")

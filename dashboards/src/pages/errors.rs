@@ -40,7 +40,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let ((mut view, totals), selection) = (asked.begin(&["error_rate"]).await?, &asked.selection);
     asked.compare(&mut view).await?;
     if totals.calls_with_errors_visible < totals.calls {
-        view.notes.push("Some of the instrumentation cannot see a returned isError, so errors are missing here. \
+        view.notes.push("Some of the instrumentation cannot see a returned isError or a refused call, so errors are missing here. \
                          Set error.type on failed calls, or put the tap in front of the server.".into());
     }
     let columns = || {

@@ -15,8 +15,10 @@ use crate::api::{correlate, parameters};
 use crate::correlation::{lead, standalone, tables, tiles};
 use crate::problem::Problem;
 use crate::view::Unit::*;
-use crate::view::{Address, Asked, Layout, Table, View, as_html};
+use crate::view::{Address, Asked, Layout, Table, TenantChoice, View, as_html};
 use crate::visit::Visit;
+
+const MOST_TENANTS_OFFERED: usize = 1000;
 
 fn runs(asked: &Asked) -> View {
     let mut all = Vec::from_iter(&asked.snapshot.records.correlations);
@@ -47,18 +49,23 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let correlation =
         found.ok_or_else(|| QueryError::Unanswerable(format!("no run is saved as `{name}`")))?;
     let findings = correlation.findings().await?;
-    let file = |format| {
-        format!(
-            "{}/api/v1/projects/{}/correlations/{name}?format={format}",
-            asked.frame.root, asked.snapshot.project
-        )
-    };
+    let url = format!(
+        "{}/api/v1/projects/{}/correlations/{name}",
+        asked.frame.root, asked.snapshot.project
+    );
+    let mut links = vec![("All rows as CSV", format!("{url}?format=csv"))];
+    let mut tenant_choice = None;
+    if correlation.needs_tenant() {
+        let tenants =
+            correlation.tenants().into_iter().take(MOST_TENANTS_OFFERED).map(Into::into).collect();
+        tenant_choice = Some(TenantChoice { url, tenants });
+    } else {
+        links.insert(0, ("Download the customer's file", format!("{url}?format=html")));
+    }
     Ok(View {
         lead: Some(format!("{} In SQL it is the table correlation_{name}.", lead(&findings))),
-        links: vec![
-            ("Download the customer's file", file("html")),
-            ("All rows as CSV", file("csv")),
-        ],
+        links,
+        tenant_choice,
         tiles: tiles(),
         figures: record(&findings.summary),
         tables: tables(&findings, correlation.part(Listed::Problems, asked.slice("rows", 50))?),
@@ -85,6 +92,13 @@ async fn receive(
     Ok(file)
 }
 
+/// The name that was typed to save under, if a run has it.
+fn name_in_use(snapshot: &Snapshot, typed: &BTreeMap<String, String>) -> Option<String> {
+    saved_name(typed.get("save")?)
+        .ok()
+        .filter(|name| snapshot.records.correlations.contains_key(name))
+}
+
 /// An admin's result is saved. A viewer can change nothing, so theirs is only shown.
 async fn reconcile(
     visit: &Visit,
@@ -95,10 +109,15 @@ async fn reconcile(
     let pairs = typed
         .iter()
         .flat_map(|(name, text)| text.lines().map(move |line| (name, line.trim())))
-        .filter(|it| !it.1.is_empty());
+        .filter(|(name, text)| !text.is_empty() && *name != "replace");
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
     let mut question: CorrelateQuestion =
         parameters::from_object(parameters::of_query::<CorrelateQuestion>(&query)?)?;
+    if let Some(name) = name_in_use(snapshot, typed).filter(|_| !typed.contains_key("replace")) {
+        return Err(Problem::invalid(format!(
+            "A run is already saved as `{name}`. Choose the log again, and either give another name or tick \"Replace\"."
+        )));
+    }
     if visit.role == Role::Admin {
         question
             .save
@@ -134,8 +153,12 @@ pub(crate) async fn upload(
                 &snapshot,
                 Address::default(),
             )?;
-            Ok(as_html(&View { mistake: Some(problem.message), typed, ..runs(&asked) }, &asked)
-                .await?)
+            let name_in_use = name_in_use(&snapshot, &typed);
+            Ok(as_html(
+                &View { mistake: Some(problem.message), typed, name_in_use, ..runs(&asked) },
+                &asked,
+            )
+            .await?)
         }
         other => other,
     }

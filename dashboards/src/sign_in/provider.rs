@@ -15,7 +15,7 @@ use openidconnect::{
     Scope, TokenResponse, UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use uptake_schemas::Principal;
 use uptake_store::Identity;
 use url::Url;
@@ -152,11 +152,22 @@ impl Provider {
         })?;
         let token = answer.id_token().ok_or("the provider sent no ID token")?.to_string();
         let token: Token = token.parse().map_err(with_causes)?;
-        let verified = (token.claims(&client.id_token_verifier(), &secrets.nonce))
+        // Zitadel also addresses a token to its project. The authorized party then says whose it is.
+        let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
+        let verified = (token.claims(&verifier, &secrets.nonce))
             .map_err(|error| format!("the ID token is not valid ({error})"))?;
+        let is_ours = match verified.authorized_party() {
+            Some(party) => **party == self.client_id,
+            None => verified.audiences().len() == 1,
+        };
+        if !is_ours {
+            return Err("the ID token was issued to another application".into());
+        }
         let mut sources = vec![serde_json::to_value(verified).map_err(with_causes)?];
 
-        let is_whole = ["email", &self.groups_claim].iter().all(|name| !sources[0][name].is_null());
+        // Okta says only in the user info that an address is verified.
+        let is_whole =
+            self.email(&sources[0]).is_some() && !sources[0][&self.groups_claim].is_null();
         let request =
             client.user_info(answer.access_token().clone(), Some(verified.subject().clone()));
         if let Some(request) = request.ok().filter(|_| !is_whole) {
@@ -171,13 +182,19 @@ impl Provider {
         Ok(sources)
     }
 
+    /// The address in one source of claims, if that source also vouches for it.
+    fn email(&self, claims: &Value) -> Option<Principal> {
+        // Entra ID says that the owner of the address's domain is verified, in any of these spellings.
+        let is_of_verified_domain =
+            [json!(true), json!(1), json!("true"), json!("1")].contains(&claims["xms_edov"]);
+        let is_trusted = self.trust_unverified_email
+            || claims["email_verified"] == true
+            || is_of_verified_domain;
+        Principal::email(claims["email"].as_str().filter(|_| is_trusted)?)
+    }
+
     fn identity(&self, sources: &[Value]) -> Identity {
-        // An address and its mark must come from one source.
-        let is_trusted = |it: &&Value| self.trust_unverified_email || it["email_verified"] == true;
-        let email = sources
-            .iter()
-            .filter(is_trusted)
-            .find_map(|it| Principal::email(it["email"].as_str()?));
+        let email = sources.iter().find_map(|claims| self.email(claims));
         let name = email.as_ref().map_or_else(
             || {
                 format!(
@@ -191,6 +208,20 @@ impl Provider {
         let groups =
             groups.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
         let groups = groups.filter_map(Value::as_str).map(Principal::group);
-        Identity::Person { name, principals: email.into_iter().chain(groups).collect() }
+        // Past 200 groups, Entra ID sends only where they could be fetched.
+        let lacks_groups = sources.iter().all(|it| it[&self.groups_claim].is_null())
+            && (!sources[0]["_claim_names"][&self.groups_claim].is_null()
+                || sources[0]["hasgroups"] == true);
+        if lacks_groups {
+            tracing::warn!(
+                name,
+                "the provider left out this person's groups, since there are too many"
+            );
+        }
+        Identity::Person {
+            name,
+            principals: email.into_iter().chain(groups).collect(),
+            lacks_groups,
+        }
     }
 }

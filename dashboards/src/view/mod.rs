@@ -36,6 +36,9 @@ pub(crate) struct View {
     pub mistake: Option<String>,
     /// What was typed in the form for a gateway's log.
     pub typed: std::collections::BTreeMap<String, String>,
+    /// The saved run that the form would replace.
+    pub name_in_use: Option<String>,
+    pub tenant_choice: Option<TenantChoice>,
     /// Text and URL.
     pub links: Vec<(&'static str, String)>,
     pub tiles: Vec<Column>,
@@ -68,4 +71,11 @@ impl View {
             "{subject} {what}. Set {attribute}, or put the tap in front of the server."
         ));
     }
+}
+
+/// Asks whose log a saved run was, before the customer's file is made.
+pub(crate) struct TenantChoice {
+    pub url: String,
+    /// Those that the run's calls name.
+    pub tenants: Vec<String>,
 }

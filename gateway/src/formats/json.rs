@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{SAMPLE_ROWS, lines};
+use super::lines::{json_in, lines, sample};
 use crate::Unreadable;
 use crate::reader::Reader;
 
@@ -45,15 +45,23 @@ pub(super) fn rows_of(mut record: Value, each: Option<&str>) -> Vec<Cells> {
 
 /// The text of each record, with the line on which it starts.
 fn records(text: &str) -> Result<Vec<(u32, &str)>, Unreadable> {
+    let by_line =
+        || lines(text).map(|(number, line)| (number, json_in(line).unwrap_or(line))).collect();
     let is_whole = |(_, line): (u32, &str)| line.trim_end().ends_with('}') && line.starts_with('{');
-    if lines(text).take(3).filter(|&line| is_whole(line)).count() > 1 {
-        return Ok(lines(text).collect());
+    if !text.trim_start().starts_with(['{', '['])
+        || lines(text).take(3).filter(|&line| is_whole(line)).count() > 1
+    {
+        return Ok(by_line());
     }
+    let is_prefixed = || {
+        text.trim_start().strip_prefix('[').is_some_and(|it| it.starts_with(char::is_alphanumeric))
+    };
     let mut all = Vec::new();
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = match document {
             Ok(document) => document,
-            Err(_) if lines(text).take(3).any(is_whole) => return Ok(lines(text).collect()),
+            // A pod's name in brackets starts as a list does.
+            Err(_) if lines(text).take(3).any(is_whole) || is_prefixed() => return Ok(by_line()),
             Err(error) => return Err(Unreadable(format!("it is no JSON: {error}"))),
         };
         let list = |value: &'_ RawValue| {
@@ -81,8 +89,9 @@ fn records(text: &str) -> Result<Vec<(u32, &str)>, Unreadable> {
 
 pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
     let records = records(text)?;
-    let spread =
-        records.iter().step_by(records.len() / SAMPLE_ROWS + 1).filter_map(|it| it.1.parse().ok());
+    let spread = sample(records.iter())
+        .into_iter()
+        .filter_map(|it| it.1.parse().ok().filter(Value::is_object));
     let columns = spread
         .flat_map(|record| rows_of(record, None))
         .flatten()
@@ -97,7 +106,11 @@ pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
                     reader.named_row(line, cells.iter().map(|(name, text)| (&**name, &**text)))?;
                 }
             }
-            _ => reader.reject(line, "it is no JSON object"),
+            // What is left of a record that was cut in two still has its quoted keys.
+            _ if text.starts_with('{') || text.contains("\":") => {
+                reader.reject(line, "it is no JSON object")
+            }
+            _ => reader.skip_chatter(),
         }
     }
     Ok(())

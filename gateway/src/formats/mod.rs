@@ -2,6 +2,7 @@
 
 mod delimited;
 mod json;
+mod lines;
 mod otlp;
 mod parquet;
 mod text;
@@ -15,8 +16,6 @@ use crate::{Log, Mapping, Unreadable};
 
 /// Of a log, after decompression. It is held in memory while it is read.
 pub const MOST_BYTES: usize = 1 << 30;
-/// The rows from which a log of records learns its columns.
-const SAMPLE_ROWS: usize = 2000;
 
 pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
     let runtime = tokio::runtime::Handle::current();
@@ -63,17 +62,15 @@ fn read_any(
     if first.is_empty() {
         return Err(Unreadable::of("it is empty"));
     }
-    let is_json = lines(first).take(3).any(|it| it.1.starts_with("{\""))
-        || first.starts_with('{')
-        || first.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
-    read_rows(mapping, |reader| match text::preset_of(&text) {
+    let sample = lines::sample(lines::lines(&text).map(|it| it.1));
+    let pattern = text::preset_of(&sample);
+    let objects = sample.iter().filter(|line| lines::json_in(line).is_some()).count();
+    let is_json = first.starts_with('{')
+        || first.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']))
+        || (objects > pattern.as_ref().map_or(0, |it| it.lines) && 10 * objects >= sample.len());
+    read_rows(mapping, |reader| match &pattern {
         _ if is_json => json::read(&text, reader),
-        Some((preset, pattern)) => text::read(&text, preset, &pattern, reader),
+        Some(pattern) => text::read(&text, pattern, &sample, reader),
         None => delimited::read(&text, reader),
     })
-}
-
-/// With its number, each line that is not blank.
-fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> + Clone {
-    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty())
 }

@@ -13,7 +13,7 @@ pub(super) fn is_otlp(bytes: &[u8]) -> bool {
     // UTF-16 has control bytes too.
     let is_binary = matches!(start, [0 | b'\n', ..])
         && start.iter().any(|it| it.is_ascii_control() && !b"\t\r\n".contains(it));
-    is_binary || says(b"\"resourceSpans\"") || says(b"\"resource_spans\"")
+    is_binary || says(b"\"resourceSpans\"") || says(b"\"resource_spans\"") || says(b"\"batches\"")
 }
 
 pub(super) fn read(bytes: &[u8], runtime: &tokio::runtime::Handle) -> Result<Log, Unreadable> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::{SAMPLE_ROWS, lines};
+use super::lines::{lines, without_prefixes};
 use crate::Unreadable;
 use crate::mapping::{PRESETS, Preset};
 use crate::reader::Reader;
@@ -14,48 +14,70 @@ static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?:^|\s)([\w.-]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))"#).expect("valid")
 });
 
-fn cells<'t>(pattern: &'t Regex, line: &'t str) -> Option<Vec<(&'t str, &'t str)>> {
-    let found = pattern.captures(line)?;
-    let groups = pattern
-        .capture_names()
-        .flatten()
-        .filter_map(|name| Some((name, found.name(name)?.as_str())));
-    let pairs = PAIR.captures_iter(&line[found.get_match().end()..]);
-    let pairs =
-        pairs.filter_map(|it| Some((it.get(1)?.as_str(), it.get(2).or(it.get(3))?.as_str())));
-    Some(groups.chain(pairs).collect())
+/// A line that names a request, and has no level as a gateway's own messages do.
+static REQUEST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bPOST\b|tools/call").expect("valid"));
+static LEVEL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)[\[\s](debug|info|notice|warn|warning|error|crit|critical)[\]\s]")
+        .expect("valid")
+});
+
+/// The form of a text log's lines.
+pub(super) struct Pattern {
+    preset: &'static Preset,
+    regex: Regex,
+    /// How many lines of the sample have it.
+    pub lines: usize,
 }
 
-/// The first whose pattern one of the first lines has.
-pub(super) fn preset_of(text: &str) -> Option<(&'static Preset, Regex)> {
+impl Pattern {
+    fn cells<'t>(&'t self, line: &'t str) -> Option<Vec<(&'t str, &'t str)>> {
+        let is_pairs = |rest: &str| {
+            PAIR.find(rest).is_some_and(|it| it.start() == 0)
+                && PAIR.find_iter(rest).nth(1).is_some()
+        };
+        let mut rests =
+            without_prefixes(line).filter(|rest| self.preset.name != "generic" || is_pairs(rest));
+        let (line, found) = rests.find_map(|rest| Some((rest, self.regex.captures(rest)?)))?;
+        let names = self.regex.capture_names().flatten();
+        let groups = names.filter_map(|name| Some((name, found.name(name)?.as_str())));
+        let pairs = PAIR.captures_iter(&line[found.get_match().end()..]);
+        let pairs =
+            pairs.filter_map(|it| Some((it.get(1)?.as_str(), it.get(2).or(it.get(3))?.as_str())));
+        Some(groups.chain(pairs).collect())
+    }
+}
+
+/// The first preset whose pattern a line has. Bare pairs take a third of the lines, since a cell of a
+/// CSV file may hold some.
+pub(super) fn preset_of(sample: &[&str]) -> Option<Pattern> {
     PRESETS.iter().find_map(|preset| {
-        let pattern = Regex::new(preset.pattern.as_ref()?).expect("a valid pattern");
-        let is_pairs = |line: &str| {
-            PAIR.find(line).is_some_and(|it| it.start() == 0) && PAIR.find_iter(line).count() > 1
-        };
-        let fits = |(_, line): (_, &str)| {
-            if preset.name == "generic" { is_pairs(line) } else { pattern.is_match(line) }
-        };
-        lines(text)
-            .take(if preset.name == "generic" { 1 } else { 200 })
-            .any(fits)
-            .then_some((preset, pattern))
+        let regex = Regex::new(preset.pattern.as_ref()?).expect("a valid pattern");
+        let mut pattern = Pattern { preset, regex, lines: 0 };
+        pattern.lines = sample.iter().filter(|line| pattern.cells(line).is_some()).count();
+        let fewest = if preset.name == "generic" { sample.len().div_ceil(3) } else { 1 };
+        (pattern.lines >= fewest).then_some(pattern)
     })
 }
 
 pub(super) fn read(
     text: &str,
-    preset: &'static Preset,
-    pattern: &Regex,
+    pattern: &Pattern,
+    sample: &[&str],
     reader: &mut Reader,
 ) -> Result<(), Unreadable> {
-    let sample = lines(text).take(SAMPLE_ROWS).filter_map(|(_, line)| cells(pattern, line));
-    reader
-        .choose(&sample.flatten().map(|it| it.0).unique().map_into().collect_vec(), Some(preset))?;
+    let columns = sample.iter().filter_map(|line| pattern.cells(line)).flatten().map(|it| it.0);
+    reader.choose(&columns.unique().map_into().collect_vec(), Some(pattern.preset))?;
     for (number, line) in lines(text) {
-        match cells(pattern, line) {
+        match pattern.cells(line) {
             Some(cells) => reader.named_row(number, cells.into_iter())?,
-            None => reader.reject(number, format!("it is no line of {}'s access log", preset.name)),
+            None if REQUEST.is_match(line) && !LEVEL.is_match(line) => {
+                reader.reject(
+                    number,
+                    format!("it is no line of {}'s access log", pattern.preset.name),
+                );
+            }
+            None => reader.skip_chatter(),
         }
     }
     Ok(())

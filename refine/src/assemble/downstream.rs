@@ -1,12 +1,12 @@
 //! The work that a call handed on: outgoing requests, other services and other tools.
 
 use itertools::Itertools;
-use uptake_schemas::{Attributes, Field, Interval, Span, SpanKind};
+use uptake_schemas::{Attributes, Field, Interval, Span};
 
 use super::Unit;
 use super::forest::{DEPTH, Forest, Node};
 use super::outcome::{has_failed, http_error};
-use crate::dialect::Side;
+use crate::dialect::{Side, is_outgoing};
 
 pub(super) struct Downstream {
     /// Each with the name of what it used.
@@ -23,11 +23,10 @@ impl Downstream {
             for &child in forest.nodes[index].children.iter().filter(|it| !unit.spans.contains(it))
             {
                 let node = &forest.nodes[child];
-                let is_operation =
-                    matches!(node.span().kind, SpanKind::Client | SpanKind::Producer)
-                        || *node.span().service != *unit.service
-                        || node.side() == Some(Side::Asking)
-                        || node.is_tool_handler();
+                let is_operation = is_outgoing(node.span())
+                    || *node.span().service != *unit.service
+                    || node.side() == Some(Side::Asking)
+                    || node.is_tool_handler();
                 if is_operation {
                     operations.push(node);
                 } else if depth < DEPTH {

@@ -25,7 +25,8 @@ pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<
         reading.facts.arguments = Some(arguments.shape);
         reading.facts.arguments_hash = Some(arguments.hash);
     }
-    reading.sees_is_error = !attributes.is("uptake.outcome_seen", false);
+    reading.sees_is_error = !attributes.is("uptake.outcome_seen", false)
+        && !attributes.is("uptake.errors_visible", false);
     if ["mcp.tool.result.is_error", "mcp.tool.is_error"].iter().any(|key| attributes.is(key, true))
     {
         reading.facts.is_error = Some(true);

@@ -6,24 +6,27 @@ mod convention;
 mod fastmcp;
 mod gateways;
 mod logfire;
+mod mcp_go;
+mod openlit;
 mod shinzo;
 mod traceloop;
 
 use std::sync::Arc;
 
-use uptake_schemas::{Field, Kept, Payload, Rank, TOOL_CALL, is_placeholder};
+use uptake_schemas::{Field, Kept, Payload, Rank, Span, SpanKind, TOOL_CALL, is_placeholder};
 
 use crate::observed::Observed;
 
 type Dialect = for<'a> fn(&Observed<'a>, Option<&Observed<'a>>) -> Option<Reading<'a>>;
 
 /// The first that recognises a span decides.
-const DIALECTS: [Dialect; 7] = [
+const DIALECTS: [Dialect; 8] = [
     agentcat::read,
     logfire::read,
     traceloop::read,
     gateways::read,
     fastmcp::read,
+    mcp_go::read,
     shinzo::read,
     convention::read,
 ];
@@ -110,8 +113,16 @@ impl<'a> Reading<'a> {
 }
 
 pub(crate) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Option<Reading<'a>> {
+    if openlit::made(span.span) {
+        return openlit::read(span, parent);
+    }
     let reading = DIALECTS.iter().find_map(|dialect| dialect(span, parent))?;
     (!reading.method.starts_with("notifications/")).then_some(reading)
+}
+
+/// Whether the span's kind says that it is an outgoing request, and can be believed.
+pub(crate) fn is_outgoing(span: &Span) -> bool {
+    matches!(span.kind, SpanKind::Client | SpanKind::Producer) && !openlit::made(span)
 }
 
 fn payload(span: &Observed, key: &str) -> Option<Payload> {

@@ -213,7 +213,7 @@ fn hidden_failures(
     let emitters = blind().map(|it| &it.emitter).unique().sorted().join(", ");
     Some((
         format!(
-            "that is a lower bound: {emitters} would not show every result returned with isError"
+            "that is a lower bound: {emitters} would not show every result returned with isError, or every refused call"
         ),
         "Add the tap, or a statement for error_rate that every failure is reported.",
     ))

@@ -1,0 +1,84 @@
+//! Requests that a gateway logs twice: once as a tool call, and once as the HTTP request around it.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use crate::{Log, Record, Text};
+
+const WHY: &str = "the HTTP line of a call that has its own";
+
+/// Joins each call with the HTTP line that has its request id.
+pub(crate) fn join_by_request_id(log: &mut Log) {
+    if log.records.iter().map(|record| record.is_call).all_equal() {
+        return;
+    }
+    let mut lines: HashMap<&str, Vec<usize>> = HashMap::default();
+    for (place, record) in log.records.iter().enumerate() {
+        if let Some(id) = log.text(record, Text::RequestId) {
+            lines.entry(id).or_default().push(place);
+        }
+    }
+    let pairs = lines.into_values().filter_map(|places| {
+        let (one, other) = places.into_iter().collect_tuple()?;
+        let (call, http) = if log.records[one].is_call { (one, other) } else { (other, one) };
+        let (inner, outer) = (&log.records[call], &log.records[http]);
+        (inner.is_call && !outer.is_call && encloses(outer, inner, log.precision))
+            .then_some((call, http))
+    });
+    let pairs = pairs.collect_vec();
+    for &(call, http) in &pairs {
+        // The HTTP line times the gateway's whole work, and knows what the client got.
+        let outer = log.records[http].clone();
+        let inner = &mut log.records[call];
+        if outer.duration_ms.is_some() {
+            (inner.time, inner.marks_end, inner.duration_ms) =
+                (outer.time, false, outer.duration_ms);
+        }
+        if !inner.outcome.is_failure() && outer.outcome.is_failure() {
+            inner.outcome = outer.outcome;
+        }
+    }
+    log.remove(&pairs.iter().map(|pair| pair.1).sorted().collect_vec(), WHY);
+}
+
+/// For a log in which every tool call has a line of its own. An HTTP line then tells something only
+/// if it failed with no failed call inside it, as when a client is refused at the door.
+pub(crate) fn drop_other_http_lines(log: &mut Log) {
+    let failed_calls = log.records.iter().filter(|it| it.is_call && it.outcome.is_failure());
+    let mut unclaimed = failed_calls.sorted_by_key(|it| it.time).map(Some).collect_vec();
+    let starts = unclaimed.iter().flatten().map(|it| it.time.0).collect_vec();
+    let failed_requests =
+        log.records.iter().enumerate().filter(|(_, it)| !it.is_call && it.outcome.is_failure());
+    let mut repeats = Vec::new();
+    // The shortest first, since a long request may enclose other requests' calls too.
+    for (place, outer) in failed_requests.sorted_by_key(|(_, it)| end(it) - it.time.0) {
+        let slack = slack(log.precision);
+        let first = starts.partition_point(|&start| start < outer.time.0 - slack);
+        let last = starts.partition_point(|&start| start <= end(outer) + slack);
+        let mut inside = unclaimed[first..last].iter_mut();
+        if let Some(call) =
+            inside.find(|it| it.is_some_and(|inner| encloses(outer, inner, log.precision)))
+        {
+            *call = None;
+            repeats.push(place);
+        }
+    }
+    repeats.sort_unstable();
+    log.remove(&repeats, WHY);
+    let answered = log.records.iter().positions(|it| !it.is_call && !it.outcome.is_failure());
+    log.remove(&answered.collect_vec(), "an answered HTTP request");
+}
+
+fn end(record: &Record) -> i64 {
+    record.time.0 + (record.duration_ms.unwrap_or(0.0) * 1e6) as i64
+}
+
+/// Nanoseconds by which two lines' times may be off. Durations are often whole milliseconds.
+fn slack(precision: i64) -> i64 {
+    precision.saturating_add(2_000_000).min(60_000_000_000)
+}
+
+fn encloses(outer: &Record, inner: &Record, precision: i64) -> bool {
+    let slack = slack(precision) + if outer.duration_ms.is_none() { 1_000_000_000 } else { 0 };
+    outer.time.0 - slack <= inner.time.0 && end(inner) <= end(outer) + slack
+}
