@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
-use uptake_gateway::Text;
+use uptake_gateway::{Outcome, Text};
 
 use super::fit::{Fit, Point};
 use super::names::{Names, REQUEST, UNNAMED};
@@ -205,6 +205,14 @@ impl Pairing<'_> {
         calls.retain(|&it| {
             self.ours.held[it as usize].is_in_scope || !self.ours.held[it as usize].is_sampled
         });
+        // A refused request seldom runs, so it gets a successful call only if no other request does.
+        if records.iter().any(|&it| self.record(it).outcome == Outcome::Denied) {
+            self.pair_lone(&mut records, &mut calls, fit.near, By::Time, |it, record, call| {
+                let is_likely = it.record(record).outcome != Outcome::Denied
+                    || it.call(call).outcome.is_failure();
+                is_likely && is_near(it, record, call)
+            });
+        }
         let doubted = self.pair_lone(&mut records, &mut calls, fit.near, By::Time, is_near);
         self.doubt(doubted);
         records.retain(|&it| {
