@@ -109,12 +109,14 @@ fn generate(folder: &Path, calls: u64) -> Result<()> {
 #[tokio::main]
 async fn live_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let data = folder.join("uptake-data");
-    let draft =
-        uptake_store::Draft::open(&uptake_store::Project::on_disk(&data, &Default::default())?)
-            .await?;
-    Ok(draft
+    let tables = uptake_store::TableSnapshot::open(&uptake_store::Project::on_disk(
+        &data,
+        &Default::default(),
+    )?)
+    .await?;
+    Ok(tables
         .files(uptake_schemas::Table::Calls)
-        .map(|file| data.join(draft.locate(file).1.as_ref()))
+        .map(|file| data.join(tables.locate(file).1.as_ref()))
         .collect())
 }
 

@@ -25,7 +25,7 @@ impl Snapshot {
         server: Option<String>,
     ) -> Result<(String, Vec<String>, Vec<ListedTool>), QueryError> {
         // A new server may have been listed, and not called yet.
-        let sources = self.draft.files(Table::Calls).flat_map(|file| &file.summary.coverage);
+        let sources = self.tables.files(Table::Calls).flat_map(|file| &file.summary.coverage);
         let only = sources.map(|it| &*it.server).all_equal_value().ok().map(str::to_owned);
         let server = server.or(only.filter(|_| self.plan.is_none()));
         let server = self.judged_plan(&GateRequest { server, ..GateRequest::default() })?.server;

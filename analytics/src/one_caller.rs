@@ -18,7 +18,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use futures::StreamExt;
 use tokio::sync::Mutex;
 use uptake_schemas::Table;
-use uptake_store::{DataFile, Draft, FileId, StoreError};
+use uptake_store::{DataFile, FileId, StoreError, TableSnapshot};
 
 use crate::scan::files;
 use crate::{Condition, Key};
@@ -60,7 +60,7 @@ pub(crate) struct Known(Arc<Mutex<HashMap<(Caller, FileId), Rows>>>);
 struct Calls {
     caller: Caller,
     known: Known,
-    draft: Arc<Draft>,
+    tables: Arc<TableSnapshot>,
     wanted: Arc<[Arc<DataFile>]>,
     stored: Arc<dyn TableProvider>,
 }
@@ -76,18 +76,18 @@ impl Known {
     pub fn scan(
         &self,
         context: &SessionContext,
-        draft: &Arc<Draft>,
+        tables: &Arc<TableSnapshot>,
         caller: Caller,
         is_wanted: impl Fn(&DataFile) -> bool,
     ) -> Result<DataFrame> {
-        let stored = files(context, draft, Table::Calls, &is_wanted)?;
+        let stored = files(context, tables, Table::Calls, &is_wanted)?;
         // It is the plain scan that refuses to do without a damaged file.
-        if !draft.damaged.is_empty() {
+        if !tables.damaged.is_empty() {
             return context.read_table(stored);
         }
-        let wanted = draft.files(Table::Calls).filter(|it| is_wanted(it)).cloned().collect();
-        let (known, draft) = (self.clone(), draft.clone());
-        context.read_table(Arc::new(Calls { caller, known, draft, wanted, stored }))
+        let wanted = tables.files(Table::Calls).filter(|it| is_wanted(it)).cloned().collect();
+        let (known, tables) = (self.clone(), tables.clone());
+        context.read_table(Arc::new(Calls { caller, known, tables, wanted, stored }))
     }
 }
 
@@ -98,7 +98,7 @@ fn external(error: StoreError) -> DataFusionError {
 impl Calls {
     async fn find(&self, file: &DataFile) -> Result<Rows> {
         let Caller { column, id } = &self.caller;
-        let numbers = self.draft.rows_with(file, column, id).await.map_err(external)?.into();
+        let numbers = self.tables.rows_with(file, column, id).await.map_err(external)?.into();
         Ok(Rows { numbers, columns: HashMap::new() })
     }
 
@@ -116,7 +116,7 @@ impl Calls {
         let names = schema.fields().iter().map(|field| field.name().as_str());
         let lacking = Vec::from_iter(names.filter(|&name| !rows.columns.contains_key(name)));
         if !lacking.is_empty() && (1..=MOST_ROWS).contains(&rows.numbers.len()) {
-            let read = self.draft.read_columns(&file, &lacking, Some(&rows.numbers));
+            let read = self.tables.read_columns(&file, &lacking, Some(&rows.numbers));
             let chunks = read.await.map_err(external)?;
             let whole = concat_batches(chunks[0].schema_ref(), &chunks)?;
             for name in lacking {

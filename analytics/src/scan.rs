@@ -24,7 +24,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::{DataFrame, SessionContext};
 use uptake_schemas::{Interval, Table, Timestamp};
-use uptake_store::{Damage, DataFile, Draft};
+use uptake_store::{Damage, DataFile, TableSnapshot};
 
 use crate::parquet_reader::Readers;
 
@@ -46,16 +46,16 @@ struct Files {
 
 pub(crate) fn scan(
     context: &SessionContext,
-    draft: &Draft,
+    tables: &TableSnapshot,
     table: Table,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
-    context.read_table(files(context, draft, table, is_wanted)?)
+    context.read_table(files(context, tables, table, is_wanted)?)
 }
 
 pub(crate) fn files(
     context: &SessionContext,
-    draft: &Draft,
+    tables: &TableSnapshot,
     table: Table,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<Arc<dyn TableProvider>> {
@@ -69,9 +69,9 @@ pub(crate) fn files(
         let url = ObjectStoreUrl::parse(url)?;
         let mut files = Vec::new();
         for file in
-            draft.files(table).filter(|it| draft.is_in_memory(it) == in_memory && is_wanted(it))
+            tables.files(table).filter(|it| tables.is_in_memory(it) == in_memory && is_wanted(it))
         {
-            let (objects, path) = draft.locate(file);
+            let (objects, path) = tables.locate(file);
             if files.is_empty() {
                 context.register_object_store(url.as_ref(), objects);
             }
@@ -81,7 +81,7 @@ pub(crate) fn files(
             groups.push((url, files));
         }
     }
-    let damaged = draft.damaged.iter().filter(|it| it.affects(table) && is_wanted(&it.file));
+    let damaged = tables.damaged.iter().filter(|it| it.affects(table) && is_wanted(&it.file));
     Ok(Arc::new(Files { schema, groups, damaged: damaged.cloned().collect() }))
 }
 

@@ -10,7 +10,7 @@ use datafusion::prelude::*;
 use uptake_schemas::{
     Audience, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp, Twin,
 };
-use uptake_store::{DataFile, Draft, Project, Records};
+use uptake_store::{DataFile, Project, Records, TableSnapshot};
 
 use crate::engine::{self, Engine};
 use crate::functions::Functions;
@@ -30,7 +30,7 @@ const FEW_FILES: usize = 8;
 pub struct Snapshot {
     pub project: ProjectId,
     pub(crate) handle: Project,
-    pub(crate) draft: Arc<Draft>,
+    pub(crate) tables: Arc<TableSnapshot>,
     pub(crate) engine: Engine,
     /// The memory of SQL results, which their readers hold for about as long as the snapshot.
     pub(crate) results: Arc<std::sync::Mutex<Vec<MemoryReservation>>>,
@@ -62,22 +62,22 @@ impl Snapshot {
 
     async fn new(
         project: &Project,
-        draft: Arc<Draft>,
+        tables: Arc<TableSnapshot>,
         plan: Option<Plan>,
     ) -> Result<Self, QueryError> {
-        for file in draft.base().replaced() {
+        for file in tables.base().replaced() {
             engine::forget(&file);
             tallies::forget(&file);
         }
 
-        let (engine, basis) = (Engine::new(&project.meters)?, Basis::new(plan.as_ref(), &draft));
+        let (engine, basis) = (Engine::new(&project.meters)?, Basis::new(plan.as_ref(), &tables));
         let tools =
-            Arc::new(Tools::read(&engine.context(), (&draft, &basis), plan.as_ref(), None).await?);
+            Arc::new(Tools::read(&engine.context(), (&tables, &basis), plan.as_ref(), None).await?);
         let calendar = basis.calendar;
         let mut snapshot = Self {
             project: project.id().clone(),
             handle: project.clone(),
-            draft,
+            tables,
             records: project.records().await?,
             engine,
             basis,
@@ -97,7 +97,7 @@ impl Snapshot {
 
     async fn load(&mut self) -> Result<(), QueryError> {
         self.loaded = None;
-        let sizes: Vec<_> = self.draft.files(Table::Calls).map(|file| file.rows).collect();
+        let sizes: Vec<_> = self.tables.files(Table::Calls).map(|file| file.rows).collect();
         if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
             // A file that cannot be read fails only the queries that need it.
             let batches = self.rows(&self.context(), |_| true)?.collect().await.unwrap_or_default();
@@ -110,12 +110,12 @@ impl Snapshot {
     /// Without what later calls and listings tell, so that a past verdict stays as it was.
     pub(crate) async fn before(&self, end: Timestamp) -> Result<Self, QueryError> {
         let mut then = self.clone();
-        let has_later = self.draft.files(Table::Calls).any(|file| file.time.last >= end);
+        let has_later = self.tables.files(Table::Calls).any(|file| file.time.last >= end);
         if has_later && self.end.is_none_or(|own| end < own) {
             then.end = Some(end);
             let tools = Tools::read(
                 &self.context(),
-                (&self.draft, &self.basis),
+                (&self.tables, &self.basis),
                 self.plan.as_ref(),
                 then.end,
             )
@@ -161,7 +161,7 @@ impl Snapshot {
     /// The time before which the calls have been deleted, if any have. Then nobody knows when a user
     /// first called.
     pub fn calls_expired_before(&self) -> Option<Timestamp> {
-        self.draft.past().calls_lost_before()
+        self.tables.past().calls_lost_before()
     }
 
     /// For an error that is handled. If a damaged file caused it, `serve` then looks into that file.
@@ -170,24 +170,24 @@ impl Snapshot {
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {
-        self.draft.base().committed_at
+        self.tables.base().committed_at
     }
 
     /// Calls outlast their spans.
     pub fn is_empty(&self) -> bool {
-        self.draft.files(Table::Spans).chain(self.draft.files(Table::Calls)).next().is_none()
-            && self.draft.damaged.is_empty()
+        self.tables.files(Table::Spans).chain(self.tables.files(Table::Calls)).next().is_none()
+            && self.tables.damaged.is_empty()
     }
 
     pub fn spans(&self) -> u64 {
-        self.draft.files(Table::Spans).map(|file| file.rows as u64).sum()
+        self.tables.files(Table::Spans).map(|file| file.rows as u64).sum()
     }
 
     /// The servers that have handled a call, by name.
     pub fn servers(&self) -> Vec<String> {
-        let damaged = self.draft.damaged.iter().map(|it| &it.file);
+        let damaged = self.tables.damaged.iter().map(|it| &it.file);
         let sources =
-            self.draft.files(Table::Calls).chain(damaged).flat_map(|file| &file.summary.coverage);
+            self.tables.files(Table::Calls).chain(damaged).flat_map(|file| &file.summary.coverage);
         let calling = sources.filter(|source| &*source.method == TOOL_CALL);
         let names: std::collections::BTreeSet<_> = calling.map(|source| &*source.server).collect();
         names.into_iter().map(str::to_owned).collect()
@@ -200,7 +200,7 @@ impl Snapshot {
             sources
                 .any(|it| &*it.method == TOOL_CALL && server.is_none_or(|name| name == &*it.server))
         };
-        let times = self.draft.files(Table::Calls).filter(has_calls).map(|file| file.time);
+        let times = self.tables.files(Table::Calls).filter(has_calls).map(|file| file.time);
         times.filter(|time| time.first <= now).reduce(Interval::hull)
     }
 
@@ -222,7 +222,7 @@ impl Snapshot {
             return Ok(context.read_batch(rows.clone())?);
         }
         let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
-        self.with_planned_causes(stored_rows(context, &self.draft, is_wanted, of_plan)?)
+        self.with_planned_causes(stored_rows(context, &self.tables, is_wanted, of_plan)?)
     }
 
     /// Like [`Self::rows`], but the rows of other callers may be left out.
@@ -236,9 +236,9 @@ impl Snapshot {
         else {
             return self.rows(&self.context(), is_wanted);
         };
-        let stored = self.callers.scan(&self.context(), &self.draft, caller, is_wanted)?;
+        let stored = self.callers.scan(&self.context(), &self.tables, caller, is_wanted)?;
         let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
-        self.with_planned_causes(as_shown(stored, &self.draft, of_plan)?)
+        self.with_planned_causes(as_shown(stored, &self.tables, of_plan)?)
     }
 
     /// Calls or tallies, with the causes that the plan assigns to its server's codes and error types.
@@ -300,20 +300,20 @@ pub(crate) fn is_kept(kind: CallKind) -> Expr {
 /// The stored `calls` table with erased ids and the leads of twins taken out, and with more columns.
 pub(crate) fn stored_rows<const N: usize>(
     context: &SessionContext,
-    draft: &Draft,
+    tables: &TableSnapshot,
     is_wanted: impl Fn(&DataFile) -> bool,
     more: [Expr; N],
 ) -> Result<DataFrame, QueryError> {
-    as_shown(scan(context, draft, Table::Calls, is_wanted)?, draft, more)
+    as_shown(scan(context, tables, Table::Calls, is_wanted)?, tables, more)
 }
 
 fn as_shown<const N: usize>(
     rows: DataFrame,
-    draft: &Draft,
+    tables: &TableSnapshot,
     more: [Expr; N],
 ) -> Result<DataFrame, QueryError> {
     // An erased caller is attributed, and is no user.
-    let has_erased = !draft.past().erased.is_empty();
+    let has_erased = !tables.past().erased.is_empty();
     let was_erased =
         |name: &str| if has_erased { holds(col(name).eq(lit(ERASED))) } else { lit(false) };
     let column = |name: &String| match name.as_str() {
@@ -322,7 +322,7 @@ fn as_shown<const N: usize>(
         }
         _ => ident(name),
     };
-    let has_twins = draft.files(Table::Calls).any(|file| file.summary.has_twins);
+    let has_twins = tables.files(Table::Calls).any(|file| file.summary.has_twins);
     let rows = match has_twins {
         true => rows.filter(is_value(col("twin"), Twin::Lead.as_str()).is_not_true())?,
         false => rows,

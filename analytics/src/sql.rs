@@ -62,7 +62,7 @@ impl Snapshot {
             filter.server.as_ref().map(|server| col("service").eq(lit(server))),
         ];
         let is_wanted = conditions.into_iter().flatten().fold(not(col("superseded")), Expr::and);
-        let spans = scan(&self.context(), &self.draft, Table::Spans, |file| {
+        let spans = scan(&self.context(), &self.tables, Table::Spans, |file| {
             file.time.overlaps(filter.time())
         })?
         .filter(is_wanted)?

@@ -9,7 +9,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
-use uptake_store::{DataFile, Draft, FileId};
+use uptake_store::{DataFile, FileId, TableSnapshot};
 
 use crate::QueryError;
 use crate::scan::scan;
@@ -77,7 +77,7 @@ static LISTINGS: LazyLock<Cache<Source, Listings, ByBytes>> =
 /// Without a `basis` it reads no tallies.
 async fn read_listings(
     context: &SessionContext,
-    draft: &Arc<Draft>,
+    tables: &Arc<TableSnapshot>,
     basis: Option<&Basis>,
     period: Period,
 ) -> Result<Listings, QueryError> {
@@ -88,14 +88,14 @@ async fn read_listings(
     }
     let Period { after, before } = period;
     let split = basis
-        .map(|basis| basis.split(draft, before.as_slice(), |file| period.is_in(file)))
+        .map(|basis| basis.split(tables, before.as_slice(), |file| period.is_in(file)))
         .unwrap_or_default();
     let part = |rows: DataFrame, time| {
         rows.select([col("server"), col("listing"), col(time).alias("time")])
     };
     let is_rest = |file: &DataFile| period.is_in(file) && !split.has(file);
-    let listings = part(scan_tallies(context, draft, |file| split.has(file))?, "last_time")?
-        .union(part(scan(context, draft, Table::Calls, is_rest)?, "time")?)?
+    let listings = part(scan_tallies(context, tables, |file| split.has(file))?, "last_time")?
+        .union(part(scan(context, tables, Table::Calls, is_rest)?, "time")?)?
         .filter(col("listing").is_not_null())?
         .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
         .filter(after.map_or(lit(true), |start| col("time").gt(time_literal(start))))?
@@ -117,24 +117,25 @@ async fn read_listings(
 /// last damaged file too.
 async fn read_sound_listings(
     context: &SessionContext,
-    (draft, basis): (&Arc<Draft>, &Basis),
+    (tables, basis): (&Arc<TableSnapshot>, &Basis),
     before: Option<Timestamp>,
 ) -> Result<(Listings, Option<Timestamp>), QueryError> {
     let (mut period, mut basis) = (Period { after: None, before }, Some(basis));
-    let set_aside = draft.damaged.iter().map(|damage| &damage.file);
+    let set_aside = tables.damaged.iter().map(|damage| &damage.file);
     period.after = set_aside.filter(|file| period.is_in(file)).map(|file| file.time.last).max();
     loop {
-        let files = draft.files(Table::Calls).filter(|file| period.is_in(file)).map(|file| file.id);
-        let read = read_listings(context, draft, basis, period);
+        let files =
+            tables.files(Table::Calls).filter(|file| period.is_in(file)).map(|file| file.id);
+        let read = read_listings(context, tables, basis, period);
         let error = match LISTINGS.get_or_insert_async(&(files.collect(), period), read).await {
             Ok(listings) => return Ok((listings, period.after)),
             Err(error) => error,
         };
-        draft.project().meters.suspect(error.damage());
-        let is_at = |file: &DataFile, path: &str| draft.locate(file).1.as_ref() == path;
+        tables.project().meters.suspect(error.damage());
+        let is_at = |file: &DataFile, path: &str| tables.locate(file).1.as_ref() == path;
         let damaged = error
             .damage()
-            .and_then(|(path, _)| draft.all_files().iter().find(|file| is_at(file, &path)));
+            .and_then(|(path, _)| tables.all_files().iter().find(|file| is_at(file, &path)));
         match damaged {
             Some(file) if file.table == Table::Tallies && basis.is_some() => basis = None,
             Some(file) if period.is_in(file) => period.after = Some(file.time.last),
@@ -146,12 +147,12 @@ async fn read_sound_listings(
 impl Tools {
     pub async fn read(
         context: &SessionContext,
-        (draft, basis): (&Arc<Draft>, &Basis),
+        (tables, basis): (&Arc<TableSnapshot>, &Basis),
         plan: Option<&Plan>,
         before: Option<Timestamp>,
     ) -> Result<Self, QueryError> {
         let (listings, listings_lost_until) =
-            read_sound_listings(context, (draft, basis), before).await?;
+            read_sound_listings(context, (tables, basis), before).await?;
         let mut servers = BTreeMap::<_, ServerTools>::new();
         if let Some(plan) = plan {
             let tools = servers.entry(plan.server.clone()).or_default();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use uptake_schemas::{Table, Timestamp};
-use uptake_store::{DataFile, Draft, StoreError};
+use uptake_store::{DataFile, StoreError, Transaction};
 
 use crate::session::offers_clients;
 use crate::tables::FILE_ROWS;
@@ -35,7 +35,7 @@ impl Rule {
 }
 
 pub(crate) async fn compact(
-    draft: &mut Draft,
+    transaction: &mut Transaction,
     pace: Pace,
     now: Timestamp,
 ) -> Result<(), StoreError> {
@@ -52,8 +52,11 @@ pub(crate) async fn compact(
     for table in [Table::Spans, Table::Calls, Table::Contexts] {
         loop {
             let mut days = BTreeMap::<_, Vec<_>>::new();
-            for file in
-                draft.files(table).rev().skip(fresh).filter(|it| !draft.past().is_frozen(it))
+            for file in transaction
+                .files(table)
+                .rev()
+                .skip(fresh)
+                .filter(|it| !transaction.past().is_frozen(it))
             {
                 days.entry((file.time.first.utc_day(), offers_clients(file)))
                     .or_default()
@@ -65,9 +68,9 @@ pub(crate) async fn compact(
                 break;
             }
             for group in groups {
-                draft.merge(&group).await?;
+                transaction.merge(&group).await?;
                 if group.iter().map(|file| file.rows).sum::<usize>() > FILE_ROWS / 2 {
-                    draft.flush().await?;
+                    transaction.flush().await?;
                 }
             }
         }
@@ -104,7 +107,7 @@ mod tests {
     use super::*;
 
     async fn sizes_once_quiet(time: Timestamp, sizes: &[usize]) -> Vec<usize> {
-        let mut draft = Draft::open(&Project::in_memory()).await.unwrap();
+        let mut transaction = Transaction::begin(&Project::in_memory()).await.unwrap();
         let row = Context {
             server: "a".into(),
             session_id: "s".into(),
@@ -116,10 +119,13 @@ mod tests {
             last_time: time,
         };
         for &rows in sizes {
-            draft.add(&vec![&row; rows], Interval::at(time), Default::default()).await.unwrap();
+            transaction
+                .add(&vec![&row; rows], Interval::at(time), Default::default())
+                .await
+                .unwrap();
         }
-        compact(&mut draft, Pace::Quiet, Timestamp::now()).await.unwrap();
-        draft.files(Table::Contexts).map(|file| file.rows).collect()
+        compact(&mut transaction, Pace::Quiet, Timestamp::now()).await.unwrap();
+        transaction.files(Table::Contexts).map(|file| file.rows).collect()
     }
 
     #[tokio::test]

@@ -11,7 +11,7 @@ use arrow::array::AsArray;
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 use uptake_schemas::Row;
-use uptake_store::{DataFile, Draft, FileId, StoreError};
+use uptake_store::{DataFile, FileId, StoreError, TableSnapshot};
 
 use crate::tables::FILE_ROWS;
 
@@ -70,7 +70,7 @@ impl Indexes {
     /// The rows with one of these [`hash`]es, and their numbers. Now and then one has another key.
     pub async fn find<R: Row>(
         &mut self,
-        draft: &Draft,
+        tables: &TableSnapshot,
         file: &DataFile,
         key: Key,
         hashes: Vec<u64>,
@@ -78,7 +78,7 @@ impl Indexes {
         if hashes.is_empty() {
             return Ok(Vec::new());
         }
-        let index = self.index(draft, file, key).await?;
+        let index = self.index(tables, file, key).await?;
         let mut numbers = Vec::new();
         for hash in hashes {
             let entries = index[start_of(hash, &index)..].iter();
@@ -90,7 +90,7 @@ impl Indexes {
         }
         numbers.sort_unstable();
         numbers.dedup();
-        let rows = draft.read(file, Some(&numbers)).await?;
+        let rows = tables.read(file, Some(&numbers)).await?;
         Ok(numbers.into_iter().zip(rows).collect())
     }
 
@@ -102,7 +102,7 @@ impl Indexes {
 
     async fn index(
         &mut self,
-        draft: &Draft,
+        tables: &TableSnapshot,
         file: &DataFile,
         key: Key,
     ) -> Result<Index, StoreError> {
@@ -114,7 +114,7 @@ impl Indexes {
             Key::Trace => "trace_id",
             Key::Session => "session_id",
         };
-        let chunks = draft.read_columns(file, &[column], None).await?;
+        let chunks = tables.read_columns(file, &[column], None).await?;
         let keys = chunks.iter().flat_map(|chunk| chunk.column(0).as_string::<i32>());
         let entry = |(row, key): (usize, Option<&str>)| Some(hash(key?.as_bytes()) | row as u64);
         let mut entries: Vec<_> = keys.enumerate().filter_map(entry).collect();

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use uptake_schemas::Timestamp;
-use uptake_store::{Damage, Draft, InboxFile, Project, StoreError};
+use uptake_store::{Damage, InboxFile, Project, StoreError, TableSnapshot, Transaction};
 
 use crate::compact::{Pace, compact};
 use crate::index::Indexes;
@@ -20,14 +20,14 @@ pub struct Refiner {
 }
 
 /// Whether the tables must be rebuilt before anything is added to them or read from them.
-pub(crate) fn is_outdated(draft: &Draft) -> Result<bool, StoreError> {
-    match draft.rules.version.cmp(&RULES_VERSION) {
+pub(crate) fn is_outdated(tables: &TableSnapshot) -> Result<bool, StoreError> {
+    match tables.rules.version.cmp(&RULES_VERSION) {
         Ordering::Greater => {
-            Err(StoreError::TooNew(format!("rules version {}", draft.rules.version)))
+            Err(StoreError::TooNew(format!("rules version {}", tables.rules.version)))
         }
-        Ordering::Equal => Ok(!draft.rules.outdated.is_empty()),
+        Ordering::Equal => Ok(!tables.rules.outdated.is_empty()),
         Ordering::Less => {
-            Ok(!(draft.base().files.is_empty() && draft.damaged.iter().all(|it| it.is_in_inbox)))
+            Ok(!(tables.base().files.is_empty() && tables.damaged.iter().all(|it| it.is_in_inbox)))
         }
     }
 }
@@ -42,7 +42,7 @@ impl Refiner {
         let waiting = self.project.inbox().list().await?;
         loop {
             let mut listed = self.project.inbox().list().await?;
-            let head = Draft::open(&self.project).await?;
+            let head = TableSnapshot::open(&self.project).await?;
             listed.retain(|file| waiting.binary_search(file).is_ok() && !head.is_set_aside(file));
             progress(self.pass_over(&listed).await?);
             if listed.is_empty() {
@@ -59,14 +59,14 @@ impl Refiner {
 
     /// Merges the small files that passes leave behind.
     pub async fn settle(&mut self) -> Result<(), RefineError> {
-        let mut draft = self.open().await?;
+        let mut transaction = self.open().await?;
         let result = async {
-            draft.sweep_retired((self.clock)()).await?;
-            compact(&mut draft, Pace::Quiet, (self.clock)()).await?;
-            self.commit(&mut draft).await
+            transaction.sweep_retired((self.clock)()).await?;
+            compact(&mut transaction, Pace::Quiet, (self.clock)()).await?;
+            self.commit(&mut transaction).await
         }
         .await;
-        draft.discard().await;
+        transaction.discard().await;
         // After a race, the other writer will tidy up in its turn.
         self.get_past(result).await.map(drop)
     }
@@ -78,7 +78,7 @@ impl Refiner {
     ) -> Result<Option<T>, RefineError> {
         match result {
             Ok(value) => return Ok(Some(value)),
-            Err(StoreError::Conflict | StoreError::Overtaken) => {}
+            Err(error) if error.is_lost_race() => {}
             Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
                 if !self.project.set_aside(&path, &reason, (self.clock)()).await? {
                     let reason = format!("{path} is whole, but could not be read: {reason}");
@@ -93,45 +93,44 @@ impl Refiner {
     /// Commits a change to the head, whoever else is committing.
     pub(crate) async fn amend(
         &mut self,
-        change: impl AsyncFn(&mut Draft) -> Result<(), StoreError>,
+        change: impl AsyncFn(&mut Transaction) -> Result<(), StoreError>,
     ) -> Result<(), RefineError> {
-        loop {
-            let mut draft = Draft::open(&self.project).await?;
-            change(&mut draft).await?;
-            match self.commit(&mut draft).await {
-                Err(StoreError::Conflict | StoreError::Overtaken) => {}
-                result => return Ok(result?),
-            }
-        }
+        let project = self.project.clone();
+        let work = async |transaction: &mut Transaction| {
+            change(transaction).await?;
+            self.commit(transaction).await
+        };
+        Ok(Transaction::with_retries(&project, work).await?)
     }
 
-    async fn open(&mut self) -> Result<Draft, RefineError> {
-        let mut draft = Draft::open(&self.project).await?;
-        while is_outdated(&draft)? {
+    async fn open(&mut self) -> Result<Transaction, RefineError> {
+        let mut transaction = Transaction::begin(&self.project).await?;
+        while is_outdated(&transaction)? {
             tracing::info!("rebuilding the calls that other rules made");
-            self.rebuild_outdated(&draft).await?;
-            draft = Draft::open(&self.project).await?;
+            self.rebuild_outdated(&transaction).await?;
+            transaction = Transaction::begin(&self.project).await?;
         }
-        Ok(draft)
+        Ok(transaction)
     }
 
     pub(crate) async fn pass_over(&mut self, listed: &[InboxFile]) -> Result<usize, RefineError> {
         let mut most = usize::MAX;
         loop {
-            let mut draft = self.open().await?;
+            let mut transaction = self.open().await?;
             let (done, waiting): (Vec<_>, Vec<_>) = listed
                 .iter()
-                .filter(|it| !draft.is_set_aside(it))
-                .partition(|it| draft.consumed.contains(&it.name));
+                .filter(|it| !transaction.is_set_aside(it))
+                .partition(|it| transaction.consumed.contains(&it.name));
             let mut spans = 0;
             let fits = |file: &&InboxFile| {
                 spans += file.spans;
                 spans == file.spans || spans <= PASS_SPANS
             };
             let taken: Vec<_> = waiting.into_iter().take(most).take_while(fits).collect();
-            let result =
-                AssertUnwindSafe(self.attempt(&mut draft, &done, &taken)).catch_unwind().await;
-            draft.discard().await;
+            let result = AssertUnwindSafe(self.attempt(&mut transaction, &done, &taken))
+                .catch_unwind()
+                .await;
+            transaction.discard().await;
             // A span that brings a pass down must not stop all others, so its file is singled out.
             let result = match (result, &taken[..]) {
                 (Ok(result), _) => result,
@@ -155,7 +154,7 @@ impl Refiner {
     /// `done` are in the inbox still, though a commit has taken them.
     async fn attempt(
         &mut self,
-        draft: &mut Draft,
+        transaction: &mut Transaction,
         done: &[&InboxFile],
         taken: &[&InboxFile],
     ) -> Result<usize, StoreError> {
@@ -173,29 +172,29 @@ impl Refiner {
             return Ok(0);
         }
         // This goes first, because on a full disk it may be all that can make room.
-        draft.sweep_retired((self.clock)()).await?;
+        transaction.sweep_retired((self.clock)()).await?;
         // Names of deleted files drop out here. Forgetting one early only costs a repeat.
-        draft.consumed = consumed.iter().cloned().collect();
-        draft.rules.version = RULES_VERSION;
-        pass::admit(draft, &mut self.indexes, spans).await?;
-        compact(draft, Pace::Busy, (self.clock)()).await?;
-        draft.commit((self.clock)()).await?;
-        self.indexes.keep_only(&draft.base().files);
+        transaction.consumed = consumed.iter().cloned().collect();
+        transaction.rules.version = RULES_VERSION;
+        pass::admit(transaction, &mut self.indexes, spans).await?;
+        compact(transaction, Pace::Busy, (self.clock)()).await?;
+        transaction.commit((self.clock)()).await?;
+        self.indexes.keep_only(&transaction.base().files);
         tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");
-        if draft.is_durable() {
+        if transaction.is_durable() {
             project.inbox().delete(&consumed).await?;
         }
-        if !self.has_marked && draft.is_durable() {
+        if !self.has_marked && transaction.is_durable() {
             project.mark_tables().await?;
             self.has_marked = true;
         }
         Ok(count)
     }
 
-    pub(crate) async fn commit(&mut self, draft: &mut Draft) -> Result<(), StoreError> {
-        if draft.has_changes() {
-            draft.commit((self.clock)()).await?;
-            self.indexes.keep_only(&draft.base().files);
+    pub(crate) async fn commit(&mut self, transaction: &mut Transaction) -> Result<(), StoreError> {
+        if transaction.has_changes() {
+            transaction.commit((self.clock)()).await?;
+            self.indexes.keep_only(&transaction.base().files);
         }
         Ok(())
     }

@@ -47,7 +47,7 @@ pub use error::RefineError;
 pub use horizon::NEAR;
 pub use job::Refiner;
 pub use pass::calls_in;
-pub use reader::{read_acknowledged, read_committed};
+pub use reader::{read_acknowledged, read_committed, require_current_rules};
 pub use rebuild::spans_to_rebuild;
 pub use rewrite::RowEditor;
 pub use schedule::Cadence;

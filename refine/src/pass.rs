@@ -1,10 +1,10 @@
-//! One refine pass: takes spans into a draft and brings every table up to date with them.
+//! One refine pass: takes spans into an overlay and brings every table up to date with them.
 
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use uptake_schemas::{Call, Interval, Span, Table, Twin};
-use uptake_store::{Draft, FileId, StoreError};
+use uptake_store::{FileId, Overlay, StoreError, TableSnapshot};
 
 use crate::assemble::calls_of;
 use crate::erase::Scrubber;
@@ -16,31 +16,31 @@ use crate::{RowEditor, session, twins};
 
 /// For spans from the inbox, which may be of a sealed time.
 pub(crate) async fn admit(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     indexes: &mut Indexes,
     mut arrived: Vec<Span>,
 ) -> Result<(), StoreError> {
     let all = arrived.len();
-    arrived.retain(|span| !draft.past().is_sealed(span.time));
-    draft.late_spans += (all - arrived.len()) as u64;
-    refine(draft, indexes, arrived).await
+    arrived.retain(|span| !tables.past().is_sealed(span.time));
+    tables.late_spans += (all - arrived.len()) as u64;
+    refine(tables, indexes, arrived).await
 }
 
 pub(crate) async fn refine(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     indexes: &mut Indexes,
     mut arrived: Vec<Span>,
 ) -> Result<(), StoreError> {
-    if let Some(mut scrubber) = Scrubber::of(draft).await? {
+    if let Some(mut scrubber) = Scrubber::of(tables).await? {
         arrived.iter_mut().for_each(|span| _ = scrubber.span(span));
     }
-    let mut traces = gather(draft, indexes, arrived).await?;
+    let mut traces = gather(tables, indexes, arrived).await?;
     traces.iter_mut().for_each(Trace::resolve);
 
     let held = || traces.iter().flat_map(|trace| &trace.spans);
-    let observer = Observer::new(&draft.rules.names, held().map(|held| &held.span));
+    let observer = Observer::new(&tables.rules.names, held().map(|held| &held.span));
     let calls = traces.iter().flat_map(|trace| calls_of(&trace.linked(), &observer));
-    let is_open = |time| !draft.past().is_sealed(time);
+    let is_open = |time| !tables.past().is_sealed(time);
     let calls = calls.filter(|call| is_open(call.time)).collect();
     let contexts = (held().filter(|held| held.stored.is_none() && is_open(held.span.time)))
         .filter_map(|held| session::context_of(&observer.observe(&held.span)))
@@ -49,9 +49,9 @@ pub(crate) async fn refine(
         .map(|Held { span, .. }| (span.trace_id, span.span_id, span.time))
         .collect();
 
-    store_spans(draft, traces).await?;
-    session::learn(draft, indexes, contexts).await?;
-    replace_calls(draft, indexes, redone, calls).await
+    store_spans(tables, traces).await?;
+    session::learn(tables, indexes, contexts).await?;
+    replace_calls(tables, indexes, redone, calls).await
 }
 
 /// What these spans alone say, with no session or twin applied.
@@ -87,7 +87,7 @@ impl Search {
 /// Groups the arrivals by trace, with every stored span that could be tied to one. Each span found
 /// may widen the time to look in, so this repeats until none does.
 async fn gather(
-    draft: &Draft,
+    tables: &TableSnapshot,
     indexes: &mut Indexes,
     arrived: Vec<Span>,
 ) -> Result<Vec<Trace>, StoreError> {
@@ -117,10 +117,10 @@ async fn gather(
         let windows = open.iter().filter_map(|&position| searches[position].window);
         let Some(time) = windows.reduce(Interval::hull) else { break };
         let mut grown = Vec::new();
-        for file in files_in(draft, Table::Spans, time) {
+        for file in files_in(tables, Table::Spans, time) {
             let needing = open.iter().map(|&it| &searches[it]).filter(|it| it.needs(file.time));
             let hashes = needing.map(|search| search.hash).collect();
-            for (row, mut span) in indexes.find::<Span>(draft, &file, Key::Trace, hashes).await? {
+            for (row, mut span) in indexes.find::<Span>(tables, &file, Key::Trace, hashes).await? {
                 let position = positions.get(&span.trace_id).copied();
                 if let Some(position) = position.filter(|&it| searches[it].needs(file.time)) {
                     let superseded = std::mem::take(&mut span.superseded);
@@ -138,7 +138,7 @@ async fn gather(
     Ok(searches.into_iter().map(|search| search.trace).collect())
 }
 
-async fn store_spans(draft: &mut Draft, traces: Vec<Trace>) -> Result<(), StoreError> {
+async fn store_spans(tables: &mut Overlay, traces: Vec<Trace>) -> Result<(), StoreError> {
     let held = || traces.iter().flat_map(|trace| &trace.spans);
     let mut flipped = HashMap::<FileId, Vec<_>>::default();
     for Held { span, stored } in held() {
@@ -146,32 +146,33 @@ async fn store_spans(draft: &mut Draft, traces: Vec<Trace>) -> Result<(), StoreE
             flipped.entry(stored.file).or_default().push((stored.row, span.clone()));
         }
     }
-    let files = draft.files(Table::Spans).filter(|file| flipped.contains_key(&file.id));
+    let files = tables.files(Table::Spans).filter(|file| flipped.contains_key(&file.id));
     for file in files.cloned().collect::<Vec<_>>() {
-        update(draft, &file, &["superseded"], flipped.remove(&file.id).unwrap_or_default()).await?;
+        update(tables, &file, &["superseded"], flipped.remove(&file.id).unwrap_or_default())
+            .await?;
     }
     let new: Vec<_> = held().filter(|held| held.stored.is_none()).map(|held| &held.span).collect();
-    append(draft, new).await
+    append(tables, new).await
 }
 
 /// Puts `calls` in place of those anchored at `redone`. A row that stays the same stays in its file.
 async fn replace_calls(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     indexes: &mut Indexes,
     redone: HashSet<Anchor>,
     mut calls: Vec<Call>,
 ) -> Result<(), StoreError> {
     let times = calls.iter().map(|call| call.time).chain(redone.iter().map(|anchor| anchor.2));
     let Some(time) = times.map(Interval::at).reduce(Interval::hull) else { return Ok(()) };
-    session::inherit(draft, indexes, &mut calls).await?;
+    session::inherit(tables, indexes, &mut calls).await?;
 
     let mut new: HashMap<_, _> =
         calls.iter().enumerate().map(|(position, call)| (anchor(call), position)).collect();
     let (mut edits, mut stale) = (CallEdits::default(), Vec::new());
-    for file in files_in(draft, Table::Calls, time) {
+    for file in files_in(tables, Table::Calls, time) {
         let inside = redone.iter().filter(|(_, _, time)| file.time.contains(*time));
         let hashes: HashSet<_> = inside.map(|(trace, _, _)| hash(&trace.to_hex())).collect();
-        let found = indexes.find::<Call>(draft, &file, Key::Trace, Vec::from_iter(hashes)).await?;
+        let found = indexes.find::<Call>(tables, &file, Key::Trace, Vec::from_iter(hashes)).await?;
         // A pooled row has the anchor of its lead, and `twins` replaces it when that changes.
         for (number, old) in found.into_iter().filter(|it| it.1.twin != Some(Twin::Pooled)) {
             let (key, report) = (anchor(&old), Call { twin: None, set_aside: false, ..old });
@@ -184,7 +185,7 @@ async fn replace_calls(
         }
     }
     calls.retain(|call| new.contains_key(&anchor(call)));
-    twins::pair(draft, indexes, &mut calls, &stale, &mut edits).await?;
-    edits.apply(draft).await?;
-    append(draft, &calls).await
+    twins::pair(tables, indexes, &mut calls, &stale, &mut edits).await?;
+    edits.apply(tables).await?;
+    append(tables, &calls).await
 }

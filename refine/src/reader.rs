@@ -1,11 +1,11 @@
-//! What readers see. They never write: the draft that they get is never committed.
+//! What readers see. They refine waiting spans in memory, and never write.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::yield_now;
 use uptake_schemas::Interval;
-use uptake_store::{Draft, Fetched, InboxFile, Project, SharedRead, StoreError};
+use uptake_store::{Fetched, InboxFile, Overlay, Project, SharedRead, StoreError, TableSnapshot};
 
 use crate::index::Indexes;
 use crate::job::is_outdated;
@@ -19,44 +19,51 @@ const SHARED_FROM_SPANS: usize = 10_000;
 const KEEP_SHARED: Duration = Duration::from_secs(10);
 
 /// The tables as of the last commit.
-pub async fn read_committed(project: &Project) -> Result<Draft, RefineError> {
-    let draft = Draft::open(project).await?;
-    if is_outdated(&draft)? { Err(RefineError::Outdated) } else { Ok(draft) }
+pub async fn read_committed(project: &Project) -> Result<TableSnapshot, RefineError> {
+    let tables = TableSnapshot::open(project).await?;
+    require_current_rules(&tables)?;
+    Ok(tables)
+}
+
+/// Fails if the tables were made by earlier counting rules, and must be rebuilt first.
+pub fn require_current_rules(tables: &TableSnapshot) -> Result<(), RefineError> {
+    if is_outdated(tables)? { Err(RefineError::Outdated) } else { Ok(()) }
 }
 
 /// The last commit's tables by today's rules. After an upgrade, a small store is counted anew in memory,
 /// so that commands keep working before anything has rebuilt it, and an older release still can too.
-async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Draft, RefineError> {
-    let mut draft = Draft::open(project).await?;
-    if !is_outdated(&draft)? {
-        return Ok(draft);
+async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Overlay, RefineError> {
+    let mut tables = Overlay::from(TableSnapshot::open(project).await?);
+    if !is_outdated(&tables)? {
+        return Ok(tables);
     }
-    let files = spans_to_rebuild(draft.base(), Interval::ALL);
+    let files = spans_to_rebuild(tables.base(), Interval::ALL);
     // A repair sets the version to 0.
-    let is_upgrade = (1..RULES_VERSION).contains(&draft.rules.version) && draft.damaged.is_empty();
+    let is_upgrade =
+        (1..RULES_VERSION).contains(&tables.rules.version) && tables.damaged.is_empty();
     if !is_upgrade || files.iter().map(|file| file.rows).sum::<usize>() > BACKLOG_SPANS {
         return Err(RefineError::Outdated);
     }
-    draft.forget_all_but_frozen_files();
+    tables.forget_all_but_frozen_files();
     let mut spans = Vec::new();
     for file in files {
         for part in Vec::from_iter(0..file.rows).chunks(PASS_SPANS) {
-            spans.extend(draft.read(&file, Some(part)).await?);
+            spans.extend(tables.read(&file, Some(part)).await?);
             if spans.len() >= PASS_SPANS {
-                pass::refine(&mut draft, indexes, std::mem::take(&mut spans)).await?;
+                pass::refine(&mut tables, indexes, std::mem::take(&mut spans)).await?;
                 yield_now().await;
             }
         }
     }
-    pass::refine(&mut draft, indexes, spans).await?;
-    Ok(draft)
+    pass::refine(&mut tables, indexes, spans).await?;
+    Ok(tables)
 }
 
 /// The tables with every span that was acknowledged before this call. Readers of a large backlog take
 /// turns, and each uses the last one's work if that has all the spans which it must see.
-pub async fn read_acknowledged(project: &Project) -> Result<Arc<Draft>, RefineError> {
+pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, RefineError> {
     let mut waiting = project.inbox().list().await?;
-    let before = Draft::open(project).await?;
+    let before = TableSnapshot::open(project).await?;
     waiting.retain(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file));
     let spans = backlog_of(&waiting)?;
     if spans < SHARED_FROM_SPANS && !is_outdated(&before)? {
@@ -64,25 +71,25 @@ pub async fn read_acknowledged(project: &Project) -> Result<Arc<Draft>, RefineEr
     }
 
     let mut shared = project.shared_read.lock().await;
-    if let Some(draft) = shared.draft.upgrade()
-        && draft.version() >= before.version()
+    if let Some(tables) = shared.tables.upgrade()
+        && tables.version() >= before.version()
         && waiting.iter().all(|file| shared.inbox_files.contains(&file.name))
     {
-        return Ok(draft);
+        return Ok(tables);
     }
     // What has come during the wait is taken in too, for the readers that came with it.
     let mut listed = project.inbox().list().await?;
     listed.retain(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file));
     backlog_of(&listed)?;
-    let draft = Arc::new(refine_in_memory(project, &listed).await?);
+    let tables = Arc::new(refine_in_memory(project, &listed).await?);
     let inbox_files = listed.into_iter().map(|file| file.name).collect();
-    *shared = SharedRead { draft: Arc::downgrade(&draft), inbox_files };
-    let kept = draft.clone();
+    *shared = SharedRead { tables: Arc::downgrade(&tables), inbox_files };
+    let kept = tables.clone();
     tokio::spawn(async move {
         tokio::time::sleep(KEEP_SHARED).await;
         drop(kept);
     });
-    Ok(draft)
+    Ok(tables)
 }
 
 /// The number of spans in these files, unless they are too many for a reader.
@@ -93,30 +100,33 @@ fn backlog_of(files: &[InboxFile]) -> Result<usize, RefineError> {
     }
 }
 
-async fn refine_in_memory(project: &Project, files: &[InboxFile]) -> Result<Draft, RefineError> {
+async fn refine_in_memory(
+    project: &Project,
+    files: &[InboxFile],
+) -> Result<TableSnapshot, RefineError> {
     // Fetch first and read the head after: a file that has gone by then is in that head.
     let files = Vec::from_iter(files);
     let contents = files.iter().zip(project.inbox().fetch_all(&files).await);
     let mut fetched =
         Vec::from_iter(contents.filter_map(|(file, content)| Some((file, content.transpose()?))));
     let mut indexes = Indexes::default();
-    let mut draft = read_upgraded(project, &mut indexes).await?;
-    fetched.retain(|(file, _)| !draft.consumed.contains(&file.name));
+    let mut tables = read_upgraded(project, &mut indexes).await?;
+    fetched.retain(|(file, _)| !tables.consumed.contains(&file.name));
 
     let mut spans = Vec::new();
     for (_, content) in fetched {
         match content.and_then(Fetched::spans) {
             Ok(more) => spans.extend(more),
             // Only the figures of its time are refused.
-            Err(StoreError::Damaged { path, reason }) => _ = draft.set_aside(&path, &reason),
+            Err(StoreError::Damaged { path, reason }) => _ = tables.set_aside(&path, &reason),
             Err(error) => return Err(error.into()),
         }
         if spans.len() >= PASS_SPANS {
-            pass::admit(&mut draft, &mut indexes, std::mem::take(&mut spans)).await?;
+            pass::admit(&mut tables, &mut indexes, std::mem::take(&mut spans)).await?;
             // A pass in memory never waits, so it would keep this thread from other projects' queries.
             yield_now().await;
         }
     }
-    pass::admit(&mut draft, &mut indexes, spans).await?;
-    Ok(draft)
+    pass::admit(&mut tables, &mut indexes, spans).await?;
+    Ok(tables.into_snapshot())
 }

@@ -8,7 +8,7 @@ use chrono::{NaiveDate, NaiveTime};
 use foldhash::HashSet;
 use itertools::Itertools;
 use uptake_schemas::{ExtraNames, Interval, Span, Table, Timestamp};
-use uptake_store::{Catalog, DataFile, Draft, StoreError};
+use uptake_store::{Catalog, DataFile, StoreError, TableSnapshot, Transaction};
 
 use crate::compact::{Pace, compact};
 use crate::horizon::needed_for;
@@ -66,7 +66,10 @@ impl Refiner {
     }
 
     /// It gives way if others get there first.
-    pub(crate) async fn rebuild_outdated(&mut self, head: &Draft) -> Result<(), RefineError> {
+    pub(crate) async fn rebuild_outdated(
+        &mut self,
+        head: &TableSnapshot,
+    ) -> Result<(), RefineError> {
         let is_behind = |head: &Catalog| head.rules.version < RULES_VERSION;
         let days = head.rules.outdated.iter().map(|&day| Interval::at(midnight_of(day)).utc_days());
         let days = days.reduce(Interval::hull).filter(|_| !is_behind(head.base()));
@@ -81,36 +84,32 @@ impl Refiner {
         mut progress: impl FnMut(usize),
         is_needed: impl Fn(&Catalog) -> bool,
     ) -> Result<(), RefineError> {
-        loop {
-            let mut draft = Draft::open(&self.project).await?;
-            is_outdated(&draft)?;
-            draft.rules.version = RULES_VERSION;
-            map(&mut draft.rules.names);
-            let result = self.rebuild_once(&mut draft, days, &mut progress, &is_needed).await;
-            draft.discard().await;
-            match result {
-                Err(StoreError::Overtaken) => continue,
-                result => return Ok(result?),
-            }
-        }
+        let project = self.project.clone();
+        let work = async |transaction: &mut Transaction| {
+            is_outdated(transaction)?;
+            transaction.rules.version = RULES_VERSION;
+            map(&mut transaction.rules.names);
+            self.rebuild_once(transaction, days, &mut progress, &is_needed).await
+        };
+        Ok(Transaction::with_retries(&project, work).await?)
     }
 
     async fn rebuild_once(
         &mut self,
-        draft: &mut Draft,
+        transaction: &mut Transaction,
         days: Interval,
         progress: &mut impl FnMut(usize),
         is_needed: &impl Fn(&Catalog) -> bool,
     ) -> Result<(), StoreError> {
-        let (mut fed, first_names) = (HashSet::default(), draft.base().rules.names.clone());
+        let (mut fed, first_names) = (HashSet::default(), transaction.base().rules.names.clone());
         loop {
             let started = Instant::now();
-            let head = draft.supersede_head().await?;
+            let head = transaction.supersede_head().await?;
             if !is_needed(&head) {
                 return Ok(());
             }
             // Another has changed the mapping, which this must not undo by accident.
-            if ![&first_names, &draft.rules.names].contains(&&head.rules.names)
+            if ![&first_names, &transaction.rules.names].contains(&&head.rules.names)
                 || head.rules.version > RULES_VERSION
             {
                 return Err(StoreError::Overtaken);
@@ -134,27 +133,29 @@ impl Refiner {
                 for part in Vec::from_iter(0..file.rows).chunks(PASS_SPANS) {
                     if spans.len() >= PASS_SPANS {
                         progress(spans.len());
-                        pass::refine(draft, &mut self.indexes, std::mem::take(&mut spans)).await?;
+                        pass::refine(transaction, &mut self.indexes, std::mem::take(&mut spans))
+                            .await?;
                     }
-                    spans.extend(draft.read(&file, Some(part)).await?);
+                    spans.extend(transaction.read(&file, Some(part)).await?);
                 }
                 fed.insert(file.id);
             }
             let count = spans.len();
-            pass::refine(draft, &mut self.indexes, spans).await?;
-            compact(draft, if is_last { Pace::Quiet } else { Pace::Busy }, (self.clock)()).await?;
-            draft.flush().await?;
-            self.indexes.keep_only(draft.all_files());
+            pass::refine(transaction, &mut self.indexes, spans).await?;
+            compact(transaction, if is_last { Pace::Quiet } else { Pace::Busy }, (self.clock)())
+                .await?;
+            transaction.flush().await?;
+            self.indexes.keep_only(transaction.all_files());
             progress(count);
             if is_last && started.elapsed() < FRESH_HEAD {
-                let past = draft.past().clone();
-                draft.write_off(|it| {
+                let past = transaction.past().clone();
+                transaction.write_off(|it| {
                     it.file.table != Table::Spans
                         && !past.is_frozen(&it.file)
                         && days.contains(it.file.time.first)
                 });
-                draft.rules.outdated = outdated_after(&head, &draft.rules.names, days);
-                match draft.commit_days(days, (self.clock)()).await {
+                transaction.rules.outdated = outdated_after(&head, &transaction.rules.names, days);
+                match transaction.commit_days(days, (self.clock)()).await {
                     Err(StoreError::Conflict) => continue,
                     result => return result,
                 }

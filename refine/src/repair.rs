@@ -1,7 +1,7 @@
 //! What is done about damaged files.
 
 use uptake_schemas::Table;
-use uptake_store::{Checkup, Damage, Draft, StoreError};
+use uptake_store::{Checkup, Damage, StoreError, TableSnapshot};
 
 use crate::{RefineError, Refiner};
 
@@ -18,7 +18,7 @@ impl Refiner {
                 self.project.set_aside(path, reason, (self.clock)()).await?;
             }
         }
-        let head = Draft::open(&self.project).await?;
+        let head = TableSnapshot::open(&self.project).await?;
         let is_derived =
             |it: &Damage| it.file.table != Table::Spans && !head.past().is_frozen(&it.file);
         let (restored, lost): (Vec<_>, Vec<_>) =
@@ -35,14 +35,14 @@ impl Refiner {
         };
         let must_rebuild =
             can_rebuild && head.damaged.iter().filter(is_settled).any(|it| !it.is_in_inbox);
-        self.amend(async |draft| {
+        self.amend(async |transaction| {
             restored
                 .iter()
                 .filter(|it| it.is_in_inbox || can_rebuild)
-                .for_each(|it| draft.take_back(&it.path));
-            draft.write_off(|it| accepts_loss && lost.contains(&it));
+                .for_each(|it| transaction.take_back(&it.path));
+            transaction.write_off(|it| accepts_loss && lost.contains(&it));
             // Until the rebuild is in, readers must not count on the tables.
-            draft.rules.version = if must_rebuild { 0 } else { draft.rules.version };
+            transaction.rules.version = if must_rebuild { 0 } else { transaction.rules.version };
             Ok(())
         })
         .await?;

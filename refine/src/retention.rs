@@ -31,19 +31,24 @@ impl Refiner {
         if sealed > self.project.catalog().await?.rules.past.sealed {
             self.drain(|_| {}).await?;
         }
-        self.amend(async |draft| {
-            let mut past = draft.past().clone();
+        self.amend(async |transaction| {
+            let mut past = transaction.past().clone();
             let had_lost_calls = past.calls_lost_before().is_some();
             past.sealed = past.sealed.max(sealed);
             past.expired = past.expired.max(expired);
-            let files = draft.base().files.iter().chain(draft.damaged.iter().map(|it| &it.file));
+            let files = transaction
+                .base()
+                .files
+                .iter()
+                .chain(transaction.damaged.iter().map(|it| &it.file));
             let mut due = files.filter(|file| has_expired(file, &past));
             past.nothing_expired = !had_lost_calls && !due.any(|file| file.table == Table::Calls);
-            draft.rules.past = past.clone();
-            for file in draft.base().clone().files.iter().filter(|it| has_expired(it, &past)) {
-                draft.remove(file).await?;
+            transaction.rules.past = past.clone();
+            for file in transaction.base().clone().files.iter().filter(|it| has_expired(it, &past))
+            {
+                transaction.remove(file).await?;
             }
-            draft.write_off(|it| past.expired.is_some_and(|end| it.file.time.last < end));
+            transaction.write_off(|it| past.expired.is_some_and(|end| it.file.time.last < end));
             Ok(())
         })
         .await?;

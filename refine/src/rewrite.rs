@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use uptake_schemas::{Call, Context, Span, Table};
-use uptake_store::{DataFile, Draft, StoreError};
+use uptake_store::{DataFile, StoreError, TableSnapshot, Transaction};
 
 use crate::tables::{TableRow, replace};
 use crate::{RefineError, Refiner};
@@ -32,18 +32,19 @@ impl Refiner {
         // A pass may copy from a file that is not clean yet, so it goes on until a whole head is.
         let (mut clean, mut replaced) = (HashSet::default(), 0);
         loop {
-            let (head, mut is_done) = (Draft::open(&self.project).await?, true);
+            let head = TableSnapshot::open(&self.project).await?;
+            let mut is_done = true;
             // Tallies go with the calls that they sum up.
             let tables = [Table::Spans, Table::Contexts, Table::Calls];
             let all = tables.into_iter().flat_map(|table| head.files(table));
             for file in all.filter(|file| !clean.contains(&file.id)).cloned().collect::<Vec<_>>() {
-                let mut draft = Draft::open(&self.project).await?;
-                let result = self.rewrite_file(&mut draft, &file, editor).await;
-                draft.discard().await;
+                let mut transaction = Transaction::begin(&self.project).await?;
+                let result = self.rewrite_file(&mut transaction, &file, editor).await;
+                transaction.discard().await;
                 match result {
                     Ok(false) => _ = clean.insert(file.id),
                     Ok(true) => (replaced, is_done) = (replaced + 1, false),
-                    Err(StoreError::Conflict | StoreError::Overtaken) => is_done = false,
+                    Err(error) if error.is_lost_race() => is_done = false,
                     Err(error) => return Err(error.into()),
                 }
                 progress();
@@ -57,19 +58,21 @@ impl Refiner {
     /// Whether the file had to be replaced.
     async fn rewrite_file(
         &self,
-        draft: &mut Draft,
+        transaction: &mut Transaction,
         file: &Arc<DataFile>,
         editor: &mut impl RowEditor,
     ) -> Result<bool, StoreError> {
         match file.table {
-            Table::Spans => replace(draft, file, edit_all(|row| editor.span(row))).await?,
-            Table::Calls => replace(draft, file, edit_all(|row| editor.call(row))).await?,
-            Table::Contexts => replace(draft, file, edit_all(|row| editor.context(row))).await?,
+            Table::Spans => replace(transaction, file, edit_all(|row| editor.span(row))).await?,
+            Table::Calls => replace(transaction, file, edit_all(|row| editor.call(row))).await?,
+            Table::Contexts => {
+                replace(transaction, file, edit_all(|row| editor.context(row))).await?
+            }
             Table::Tallies => {}
         }
-        let has_changes = draft.has_changes();
+        let has_changes = transaction.has_changes();
         if has_changes {
-            draft.commit_over_others((self.clock)()).await?;
+            transaction.commit_over_others((self.clock)()).await?;
         }
         Ok(has_changes)
     }

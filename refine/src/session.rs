@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 use uptake_schemas::{Call, Context, Field, Interval, Table};
-use uptake_store::{DataFile, Draft, StoreError};
+use uptake_store::{DataFile, Overlay, StoreError, TableSnapshot};
 
 use crate::horizon::{covered_by, inheritable};
 use crate::index::{Indexes, Key, hash};
@@ -53,14 +53,14 @@ impl Sessions {
     /// The stored contexts that can cover the wanted times.
     async fn contexts(
         &self,
-        draft: &Draft,
+        tables: &TableSnapshot,
         indexes: &mut Indexes,
     ) -> Result<HashMap<Session, Vec<Context>>, StoreError> {
         let mut found = HashMap::<_, Vec<_>>::default();
         let Some(time) = self.time() else { return Ok(found) };
-        for file in draft.files(Table::Contexts).filter(|it| inheritable(it.time).overlaps(time)) {
+        for file in tables.files(Table::Contexts).filter(|it| inheritable(it.time).overlaps(time)) {
             let hashes = self.hashes_in(file, inheritable(file.time));
-            for (_, context) in indexes.find::<Context>(draft, file, Key::Session, hashes).await? {
+            for (_, context) in indexes.find::<Context>(tables, file, Key::Session, hashes).await? {
                 found.entry(session_of_context(&context)).or_default().push(context);
             }
         }
@@ -111,7 +111,7 @@ pub(crate) fn context_of(span: &Observed) -> Option<Context> {
 
 /// Stores new contexts, and redoes the stored calls that they cover for the first time.
 pub(crate) async fn learn(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     indexes: &mut Indexes,
     mut contexts: Vec<Context>,
 ) -> Result<(), StoreError> {
@@ -125,33 +125,34 @@ pub(crate) async fn learn(
         }
         joins
     });
-    let newly_covered = newly_covered(draft, indexes, &contexts).await?;
+    let newly_covered = newly_covered(tables, indexes, &contexts).await?;
     for with_client in [true, false] {
-        append(draft, contexts.iter().filter(|it| it.client_name.is_some() == with_client)).await?;
+        append(tables, contexts.iter().filter(|it| it.client_name.is_some() == with_client))
+            .await?;
     }
 
     let Some(time) = newly_covered.time() else { return Ok(()) };
-    for file in files_in(draft, Table::Calls, time) {
+    for file in files_in(tables, Table::Calls, time) {
         let hashes = newly_covered.hashes_in(&file, file.time);
-        let found = indexes.find::<Call>(draft, &file, Key::Session, hashes).await?;
+        let found = indexes.find::<Call>(tables, &file, Key::Session, hashes).await?;
         let mut calls: Vec<_> = found.iter().map(|(_, call)| call.clone()).collect();
-        inherit(draft, indexes, &mut calls).await?;
+        inherit(tables, indexes, &mut calls).await?;
         let changed = found.into_iter().zip(calls).filter(|((_, old), new)| old != new);
-        update(draft, &file, &INHERITED, changed.map(|((number, _), new)| (number, new))).await?;
+        update(tables, &file, &INHERITED, changed.map(|((number, _), new)| (number, new))).await?;
     }
     Ok(())
 }
 
 /// A busy session repeats itself on every span, and that adds only time to come, where no call is.
 async fn newly_covered(
-    draft: &Draft,
+    tables: &TableSnapshot,
     indexes: &mut Indexes,
     contexts: &[Context],
 ) -> Result<Sessions, StoreError> {
     let Some(time) = contexts.iter().map(covered_by).reduce(Interval::hull) else {
         return Ok(Sessions::default());
     };
-    let files = files_in(draft, Table::Calls, time);
+    let files = files_in(tables, Table::Calls, time);
     let is_useful = |context: &&Context| {
         files.iter().any(|file| {
             file.time.overlaps(covered_by(context))
@@ -165,7 +166,7 @@ async fn newly_covered(
         let fields = if context.client_name.is_some() { Context::CLIENT } else { context.fields() };
         sessions.want(session_of_context(context), fields, covered_by(context));
     }
-    let known = sessions.contexts(draft, indexes).await?;
+    let known = sessions.contexts(tables, indexes).await?;
 
     let mut newly = Sessions::default();
     for context in useful {
@@ -180,12 +181,13 @@ async fn newly_covered(
 
 /// Fills each field that the calls leave to their session, or empties it.
 pub(crate) async fn inherit(
-    draft: &Draft,
+    tables: &TableSnapshot,
     indexes: &mut Indexes,
     calls: &mut [Call],
 ) -> Result<(), StoreError> {
     let mut offered = HashMap::<&str, i32>::default();
-    for (server, fields) in draft.files(Table::Contexts).flat_map(|it| &it.summary.session_fields) {
+    for (server, fields) in tables.files(Table::Contexts).flat_map(|it| &it.summary.session_fields)
+    {
         *offered.entry(server).or_default() |= fields;
     }
     let can_inherit = |call: &&mut Call| {
@@ -198,7 +200,7 @@ pub(crate) async fn inherit(
     for (session, call) in &calls {
         sessions.want(session.clone(), call.session_fields, Interval::at(call.time));
     }
-    let contexts = sessions.contexts(draft, indexes).await?;
+    let contexts = sessions.contexts(tables, indexes).await?;
 
     for (session, call) in calls {
         let (time, fields) = (call.time, call.session_fields);

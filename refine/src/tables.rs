@@ -1,4 +1,4 @@
-//! Adding and changing rows in a draft, with each file's summary kept true.
+//! Adding and changing rows in an overlay, with each file's summary kept true.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use uptake_schemas::{
     Attributes, Call, CallSource, Context, Event, Interval, Payload, Row, Span, SpanId, TOOL_CALL,
     Table, Timestamp, TraceId,
 };
-use uptake_store::{Coverage, DataFile, Draft, FileId, StoreError, Summary};
+use uptake_store::{Coverage, DataFile, FileId, Overlay, StoreError, Summary, TableSnapshot};
 
 /// The most rows in a file, which is the most that changing one row copies.
 pub(crate) const FILE_ROWS: usize = 250_000;
@@ -96,13 +96,13 @@ impl TableRow for Context {
     }
 }
 
-pub(crate) fn files_in(draft: &Draft, table: Table, time: Interval) -> Vec<Arc<DataFile>> {
-    draft.files(table).filter(|file| file.time.overlaps(time)).cloned().collect()
+pub(crate) fn files_in(tables: &TableSnapshot, table: Table, time: Interval) -> Vec<Arc<DataFile>> {
+    tables.files(table).filter(|file| file.time.overlaps(time)).cloned().collect()
 }
 
 /// Writes the rows in order of time, in a new file for each UTC day.
 pub(crate) async fn append<'a, R: TableRow + 'a>(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     rows: impl IntoIterator<Item = &'a R>,
 ) -> Result<(), StoreError> {
     let mut rows = Vec::from_iter(rows);
@@ -111,7 +111,7 @@ pub(crate) async fn append<'a, R: TableRow + 'a>(
     for rows in rows.chunk_by(|left, right| day(left) == day(right)) {
         for rows in rows.chunks(FILE_ROWS) {
             let time = rows.iter().map(|it| it.interval()).fold(rows[0].interval(), Interval::hull);
-            draft.add(rows, time, R::summary(rows)).await?;
+            tables.add(rows, time, R::summary(rows)).await?;
         }
     }
     Ok(())
@@ -120,16 +120,16 @@ pub(crate) async fn append<'a, R: TableRow + 'a>(
 /// Takes these columns from `rows` for the rows of their numbers, unless the file is frozen. What
 /// the summary says of them must stay true.
 pub(crate) async fn update<R: TableRow>(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     file: &Arc<DataFile>,
     columns: &[&str],
     rows: impl IntoIterator<Item = (usize, R)>,
 ) -> Result<(), StoreError> {
     let changes = BTreeMap::from_iter(rows);
-    if changes.is_empty() || draft.past().is_frozen(file) {
+    if changes.is_empty() || tables.past().is_frozen(file) {
         return Ok(());
     }
-    draft.set_columns(file, columns, &changes).await.map(drop)
+    tables.set_columns(file, columns, &changes).await.map(drop)
 }
 
 /// A call has the trace, id and time of one of its spans.
@@ -173,16 +173,16 @@ impl CallEdits {
     }
 
     /// Frozen files stay as they are.
-    pub async fn apply(self, draft: &mut Draft) -> Result<(), StoreError> {
+    pub async fn apply(self, tables: &mut Overlay) -> Result<(), StoreError> {
         for FileEdits { mut file, removed, paired_anew } in self.0.into_values() {
-            if draft.past().is_frozen(&file) {
+            if tables.past().is_frozen(&file) {
                 continue;
             }
             if !paired_anew.is_empty() {
-                file = draft.set_columns(&file, &["set_aside", "twin"], &paired_anew).await?;
+                file = tables.set_columns(&file, &["set_aside", "twin"], &paired_anew).await?;
             }
             if !removed.is_empty() {
-                remove_calls(draft, &file, removed).await?;
+                remove_calls(tables, &file, removed).await?;
             }
         }
         Ok(())
@@ -190,31 +190,31 @@ impl CallEdits {
 }
 
 async fn remove_calls(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     file: &Arc<DataFile>,
     numbers: BTreeSet<usize>,
 ) -> Result<(), StoreError> {
-    let all = draft.read::<CallSource>(file, None).await?;
+    let all = tables.read::<CallSource>(file, None).await?;
     let left = || all.iter().enumerate().filter(|it| !numbers.contains(&it.0)).map(|it| it.1);
     let Some(time) = left().map(|call| Interval::at(call.time)).reduce(Interval::hull) else {
-        return draft.remove(file).await;
+        return tables.remove(file).await;
     };
     // The rest of a summary only saves work, so it may go on claiming too much.
     let coverage = coverage(left().map(|it| (&it.server, &*it.method, &it.sources)));
     let summary = Summary { coverage, ..file.summary.clone() };
-    draft.drop_rows(file, &numbers, (time, summary)).await
+    tables.drop_rows(file, &numbers, (time, summary)).await
 }
 
 /// Replaces a whole file, frozen or not, if `edit` says that it changed the rows.
 pub(crate) async fn replace<R: TableRow>(
-    draft: &mut Draft,
+    tables: &mut Overlay,
     file: &Arc<DataFile>,
     edit: impl FnOnce(&mut Vec<R>) -> bool,
 ) -> Result<(), StoreError> {
-    let mut rows = draft.read(file, None).await?;
+    let mut rows = tables.read(file, None).await?;
     if edit(&mut rows) {
-        draft.remove(file).await?;
-        append(draft, &rows).await?;
+        tables.remove(file).await?;
+        append(tables, &rows).await?;
     }
     Ok(())
 }

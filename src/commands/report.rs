@@ -7,7 +7,7 @@ use itertools::Itertools;
 use similar::{ChangeTag, TextDiff};
 use uptake_analytics::{Judging, Stamp, plural};
 use uptake_dashboards::{ProjectInfo, ReportFormat as Format, ReportQuestion, stamp_in};
-use uptake_store::Draft;
+use uptake_store::TableSnapshot;
 
 use crate::options::Options;
 use crate::output;
@@ -142,7 +142,10 @@ async fn versions(options: &Options) -> Result<(u64, String)> {
         (info.data_version, source.read_file().await?.map(|(_, plan)| plan.hash).or(info.plan_hash))
     } else {
         let project = options.read().await?;
-        (Draft::open(&project).await?.version(), source.load(&project).await?.map(|plan| plan.hash))
+        (
+            TableSnapshot::open(&project).await?.version(),
+            source.load(&project).await?.map(|plan| plan.hash),
+        )
     };
     Ok((data_version, plan_hash.unwrap_or_default()))
 }

@@ -56,7 +56,7 @@ pub struct Past {
     pub nothing_expired: bool,
     /// A keyed hash for each id that was erased.
     pub erased: Arc<BTreeSet<String>>,
-    /// Raising it dooms every draft that is under way.
+    /// Raising it dooms every transaction that is under way.
     pub fence: u64,
 }
 

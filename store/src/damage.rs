@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{Table, Timestamp};
 
 use crate::error::if_present;
-use crate::{DataFile, Draft, InboxFile, Project, StoreError, checksum};
+use crate::{
+    DataFile, InboxFile, Overlay, Project, StoreError, TableSnapshot, Transaction, checksum,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Damage {
@@ -76,17 +78,15 @@ impl Project {
                 Err(error) => return Err(error),
             }
         }
-        loop {
-            let mut draft = Draft::open(self).await?;
-            if !draft.set_aside(path, reason) {
-                return Ok(true);
+        let (path, reason) = (path.to_owned(), reason.to_owned());
+        Transaction::with_retries(self, async move |transaction: &mut Transaction| {
+            if transaction.set_aside(&path, &reason) {
+                tracing::error!(path, reason, "setting a damaged file aside");
+                transaction.commit(now).await?;
             }
-            tracing::error!(path, reason, "setting a damaged file aside");
-            match draft.commit(now).await {
-                Err(StoreError::Conflict | StoreError::Overtaken) => {}
-                result => return result.map(|()| true),
-            }
-        }
+            Ok(true)
+        })
+        .await
     }
 
     /// Sets aside the files that a query of this process could not read, if they are really damaged.
@@ -149,7 +149,7 @@ impl Project {
     }
 }
 
-impl Draft {
+impl TableSnapshot {
     pub fn is_set_aside(&self, file: &InboxFile) -> bool {
         !self.damaged.is_empty()
             && self
@@ -157,7 +157,9 @@ impl Draft {
                 .iter()
                 .any(|it| it.path == self.project.inbox().path(&file.name).as_ref())
     }
+}
 
+impl Overlay {
     /// False if the path is neither a live file's nor an unrefined one's.
     pub fn set_aside(&mut self, path: &str, reason: &str) -> bool {
         let live =
@@ -168,7 +170,8 @@ impl Draft {
         let (file, is_in_inbox) = match (live, waiting) {
             // Nothing is lost with them, and they are made again.
             (Some(place), _) if self.files[place].table == Table::Tallies => {
-                self.retired.push(self.files.remove(place));
+                let tallies = self.files.remove(place);
+                self.retired.push(tallies);
                 return true;
             }
             (Some(place), _) => (self.files.remove(place), false),
@@ -181,15 +184,15 @@ impl Draft {
 
     /// Takes back a file that was set aside. Calls must then be rebuilt, since passes went on without it.
     pub fn take_back(&mut self, path: &str) {
-        for damage in self.damaged.extract_if(.., |it| it.path == path).filter(|it| !it.is_in_inbox)
-        {
-            self.files.push(damage.file);
-        }
+        let restored = Vec::from_iter(self.damaged.extract_if(.., |damage| damage.path == path));
+        self.files.extend(
+            restored.into_iter().filter(|damage| !damage.is_in_inbox).map(|damage| damage.file),
+        );
     }
 
     /// Gives up on those that were set aside and pass the test. They are deleted in due course.
     pub fn write_off(&mut self, is_lost: impl Fn(&Damage) -> bool) {
-        for damage in self.damaged.extract_if(.., |it| is_lost(it)) {
+        for damage in Vec::from_iter(self.damaged.extract_if(.., |damage| is_lost(damage))) {
             match damage.path.rsplit('/').next().filter(|_| damage.is_in_inbox) {
                 Some(name) => drop(self.consumed.insert(name.into())),
                 None => self.retired.push(damage.file),

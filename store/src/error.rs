@@ -5,7 +5,7 @@ pub enum StoreError {
     /// Nothing was committed. Start again from the log's new head.
     #[error("another writer committed first")]
     Conflict,
-    /// The commit may or may not have landed. Start again with a new draft.
+    /// The commit may or may not have landed. Start again with a new transaction.
     #[error("other writers moved the log on during this commit")]
     Overtaken,
     /// Worth a retry.
@@ -27,6 +27,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether another writer got in the way, so that the work should be done again on the newest commit.
+    pub fn is_lost_race(&self) -> bool {
+        matches!(self, Self::Conflict | Self::Overtaken)
+    }
+
     /// The fault of the storage that caused another library's error, if one did. Only types are looked
     /// at: an error's text can quote whatever a user typed.
     pub fn behind(error: &(dyn std::error::Error + 'static)) -> Option<Self> {

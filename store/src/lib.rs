@@ -1,8 +1,9 @@
 //! Each project's Parquet files, the commit log that says which of them are live, and its records.
 //!
 //! - A write that returns is on stable storage.
-//! - Files never change. A [`Draft`] collects new and replaced files, and one log entry publishes
-//!   them all, so a reader sees a whole refine pass or none of it.
+//! - Files never change. A [`Transaction`] collects new and replaced files, and one log entry publishes
+//!   them all, so a reader sees a whole refine pass or none of it. A reader has a [`TableSnapshot`],
+//!   which cannot write.
 //! - The only primitive is create-if-absent. There are no locks, and nothing to recover after a
 //!   crash. Of two writers that race, one gets [`StoreError::Conflict`] and recomputes.
 //!
@@ -10,10 +11,10 @@
 //!
 //! ```
 //! # use uptake_schemas::Timestamp;
-//! # use uptake_store::{Draft, Project, StoreError};
+//! # use uptake_store::{Transaction, Project, StoreError};
 //! # #[tokio::main] async fn main() -> Result<(), StoreError> {
 //! let project = Project::in_memory();
-//! let (mut first, mut second) = (Draft::open(&project).await?, Draft::open(&project).await?);
+//! let (mut first, mut second) = (Transaction::begin(&project).await?, Transaction::begin(&project).await?);
 //! first.commit(Timestamp::now()).await?;
 //! assert!(matches!(second.commit(Timestamp::now()).await, Err(StoreError::Conflict)));
 //! # Ok(()) }
@@ -25,7 +26,6 @@ mod catalog;
 mod checksum;
 mod correlations;
 mod damage;
-mod draft;
 mod durable;
 mod error;
 mod format;
@@ -35,6 +35,7 @@ mod location;
 mod log;
 mod lookup;
 mod meters;
+mod overlay;
 mod plans;
 mod project;
 mod records;
@@ -42,30 +43,34 @@ mod rewrite;
 mod roster;
 mod s3;
 mod sessions;
+mod snapshot;
 mod splice;
 mod store;
 #[cfg(test)]
 mod suite;
 mod sweep;
 mod tokens;
+mod transaction;
 
 pub use alerts::{Alert, AlertFailure};
 pub use catalog::{Catalog, Coverage, DataFile, FileId, Past, Rules, Summary, Tallied};
 pub use correlations::SavedRun;
 pub use damage::{Checkup, Damage};
-pub use draft::Draft;
 pub use durable::{Step, steps_of_a_put};
 pub use error::StoreError;
 pub use inbox::{Encoded, Fetched, Inbox, InboxFile};
 pub use location::{Bucket, Location};
 pub use log::FORMAT_VERSION;
 pub use meters::Meters;
+pub use overlay::Overlay;
 pub use plans::{EarlierPlan, plan_id};
 pub use project::{Project, SharedRead};
 pub use records::{GateRun, LogEntry, Member, Probe, Records, Retention};
 pub use roster::{Roster, Share};
 pub use s3::requests_to_s3;
 pub use sessions::Identity;
+pub use snapshot::TableSnapshot;
 pub use store::Store;
 pub use sweep::GRACE;
 pub use tokens::{TOKEN_PREFIX, Token, TokenRequest, bearer_token, new_secret, project_of_token};
+pub use transaction::Transaction;

@@ -12,7 +12,7 @@ use quick_cache::sync::Cache;
 use uptake_schemas::Table;
 
 use crate::format::Part;
-use crate::{DataFile, Draft, FileId, StoreError};
+use crate::{DataFile, FileId, StoreError, TableSnapshot};
 
 const FILTER_BYTES: u64 = 64 << 20;
 
@@ -32,7 +32,7 @@ impl Weighter<FileId, Filters> for ByBytes {
 static FILTERS: LazyLock<Cache<FileId, Filters, ByBytes>> =
     LazyLock::new(|| Cache::with_weighter(256, FILTER_BYTES, ByBytes));
 
-impl Draft {
+impl TableSnapshot {
     /// The files of spans that surely lack this trace.
     pub async fn files_without_trace(&self, id: &str) -> Result<HashSet<FileId>, StoreError> {
         let lacks = async |file: &DataFile| {

@@ -10,7 +10,7 @@ use uptake_schemas::ProjectId;
 use crate::durable::DurableDisk;
 use crate::layout::Layout;
 use crate::log::{Head, Log};
-use crate::{Catalog, Draft, Inbox, Meters, Records, StoreError};
+use crate::{Catalog, Inbox, Meters, Records, StoreError, TableSnapshot};
 
 /// Each read of a disk takes a thread, and the allocator keeps memory for every thread. A bucket's only wait.
 pub(crate) const READS_ON_DISK: usize = 2;
@@ -32,8 +32,8 @@ pub struct Project {
 /// The tables with a backlog refined in memory, which readers that come together share.
 #[derive(Debug, Default)]
 pub struct SharedRead {
-    pub draft: Weak<Draft>,
-    /// The names of the inbox files that the draft has taken in.
+    pub tables: Weak<TableSnapshot>,
+    /// The names of the inbox files that the snapshot has taken in.
     pub inbox_files: HashSet<String>,
 }
 

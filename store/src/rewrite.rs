@@ -1,4 +1,4 @@
-//! Merging and changing a draft's files. Only the row groups and columns that change are encoded again.
+//! Merging and changing an overlay's files. Only the row groups and columns that change are encoded again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,12 +12,12 @@ use uptake_schemas::{Interval, Row};
 
 use crate::format::{FileWriter, Part};
 use crate::splice::{Source, Splicer};
-use crate::{DataFile, Draft, FileId, StoreError, Summary};
+use crate::{DataFile, FileId, Overlay, StoreError, Summary};
 
 /// Smaller row groups compress badly, and slow every scan.
 const SPLICED_ROWS: usize = 12 * 1024;
 
-impl Draft {
+impl Overlay {
     async fn bytes(&self, file: &DataFile) -> Result<Bytes, StoreError> {
         let (objects, path) = self.locate(file);
         match self.is_in_memory(file) {
@@ -134,7 +134,7 @@ mod tests {
     use uptake_schemas::{Context, Table, Timestamp};
 
     use super::*;
-    use crate::Project;
+    use crate::{Project, Transaction};
 
     fn row(number: usize) -> Context {
         let time = Timestamp(number as i64);
@@ -154,31 +154,37 @@ mod tests {
 
     #[tokio::test]
     async fn copied_and_encoded_row_groups_keep_their_order_and_numbers() {
-        let mut draft = Draft::open(&Project::in_memory()).await.unwrap();
+        let mut transaction = Transaction::begin(&Project::in_memory()).await.unwrap();
         let (mut all, time) = (Vec::new(), Interval::at(Timestamp(0)));
         for rows in [3, 2, SPLICED_ROWS, 1, SPLICED_ROWS, 2] {
             let new = Vec::from_iter((all.len()..all.len() + rows).map(row));
-            draft.add(&Vec::from_iter(&new), time, Summary::default()).await.unwrap();
+            transaction.add(&Vec::from_iter(&new), time, Summary::default()).await.unwrap();
             all.extend(new);
         }
-        draft.commit(Timestamp(0)).await.unwrap();
-        let files = |draft: &Draft| Vec::from_iter(draft.files(Table::Contexts).cloned());
-        draft.merge(&files(&draft)).await.unwrap();
+        transaction.commit(Timestamp(0)).await.unwrap();
+        let files =
+            |transaction: &Transaction| Vec::from_iter(transaction.files(Table::Contexts).cloned());
+        let small = files(&transaction);
+        transaction.merge(&small).await.unwrap();
+        let merged = files(&transaction).remove(0);
 
         // The fifth row ends a group, and the one after the first large file is a group by itself.
         let changes = BTreeMap::from([4, 8000, 6 + SPLICED_ROWS].map(|it| (it, row(it + 1))));
-        draft.set_columns(&files(&draft)[0], &["user_id", "time"], &changes).await.unwrap();
+        let changed =
+            transaction.set_columns(&merged, &["user_id", "time"], &changes).await.unwrap();
         for (number, new) in changes {
             (all[number].user_id, all[number].time) = (new.user_id, new.time);
         }
         let dropped = BTreeSet::from([9000, 5 + SPLICED_ROWS]);
-        draft.drop_rows(&files(&draft)[0], &dropped, (time, Summary::default())).await.unwrap();
+        transaction.drop_rows(&changed, &dropped, (time, Summary::default())).await.unwrap();
         dropped.into_iter().rev().for_each(|number| _ = all.remove(number));
-        let [file] = &files(&draft)[..] else { panic!("one file is left") };
-        assert!(file.rows == all.len() && draft.read::<Context>(file, None).await.unwrap() == all);
+        let [file] = &files(&transaction)[..] else { panic!("one file is left") };
+        assert!(
+            file.rows == all.len() && transaction.read::<Context>(file, None).await.unwrap() == all
+        );
         let numbers = [4, 9000, all.len() - 3];
         assert_eq!(
-            draft.read::<Context>(file, Some(&numbers)).await.unwrap(),
+            transaction.read::<Context>(file, Some(&numbers)).await.unwrap(),
             numbers.map(|it| all[it].clone())
         );
     }

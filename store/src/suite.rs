@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use uptake_schemas::{Context, Interval, ProjectId, Table, Timestamp};
 
-use crate::{Draft, GRACE, Location, Project, Share, Store, StoreError, s3};
+use crate::{GRACE, Location, Project, Share, Store, StoreError, Transaction, s3};
 
 pub(crate) type Objects = Arc<dyn ObjectStore>;
 
@@ -54,7 +54,7 @@ fn project(objects: &Objects) -> Project {
     Project::new(objects.clone(), &ProjectId::default())
 }
 
-async fn add_file(draft: &mut Draft, session: &str) {
+async fn add_file(transaction: &mut Transaction, session: &str) {
     let time = Timestamp(1);
     let row = Context {
         server: "a".into(),
@@ -66,15 +66,16 @@ async fn add_file(draft: &mut Draft, session: &str) {
         time,
         last_time: time,
     };
-    draft.add(&[&row], Interval::at(time), Default::default()).await.unwrap();
-    draft.flush().await.unwrap();
+    transaction.add(&[&row], Interval::at(time), Default::default()).await.unwrap();
+    transaction.flush().await.unwrap();
 }
 
 async fn sessions(project: &Project) -> Result<Vec<String>, StoreError> {
-    let (draft, mut sessions) = (Draft::open(project).await?, Vec::new());
-    for file in draft.files(Table::Contexts) {
-        sessions
-            .extend(draft.read::<Context>(file, None).await?.into_iter().map(|it| it.session_id));
+    let (transaction, mut sessions) = (Transaction::begin(project).await?, Vec::new());
+    for file in transaction.files(Table::Contexts) {
+        sessions.extend(
+            transaction.read::<Context>(file, None).await?.into_iter().map(|it| it.session_id),
+        );
     }
     Ok(sessions)
 }
@@ -94,18 +95,18 @@ async fn of_racing_creates_one_wins_and_its_bytes_stay(objects: Objects) {
 
 async fn a_replaced_file_outlives_its_grace_and_no_more(objects: Objects) {
     let (project, now) = (project(&objects), Timestamp::now());
-    let mut draft = Draft::open(&project).await.unwrap();
-    add_file(&mut draft, "one").await;
-    add_file(&mut draft, "two").await;
-    draft.commit(now).await.unwrap();
-    let files: Vec<_> = draft.files(Table::Contexts).cloned().collect();
-    draft.merge(&files).await.unwrap();
-    draft.commit(now).await.unwrap();
+    let mut transaction = Transaction::begin(&project).await.unwrap();
+    add_file(&mut transaction, "one").await;
+    add_file(&mut transaction, "two").await;
+    transaction.commit(now).await.unwrap();
+    let files: Vec<_> = transaction.files(Table::Contexts).cloned().collect();
+    transaction.merge(&files).await.unwrap();
+    transaction.commit(now).await.unwrap();
 
-    draft.sweep_retired(now + GRACE).await.unwrap();
+    transaction.sweep_retired(now + GRACE).await.unwrap();
     assert_eq!(stored(&project).await.len(), 3);
-    draft.sweep_retired(now + GRACE * 2).await.unwrap();
-    draft.commit(now).await.unwrap();
+    transaction.sweep_retired(now + GRACE * 2).await.unwrap();
+    transaction.commit(now).await.unwrap();
     assert_eq!(stored(&project).await.len(), 1);
     assert!(project.catalog().await.unwrap().retired.is_empty());
     assert_eq!(sessions(&project).await.unwrap(), ["one", "two"]);
@@ -113,10 +114,10 @@ async fn a_replaced_file_outlives_its_grace_and_no_more(objects: Objects) {
 
 async fn only_an_old_file_that_no_commit_names_is_an_orphan(objects: Objects) {
     let (project, now, age) = (project(&objects), Timestamp::now(), crate::sweep::ORPHAN_AGE);
-    let mut draft = Draft::open(&project).await.unwrap();
-    add_file(&mut draft, "live").await;
-    draft.commit(now).await.unwrap();
-    add_file(&mut draft, "orphan").await;
+    let mut transaction = Transaction::begin(&project).await.unwrap();
+    add_file(&mut transaction, "live").await;
+    transaction.commit(now).await.unwrap();
+    add_file(&mut transaction, "orphan").await;
 
     project.sweep_orphans(now + age / 2).await.unwrap();
     assert_eq!(stored(&project).await.len(), 2);
@@ -126,9 +127,9 @@ async fn only_an_old_file_that_no_commit_names_is_an_orphan(objects: Objects) {
 
 async fn a_copy_out_and_back_holds_the_same_and_a_lost_file_is_found(objects: Objects) {
     let (first, there, back) = (Project::in_memory(), project(&objects), Project::in_memory());
-    let mut draft = Draft::open(&first).await.unwrap();
-    add_file(&mut draft, "one").await;
-    draft.commit(Timestamp::now()).await.unwrap();
+    let mut transaction = Transaction::begin(&first).await.unwrap();
+    add_file(&mut transaction, "one").await;
+    transaction.commit(Timestamp::now()).await.unwrap();
     first.back_up(&there, |_| {}).await.unwrap();
     there.back_up(&back, |_| {}).await.unwrap();
     assert_eq!(sessions(&back).await.unwrap(), ["one"]);
@@ -176,9 +177,9 @@ on_every_backend!(
 async fn a_file_that_another_uploader_changed_in_a_bucket_is_damaged() {
     let bucket: Objects = Arc::new(object_store::memory::InMemory::new());
     let open = || project(&(Arc::new(s3::S3::new(bucket.clone())) as Objects));
-    let mut draft = Draft::open(&open()).await.unwrap();
-    add_file(&mut draft, "one").await;
-    draft.commit(Timestamp::now()).await.unwrap();
+    let mut transaction = Transaction::begin(&open()).await.unwrap();
+    add_file(&mut transaction, "one").await;
+    transaction.commit(Timestamp::now()).await.unwrap();
     let (reader, path) = (open(), &stored(&open()).await[0]);
     let mut bytes = bucket.get(path).await.unwrap().bytes().await.unwrap().to_vec();
 

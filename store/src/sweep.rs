@@ -10,12 +10,12 @@ use uptake_schemas::Timestamp;
 
 use crate::error::if_present;
 use crate::layout::STAGING;
-use crate::{Draft, Project, StoreError};
+use crate::{Project, StoreError, Transaction};
 
 /// How long a replaced file stays. A query's deadline must be shorter.
 pub const GRACE: Duration = Duration::from_mins(10);
 
-/// A file that no commit names may belong to a draft until it is this old.
+/// A file that no commit names may belong to a transaction until it is this old.
 pub(crate) const ORPHAN_AGE: Duration = Duration::from_hours(24);
 
 const LONGEST_PUT: Duration = Duration::from_secs(30);
@@ -33,7 +33,7 @@ pub(crate) async fn delete(
     Ok(())
 }
 
-impl Draft {
+impl Transaction {
     /// Deletes replaced files whose grace has run out. The commit then forgets them.
     pub async fn sweep_retired(&mut self, now: Timestamp) -> Result<(), StoreError> {
         let until = now - GRACE;
@@ -64,16 +64,14 @@ impl Project {
     pub async fn purge(&self, now: Timestamp) -> Result<(), StoreError> {
         let stored =
             self.stored_before(uptake_schemas::Interval::ALL.last, now - LONGEST_PUT).await?;
-        // No draft that wrote one of those can commit after this.
-        loop {
-            let mut draft = Draft::open(self).await?;
-            draft.rules.past.fence += 1;
-            match draft.commit(now).await {
-                Ok(()) if draft.is_durable() => return self.delete_unnamed(stored).await,
-                Ok(()) | Err(StoreError::Conflict | StoreError::Overtaken) => {}
-                Err(error) => return Err(error),
-            }
-        }
+        // No transaction that wrote one of those can commit after this.
+        Transaction::with_retries(self, async |transaction| {
+            transaction.rules.past.fence += 1;
+            transaction.commit(now).await?;
+            if transaction.is_durable() { Ok(()) } else { Err(StoreError::Overtaken) }
+        })
+        .await?;
+        self.delete_unnamed(stored).await
     }
 
     /// No fence holds back a put or a saved run, so those have a time of their own.

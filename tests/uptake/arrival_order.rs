@@ -15,11 +15,11 @@ use uptake_store::Project;
 use crate::spans::*;
 
 async fn rows<R: Row + std::fmt::Debug>(project: &Project) -> Vec<String> {
-    let draft = read_acknowledged(project).await.unwrap();
+    let tables = read_acknowledged(project).await.unwrap();
     let mut rows = Vec::new();
-    for file in draft.files(R::TABLE) {
+    for file in tables.files(R::TABLE) {
         rows.extend(
-            draft.read::<R>(file, None).await.unwrap().iter().map(|row| format!("{row:?}")),
+            tables.read::<R>(file, None).await.unwrap().iter().map(|row| format!("{row:?}")),
         );
     }
     rows.sort_unstable();

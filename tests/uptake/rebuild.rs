@@ -20,12 +20,12 @@ fn it_replaces_the_files_of_its_days_alone() {
     let folder = folder();
     let every_call = || folder.sql("SELECT * FROM calls ORDER BY time");
     let live = || {
-        let draft = async {
+        let tables = async {
             uptake_store::Project::on_disk(&folder.path().join("uptake-data"), &Default::default())?
                 .catalog()
                 .await
         };
-        tokio::runtime::Runtime::new().unwrap().block_on(draft).unwrap().files.clone()
+        tokio::runtime::Runtime::new().unwrap().block_on(tables).unwrap().files.clone()
     };
     let (calls, before) = (every_call(), live());
     let said =

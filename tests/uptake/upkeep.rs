@@ -7,7 +7,7 @@ use prost::Message;
 use serde_json::{Value, json};
 use uptake_schemas::{Row, Span, SpanId, Table, Timestamp};
 use uptake_simulate::{Emitted, request};
-use uptake_store::{Damage, Draft, Encoded, Project};
+use uptake_store::{Damage, Encoded, Project, Transaction};
 
 use crate::harness::{Folder, PROTOBUF, finish, wait_until, wait_until_refined};
 use crate::peers::command;
@@ -133,14 +133,14 @@ fn a_file_that_crashed_a_pass_is_tried_again_or_given_up() {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let project =
                 Project::on_disk(&folder.path().join("uptake-data"), &Default::default()).unwrap();
-            let mut draft = Draft::open(&project).await.unwrap();
-            let file = draft.files(Table::Spans).next_back().unwrap();
-            let span = draft.read::<Span>(file, None).await.unwrap().remove(0);
+            let mut transaction = Transaction::begin(&project).await.unwrap();
+            let file = transaction.files(Table::Spans).next_back().unwrap();
+            let span = transaction.read::<Span>(file, None).await.unwrap().remove(0);
             let batch = Span::to_batch(&[Span { span_id: SpanId([7; 8]), ..span }]).unwrap();
             project.inbox().put(Encoded::new(&[batch]).unwrap()).await.unwrap();
             let name = project.inbox().list().await.unwrap().remove(0).name;
-            assert!(draft.set_aside(project.inbox().path(&name).as_ref(), Damage::CRASHED));
-            draft.commit(Timestamp::now()).await.unwrap();
+            assert!(transaction.set_aside(project.inbox().path(&name).as_ref(), Damage::CRASHED));
+            transaction.commit(Timestamp::now()).await.unwrap();
         });
         assert!(folder.run(&["verify"]).stdout.contains("refining it crashed"));
         folder.succeed(&["verify", flag]);

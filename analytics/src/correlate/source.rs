@@ -71,7 +71,7 @@ impl Snapshot {
         let is_wanted = (col("service").eq(lit(service)))
             .and(col("time").between(time_literal(time.first), time_literal(time.last)));
         let rows =
-            scan(&self.context(), &self.draft, Table::Spans, |file| file.time.overlaps(time))?
+            scan(&self.context(), &self.tables, Table::Spans, |file| file.time.overlaps(time))?
                 .filter(is_wanted)?;
         let (mut batches, mut spans) = (rows.execute_stream().await?, Vec::new());
         while let Some(batch) = batches.try_next().await? {

@@ -133,7 +133,7 @@ impl Selection<'_> {
         diagnosis.notes.extend(self.note_on_future_calls(now).await?);
         let files = self
             .snapshot
-            .draft
+            .tables
             .files(Table::Spans)
             .filter(|file| file.time.overlaps(self.filter.time()));
         let names = files.flat_map(|file| &file.summary.suspected_payloads).sorted().dedup();
@@ -235,7 +235,7 @@ impl Selection<'_> {
             first: from.unwrap_or(Interval::ALL.first),
             last: to.unwrap_or(Interval::ALL.last),
         };
-        let spans = scan(&self.snapshot.context(), &self.snapshot.draft, Table::Spans, |it| {
+        let spans = scan(&self.snapshot.context(), &self.snapshot.tables, Table::Spans, |it| {
             it.time.overlaps(time)
         })?
         .filter(col("time").between(time_literal(time.first), time_literal(time.last)))?

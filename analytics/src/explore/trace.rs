@@ -38,9 +38,9 @@ impl Snapshot {
     /// Each span before its children, and siblings in order of time.
     pub async fn trace(&self, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
         let id = id.to_ascii_lowercase();
-        let without = self.draft.files_without_trace(&id).await?;
+        let without = self.tables.files_without_trace(&id).await?;
         let spans =
-            scan(&self.context(), &self.draft, Table::Spans, |it| !without.contains(&it.id))?
+            scan(&self.context(), &self.tables, Table::Spans, |it| !without.contains(&it.id))?
                 .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
                 .with_column("duration_ms", col("duration_ns") / lit(1e6))?
                 .with_column("peer", get_field(col("attributes"), "server.address"))?
@@ -61,7 +61,7 @@ impl Snapshot {
         spans: &[TraceSpan],
         slice: Slice,
     ) -> Result<Part, QueryError> {
-        let sealed = self.draft.past().sealed;
+        let sealed = self.tables.past().sealed;
         let times = || spans.iter().filter_map(|span| span.time.timestamp_nanos_opt());
         let Some(to) = times().max().map(|last| Timestamp(last + 1)).max(sealed) else {
             return Ok(Part::default());

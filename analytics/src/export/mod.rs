@@ -140,7 +140,7 @@ impl Snapshot {
         };
         self.select(whole.clone())?;
         let files =
-            [Table::Calls, Table::Spans].into_iter().flat_map(|table| self.draft.files(table));
+            [Table::Calls, Table::Spans].into_iter().flat_map(|table| self.tables.files(table));
         let days: BTreeSet<_> = files
             .filter(|it| it.time.overlaps(whole.time()))
             .map(|it| it.time.first.utc_day())

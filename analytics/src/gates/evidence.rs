@@ -219,12 +219,12 @@ async fn days_with_spans(
     let Some(hull) = times.iter().copied().reduce(Interval::hull) else { return Ok(Vec::new()) };
     let is_wanted = |file: &uptake_store::DataFile| times.iter().any(|it| it.overlaps(file.time));
     let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
-    let senders = scan(&snapshot.context(), &snapshot.draft, Table::Spans, is_wanted)?
+    let senders = scan(&snapshot.context(), &snapshot.tables, Table::Spans, is_wanted)?
         .filter(col("service").eq(lit(&plan.server)))?
         .filter(col("time").between(time_literal(hull.first), time_literal(hull.last)))?
         .aggregate(vec![day, col("resource")], vec![])?;
 
-    let extra = snapshot.draft.rules.names.get(&Field::Environment).into_iter().flatten();
+    let extra = snapshot.tables.rules.names.get(&Field::Environment).into_iter().flatten();
     let names =
         extra.map(String::as_str).chain(Field::Environment.attribute_names().iter().copied());
     let mut found = Vec::new();

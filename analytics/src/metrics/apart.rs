@@ -77,7 +77,7 @@ impl Selection<'_> {
             self.snapshot.select(Filter { server: None, ..both_sides })?.tallied_calls()?;
         let unnamed = collect(self.query(unnamed, NO_SERVER).await?).await?;
         apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
-        if apart.emitters > 1 && self.snapshot.draft.past().sealed.is_some() {
+        if apart.emitters > 1 && self.snapshot.tables.past().sealed.is_some() {
             apart.look_alike = self.query(self.calls()?, LOOK_ALIKE).await?.count().await? as u64;
         }
         if apart.interim > 0 {

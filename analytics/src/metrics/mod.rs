@@ -80,7 +80,7 @@ impl Selection<'_> {
     pub async fn note_on_future_calls(&self, now: Timestamp) -> Result<Option<String>, QueryError> {
         const TOLERATED_MINUTES: u64 = 10;
         let future = now + std::time::Duration::from_mins(TOLERATED_MINUTES);
-        let mut files = self.snapshot.draft.files(uptake_schemas::Table::Calls);
+        let mut files = self.snapshot.tables.files(uptake_schemas::Table::Calls);
         if self.filter.to.is_some_and(|to| to < now) || !files.any(|file| file.time.last >= future)
         {
             return Ok(None);

@@ -101,7 +101,7 @@ impl Snapshot {
     }
 
     pub fn data_version(&self) -> u64 {
-        self.draft.version()
+        self.tables.version()
     }
 
     pub async fn report(&self, stamp: Stamp) -> Result<Report, QueryError> {

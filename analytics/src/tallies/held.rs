@@ -17,7 +17,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use uptake_schemas::Table;
-use uptake_store::{DataFile, Draft};
+use uptake_store::{DataFile, TableSnapshot};
 
 use crate::scan::files;
 
@@ -43,7 +43,7 @@ pub(crate) fn forget(file: &Path) {
 }
 
 struct Tallies {
-    draft: Arc<Draft>,
+    tables: Arc<TableSnapshot>,
     wanted: Vec<Arc<DataFile>>,
     stored: Arc<dyn TableProvider>,
 }
@@ -56,15 +56,15 @@ impl std::fmt::Debug for Tallies {
 
 pub(crate) fn scan_tallies(
     context: &SessionContext,
-    draft: &Arc<Draft>,
+    tables: &Arc<TableSnapshot>,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
-    let stored = files(context, draft, Table::Tallies, &is_wanted)?;
-    let wanted = Vec::from_iter(draft.files(Table::Tallies).filter(|it| is_wanted(it)).cloned());
+    let stored = files(context, tables, Table::Tallies, &is_wanted)?;
+    let wanted = Vec::from_iter(tables.files(Table::Tallies).filter(|it| is_wanted(it)).cloned());
     if wanted.iter().map(|file| file.rows).sum::<usize>() > MOST_ROWS {
         return context.read_table(stored);
     }
-    context.read_table(Arc::new(Tallies { draft: draft.clone(), wanted, stored }))
+    context.read_table(Arc::new(Tallies { tables: tables.clone(), wanted, stored }))
 }
 
 #[async_trait]
@@ -94,8 +94,8 @@ impl TableProvider for Tallies {
         };
         let mut batches = Vec::new();
         for file in &self.wanted {
-            let read = async { self.draft.read_columns(file, &flat, None).await.map(Arc::from) };
-            let held = HELD.get_or_insert_async(&self.draft.locate(file).1, read).await;
+            let read = async { self.tables.read_columns(file, &flat, None).await.map(Arc::from) };
+            let held = HELD.get_or_insert_async(&self.tables.locate(file).1, read).await;
             for batch in held.map_err(|error| DataFusionError::External(error.into()))?.iter() {
                 batches.push(batch.project(columns)?);
             }

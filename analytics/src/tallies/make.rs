@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 use uptake_schemas::{Plan, Table, Timestamp, tally};
-use uptake_store::{DataFile, Draft, Project, StoreError};
+use uptake_store::{DataFile, Project, TableSnapshot, Transaction};
 
 use super::{Basis, columns};
 use crate::engine::{Engine, with_aggregates};
@@ -29,13 +29,13 @@ const SUMS: &str = "
     ids(one_session, session_ids), buckets(one_duration, weight, durations)";
 
 async fn tallies_of(
-    draft: &Draft,
+    tables: &TableSnapshot,
     file: &DataFile,
     basis: &Basis,
 ) -> Result<Vec<RecordBatch>, QueryError> {
-    let context = with_aggregates(Engine::on_one_core(&draft.project().meters)?.context());
+    let context = with_aggregates(Engine::on_one_core(&tables.project().meters)?.context());
     context.register_udf(local_day(basis.calendar));
-    let calls = stored_rows(&context, draft, |it| it.id == file.id, [])?;
+    let calls = stored_rows(&context, tables, |it| it.id == file.id, [])?;
     context.register_table("selected", columns::of_calls(calls, basis)?.into_view())?;
     let alike = tally::AS_STORED.into_iter().chain(tally::DERIVED.map(|it| it.0)).join(", ");
     let sql = format!("SELECT {alike}, {SUMS} FROM selected GROUP BY {alike}, local_day(time)");
@@ -47,31 +47,37 @@ async fn tallies_of(
 
 /// One commit's worth, newest first. Returns whether there was anything to do.
 async fn turn(project: &Project, plan: Option<&Plan>, age: Duration) -> Result<bool, QueryError> {
-    let (started, mut draft) = (Instant::now(), uptake_refine::read_committed(project).await?);
-    let (basis, settled) = (Basis::new(plan, &draft), Timestamp::now() - age);
-    let done = basis.tallies(&draft);
+    let started = Instant::now();
+    let mut transaction = Transaction::begin(project).await?;
+    uptake_refine::require_current_rules(&transaction)?;
+    let (basis, settled) = (Basis::new(plan, &transaction), Timestamp::now() - age);
+    let done = basis.tallies(&transaction);
     let is_due = |file: &&Arc<DataFile>| {
         file.rows >= FEWEST_ROWS
             && !done.contains_key(&file.id)
             && (age.is_zero() || file.written() <= settled)
     };
-    let due =
-        draft.files(Table::Calls).filter(is_due).cloned().sorted_by_key(|file| file.time).rev();
+    let due = transaction
+        .files(Table::Calls)
+        .filter(is_due)
+        .cloned()
+        .sorted_by_key(|file| file.time)
+        .rev();
     for file in due {
-        let batches = tallies_of(&draft, &file, &basis).await?;
-        draft.add_tallies(&file, basis.hash.clone(), &batches).await?;
+        let batches = tallies_of(&transaction, &file, &basis).await?;
+        transaction.add_tallies(&file, basis.hash.clone(), &batches).await?;
         if started.elapsed() > ONE_TURN {
             break;
         }
     }
-    if !draft.has_changes() {
+    if !transaction.has_changes() {
         return Ok(false);
     }
-    let committed = draft.commit(Timestamp::now()).await;
-    draft.discard().await;
+    let committed = transaction.commit(Timestamp::now()).await;
+    transaction.discard().await;
     match committed {
-        Ok(()) | Err(StoreError::Conflict | StoreError::Overtaken) => Ok(true),
-        Err(error) => Err(error.into()),
+        Err(error) if !error.is_lost_race() => Err(error.into()),
+        _ => Ok(true),
     }
 }
 

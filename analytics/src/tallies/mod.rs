@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 
 use datafusion::prelude::*;
 use uptake_schemas::{CallKind, Plan, Table, Timestamp};
-use uptake_store::{DataFile, Draft, FileId};
+use uptake_store::{DataFile, FileId, TableSnapshot};
 
 use crate::snapshot::is_kept;
 use crate::{Calendar, Condition, Mark, QueryError, Selection};
@@ -35,7 +35,7 @@ pub(crate) struct Basis {
 }
 
 impl Basis {
-    pub fn new(plan: Option<&Plan>, draft: &Draft) -> Self {
+    pub fn new(plan: Option<&Plan>, tables: &TableSnapshot) -> Self {
         let calendar = Calendar(plan.map(|plan| plan.timezone).unwrap_or_default());
         let marked = plan
             .into_iter()
@@ -44,13 +44,13 @@ impl Basis {
         let is_marked = marked
             .iter()
             .map(|(column, ids)| col(*column).in_list(ids.iter().map(lit).collect(), false));
-        let all = serde_json::json!([VERSION, calendar.0, marked, draft.past().erased.is_empty()]);
+        let all = serde_json::json!([VERSION, calendar.0, marked, tables.past().erased.is_empty()]);
         let hash = blake3::hash(all.to_string().as_bytes()).to_hex()[..32].into();
         Self { calendar, is_test_caller: is_marked.reduce(Expr::or), hash }
     }
 
     /// By file of calls, its file of tallies.
-    fn tallies(&self, draft: &Draft) -> HashMap<FileId, FileId> {
+    fn tallies(&self, tables: &TableSnapshot) -> HashMap<FileId, FileId> {
         let pair = |file: &DataFile| {
             file.summary
                 .tallies
@@ -58,14 +58,14 @@ impl Basis {
                 .filter(|it| it.basis == self.hash)
                 .map(|it| (it.of, file.id))
         };
-        draft.files(Table::Tallies).filter_map(|file| pair(file)).collect()
+        tables.files(Table::Tallies).filter_map(|file| pair(file)).collect()
     }
 
     /// Which of the wanted files of calls can be read as tallies, by a query that tells the times on
     /// either side of each cut apart.
     pub fn split(
         &self,
-        draft: &Draft,
+        tables: &TableSnapshot,
         cuts: &[Timestamp],
         is_wanted: impl Fn(&DataFile) -> bool,
     ) -> Split {
@@ -74,10 +74,10 @@ impl Basis {
                 cuts.iter().filter(|&&cut| file.time.first < cut && cut <= file.time.last);
             inside.all(|&cut| self.calendar.start_of(self.calendar.day_of(cut)) == cut)
         };
-        let (known, mut split) = (self.tallies(draft), Split::default());
+        let (known, mut split) = (self.tallies(tables), Split::default());
         // It is the scan of calls that refuses to do without a damaged file.
-        split.has_rest = !draft.damaged.is_empty();
-        for file in draft.files(Table::Calls).filter(|file| is_wanted(file)) {
+        split.has_rest = !tables.damaged.is_empty();
+        for file in tables.files(Table::Calls).filter(|file| is_wanted(file)) {
             match known.get(&file.id).filter(|_| is_whole(file)) {
                 Some(&tallies) => split.files.extend([file.id, tallies]),
                 None => split.has_rest = true,
@@ -134,7 +134,7 @@ impl Selection<'_> {
         let (snapshot, filter) = (self.snapshot, &self.filter);
         let ends = [filter.from, filter.to, snapshot.end].into_iter().flatten();
         let cuts = Vec::from_iter(ends.chain(cuts.iter().copied()));
-        let split = snapshot.basis.split(&snapshot.draft, &cuts, |file| self.reads(file));
+        let split = snapshot.basis.split(&snapshot.tables, &cuts, |file| self.reads(file));
         if split.files.is_empty()
             || snapshot.is_loaded()
             || !filter.conditions.iter().all(Condition::is_tallied)
@@ -142,7 +142,7 @@ impl Selection<'_> {
             return columns::shared(self.one_by_one()?);
         }
         let context = snapshot.context();
-        let stored = scan_tallies(&context, &snapshot.draft, |file| split.has(file))?;
+        let stored = scan_tallies(&context, &snapshot.tables, |file| split.has(file))?;
         let plan_columns = snapshot.plan_columns(Some(col("is_test_caller")))?;
         let stored = snapshot.with_planned_causes(columns::of_tallies(stored, plan_columns)?)?;
         let stored = self.among(stored)?.rows;

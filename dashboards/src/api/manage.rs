@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_analytics::validate_own_checks;
 use uptake_schemas::{PlanFiles, ProjectId, Role};
-use uptake_store::{Draft, Member, Token, TokenRequest};
+use uptake_store::{Member, TableSnapshot, Token, TokenRequest};
 
 use crate::Site;
 use crate::caller::Caller;
@@ -57,7 +57,7 @@ pub(super) async fn info(visit: &Visit) -> Result<ProjectInfo, Problem> {
     Ok(ProjectInfo {
         name: visit.project.id().clone(),
         role: visit.role,
-        data_version: Draft::open(&visit.project).await?.version(),
+        data_version: TableSnapshot::open(&visit.project).await?.version(),
         plan_hash: visit.plan().await?.map(|plan| plan.hash),
     })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use uptake_schemas::{Call, ERASED, Table};
-use uptake_store::Draft;
+use uptake_store::TableSnapshot;
 
 use crate::{RefineError, Refiner};
 pub(crate) use scrub::Scrubber;
@@ -38,8 +38,8 @@ impl Refiner {
         &mut self,
         subject: &Subject,
     ) -> Result<(u64, Vec<(Kind, String)>), RefineError> {
-        let draft = crate::read_acknowledged(&self.project).await?;
-        if let Some(damage) = draft.damaged.first() {
+        let tables = crate::read_acknowledged(&self.project).await?;
+        if let Some(damage) = tables.damaged.first() {
             return Err(damage.error().into());
         }
         let is_among =
@@ -60,8 +60,8 @@ impl Refiner {
         };
         let (mut calls, mut exclusive) = (0, HashSet::default());
         for is_second_look in [false, true] {
-            for file in draft.files(Table::Calls) {
-                let rows = draft.read::<Call>(file, None).await?.into_iter();
+            for file in tables.files(Table::Calls) {
+                let rows = tables.read::<Call>(file, None).await?.into_iter();
                 // A pooled row knows more of whose call it is than each of its reports does.
                 for call in rows.filter(|it| it.twin.is_none() || !it.set_aside || !is_second_look)
                 {
@@ -98,14 +98,14 @@ impl Refiner {
         self.drain(|_| {}).await?;
         let ((calls, ids), key) = (self.ids_of(subject).await?, self.project.hash_key().await?);
         let tombstones: Vec<_> = ids.iter().map(|(kind, id)| tombstone(&key, *kind, id)).collect();
-        self.amend(async |draft| {
-            Arc::make_mut(&mut draft.rules.past.erased).extend(tombstones.clone());
+        self.amend(async |tables| {
+            Arc::make_mut(&mut tables.rules.past.erased).extend(tombstones.clone());
             Ok(())
         })
         .await?;
         self.drain(|_| {}).await?;
 
-        let files = match Scrubber::of(&Draft::open(&self.project).await?).await? {
+        let files = match Scrubber::of(&TableSnapshot::open(&self.project).await?).await? {
             Some(mut scrubber) => self.rewrite(&mut scrubber, progress).await?,
             None => 0,
         };

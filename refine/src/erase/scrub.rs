@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use strum::VariantArray;
 use uptake_schemas::{Attributes, Call, Context, ERASED, Event, ExtraNames, Field, Link, Span};
-use uptake_store::{Draft, StoreError};
+use uptake_store::{StoreError, TableSnapshot};
 
 use crate::RowEditor;
 
@@ -101,15 +101,15 @@ type Named = Vec<(Kind, String)>;
 
 impl Scrubber {
     /// `None` if nobody is erased.
-    pub async fn of(draft: &Draft) -> Result<Option<Self>, StoreError> {
-        let tombstones = draft.past().erased.clone();
+    pub async fn of(tables: &TableSnapshot) -> Result<Option<Self>, StoreError> {
+        let tombstones = tables.past().erased.clone();
         if tombstones.is_empty() {
             return Ok(None);
         }
         let lengths =
             tombstones.iter().filter_map(|it| it.split_once(':')?.0.parse().ok()).collect();
         let (key, names, (roles, resources)) =
-            (draft.project().hash_key().await?, draft.rules.names.clone(), Default::default());
+            (tables.project().hash_key().await?, tables.rules.names.clone(), Default::default());
         Ok(Some(Self { key, tombstones, lengths, names, roles, resources }))
     }
 

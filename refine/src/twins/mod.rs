@@ -14,7 +14,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use itertools::Itertools;
 use uptake_schemas::{Call, CallTime, Interval, Table, Twin};
-use uptake_store::{Coverage, DataFile, Draft, StoreError};
+use uptake_store::{Coverage, DataFile, StoreError, TableSnapshot};
 
 use crate::horizon::TWIN_GAP;
 use crate::index::Indexes;
@@ -54,13 +54,13 @@ struct Affected {
 /// Pairs the `new` calls with their twins, given that the `stale` ones are going. It marks the new
 /// calls, adds the pooled rows to them, and notes in `edits` what changes among the stored rows.
 pub(crate) async fn pair(
-    draft: &Draft,
+    tables: &TableSnapshot,
     indexes: &mut Indexes,
     new: &mut Vec<Call>,
     stale: &[Call],
     edits: &mut CallEdits,
 ) -> Result<(), StoreError> {
-    let servers = servers_with_two_sources(draft, new.iter().chain(stale));
+    let servers = servers_with_two_sources(tables, new.iter().chain(stale));
     let can_pair = |call: &Call| {
         call.sources.is_some() && call.server.as_ref().is_some_and(|it| servers.contains(it))
     };
@@ -71,7 +71,7 @@ pub(crate) async fn pair(
         return Ok(());
     }
     let (stored, affected) = loop {
-        let mut stored = read_overlapping(draft, &servers, &window).await?;
+        let mut stored = read_overlapping(tables, &servers, &window).await?;
         stored.retain(|row| can_pair(&row.call) && !edits.is_removed(&row.file, row.number));
         match affected(new, stale, &stored, &window, can_pair) {
             Ok(affected) => break (stored, affected),
@@ -94,7 +94,7 @@ pub(crate) async fn pair(
         let (origins, reports): (Vec<_>, Vec<_>) =
             ranked.sorted_by_key(|(_, call)| (call.rank, &call.sources)).unzip();
         let has_twin = reports.len() > 1;
-        if has_twin && !draft.past().is_sealed(reports[0].time) {
+        if has_twin && !tables.past().is_sealed(reports[0].time) {
             pooled.push(pool::pooled(&reports));
         }
         for (place, origin) in origins.into_iter().enumerate() {
@@ -116,7 +116,7 @@ pub(crate) async fn pair(
             }
         }
     }
-    session::inherit(draft, indexes, &mut pooled).await?;
+    session::inherit(tables, indexes, &mut pooled).await?;
 
     let mut pooled: BTreeMap<_, _> = pooled.into_iter().map(|call| (anchor(&call), call)).collect();
     for StoredRow { file, number, call } in affected.pooled.into_iter().map(|it| &stored[it]) {
@@ -138,14 +138,15 @@ fn reach_of(file: &DataFile) -> Interval {
 /// The servers that may have twins at the time of these calls. Most have one source, and their
 /// passes read nothing more.
 fn servers_with_two_sources<'a>(
-    draft: &Draft,
+    tables: &TableSnapshot,
     changed: impl Iterator<Item = &'a Call> + Clone,
 ) -> BTreeSet<Arc<str>> {
     let Some(time) = changed.clone().map(Call::reach).reduce(Interval::hull) else {
         return BTreeSet::new();
     };
     let own = coverage(changed.map(|it| (&it.server, &*it.method, &it.sources)));
-    let near = draft.files(Table::Calls).filter(|it| reach_of(it).overlaps(time.widened(TWIN_GAP)));
+    let near =
+        tables.files(Table::Calls).filter(|it| reach_of(it).overlaps(time.widened(TWIN_GAP)));
     let all: BTreeSet<_> = near.flat_map(|file| &file.summary.coverage).chain(&own).collect();
     let has_other_source = |one: &&Coverage| {
         all.iter().any(|other| {
@@ -163,20 +164,20 @@ fn part_at(window: &[Interval], time: Interval) -> Option<Interval> {
 
 /// The stored rows that ran at any time in the window, in the files that have these servers.
 async fn read_overlapping(
-    draft: &Draft,
+    tables: &TableSnapshot,
     servers: &BTreeSet<Arc<str>>,
     window: &[Interval],
 ) -> Result<Vec<StoredRow>, StoreError> {
     let overlaps = |time| part_at(window, time).is_some_and(|part| part.overlaps(time));
     let mut rows = Vec::new();
-    for file in draft.files(Table::Calls).filter(|file| overlaps(reach_of(file))) {
+    for file in tables.files(Table::Calls).filter(|file| overlaps(reach_of(file))) {
         if !file.summary.coverage.iter().any(|it| servers.contains(&it.server)) {
             continue;
         }
-        let times = draft.read::<CallTime>(file, None).await?;
+        let times = tables.read::<CallTime>(file, None).await?;
         let numbers = times.iter().positions(|call| overlaps(call.reach())).collect_vec();
         if !numbers.is_empty() {
-            let calls = draft.read::<Call>(file, Some(&numbers)).await?;
+            let calls = tables.read::<Call>(file, Some(&numbers)).await?;
             let row = |(number, call)| StoredRow { file: file.clone(), number, call };
             rows.extend(numbers.into_iter().zip(calls).map(row));
         }

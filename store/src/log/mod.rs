@@ -154,7 +154,7 @@ impl<S: State> Log<S> {
             let head = self.head().await?;
             let Some(change) = decide(&head.state) else { return Ok(()) };
             match self.commit(&head, change).await {
-                Err(StoreError::Conflict | StoreError::Overtaken) => continue,
+                Err(error) if error.is_lost_race() => continue,
                 result => return result.map(drop),
             }
         }

@@ -19,7 +19,7 @@ use uptake_collector::{Collector, Encoding, Settings};
 use uptake_refine::{RefineError, Refiner, read_acknowledged};
 use uptake_schemas::{Call, Interval, Row, Span, SpanId, Timestamp};
 use uptake_simulate::{Emitter, Simulator, Visit, request};
-use uptake_store::{Draft, Encoded, Project, StoreError};
+use uptake_store::{Encoded, Project, StoreError, TableSnapshot, Transaction};
 
 use crate::arrival_order::seeds;
 use crate::spans::*;
@@ -42,20 +42,20 @@ fn finish<T>(work: impl Future<Output = T>) -> T {
 
 /// The calls and the spans, in no order of their files.
 async fn tables(project: &Project) -> Result<(Vec<String>, Vec<Span>), RefineError> {
-    async fn rows<R: Row>(draft: &Draft) -> Result<Vec<R>, StoreError> {
+    async fn rows<R: Row>(tables: &TableSnapshot) -> Result<Vec<R>, StoreError> {
         let mut rows = Vec::new();
-        for file in draft.files(R::TABLE) {
-            rows.extend(draft.read(file, None).await?);
+        for file in tables.files(R::TABLE) {
+            rows.extend(tables.read(file, None).await?);
         }
         Ok(rows)
     }
-    let draft = read_acknowledged(project).await?;
-    if let Some(damage) = draft.damaged.first() {
+    let tables = read_acknowledged(project).await?;
+    if let Some(damage) = tables.damaged.first() {
         return Err(damage.error().into());
     }
     let (mut calls, mut spans) = (
-        Vec::from_iter(rows::<Call>(&draft).await?.iter().map(|it| format!("{it:?}"))),
-        rows(&draft).await?,
+        Vec::from_iter(rows::<Call>(&tables).await?.iter().map(|it| format!("{it:?}"))),
+        rows(&tables).await?,
     );
     calls.sort_unstable();
     spans.sort_unstable();
@@ -143,8 +143,8 @@ impl World {
             } else {
                 project.sweep_orphans(now()).await
             };
-            let Ok(mut draft) = Draft::open(&project).await else { continue };
-            while self.roll(30) > 0 && draft.commit(now()).await.is_ok() {}
+            let Ok(mut transaction) = Transaction::begin(&project).await else { continue };
+            while self.roll(30) > 0 && transaction.commit(now()).await.is_ok() {}
         }
     }
 

@@ -1,0 +1,122 @@
+//! A project's tables as of one commit, for reading.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::TryStreamExt;
+use object_store::ObjectStore;
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use uptake_schemas::{Row, Table};
+
+use crate::format::{FileReader, Part};
+use crate::log::Head;
+use crate::{Catalog, Damage, DataFile, FileId, Past, Project, Rules, StoreError};
+
+/// A fixed list of files, and the means to read them. It has no way to write to storage.
+pub struct TableSnapshot {
+    pub(crate) project: Project,
+    pub(crate) base: Head<Catalog>,
+    pub(crate) files: Vec<Arc<DataFile>>,
+    /// Holds the files that an overlay has made, whose ids are `in_scratch`.
+    pub(crate) scratch: Arc<InMemory>,
+    pub(crate) in_scratch: HashSet<FileId>,
+    /// The names of the inbox files whose spans are in these tables.
+    pub consumed: BTreeSet<String>,
+    pub rules: Rules,
+    pub damaged: Vec<Damage>,
+}
+
+impl TableSnapshot {
+    /// Takes a snapshot of the newest commit.
+    pub async fn open(project: &Project) -> Result<Self, StoreError> {
+        let base = project.head().await?;
+        Ok(Self {
+            project: project.clone(),
+            files: base.state.files.clone(),
+            scratch: Arc::default(),
+            in_scratch: HashSet::new(),
+            damaged: base.state.damaged.clone(),
+            consumed: base.state.consumed.clone(),
+            rules: base.state.rules.clone(),
+            base,
+        })
+    }
+
+    /// The catalog as of the commit that the snapshot was taken at.
+    pub fn base(&self) -> &Arc<Catalog> {
+        &self.base.state
+    }
+
+    /// The number of that commit.
+    pub fn version(&self) -> u64 {
+        self.base.version
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
+    pub fn past(&self) -> &Past {
+        &self.rules.past
+    }
+
+    /// The live files of a table, oldest first.
+    pub fn files(&self, table: Table) -> impl DoubleEndedIterator<Item = &Arc<DataFile>> {
+        self.files.iter().filter(move |file| file.table == table)
+    }
+
+    pub fn all_files(&self) -> &[Arc<DataFile>] {
+        &self.files
+    }
+
+    /// Whether an [`Overlay`](crate::Overlay) made the file, and it is not on storage.
+    pub fn is_in_memory(&self, file: &DataFile) -> bool {
+        self.in_scratch.contains(&file.id)
+    }
+
+    /// The object store that has the file, and its path there.
+    pub fn locate(&self, file: &DataFile) -> (Arc<dyn ObjectStore>, Path) {
+        let objects: Arc<dyn ObjectStore> = match self.is_in_memory(file) {
+            true => self.scratch.clone(),
+            false => self.project.objects.clone(),
+        };
+        (objects, self.project.layout.data_file(file))
+    }
+
+    pub(crate) fn reader(&self, file: &DataFile) -> FileReader {
+        let (objects, path) = self.locate(file);
+        FileReader { objects, path, bytes: file.bytes }
+    }
+
+    /// Reads the rows of these ascending numbers, or else all.
+    pub async fn read<R: Row>(
+        &self,
+        file: &DataFile,
+        numbers: Option<&[usize]>,
+    ) -> Result<Vec<R>, StoreError> {
+        let reader = self.reader(file);
+        let path = reader.path.clone();
+        let schema = R::schema();
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let part = Part { rows: numbers, columns: Some(&names), ..Part::default() };
+        let mut batches = reader.read(R::TABLE, part).await?;
+        let mut rows = Vec::with_capacity(numbers.map_or(file.rows, <[_]>::len));
+        while let Some(batch) = batches.try_next().await? {
+            rows.extend(R::from_batch(&batch).map_err(|error| StoreError::damaged(&path, error))?);
+        }
+        Ok(rows)
+    }
+
+    /// Like [`Self::read`]. The columns come in the table's order.
+    pub async fn read_columns(
+        &self,
+        file: &DataFile,
+        names: &[&str],
+        numbers: Option<&[usize]>,
+    ) -> Result<Vec<RecordBatch>, StoreError> {
+        let part = Part { rows: numbers, columns: Some(names), ..Part::default() };
+        self.reader(file).read(file.table, part).await?.try_collect().await
+    }
+}

@@ -1,0 +1,209 @@
+//! Writing to a project's tables.
+
+use std::collections::HashSet;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::time::Instant;
+
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use uptake_schemas::{Interval, Table, Timestamp};
+
+use crate::catalog::Commit;
+use crate::log::Head;
+use crate::sweep::{self, ORPHAN_AGE};
+use crate::{Catalog, DataFile, Overlay, Project, StoreError, TableSnapshot, Tallied};
+
+/// An [`Overlay`] that can be committed. One log entry then publishes all of its changes.
+pub struct Transaction {
+    overlay: Overlay,
+    opened: Instant,
+    /// The files that it has put on storage, and that no commit can have named.
+    unnamed: Vec<Path>,
+    pub(crate) swept_until: Option<Timestamp>,
+}
+
+impl Deref for Transaction {
+    type Target = Overlay;
+
+    fn deref(&self) -> &Overlay {
+        &self.overlay
+    }
+}
+
+impl DerefMut for Transaction {
+    fn deref_mut(&mut self) -> &mut Overlay {
+        &mut self.overlay
+    }
+}
+
+impl Transaction {
+    /// Begins a transaction on the newest commit.
+    pub async fn begin(project: &Project) -> Result<Self, StoreError> {
+        let overlay = TableSnapshot::open(project).await?.into();
+        Ok(Self { overlay, opened: Instant::now(), unnamed: Vec::new(), swept_until: None })
+    }
+
+    /// Runs `work`, which commits, on a new transaction each time until it does not lose a race.
+    pub async fn with_retries<T>(
+        project: &Project,
+        mut work: impl AsyncFnMut(&mut Self) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        loop {
+            let mut transaction = Self::begin(project).await?;
+            let result = work(&mut transaction).await;
+            transaction.discard().await;
+            if !result.as_ref().is_err_and(StoreError::is_lost_race) {
+                return result;
+            }
+        }
+    }
+
+    /// Moves new files from memory to storage. They stay invisible until the commit.
+    pub async fn flush(&mut self) -> Result<(), StoreError> {
+        let new = self.files.iter().filter(|file| self.is_in_memory(file));
+        let paths: Vec<_> = new.map(|file| self.project.layout.data_file(file)).collect();
+        self.unnamed.extend(paths.clone());
+        let uploads = paths.iter().map(async |path| {
+            self.project.create_file(path, self.scratch.get(path).await?.bytes().await?).await
+        });
+        futures::future::join_all(uploads).await.into_iter().collect::<Result<(), _>>()?;
+        self.in_scratch.clear();
+        self.scratch = Arc::default();
+        Ok(())
+    }
+
+    /// Deletes what it has flushed in vain, so that failing again and again cannot fill the disk.
+    /// Whatever this misses is an orphan.
+    pub async fn discard(self) {
+        let _ = sweep::delete(&*self.overlay.project.objects, self.unnamed).await;
+    }
+
+    /// Moves the transaction onto the log's newest head and returns that, so that its commit replaces every
+    /// file there but the frozen ones. Only for a transaction that takes in all the spans of that head.
+    pub async fn supersede_head(&mut self) -> Result<Arc<Catalog>, StoreError> {
+        let head = self.project.catalog.head().await?;
+        if head.state.rules.past != self.rules.past {
+            return Err(StoreError::Overtaken);
+        }
+        let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
+        self.retired.retain(|file| !old.contains(&file.id));
+        self.files.retain(|file| !old.contains(&file.id));
+        let (frozen, replaced): (Vec<_>, Vec<_>) =
+            head.state.files.iter().cloned().partition(|it| self.past().is_frozen(it));
+        self.files.splice(..0, frozen);
+        self.retired.extend(replaced);
+        self.move_to(head);
+        Ok(self.base.state.clone())
+    }
+
+    /// After [`Self::supersede_head`]: publishes its own files of these days, and keeps the head's of all
+    /// others. After a conflict it is as it was.
+    pub async fn commit_days(&mut self, days: Interval, now: Timestamp) -> Result<(), StoreError> {
+        self.flush().await?;
+        let before = (self.files.clone(), self.retired.clone());
+        let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
+        let is_outside = |file: &Arc<DataFile>| !days.contains(file.time.first);
+        let kept = Vec::from_iter(
+            self.retired.extract_if(.., |it| is_outside(it) && old.contains(&it.id)),
+        );
+        let unwanted = Vec::from_iter(
+            self.files.extract_if(.., |file| is_outside(file) && !old.contains(&file.id)),
+        );
+        self.retired.extend(unwanted);
+        self.files.extend(kept);
+        self.commit(now).await.inspect_err(|_| (self.files, self.retired) = before)
+    }
+
+    /// Commits on the newest head for as long as the files that it replaces are live there. Only for a
+    /// transaction whose new files depend on nothing else.
+    pub async fn commit_over_others(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        self.flush().await?;
+        let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
+        let added: Vec<_> =
+            self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect();
+        loop {
+            let head = self.project.catalog.head().await?;
+            let kept = head
+                .state
+                .files
+                .iter()
+                .filter(|file| self.retired.iter().all(|it| it.id != file.id));
+            self.files = kept.chain(&added).cloned().collect();
+            if self.files.len() + self.retired.len() != head.state.files.len() + added.len()
+                || head.state.rules != self.rules
+            {
+                return Err(StoreError::Conflict);
+            }
+            self.move_to(head);
+            match self.commit(now).await {
+                Err(StoreError::Conflict) => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Makes another commit the base, and takes from it what this transaction has no changes to.
+    fn move_to(&mut self, head: Head<Catalog>) {
+        self.consumed = head.state.consumed.clone();
+        self.damaged = head.state.damaged.clone();
+        self.base = head;
+    }
+
+    /// Removes the tallies of files that are gone.
+    fn tidy_tallies(&mut self) -> Vec<Arc<DataFile>> {
+        let calls: HashSet<_> = self.files(Table::Calls).map(|file| file.id).collect();
+        let is_stale = |it: &Tallied| !calls.contains(&it.of);
+        self.files
+            .extract_if(.., |file| file.summary.tallies.as_ref().is_some_and(is_stale))
+            .collect()
+    }
+
+    /// Publishes the changes. It fails with a conflict if another writer has committed since the base.
+    pub async fn commit(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        self.flush().await?;
+        let stale = self.tidy_tallies();
+        if self.opened.elapsed() > ORPHAN_AGE / 2 {
+            // Its first files may be taken for orphans before long.
+            return Err(StoreError::Unavailable("the work took more than 12 hours".into()));
+        }
+        let [old, new] = [&self.base.state.files, &self.files]
+            .map(|all| all.iter().map(|it| it.id).collect::<HashSet<_>>());
+        let path = |file: &Arc<DataFile>| self.project.layout.data_file(file).as_ref().into();
+        let commit = Commit {
+            time: now,
+            added: self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect(),
+            removed: &old - &new,
+            retired: self.retired.iter().chain(&stale).map(path).collect(),
+            swept_until: self.swept_until,
+            consumed: self.consumed.clone(),
+            rules: (self.rules != self.base.state.rules).then(|| self.rules.clone()),
+            damaged: self.damaged.clone(),
+            late_spans: self.late_spans,
+        };
+        let committed = self.project.catalog.commit(&self.base, commit).await;
+        if !matches!(committed, Err(StoreError::Conflict)) {
+            self.unnamed.clear();
+        }
+        self.base = committed?;
+        self.retired.clear();
+        self.late_spans = 0;
+        Ok(())
+    }
+
+    /// The commit that it stands on is sure to survive a power cut, so what that replaced may go.
+    pub fn is_durable(&self) -> bool {
+        self.base.is_durable
+    }
+
+    /// Whether a commit would do anything.
+    pub fn has_changes(&self) -> bool {
+        let base = &self.base.state;
+        !self.retired.is_empty()
+            || self.files.len() != base.files.len()
+            || self.swept_until.is_some()
+            || !self.consumed.is_subset(&base.consumed)
+            || self.rules != base.rules
+            || self.damaged != base.damaged
+    }
+}
