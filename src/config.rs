@@ -173,7 +173,7 @@ impl Config {
             .transpose()
             .context("privacy.pseudonym_key")?;
         Ok(uptake_collector::Settings {
-            pseudonyms: key.as_deref().map(uptake_collector::Pseudonyms::new),
+            pseudonyms: key.as_deref().map(uptake_otlp::Pseudonyms::new),
             ..self.collector.clone()
         })
     }

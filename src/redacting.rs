@@ -3,7 +3,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 use uptake_analytics::plural;
-use uptake_collector::{Collector, StoredRedactor};
+use uptake_collector::{Collector, open_stored_redactor};
+use uptake_otlp::StoredRedactor;
 use uptake_refine::{Refiner, RowEditor};
 use uptake_schemas::{Call, Context, Span};
 use uptake_store::Project;
@@ -51,7 +52,7 @@ pub async fn redact(
     if let Some(damage) = head.damaged.first() {
         return Err(damage.error().into());
     }
-    let redactor = StoredRedactor::open(project, &settings).await?;
+    let redactor = open_stored_redactor(project, &settings).await?;
     let mut redaction = Redaction { redactor, is_dry_run, spans: 0 };
     let bar = output::progress("redacting", head.files.len() as u64, "{pos} files");
     refiner.rewrite(&mut redaction, || bar.inc(1)).await?;

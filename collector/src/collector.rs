@@ -1,3 +1,5 @@
+//! The path of one request: admission, reading the body, decoding, and the durable write.
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -7,58 +9,60 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::sync::AcquireError;
 use tokio::time::timeout;
+use uptake_otlp::{Batch, Compression, DecodeError, Decoder, Encoding, Rejected, TraceSizes};
 use uptake_store::Project;
 
-use crate::compression::Compression;
-use crate::decode::decode;
-use crate::gate::Gate;
-use crate::permits::{Permits, Room, SharedPermits};
-use crate::redact::ProjectRedaction;
+use crate::admission::AdmissionControl;
+use crate::permits::{Permits, Reservation, SharedPermits};
+use crate::redaction::ProjectRedaction;
 use crate::writer::Writer;
-use crate::{Batch, Encoding, Refusal, Rejected, Settings};
+use crate::{IngestError, Settings};
 
-/// For a turn, a decoder or memory.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
-const LONGEST_UPLOAD: Duration = Duration::from_secs(60);
-/// For what is read from storage before a request's body is.
-pub(crate) const LONGEST_LOOKUP: Duration = Duration::from_secs(10);
-const LONGEST_WRITE: Duration = Duration::from_secs(20);
-/// The limit is on the message, which gRPC puts after a prefix of this length.
+/// How long a request waits for a permit to run, for a decoder or for memory.
+const PERMIT_TIMEOUT: Duration = Duration::from_secs(5);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a request waits for a read from storage, such as that of its token.
+pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
+/// The length of the prefix that gRPC puts before a message. The size limit leaves it out.
 const GRPC_PREFIX: usize = 5;
 
-/// The one way in for spans, whether they come by gRPC, HTTP or file.
+/// Takes in one project's spans, whether they come by gRPC, by HTTP or from a file.
 #[derive(Clone)]
 pub struct Collector {
-    pub(crate) redaction: Arc<ProjectRedaction>,
-    pub(crate) limit: usize,
-    /// Of the request's token.
+    redaction: Arc<ProjectRedaction>,
+    max_bytes: usize,
+    /// The environment that the request's token is bound to.
     pub(crate) environment: Option<String>,
-    pub(crate) gate: Arc<Gate>,
+    admission: Arc<AdmissionControl>,
+    trace_sizes: Arc<TraceSizes>,
     permits: Permits,
     writer: Writer,
     project: Project,
 }
 
-/// Waits for something that the collector has too little of just now.
-async fn wait_for<T>(room: impl Future<Output = Result<T, AcquireError>>) -> Result<T, Refusal> {
-    timeout(LONGEST_WAIT, room).await.ok().and_then(Result::ok).ok_or_else(busy)
+/// Waits for a permit, and gives up with a retryable error after [`PERMIT_TIMEOUT`].
+async fn wait_for<T>(
+    reservation: impl Future<Output = Result<T, AcquireError>>,
+) -> Result<T, IngestError> {
+    timeout(PERMIT_TIMEOUT, reservation).await.ok().and_then(Result::ok).ok_or_else(busy)
 }
 
-fn busy() -> Refusal {
-    Refusal::unavailable("the collector is busy with this project's other requests")
+fn busy() -> IngestError {
+    IngestError::unavailable("the collector is busy with this project's other requests")
 }
 
-/// Gives up on work that waits for storage.
-pub(crate) async fn within<T>(
+/// Runs work that waits for storage, and gives up with a retryable error at the deadline.
+pub(crate) async fn with_storage_timeout<T>(
     deadline: Duration,
-    work: impl Future<Output = Result<T, Refusal>>,
-) -> Result<T, Refusal> {
+    work: impl Future<Output = Result<T, IngestError>>,
+) -> Result<T, IngestError> {
     let late = format!("the storage did not answer in {} seconds", deadline.as_secs());
-    timeout(deadline, work).await.map_err(|_| Refusal::Unavailable(late))?
+    timeout(deadline, work).await.map_err(|_| IngestError::Unavailable(late))?
 }
 
 impl Collector {
-    pub async fn start(project: &Project, settings: &Settings) -> Result<Self, Refusal> {
+    pub async fn start(project: &Project, settings: &Settings) -> Result<Self, IngestError> {
         Self::start_among_others(project, settings, &SharedPermits::default()).await
     }
 
@@ -66,52 +70,67 @@ impl Collector {
         project: &Project,
         settings: &Settings,
         shared: &SharedPermits,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, IngestError> {
         let redaction = ProjectRedaction::open(project, settings).await?;
-        let gate = Gate::open(project, settings).await.map_err(Refusal::unavailable)?;
-        let limit = usize::from(settings.max_request_mib.get()) << 20;
+        let admission =
+            AdmissionControl::open(project, settings).await.map_err(IngestError::unavailable)?;
+        let max_bytes = usize::from(settings.max_request_mib.get()) << 20;
         Ok(Self {
             redaction: Arc::new(redaction),
-            gate: Arc::new(gate),
-            limit,
+            admission: Arc::new(admission),
+            max_bytes,
             writer: Writer::spawn(project.clone()),
             environment: None,
-            permits: Permits::new(shared, limit + GRPC_PREFIX),
+            trace_sizes: Arc::default(),
+            permits: Permits::new(shared, max_bytes + GRPC_PREFIX),
             project: project.clone(),
         })
     }
 
-    /// Decodes and redacts one export request.
-    pub fn decode(&self, message: Bytes, encoding: Encoding) -> Result<Batch, Refusal> {
-        decode(message, encoding, self).map(|(_, batch)| batch)
+    /// A decoder with the project's current redaction rules and limits.
+    pub fn decoder(&self) -> Decoder {
+        Decoder {
+            redactor: self.redaction.current(),
+            max_bytes: self.max_bytes,
+            environment: self.environment.clone(),
+            sealed_before: self.admission.sealed(),
+            trace_sizes: self.trace_sizes.clone(),
+        }
     }
 
-    /// Returns once the spans are durable.
-    pub async fn store(&self, batch: Batch) -> Result<(), Refusal> {
-        self.store_in(batch, Room::default()).await
+    /// Writes a batch to the inbox, and returns once it is durable.
+    pub async fn store(&self, batch: Batch) -> Result<(), IngestError> {
+        self.store_reserved(batch, Reservation::default()).await
     }
 
-    /// `room` is given back when the batch has left memory, which may be after its sender gave up.
-    async fn store_in(&self, mut batch: Batch, room: Room) -> Result<(), Refusal> {
+    /// Like [`Self::store`]. The reservation is released when the batch has left memory, which may
+    /// be after its sender gave up.
+    async fn store_reserved(
+        &self,
+        mut batch: Batch,
+        reservation: Reservation,
+    ) -> Result<(), IngestError> {
         let traces = std::mem::take(&mut batch.traces);
         if batch.spans() > 0 {
-            self.writer.write(batch, room).await?;
+            self.writer.write(batch, reservation).await?;
         }
-        self.gate.count(traces);
+        self.trace_sizes.add(traces);
         Ok(())
     }
 
-    /// Takes a request from its body to the inbox. `unwrap` undoes the transport's framing.
+    /// Takes a request from its body to the inbox, and updates the project's metrics.
+    /// `unframe_body` undoes the transport's framing.
     pub(crate) async fn receive(
         &self,
         body: Body,
         encoding: Encoding,
-        unwrap: impl FnOnce(Bytes) -> Result<(Bytes, Compression), Refusal>,
-    ) -> Result<Rejected, Refusal> {
+        unframe_body: impl FnOnce(Bytes) -> Result<(Bytes, Compression), IngestError>,
+    ) -> Result<Rejected, IngestError> {
         let meters = &self.project.meters;
-        let (accepted, rejected) = self.take(body, encoding, unwrap).await.inspect_err(|_| {
-            meters.exports_refused.fetch_add(1, Relaxed);
-        })?;
+        let (accepted, rejected) =
+            self.ingest(body, encoding, unframe_body).await.inspect_err(|_| {
+                meters.exports_refused.fetch_add(1, Relaxed);
+            })?;
         meters.spans_accepted.fetch_add(accepted as u64, Relaxed);
         if rejected.count > 0 {
             let (project, count, reasons) = (self.project.id(), rejected.count, rejected.reasons());
@@ -121,43 +140,45 @@ impl Collector {
         Ok(rejected)
     }
 
-    async fn take(
+    /// Returns the number of spans stored, and those rejected.
+    async fn ingest(
         &self,
         body: Body,
         encoding: Encoding,
-        unwrap: impl FnOnce(Bytes) -> Result<(Bytes, Compression), Refusal>,
-    ) -> Result<(usize, Rejected), Refusal> {
+        unframe_body: impl FnOnce(Bytes) -> Result<(Bytes, Compression), IngestError>,
+    ) -> Result<(usize, Rejected), IngestError> {
         let admitted = async {
-            let turn = wait_for(self.permits.requests.acquire()).await?;
-            within(LONGEST_LOOKUP, self.gate.admit(&self.project)).await?;
-            Ok(turn)
+            let permit = wait_for(self.permits.requests.acquire()).await?;
+            with_storage_timeout(LOOKUP_TIMEOUT, self.admission.admit(&self.project)).await?;
+            Ok(permit)
         };
-        let _turn = match admitted.await {
-            Ok(turn) => turn,
-            Err(refusal) => return Err(self.drain(body, refusal).await),
+        let _permit = match admitted.await {
+            Ok(permit) => permit,
+            Err(error) => return Err(self.drain(body, error).await),
         };
-        let (body, body_room) = self.read_body(body).await?;
-        let (message, compression) = unwrap(body)?;
-        within(LONGEST_LOOKUP, self.redaction.refresh(&self.project)).await?;
+        let (body, body_memory) = self.read_body(body).await?;
+        let (message, compression) = unframe_body(body)?;
+        with_storage_timeout(LOOKUP_TIMEOUT, self.redaction.refresh(&self.project)).await?;
 
         let own_decoder = wait_for(self.permits.own_decoders.clone().acquire_owned()).await?;
         let shared_decoder = wait_for(self.permits.shared_decoders.clone().acquire_owned()).await?;
-        let collector = self.clone();
+        let decoder = self.decoder();
         // The permits go along, since decoding goes on after a sender hangs up.
         let decoding = tokio::task::spawn_blocking(move || {
-            let _held = (body_room, shared_decoder);
-            let message = compression.expand(message, collector.limit);
-            (message.and_then(|message| collector.decode(message, encoding)), own_decoder)
+            let _held = (body_memory, shared_decoder);
+            let message = compression.expand(message, decoder.max_bytes);
+            (message.and_then(|message| decoder.decode(message, encoding)), own_decoder)
         });
-        let (batch, own_decoder) = decoding.await.map_err(Refusal::unavailable)?;
+        let (batch, own_decoder) = decoding.await.map_err(IngestError::unavailable)?;
         let mut batch = batch?;
-        let room = wait_for(self.permits.batches.take(batch.bytes())).await?;
+        let reservation = wait_for(self.permits.batches.take(batch.bytes())).await?;
         drop(own_decoder);
 
-        let counts = (batch.spans(), std::mem::take(&mut batch.rejected));
-        self.gate.spend(counts.0);
-        within(LONGEST_WRITE, self.store_in(batch, room)).await?;
-        Ok(counts)
+        let accepted = batch.spans();
+        let rejected = std::mem::take(&mut batch.rejected);
+        self.admission.spend(accepted);
+        with_storage_timeout(WRITE_TIMEOUT, self.store_reserved(batch, reservation)).await?;
+        Ok((accepted, rejected))
     }
 
     /// Notes a request of metrics or logs, which are not stored.
@@ -165,36 +186,41 @@ impl Collector {
         self.project.meters.other_signals.fetch_add(1, Relaxed);
     }
 
-    /// A sender that is still writing would see a broken connection, and not the refusal.
-    async fn drain(&self, body: Body, refusal: Refusal) -> Refusal {
-        let mut body = http_body_util::Limited::new(body, self.limit);
+    /// Reads and drops the rest of a body, then returns `error`. Otherwise a sender that is still
+    /// writing would see a broken connection and not the error.
+    async fn drain(&self, body: Body, error: IngestError) -> IngestError {
+        let mut body = http_body_util::Limited::new(body, self.max_bytes);
         let _ =
-            timeout(LONGEST_WAIT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
-        refusal
+            timeout(PERMIT_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+        error
     }
 
-    pub(crate) async fn read_body(&self, mut body: Body) -> Result<(Bytes, Vec<Room>), Refusal> {
-        let (mut chunks, mut room, mut length) = (Vec::new(), Vec::new(), 0);
+    pub(crate) async fn read_body(
+        &self,
+        mut body: Body,
+    ) -> Result<(Bytes, Vec<Reservation>), IngestError> {
+        let (mut chunks, mut reservation, mut length) = (Vec::new(), Vec::new(), 0);
         let reading = async {
             while let Some(frame) = body.frame().await {
-                let chunk = frame.map_err(Refusal::unavailable)?.into_data().unwrap_or_default();
+                let chunk =
+                    frame.map_err(IngestError::unavailable)?.into_data().unwrap_or_default();
                 length += chunk.len();
-                if length > self.limit + GRPC_PREFIX {
-                    return Err(Refusal::TooLarge(self.limit));
+                if length > self.max_bytes + GRPC_PREFIX {
+                    return Err(DecodeError::TooLarge(self.max_bytes).into());
                 }
-                room.push(self.permits.bodies.try_take(chunk.len()).ok_or_else(busy)?);
+                reservation.push(self.permits.bodies.try_take(chunk.len()).ok_or_else(busy)?);
                 chunks.push(chunk);
             }
             Ok(())
         };
-        match timeout(LONGEST_UPLOAD, reading)
+        match timeout(UPLOAD_TIMEOUT, reading)
             .await
-            .map_err(|_| Refusal::unavailable("the upload took over a minute"))?
+            .map_err(|_| IngestError::unavailable("the upload took over a minute"))?
         {
-            Ok(()) => Ok((chunks.concat().into(), room)),
-            Err(refusal) => {
-                drop((chunks, room));
-                Err(self.drain(body, refusal).await)
+            Ok(()) => Ok((chunks.concat().into(), reservation)),
+            Err(error) => {
+                drop((chunks, reservation));
+                Err(self.drain(body, error).await)
             }
         }
     }

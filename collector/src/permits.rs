@@ -1,13 +1,14 @@
-//! A project's share of the collector. Each kind of room has a part that is the project's own, so
-//! senders that flood or stall, or storage that hangs, can only use up that project's share.
+//! Each project's share of the collector: requests, decoders and memory. A part of each is the
+//! project's own, so senders that flood or stall, or storage that hangs, can use up only that
+//! project's share.
 
 use std::sync::Arc;
 
 use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 
 const REQUESTS_OF_A_PROJECT: usize = 128;
-/// Of bodies under way, and again of batches that wait for storage. It must hold the largest request
-/// that can be allowed.
+/// The memory that all projects share for request bodies, and the same again for batches that wait
+/// for storage. It must hold the largest request that can be allowed.
 const SHARED_BYTES: usize = 256 << 20;
 /// What each project has beside the shared bytes. It holds several usual requests.
 const OWN_BYTES: usize = 8 << 20;
@@ -40,9 +41,10 @@ impl Default for SharedPermits {
 #[derive(Clone)]
 pub(crate) struct Permits {
     pub requests: Arc<Semaphore>,
-    /// Held until the decoded batch has room, so that batches cannot pile up before the budget.
+    /// The project's decoders. One is held until its batch has memory reserved, so that batches
+    /// cannot pile up outside the budget.
     pub own_decoders: Arc<Semaphore>,
-    /// Held only while decoding.
+    /// The decoders of all projects. One is held only while decoding.
     pub shared_decoders: Arc<Semaphore>,
     pub bodies: ByteBudget,
     pub batches: ByteBudget,
@@ -75,25 +77,25 @@ pub(crate) struct ByteBudget {
     shared: Arc<Semaphore>,
 }
 
-/// Bytes of a budget, which dropping this gives back.
+/// Bytes taken from a [`ByteBudget`]. Dropping it gives them back.
 #[derive(Default)]
-pub(crate) struct Room {
+pub(crate) struct Reservation {
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl ByteBudget {
-    pub fn try_take(&self, bytes: usize) -> Option<Room> {
+    pub fn try_take(&self, bytes: usize) -> Option<Reservation> {
         let bytes = bytes.min(self.share_bytes) as u32;
         let take = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(bytes).ok();
         let permits = match take(&self.own) {
             Some(own) => vec![own],
             None => vec![take(&self.share)?, take(&self.shared)?],
         };
-        Some(Room { _permits: permits })
+        Some(Reservation { _permits: permits })
     }
 
     /// Waits for room in the project's own bytes or in the shared ones, whichever has it first.
-    pub async fn take(&self, bytes: usize) -> Result<Room, AcquireError> {
+    pub async fn take(&self, bytes: usize) -> Result<Reservation, AcquireError> {
         let count = bytes.min(self.share_bytes) as u32;
         let take = |from: &Arc<Semaphore>| from.clone().acquire_many_owned(count);
         let shared = async { Ok(vec![take(&self.share).await?, take(&self.shared).await?]) };
@@ -102,7 +104,7 @@ impl ByteBudget {
             own = take(&self.own), if bytes <= OWN_BYTES => vec![own?],
             shared = shared => shared?,
         };
-        Ok(Room { _permits: permits })
+        Ok(Reservation { _permits: permits })
     }
 }
 

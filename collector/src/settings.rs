@@ -1,18 +1,22 @@
+//! The collector's configuration.
+
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
+use uptake_otlp::{DEFAULT_MAX_REQUEST_MIB, ErrorText, Pseudonyms, RedactionSettings};
 use uptake_store::Project;
 
-use crate::{Pseudonyms, Refusal};
+use crate::IngestError;
 
 /// The `[collector]` table of the configuration file.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Applies before and after decompression.
+    /// The size limit of one request, both before and after decompression.
     pub max_request_mib: std::num::NonZeroU8,
-    /// For each project.
+    /// The rate limit of each project.
     pub max_spans_per_second: NonZeroU32,
+    /// Requests are refused while a project has more spans than this waiting to be refined.
     pub max_backlog_spans: NonZeroU32,
     pub error_text: ErrorText,
     /// Attributes to store as sent, though they look like a payload, a header or a credential.
@@ -26,28 +30,32 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// With another key, or none, each user would count twice, and their real ids might be stored.
-    pub async fn check_key(&self, project: &Project) -> Result<(), Refusal> {
-        let used = project.records().await.map_err(Refusal::unavailable)?.pseudonym_check.clone();
+    pub(crate) fn redaction(&self) -> RedactionSettings {
+        RedactionSettings {
+            error_text: self.error_text,
+            keep_attributes: self.keep_attributes.clone(),
+            redact_attributes: self.redact_attributes.clone(),
+            user_attributes: self.user_attributes.clone(),
+            pseudonyms: self.pseudonyms.clone(),
+        }
+    }
+
+    /// Fails if the project's user ids were pseudonymised with another key than this one. Each user
+    /// would then count twice, or their real id would be stored.
+    pub async fn check_key(&self, project: &Project) -> Result<(), IngestError> {
+        let used =
+            project.records().await.map_err(IngestError::unavailable)?.pseudonym_check.clone();
         if used.is_some() && used != self.pseudonyms.as_ref().map(Pseudonyms::check) {
-            return Err(Refusal::OtherKey(project.id().clone()));
+            return Err(IngestError::WrongPseudonymKey(project.id().clone()));
         }
         Ok(())
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ErrorText {
-    /// Keep the first line, with values masked.
-    Mask,
-    Drop,
-}
-
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            max_request_mib: std::num::NonZeroU8::new(64).expect("not zero"),
+            max_request_mib: std::num::NonZeroU8::new(DEFAULT_MAX_REQUEST_MIB).expect("not zero"),
             max_spans_per_second: NonZeroU32::new(500_000).expect("not zero"),
             max_backlog_spans: NonZeroU32::new(20_000_000).expect("not zero"),
             user_attributes: Vec::new(),

@@ -1,47 +1,53 @@
 //! Group commit: requests that arrive during one write share the next file.
 
 use tokio::sync::{mpsc, oneshot};
+use uptake_otlp::Batch;
 use uptake_store::{Encoded, Project, StoreError};
 
-use crate::permits::Room;
-use crate::{Batch, Refusal};
+use crate::IngestError;
+use crate::permits::Reservation;
 
 const FILE_SPANS: usize = 50_000;
 const FILE_BYTES: usize = 64 << 20;
 
-struct Waiting {
+struct PendingWrite {
     batch: Batch,
-    room: Room,
-    reply: oneshot::Sender<Result<(), Refusal>>,
+    reservation: Reservation,
+    reply: oneshot::Sender<Result<(), IngestError>>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Writer(mpsc::Sender<Waiting>);
+pub(crate) struct Writer(mpsc::Sender<PendingWrite>);
 
 impl Writer {
-    /// The task ends with the last clone.
+    /// Starts the task that writes the project's inbox files. It ends when the last clone is
+    /// dropped.
     pub fn spawn(project: Project) -> Self {
         let (sender, receiver) = mpsc::channel(256);
         tokio::spawn(write_groups(project, receiver));
         Self(sender)
     }
 
-    pub async fn write(&self, batch: Batch, room: Room) -> Result<(), Refusal> {
+    /// Returns once the batch is durable.
+    pub async fn write(&self, batch: Batch, reservation: Reservation) -> Result<(), IngestError> {
         let (reply, stored) = oneshot::channel();
-        self.0.send(Waiting { batch, room, reply }).await.map_err(Refusal::unavailable)?;
-        stored.await.map_err(Refusal::unavailable)?
+        self.0
+            .send(PendingWrite { batch, reservation, reply })
+            .await
+            .map_err(IngestError::unavailable)?;
+        stored.await.map_err(IngestError::unavailable)?
     }
 }
 
-async fn write_groups(project: Project, mut queue: mpsc::Receiver<Waiting>) {
+async fn write_groups(project: Project, mut queue: mpsc::Receiver<PendingWrite>) {
     while let Some(first) = queue.recv().await {
-        let (mut group, mut rooms, mut replies) = (Batch::default(), Vec::new(), Vec::new());
+        let (mut group, mut reservations, mut replies) = (Batch::default(), Vec::new(), Vec::new());
         let mut next = Some(first);
-        while let Some(Waiting { batch, room, reply }) = next {
+        while let Some(PendingWrite { batch, reservation, reply }) = next {
             // A sender that gave up was not acknowledged, and sends the spans again.
             if !reply.is_closed() {
                 group.append(batch);
-                rooms.push(room);
+                reservations.push(reservation);
                 replies.push(reply);
             }
             let has_space = group.spans() < FILE_SPANS && group.bytes() < FILE_BYTES;
@@ -56,7 +62,7 @@ async fn write_groups(project: Project, mut queue: mpsc::Receiver<Waiting>) {
         };
         let result = stored.await.map_err(|error| {
             tracing::error!(%error, "could not write to the inbox");
-            Refusal::unavailable(error)
+            IngestError::unavailable(error)
         });
         for reply in replies {
             // A sender that hung up has no use for the answer.

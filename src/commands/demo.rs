@@ -2,7 +2,8 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
 use uptake_analytics::{GateRequest, PlanSource, Snapshot, plural};
-use uptake_collector::{Collector, Encoding};
+use uptake_collector::Collector;
+use uptake_otlp::Encoding;
 use uptake_refine::Refiner;
 use uptake_schemas::{PlanFiles, Stage, Timestamp};
 use uptake_simulate::{Rollout, Simulator, request};
@@ -31,7 +32,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let bar = output::progress("simulating", rollout.days(now).end, "{pos}/{len} days");
     for day in bar.wrap_iter(rollout.days(now)) {
         let body = request(rollout.day(day, now, &mut simulator)).encode_to_vec();
-        collector.store(collector.decode(body.into(), Encoding::Protobuf)?).await?;
+        collector.store(collector.decoder().decode(body.into(), Encoding::Protobuf)?).await?;
     }
     drop(bar);
     refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;

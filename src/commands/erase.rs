@@ -1,6 +1,6 @@
 use anyhow::{Result, bail, ensure};
 use uptake_analytics::{Snapshot, plural};
-use uptake_collector::Pseudonyms;
+use uptake_otlp::Pseudonyms;
 use uptake_refine::{Erased, Refiner, Subject};
 use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder};
 use uptake_store::Project;
@@ -44,7 +44,7 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     settings.check_key(&project).await?;
     let asked =
         [plural(user.len() as u64, "user"), plural(tenant.len() as u64, "tenant")].join(" and ");
-    if settings.pseudonyms.is_some() && user.iter().any(|id| Pseudonyms::could_give(id)) {
+    if settings.pseudonyms.is_some() && user.iter().any(|id| Pseudonyms::is_pseudonym(id)) {
         eprintln!(
             "warning: a pseudonym does not find the id inside other text; erase the id as it was sent too"
         );

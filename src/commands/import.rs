@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use uptake_analytics::plural;
-use uptake_collector::{Batch, Collector, Found, Refusal, Rejected, read_file};
+use uptake_collector::{Collector, IngestError};
+use uptake_otlp::{Batch, FileRecord, Rejected, read_file};
 use uptake_refine::Refiner;
 use uptake_schemas::Timestamp;
 use walkdir::{DirEntry, WalkDir};
@@ -40,12 +41,13 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let collector = Collector::start(&project, &options.config()?.collector()?).await?;
     let bytes = files.iter().filter_map(|file| file.metadata().ok()).map(|it| it.len()).sum();
     let bar = output::progress("reading", bytes, "{bytes}/{total_bytes}");
-    let mut import = Import { collector, bar, pending: Batch::default(), tally: Tally::default() };
-    let tally = tokio::task::spawn_blocking(move || {
+    let mut import =
+        Import { collector, bar, pending: Batch::default(), stats: ImportStats::default() };
+    let stats = tokio::task::spawn_blocking(move || {
         files.iter().try_for_each(|file| import.read(file))?;
-        import.store().map(|()| import.tally)
+        import.store().map(|()| import.stats)
     });
-    let Tally { spans, files, rejected, failed_files, other_signals } = tally.await??;
+    let ImportStats { spans, files, rejected, failed_files, other_signals } = stats.await??;
     refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
 
     if other_signals > 0 {
@@ -98,7 +100,7 @@ fn list_files(paths: &[PathBuf], data: Option<&Path>) -> Result<Vec<DirEntry>> {
 }
 
 #[derive(Default)]
-struct Tally {
+struct ImportStats {
     spans: u64,
     /// Those that held traces.
     files: u64,
@@ -111,29 +113,30 @@ struct Import {
     collector: Collector,
     bar: ProgressBar,
     pending: Batch,
-    tally: Tally,
+    stats: ImportStats,
 }
 
 impl Import {
-    fn read(&mut self, entry: &DirEntry) -> Result<(), Refusal> {
+    fn read(&mut self, entry: &DirEntry) -> Result<(), IngestError> {
         let (mut faults, mut rejected) = (Vec::new(), Rejected::default());
         let (mut has_traces, mut is_otlp, mut is_cut_off, mut stored) =
             (false, false, false, Ok(()));
-        let (collector, bar) = (self.collector.clone(), self.bar.clone());
+        let decoder = self.collector.decoder();
+        let bar = self.bar.clone();
         match File::open(entry.path()) {
             Err(error) => faults.push(error.to_string()),
-            Ok(file) => read_file(&collector, bar.wrap_read(file), |found| {
-                is_otlp |= matches!(found, Found::Spans(_) | Found::MetricsOrLogs);
+            Ok(file) => read_file(&decoder, bar.wrap_read(file), |found| {
+                is_otlp |= matches!(found, FileRecord::Spans(_) | FileRecord::MetricsOrLogs);
                 match found {
-                    Found::Spans(mut batch) => {
+                    FileRecord::Spans(mut batch) => {
                         has_traces = true;
                         rejected.append(std::mem::take(&mut batch.rejected));
                         stored = self.add(batch);
                     }
-                    Found::MetricsOrLogs => self.tally.other_signals += 1,
-                    Found::Nothing => {}
-                    Found::CutOff => is_cut_off = true,
-                    Found::Unreadable(reason) => faults.push(reason),
+                    FileRecord::MetricsOrLogs => self.stats.other_signals += 1,
+                    FileRecord::Nothing => {}
+                    FileRecord::CutOff => is_cut_off = true,
+                    FileRecord::Unreadable(reason) => faults.push(reason),
                 }
                 if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             }),
@@ -164,20 +167,20 @@ impl Import {
                 &format!("rejected {}: {}", plural(rejected.count, "span"), rejected.reasons()),
             );
         }
-        self.tally.files += u64::from(has_traces);
-        self.tally.rejected += rejected.count;
-        self.tally.failed_files += u64::from(!faults.is_empty());
+        self.stats.files += u64::from(has_traces);
+        self.stats.rejected += rejected.count;
+        self.stats.failed_files += u64::from(!faults.is_empty());
         Ok(())
     }
 
-    fn add(&mut self, batch: Batch) -> Result<(), Refusal> {
-        self.tally.spans += batch.spans() as u64;
+    fn add(&mut self, batch: Batch) -> Result<(), IngestError> {
+        self.stats.spans += batch.spans() as u64;
         self.pending.append(batch);
         let is_full = self.pending.spans() >= FILE_SPANS || self.pending.bytes() >= FILE_BYTES;
         if is_full { self.store() } else { Ok(()) }
     }
 
-    fn store(&mut self) -> Result<(), Refusal> {
+    fn store(&mut self) -> Result<(), IngestError> {
         Handle::current().block_on(self.collector.store(std::mem::take(&mut self.pending)))
     }
 }

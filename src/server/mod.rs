@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use uptake_analytics::{PlanSource, QueryError, Queue, worker_router};
-use uptake_collector::{Intake, Refusal, Transport};
+use uptake_collector::{CollectorRegistry, IngestError, Transport};
 use uptake_dashboards::{Readiness, Site};
 use uptake_refine::Cadence;
 use uptake_schemas::ProjectId;
@@ -69,7 +69,7 @@ pub struct Server {
     pub store: Store,
     is_in_bucket: bool,
     arguments: Arguments,
-    intake: Option<Intake>,
+    registry: Option<CollectorRegistry>,
     home: ProjectId,
     home_plan: PlanSource,
     config: Config,
@@ -102,13 +102,13 @@ impl Server {
             store.create(&home, &author()).await?;
         }
         let anonymous = is_open.then(|| store.project(&home));
-        let mut intake = None;
+        let mut registry = None;
         if arguments.has(Role::Collector) {
             let settings = config.collector()?;
             if is_home_sound {
                 settings.check_key(&store.project(&home)).await?;
             }
-            intake = Some(Intake::new(store.clone(), settings, anonymous));
+            registry = Some(CollectorRegistry::new(store.clone(), settings, anonymous));
         }
         let queue =
             Arc::new(Queue::new(config.queries.max_running.get(), config.queries.max_waiting));
@@ -117,7 +117,7 @@ impl Server {
             store,
             is_in_bucket,
             arguments,
-            intake,
+            registry,
             home,
             home_plan,
             config,
@@ -223,16 +223,16 @@ impl Server {
         }
         parts.spawn(findings::keep(self.store.clone(), stop.clone()));
         let (Ports { otlp, web, worker }, hosting) = (self.ports, &self.config.server);
-        if let Some(([grpc, http], intake)) = otlp.zip(self.intake) {
+        if let Some(([grpc, http], registry)) = otlp.zip(self.registry) {
             for (label, port, transport) in
                 [("OTLP/gRPC", grpc, Transport::Grpc), ("OTLP/HTTP", http, Transport::Http)]
             {
                 let refuse = move |headers: &_, reason| {
-                    transport.refuse(headers, Refusal::Forbidden(reason))
+                    transport.refuse(headers, IngestError::Forbidden(reason))
                 };
                 listening.push((label, port.url()));
                 parts.spawn(port.serve(
-                    transport.router(intake.clone()),
+                    transport.router(registry.clone()),
                     hosting,
                     refuse,
                     stop.clone(),

@@ -6,7 +6,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use uptake_analytics::{Filter, Key, Snapshot};
-use uptake_collector::{Collector, Encoding, Settings};
+use uptake_collector::{Collector, Settings};
+use uptake_otlp::Encoding;
 use uptake_refine::{Refiner, read_acknowledged};
 use uptake_schemas::{Call, Interval, Row, Span, Timestamp};
 use uptake_simulate::{Counts, Emitted, Emitter, Simulator, Visit, request};
@@ -45,7 +46,10 @@ fn assert_same(found: &[String], expected: &[String], what: &str) {
 async fn store(project: &Project, spans: &[Emitted]) {
     let collector = Collector::start(project, &Settings::default()).await.unwrap();
     let body = request(spans.iter().cloned()).encode_to_vec();
-    collector.store(collector.decode(body.into(), Encoding::Protobuf).unwrap()).await.unwrap();
+    collector
+        .store(collector.decoder().decode(body.into(), Encoding::Protobuf).unwrap())
+        .await
+        .unwrap();
 }
 
 /// Delivers the spans in a random way, and checks the tables against one pass and a rebuild.

@@ -9,8 +9,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 use uptake_analytics::{CorrelateQuestion, Snapshot};
-use uptake_collector::{Collector, Found, Settings, read_file};
 use uptake_gateway::Mapping;
+use uptake_otlp::{Decoder, FileRecord, read_file};
 use uptake_schemas::PlanFiles;
 use uptake_store::Project;
 
@@ -86,13 +86,12 @@ fn fuzz(samples: &[Vec<u8>], parse: impl Fn(&[u8])) {
 #[test]
 fn otlp_and_the_dialects() {
     let (runtime, folder) = (tokio::runtime::Runtime::new().unwrap(), Folder::new());
-    let collector =
-        runtime.block_on(Collector::start(&Project::in_memory(), &Settings::default())).unwrap();
+    let decoder = Decoder::standalone();
     let bodies =
         crate::captures::unpack_all(&folder).into_iter().map(|it| std::fs::read(it).unwrap());
     fuzz(&Vec::from_iter(bodies.filter(|it| (100..12_000).contains(&it.len()))), |input| {
-        read_file(&collector, input, |found| {
-            if let Found::Spans(batch) = found {
+        read_file(&decoder, input, |found| {
+            if let FileRecord::Spans(batch) = found {
                 uptake_refine::calls_in(batch.rows().unwrap());
             }
             ControlFlow::Continue(())

@@ -112,7 +112,8 @@ async fn readers_of_a_backlog_share_the_work() {
         uptake_collector::Collector::start(&project, &Default::default()).await.unwrap();
     let send = async |count| {
         let body = crate::cluster::encode(times(count, |_| call("get")));
-        let batch = collector.decode(body.into(), uptake_collector::Encoding::Protobuf).unwrap();
+        let batch =
+            collector.decoder().decode(body.into(), uptake_otlp::Encoding::Protobuf).unwrap();
         collector.store(batch).await.unwrap();
     };
     let read = async || uptake_refine::read_acknowledged(&project).await.unwrap();

@@ -1,5 +1,6 @@
-//! The unary `Export` calls. The one frame is undone here and not by tonic's server, whose gzip
-//! stops after one member and whose statuses for oversized or undecodable messages are not OTLP's.
+//! OTLP/gRPC: the unary `Export` calls. The frame is read here and not by tonic's server, whose
+//! gzip stops after one member and whose statuses for oversized or undecodable messages are not
+//! OTLP's.
 
 use std::time::Duration;
 
@@ -13,12 +14,12 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse
 use prost::Message;
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
+use uptake_otlp::{Compression, DecodeError, Encoding, Rejected};
 
 use super::header;
-use crate::compression::Compression;
-use crate::{Collector, Encoding, Refusal, Rejected};
+use crate::{Collector, IngestError};
 
-/// The first is for traces.
+/// The paths for traces, metrics and logs, in that order.
 pub(super) const PATHS: [&str; 3] = [
     "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
@@ -29,30 +30,31 @@ pub(super) async fn traces(
     collector: Collector,
     headers: &HeaderMap,
     body: Body,
-) -> Result<Rejected, Refusal> {
-    let unwrap = |frame| unframe(frame, header(headers, "grpc-encoding"));
-    collector.receive(body, Encoding::Protobuf, unwrap).await
+) -> Result<Rejected, IngestError> {
+    let unframe_body = |frame| unframe(frame, header(headers, "grpc-encoding"));
+    collector.receive(body, Encoding::Protobuf, unframe_body).await
 }
 
-/// A gRPC error is HTTP 200, which an OTLP/HTTP sender at the wrong port would take for success.
-pub(super) fn refuse(headers: &HeaderMap, refusal: Refusal) -> Response {
+/// Answers with an error. A sender that does not speak gRPC gets an HTTP error, since it would take
+/// gRPC's HTTP 200 for success.
+pub(super) fn refuse(headers: &HeaderMap, error: IngestError) -> Response {
     if header(headers, "content-type").is_some_and(|it| it.starts_with("application/grpc")) {
-        return respond(Err(refusal));
+        return respond(Err(error));
     }
     let advice = "this port speaks OTLP/gRPC; send OTLP/HTTP to its own port, by default 4318";
-    (refusal.statuses().0, advice).into_response()
+    (error.statuses().0, advice).into_response()
 }
 
-fn unframe(mut frame: Bytes, encoding: Option<&str>) -> Result<(Bytes, Compression), Refusal> {
+fn unframe(mut frame: Bytes, encoding: Option<&str>) -> Result<(Bytes, Compression), IngestError> {
     let (flag, length) = (frame.try_get_u8(), frame.try_get_u32());
     match flag.ok().filter(|_| length.is_ok_and(|length| length as usize == frame.len())) {
         Some(0) => Ok((frame, Compression::None)),
         Some(1) => Ok((frame, Compression::from_header(encoding)?)),
-        _ => Err(Refusal::Undecodable("the body is not one gRPC message".into())),
+        _ => Err(DecodeError::Undecodable("the body is not one gRPC message".into()).into()),
     }
 }
 
-pub(super) fn respond(result: Result<ExportTraceServiceResponse, Refusal>) -> Response {
+pub(super) fn respond(result: Result<ExportTraceServiceResponse, IngestError>) -> Response {
     let mut response = match result {
         Ok(reply) => {
             let length = (reply.encoded_len() as u32).to_be_bytes();
@@ -62,9 +64,9 @@ pub(super) fn respond(result: Result<ExportTraceServiceResponse, Refusal>) -> Re
             let body = Full::new(frame).with_trailers(std::future::ready(Some(Ok(trailers))));
             ([(CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
         }
-        Err(refusal) => {
-            let (code, message) = (refusal.statuses().1, refusal.to_string());
-            let status = match refusal.retry_after_seconds().map(Duration::from_secs) {
+        Err(error) => {
+            let (code, message) = (error.statuses().1, error.to_string());
+            let status = match error.retry_after_seconds().map(Duration::from_secs) {
                 None => Status::new(code, message),
                 delay => {
                     Status::with_error_details(code, message, ErrorDetails::with_retry_info(delay))

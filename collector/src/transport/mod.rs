@@ -10,8 +10,9 @@ use axum::response::Response;
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTracePartialSuccess, ExportTraceServiceResponse,
 };
+use uptake_otlp::Rejected;
 
-use crate::{Intake, Refusal, Rejected};
+use crate::{CollectorRegistry, IngestError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transport {
@@ -20,7 +21,7 @@ pub enum Transport {
 }
 
 impl Transport {
-    /// All that is served. The first is for traces.
+    /// The paths for traces, metrics and logs, in that order. No other path is served.
     pub fn paths(self) -> [&'static str; 3] {
         match self {
             Self::Grpc => grpc::PATHS,
@@ -28,37 +29,37 @@ impl Transport {
         }
     }
 
-    pub fn router(self, intake: Intake) -> Router {
+    pub fn router(self, registry: CollectorRegistry) -> Router {
         Router::new().fallback(async move |request: Request| {
             let (head, body) = request.into_parts();
-            match (self, self.export(&intake, &head, body).await) {
-                (_, Err(refusal)) => self.refuse(&head.headers, refusal),
+            match (self, self.export(&registry, &head, body).await) {
+                (_, Err(error)) => self.refuse(&head.headers, error),
                 (Self::Grpc, reply) => grpc::respond(reply),
                 (Self::Http, reply) => http::respond(&head.headers, reply),
             }
         })
     }
 
-    /// In the form that the request's sender reads.
-    pub fn refuse(self, headers: &HeaderMap, refusal: Refusal) -> Response {
+    /// Answers with an error, in the form that the request's sender reads.
+    pub fn refuse(self, headers: &HeaderMap, error: IngestError) -> Response {
         match self {
-            Self::Grpc => grpc::refuse(headers, refusal),
-            Self::Http => http::respond(headers, Err(refusal)),
+            Self::Grpc => grpc::refuse(headers, error),
+            Self::Http => http::respond(headers, Err(error)),
         }
     }
 
     async fn export(
         self,
-        intake: &Intake,
+        registry: &CollectorRegistry,
         head: &axum::http::request::Parts,
         body: axum::body::Body,
-    ) -> Result<ExportTraceServiceResponse, Refusal> {
+    ) -> Result<ExportTraceServiceResponse, IngestError> {
         let signal = self.paths().iter().position(|path| *path == head.uri.path());
-        let is_traces = signal.ok_or(Refusal::NoSuchRoute)? == 0;
+        let is_traces = signal.ok_or(IngestError::NoSuchRoute)? == 0;
         if head.method != Method::POST {
-            return Err(Refusal::NotPost);
+            return Err(IngestError::NotPost);
         }
-        let collector = intake.admit(&head.headers).await?;
+        let collector = registry.admit(&head.headers).await?;
         match self {
             Self::Grpc if is_traces => {
                 grpc::traces(collector, &head.headers, body).await.map(reply)

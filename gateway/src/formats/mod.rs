@@ -18,8 +18,7 @@ use crate::{Log, Mapping, Unreadable};
 pub const MOST_BYTES: usize = 1 << 30;
 
 pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
-    let runtime = tokio::runtime::Handle::current();
-    let log = tokio::task::spawn_blocking(move || read_any(bytes, &mapping, &runtime))
+    let log = tokio::task::spawn_blocking(move || read_any(bytes, &mapping))
         .await
         .map_err(Unreadable::of)??;
     match (log.records.is_empty(), log.bad_rows.first()) {
@@ -31,11 +30,7 @@ pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
     }
 }
 
-fn read_any(
-    mut bytes: Bytes,
-    mapping: &Mapping,
-    runtime: &tokio::runtime::Handle,
-) -> Result<Log, Unreadable> {
+fn read_any(mut bytes: Bytes, mapping: &Mapping) -> Result<Log, Unreadable> {
     if bytes.starts_with(&[0x1f, 0x8b]) {
         // Only the pages that are written take memory, while growing would copy them.
         let mut plain = Vec::with_capacity(bytes.len().saturating_mul(1024).min(MOST_BYTES + 1));
@@ -54,7 +49,7 @@ fn read_any(
         [b'P', b'K', 3, 4, ..] => {
             return Err(Unreadable::of("it is a zip or a workbook; unpack it, or save it as CSV"));
         }
-        _ if otlp::is_otlp(&bytes) => return otlp::read(&bytes, runtime),
+        _ if otlp::is_otlp(&bytes) => return Ok(otlp::read(&bytes)),
         _ => {}
     }
     let text = encoding_rs::UTF_8.decode(&bytes).0;

@@ -2,10 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use uptake_collector::{Collector, Found, Settings, read_file};
-use uptake_store::Project;
+use uptake_otlp::{Decoder, FileRecord, read_file};
 
-use crate::{Log, Unreadable, of_spans};
+use crate::{Log, of_spans};
 
 pub(super) fn is_otlp(bytes: &[u8]) -> bool {
     let start = &bytes[..bytes.len().min(128)];
@@ -16,12 +15,11 @@ pub(super) fn is_otlp(bytes: &[u8]) -> bool {
     is_binary || says(b"\"resourceSpans\"") || says(b"\"resource_spans\"") || says(b"\"batches\"")
 }
 
-pub(super) fn read(bytes: &[u8], runtime: &tokio::runtime::Handle) -> Result<Log, Unreadable> {
-    let collector = runtime.block_on(Collector::start(&Project::in_memory(), &Settings::default()));
+pub(super) fn read(bytes: &[u8]) -> Log {
     let (mut spans, mut faults) = (Vec::new(), Vec::new());
-    read_file(&collector.map_err(Unreadable::of)?, bytes, |found| {
+    read_file(&Decoder::standalone(), bytes, |found| {
         match found {
-            Found::Spans(batch) => {
+            FileRecord::Spans(batch) => {
                 faults.extend((batch.rejected.count > 0).then(|| {
                     format!("bad spans ({}): {}", batch.rejected.count, batch.rejected.reasons())
                 }));
@@ -30,9 +28,9 @@ pub(super) fn read(bytes: &[u8], runtime: &tokio::runtime::Handle) -> Result<Log
                     Err(error) => faults.push(error.to_string()),
                 }
             }
-            Found::Unreadable(reason) => faults.push(reason),
-            Found::CutOff => faults.push("the last record is cut off".into()),
-            Found::MetricsOrLogs | Found::Nothing => {}
+            FileRecord::Unreadable(reason) => faults.push(reason),
+            FileRecord::CutOff => faults.push("the last record is cut off".into()),
+            FileRecord::MetricsOrLogs | FileRecord::Nothing => {}
         }
         ControlFlow::Continue(())
     });
@@ -44,5 +42,5 @@ pub(super) fn read(bytes: &[u8], runtime: &tokio::runtime::Handle) -> Result<Log
         let (line, reason) = placed.unwrap_or((0, &reason));
         crate::BadRow { line, reason: reason.into() }
     }));
-    Ok(log)
+    log
 }

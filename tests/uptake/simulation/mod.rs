@@ -15,7 +15,8 @@ use prost::Message;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use uptake_collector::{Collector, Encoding, Settings};
+use uptake_collector::{Collector, Settings};
+use uptake_otlp::Encoding;
 use uptake_refine::{RefineError, Refiner, read_acknowledged};
 use uptake_schemas::{Call, Interval, Row, Span, SpanId, Timestamp};
 use uptake_simulate::{Emitter, Simulator, Visit, request};
@@ -83,6 +84,7 @@ async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(Encoded, Vec<SpanId
     let collector = Collector::start(&Project::in_memory(), &Settings::default()).await.unwrap();
     let encode = |spans: &[_]| {
         let rows = collector
+            .decoder()
             .decode(request(spans.to_vec()).encode_to_vec().into(), Encoding::Protobuf)
             .unwrap()
             .rows()

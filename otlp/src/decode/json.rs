@@ -14,8 +14,8 @@ use serde_json::value::RawValue;
 
 use super::Signal;
 use super::json_values::Object;
-use super::size::{CROWDED, MOST_IN_A_REQUEST, MOST_IN_A_SPAN, json_exceeds};
-use crate::Refusal;
+use super::size::{MAX_ITEMS_IN_A_REQUEST, MAX_ITEMS_IN_A_SPAN, TOO_MANY_ITEMS, json_exceeds};
+use crate::DecodeError;
 use crate::batch::BatchBuilder;
 
 #[derive(Deserialize)]
@@ -60,11 +60,11 @@ pub(super) fn decode(body: &[u8], batch: &mut BatchBuilder) -> Result<Signal, St
     if text.trim().is_empty() {
         return Ok(Signal::Nothing);
     }
-    // A span is the seventh level, and is not built until its turn.
+    // Spans are at the seventh level of nesting. Each is counted on its own, when it is parsed.
     let levels_around =
         usize::from(text.trim_start().starts_with('[')) + usize::from(WRAPPED.is_match(text));
-    if json_exceeds(text, 6 + levels_around, MOST_IN_A_REQUEST) {
-        batch.refuse(Refusal::TooMany);
+    if json_exceeds(text, 6 + levels_around, MAX_ITEMS_IN_A_REQUEST) {
+        batch.fail(DecodeError::TooMany);
         return Ok(Signal::Traces);
     }
     if !text.trim_start().starts_with('[') {
@@ -100,12 +100,13 @@ fn read_request(request: Request, batch: &mut BatchBuilder) -> Result<Signal, St
     Ok(Signal::Traces)
 }
 
-/// JavaScript SDKs cut long values between the halves of an emoji. That must not cost the span.
+/// Parses JSON, and replaces a lone surrogate if there is one. JavaScript SDKs cut long values
+/// between the halves of an emoji, which must not cost the span.
 fn parse(json: &str) -> Result<Value, String> {
     static SURROGATE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)\\ud[89a-f][0-9a-f]{2}").expect("a valid pattern"));
-    if json_exceeds(json, usize::MAX, MOST_IN_A_SPAN) {
-        return Err(CROWDED.into());
+    if json_exceeds(json, usize::MAX, MAX_ITEMS_IN_A_SPAN) {
+        return Err(TOO_MANY_ITEMS.into());
     }
     serde_json::from_str(json)
         .or_else(|_| serde_json::from_str(&SURROGATE.replace_all(json, r"\ufffd")))

@@ -9,41 +9,41 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::compression::Compression;
-use crate::decode::{Signal, decode};
-use crate::{Batch, Collector, Encoding, Refusal};
+use crate::decode::Signal;
+use crate::{Batch, DecodeError, Decoder, Encoding};
 
 /// What one record of a file turned out to be.
 #[derive(Debug)]
-pub enum Found {
+pub enum FileRecord {
     Spans(Batch),
     MetricsOrLogs,
     /// Well-formed, but with no OTLP in it.
     Nothing,
     /// The file ends inside its last record, as one that is still being written does.
     CutOff,
-    /// The message says where and why.
+    /// A record that cannot be decoded. The text says where it is, and why.
     Unreadable(String),
 }
 
-/// Hands over each record as it is read, until the file ends or `found` breaks.
+/// Passes each record of a file to `on_record`, until the file ends or `on_record` breaks.
 pub fn read_file(
-    collector: &Collector,
+    decoder: &Decoder,
     file: impl Read,
-    found: impl FnMut(Found) -> ControlFlow<()>,
+    on_record: impl FnMut(FileRecord) -> ControlFlow<()>,
 ) {
-    let mut reader = Records { collector, found, count: 0, stopped: false };
+    let mut reader = RecordReader { decoder, on_record, count: 0, stopped: false };
     match reader.read(file) {
         Ok(()) => {}
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && reader.count > 0 => {
-            reader.emit(Found::CutOff);
+            reader.emit(FileRecord::CutOff);
         }
-        Err(error) => reader.emit(Found::Unreadable(error.to_string())),
+        Err(error) => reader.emit(FileRecord::Unreadable(error.to_string())),
     }
 }
 
-struct Records<'a, F> {
-    collector: &'a Collector,
-    found: F,
+struct RecordReader<'a, F> {
+    decoder: &'a Decoder,
+    on_record: F,
     count: usize,
     stopped: bool,
 }
@@ -55,13 +55,14 @@ fn peek(mut source: impl Read) -> io::Result<(Vec<u8>, impl BufRead)> {
     Ok((start.clone(), BufReader::with_capacity(1 << 16, io::Cursor::new(start).chain(source))))
 }
 
-/// Protobuf starts with the byte of a line feed and may go on with a `{`, so look further.
+/// Tells protobuf from JSON by control bytes. The first byte is not enough: protobuf starts with a
+/// line feed, and a `{` may follow.
 fn encoding_of(start: &[u8]) -> Encoding {
     let is_binary = |byte: &u8| byte.is_ascii_control() && !b"\t\r\n".contains(byte);
     if start.iter().take(64).any(is_binary) { Encoding::Protobuf } else { Encoding::Json }
 }
 
-impl<F: FnMut(Found) -> ControlFlow<()>> Records<'_, F> {
+impl<F: FnMut(FileRecord) -> ControlFlow<()>> RecordReader<'_, F> {
     fn read(&mut self, file: impl Read) -> io::Result<()> {
         let (start, file) = peek(file)?;
         let (start, mut content) = peek(Compression::from_magic(&start).reader(file)?)?;
@@ -77,51 +78,54 @@ impl<F: FnMut(Found) -> ControlFlow<()>> Records<'_, F> {
             }
             _ => {
                 let mut message = Vec::new();
-                content.take(self.limit()).read_to_end(&mut message)?;
+                content.take(self.read_limit()).read_to_end(&mut message)?;
                 self.record(message.into(), Encoding::Protobuf, "");
                 Ok(())
             }
         }
     }
 
-    fn limit(&self) -> u64 {
-        self.collector.limit as u64 + 1
+    fn read_limit(&self) -> u64 {
+        self.decoder.max_bytes as u64 + 1
     }
 
+    /// Reads records that each start with their length, as the Collector's file exporter writes
+    /// them.
     fn read_framed(&mut self, mut content: impl BufRead) -> io::Result<()> {
         while !self.stopped && !content.fill_buf()?.is_empty() {
             let mut length = [0; 4];
             content.read_exact(&mut length)?;
             let length = u32::from_be_bytes(length) as usize;
             let place = format!("record {}: ", self.count + 1);
-            if length > self.collector.limit {
-                let refusal = Refusal::TooLarge(self.collector.limit);
-                return Err(io::Error::other(format!("{place}{refusal}")));
+            if length > self.decoder.max_bytes {
+                let error = DecodeError::TooLarge(self.decoder.max_bytes);
+                return Err(io::Error::other(format!("{place}{error}")));
             }
             let mut record = vec![0; length];
             content.read_exact(&mut record)?;
-            match Compression::from_magic(&record).expand(record.into(), self.collector.limit) {
+            match Compression::from_magic(&record).expand(record.into(), self.decoder.max_bytes) {
                 Ok(message) => self.record(message.clone(), encoding_of(&message), &place),
-                Err(refusal) => self.emit(Found::Unreadable(format!("{place}{refusal}"))),
+                Err(error) => self.emit(FileRecord::Unreadable(format!("{place}{error}"))),
             }
         }
         Ok(())
     }
 
-    /// Line by line where the file allows it, so that a bad line costs only itself.
+    /// Reads JSON line by line where the file allows it, so that a bad line costs only itself.
     fn read_json(&mut self, mut content: impl BufRead) -> io::Result<()> {
         for number in 1.. {
             let mut line = Vec::new();
-            if self.stopped || (&mut content).take(self.limit()).read_until(b'\n', &mut line)? == 0
+            if self.stopped
+                || (&mut content).take(self.read_limit()).read_until(b'\n', &mut line)? == 0
             {
                 break;
             }
             if line.trim_ascii().is_empty() {
                 continue;
             }
-            if line.len() > self.collector.limit {
-                let refusal = Refusal::TooLarge(self.collector.limit);
-                self.emit(Found::Unreadable(format!("line {number}: {refusal}")));
+            if line.len() > self.decoder.max_bytes {
+                let error = DecodeError::TooLarge(self.decoder.max_bytes);
+                self.emit(FileRecord::Unreadable(format!("line {number}: {error}")));
                 content.skip_until(b'\n')?;
                 continue;
             }
@@ -149,18 +153,18 @@ impl<F: FnMut(Found) -> ControlFlow<()>> Records<'_, F> {
 
     fn record(&mut self, message: Bytes, encoding: Encoding, place: &str) {
         let decoded = Compression::None
-            .expand(message, self.collector.limit)
-            .and_then(|message| decode(message, encoding, self.collector));
+            .expand(message, self.decoder.max_bytes)
+            .and_then(|message| self.decoder.decode_any_signal(message, encoding));
         self.emit(match decoded {
-            Ok((Signal::Traces, batch)) => Found::Spans(batch),
-            Ok((Signal::MetricsOrLogs, _)) => Found::MetricsOrLogs,
-            Ok((Signal::Nothing, _)) => Found::Nothing,
-            Err(refusal) => Found::Unreadable(format!("{place}{refusal}")),
+            Ok((Signal::Traces, batch)) => FileRecord::Spans(batch),
+            Ok((Signal::MetricsOrLogs, _)) => FileRecord::MetricsOrLogs,
+            Ok((Signal::Nothing, _)) => FileRecord::Nothing,
+            Err(error) => FileRecord::Unreadable(format!("{place}{error}")),
         });
     }
 
-    fn emit(&mut self, found: Found) {
+    fn emit(&mut self, record: FileRecord) {
         self.count += 1;
-        self.stopped = (self.found)(found).is_break();
+        self.stopped = (self.on_record)(record).is_break();
     }
 }

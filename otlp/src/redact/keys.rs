@@ -4,13 +4,16 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 
+/// What is stored of an attribute's value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Treatment {
-    /// No rule names it. It is a payload if its value is long or a JSON object, and else as `Plain`.
+    /// No rule names the attribute. A long value or a JSON object is treated as `Payload`, and any
+    /// other as `Plain`.
     Unlisted,
     /// Stored, less any URL query or bearer token inside it.
     Plain,
-    /// A convention of AI frameworks puts content here. It is a payload, unless the project reads it.
+    /// An AI framework's convention puts user content here. It is treated as `Payload`, unless the
+    /// project reads the attribute.
     Content,
     /// Stored as sent, by configuration.
     Verbatim,
@@ -33,7 +36,8 @@ pub(super) enum Treatment {
     Url,
 }
 
-/// The first match decides. Names are in lower case, with `_` for `-` and at camelCase humps.
+/// Patterns of attribute names, of which the first match decides. A name is first put in lower
+/// case, with `_` for `-` and between camelCase words.
 const RULES: &[(&str, Treatment)] = &[
     (
         r"^(request|response|mcp\.response\.value|mcp\.(request|response)\.payload|traceloop\.entity\.(input|output)|uptake\.tools\.listing)$",

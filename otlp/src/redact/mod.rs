@@ -2,8 +2,8 @@
 
 mod keys;
 mod payload;
-mod project;
 mod pseudonym;
+mod settings;
 mod stored;
 mod text;
 
@@ -19,22 +19,25 @@ use uptake_schemas::{Attributes, ExtraNames, Field, Payload, is_read_by_uptake, 
 
 use crate::batch::to_json;
 use crate::decode::span::Attribute;
-use crate::{ErrorText, Settings};
 use keys::Treatment;
-pub(crate) use project::ProjectRedaction;
 pub use pseudonym::Pseudonyms;
+pub use settings::{ErrorText, RedactionSettings};
 pub use stored::StoredRedactor;
 pub(crate) use text::{span_name, trace_state};
 
-/// Stored with each span. It rises whenever the rules here change.
+/// The version of the redaction rules, which is stored with each span. Raise it with every change
+/// to them.
 pub(crate) const VERSION: i32 = 2;
 
 const REDACTED: &str = "[redacted]";
 
-/// A list of names always lags behind the frameworks, so a longer value is taken for a payload.
-const LONGEST_UNLISTED_VALUE: usize = 256;
+/// A longer value of an attribute that no rule names is treated as a payload, since a list of names
+/// always lags behind the frameworks.
+const MAX_UNLISTED_VALUE_BYTES: usize = 256;
 
-pub(crate) struct Redactor {
+/// One project's redaction rules: the built-in ones, and what its configuration, mapping and plan
+/// add.
+pub struct Redactor {
     hash_key: [u8; 32],
     error_text: ErrorText,
     configured: HashMap<String, Treatment>,
@@ -44,29 +47,38 @@ pub(crate) struct Redactor {
 }
 
 impl Redactor {
-    /// `segments` are the attributes that the stored plan's segments read.
-    fn new(
+    /// `hash_key` keys the hashes of payloads. `mapped` and `segments` name the attributes that the
+    /// project's mapping and its plan's segments read, which must therefore be kept.
+    pub fn new(
         hash_key: [u8; 32],
-        settings: &Settings,
+        settings: &RedactionSettings,
         mapped: &ExtraNames,
         segments: &[String],
     ) -> Self {
         let read_by_project = mapped.values().flatten().chain(segments).cloned().collect();
-        let mapped = mapped.get(&Field::UserId).into_iter().flatten();
-        let with = |treatment| move |key: &String| (key.trim().to_lowercase(), treatment);
-        let kept = settings.keep_attributes.iter().map(with(Treatment::Verbatim));
-        let redacted = settings.redact_attributes.iter().map(with(Treatment::Payload));
-        let users = Pseudonyms::attributes()
-            .map(String::from)
-            .chain(settings.user_attributes.iter().chain(mapped).cloned());
-        let users = users
-            .filter(|_| settings.pseudonyms.is_some())
-            .map(|key| (key.trim().to_lowercase(), Treatment::User));
+        let mut configured = HashMap::new();
+        let mut configure =
+            |key: &str, treatment| configured.insert(key.trim().to_lowercase(), treatment);
+        for key in &settings.keep_attributes {
+            configure(key, Treatment::Verbatim);
+        }
+        for key in &settings.redact_attributes {
+            configure(key, Treatment::Payload);
+        }
+        if settings.pseudonyms.is_some() {
+            let mapped_users = mapped.get(&Field::UserId).into_iter().flatten();
+            for key in settings.user_attributes.iter().chain(mapped_users) {
+                configure(key, Treatment::User);
+            }
+            for key in Pseudonyms::attributes() {
+                configure(key, Treatment::User);
+            }
+        }
         Self {
             hash_key,
             pseudonyms: settings.pseudonyms.clone(),
             error_text: settings.error_text,
-            configured: kept.chain(redacted).chain(users).collect(),
+            configured,
             read_by_project,
         }
     }
@@ -76,19 +88,16 @@ impl Redactor {
     }
 
     fn treatment(&self, key: &str) -> Treatment {
-        match self
-            .configured
-            .get(&key.to_lowercase())
-            .copied()
-            .unwrap_or_else(|| keys::treatment(key))
-        {
+        let configured = self.configured.get(&key.to_lowercase()).copied();
+        match configured.unwrap_or_else(|| keys::treatment(key)) {
             Treatment::Unlisted | Treatment::Content if self.is_read(key) => Treatment::Plain,
             treatment => treatment,
         }
     }
 }
 
-/// Remembers each key's treatment, since the spans of a request repeat a few keys.
+/// Applies a [`Redactor`] to one request. It remembers each attribute's treatment, since a
+/// request's spans repeat a few names.
 pub(crate) struct RequestRedactor {
     redactor: Arc<Redactor>,
     seen: foldhash::HashMap<String, Treatment>,
@@ -104,7 +113,7 @@ impl RequestRedactor {
             match attribute {
                 Attribute::Text(key, text)
                     if matches!(self.treatment(key), Treatment::Plain | Treatment::Unlisted)
-                        && text.len() <= LONGEST_UNLISTED_VALUE
+                        && text.len() <= MAX_UNLISTED_VALUE_BYTES
                         && !has_structure(text) =>
                 {
                     (key.into(), text::plain(text))
@@ -119,12 +128,14 @@ impl RequestRedactor {
         attributes.into_iter().map(Into::into).map(redact).collect()
     }
 
+    /// The masked first line of an error message, or `None` if messages are not stored.
     pub fn error_text(&self, message: &str) -> Option<String> {
         let keep = self.redactor.error_text == ErrorText::Mask && !message.trim().is_empty();
         keep.then(|| mask::text(message))
     }
 
-    /// Logging bridges put the whole log message in the name.
+    /// Masks an event's name unless it is an identifier. Logging bridges put the whole log message
+    /// there.
     pub fn event_name(&self, name: String) -> String {
         let is_identifier = name.chars().all(|it| it.is_ascii_alphabetic() || "._-".contains(it));
         if is_identifier { name } else { self.error_text(&name).unwrap_or_else(|| REDACTED.into()) }
@@ -140,7 +151,8 @@ impl RequestRedactor {
     }
 
     fn value(&mut self, key: &str, value: Value) -> String {
-        let (treatment, hash_key) = (self.treatment(key), &{ self.redactor.hash_key });
+        let treatment = self.treatment(key);
+        let hash_key = &{ self.redactor.hash_key };
         match treatment {
             _ if value.is_null() => String::new(),
             Treatment::Unlisted if looks_like_payload(&value) => self.suspected_payload(value),
@@ -182,9 +194,10 @@ impl RequestRedactor {
         to_json(&Payload { suspected: true, ..payload })
     }
 
-    /// A URL can hold a whole file, as `data:` URLs do.
+    /// The text itself, or its summary as a payload if it is long. A URL can hold a whole file, as
+    /// `data:` URLs do.
     fn unless_long(&self, key: &str, text: String) -> String {
-        match text.len() > LONGEST_UNLISTED_VALUE && !self.redactor.is_read(key) {
+        match text.len() > MAX_UNLISTED_VALUE_BYTES && !self.redactor.is_read(key) {
             true => self.suspected_payload(text.into()),
             false => text,
         }
@@ -224,7 +237,7 @@ fn looks_like_payload(value: &Value) -> bool {
     let is_list_with_object = || {
         text.starts_with('[') && text.contains('{') && serde_json::from_str::<Value>(text).is_ok()
     };
-    text.len() > LONGEST_UNLISTED_VALUE
+    text.len() > MAX_UNLISTED_VALUE_BYTES
         || text.trim_start_matches(is_before_object).starts_with('{')
         || is_list_with_object()
 }
@@ -252,7 +265,7 @@ fn to_value(value: Option<AnyValue>) -> Value {
     }
 }
 
-/// The convention makes each header a list, which nearly always has one item.
+/// Unwraps a list of one item. The convention makes each HTTP header such a list.
 fn only_item(value: Value) -> Value {
     match value {
         Value::Array(mut items) if items.len() == 1 => items.remove(0),

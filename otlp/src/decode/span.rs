@@ -1,4 +1,5 @@
-//! A span as it was sent. Most of its bytes are attributes of plain text, which are not copied here.
+//! A span as it was sent, before redaction. Most of its bytes are plain-text attributes, which are
+//! borrowed and not copied.
 
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1::Span;
@@ -20,13 +21,13 @@ impl From<KeyValue> for Attribute<'_> {
 }
 
 #[derive(Default)]
-pub(crate) struct Sent<'a> {
-    /// Without its attributes.
+pub(crate) struct RawSpan<'a> {
+    /// Every field but the attributes.
     pub span: Span,
     pub attributes: Vec<Attribute<'a>>,
 }
 
-impl From<Span> for Sent<'_> {
+impl From<Span> for RawSpan<'_> {
     fn from(mut span: Span) -> Self {
         Self {
             attributes: std::mem::take(&mut span.attributes).into_iter().map(Into::into).collect(),
@@ -35,22 +36,23 @@ impl From<Span> for Sent<'_> {
     }
 }
 
-impl<'a> Sent<'a> {
-    /// Whatever is not in the usual form is left to `prost`, errors included.
+impl<'a> RawSpan<'a> {
+    /// Decodes one protobuf span. Plain-text attributes take a shortcut, and `prost` decodes
+    /// everything else and reports any error.
     pub fn decode(mut bytes: &'a [u8]) -> Result<Self, DecodeError> {
-        let mut sent = Self { span: Span::default(), attributes: Vec::with_capacity(16) };
+        let mut raw = Self { span: Span::default(), attributes: Vec::with_capacity(16) };
         while !bytes.is_empty() {
             let mut rest = bytes;
             if let Some(attribute) = field(ATTRIBUTES, &mut rest).and_then(plain_text) {
-                sent.attributes.push(attribute);
+                raw.attributes.push(attribute);
                 bytes = rest;
                 continue;
             }
             let (number, kind) = decode_key(&mut bytes)?;
-            sent.span.merge_field(number, kind, &mut bytes, DecodeContext::default())?;
-            sent.attributes.extend(sent.span.attributes.pop().map(Attribute::from));
+            raw.span.merge_field(number, kind, &mut bytes, DecodeContext::default())?;
+            raw.attributes.extend(raw.span.attributes.pop().map(Attribute::from));
         }
-        Ok(sent)
+        Ok(raw)
     }
 }
 
@@ -62,7 +64,7 @@ fn field<'a>(number: u32, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..usize::try_from(length).ok()?)
 }
 
-/// A key, then a value that is a string, and nothing else.
+/// Reads an attribute that consists of a key and a string value, and nothing else.
 fn plain_text(mut bytes: &[u8]) -> Option<Attribute<'_>> {
     let (key, mut value) = (field(1, &mut bytes)?, field(2, &mut bytes)?);
     let text = field(1, &mut value).filter(|_| bytes.is_empty() && value.is_empty())?;
@@ -75,7 +77,7 @@ mod tests {
 
     use super::*;
 
-    fn as_prost_has_it(Sent { mut span, attributes }: Sent) -> Span {
+    fn as_prost_has_it(RawSpan { mut span, attributes }: RawSpan) -> Span {
         span.attributes.extend(attributes.into_iter().map(|attribute| match attribute {
             Attribute::Text(key, text) => pair(key, Value::StringValue(text.into())),
             Attribute::Other(key, value) => KeyValue { key, value, ..KeyValue::default() },
@@ -103,7 +105,7 @@ mod tests {
         let sound =
             Span { name: "n".into(), attributes, dropped_attributes_count: 1, ..Span::default() }
                 .encode_to_vec();
-        assert_eq!(Sent::decode(&sound).unwrap().attributes[0], Attribute::Text("a", "é"));
+        assert_eq!(RawSpan::decode(&sound).unwrap().attributes[0], Attribute::Text("a", "é"));
         for (place, byte) in
             (0..sound.len()).flat_map(|place| (0..=255).map(move |byte| (place, byte)))
         {
@@ -111,7 +113,7 @@ mod tests {
             bytes[place] = byte;
             // Its bytes, since NaN equals nothing.
             let [ours, theirs] = [
-                Sent::decode(&bytes).map(as_prost_has_it),
+                RawSpan::decode(&bytes).map(as_prost_has_it),
                 Span::decode(&*bytes).map(|it| as_prost_has_it(it.into())),
             ]
             .map(|it| it.ok().map(|it| it.encode_to_vec()));

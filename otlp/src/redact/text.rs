@@ -45,7 +45,7 @@ pub(super) fn url(text: &str) -> String {
     url.split('/').enumerate().map(mask).collect::<Vec<_>>().join("/")
 }
 
-/// Some instrumentation names a span `GET /path?query`.
+/// Masks the URL in a span's name. Some instrumentation names a span `GET /path?query`.
 pub(crate) fn span_name(name: String) -> String {
     match name.split_once(' ') {
         Some((method, target)) if target.starts_with('/') || target.contains("://") => {
@@ -56,7 +56,8 @@ pub(crate) fn span_name(name: String) -> String {
     }
 }
 
-/// Only OpenTelemetry's own entry, which has the sampling rate. Sentry puts whole URLs in its own.
+/// Keeps only OpenTelemetry's own entry of a `tracestate`, which has the sampling rate. Sentry puts
+/// whole URLs in its entry.
 pub(crate) fn trace_state(state: &str) -> Option<String> {
     state.split(',').map(str::trim).find(|entry| entry.starts_with("ot=")).map(str::to_owned)
 }

@@ -1,4 +1,4 @@
-//! From OTLP spans to redacted rows.
+//! Turns decoded OTLP spans into redacted Arrow rows, and rejects those that break a limit.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,30 +12,31 @@ use uptake_schemas::{
     Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp, TraceId,
 };
 
-use crate::decode::span::Sent;
-use crate::gate::{Gate, MOST_IN_A_TRACE, Trace, trace_of};
+use crate::decode::span::RawSpan;
 use crate::redact::{self, RequestRedactor};
-use crate::{Collector, Refusal};
+use crate::{DecodeError, Decoder, TraceCounts};
 
+/// The most distinct reasons that a reply gives for its rejected spans.
 const REASONS_SHOWN: usize = 3;
 const CHUNK_ROWS: usize = 2048;
-/// Every row repeats its resource, so a huge one would multiply a small request.
+/// The largest resource and scope. Every row repeats them, so a huge one would multiply the size of
+/// a small request.
 const MAX_RESOURCE_BYTES: usize = 64 * 1024;
 const MAX_BATCH_BYTES: usize = 256 << 20;
-/// As it is stored, so a payload may be any size.
+/// The largest stored value. It is measured after redaction, so a payload may be of any size.
 const MAX_VALUE_BYTES: usize = 4 << 20;
 const MAX_ATTRIBUTES: usize = 10_000;
-/// 2001. A time in the wrong unit falls in 1970.
+/// The start of 2001, in nanoseconds. A time that was sent in the wrong unit falls in 1970.
 const EARLIEST: i64 = 978_307_200_000_000_000;
-const FURTHEST_AHEAD: Duration = Duration::from_hours(366 * 24);
+const MAX_TIME_AHEAD: Duration = Duration::from_hours(366 * 24);
 
 /// Redacted spans that are ready for the inbox.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub(crate) chunks: Vec<RecordBatch>,
+    pub chunks: Vec<RecordBatch>,
     pub rejected: Rejected,
-    /// How many spans each of the larger traces has here.
-    pub(crate) traces: Vec<(Trace, u32)>,
+    /// The number of spans that each of the larger traces has in this batch.
+    pub traces: TraceCounts,
 }
 
 impl Batch {
@@ -54,11 +55,12 @@ impl Batch {
 
     pub fn append(&mut self, other: Self) {
         self.chunks.extend(other.chunks);
-        self.traces.extend(other.traces);
+        self.traces.append(other.traces);
         self.rejected.append(other.rejected);
     }
 }
 
+/// The spans of a request that were not accepted, and the first few reasons.
 #[derive(Debug, Default)]
 pub struct Rejected {
     pub count: u64,
@@ -80,30 +82,28 @@ impl Rejected {
     }
 }
 
+/// Collects the spans of one request. The decoders call `set_resource`, `set_scope` and `push` in
+/// the order of the message.
 pub(crate) struct BatchBuilder<'a> {
     redactor: RequestRedactor,
-    environment: Option<&'a str>,
-    gate: &'a Gate,
-    sealed: Option<Timestamp>,
+    decoder: &'a Decoder,
     latest: Timestamp,
-    traces: foldhash::HashMap<Trace, u32>,
+    traces: TraceCounts,
     service: Arc<str>,
     resource: Arc<str>,
     scope: Arc<str>,
     scope_version: Arc<str>,
     rows: Vec<Span>,
     repeated_bytes: usize,
-    batch: Result<Batch, Refusal>,
+    batch: Result<Batch, DecodeError>,
 }
 
 impl<'a> BatchBuilder<'a> {
-    pub fn new(collector: &'a Collector) -> Self {
+    pub fn new(decoder: &'a Decoder) -> Self {
         Self {
-            redactor: RequestRedactor::new(collector.redaction.current()),
-            environment: collector.environment.as_deref(),
-            gate: &collector.gate,
-            sealed: collector.gate.sealed(),
-            latest: Timestamp::now() + FURTHEST_AHEAD,
+            redactor: RequestRedactor::new(decoder.redactor.clone()),
+            decoder,
+            latest: Timestamp::now() + MAX_TIME_AHEAD,
             traces: Default::default(),
             service: Arc::default(),
             resource: Arc::default(),
@@ -116,7 +116,7 @@ impl<'a> BatchBuilder<'a> {
     }
 
     pub fn set_resource(&mut self, mut attributes: Vec<KeyValue>) {
-        if let Some(environment) = self.environment {
+        if let Some(environment) = &self.decoder.environment {
             let value = Some(AnyValue { value: Some(Value::StringValue(environment.into())) });
             attributes.retain(|it| it.key != TOKEN_ENVIRONMENT);
             attributes.push(KeyValue {
@@ -135,77 +135,77 @@ impl<'a> BatchBuilder<'a> {
         (self.scope, self.scope_version) = (name.into(), version.into());
     }
 
-    pub fn push(&mut self, span: Result<Sent, String>) {
-        let row = span.and_then(|span| self.row(span)).and_then(|row| self.within_limits(row));
+    pub fn push(&mut self, span: Result<RawSpan, String>) {
+        let row = span.and_then(|span| self.row(span)).and_then(|row| {
+            self.check_limits(&row)?;
+            Ok(row)
+        });
         let Ok(batch) = &mut self.batch else { return };
         match row {
             Ok(row) => self.rows.push(row),
             Err(reason) => batch.rejected.append(Rejected { count: 1, reasons: vec![reason] }),
         }
         if self.repeated_bytes > MAX_BATCH_BYTES {
-            self.batch = Err(Refusal::TooLarge(MAX_BATCH_BYTES));
+            self.batch = Err(DecodeError::TooLarge(MAX_BATCH_BYTES));
         } else if self.rows.len() == CHUNK_ROWS {
-            self.seal_chunk();
+            self.flush_chunk();
         }
     }
 
-    pub fn finish(mut self) -> Result<Batch, Refusal> {
-        self.seal_chunk();
-        let traces = self.traces.into_iter().filter(|it| Gate::is_counted(it.1)).collect();
-        Ok(Batch { traces, ..self.batch? })
+    pub fn finish(mut self) -> Result<Batch, DecodeError> {
+        self.flush_chunk();
+        Ok(Batch { traces: self.traces.only_large(), ..self.batch? })
     }
 
-    pub fn refuse(&mut self, refusal: Refusal) {
-        self.batch = Err(refusal);
+    /// Gives up on the whole request.
+    pub fn fail(&mut self, error: DecodeError) {
+        self.batch = Err(error);
     }
 
-    fn within_limits(&mut self, row: Span) -> Result<Span, String> {
-        let texts =
-            [Some(&row.name), row.events.as_ref(), row.links.as_ref(), row.trace_state.as_ref()]
-                .into_iter()
-                .flatten()
-                .map(String::len);
-        let longest =
-            row.attributes.iter().map(|(key, value)| key.len().max(value.len())).chain(texts).max();
-        let trace = trace_of(row.trace_id, row.time);
-        let in_trace = self.traces.entry(trace).or_default();
-        Err(match self.sealed {
-            _ if row.time.0 < EARLIEST => {
-                "the start time is before 2001; it must be in nanoseconds".into()
-            }
-            _ if row.time > self.latest => "the start time is over a year ahead".into(),
-            Some(seal) if row.time < seal => {
-                format!("the span is from before {}, a time that has expired", seal.utc_day())
-            }
-            _ if row.attributes.iter().len() > MAX_ATTRIBUTES => {
-                "the span has over 10,000 attributes".into()
-            }
-            _ if longest > Some(MAX_VALUE_BYTES) => "a value is over 4 MiB after redaction".into(),
-            _ if Gate::is_counted(*in_trace)
-                && *in_trace + self.gate.spans_in(&trace) >= MOST_IN_A_TRACE =>
-            {
-                "the trace has over 100,000 spans on one day; start a trace for each request".into()
-            }
-            _ => {
-                *in_trace += 1;
-                return Ok(row);
-            }
-        })
+    /// Counts the span toward its trace, or gives the reason to reject it.
+    fn check_limits(&mut self, row: &Span) -> Result<(), String> {
+        if row.time.0 < EARLIEST {
+            return Err("the start time is before 2001; it must be in nanoseconds".into());
+        }
+        if row.time > self.latest {
+            return Err("the start time is over a year ahead".into());
+        }
+        if let Some(seal) = self.decoder.sealed_before.filter(|&seal| row.time < seal) {
+            return Err(format!(
+                "the span is from before {}, a time that has expired",
+                seal.utc_day()
+            ));
+        }
+        if row.attributes.iter().len() > MAX_ATTRIBUTES {
+            return Err("the span has over 10,000 attributes".into());
+        }
+        if longest_value(row) > MAX_VALUE_BYTES {
+            return Err("a value is over 4 MiB after redaction".into());
+        }
+        if !self.traces.try_count(row.trace_id, row.time, &self.decoder.trace_sizes) {
+            return Err(
+                "the trace has over 100,000 spans on one day; start a trace for each request"
+                    .into(),
+            );
+        }
+        Ok(())
     }
 
-    fn seal_chunk(&mut self) {
+    /// Converts the rows collected so far to one Arrow record batch.
+    fn flush_chunk(&mut self) {
         if let Ok(batch) = &mut self.batch
             && !self.rows.is_empty()
         {
             match Span::to_batch(&self.rows) {
                 Ok(chunk) => batch.chunks.push(chunk),
-                Err(error) => self.batch = Err(Refusal::unavailable(error)),
+                Err(error) => self.batch = Err(DecodeError::Internal(error.to_string())),
             }
         }
         self.rows.clear();
     }
 
-    fn row(&mut self, Sent { span, attributes }: Sent) -> Result<Span, String> {
+    /// Validates one span's ids and times, and redacts the rest.
+    fn row(&mut self, RawSpan { span, attributes }: RawSpan) -> Result<Span, String> {
         let trace_id = TraceId::from_bytes(&span.trace_id)
             .ok_or("the trace id must be 16 bytes, not all zero")?;
         let span_id =
@@ -265,6 +265,14 @@ impl<'a> BatchBuilder<'a> {
             superseded: false,
         })
     }
+}
+
+/// The length in bytes of the longest text that a row holds.
+fn longest_value(row: &Span) -> usize {
+    let texts =
+        [Some(&row.name), row.events.as_ref(), row.links.as_ref(), row.trace_state.as_ref()];
+    let attributes = row.attributes.iter().map(|(key, value)| key.len().max(value.len()));
+    attributes.chain(texts.into_iter().flatten().map(String::len)).max().unwrap_or(0)
 }
 
 fn json_list<T: Serialize>(items: impl ExactSizeIterator<Item = T>) -> Option<String> {

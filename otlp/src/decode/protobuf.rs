@@ -1,14 +1,18 @@
+//! Decodes OTLP/protobuf.
+
 use bytes::Bytes;
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::logs::v1::LogsData;
 use opentelemetry_proto::tonic::metrics::v1::MetricsData;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use prost::{DecodeError, Message};
+use prost::Message;
 
 use super::Signal;
-use super::size::{self, CROWDED, MOST_IN_A_REQUEST, MOST_IN_A_SPAN, protobuf_exceeds};
-use super::span::Sent;
-use crate::Refusal;
+use super::size::{
+    self, MAX_ITEMS_IN_A_REQUEST, MAX_ITEMS_IN_A_SPAN, TOO_MANY_ITEMS, protobuf_exceeds,
+};
+use super::span::RawSpan;
+use crate::DecodeError;
 use crate::batch::BatchBuilder;
 
 // The envelope of `ExportTraceServiceRequest`, with the spans left as bytes.
@@ -34,9 +38,9 @@ struct ScopeSpans {
     spans: Vec<Bytes>,
 }
 
-pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, DecodeError> {
-    if protobuf_exceeds(&body, size::Message::Request, MOST_IN_A_REQUEST) {
-        batch.refuse(Refusal::TooMany);
+pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, prost::DecodeError> {
+    if protobuf_exceeds(&body, size::Message::Request, MAX_ITEMS_IN_A_REQUEST) {
+        batch.fail(DecodeError::TooMany);
         return Ok(Signal::Traces);
     }
     let (mut records, mut decoded) = (0, 0);
@@ -46,14 +50,15 @@ pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, De
             let scope = scope.unwrap_or_default();
             batch.set_scope(&scope.name, &scope.version);
             for span in spans {
-                let is_crowded = protobuf_exceeds(&span, size::Message::Span, MOST_IN_A_SPAN);
-                let span = if is_crowded {
-                    Err(CROWDED.into())
+                let has_too_many_items =
+                    protobuf_exceeds(&span, size::Message::Span, MAX_ITEMS_IN_A_SPAN);
+                let span = if has_too_many_items {
+                    Err(TOO_MANY_ITEMS.into())
                 } else {
-                    Sent::decode(&span).map_err(|error| error.to_string())
+                    RawSpan::decode(&span).map_err(|error| error.to_string())
                 };
                 records += 1;
-                decoded += usize::from(is_crowded || span.is_ok());
+                decoded += usize::from(has_too_many_items || span.is_ok());
                 batch.push(span);
             }
         }

@@ -72,7 +72,8 @@ impl Object {
         known.or_else(|| by_name(&format!("{prefix}{text}"))).ok_or(format!("`{name}` is unknown"))
     }
 
-    /// The length tells hex from base64: 32 or 16 digits against 22 or 11 and their padding.
+    /// Reads a trace or span id in hex or base64. The length tells which: 32 or 16 hex digits,
+    /// against 22 or 11 characters and their padding.
     pub fn id(&mut self, name: &str, bytes: usize) -> Result<Vec<u8>, String> {
         let text = self.text(name)?;
         let id = if text.len() == 2 * bytes { hex::decode(&text).ok() } else { base64(&text) };
@@ -128,7 +129,7 @@ fn scalar(value: Value, name: &str) -> Result<String, String> {
     }
 }
 
-/// Either alphabet, padded or not.
+/// Decodes base64 in either alphabet, with or without padding.
 fn base64(text: &str) -> Option<Vec<u8>> {
     STANDARD_NO_PAD.decode(text.trim_end_matches('=').replace('-', "+").replace('_', "/")).ok()
 }

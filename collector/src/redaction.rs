@@ -3,22 +3,22 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use uptake_otlp::{Redactor, StoredRedactor};
 use uptake_schemas::{ExtraNames, Plan};
 use uptake_store::{Project, StoreError};
 
-use super::Redactor;
-use crate::{Refusal, Settings};
+use crate::{IngestError, Settings};
 
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
 
-/// What a project has stored that decides its redaction.
+/// The stored settings that decide a project's redaction: its attribute mapping and its plan.
 #[derive(Default, PartialEq)]
-pub(super) struct Choices {
+struct RedactionInputs {
     mapped: ExtraNames,
     plan_text: String,
 }
 
-impl Choices {
+impl RedactionInputs {
     pub async fn read(project: &Project) -> Result<Self, StoreError> {
         let (catalog, records) = tokio::try_join!(project.catalog(), project.records())?;
         let plan_text = records.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
@@ -28,14 +28,14 @@ impl Choices {
     pub fn redactor(&self, hash_key: [u8; 32], settings: &Settings) -> Arc<Redactor> {
         let segments = Plan::parse(&self.plan_text).map(|plan| plan.segments).unwrap_or_default();
         let attributes = Vec::from_iter(segments.into_values().filter_map(|it| it.attribute));
-        Arc::new(Redactor::new(hash_key, settings, &self.mapped, &attributes))
+        Arc::new(Redactor::new(hash_key, &settings.redaction(), &self.mapped, &attributes))
     }
 }
 
 struct Current {
-    choices: Choices,
+    inputs: RedactionInputs,
     redactor: Arc<Redactor>,
-    /// When the reading of `choices` began.
+    /// When the read of `inputs` began.
     read_at: Instant,
 }
 
@@ -46,17 +46,17 @@ pub(crate) struct ProjectRedaction {
 }
 
 impl ProjectRedaction {
-    pub async fn open(project: &Project, settings: &Settings) -> Result<Self, Refusal> {
+    pub async fn open(project: &Project, settings: &Settings) -> Result<Self, IngestError> {
         let read_at = Instant::now();
         let opened = async {
             if let Some(key) = &settings.pseudonyms {
                 project.begin_pseudonyms(&key.check()).await?;
             }
-            Ok::<_, StoreError>((project.hash_key().await?, Choices::read(project).await?))
+            Ok::<_, StoreError>((project.hash_key().await?, RedactionInputs::read(project).await?))
         };
-        let (hash_key, choices) = opened.await.map_err(Refusal::unavailable)?;
+        let (hash_key, inputs) = opened.await.map_err(IngestError::unavailable)?;
         settings.check_key(project).await?;
-        let current = Current { redactor: choices.redactor(hash_key, settings), choices, read_at };
+        let current = Current { redactor: inputs.redactor(hash_key, settings), inputs, read_at };
         Ok(Self { hash_key, settings: settings.clone(), current: Mutex::new(current) })
     }
 
@@ -68,26 +68,37 @@ impl ProjectRedaction {
         self.lock().redactor.clone()
     }
 
-    /// With pseudonyms this reads the mapping for each request, so that no id is stored raw once
-    /// `rebuild --map` has returned.
-    pub async fn refresh(&self, project: &Project) -> Result<(), Refusal> {
+    /// Reads the mapping and the plan again if they may be out of date. With pseudonyms it does so
+    /// for every request, so that no user id is stored raw once `rebuild --map` has returned.
+    pub async fn refresh(&self, project: &Project) -> Result<(), IngestError> {
         if self.settings.pseudonyms.is_none() && self.lock().read_at.elapsed() < REFRESH_EVERY {
             return Ok(());
         }
         let read_at = Instant::now();
-        let choices = match Choices::read(project).await {
-            Ok(choices) => choices,
+        let inputs = match RedactionInputs::read(project).await {
+            Ok(inputs) => inputs,
             // The inbox can take spans while a log is damaged, and nobody can change that log then.
             Err(StoreError::Damaged { .. }) => return Ok(()),
-            Err(error) => return Err(Refusal::unavailable(error)),
+            Err(error) => return Err(IngestError::unavailable(error)),
         };
         let mut current = self.lock();
         if read_at > current.read_at {
-            if choices != current.choices {
-                current.redactor = choices.redactor(self.hash_key, &self.settings);
+            if inputs != current.inputs {
+                current.redactor = inputs.redactor(self.hash_key, &self.settings);
             }
-            (current.choices, current.read_at) = (choices, read_at);
+            (current.inputs, current.read_at) = (inputs, read_at);
         }
         Ok(())
     }
+}
+
+/// A redactor that applies the project's current rules to rows that are stored already.
+pub async fn open_stored_redactor(
+    project: &Project,
+    settings: &Settings,
+) -> Result<StoredRedactor, IngestError> {
+    settings.check_key(project).await?;
+    let read = tokio::try_join!(project.hash_key(), RedactionInputs::read(project));
+    let (hash_key, inputs) = read.map_err(IngestError::unavailable)?;
+    Ok(StoredRedactor::new(inputs.redactor(hash_key, settings)))
 }

@@ -1,33 +1,34 @@
-//! How many things a request holds, counted before any is built. Two bytes on the wire can take a
+//! Counts the items in a request before any is built. An item of two bytes on the wire can take a
 //! hundred in memory.
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-/// Spans, with the resources and scopes that group them.
-pub(super) const MOST_IN_A_REQUEST: usize = 1_000_000;
-/// Attributes, events, links and the items inside their values.
-pub(crate) const MOST_IN_A_SPAN: usize = 200_000;
+/// The most spans in one request, counting the resources and scopes that group them.
+pub(super) const MAX_ITEMS_IN_A_REQUEST: usize = 1_000_000;
+/// The most attributes, events and links in one span, counting the items inside their values.
+pub(crate) const MAX_ITEMS_IN_A_SPAN: usize = 200_000;
 
-pub(super) const CROWDED: &str =
+pub(super) const TOO_MANY_ITEMS: &str =
     "the span has over 200,000 attributes, events, links and items in values";
 
+/// The kinds of protobuf message in an export request.
 #[derive(Clone, Copy)]
 pub(super) enum Message {
     Request,
     ResourceSpans,
     ScopeSpans,
     Span,
-    /// Its attributes are in this field.
+    /// A message that has a list of attributes in the field with this number.
     Holder(u32),
     KeyValue,
     Value,
     Array,
-    /// Not looked into.
+    /// A message whose content is not counted.
     Other,
 }
 
 impl Message {
-    /// What a field holds. A request's count stops at its spans.
+    /// The kind of message that a field of this one holds. A request's count stops at its spans.
     fn inside(self, field: u32) -> Option<Self> {
         Some(match (self, field) {
             (Self::Request, 1) => Self::ResourceSpans,
@@ -45,7 +46,8 @@ impl Message {
     }
 }
 
-/// Whether it has more than `most` messages. What is malformed is left to the decoder.
+/// Whether the bytes hold more than `most` messages. Malformed bytes are left for the decoder to
+/// report.
 pub(super) fn protobuf_exceeds(bytes: &[u8], message: Message, most: usize) -> bool {
     let (mut open, mut count) =
         (Vec::from_iter((bytes.len() > 2 * most).then_some((bytes, message))), 0);
@@ -75,7 +77,7 @@ pub(super) fn protobuf_exceeds(bytes: &[u8], message: Message, most: usize) -> b
     false
 }
 
-/// Whether it has more than `most` items, down to this depth.
+/// Whether the JSON holds more than `most` items, down to the depth `deepest`.
 pub(crate) fn json_exceeds(text: &str, deepest: usize, most: usize) -> bool {
     if text.len() <= most {
         return false;

@@ -2,7 +2,7 @@
 
 use uptake_schemas::{Field, is_placeholder};
 
-const NAMES_A_PERSON: [&str; 14] = [
+const PERSON_ATTRIBUTES: [&str; 14] = [
     "user.email",
     "user.name",
     "user.full_name",
@@ -19,6 +19,7 @@ const NAMES_A_PERSON: [&str; 14] = [
     "traceloop.association.properties.user_id",
 ];
 
+/// The key that turns user ids into pseudonyms.
 #[derive(Clone)]
 pub struct Pseudonyms([u8; 32]);
 
@@ -33,7 +34,8 @@ impl Pseudonyms {
         Self(blake3::derive_key("uptake 2026 user pseudonyms", secret.as_bytes()))
     }
 
-    /// `anonymous` is nobody, and must not become somebody.
+    /// The pseudonym of a user id. A placeholder such as `anonymous` stays as it is, so that it
+    /// does not count as a user.
     pub fn of(&self, id: &str) -> String {
         if is_placeholder(Field::UserId, id) {
             return id.into();
@@ -41,16 +43,17 @@ impl Pseudonyms {
         format!("u_{}", &blake3::keyed_hash(&self.0, id.as_bytes()).to_hex()[..32])
     }
 
-    pub fn could_give(id: &str) -> bool {
+    /// Whether an id has the form of a pseudonym.
+    pub fn is_pseudonym(id: &str) -> bool {
         id.strip_prefix("u_").is_some_and(|hash| hash.len() == 32 && hex::decode(hash).is_ok())
     }
 
-    /// It tells one key from another, and gives neither away.
-    pub(crate) fn check(&self) -> String {
+    /// A fingerprint that tells this key from another, without revealing either.
+    pub fn check(&self) -> String {
         self.of("which key is this?")
     }
 
     pub(super) fn attributes() -> impl Iterator<Item = &'static str> {
-        Field::UserId.attribute_names().iter().copied().chain(NAMES_A_PERSON)
+        Field::UserId.attribute_names().iter().copied().chain(PERSON_ATTRIBUTES)
     }
 }

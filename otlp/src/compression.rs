@@ -1,29 +1,32 @@
+//! The compressions that OTLP senders use.
+
 use std::io::{self, BufRead, Read};
 
 use bytes::Bytes;
 
-use crate::Refusal;
+use crate::DecodeError;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Compression {
+pub enum Compression {
     None,
     Gzip,
     Zstd,
 }
 
 impl Compression {
-    /// From `Content-Encoding` or `grpc-encoding`.
-    pub fn from_header(name: Option<&str>) -> Result<Self, Refusal> {
+    /// Reads the value of a `Content-Encoding` or `grpc-encoding` header.
+    pub fn from_header(name: Option<&str>) -> Result<Self, DecodeError> {
         match name.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
             "" | "identity" | "none" => Ok(Self::None),
             "gzip" | "x-gzip" => Ok(Self::Gzip),
             "zstd" => Ok(Self::Zstd),
-            other => Err(Refusal::Unsupported(format!(
+            other => Err(DecodeError::Unsupported(format!(
                 "compression `{other}` is not supported; use gzip or zstd"
             ))),
         }
     }
 
+    /// Recognises the compression by the first bytes of the data.
     pub fn from_magic(start: &[u8]) -> Self {
         match start {
             [0x1f, 0x8b, ..] => Self::Gzip,
@@ -40,16 +43,17 @@ impl Compression {
         })
     }
 
-    pub fn expand(self, body: Bytes, limit: usize) -> Result<Bytes, Refusal> {
+    /// Decompresses a body. Fails if the result is over `limit` bytes.
+    pub fn expand(self, body: Bytes, limit: usize) -> Result<Bytes, DecodeError> {
         let body = if self == Self::None || body.is_empty() {
             body
         } else {
             let mut expanded = Vec::new();
             self.reader(&body[..])
                 .and_then(|reader| reader.take(limit as u64 + 1).read_to_end(&mut expanded))
-                .map_err(|error| Refusal::Undecodable(format!("cannot decompress: {error}")))?;
+                .map_err(|error| DecodeError::Undecodable(format!("cannot decompress: {error}")))?;
             expanded.into()
         };
-        if body.len() > limit { Err(Refusal::TooLarge(limit)) } else { Ok(body) }
+        if body.len() > limit { Err(DecodeError::TooLarge(limit)) } else { Ok(body) }
     }
 }

@@ -1,11 +1,11 @@
-//! What is left of arguments, results and whole messages.
+//! Summarises arguments, results and whole messages as their size, shape and hash.
 
 use serde_json::{Map, Value};
 use uptake_schemas::{Kept, Payload, mask};
 
-use crate::decode::size::{MOST_IN_A_SPAN, json_exceeds};
+use crate::decode::size::{MAX_ITEMS_IN_A_SPAN, json_exceeds};
 
-const LONGEST_NAME: usize = 128;
+const MAX_NAME_CHARS: usize = 128;
 
 type HashKey = [u8; 32];
 
@@ -47,9 +47,10 @@ pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
     })
 }
 
-/// Parsed, it would take far more memory than its text, so it is taken as text.
+/// Whether parsing this JSON would take far more memory than its text. Such a value is treated as
+/// text.
 pub(super) fn is_huge(text: &str) -> bool {
-    json_exceeds(text, usize::MAX, 5 * MOST_IN_A_SPAN)
+    json_exceeds(text, usize::MAX, 5 * MAX_ITEMS_IN_A_SPAN)
 }
 
 fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Payload {
@@ -59,7 +60,7 @@ fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Pa
     Payload { bytes: text.len(), hash: hash(value, key), shape, kept, suspected: false }
 }
 
-/// Equal JSON gives an equal hash, whatever its spacing and key order.
+/// A keyed hash. Equal JSON gives an equal hash, whatever its spacing and key order.
 pub(super) fn hash(mut value: Value, key: &HashKey) -> String {
     value.sort_all_objects();
     hex::encode(&blake3::keyed_hash(key, value.to_string().as_bytes()).as_bytes()[..16])
@@ -105,7 +106,7 @@ fn listing(tools: &Value) -> Option<Vec<Value>> {
 fn name(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => {
-            Some(super::text::plain(text.chars().take(LONGEST_NAME).collect::<String>()).into())
+            Some(super::text::plain(text.chars().take(MAX_NAME_CHARS).collect::<String>()).into())
         }
         Value::Number(number) => Some(number.to_string()),
         _ => None,

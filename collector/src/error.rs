@@ -1,25 +1,20 @@
+//! Why a request was refused, and the HTTP and gRPC status of each reason.
+
 use axum::http::StatusCode;
 use tonic::Code;
+use uptake_otlp::DecodeError;
 
 /// Why a whole request was not stored.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error("{0}")]
-    Undecodable(String),
-    #[error("the request is over the limit of {} MiB, which also applies after decompression", .0 >> 20)]
-    TooLarge(usize),
-    #[error(
-        "the request has over a million spans, or attributes of resources; send smaller batches"
-    )]
-    TooMany,
+pub enum IngestError {
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
     #[error("the project is over its limit of {rate} spans a second, so send these again later")]
     TooFast { rate: u64, seconds: u64 },
     #[error(
         "the user ids of the project `{0}` are pseudonymised, and --config does not have that privacy.pseudonym_key"
     )]
-    OtherKey(uptake_schemas::ProjectId),
-    #[error("{0}")]
-    Unsupported(String),
+    WrongPseudonymKey(uptake_schemas::ProjectId),
     #[error("nothing is served here; send traces to POST /v1/traces, or to the gRPC port")]
     NoSuchRoute,
     #[error("send traces with POST")]
@@ -34,22 +29,28 @@ pub enum Refusal {
     Unavailable(String),
 }
 
-impl Refusal {
-    /// The status decides whether the sender retries. Over HTTP it retries only 429, 502, 503 and
-    /// 504, so a passing fault answered with 500 would lose data.
+impl IngestError {
+    /// The HTTP and gRPC statuses, which decide whether the sender retries. Over HTTP it retries
+    /// only 429, 502, 503 and 504, so answering a passing fault with 500 would lose data.
     pub(crate) fn statuses(&self) -> (StatusCode, Code) {
         match self {
-            Self::Undecodable(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+            Self::Decode(DecodeError::Undecodable(_)) => {
+                (StatusCode::BAD_REQUEST, Code::InvalidArgument)
+            }
             Self::TooFast { .. } => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted),
-            Self::TooLarge(_) | Self::TooMany => {
+            Self::Decode(DecodeError::TooLarge(_)) | Self::Decode(DecodeError::TooMany) => {
                 (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted)
             }
-            Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
+            Self::Decode(DecodeError::Unsupported(_)) => {
+                (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented)
+            }
             Self::NoSuchRoute => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::NoToken | Self::BadToken => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
-            Self::Unavailable(_) | Self::OtherKey(_) => {
+            Self::Unavailable(_)
+            | Self::WrongPseudonymKey(_)
+            | Self::Decode(DecodeError::Internal(_)) => {
                 (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable)
             }
         }
@@ -58,7 +59,9 @@ impl Refusal {
     pub(crate) fn retry_after_seconds(&self) -> Option<u64> {
         match self {
             Self::TooFast { seconds, .. } => Some(*seconds),
-            Self::Unavailable(_) | Self::OtherKey(_) => Some(1),
+            Self::Unavailable(_)
+            | Self::WrongPseudonymKey(_)
+            | Self::Decode(DecodeError::Internal(_)) => Some(1),
             _ => None,
         }
     }

@@ -1,32 +1,27 @@
 //! Today's redaction for rows that an earlier release, or another configuration, has stored.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uptake_schemas::{Attributes, Call, Context, ERASED, Event, Link, Payload, Span};
-use uptake_store::Project;
 
 use super::keys::Treatment;
-use super::project::Choices;
-use super::{Pseudonyms, REDACTED, RequestRedactor, VERSION};
+use super::{ErrorText, Pseudonyms, REDACTED, Redactor, RequestRedactor, VERSION};
 use crate::batch::to_json;
-use crate::{ErrorText, Refusal, Settings};
 
-/// Each method says whether it changed the row. What is redacted already stays as it is.
+/// Redacts stored rows in place. Each method returns whether it changed the row. A value that is
+/// redacted already stays as it is.
 pub struct StoredRedactor {
     redactor: RequestRedactor,
-    /// The attributes that it has changed a value of.
+    /// The names of the attributes whose values have been changed so far.
     pub changed: BTreeSet<String>,
 }
 
 impl StoredRedactor {
-    pub async fn open(project: &Project, settings: &Settings) -> Result<Self, Refusal> {
-        settings.check_key(project).await?;
-        let read = tokio::try_join!(project.hash_key(), Choices::read(project));
-        let (hash_key, choices) = read.map_err(Refusal::unavailable)?;
-        let redactor = RequestRedactor::new(choices.redactor(hash_key, settings));
-        Ok(Self { redactor, changed: BTreeSet::new() })
+    pub fn new(redactor: Arc<Redactor>) -> Self {
+        Self { redactor: RequestRedactor::new(redactor), changed: BTreeSet::new() }
     }
 
     pub fn span(&mut self, span: &mut Span) -> bool {
@@ -56,11 +51,11 @@ impl StoredRedactor {
         self.user_id(&mut context.user_id)
     }
 
-    /// `None` if the stored value stays.
+    /// The redacted form of a stored value, or `None` if it needs no change.
     fn value(&mut self, key: &str, stored: &str) -> Option<String> {
         let is_final = match self.redactor.treatment(key) {
             Treatment::Digest | Treatment::Verbatim => true,
-            Treatment::User => Pseudonyms::could_give(stored),
+            Treatment::User => Pseudonyms::is_pseudonym(stored),
             // Masking JSON again would hash the hashes inside it.
             Treatment::Plain => true,
             _ => stored.starts_with('{') && serde_json::from_str::<Payload>(stored).is_ok(),
@@ -83,7 +78,7 @@ impl StoredRedactor {
         true
     }
 
-    /// Events and links are stored as JSON.
+    /// Redacts the attributes of a span's events or links, which are stored as JSON.
     fn list<T: Serialize + DeserializeOwned>(
         &mut self,
         json: &mut Option<String>,
