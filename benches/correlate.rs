@@ -16,7 +16,7 @@ use prost::Message;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
-use uptake_analytics::count;
+use uptake_schemas::count;
 use uptake_simulate::{Emitted, request};
 
 const UPTAKE: &str = env!("CARGO_BIN_EXE_uptake");

@@ -6,9 +6,9 @@ mod load;
 use std::time::Instant;
 
 use anyhow::Result;
-use uptake_analytics::count;
 
 use load::{BATCH, SECOND, Serve, Traffic, check_count};
+use uptake_schemas::count;
 
 const MIDNIGHT: u64 = 20_514 * 86_400 * SECOND;
 const SETTLING_PASSES: usize = 8;

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use uptake_analytics::count;
-use uptake_schemas::Timestamp;
+use uptake_schemas::{Timestamp, count};
 
 use load::{BATCH, SECOND, Serve, Traffic, check_count};
 

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::plural;
 use uptake_collector::{Collector, open_stored_redactor};
 use uptake_otlp::StoredRedactor;
 use uptake_refine::{Refiner, RowEditor};
-use uptake_schemas::{Call, Context, Span};
+use uptake_schemas::{Call, Context, Span, plural};
 use uptake_store::Project;
 
 use crate::options::Options;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use datafusion::prelude::*;
 use serde::Deserialize;
-use uptake_schemas::{Plan, Timestamp};
+use uptake_schemas::{Plan, Timestamp, plural};
 
 use uptake_store::Alert;
 
 use crate::sql::collect;
-use crate::{Filter, QueryError, Selection, Snapshot, plural};
+use crate::{Filter, QueryError, Selection, Snapshot};
 
 const HOUR: Duration = Duration::from_hours(1);
 const USUAL_CALLS: u64 = 20;

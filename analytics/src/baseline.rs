@@ -2,9 +2,10 @@
 
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_schemas::{ListedTool, Plan, Table};
+use uptake_gates::GateRequest;
+use uptake_schemas::{ListedTool, Plan, Table, count, percent, plural};
 
-use crate::{Filter, GateRequest, Key, QueryError, Snapshot, count, percent, plural};
+use crate::{Filter, Key, QueryError, Snapshot};
 
 const MONTH: u64 = 28;
 /// Room over the first month's upper bound, so that a month like it passes.
@@ -76,7 +77,7 @@ impl Snapshot {
         whole_month.thresholds.window_days = MONTH as u16;
         let request =
             GateRequest { as_of, checks: vec!["error_rate".into()], ..GateRequest::default() };
-        let check = self.gate_by(whole_month, &request).await?.checks.remove(0);
+        let check = self.gate_by(&whole_month, &request).await?.checks.remove(0);
         let [errors, calls] = [check.numerator, check.denominator].map(Option::unwrap_or_default);
         let Some(confidence) = check.confidence.filter(|it| it.effective_sessions >= FEWEST as f64)
         else {

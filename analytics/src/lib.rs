@@ -19,10 +19,10 @@
 mod alerts;
 mod baseline;
 mod budget;
-mod calendar;
 mod cluster;
 mod condition;
 mod correlate;
+mod coverage;
 mod doctor;
 mod drift;
 mod engine;
@@ -32,6 +32,7 @@ mod export;
 mod functions;
 mod gates;
 mod limits;
+mod listings;
 mod metrics;
 mod one_caller;
 mod parquet_reader;
@@ -47,10 +48,8 @@ mod spreadsheet;
 mod sql;
 mod sql_result;
 mod tallies;
-mod text;
 mod tools;
 
-pub use calendar::Calendar;
 pub use cluster::{Cluster, cluster_counters, worker_router};
 pub use condition::{Condition, Mark};
 pub use correlate::{
@@ -61,9 +60,7 @@ pub use drift::drift;
 pub use error::QueryError;
 pub use explore::{Kind, Part, Record, Slice, record};
 pub use export::{ExportFormat, Exporting};
-pub use gates::{
-    Basis, Check, Example, Gate, GateRequest, Plot, Recommendation, Verdict, validate_own_checks,
-};
+pub use gates::{gate_run_of, validate_custom_checks};
 pub use limits::{LONGEST_QUERY, Limits, deadline};
 pub use metrics::{
     Active, Apart, Attempt, Figures, Key, Metrics, Row, note_on_sampling, notes_on_coverage,
@@ -78,4 +75,3 @@ pub use spreadsheet::{csv, text_of};
 pub use sql::QUERY_STACK_BYTES;
 pub use sql_result::{JsonText, Rows, SqlResult};
 pub use tallies::{Tallier, tally_all};
-pub use text::{count, duration, exact_percent, percent, plural};

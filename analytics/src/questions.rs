@@ -6,11 +6,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
+use uptake_gates::{Gate, GateRequest};
 use uptake_schemas::{Audience, Date, Moment, Stage, Timestamp};
 
-use crate::{
-    Condition, Diagnosis, Filter, Gate, GateRequest, Key, Metrics, QueryError, Rows, Snapshot,
-};
+use crate::{Condition, Diagnosis, Filter, Key, Metrics, QueryError, Rows, Snapshot};
 
 pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// The last part of its path in the API.

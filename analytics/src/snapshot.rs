@@ -8,7 +8,8 @@ use datafusion::common::ScalarValue;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::prelude::*;
 use uptake_schemas::{
-    Audience, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table, Timestamp, Twin,
+    Audience, Calendar, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table,
+    Timestamp, Twin,
 };
 use uptake_store::{DataFile, Project, Records, TableSnapshot};
 
@@ -19,7 +20,7 @@ use crate::scan::scan;
 use crate::selection::is_value;
 use crate::tallies::{self, Basis};
 use crate::tools::Tools;
-use crate::{Calendar, Cluster, QueryError};
+use crate::{Cluster, QueryError};
 
 /// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
 /// this many rows, in more than a few files, are read once for all of a snapshot's queries.

@@ -8,7 +8,7 @@ use datafusion::prelude::*;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp};
+use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp, UNCLASSIFIED};
 use uptake_store::{DataFile, FileId, TableSnapshot};
 
 use crate::QueryError;
@@ -17,7 +17,6 @@ use crate::selection::time_literal;
 use crate::sql::collect;
 use crate::tallies::{Basis, scan_tallies};
 
-pub(crate) const UNCLASSIFIED: &str = "unclassified";
 /// A listing says that a tool writes, but not how much harm it can do.
 const WRITE: &str = "write";
 

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use uptake_analytics::count;
+use uptake_schemas::count;
 
 pub use traffic::{SECOND, Traffic};
 

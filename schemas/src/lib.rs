@@ -23,6 +23,7 @@ pub mod tally;
 
 mod access;
 mod attributes;
+mod calendar;
 mod call;
 mod clients;
 mod column;
@@ -34,10 +35,12 @@ mod payload;
 mod plan;
 mod probe;
 mod span;
+mod text;
 mod time;
 
 pub use access::{Principal, Role, Scope};
 pub use attributes::Attributes;
+pub use calendar::Calendar;
 pub use call::{
     Approval, Call, CallKind, CallSource, CallTime, CallerSampling, Cause, Rank, STATELESS,
     ServerOutcome, Status, TOOL_CALL, Twin, Vantage,
@@ -49,7 +52,8 @@ pub use ids::{ProjectId, SpanId, TraceId};
 pub use listing::ListedTool;
 pub use payload::{Kept, Payload};
 pub use plan::*;
-pub use probe::ProbeStep;
+pub use probe::{Probe, ProbeStep};
 pub use row::{Row, Table};
 pub use span::{Event, Link, Span, SpanKind, SpanStatus};
+pub use text::{count, duration, exact_percent, percent, plural};
 pub use time::{DAY, Interval, Timestamp};

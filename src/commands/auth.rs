@@ -1,8 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use uptake_schemas::{ProbeStep, Timestamp};
-use uptake_store::Probe;
+use uptake_schemas::{Probe, ProbeStep, Timestamp};
 use uptake_tap::{Uri, probe_auth};
 
 use crate::config::Secret;

@@ -1,5 +1,5 @@
 use anyhow::{Context, Result, ensure};
-use uptake_analytics::plural;
+use uptake_schemas::plural;
 use uptake_store::{Location, Project, Store};
 
 use crate::options::Options;

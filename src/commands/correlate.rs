@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use reqwest::Method;
-use uptake_analytics::{CorrelateQuestion, Findings, Listed, Part, Slice, plural, saved_name};
+use uptake_analytics::{CorrelateQuestion, Findings, Listed, Part, Slice, saved_name};
 use uptake_dashboards::{CorrelationFormat, Shaping, correlation_grids};
 use uptake_gateway::MOST_BYTES;
+use uptake_schemas::plural;
 
 use crate::options::{Options, author};
 use crate::output::{self, printable};

@@ -1,11 +1,12 @@
 use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
-use uptake_analytics::{GateRequest, PlanSource, Snapshot, plural};
+use uptake_analytics::{PlanSource, Snapshot};
 use uptake_collector::Collector;
+use uptake_gates::GateRequest;
 use uptake_otlp::Encoding;
 use uptake_refine::Refiner;
-use uptake_schemas::{PlanFiles, Stage, Timestamp};
+use uptake_schemas::{PlanFiles, Stage, Timestamp, plural};
 use uptake_simulate::{Rollout, Simulator, request};
 use uptake_store::Project;
 
@@ -41,7 +42,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
             Snapshot::committed(&project, PlanSource::Stored.load(&project).await?).await?;
         for as_of in rollout.milestones() {
             let gate = snapshot.gate(&GateRequest { as_of, ..GateRequest::default() }).await?;
-            project.store_gate_run(&gate.as_run()).await?;
+            project.store_gate_run(&uptake_analytics::gate_run_of(&gate)).await?;
         }
     }
     eprintln!(

@@ -1,6 +1,7 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Diagnosis, Selecting, count, percent, plural};
+use uptake_analytics::{Diagnosis, Selecting};
+use uptake_schemas::{count, percent, plural};
 
 use crate::options::Options;
 use crate::output::{self, Format};

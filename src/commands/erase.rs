@@ -1,8 +1,8 @@
 use anyhow::{Result, bail, ensure};
-use uptake_analytics::{Snapshot, plural};
+use uptake_analytics::Snapshot;
 use uptake_otlp::Pseudonyms;
 use uptake_refine::{Erased, Refiner, Subject};
-use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder};
+use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder, plural};
 use uptake_store::Project;
 
 use crate::options::{Options, author};

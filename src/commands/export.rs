@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use uptake_analytics::{Exporting, count};
+use uptake_analytics::Exporting;
+use uptake_schemas::count;
 
 use crate::options::Options;
 use crate::staging::NewFolder;

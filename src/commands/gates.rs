@@ -2,8 +2,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Check, Gate, GateQuestion, Verdict, count};
+use uptake_analytics::GateQuestion;
 use uptake_dashboards::gate_as_junit;
+use uptake_gates::{Check, Gate, Verdict};
+use uptake_schemas::count;
 
 use crate::options::Options;
 use crate::output;

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
-use uptake_analytics::plural;
 use uptake_collector::{Collector, IngestError};
 use uptake_otlp::{Batch, FileRecord, Rejected, read_file};
 use uptake_refine::Refiner;
-use uptake_schemas::Timestamp;
+use uptake_schemas::{Timestamp, plural};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::options::Options;

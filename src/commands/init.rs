@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use chrono::{NaiveDate, Utc};
 use itertools::Itertools;
-use uptake_analytics::plural;
-use uptake_schemas::{ListedTool, Plan, Tier};
+use uptake_schemas::{ListedTool, Plan, Tier, plural};
 
 use crate::listing::{Found, Source};
 use crate::options::Options;

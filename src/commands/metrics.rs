@@ -1,8 +1,7 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{
-    Attempt, Figures, Key, Metrics, MetricsQuestion, Row, count, duration, percent, plural,
-};
+use uptake_analytics::{Attempt, Figures, Key, Metrics, MetricsQuestion, Row};
+use uptake_schemas::{count, duration, percent, plural};
 
 use crate::options::Options;
 use crate::output::{self, Format};

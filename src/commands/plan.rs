@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 use reqwest::Method;
-use uptake_analytics::validate_own_checks;
+use uptake_analytics::validate_custom_checks;
 use uptake_dashboards::ProjectInfo;
 use uptake_schemas::PLAN_SCHEMA;
 
@@ -22,7 +22,7 @@ pub async fn run(options: &Options, command: Command) -> Result<()> {
         Command::Schema => PLAN_SCHEMA.into(),
         Command::Check => {
             let plan = options.require_plan().await?;
-            validate_own_checks(&plan).await?;
+            validate_custom_checks(&plan).await?;
             format!("The plan is valid. Its hash is {}.\n", plan.hash)
         }
         Command::Push => push(options).await?,
@@ -42,7 +42,7 @@ async fn push(options: &Options) -> Result<String> {
         }
         info.name
     } else {
-        validate_own_checks(&plan).await?;
+        validate_custom_checks(&plan).await?;
         options.create().await?.store_plan(&source, &plan.hash, &author()).await?;
         options.project()
     };

@@ -2,9 +2,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use uptake_analytics::{Calendar, plural};
 use uptake_refine::{Refiner, spans_to_rebuild};
-use uptake_schemas::{ExtraNames, Field, Interval, Moment, Table, Timestamp};
+use uptake_schemas::{Calendar, ExtraNames, Field, Interval, Moment, Table, Timestamp, plural};
 
 use uptake_store::Project;
 

@@ -5,8 +5,9 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
 use similar::{ChangeTag, TextDiff};
-use uptake_analytics::{Judging, Stamp, plural};
+use uptake_analytics::{Judging, Stamp};
 use uptake_dashboards::{ProjectInfo, ReportFormat as Format, ReportQuestion, stamp_in};
+use uptake_schemas::plural;
 use uptake_store::TableSnapshot;
 
 use crate::options::Options;

@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use uptake_analytics::{Calendar, drift, plural};
-use uptake_schemas::Timestamp;
+use uptake_analytics::drift;
+use uptake_schemas::{Calendar, Timestamp, plural};
 
 use crate::listing::Source;
 use crate::options::Options;

@@ -1,9 +1,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use uptake_analytics::plural;
 use uptake_refine::Refiner;
-use uptake_schemas::Timestamp;
+use uptake_schemas::{Timestamp, plural};
 use uptake_store::{Checkup, Damage, Project, StoreError};
 
 use crate::options::{Options, author};

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use tokio::time::Instant;
-use uptake_analytics::{GateRequest, PlanSource, Queue, Snapshot, deadline};
+use uptake_analytics::{PlanSource, Queue, Snapshot, deadline};
+use uptake_gates::GateRequest;
 use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{Alert, GateRun, Project};
 
@@ -104,7 +105,7 @@ impl Watch {
     async fn look(&self, is_gate_due: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         let Some(plan) = self.plan.load(&self.project).await? else { return Ok(()) };
         let now = Timestamp::now();
-        let as_of = uptake_analytics::Calendar(plan.timezone).day_of(now);
+        let as_of = uptake_schemas::Calendar(plan.timezone).day_of(now);
         let records = self.project.records().await?;
         alerts.extend(last_change(&plan.server, &records.gate_history));
         let last = records.gate_history.last();
@@ -123,7 +124,8 @@ impl Watch {
                 return Ok(());
             }
             let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await;
-            let run = gate.inspect_err(|error| snapshot.suspect(error))?.as_run();
+            let run =
+                uptake_analytics::gate_run_of(&gate.inspect_err(|error| snapshot.suspect(error))?);
             if last != Some(&run) {
                 self.project.store_gate_run(&run).await?;
                 alerts

@@ -65,7 +65,7 @@ pub use meters::Meters;
 pub use overlay::Overlay;
 pub use plans::{EarlierPlan, plan_id};
 pub use project::{Project, SharedRead};
-pub use records::{GateRun, LogEntry, Member, Probe, Records, Retention};
+pub use records::{GateRun, LogEntry, Member, Records, Retention};
 pub use roster::{Roster, Share};
 pub use s3::requests_to_s3;
 pub use sessions::Identity;

@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError};
 use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{PlanFiles, Principal, ProbeStep, Role, Timestamp};
+use uptake_schemas::{PlanFiles, Principal, Probe, Role};
 
 use crate::log::State;
 use crate::{Alert, AlertFailure, EarlierPlan, Project, SavedRun, StoreError, Token};
@@ -111,15 +111,6 @@ pub struct LogEntry {
     pub time: DateTime<Utc>,
     pub author: String,
     pub change: String,
-}
-
-/// What `uptake auth check` found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Probe {
-    pub time: Timestamp,
-    pub server: Option<String>,
-    pub url: String,
-    pub steps: Vec<ProbeStep>,
 }
 
 /// A gate as `serve` evaluated it.

@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use serde_json::json;
-use uptake_analytics::count;
+use uptake_schemas::count;
 use uptake_simulate::{Rollout, Simulator};
 
 use crate::harness::{Folder, pick};

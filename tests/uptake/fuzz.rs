@@ -85,7 +85,7 @@ fn fuzz(samples: &[Vec<u8>], parse: impl Fn(&[u8])) {
 
 #[test]
 fn otlp_and_the_dialects() {
-    let (runtime, folder) = (tokio::runtime::Runtime::new().unwrap(), Folder::new());
+    let folder = Folder::new();
     let decoder = Decoder::standalone();
     let bodies =
         crate::captures::unpack_all(&folder).into_iter().map(|it| std::fs::read(it).unwrap());

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use itertools::Itertools;
+use uptake_schemas::plural;
 
 use super::ours::texts;
 use super::{Correlation, SCHEMA};
-use crate::{QueryError, plural};
+use crate::QueryError;
 
 impl Correlation<'_> {
     /// The tenants of the calls in it, in order of name.

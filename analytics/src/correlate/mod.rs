@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 pub use uptake_gateway::Columns;
 use uptake_gateway::{BadRow, Log, Mapping, Outcome};
 
-use crate::{Filter, QueryError, Snapshot, plural};
+use crate::{Filter, QueryError, Snapshot};
 pub use findings::{Findings, Listed, Summary};
 use fit::MILLISECOND;
 use ours::Ours;
@@ -38,6 +38,7 @@ pub use question::CorrelateQuestion;
 use question::Scope;
 pub(crate) use rows::SCHEMA;
 pub use saved::saved_name;
+use uptake_schemas::plural;
 
 /// What was compared.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

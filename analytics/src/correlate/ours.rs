@@ -11,13 +11,13 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use futures::TryStreamExt;
 use uptake_gateway::Outcome;
-use uptake_schemas::{CallKind, Interval, Timestamp};
+use uptake_schemas::{CallKind, Interval, Timestamp, count};
 
 use super::fit::Point;
 use super::names::{Names, REQUEST};
 use super::question::Scope;
 use crate::snapshot::is_kept;
-use crate::{Filter, QueryError, Snapshot, count};
+use crate::{Filter, QueryError, Snapshot};
 
 const MOST_HELD: usize = 5_000_000;
 const OF_POINT: [&str; 6] = ["time", "tool", "duration_ms", "status", "server_outcome", "kind"];

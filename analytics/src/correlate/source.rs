@@ -5,12 +5,12 @@ use datafusion::prelude::*;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use uptake_gateway::{Log, Mapping};
-use uptake_schemas::{Interval, Row, Span, Table, Timestamp, did_you_mean};
+use uptake_schemas::{Interval, Row, Span, Table, Timestamp, count, did_you_mean};
 
 use super::{CorrelateQuestion, saved_name};
 use crate::scan::scan;
 use crate::selection::time_literal;
-use crate::{QueryError, Snapshot, count};
+use crate::{QueryError, Snapshot};
 
 const MOST_SPANS: usize = 500_000;
 

@@ -9,12 +9,12 @@ use datafusion::prelude::*;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Interval, Plan, Table, Timestamp};
+use uptake_schemas::{Interval, Plan, Table, Timestamp, plural};
 
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
-use crate::{Filter, QueryError, Selection, plural};
+use crate::{Filter, QueryError, Selection};
 use fields::{APPROVAL, FIELDS, Needed, Supplier};
 
 const EMITTERS: &str = "

@@ -12,10 +12,10 @@ use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use uptake_schemas::{Moment, Table};
+use uptake_schemas::{Calendar, Moment, Table};
 
 use crate::sql::deserialize;
-use crate::{Calendar, Condition, Filter, Key, QueryError, Snapshot};
+use crate::{Condition, Filter, Key, QueryError, Snapshot};
 
 /// Messages, attributes and dependencies tell of our insides, or of other customers, so they stay here.
 const FOR_A_TENANT: [&str; 26] = [

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Date32Array};
 use arrow::datatypes::{Date32Type, TimestampNanosecondType};
 use chrono::NaiveDate;
-use uptake_schemas::Timestamp;
-
-use crate::Calendar;
+use uptake_schemas::{Calendar, Timestamp};
 
 pub(super) fn of(
     times: &ArrayRef,

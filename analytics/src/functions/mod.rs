@@ -14,9 +14,8 @@ mod resource;
 use std::sync::Arc;
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
-use uptake_schemas::{ClientCatalogue, Plan};
+use uptake_schemas::{Calendar, ClientCatalogue, Plan};
 
-use crate::Calendar;
 use crate::tools::Tools;
 pub(crate) use among::{hash_of, is_among};
 pub(crate) use distinct::SharedDistinct;

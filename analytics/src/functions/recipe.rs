@@ -12,11 +12,10 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Attributes, Audience, ClientCatalogue};
+use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue};
 
 use super::lookup::lookup;
 use super::{among, days, resource};
-use crate::Calendar;
 use crate::tools::Tools;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

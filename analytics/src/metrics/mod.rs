@@ -10,9 +10,8 @@ mod fold;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Thresholds, Timestamp};
+use uptake_schemas::{Thresholds, Timestamp, count, percent, plural};
 
-use crate::text::{count, percent, plural};
 use crate::{Filter, QueryError, Selection};
 pub use active::Active;
 pub use apart::Apart;

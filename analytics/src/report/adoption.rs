@@ -2,9 +2,10 @@
 
 use chrono::{Days, NaiveDate};
 use serde::{Deserialize, Serialize};
+use uptake_schemas::Calendar;
 
 use crate::sql::collect;
-use crate::{Calendar, QueryError, Selection};
+use crate::{QueryError, Selection};
 
 const COHORTS: u64 = 10;
 

@@ -6,15 +6,14 @@ mod stamp;
 use chrono::{Days, NaiveDate};
 use serde::Serialize;
 use uptake_schemas::{
-    Auth, Claim, Hosting, Incident, Safeguard, Statement, Thresholds, Tier, Timestamp, Waiver,
+    Auth, Calendar, Claim, Hosting, Incident, Safeguard, Statement, Thresholds, Tier, Timestamp,
+    Waiver,
 };
 
-use crate::gates::{Window, claim_fault};
-use crate::{
-    Calendar, Check, Diagnosis, Figures, Filter, Gate, GateRequest, Key, QueryError, Row, Snapshot,
-};
+use crate::{Diagnosis, Figures, Filter, Key, QueryError, Row, Snapshot};
 use adoption::{Breadth, Cohort, SegmentRow};
 pub use stamp::{Change, Stamp};
+use uptake_gates::{Check, Gate, GateRequest, Window, claim_fault};
 
 const WEEKS: u64 = 26;
 

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, NaiveDate, Utc};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Plan, Stage, Thresholds};
-
-use crate::plural;
+use uptake_schemas::{Plan, Stage, Thresholds, plural};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stamp {

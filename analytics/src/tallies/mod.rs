@@ -12,11 +12,11 @@ mod make;
 use std::collections::{HashMap, HashSet};
 
 use datafusion::prelude::*;
-use uptake_schemas::{CallKind, Plan, Table, Timestamp};
+use uptake_schemas::{Calendar, CallKind, Plan, Table, Timestamp};
 use uptake_store::{DataFile, FileId, TableSnapshot};
 
 use crate::snapshot::is_kept;
-use crate::{Calendar, Condition, Mark, QueryError, Selection};
+use crate::{Condition, Mark, QueryError, Selection};
 pub(crate) use batches::ShortBatches;
 pub(crate) use columns::of_tallies;
 pub(crate) use held::{forget, scan_tallies};

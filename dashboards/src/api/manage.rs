@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_analytics::validate_own_checks;
+use uptake_analytics::validate_custom_checks;
 use uptake_schemas::{PlanFiles, ProjectId, Role};
 use uptake_store::{Member, TableSnapshot, Token, TokenRequest};
 
@@ -70,7 +70,7 @@ pub(super) async fn plan(Extension(visit): Extension<Visit>) -> Result<Json<Plan
 /// A plan that is fit to be stored, with only the files that it names, and its hash.
 pub(crate) async fn checked_plan(mut source: PlanFiles) -> Result<(PlanFiles, String), Problem> {
     let plan = source.parse().map_err(Problem::invalid)?;
-    validate_own_checks(&plan).await?;
+    validate_custom_checks(&plan).await?;
     source.files.retain(|name, _| plan.segments.values().any(|it| it.csv.as_ref() == Some(name)));
     Ok((source, plan.hash))
 }

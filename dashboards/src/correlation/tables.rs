@@ -1,6 +1,7 @@
 use itertools::Itertools;
 use serde_json::json;
-use uptake_analytics::{Calendar, Columns, Findings, Part, Record, count, record, text_of};
+use uptake_analytics::{Columns, Findings, Part, Record, record, text_of};
+use uptake_schemas::{Calendar, count};
 
 use crate::view::Unit::*;
 use crate::view::{Column, Grid, Table};

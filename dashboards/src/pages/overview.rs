@@ -1,6 +1,7 @@
 //! Are we growing, who uses us, what is failing, and can we move on?
 
-use uptake_analytics::{Key, Record, exact_percent, notes_on_coverage};
+use uptake_analytics::{Key, Record, notes_on_coverage};
+use uptake_schemas::exact_percent;
 
 use super::{Viewed, readiness};
 use crate::chart::Series;

@@ -1,7 +1,8 @@
 //! What the figures rest on, and how to mend what is missing.
 
 use serde_json::json;
-use uptake_analytics::{plural, record};
+use uptake_analytics::record;
+use uptake_schemas::plural;
 
 use super::Viewed;
 use crate::view::Unit::*;

@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 use serde_json::json;
-use uptake_analytics::{Check, Gate, GateRequest, QueryError, Record, count, record};
+use uptake_analytics::{QueryError, Record, record};
+use uptake_gates::{Check, Gate, GateRequest};
+use uptake_schemas::count;
 
 use super::{Page, Viewed};
 use crate::view::Unit::*;

@@ -1,6 +1,6 @@
 //! What agents changed, who approved it, and what cannot be traced to anyone.
 
-use uptake_analytics::plural;
+use uptake_schemas::plural;
 
 use super::{Page, Viewed};
 use crate::chart::Series;

@@ -2,7 +2,8 @@
 
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_analytics::{Figures, Key, Report, count, duration, percent, plural};
+use uptake_analytics::{Figures, Key, Report};
+use uptake_schemas::{count, duration, percent, plural};
 
 use super::{Block, section, table};
 use crate::chart::{Chart, Period, Series};

@@ -1,9 +1,9 @@
 //! The first page, and each check in full.
 
 use itertools::Itertools;
-use uptake_analytics::{
-    Check, Gate, Plot, Recommendation, Report, Verdict, count, percent, plural,
-};
+use uptake_analytics::Report;
+use uptake_gates::{Check, Gate, Plot, Recommendation, Verdict};
+use uptake_schemas::{count, percent, plural};
 
 use super::{Block, section, table};
 use crate::chart::{Chart, Period, Series};
@@ -114,7 +114,7 @@ fn card(check: &Check, prefix: &str) -> Block {
     );
     let earliest =
         check.earliest_pass.map(|day| format!(" It could pass on {day} at the earliest."));
-    let example = |it: &uptake_analytics::Example| {
+    let example = |it: &uptake_gates::Example| {
         let (tool, trace) = (it.tool.as_deref().unwrap_or("a call"), &it.trace_id[..8]);
         (format!("{tool} on {} (trace {trace})", it.day), it.link.clone())
     };

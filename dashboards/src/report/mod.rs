@@ -7,7 +7,8 @@ mod record;
 use askama::Template;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use uptake_analytics::{Gate, Report, Stamp, Verdict};
+use uptake_analytics::{Report, Stamp};
+use uptake_gates::{Gate, Verdict};
 
 use crate::chart::Chart;
 pub(crate) use decision::{headline, tally};

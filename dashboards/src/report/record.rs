@@ -1,7 +1,8 @@
 //! What the team decided and stated, and what the report rests on.
 
 use itertools::Itertools;
-use uptake_analytics::{Change, Report, count};
+use uptake_analytics::{Change, Report};
+use uptake_schemas::count;
 
 use super::{Block, section, table};
 use crate::view::{or_unknown, share};

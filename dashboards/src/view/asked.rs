@@ -1,8 +1,8 @@
 //! One request for a page: its filters, resolved against the data.
 
 use chrono::{Days, NaiveDate};
-use uptake_analytics::{Calendar, Condition, Filter, Key, QueryError, Selection, Slice, Snapshot};
-use uptake_schemas::{DAY, Interval, Moment, Timestamp};
+use uptake_analytics::{Condition, Filter, Key, QueryError, Selection, Slice, Snapshot};
+use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
 
 use super::address::{Address, MAIN, OF_VIEW, decode};
 use crate::page::Frame;

@@ -3,7 +3,8 @@
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde_json::Value;
-use uptake_analytics::{Calendar, Record, count, duration, percent, text_of};
+use uptake_analytics::{Record, text_of};
+use uptake_schemas::{Calendar, count, duration, percent};
 
 use super::address::{Address, encode};
 use crate::pages::Page;

@@ -1,6 +1,6 @@
 //! A table as plain text, for a terminal or a file that has no links.
 
-use uptake_analytics::{Calendar, count};
+use uptake_schemas::{Calendar, count};
 
 use super::Table;
 use super::column::Place;

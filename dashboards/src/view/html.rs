@@ -4,7 +4,9 @@ use askama::Template;
 use axum::http::StatusCode;
 use axum::response::Response;
 use itertools::Itertools;
-use uptake_analytics::{Gate, QueryError, Record, Verdict, count, percent, plural, text_of};
+use uptake_analytics::{QueryError, Record, text_of};
+use uptake_gates::{Gate, Verdict};
+use uptake_schemas::{count, percent, plural};
 
 use super::column::Place;
 use super::toolbar::Toolbar;

@@ -6,8 +6,9 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
-use uptake_analytics::{Gate, QueryError, Record, count};
-use uptake_schemas::Timestamp;
+use uptake_analytics::{QueryError, Record};
+use uptake_gates::Gate;
+use uptake_schemas::{Timestamp, count};
 
 use super::asked::MOST_CSV_ROWS;
 use super::{Asked, Column, Table, View};

@@ -11,7 +11,8 @@ mod json;
 mod table;
 mod toolbar;
 
-use uptake_analytics::{Gate, Record};
+use uptake_analytics::Record;
+use uptake_gates::Gate;
 use uptake_schemas::Timestamp;
 
 pub(crate) use address::Address;

@@ -17,10 +17,13 @@ use serde::Deserialize;
 pub use mistakes::{did_you_mean, place_of};
 use sections::*;
 pub use sections::{
-    Auth, Claim, Hosting, Incident, Labels, OwnCheck, Statement, Thresholds, Tool, Waiver,
+    Auth, Claim, CustomCheck, Hosting, Incident, Labels, Statement, Thresholds, Tool, Waiver,
 };
 pub use source::PlanFiles;
-pub use values::{AuditField, CheckId, Date, Direction, Moment, Safeguard, Stage, Tier, Transport};
+pub use values::{
+    AuditField, CheckId, Date, Direction, Moment, NON_WRITE_TIERS, Safeguard, Stage, Tier,
+    Transport, UNCLASSIFIED, is_write_tier,
+};
 
 /// The plan's JSON Schema.
 pub const PLAN_SCHEMA: &str = include_str!("../../rollout.schema.json");
@@ -80,7 +83,7 @@ pub struct Plan {
     #[serde(default)]
     pub incidents: Vec<Incident>,
     #[serde(default)]
-    pub checks: Vec<OwnCheck>,
+    pub checks: Vec<CustomCheck>,
     pub procurement: Option<Procurement>,
     /// Of what the plan says: comments, order and line ends do not count.
     #[serde(skip)]

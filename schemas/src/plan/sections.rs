@@ -60,7 +60,7 @@ pub struct Tool {
 
 impl Tool {
     pub fn writes(&self) -> bool {
-        self.tier.is_some_and(|tier| tier != Tier::ReadOnly)
+        self.tier.is_some_and(|tier| values::is_write_tier(tier.as_str()))
     }
 
     pub fn has(&self, safeguard: Safeguard) -> bool {
@@ -190,7 +190,7 @@ pub struct Incident {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct OwnCheck {
+pub struct CustomCheck {
     pub id: String,
     pub sql: String,
     pub limit: f64,

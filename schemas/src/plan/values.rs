@@ -13,6 +13,17 @@ words! {
     Tier { ReadOnly, Minimal, Contained, Critical }
 }
 
+/// The `tier` of a call whose tool has no tier in the plan, and no `readOnlyHint` in a listing.
+pub const UNCLASSIFIED: &str = "unclassified";
+
+/// The values of a call's `tier` that do not make it a write. Every other value does.
+pub const NON_WRITE_TIERS: [&str; 2] = ["read_only", UNCLASSIFIED];
+
+/// Whether a call with this `tier` is a write.
+pub fn is_write_tier(tier: &str) -> bool {
+    !NON_WRITE_TIERS.contains(&tier)
+}
+
 words!(Safeguard {
     PolicyGate,
     Approval,

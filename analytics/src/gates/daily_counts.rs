@@ -1,0 +1,194 @@
+//! Gathers a server's calls by day, and the days on which it sent nothing.
+
+use std::collections::BTreeSet;
+
+use chrono::{Days, NaiveDate};
+use datafusion::prelude::*;
+use itertools::Itertools;
+use serde::Deserialize;
+use uptake_gates::{DailyCounts, Evaluation, GateInputs, Window};
+use uptake_schemas::{Attributes, Field, Interval, Plan, Table, plural};
+
+use crate::scan::scan;
+use crate::selection::time_literal;
+use crate::snapshot::holds;
+use crate::sql::collect;
+use crate::{Filter, QueryError, Snapshot};
+
+/// Two quarters, which is what the recommendation `park` looks at.
+const HISTORY_DAYS: u64 = 26 * 7;
+
+const DAILY_COUNTS: &str = "
+    SELECT local_day(time) AS day, environment, plan_tool AS tool, tier, emitter, errors_visible,
+           audience = 'test' AS is_test, status <> 'ok' AS failed, is_excluded,
+           status = 'ok' OR coalesce(tool_exists, false) AS reached_tool,
+           set_aside, sum(seen) AS seen, sum(weight) AS calls,
+           max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
+    FROM selected WHERE kind = 'call' AND coalesce(twin, '') <> 'duplicate'
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11";
+
+/// One row of [`DAILY_COUNTS`].
+#[derive(Deserialize)]
+struct Row {
+    #[serde(flatten)]
+    counts: DailyCounts,
+    environment: Option<String>,
+    reached_tool: bool,
+    set_aside: bool,
+}
+
+/// Call this once `inputs.sessions` are there, since they decide how far back `error_rate` reaches.
+pub(super) async fn gather(
+    snapshot: &Snapshot,
+    evaluation: &Evaluation<'_>,
+    inputs: &mut GateInputs,
+) -> Result<(), QueryError> {
+    let plan = evaluation.plan;
+    let window = inputs.sessions.lengthen(
+        evaluation.window,
+        evaluation.earliest_day(),
+        plan.thresholds.error_rate,
+    );
+    let selection = snapshot.select(Filter {
+        from: Some(
+            snapshot.calendar.start_of(window.from.min(window.to - Days::new(HISTORY_DAYS))),
+        ),
+        to: Some(evaluation.until),
+        server: Some(plan.server.clone()),
+        ..Filter::default()
+    })?;
+    let calls = selection.tallied()?.with_column("is_excluded", is_excluded(plan))?;
+    let mut rows: Vec<Row> = collect(selection.query(calls, DAILY_COUNTS).await?).await?;
+    mark_tools(snapshot, plan, &mut rows);
+
+    let counted = rows.iter().filter(|row| !row.set_aside);
+    let environments =
+        BTreeSet::from_iter(counted.map(|row| row.environment.clone().unwrap_or_default()));
+    if plan.environments.is_empty() && environments.len() > 1 {
+        return Err(QueryError::Unanswerable(format!(
+            "the data has several environments ({}); name those to judge with `environments` in the \
+             plan, or with --environment",
+            list_of(&environments)
+        )));
+    }
+    for Row { counts, environment, set_aside, .. } in rows {
+        let is_judged = is_judged(plan, environment.as_deref());
+        match set_aside {
+            true if is_judged || environment.is_none() => inputs.doubtful_duplicates.push(counts),
+            false if is_judged => inputs.daily_counts.push(counts),
+            false if environment.is_none() => inputs.without_environment.push(counts),
+            _ => {}
+        }
+    }
+    inputs.calls_elsewhere = calls_elsewhere(snapshot, plan, &inputs.daily_counts, &environments);
+    inputs.silent_days = silent_days(snapshot, plan, window, &inputs.daily_counts).await?;
+    Ok(())
+}
+
+/// Marks the calls that an app's view made, and those of names that are not the server's tools.
+fn mark_tools(snapshot: &Snapshot, plan: &Plan, rows: &mut [Row]) {
+    let known = snapshot.tools.known(Some(&plan.server));
+    let reached =
+        rows.iter().filter(|row| row.reached_tool).filter_map(|row| row.counts.tool.clone());
+    let reached = BTreeSet::from_iter(reached);
+    let polled = snapshot.tools.listed_as(Some(&plan.server), |tool| tool.is_app_only);
+    for Row { counts, .. } in rows {
+        counts.is_polled = counts.tool.as_deref().is_some_and(|name| polled.contains(&name));
+        let is_attempt = |name: &mut String| !known.contains(&**name) && !reached.contains(name);
+        counts.is_attempt = counts.tool.take_if(is_attempt).is_some();
+    }
+}
+
+/// Names of environments, for a message.
+fn list_of(environments: &BTreeSet<String>) -> String {
+    let names = environments.iter().map(|name| format!("{name:?}")).join(", ");
+    names + if environments.contains("") { r#", where "" is calls that name none"# } else { "" }
+}
+
+/// Says where the calls are, if none is of the plan's server and environments.
+fn calls_elsewhere(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    judged: &[DailyCounts],
+    environments: &BTreeSet<String>,
+) -> Option<String> {
+    if judged.is_empty() && !environments.is_empty() {
+        return Some(format!(
+            "The server's calls are all in other environments: {}.",
+            list_of(environments)
+        ));
+    }
+    let servers = snapshot.servers();
+    (!servers.is_empty() && !servers.contains(&plan.server)).then(|| {
+        let others = plural(servers.len() as u64, "other server");
+        format!("No call is from {}. The data has {others}: {}.", plan.server, servers.join(", "))
+    })
+}
+
+/// The days of the window, or since the first call, that have neither a call nor any other span.
+async fn silent_days(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    window: Window,
+    judged: &[DailyCounts],
+) -> Result<BTreeSet<NaiveDate>, QueryError> {
+    let with_calls = BTreeSet::from_iter(judged.iter().map(|counts| counts.day));
+    let from = with_calls.first().map_or(window.from, |&first| first.min(window.from));
+    let mut silent: BTreeSet<_> =
+        Window { from, ..window }.days().filter(|day| !with_calls.contains(day)).collect();
+    for day in days_with_spans(snapshot, plan, &silent).await? {
+        silent.remove(&day);
+    }
+    Ok(silent)
+}
+
+/// Of a call: the plan leaves its error out of `error_rate`. It then leaves both sides of the rate, so
+/// that it cannot dilute the others.
+pub(super) fn is_excluded(plan: &Plan) -> Expr {
+    let (causes, codes) = (&plan.error_rate.exclude_causes, &plan.error_rate.exclude_codes);
+    let by_cause = causes.iter().map(|cause| col("cause").eq(lit(cause.as_str())));
+    let by_code =
+        codes.iter().flat_map(|code| ["error_code", "error_type"].map(|it| col(it).eq(lit(code))));
+    by_cause.chain(by_code).reduce(Expr::or).map_or(lit(false), holds)
+}
+
+fn is_judged(plan: &Plan, environment: Option<&str>) -> bool {
+    plan.environments.is_empty()
+        || plan.environments.iter().any(|it| it == environment.unwrap_or(""))
+}
+
+/// Which of these days have a span of the plan's server, in a judged environment.
+async fn days_with_spans(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    days: &BTreeSet<NaiveDate>,
+) -> Result<Vec<NaiveDate>, QueryError> {
+    #[derive(Deserialize)]
+    struct Sender {
+        day: NaiveDate,
+        resource: String,
+    }
+    let start_of = |day| snapshot.calendar.start_of(day);
+    let whole = |&day| Interval { first: start_of(day), last: start_of(day + Days::new(1)) };
+    let times: Vec<_> = days.iter().map(whole).collect();
+    let Some(hull) = times.iter().copied().reduce(Interval::hull) else { return Ok(Vec::new()) };
+    let is_wanted = |file: &uptake_store::DataFile| times.iter().any(|it| it.overlaps(file.time));
+    let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
+    let senders = scan(&snapshot.context(), &snapshot.tables, Table::Spans, is_wanted)?
+        .filter(col("service").eq(lit(&plan.server)))?
+        .filter(col("time").between(time_literal(hull.first), time_literal(hull.last)))?
+        .aggregate(vec![day, col("resource")], vec![])?;
+
+    let extra = snapshot.tables.rules.names.get(&Field::Environment).into_iter().flatten();
+    let names =
+        extra.map(String::as_str).chain(Field::Environment.attribute_names().iter().copied());
+    let mut found = Vec::new();
+    for Sender { day, resource } in collect(senders).await? {
+        let resource: Attributes = serde_json::from_str(&resource)?;
+        if is_judged(plan, names.clone().find_map(|name| resource.get(name))) {
+            found.push(day);
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,44 @@
+//! Gathers the sizes of the sessions that `error_rate` rests on.
+
+use chrono::NaiveDate;
+use datafusion::prelude::not;
+use serde::Deserialize;
+use uptake_gates::{Evaluation, SessionSizes, SessionsByDay};
+use uptake_schemas::Plan;
+
+use super::daily_counts::is_excluded;
+use crate::sql::collect;
+use crate::{Filter, QueryError, Snapshot};
+
+/// The sessions of the window. If they are too few, also those before it, as far back as is allowed.
+pub(super) async fn gather(
+    snapshot: &Snapshot,
+    evaluation: &Evaluation<'_>,
+) -> Result<SessionsByDay, QueryError> {
+    let Evaluation { plan, window, .. } = *evaluation;
+    let earliest = evaluation.earliest_day();
+    let mut sessions = between(snapshot, plan, Some(window.from), window.to).await?;
+    if !sessions.are_enough(window, plan.thresholds.error_rate) && earliest < Some(window.from) {
+        sessions.0.extend(between(snapshot, plan, earliest, window.from).await?.0);
+    }
+    Ok(sessions)
+}
+
+async fn between(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    from: Option<NaiveDate>,
+    to: NaiveDate,
+) -> Result<SessionsByDay, QueryError> {
+    #[derive(Deserialize)]
+    struct Day {
+        day: NaiveDate,
+        #[serde(flatten)]
+        sizes: SessionSizes,
+    }
+    let [from, to] = [from, Some(to)].map(|day| day.map(|day| snapshot.calendar.start_of(day)));
+    let real = snapshot.select(Filter { from, to, exclude_test: true, ..Filter::of_plan(plan) })?;
+    let judged = real.calls()?.filter(not(is_excluded(plan)))?;
+    let days: Vec<Day> = collect(real.query(judged, include_str!("sessions.sql")).await?).await?;
+    Ok(SessionsByDay(days.into_iter().map(|row| (row.day, row.sizes)).collect()))
+}

@@ -1,0 +1,128 @@
+//! The result of one check.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{CheckId, count};
+
+use crate::window::Window;
+
+/// From best to worst. A gate has the worst verdict of its checks.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::Display,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    NotApplicable,
+    Pass,
+    Inconclusive,
+    Fail,
+}
+
+impl Verdict {
+    pub fn in_words(self) -> String {
+        self.to_string().replace('_', " ")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Basis {
+    Measured,
+    Probed,
+    /// It rests, at least in part, on the plan's word.
+    Stated,
+    Waived,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Check {
+    pub id: String,
+    pub verdict: Verdict,
+    /// Provisional when the verdict is inconclusive.
+    pub observed: Option<f64>,
+    pub limit: Option<f64>,
+    pub reason: String,
+    pub next: Option<String>,
+    pub basis: Basis,
+    pub numerator: Option<u64>,
+    pub denominator: Option<u64>,
+    /// For `error_rate` alone.
+    #[serde(default)]
+    pub confidence: Option<Confidence>,
+    pub window: Window,
+    #[schemars(with = "String")]
+    pub timezone: chrono_tz::Tz,
+    /// How many of each kind of thing the check left out.
+    pub excluded: BTreeMap<String, u64>,
+    pub newest_span: Option<DateTime<Utc>>,
+    pub newest_span_age_seconds: Option<i64>,
+    pub counter_examples: Vec<Example>,
+    pub earliest_pass: Option<NaiveDate>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub plot: Option<Plot>,
+}
+
+/// The one-sided 95% bounds on a rate, and the evidence that they rest on.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Confidence {
+    pub lower: f64,
+    pub upper: f64,
+    /// How many sessions of equal length would be as much evidence.
+    pub effective_sessions: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Example {
+    pub day: NaiveDate,
+    pub tool: Option<String>,
+    pub trace_id: String,
+    pub link: String,
+}
+
+#[derive(Debug)]
+pub struct Plot {
+    pub title: &'static str,
+    /// What was in order, and what was not.
+    pub bars: BTreeMap<NaiveDate, [f64; 2]>,
+    /// With one, what matters is the share that was not in order.
+    pub rate_limit: Option<f64>,
+}
+
+impl Check {
+    /// Numerator and denominator, unless there was nothing to count.
+    pub fn counts(&self) -> Option<String> {
+        let (part, whole) = self.numerator.zip(self.denominator.filter(|&whole| whole > 0))?;
+        let [of_part, of_whole] = match self.id.parse().ok()? {
+            CheckId::Telemetry => ["gaps", "days"],
+            CheckId::ErrorRate => ["errors", "calls"],
+            CheckId::Growth => ["calls in the last week", "in the first"],
+            CheckId::Curation | CheckId::SafetyCoverage | CheckId::WriteControls => {
+                ["faulty", "tools"]
+            }
+            CheckId::Auth => ["failed", "probed steps"],
+            CheckId::Evidence => ["faulty", "claims"],
+            CheckId::ReadOnly => ["writes", "calls"],
+            CheckId::Attribution | CheckId::AuditTrail => ["incomplete", "writes"],
+            CheckId::Approval => ["faults", "cases"],
+            CheckId::Surface => ["faults", "changes"],
+            CheckId::Apps => ["unused", "apps"],
+        };
+        Some(format!("{of_part} / {of_whole}: {} / {}", count(part), count(whole)))
+    }
+}

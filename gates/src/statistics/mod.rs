@@ -1,0 +1,4 @@
+//! The statistical tests that checks use.
+
+pub(crate) mod binomial;
+pub(crate) mod trend;
