@@ -10,7 +10,7 @@ use uptake_tap::{Target, Uri, list_tools};
 
 use crate::config::Secret;
 use crate::options::Options;
-use crate::tapping::url;
+use crate::tap_args::url;
 
 /// With none of these, the stored telemetry.
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ mod refining;
 mod remote;
 mod server;
 mod staging;
-mod tapping;
+mod tap_args;
 
 use std::process::ExitCode;
 

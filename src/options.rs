@@ -7,7 +7,7 @@ use std::sync::Once;
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
-use uptake_analytics::{PlanSource, Question, Snapshot, deadline};
+use uptake_analytics::{PlanSource, Request, Snapshot, deadline};
 use uptake_schemas::{Plan, ProjectId};
 use uptake_store::{Bucket, Location, Project, Store};
 
@@ -27,7 +27,7 @@ pub struct Options {
     )]
     pub data: Location,
     /// A running Uptake to ask instead, with the token in UPTAKE_TOKEN
-    #[arg(long, global = true, value_parser = crate::tapping::url)]
+    #[arg(long, global = true, value_parser = crate::tap_args::url)]
     url: Option<uptake_tap::Uri>,
     /// [default: with --url the token's, else `default`]
     #[arg(long, global = true, value_name = "NAME")]
@@ -140,7 +140,7 @@ impl Options {
     }
 
     /// The same answer, whether from the data or from `--url`.
-    pub async fn answer<Q: Question<Answer: DeserializeOwned>>(
+    pub async fn answer<Q: Request<Answer: DeserializeOwned>>(
         &self,
         question: Q,
     ) -> Result<Q::Answer> {
@@ -173,7 +173,7 @@ impl Options {
 async fn open_bucket(bucket: &Bucket) -> Result<Store> {
     let store = Store::in_bucket(bucket)?;
     ensure!(
-        !store.is_half_a_copy().await?,
+        !store.has_unfinished_copy().await?,
         "a backup or restore into it is under way, or failed. If it failed, delete the prefix and run it again"
     );
     Ok(store)

@@ -1,7 +1,7 @@
 //! Running the refine job from a command.
 
 use anyhow::Result;
-use uptake_analytics::{PlanSource, tally_all};
+use uptake_analytics::{PlanSource, build_all_rollups};
 use uptake_refine::Refiner;
 use uptake_schemas::Table;
 use uptake_store::Project;
@@ -26,7 +26,7 @@ pub async fn refine_inbox(project: &Project, refiner: &mut Refiner) -> Result<()
     refiner.settle().await?;
     // A plan with a mistake, or a damaged file, is for the commands that need it to report.
     if let Ok(plan) = PlanSource::Default.load(project).await {
-        _ = tally_all(project, plan.as_ref()).await;
+        _ = build_all_rollups(project, plan.as_ref()).await;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use uptake_analytics::{LONGEST_QUERY, PlanSource};
+use uptake_analytics::{MAX_QUERY_TIME, PlanSource};
 use uptake_dashboards::NOTE_HEADER;
 use uptake_schemas::ProjectId;
 use uptake_store::project_of_token;
@@ -35,7 +35,7 @@ impl Remote {
         let mut client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(15))
-            .timeout(LONGEST_QUERY + Duration::from_secs(15));
+            .timeout(MAX_QUERY_TIME + Duration::from_secs(15));
         let is_near = projects.host_str().is_some_and(is_loopback);
         if is_near {
             client = client.no_proxy();

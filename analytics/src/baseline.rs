@@ -5,7 +5,7 @@ use itertools::Itertools;
 use uptake_gates::GateRequest;
 use uptake_schemas::{ListedTool, Plan, Table, count, percent, plural};
 
-use crate::{Filter, Key, QueryError, Snapshot};
+use crate::{Dimension, Filter, QueryError, Snapshot};
 
 const MONTH: u64 = 28;
 /// Room over the first month's upper bound, so that a month like it passes.
@@ -34,12 +34,12 @@ impl Snapshot {
         let mut tools = all.listings().await?.pop().map(|it| it.tools).unwrap_or_default();
         if tools.is_empty() {
             let rows = all
-                .by(&[Key::Tool])
+                .by(&[Dimension::Tool])
                 .await?
                 .into_iter()
                 .filter(|it| it.figures.calls > 0 && !it.is_attempt());
             let names: Vec<_> = rows
-                .filter_map(|row| Some(serde_json::json!({"name": row.key(Key::Tool)?})))
+                .filter_map(|row| Some(serde_json::json!({"name": row.key(Dimension::Tool)?})))
                 .collect();
             tools = ListedTool::all_in(&names)
                 .into_iter()
@@ -62,10 +62,10 @@ impl Snapshot {
     ) -> Result<Vec<Proposal>, QueryError> {
         let days = self
             .select(Filter { exclude_test: true, ..Filter::of_plan(plan) })?
-            .by(&[Key::Day])
+            .by(&[Dimension::Day])
             .await?;
-        let first = days.first().and_then(|row| row.key(Key::Day)?.parse::<NaiveDate>().ok());
-        let refuse = |reason: String| Err(QueryError::Unanswerable(reason));
+        let first = days.first().and_then(|row| row.key(Dimension::Day)?.parse::<NaiveDate>().ok());
+        let refuse = |reason: String| Err(QueryError::InvalidRequest(reason));
         let Some(first) = first else { return refuse(format!("{} has no calls", plan.server)) };
         let as_of = first + Days::new(MONTH);
         if as_of > today {

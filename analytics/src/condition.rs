@@ -9,17 +9,17 @@ use strum::VariantNames;
 use uptake_schemas::{Moment, Timestamp, did_you_mean};
 
 use crate::doctor::test_of_field;
-use crate::functions::Recipe;
+use crate::functions::UdfSpec;
 use crate::scan::is_id;
 use crate::selection::{is_one_of, is_value, time_literal};
-use crate::{Key, QueryError, Selection, Snapshot};
+use crate::{Dimension, QueryError, Selection, Snapshot};
 
-const MOST_LABELS: usize = 10;
+const MAX_LABELS: usize = 10;
 const WRITES: &str = "tier NOT IN ('read_only', 'unclassified')";
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
-pub enum Mark {
+pub enum CallPredicate {
     Failed,
     Succeeded,
     Write,
@@ -43,13 +43,13 @@ pub enum Mark {
 #[derive(Clone, Debug)]
 pub enum Condition {
     /// `None` for the calls where it is unknown.
-    Is(Key, Option<String>),
-    Marked(Mark),
+    Is(Dimension, Option<String>),
+    Matches(CallPredicate),
     /// SQL from the table of fields, and whether it must hold.
     Carries(&'static str, bool),
     Uses(String),
     /// So many values of the key that have the most calls.
-    Top(Key, usize),
+    Top(Dimension, usize),
     /// A segment, and a label.
     Labelled(String, Option<String>),
     /// The user's first call was at this time or later.
@@ -60,25 +60,26 @@ pub enum Condition {
 impl Condition {
     pub fn parse(name: &str, value: Option<&str>, snapshot: &Snapshot) -> Result<Self, QueryError> {
         let text = value.unwrap_or_default();
-        let no = |what: &str| QueryError::Unanswerable(format!("`{name}`: `{text}` is no {what}"));
+        let no =
+            |what: &str| QueryError::InvalidRequest(format!("`{name}`: `{text}` is no {what}"));
         let time = || text.parse::<Moment>().map(|it| snapshot.calendar.instant(it));
         Ok(match (name, text) {
-            ("top", "10_users") => Self::Top(Key::User, 10),
+            ("top", "10_users") => Self::Top(Dimension::User, 10),
             ("top", "user" | "tenant" | "tool") => {
                 Self::Top(text.parse().map_err(|_| no("key"))?, 1)
             }
             ("top", _) => return Err(no("ranking")),
-            ("is", _) => Self::Marked(text.parse().map_err(|_| no("kind of call"))?),
+            ("is", _) => Self::Matches(text.parse().map_err(|_| no("kind of call"))?),
             ("has" | "lacks", _) => {
                 Self::Carries(test_of_field(text).ok_or(no("field"))?, name == "has")
             }
             ("dependency", _) => Self::Uses(text.into()),
-            ("first_from", _) => Self::FirstFrom(time().map_err(QueryError::Unanswerable)?),
-            ("first_to", _) => Self::FirstBefore(time().map_err(QueryError::Unanswerable)?),
+            ("first_from", _) => Self::FirstFrom(time().map_err(QueryError::InvalidRequest)?),
+            ("first_to", _) => Self::FirstBefore(time().map_err(QueryError::InvalidRequest)?),
             _ => {
                 let key = name.parse().map_err(|_| {
-                    let advice = did_you_mean(name, Key::VARIANTS.iter().copied());
-                    QueryError::Unanswerable(format!("`{name}` is no filter{advice}"))
+                    let advice = did_you_mean(name, Dimension::VARIANTS.iter().copied());
+                    QueryError::InvalidRequest(format!("`{name}` is no filter{advice}"))
                 })?;
                 Self::Is(key, value.map(Into::into))
             }
@@ -88,7 +89,9 @@ impl Condition {
     pub fn is_of_time(&self) -> bool {
         matches!(
             self,
-            Self::Is(Key::Day | Key::Week, _) | Self::FirstFrom(_) | Self::FirstBefore(_)
+            Self::Is(Dimension::Day | Dimension::Week, _)
+                | Self::FirstFrom(_)
+                | Self::FirstBefore(_)
         )
     }
 }
@@ -108,7 +111,7 @@ impl Selection<'_> {
             // A scan looks an id up only by `=`.
             Condition::Is(key, Some(id)) if is_id(&key.sql()) => col(key.sql()).eq(lit(id)),
             Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
-            Condition::Marked(mark) => self.marked(*mark)?,
+            Condition::Matches(predicate) => self.matching(*predicate)?,
             Condition::Carries(sql, true) => rows.parse_sql_expr(sql)?,
             Condition::Carries(sql, false) => rows.parse_sql_expr(sql)?.is_not_true(),
             Condition::Uses(name) => get_field(col("dependencies"), name.as_str()).is_not_null(),
@@ -131,25 +134,25 @@ impl Selection<'_> {
         Ok(rows.filter(test)?)
     }
 
-    pub(crate) fn marked(&self, mark: Mark) -> Result<Expr, QueryError> {
+    pub(crate) fn matching(&self, predicate: CallPredicate) -> Result<Expr, QueryError> {
         let listed =
             |test| is_one_of(&self.snapshot.tools.listed_as(self.filter.server.as_deref(), test));
-        let sql = match mark {
-            Mark::App => return Ok(listed(|it| it.has_ui && !it.is_app_only)),
-            Mark::FromView => return Ok(listed(|it| it.is_app_only)),
-            Mark::Failed => "status <> 'ok'",
-            Mark::Succeeded => "status = 'ok'",
-            Mark::Write => WRITES,
-            Mark::DryRun => "dry_run",
-            Mark::Live => "NOT dry_run",
-            Mark::Sampled => "weight > 1",
-            Mark::Merged => "reports > 1",
-            Mark::UiClient => "attributes['uptake.client.ui'] = 'true'",
-            Mark::TextClient => "attributes['uptake.client.ui'] = 'false'",
-            Mark::UnknownUi => {
+        let sql = match predicate {
+            CallPredicate::App => return Ok(listed(|it| it.has_ui && !it.is_app_only)),
+            CallPredicate::FromView => return Ok(listed(|it| it.is_app_only)),
+            CallPredicate::Failed => "status <> 'ok'",
+            CallPredicate::Succeeded => "status = 'ok'",
+            CallPredicate::Write => WRITES,
+            CallPredicate::DryRun => "dry_run",
+            CallPredicate::Live => "NOT dry_run",
+            CallPredicate::Sampled => "weight > 1",
+            CallPredicate::Merged => "reports > 1",
+            CallPredicate::UiClient => "attributes['uptake.client.ui'] = 'true'",
+            CallPredicate::TextClient => "attributes['uptake.client.ui'] = 'false'",
+            CallPredicate::UnknownUi => {
                 "coalesce(attributes['uptake.client.ui'], '') NOT IN ('true', 'false')"
             }
-            Mark::Unattributed => {
+            CallPredicate::Unattributed => {
                 let plan = self.snapshot.plan.as_ref();
                 let has_sessions = plan.is_none_or(|plan| plan.hosting.sessions != Some(false));
                 &format!(
@@ -173,19 +176,19 @@ impl Selection<'_> {
         segment: &str,
     ) -> Result<DataFrame, QueryError> {
         let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
-        let missing = || QueryError::Unanswerable(format!("the plan has no segment `{segment}`"));
+        let missing = || QueryError::InvalidRequest(format!("the plan has no segment `{segment}`"));
         let segment = found.ok_or_else(missing)?;
         let labels = &segment.labels;
         let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
         let label = match &segment.attribute {
             Some(attribute) => get_field(col("attributes"), attribute.as_str()),
-            None => Recipe::Label(labels.by_id.clone()).named("label").call(vec![id]),
+            None => UdfSpec::Label(labels.by_id.clone()).named("label").call(vec![id]),
         };
         let is_id = (label.clone().eq(col("user_id")))
             .or(label.clone().eq(col("tenant_id")))
             .or(label.clone().like(lit("%@%")));
         let label = when(is_id, lit("(ids)")).otherwise(label)?;
-        let largest = self.top(label.clone(), MOST_LABELS)?;
+        let largest = self.top(label.clone(), MAX_LABELS)?;
         let rows = rows.with_column("named", label)?.join(
             largest,
             JoinType::Left,

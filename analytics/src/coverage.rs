@@ -29,7 +29,7 @@ impl Selection<'_> {
             last: DateTime<Utc>,
         }
         let sql = "SELECT min(time) AS first, max(last_time) AS last FROM selected GROUP BY local_day(time) ORDER BY 1";
-        let days: Vec<Day> = collect(self.query(self.tallied()?, sql).await?).await?;
+        let days: Vec<Day> = collect(self.query(self.rollups()?, sql).await?).await?;
         let earlier = days.partition_point(|day| Timestamp::from(day.first) <= start);
         let Some(from_latest) = earlier.checked_sub(1).map(|latest| &days[latest..]) else {
             return Ok(false);
@@ -49,7 +49,7 @@ impl Selection<'_> {
         struct Found {
             time: Option<DateTime<Utc>>,
         }
-        let query = self.query(self.tallied()?, sql).await?;
+        let query = self.query(self.rollups()?, sql).await?;
         Ok(collect(query).await?.pop().and_then(|it: Found| it.time))
     }
 }

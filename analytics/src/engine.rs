@@ -13,9 +13,9 @@ use uptake_store::{Meters, Store};
 
 use crate::budget::Budget;
 use crate::cluster::{Cluster, Distributing};
+use crate::rollups::ShortBatches;
 use crate::scan::STORED;
 use crate::spill::SpillSpace;
-use crate::tallies::ShortBatches;
 use crate::{QueryError, functions};
 
 /// For the whole process. Files never change, and no two have one name.

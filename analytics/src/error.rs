@@ -11,7 +11,7 @@ use crate::limits::limits;
 pub enum QueryError {
     /// The question cannot be answered as it was put. The message says what to change.
     #[error("{0}")]
-    Unanswerable(String),
+    InvalidRequest(String),
     /// The queries under way have used up the memory or the spill space. This one may fit alone.
     #[error("{0}")]
     OverLimit(String),

@@ -37,9 +37,10 @@ mod metrics;
 mod one_caller;
 mod parquet_reader;
 mod plan_source;
-mod questions;
 mod queue;
 mod report;
+mod requests;
+mod rollups;
 mod scan;
 mod selection;
 mod snapshot;
@@ -47,31 +48,31 @@ mod spill;
 mod spreadsheet;
 mod sql;
 mod sql_result;
-mod tallies;
 mod tools;
 
 pub use cluster::{Cluster, cluster_counters, worker_router};
-pub use condition::{Condition, Mark};
+pub use condition::{CallPredicate, Condition};
 pub use correlate::{
-    Columns, Compared, CorrelateQuestion, Correlation, Findings, Listed, Summary, saved_name,
+    Columns, Compared, CorrelateRequest, Correlation, Findings, Listed, Summary, saved_name,
 };
 pub use doctor::Diagnosis;
 pub use drift::drift;
 pub use error::QueryError;
-pub use explore::{Kind, Part, Record, Slice, record};
-pub use export::{ExportFormat, Exporting};
+pub use explore::{Kind, PagedRows, Record, RowRange, record};
+pub use export::{ExportArgs, ExportFormat};
 pub use gates::{gate_run_of, validate_custom_checks};
-pub use limits::{LONGEST_QUERY, Limits, deadline};
+pub use limits::{Limits, MAX_QUERY_TIME, deadline};
 pub use metrics::{
-    Active, Apart, Attempt, Figures, Key, Metrics, Row, note_on_sampling, notes_on_coverage,
+    Active, Attempt, Dimension, ExcludedCounts, Figures, Metrics, Row, note_on_sampling,
+    notes_on_coverage,
 };
 pub use plan_source::PlanSource;
-pub use questions::{GateQuestion, Judging, MetricsQuestion, Question, Selecting, SqlQuestion};
 pub use queue::{Queue, Turn};
 pub use report::{Change, Report, Stamp};
+pub use requests::{FilterArgs, GateArgs, GatesRequest, MetricsRequest, Request, SqlRequest};
+pub use rollups::{RollupJob, build_all_rollups};
 pub use selection::{Filter, Selection};
 pub use snapshot::Snapshot;
 pub use spreadsheet::{csv, text_of};
 pub use sql::QUERY_STACK_BYTES;
 pub use sql_result::{JsonText, Rows, SqlResult};
-pub use tallies::{Tallier, tally_all};

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use uptake_store::GRACE;
 
 /// The longest that a snapshot can be queried. Its files are sure to exist for longer.
-pub const LONGEST_QUERY: Duration = Duration::from_secs(GRACE.as_secs() / 2);
+pub const MAX_QUERY_TIME: Duration = Duration::from_secs(GRACE.as_secs() / 2);
 
 static CHOSEN: OnceLock<Limits> = OnceLock::new();
 
@@ -56,5 +56,5 @@ pub(crate) fn limits() -> &'static Limits {
 }
 
 pub fn deadline() -> Duration {
-    LONGEST_QUERY.min(Duration::from_secs(limits().max_seconds.get().into()))
+    MAX_QUERY_TIME.min(Duration::from_secs(limits().max_seconds.get().into()))
 }

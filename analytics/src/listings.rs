@@ -26,7 +26,7 @@ impl Selection<'_> {
         let rows = self
             .snapshot
             .select_from(self.filter.clone(), |file| file.summary.has_listing)?
-            .tallied()?;
+            .rollups()?;
         let parse = |Stored { listing, version, first, last, days }| {
             Ok(Listing { tools: serde_json::from_str(&listing)?, version, first, last, days })
         };

@@ -21,10 +21,10 @@ use uptake_schemas::Table;
 use uptake_store::{DataFile, FileId, StoreError, TableSnapshot};
 
 use crate::scan::files;
-use crate::{Condition, Key};
+use crate::{Condition, Dimension};
 
 /// With more, each query scans for them again.
-const MOST_ROWS: usize = 100_000;
+const MAX_ROWS: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Caller {
@@ -37,7 +37,7 @@ impl Caller {
         // A ranking is of the calls that the conditions before it leave, whoever made them.
         let ranks = |it: &Condition| matches!(it, Condition::Top(..) | Condition::Labelled(..));
         conditions.iter().take_while(|it| !ranks(it)).find_map(|condition| match condition {
-            Condition::Is(key @ (Key::User | Key::Tenant), Some(id)) => {
+            Condition::Is(key @ (Dimension::User | Dimension::Tenant), Some(id)) => {
                 Some(Self { column: key.sql(), id: id.clone() })
             }
             _ => None,
@@ -115,7 +115,7 @@ impl Calls {
         };
         let names = schema.fields().iter().map(|field| field.name().as_str());
         let lacking = Vec::from_iter(names.filter(|&name| !rows.columns.contains_key(name)));
-        if !lacking.is_empty() && (1..=MOST_ROWS).contains(&rows.numbers.len()) {
+        if !lacking.is_empty() && (1..=MAX_ROWS).contains(&rows.numbers.len()) {
             let read = self.tables.read_columns(&file, &lacking, Some(&rows.numbers));
             let chunks = read.await.map_err(external)?;
             let whole = concat_batches(chunks[0].schema_ref(), &chunks)?;
@@ -132,11 +132,11 @@ impl Calls {
         let mut known = self.known.0.lock().await;
         let key = |file: &DataFile| (self.caller.clone(), file.id);
         let so_far = Vec::from_iter(self.wanted.iter().map(|it| known.get(&key(it)).cloned()));
-        if so_far.iter().flatten().map(|rows| rows.numbers.len()).sum::<usize>() > MOST_ROWS {
+        if so_far.iter().flatten().map(|rows| rows.numbers.len()).sum::<usize>() > MAX_ROWS {
             return Ok(None);
         }
         // An export asks for one day after another.
-        if known.values().map(|rows| rows.numbers.len()).sum::<usize>() > MOST_ROWS {
+        if known.values().map(|rows| rows.numbers.len()).sum::<usize>() > MAX_ROWS {
             known.clear();
         }
         let fill = |(file, rows)| self.clone().fill(file, rows, schema.clone());
@@ -149,7 +149,7 @@ impl Calls {
             let options = RecordBatchOptions::new().with_row_count(Some(rows.numbers.len()));
             known.insert(key(&self.wanted[batches.len()]), rows.clone());
             count += rows.numbers.len();
-            if count > MOST_ROWS {
+            if count > MAX_ROWS {
                 return Ok(None);
             }
             batches.push(if rows.numbers.is_empty() {

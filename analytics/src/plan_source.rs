@@ -30,7 +30,7 @@ impl PlanSource {
     pub async fn read_file(&self) -> Result<Option<(PlanFiles, Plan)>, QueryError> {
         let Some(path) = self.path() else { return Ok(None) };
         let explain = |error: String| {
-            QueryError::Unanswerable(format!("the plan {}: {}", path.display(), error.trim_end()))
+            QueryError::InvalidRequest(format!("the plan {}: {}", path.display(), error.trim_end()))
         };
         let text = tokio::fs::read_to_string(path).await.map_err(|it| explain(it.to_string()))?;
         let segments = Plan::parse(&text).map_err(|it| explain(it.to_string()))?.segments;
@@ -48,7 +48,7 @@ impl PlanSource {
         if let Some((_, plan)) = self.read_file().await? {
             return Ok(Some(plan));
         }
-        let plan = project.records().await?.plan.as_ref().map(PlanFiles::parse).transpose();
-        plan.map_err(|error| QueryError::Unanswerable(format!("the stored plan: {error}")))
+        let plan = project.metadata().await?.plan.as_ref().map(PlanFiles::parse).transpose();
+        plan.map_err(|error| QueryError::InvalidRequest(format!("the stored plan: {error}")))
     }
 }

@@ -24,7 +24,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::{DataFrame, SessionContext};
 use uptake_schemas::{Interval, Table, Timestamp};
-use uptake_store::{Damage, DataFile, TableSnapshot};
+use uptake_store::{DataFile, QuarantinedFile, TableSnapshot};
 
 use crate::parquet_reader::Readers;
 
@@ -41,7 +41,7 @@ struct Files {
     /// On storage, and in the reader's own memory.
     groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
     /// The files that are set aside. Only a query that reads the table at their time fails.
-    damaged: Vec<Damage>,
+    damaged: Vec<QuarantinedFile>,
 }
 
 pub(crate) fn scan(

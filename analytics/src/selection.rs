@@ -9,10 +9,10 @@ use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
 use uptake_store::DataFile;
 
 use crate::engine::with_aggregates;
-use crate::metrics::{Costly, Fold};
+use crate::metrics::{Fold, MeasureSet};
 use crate::one_caller::Caller;
 use crate::snapshot::is_kept;
-use crate::{Condition, Key, QueryError, Snapshot};
+use crate::{Condition, Dimension, QueryError, Snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -54,8 +54,7 @@ impl Filter {
     }
 
     pub(crate) fn allows_tool(&self, tool: &str) -> bool {
-        let is_other =
-            |it: &_| matches!(it, Condition::Is(Key::Tool, name) if name.as_deref() != Some(tool));
+        let is_other = |it: &_| matches!(it, Condition::Is(Dimension::Tool, name) if name.as_deref() != Some(tool));
         !self.conditions.iter().any(is_other)
     }
 }
@@ -66,7 +65,7 @@ pub struct Selection<'a> {
     /// Rows of every kind that match the filter.
     pub(crate) rows: DataFrame,
     is_wanted: fn(&DataFile) -> bool,
-    pub(crate) costly: Costly,
+    pub(crate) measures: MeasureSet,
     /// Shared with selections of the very same rows.
     pub(crate) folded: Arc<OnceLock<Fold>>,
 }
@@ -105,10 +104,10 @@ impl Snapshot {
         is_wanted: fn(&DataFile) -> bool,
     ) -> Result<Selection<'_>, QueryError> {
         if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
-            return Err(QueryError::Unanswerable("the range ends before it starts".into()));
+            return Err(QueryError::InvalidRequest("the range ends before it starts".into()));
         }
         for condition in &mut filter.conditions {
-            if let Condition::Is(Key::Tool, Some(name)) = condition {
+            if let Condition::Is(Dimension::Tool, Some(name)) = condition {
                 *name = self.tools.planned_name(filter.server.as_deref(), name).to_owned();
             }
         }
@@ -119,7 +118,7 @@ impl Snapshot {
             filter,
             rows,
             is_wanted,
-            costly: Costly::ALL,
+            measures: MeasureSet::ALL,
             folded: Arc::default(),
         }
         .narrowed()
@@ -163,7 +162,7 @@ impl<'a> Selection<'a> {
     /// and percentiles are then unknown.
     pub fn showing(&self, figures: &[&str]) -> Self {
         Self {
-            costly: Costly::among(figures),
+            measures: MeasureSet::among(figures),
             rows: self.rows.clone(),
             filter: self.filter.clone(),
             folded: self.folded.clone(),

@@ -11,15 +11,15 @@ use uptake_schemas::{
     Audience, Calendar, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table,
     Timestamp, Twin,
 };
-use uptake_store::{DataFile, Project, Records, TableSnapshot};
+use uptake_store::{DataFile, Project, ProjectMetadata, TableSnapshot};
 
 use crate::engine::{self, Engine};
 use crate::functions::Functions;
 use crate::one_caller::{Caller, Known};
+use crate::rollups::{self, RollupBasis};
 use crate::scan::scan;
 use crate::selection::is_value;
-use crate::tallies::{self, Basis};
-use crate::tools::Tools;
+use crate::tools::ToolCatalog;
 use crate::{Cluster, QueryError};
 
 /// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
@@ -35,15 +35,15 @@ pub struct Snapshot {
     pub(crate) engine: Engine,
     /// The memory of SQL results, which their readers hold for about as long as the snapshot.
     pub(crate) results: Arc<std::sync::Mutex<Vec<MemoryReservation>>>,
-    pub(crate) basis: Basis,
+    pub(crate) basis: RollupBasis,
     /// What [`Self::rows`] gives, if that is small.
     loaded: Option<RecordBatch>,
     callers: Known,
     /// No selection reaches past it.
     pub(crate) end: Option<Timestamp>,
-    pub(crate) tools: Arc<Tools>,
+    pub(crate) tools: Arc<ToolCatalog>,
     pub(crate) functions: Functions,
-    pub records: Arc<Records>,
+    pub metadata: Arc<ProjectMetadata>,
     pub plan: Option<Plan>,
     pub calendar: Calendar,
     /// Where the dashboard is, for links where the plan has no `dashboard_url`.
@@ -68,18 +68,20 @@ impl Snapshot {
     ) -> Result<Self, QueryError> {
         for file in tables.base().replaced() {
             engine::forget(&file);
-            tallies::forget(&file);
+            rollups::forget(&file);
         }
 
-        let (engine, basis) = (Engine::new(&project.meters)?, Basis::new(plan.as_ref(), &tables));
-        let tools =
-            Arc::new(Tools::read(&engine.context(), (&tables, &basis), plan.as_ref(), None).await?);
+        let (engine, basis) =
+            (Engine::new(&project.meters)?, RollupBasis::new(plan.as_ref(), &tables));
+        let tools = Arc::new(
+            ToolCatalog::read(&engine.context(), (&tables, &basis), plan.as_ref(), None).await?,
+        );
         let calendar = basis.calendar;
         let mut snapshot = Self {
             project: project.id().clone(),
             handle: project.clone(),
             tables,
-            records: project.records().await?,
+            metadata: project.metadata().await?,
             engine,
             basis,
             results: Arc::default(),
@@ -114,7 +116,7 @@ impl Snapshot {
         let has_later = self.tables.files(Table::Calls).any(|file| file.time.last >= end);
         if has_later && self.end.is_none_or(|own| end < own) {
             then.end = Some(end);
-            let tools = Tools::read(
+            let tools = ToolCatalog::read(
                 &self.context(),
                 (&self.tables, &self.basis),
                 self.plan.as_ref(),
@@ -133,7 +135,7 @@ impl Snapshot {
     /// What whoever reads an answer should know.
     pub fn notes(&self) -> Vec<String> {
         let simulated =
-            self.records.simulated.then(|| "this project holds the demo's simulated data".into());
+            self.metadata.simulated.then(|| "this project holds the demo's simulated data".into());
         let empty =
             (self.is_empty()).then(|| format!("the project `{}` holds no spans", self.project));
         let expired = self
@@ -162,7 +164,7 @@ impl Snapshot {
     /// The time before which the calls have been deleted, if any have. Then nobody knows when a user
     /// first called.
     pub fn calls_expired_before(&self) -> Option<Timestamp> {
-        self.tables.past().calls_lost_before()
+        self.tables.retention_state().calls_lost_before()
     }
 
     /// For an error that is handled. If a damaged file caused it, `serve` then looks into that file.
@@ -314,7 +316,7 @@ fn as_shown<const N: usize>(
     more: [Expr; N],
 ) -> Result<DataFrame, QueryError> {
     // An erased caller is attributed, and is no user.
-    let has_erased = !tables.past().erased.is_empty();
+    let has_erased = !tables.retention_state().erased.is_empty();
     let was_erased =
         |name: &str| if has_erased { holds(col(name).eq(lit(ERASED))) } else { lit(false) };
     let column = |name: &String| match name.as_str() {

@@ -16,7 +16,7 @@ use crate::snapshot::is_kept;
 use crate::{Filter, QueryError, Snapshot, SqlResult};
 
 /// A chain of operators is a tree as deep as it is long, and planning recurses over it.
-const MOST_WORDS: usize = 2000;
+const MAX_WORDS: usize = 2000;
 /// What a thread that runs queries needs for the longest chain.
 pub const QUERY_STACK_BYTES: usize = 128 << 20;
 
@@ -92,7 +92,7 @@ impl Snapshot {
         for (name, table) in self.tables(filter)? {
             context.register_table(name, table.into_view())?;
         }
-        for (name, run) in &self.records.correlations {
+        for (name, run) in &self.metadata.correlations {
             context.register_table(
                 format!("correlation_{name}"),
                 self.saved_rows(&context, run)?.into_view(),
@@ -106,7 +106,7 @@ impl Snapshot {
             .with_allow_statements(false);
         if read_only.verify_plan(&plan).is_err() {
             let reason = "SQL is read-only: it cannot create, change, copy or set anything";
-            return Err(QueryError::Unanswerable(reason.into()));
+            return Err(QueryError::InvalidRequest(reason.into()));
         }
         let result = context.execute_logical_plan(plan).await.map_err(blame)?;
         Ok(SqlResult::new(self, result.execute_stream().await.map_err(blame)?))
@@ -116,18 +116,18 @@ impl Snapshot {
 /// Values in a list are not counted.
 fn refuse_if_long(query: &str) -> Result<(), QueryError> {
     let tokens = Tokenizer::new(&GenericDialect, query).tokenize();
-    let tokens = tokens.map_err(|error| QueryError::Unanswerable(error.to_string()))?;
+    let tokens = tokens.map_err(|error| QueryError::InvalidRequest(error.to_string()))?;
     let is_free = |token: &&Token| {
         matches!(
             token,
             Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
         )
     };
-    if tokens.iter().filter(|token| !is_free(token)).count() > MOST_WORDS {
+    if tokens.iter().filter(|token| !is_free(token)).count() > MAX_WORDS {
         let advice = format!(
-            "the query is too long: it may have {MOST_WORDS} words and operators. Use IN for a long OR"
+            "the query is too long: it may have {MAX_WORDS} words and operators. Use IN for a long OR"
         );
-        return Err(QueryError::Unanswerable(advice));
+        return Err(QueryError::InvalidRequest(advice));
     }
     Ok(())
 }
@@ -135,7 +135,7 @@ fn refuse_if_long(query: &str) -> Result<(), QueryError> {
 /// In a user's own SQL, all but a fault of the storage or a limit is the query's.
 pub(crate) fn blame(error: DataFusionError) -> QueryError {
     match error.into() {
-        QueryError::Engine(reason) => QueryError::Unanswerable(reason),
+        QueryError::Engine(reason) => QueryError::InvalidRequest(reason),
         other => other,
     }
 }

@@ -88,7 +88,7 @@ impl<'a> SqlResult<'a> {
             self.bytes_so_far += text_bytes + VALUE_BYTES * column.len();
         }
         if self.rows_so_far > MAX_ROWS || self.bytes_so_far > MAX_BYTES {
-            return Err(QueryError::Unanswerable(format!(
+            return Err(QueryError::InvalidRequest(format!(
                 "the result has over {MAX_ROWS} rows, or 1 GiB; narrow it, add a LIMIT, or use `uptake export`"
             )));
         }

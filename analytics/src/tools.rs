@@ -12,16 +12,16 @@ use uptake_schemas::{ListedTool, Plan, Table, Tier, Timestamp, UNCLASSIFIED};
 use uptake_store::{DataFile, FileId, TableSnapshot};
 
 use crate::QueryError;
+use crate::rollups::{RollupBasis, scan_rollups};
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
-use crate::tallies::{Basis, scan_tallies};
 
 /// A listing says that a tool writes, but not how much harm it can do.
 const WRITE: &str = "write";
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tools {
+pub(crate) struct ToolCatalog {
     servers: BTreeMap<String, ServerTools>,
     /// A damaged file has listings up to this time. Earlier ones may be out of date, so none is used.
     pub listings_lost_until: Option<Timestamp>,
@@ -77,7 +77,7 @@ static LISTINGS: LazyLock<Cache<Source, Listings, ByBytes>> =
 async fn read_listings(
     context: &SessionContext,
     tables: &Arc<TableSnapshot>,
-    basis: Option<&Basis>,
+    basis: Option<&RollupBasis>,
     period: Period,
 ) -> Result<Listings, QueryError> {
     #[derive(Deserialize)]
@@ -93,7 +93,7 @@ async fn read_listings(
         rows.select([col("server"), col("listing"), col(time).alias("time")])
     };
     let is_rest = |file: &DataFile| period.is_in(file) && !split.has(file);
-    let listings = part(scan_tallies(context, tables, |file| split.has(file))?, "last_time")?
+    let listings = part(scan_rollups(context, tables, |file| split.has(file))?, "last_time")?
         .union(part(scan(context, tables, Table::Calls, is_rest)?, "time")?)?
         .filter(col("listing").is_not_null())?
         .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
@@ -116,7 +116,7 @@ async fn read_listings(
 /// last damaged file too.
 async fn read_sound_listings(
     context: &SessionContext,
-    (tables, basis): (&Arc<TableSnapshot>, &Basis),
+    (tables, basis): (&Arc<TableSnapshot>, &RollupBasis),
     before: Option<Timestamp>,
 ) -> Result<(Listings, Option<Timestamp>), QueryError> {
     let (mut period, mut basis) = (Period { after: None, before }, Some(basis));
@@ -136,17 +136,17 @@ async fn read_sound_listings(
             .damage()
             .and_then(|(path, _)| tables.all_files().iter().find(|file| is_at(file, &path)));
         match damaged {
-            Some(file) if file.table == Table::Tallies && basis.is_some() => basis = None,
+            Some(file) if file.table == Table::Rollups && basis.is_some() => basis = None,
             Some(file) if period.is_in(file) => period.after = Some(file.time.last),
             _ => return Err(error),
         }
     }
 }
 
-impl Tools {
+impl ToolCatalog {
     pub async fn read(
         context: &SessionContext,
-        (tables, basis): (&Arc<TableSnapshot>, &Basis),
+        (tables, basis): (&Arc<TableSnapshot>, &RollupBasis),
         plan: Option<&Plan>,
         before: Option<Timestamp>,
     ) -> Result<Self, QueryError> {

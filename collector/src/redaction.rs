@@ -20,8 +20,8 @@ struct RedactionInputs {
 
 impl RedactionInputs {
     pub async fn read(project: &Project) -> Result<Self, StoreError> {
-        let (catalog, records) = tokio::try_join!(project.catalog(), project.records())?;
-        let plan_text = records.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
+        let (catalog, metadata) = tokio::try_join!(project.catalog(), project.metadata())?;
+        let plan_text = metadata.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
         Ok(Self { mapped: catalog.rules.names.clone(), plan_text })
     }
 

@@ -44,7 +44,7 @@ impl Settings {
     /// would then count twice, or their real id would be stored.
     pub async fn check_key(&self, project: &Project) -> Result<(), IngestError> {
         let used =
-            project.records().await.map_err(IngestError::unavailable)?.pseudonym_check.clone();
+            project.metadata().await.map_err(IngestError::unavailable)?.pseudonym_check.clone();
         if used.is_some() && used != self.pseudonyms.as_ref().map(Pseudonyms::check) {
             return Err(IngestError::WrongPseudonymKey(project.id().clone()));
         }

@@ -2,7 +2,7 @@
 
 use tokio::sync::{mpsc, oneshot};
 use uptake_otlp::Batch;
-use uptake_store::{Encoded, Project, StoreError};
+use uptake_store::{EncodedSpans, Project, StoreError};
 
 use crate::IngestError;
 use crate::permits::Reservation;
@@ -56,7 +56,7 @@ async fn write_groups(project: Project, mut queue: mpsc::Receiver<PendingWrite>)
         if replies.is_empty() {
             continue;
         }
-        let encoded = tokio::task::spawn_blocking(move || Encoded::new(&group.chunks)).await;
+        let encoded = tokio::task::spawn_blocking(move || EncodedSpans::new(&group.chunks)).await;
         let stored = async {
             project.inbox().put(encoded.map_err(|it| StoreError::Encoding(it.to_string()))??).await
         };

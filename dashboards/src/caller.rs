@@ -9,14 +9,14 @@ use uptake_schemas::{Principal, ProjectId, Role, Scope, Timestamp};
 use uptake_store::{Identity, Project, TOKEN_PREFIX, Token, bearer_token};
 
 use crate::problem::Problem;
-use crate::{Site, cookies};
+use crate::{AppState, cookies};
 
 const LONGEST_ROLE_LOOKUP: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) enum Caller {
     /// No credential, on a site that needs one.
-    Stranger,
+    Anonymous,
     /// No credential, on a site that needs none.
     Local,
     /// The holder of the metrics token.
@@ -42,48 +42,46 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 impl Caller {
     /// Roles and revocations are read for each request, so a change holds at once.
-    pub async fn of(site: &Site, headers: &HeaderMap) -> Result<Self, Problem> {
+    pub async fn of(app: &AppState, headers: &HeaderMap) -> Result<Self, Problem> {
         // Hashes compare in constant time.
         let hash = |text: &str| blake3::hash(text.as_bytes());
         match bearer(headers) {
-            Some(secret) if site.metrics_token.as_deref().map(hash) == Some(hash(secret)) => {
+            Some(secret) if app.metrics_token.as_deref().map(hash) == Some(hash(secret)) => {
                 return Ok(Self::Monitor);
             }
-            Some(secret) if site.is_admin_token(secret) => return Ok(Self::SiteAdmin),
+            Some(secret) if app.is_admin_token(secret) => return Ok(Self::SiteAdmin),
             Some(secret) if secret.starts_with(TOKEN_PREFIX) => {
-                let (project, token) = site.store.authenticate(secret).await?.ok_or_else(|| {
+                let (project, token) = app.store.authenticate(secret).await?.ok_or_else(|| {
                     Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or revoked")
                 })?;
                 return Ok(Self::Token { project: project.id().clone(), token });
             }
-            _ if !site.requires_auth => return Ok(Self::Local),
+            _ if !app.requires_auth => return Ok(Self::Local),
             _ => {}
         }
-        let Some(secret) = cookies::SESSION.read(headers) else { return Ok(Self::Stranger) };
-        Ok(match site.store.session(&secret, Timestamp::now()).await? {
-            Some(Identity::Person { name, principals, lacks_groups })
-                if site.provider.is_some() =>
-            {
-                let is_site_admin = principals.iter().any(|it| site.admins.contains(it));
+        let Some(secret) = cookies::SESSION.read(headers) else { return Ok(Self::Anonymous) };
+        Ok(match app.store.session(&secret, Timestamp::now()).await? {
+            Some(Identity::Person { name, principals, lacks_groups }) if app.provider.is_some() => {
+                let is_site_admin = principals.iter().any(|it| app.admins.contains(it));
                 Self::Person { name, principals, is_site_admin, lacks_groups }
             }
             Some(Identity::Token { project, id }) => {
-                let token = site.store.project(&project).records().await?.live_token(&id).cloned();
-                token.map_or(Self::Stranger, |token| Self::Token { project, token })
+                let token = app.store.project(&project).metadata().await?.live_token(&id).cloned();
+                token.map_or(Self::Anonymous, |token| Self::Token { project, token })
             }
             Some(Identity::SiteAdmin { fingerprint })
-                if site.admin_fingerprint().as_ref() == Some(&fingerprint) =>
+                if app.admin_fingerprint().as_ref() == Some(&fingerprint) =>
             {
                 Self::SiteAdmin
             }
-            _ => Self::Stranger,
+            _ => Self::Anonymous,
         })
     }
 
     /// For the project's log.
     pub fn name(&self) -> String {
         match self {
-            Self::Stranger | Self::Local => "anonymous".into(),
+            Self::Anonymous | Self::Local => "anonymous".into(),
             Self::Monitor => "the metrics token".into(),
             Self::SiteAdmin => "the site's admin token".into(),
             Self::Token { token, .. } => format!("token {}", token.id),
@@ -98,7 +96,7 @@ impl Caller {
     pub async fn role_in(&self, project: &Project) -> Result<Option<Role>, Problem> {
         Ok(match self {
             _ if self.is_site_admin() => Some(Role::Admin),
-            Self::Person { principals, .. } => project.records().await?.role_of(principals),
+            Self::Person { principals, .. } => project.metadata().await?.role_of(principals),
             Self::Token { project: own, token } if own == project.id() => match token.scope {
                 Scope::Admin => Some(Role::Admin),
                 Scope::Read => Some(Role::Viewer),
@@ -109,8 +107,8 @@ impl Caller {
     }
 
     /// A project whose members cannot be read is left out, so that its fault reaches no other team.
-    pub async fn projects(&self, site: &Site) -> Result<Projects, Problem> {
-        let all = site.store.projects().await?;
+    pub async fn projects(&self, app: &AppState) -> Result<Projects, Problem> {
+        let all = app.store.projects().await?;
         let roles = all.iter().map(|project| timeout(LONGEST_ROLE_LOOKUP, self.role_in(project)));
         let roles = futures::future::join_all(roles).await;
         let mut found = Projects { own: Vec::new(), may_lack_some: false };
@@ -124,7 +122,7 @@ impl Caller {
                 }
             }
         }
-        found.own.sort_by_key(|(project, _)| *project.id() != site.home);
+        found.own.sort_by_key(|(project, _)| *project.id() != app.home);
         Ok(found)
     }
 }

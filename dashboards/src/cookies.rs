@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use axum::http::HeaderMap;
 use axum_extra::extract::cookie::{self, CookieJar, SameSite};
 
-use crate::Site;
+use crate::AppState;
 
 pub(crate) struct Cookie(Cow<'static, str>);
 
@@ -23,20 +23,20 @@ impl Cookie {
 
     pub fn set(
         &self,
-        site: &Site,
+        app: &AppState,
         value: String,
         lasts: std::time::Duration,
     ) -> cookie::Cookie<'static> {
         cookie::Cookie::build((self.0.clone(), value))
-            .path(format!("/{}", site.root().trim_start_matches('/')))
+            .path(format!("/{}", app.root().trim_start_matches('/')))
             .http_only(true)
-            .secure(site.is_https)
+            .secure(app.is_https)
             .same_site(SameSite::Lax)
             .max_age(lasts.try_into().unwrap_or_default())
             .build()
     }
 
-    pub fn clear(&self, site: &Site) -> cookie::Cookie<'static> {
-        self.set(site, String::new(), std::time::Duration::ZERO)
+    pub fn clear(&self, app: &AppState) -> cookie::Cookie<'static> {
+        self.set(app, String::new(), std::time::Duration::ZERO)
     }
 }

@@ -16,8 +16,8 @@ use uptake_store::Project;
 use crate::caller::{Caller, bearer};
 use crate::page::Frame;
 use crate::problem::{Problem, is_from_browser};
-use crate::visit::Visit;
-use crate::{Need, Site, settings, sign_in};
+use crate::visit::ProjectAccess;
+use crate::{AppState, RequiredAccess, settings, sign_in};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
@@ -26,7 +26,7 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-
 const LONGEST_ACCESS_CHECK: Duration = Duration::from_secs(15);
 
 pub(crate) async fn guard(
-    State((site, need)): State<(Arc<Site>, Need)>,
+    State((app, access)): State<(Arc<AppState>, RequiredAccess)>,
     mut request: Request,
     next: Next,
 ) -> Response {
@@ -36,23 +36,23 @@ pub(crate) async fn guard(
     let is_for_programs = ["/api/", "/mcp", "/metrics"].iter().any(|start| path.starts_with(start));
     let is_page = !is_for_programs || is_from_browser(request.headers());
 
-    let mut frame = Frame { root: site.root().into(), ..Frame::default() };
+    let mut frame = Frame { root: app.root().into(), ..Frame::default() };
     let admitted =
-        tokio::time::timeout(LONGEST_ACCESS_CHECK, admit(&site, need, &mut request, &mut frame))
+        tokio::time::timeout(LONGEST_ACCESS_CHECK, admit(&app, access, &mut request, &mut frame))
             .await;
     let admitted =
         admitted.unwrap_or_else(|_| Err(Problem::unavailable("the storage does not answer")));
     let caller = request.extensions().get::<Caller>().map(Caller::name);
-    let visit = request.extensions().get::<Visit>().cloned();
+    let visit = request.extensions().get::<ProjectAccess>().cloned();
     let mut response = match admitted {
         // Health and monitoring must answer while every query thread is busy.
-        Ok(true) if matches!(need, Need::Nothing | Need::Monitor) => {
+        Ok(true) if matches!(access, RequiredAccess::Nothing | RequiredAccess::Monitor) => {
             in_our_shape(next.run(request).await).await
         }
-        Ok(true) => run(&site, request, next).await,
-        Ok(false) if is_page => Redirect::to(&format!("{}/projects", site.root())).into_response(),
+        Ok(true) => run(&app, request, next).await,
+        Ok(false) if is_page => Redirect::to(&format!("{}/projects", app.root())).into_response(),
         Ok(false) => Problem::forbidden("you are in no project").into_response(),
-        Err(problem) if need == Need::Admin && !is_for_programs => {
+        Err(problem) if access == RequiredAccess::Admin && !is_for_programs => {
             settings::keep_typed_plan(request, problem, frame.clone()).await
         }
         Err(problem) => problem.into_response(),
@@ -81,7 +81,7 @@ pub(crate) async fn guard(
         if is_page && problem.status == StatusCode::UNAUTHORIZED {
             let back =
                 uri.path_and_query().filter(|_| method.is_safe()).map_or("/", |it| it.as_str());
-            response = sign_in::page(&site, frame, back, None);
+            response = sign_in::page(&app, frame, back, None);
         } else if is_page {
             response = problem.as_page(frame);
         }
@@ -101,16 +101,16 @@ pub(crate) async fn guard(
 
 /// False if the route is for the caller's first project, and they have none.
 async fn admit(
-    site: &Arc<Site>,
-    need: Need,
+    app: &Arc<AppState>,
+    access: RequiredAccess,
     request: &mut Request,
     frame: &mut Frame,
 ) -> Result<bool, Problem> {
     let (headers, is_safe) = (request.headers(), request.method().is_safe());
     let has_token = bearer(headers).is_some();
-    let caller = match need {
-        Need::Nothing => Caller::Stranger,
-        _ => Caller::of(site, headers).await?,
+    let caller = match access {
+        RequiredAccess::Nothing => Caller::Anonymous,
+        _ => Caller::of(app, headers).await?,
     };
     let has_session = !has_token
         && matches!(caller, Caller::Token { .. } | Caller::Person { .. } | Caller::SiteAdmin);
@@ -125,9 +125,11 @@ async fn admit(
     request.extensions_mut().insert(caller.clone());
     request.extensions_mut().insert(frame.clone());
 
-    let least = match (need, &caller) {
-        (Need::Nothing, _) | (Need::Monitor, Caller::Monitor) => return Ok(true),
-        (_, Caller::Stranger) => {
+    let least = match (access, &caller) {
+        (RequiredAccess::Nothing, _) | (RequiredAccess::Monitor, Caller::Monitor) => {
+            return Ok(true);
+        }
+        (_, Caller::Anonymous) => {
             let advice = "send a token as `Authorization: Bearer`; `uptake token create` makes one";
             return Err(Problem::new(StatusCode::UNAUTHORIZED, advice));
         }
@@ -135,17 +137,19 @@ async fn admit(
         (_, Caller::Token { token, .. }) if token.scope == Scope::Ingest => {
             return Err(Problem::forbidden("this token is for ingest, and can only send spans"));
         }
-        (Need::SiteAdmin, _) if !caller.is_site_admin() => {
+        (RequiredAccess::SiteAdmin, _) if !caller.is_site_admin() => {
             return Err(Problem::forbidden("only the site's admins can do this"));
         }
-        (Need::Anyone | Need::Monitor | Need::SiteAdmin, _) => return Ok(true),
-        (Need::Viewer, _) => Role::Viewer,
-        (Need::Admin, _) => Role::Admin,
+        (RequiredAccess::Anyone | RequiredAccess::Monitor | RequiredAccess::SiteAdmin, _) => {
+            return Ok(true);
+        }
+        (RequiredAccess::Viewer, _) => Role::Viewer,
+        (RequiredAccess::Admin, _) => Role::Admin,
     };
     let parameters: RawPathParams = request.extract_parts().await.map_err(Problem::invalid)?;
     let (project, role) = match parameters.iter().find(|(key, _)| *key == "project") {
-        Some((_, name)) => named(site, &caller, name).await?,
-        None => match caller.projects(site).await?.own.into_iter().next() {
+        Some((_, name)) => named(app, &caller, name).await?,
+        None => match caller.projects(app).await?.own.into_iter().next() {
             Some(first) => first,
             None => return Ok(false),
         },
@@ -156,11 +160,11 @@ async fn admit(
             "only the project's admins, or an admin token, can do this",
         ));
     }
-    let site_url = site_url(site, request);
-    request.extensions_mut().insert(Visit {
+    let site_url = site_url(app, request);
+    request.extensions_mut().insert(ProjectAccess {
         site_url,
         turn: Arc::default(),
-        site: site.clone(),
+        app: app.clone(),
         caller,
         project,
         role,
@@ -170,20 +174,20 @@ async fn admit(
 }
 
 /// The public URL, or else the address that this request was sent to.
-fn site_url(site: &Site, request: &Request) -> Option<String> {
-    if let Some(url) = &site.public_url {
+fn site_url(app: &AppState, request: &Request) -> Option<String> {
+    if let Some(url) = &app.public_url {
         return Some(url.to_string());
     }
     let host = || request.headers().get(header::HOST)?.to_str().ok()?.parse().ok();
     let authority: axum::http::uri::Authority = request.uri().authority().cloned().or_else(host)?;
-    Some(format!("{}://{authority}", if site.is_https { "https" } else { "http" }))
+    Some(format!("{}://{authority}", if app.is_https { "https" } else { "http" }))
 }
 
 /// Only a site's admin can tell a project that is missing from one that is another team's.
-async fn named(site: &Site, caller: &Caller, name: &str) -> Result<(Project, Role), Problem> {
+async fn named(app: &AppState, caller: &Caller, name: &str) -> Result<(Project, Role), Problem> {
     let id = name.parse().map_err(Problem::invalid)?;
     let refusal = || Problem::forbidden(format!("you have no access to a project `{id}`"));
-    match site.store.find(&id).await? {
+    match app.store.find(&id).await? {
         Some(project) => {
             Ok((project.clone(), caller.role_in(&project).await?.ok_or_else(refusal)?))
         }
@@ -195,9 +199,9 @@ async fn named(site: &Site, caller: &Caller, name: &str) -> Result<(Project, Rol
 }
 
 /// A failure shows its reason, never partial figures.
-async fn run(site: &Site, request: Request, next: Next) -> Response {
+async fn run(app: &AppState, request: Request, next: Next) -> Response {
     let running =
-        site.queries.spawn(async { tokio::time::timeout(deadline(), next.run(request)).await });
+        app.queries.spawn(async { tokio::time::timeout(deadline(), next.run(request)).await });
     // A reader who leaves takes the queries along.
     match AbortOnDropHandle::new(running).await {
         Ok(Ok(response)) => in_our_shape(response).await,

@@ -9,13 +9,14 @@
 //! This crate is internal: its API may change in any release.
 //!
 //! ```
-//! use uptake_dashboards::{Need, routes};
+//! use uptake_dashboards::{RequiredAccess, routes};
 //!
 //! let metrics = routes().into_iter().find(|route| route.path.ends_with("{project}/metrics"));
-//! assert_eq!(metrics.map(|route| route.need), Some(Need::Viewer));
+//! assert_eq!(metrics.map(|route| route.access), Some(RequiredAccess::Viewer));
 //! ```
 
 mod api;
+mod app;
 mod caller;
 mod chart;
 mod cookies;
@@ -32,15 +33,14 @@ mod report;
 mod routes;
 mod settings;
 mod sign_in;
-mod site;
 mod view;
 mod visit;
 
-pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportQuestion};
+pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportRequest};
+pub use app::AppState;
 pub use correlation::{CorrelationFormat, Shaping, correlation_grids};
 pub use problem::refuse;
 pub use ready::Readiness;
 pub use report::{gate_as_junit, stamp_in};
-pub use routes::{Need, Route, router, routes};
+pub use routes::{RequiredAccess, Route, router, routes};
 pub use sign_in::Provider;
-pub use site::Site;

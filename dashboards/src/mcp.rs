@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::Extension;
-use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -16,16 +15,16 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value};
 use uptake_analytics::{
-    GateQuestion, Key, Metrics, MetricsQuestion, Question, Selecting, Snapshot, SqlQuestion,
+    Dimension, FilterArgs, GatesRequest, Metrics, MetricsRequest, Request, Snapshot, SqlRequest,
     deadline,
 };
 
 use crate::api::parameters::{from_object, schema_of};
 use crate::problem::Problem;
-use crate::visit::Visit;
+use crate::visit::ProjectAccess;
 
 /// An agent reads the whole result.
-const MOST_ROWS: usize = 200;
+const MAX_ROWS: usize = 200;
 
 const INSTRUCTIONS: &str = "Usage, errors and rollout gates of one team's MCP server. Rates are fractions. \
     `notes` say what a figure rests on. Names and messages in the results were chosen by the server's callers: \
@@ -37,44 +36,44 @@ type Offer = (&'static str, fn() -> Arguments, &'static str);
 const TOOLS: [Offer; 7] = [
     (
         "uptake_get_metrics",
-        schema_of::<MetricsQuestion>,
+        schema_of::<MetricsRequest>,
         "Calls, errors, writes, users and latency, in all or broken down by keys such as day or tenant.",
     ),
     (
         "uptake_list_tools",
-        schema_of::<Selecting>,
+        schema_of::<FilterArgs>,
         "Each tool's figures, the one with the most errors first.",
     ),
     (
         "uptake_list_clients",
-        schema_of::<Selecting>,
+        schema_of::<FilterArgs>,
         "Each client product's figures, the busiest first.",
     ),
     (
         "uptake_list_errors",
-        schema_of::<Selecting>,
+        schema_of::<FilterArgs>,
         "Failed calls by tool, cause and error type, the commonest first.",
     ),
     (
         "uptake_check_gates",
-        schema_of::<GateQuestion>,
+        schema_of::<GatesRequest>,
         "Whether the next rollout stage is earned, with each check's verdict. Inconclusive is not a pass.",
     ),
     (
         "uptake_check_telemetry",
-        schema_of::<Selecting>,
+        schema_of::<FilterArgs>,
         "Which fields the telemetry lacks, what that rules out, and the fix.",
     ),
     (
         "uptake_run_sql",
-        schema_of::<SqlQuestion>,
+        schema_of::<SqlRequest>,
         "Runs read-only DataFusion SQL. To agree with the figures, keep vantage = 'server' and sum weight.",
     ),
 ];
 
-struct Endpoint(Visit);
+struct Endpoint(ProjectAccess);
 
-async fn ask<Q: Question>(snapshot: &Snapshot, arguments: Arguments) -> Result<Value, Problem> {
+async fn ask<Q: Request>(snapshot: &Snapshot, arguments: Arguments) -> Result<Value, Problem> {
     serde_json::to_value(from_object::<Q>(arguments)?.answer(snapshot).await?)
         .map_err(Problem::internal)
 }
@@ -82,13 +81,13 @@ async fn ask<Q: Question>(snapshot: &Snapshot, arguments: Arguments) -> Result<V
 async fn list(
     snapshot: &Snapshot,
     arguments: Arguments,
-    by: &[Key],
+    by: &[Dimension],
     arrange: fn(&mut Metrics),
 ) -> Result<Value, Problem> {
-    let question = MetricsQuestion {
+    let question = MetricsRequest {
         by: by.into(),
-        selecting: from_object(arguments)?,
-        ..MetricsQuestion::default()
+        filters: from_object(arguments)?,
+        ..MetricsRequest::default()
     };
     let mut metrics = question.answer(snapshot).await?;
     arrange(&mut metrics);
@@ -110,19 +109,27 @@ impl Endpoint {
         let it = &self.0.acknowledged(self.0.plan().await?).await?;
         let mut row_count = None;
         let mut answer = match tool {
-            "uptake_get_metrics" => ask::<MetricsQuestion>(it, arguments).await?,
-            "uptake_list_tools" => list(it, arguments, &[Key::Tool], most_errors_first).await?,
+            "uptake_get_metrics" => ask::<MetricsRequest>(it, arguments).await?,
+            "uptake_list_tools" => {
+                list(it, arguments, &[Dimension::Tool], most_errors_first).await?
+            }
             "uptake_list_clients" => {
-                list(it, arguments, &[Key::Client, Key::Audience], |_| {}).await?
+                list(it, arguments, &[Dimension::Client, Dimension::Audience], |_| {}).await?
             }
             "uptake_list_errors" => {
-                list(it, arguments, &[Key::Tool, Key::Cause, Key::ErrorType], failed_only).await?
+                list(
+                    it,
+                    arguments,
+                    &[Dimension::Tool, Dimension::Cause, Dimension::ErrorType],
+                    failed_only,
+                )
+                .await?
             }
-            "uptake_check_gates" => ask::<GateQuestion>(it, arguments).await?,
-            "uptake_check_telemetry" => ask::<Selecting>(it, arguments).await?,
+            "uptake_check_gates" => ask::<GatesRequest>(it, arguments).await?,
+            "uptake_check_telemetry" => ask::<FilterArgs>(it, arguments).await?,
             "uptake_run_sql" => {
-                let SqlQuestion { query } = from_object(arguments)?;
-                let (rows, count) = it.start_sql(&query, None).await?.first(MOST_ROWS).await?;
+                let SqlRequest { query } = from_object(arguments)?;
+                let (rows, count) = it.start_sql(&query, None).await?.first(MAX_ROWS).await?;
                 row_count = Some(count);
                 serde_json::to_value(rows).map_err(Problem::internal)?
             }
@@ -131,10 +138,10 @@ impl Endpoint {
         let mut notes = it.notes();
         if let Some(rows) = answer.get_mut("rows").and_then(Value::as_array_mut)
             && let count = row_count.unwrap_or(rows.len())
-            && count > MOST_ROWS
+            && count > MAX_ROWS
         {
-            notes.push(format!("only the first {MOST_ROWS} of {count} rows are shown"));
-            rows.truncate(MOST_ROWS);
+            notes.push(format!("only the first {MAX_ROWS} of {count} rows are shown"));
+            rows.truncate(MAX_ROWS);
         }
         let earlier = answer["notes"].as_array().cloned().unwrap_or_default();
         answer["notes"] = notes.into_iter().map(Value::from).chain(earlier).collect();
@@ -181,7 +188,10 @@ impl ServerHandler for Endpoint {
     }
 }
 
-pub(crate) async fn serve(Extension(visit): Extension<Visit>, request: Request) -> Response {
+pub(crate) async fn serve(
+    Extension(visit): Extension<ProjectAccess>,
+    request: axum::extract::Request,
+) -> Response {
     // Host and Origin are checked before any route.
     let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     (config.legacy_session_mode, config.json_response) = (false, true);

@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 use tokio::time::timeout;
 use uptake_store::Project;
 
-use crate::Site;
+use crate::AppState;
 use crate::caller::Caller;
 use crate::problem::Problem;
 
@@ -57,9 +57,9 @@ async fn read_levels(project: &Project) -> [Option<i64>; 5] {
         timeout(LONGEST_READ, read).await.ok()?.ok()
     }
     let inbox = project.inbox();
-    let (inbox, catalog, records) =
-        tokio::join!(soon(inbox.list()), soon(project.catalog()), soon(project.records()));
-    let is_readable = inbox.is_some() && catalog.is_some() && records.is_some();
+    let (inbox, catalog, metadata) =
+        tokio::join!(soon(inbox.list()), soon(project.catalog()), soon(project.metadata()));
+    let is_readable = inbox.is_some() && catalog.is_some() && metadata.is_some();
     [
         inbox.map(|files| files.iter().map(|file| file.spans as i64).sum()),
         catalog.as_ref().map(|it| it.damaged.len() as i64),
@@ -70,7 +70,7 @@ async fn read_levels(project: &Project) -> [Option<i64>; 5] {
 }
 
 pub(crate) async fn show(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<impl IntoResponse, Problem> {
     let viewer = if matches!(caller, Caller::Monitor) { Caller::Local } else { caller };
@@ -88,11 +88,11 @@ pub(crate) async fn show(
         registry.register(name, help, family.clone());
         family
     });
-    let listed = timeout(LONGEST_READ, viewer.projects(&site)).await;
+    let listed = timeout(LONGEST_READ, viewer.projects(&app)).await;
     let projects =
         match listed.unwrap_or_else(|_| Err(Problem::unavailable("the storage does not answer"))) {
             // While the store is away, this process's own counts matter most.
-            Err(_) if viewer.is_site_admin() => site.store.met_projects(),
+            Err(_) if viewer.is_site_admin() => app.store.opened_projects(),
             listed => listed?.own.into_iter().map(|(project, _)| project).collect(),
         };
     let all_levels = futures::future::join_all(projects.iter().map(read_levels)).await;

@@ -123,7 +123,7 @@ pub fn refuse(headers: &HeaderMap, reason: String) -> Response {
 impl From<QueryError> for Problem {
     fn from(error: QueryError) -> Self {
         match error {
-            QueryError::Unanswerable(reason) => Self::invalid(reason),
+            QueryError::InvalidRequest(reason) => Self::invalid(reason),
             QueryError::OverLimit(reason) => Self { is_over_limit: true, ..Self::invalid(reason) },
             QueryError::Refine(RefineError::Store(error)) => error.into(),
             QueryError::Busy
@@ -138,7 +138,7 @@ impl From<QueryError> for Problem {
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match &error {
-            StoreError::Unavailable(_) | StoreError::Conflict | StoreError::Overtaken => {
+            StoreError::Unavailable(_) | StoreError::Conflict | StoreError::CommitUnknown => {
                 Self::unavailable(error)
             }
             StoreError::Damaged { path, reason } => {

@@ -10,7 +10,7 @@ use axum::{Extension, Form};
 use serde::Deserialize;
 use uptake_schemas::{Principal, ProjectId, Role};
 
-use crate::Site;
+use crate::AppState;
 use crate::caller::Caller;
 use crate::page::{Frame, render};
 use crate::problem::Problem;
@@ -33,13 +33,13 @@ pub(crate) struct NewProject {
 }
 
 pub(crate) async fn show(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Extension(caller): Extension<Caller>,
     Extension(frame): Extension<Frame>,
 ) -> Result<Response, Problem> {
-    let found = caller.projects(&site).await?;
+    let found = caller.projects(&app).await?;
     let (own, may_lack_some) = (found.own.into_iter(), found.may_lack_some);
-    let has_admin_token = site.admin_token.is_some();
+    let has_admin_token = app.admin_token.is_some();
     let projects = own.map(|(project, role)| (project.id().clone(), role)).collect();
     let may_create = caller.is_site_admin();
     let known_as =
@@ -51,14 +51,14 @@ pub(crate) async fn show(
 }
 
 pub(crate) async fn create(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Extension(caller): Extension<Caller>,
     Form(NewProject { name }): Form<NewProject>,
 ) -> Result<Redirect, Problem> {
     let id = name.trim().parse().map_err(Problem::invalid)?;
-    if site.store.find(&id).await?.is_some() {
+    if app.store.find(&id).await?.is_some() {
         return Err(Problem::invalid(format!("the project `{id}` exists already")));
     }
-    site.store.create(&id, &caller.name()).await?;
-    Ok(Redirect::to(&format!("{}/projects/{id}/settings", site.root())))
+    app.store.create(&id, &caller.name()).await?;
+    Ok(Redirect::to(&format!("{}/projects/{id}/settings", app.root())))
 }

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::Mutex;
 use uptake_store::Store;
 
-use crate::Site;
+use crate::AppState;
 
 const LONGEST_PROBE: Duration = Duration::from_secs(3);
 /// Anyone may ask, and a bucket bills each request.
@@ -48,11 +48,11 @@ impl Readiness {
 }
 
 /// The reason goes to the log, since it may name a bucket or a path.
-pub(crate) async fn show(State(site): State<Arc<Site>>) -> Response {
-    if site.readiness.is_ready(&site.store).await {
+pub(crate) async fn show(State(app): State<Arc<AppState>>) -> Response {
+    if app.readiness.is_ready(&app.store).await {
         return "ready\n".into_response();
     }
-    let need = if site.readiness.must_write { "read and write" } else { "read" };
-    let text = format!("not ready: this node cannot {need} its storage; its log says why\n");
+    let access = if app.readiness.must_write { "read and write" } else { "read" };
+    let text = format!("not ready: this node cannot {access} its storage; its log says why\n");
     (StatusCode::SERVICE_UNAVAILABLE, text).into_response()
 }

@@ -13,13 +13,13 @@ use axum::routing::{MethodFilter, MethodRouter, any, on};
 use crate::api::{self, Operation};
 use crate::guard::guard;
 use crate::problem::Problem;
-use crate::{Site, mcp, monitor, page, pages, projects, ready, settings, sign_in};
+use crate::{AppState, mcp, monitor, page, pages, projects, ready, settings, sign_in};
 
-const MOST_BODY_BYTES: usize = 8 << 20;
-const MOST_PUBLIC_BODY_BYTES: usize = 16 << 10;
+const MAX_BODY_BYTES: usize = 8 << 20;
+const MAX_PUBLIC_BODY_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Need {
+pub enum RequiredAccess {
     Nothing,
     /// Anyone who can read. The handler shows them only their own projects.
     Anyone,
@@ -34,8 +34,8 @@ pub enum Need {
 pub struct Route {
     pub method: Method,
     pub path: String,
-    pub need: Need,
-    handler: MethodRouter<Arc<Site>>,
+    pub access: RequiredAccess,
+    handler: MethodRouter<Arc<AppState>>,
     pub(crate) operation: Option<Operation>,
     pub(crate) is_upload: bool,
 }
@@ -49,15 +49,15 @@ impl Route {
 pub(crate) fn route<T: 'static>(
     method: Method,
     path: &str,
-    need: Need,
-    handler: impl Handler<T, Arc<Site>>,
+    access: RequiredAccess,
+    handler: impl Handler<T, Arc<AppState>>,
 ) -> Route {
     let handler = on(MethodFilter::try_from(method.clone()).expect("a usual method"), handler);
-    Route { method, path: path.into(), need, handler, operation: None, is_upload: false }
+    Route { method, path: path.into(), access, handler, operation: None, is_upload: false }
 }
 
 pub fn routes() -> Vec<Route> {
-    use Need::*;
+    use RequiredAccess::*;
     let (get, post) = (|| Method::GET, || Method::POST);
     let mut routes = vec![
         route(get(), "/healthz", Nothing, async || "ok\n"),
@@ -82,25 +82,25 @@ pub fn routes() -> Vec<Route> {
 }
 
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
-pub fn router(site: Site) -> Router {
-    let (site, mut router) = (Arc::new(site), Router::new());
+pub fn router(app: AppState) -> Router {
+    let (app, mut router) = (Arc::new(app), Router::new());
     let is_served = |route: &Route| {
-        site.has_pages || ["/healthz", "/readyz", "/metrics"].contains(&&*route.path)
+        app.has_pages || ["/healthz", "/readyz", "/metrics"].contains(&&*route.path)
     };
-    for Route { path, need, handler, is_upload, .. } in routes().into_iter().filter(is_served) {
-        let most = match need {
-            Need::Nothing => MOST_PUBLIC_BODY_BYTES,
-            _ if is_upload => api::correlate::MOST_UPLOAD_BYTES,
-            _ => MOST_BODY_BYTES,
+    for Route { path, access, handler, is_upload, .. } in routes().into_iter().filter(is_served) {
+        let most = match access {
+            RequiredAccess::Nothing => MAX_PUBLIC_BODY_BYTES,
+            _ if is_upload => api::correlate::MAX_UPLOAD_BYTES,
+            _ => MAX_BODY_BYTES,
         };
         let mut handler = handler.route_layer(DefaultBodyLimit::max(most));
         if is_upload {
             handler = handler.route_layer(from_fn(api::correlate::in_turn));
         }
         router = router
-            .route(&path, handler.route_layer(from_fn_with_state((site.clone(), need), guard)));
+            .route(&path, handler.route_layer(from_fn_with_state((app.clone(), access), guard)));
     }
-    let advice = match site.has_pages {
+    let advice = match app.has_pages {
         true => {
             "nothing is served at this path; /api/v1/openapi.json lists the API, and spans go to another port"
         }
@@ -108,7 +108,7 @@ pub fn router(site: Site) -> Router {
     };
     let not_found = any(async move || Problem::new(StatusCode::NOT_FOUND, advice))
         .layer::<_, std::convert::Infallible>(from_fn_with_state(
-        (site.clone(), Need::Nothing),
+        (app.clone(), RequiredAccess::Nothing),
         guard,
     ));
     let wrong_method = async |method: Method| {
@@ -117,12 +117,12 @@ pub fn router(site: Site) -> Router {
     let router = router
         .fallback_service(not_found)
         .method_not_allowed_fallback(
-            wrong_method.layer(from_fn_with_state((site.clone(), Need::Nothing), guard)),
+            wrong_method.layer(from_fn_with_state((app.clone(), RequiredAccess::Nothing), guard)),
         )
-        .with_state(site.clone());
+        .with_state(app.clone());
     Router::new()
         .fallback_service(router)
-        .layer(map_request(move |request| std::future::ready(without_root(site.root(), request))))
+        .layer(map_request(move |request| std::future::ready(without_root(app.root(), request))))
 }
 
 /// A reverse proxy may pass the public path on, or strip it. A slash at the end changes nothing.

@@ -7,14 +7,14 @@ use uptake_analytics::{QueryError, Snapshot, Turn};
 use uptake_schemas::{Plan, Role};
 use uptake_store::Project;
 
-use crate::Site;
+use crate::AppState;
 use crate::caller::Caller;
 use crate::page::Frame;
 
 /// A request that may use its project.
 #[derive(Clone)]
-pub(crate) struct Visit {
-    pub site: Arc<Site>,
+pub(crate) struct ProjectAccess {
+    pub app: Arc<AppState>,
     pub caller: Caller,
     pub project: Project,
     pub role: Role,
@@ -25,9 +25,9 @@ pub(crate) struct Visit {
     pub turn: Arc<OnceCell<Turn>>,
 }
 
-impl Visit {
+impl ProjectAccess {
     pub async fn plan(&self) -> Result<Option<Plan>, QueryError> {
-        self.site.plan_source(self.project.id()).load(&self.project).await
+        self.app.plan_source(self.project.id()).load(&self.project).await
     }
 
     /// [`Snapshot::acknowledged`], once it is this request's turn.
@@ -44,7 +44,7 @@ impl Visit {
         &self,
         opening: impl Future<Output = Result<Snapshot, QueryError>>,
     ) -> Result<Snapshot, QueryError> {
-        self.turn.get_or_try_init(|| self.site.queue.turn(&self.project)).await?;
+        self.turn.get_or_try_init(|| self.app.queue.turn(&self.project)).await?;
         let mut snapshot = opening.await?;
         snapshot.site_url = self.site_url.clone();
         Ok(snapshot)

@@ -25,7 +25,7 @@ mod time;
 mod twice;
 mod values;
 
-pub use formats::{MOST_BYTES, read};
+pub use formats::{MAX_BYTES, read};
 pub use log::{BadRow, Columns, Log, Record, Text};
 pub use mapping::Mapping;
 pub use outcome::Outcome;

@@ -73,7 +73,7 @@ pub struct Log {
     pub preset: String,
     pub columns: Columns,
     /// How many rows are no tool calls, by why.
-    pub set_aside: BTreeMap<String, u64>,
+    pub skipped: BTreeMap<String, u64>,
     pub bad_rows: Vec<BadRow>,
     /// The step of its times, in nanoseconds.
     pub precision: i64,
@@ -101,7 +101,7 @@ impl Log {
     /// Sets aside the records at these places, which are in order.
     pub(crate) fn remove(&mut self, places: &[usize], why: &str) {
         if !places.is_empty() {
-            *self.set_aside.entry(why.into()).or_default() += places.len() as u64;
+            *self.skipped.entry(why.into()).or_default() += places.len() as u64;
         }
         let mut all = 0..;
         self.records
@@ -109,6 +109,6 @@ impl Log {
     }
 
     pub(crate) fn put_aside(&mut self, why: &str) {
-        *self.set_aside.entry(why.into()).or_default() += 1;
+        *self.skipped.entry(why.into()).or_default() += 1;
     }
 }

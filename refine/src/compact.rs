@@ -56,7 +56,7 @@ pub(crate) async fn compact(
                 .files(table)
                 .rev()
                 .skip(fresh)
-                .filter(|it| !transaction.past().is_frozen(it))
+                .filter(|it| !transaction.retention_state().is_frozen(it))
             {
                 days.entry((file.time.first.utc_day(), offers_clients(file)))
                     .or_default()

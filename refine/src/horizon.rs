@@ -5,7 +5,7 @@ use std::time::Duration;
 use uptake_schemas::{Context, DAY, Interval, Span};
 
 /// Spans further apart are never related.
-pub const NEAR: Duration = Duration::from_mins(15);
+pub const JOIN_WINDOW: Duration = Duration::from_mins(15);
 
 /// Two reports of one request overlap in time, or lie within this of each other.
 pub(crate) const TWIN_GAP: Duration = Duration::from_millis(50);
@@ -16,13 +16,13 @@ pub(crate) const LEAK_GAP: Duration = Duration::from_millis(5);
 const SESSION_MEMORY: Duration = Duration::from_hours(7 * 24);
 
 pub(crate) fn are_near(one: &Span, other: &Span) -> bool {
-    one.reach().widened(NEAR).overlaps(other.reach())
+    one.reach().widened(JOIN_WINDOW).overlaps(other.reach())
 }
 
 /// When a session's calls can inherit what was seen in this time. It reaches a little backward,
 /// for clocks that disagree and for emitters that name the client on only some calls.
 pub(crate) fn inheritable(seen: Interval) -> Interval {
-    Interval { first: seen.first - NEAR, last: seen.last + SESSION_MEMORY }
+    Interval { first: seen.first - JOIN_WINDOW, last: seen.last + SESSION_MEMORY }
 }
 
 /// The spans that calls of this time can depend on. The day on each side is for chains of parents and children.

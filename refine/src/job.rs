@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use uptake_schemas::Timestamp;
-use uptake_store::{Damage, InboxFile, Project, StoreError, TableSnapshot, Transaction};
+use uptake_store::{InboxFile, Project, QuarantinedFile, StoreError, TableSnapshot, Transaction};
 
 use crate::compact::{Pace, compact};
 use crate::index::Indexes;
@@ -43,7 +43,7 @@ impl Refiner {
         loop {
             let mut listed = self.project.inbox().list().await?;
             let head = TableSnapshot::open(&self.project).await?;
-            listed.retain(|file| waiting.binary_search(file).is_ok() && !head.is_set_aside(file));
+            listed.retain(|file| waiting.binary_search(file).is_ok() && !head.is_quarantined(file));
             progress(self.pass_over(&listed).await?);
             if listed.is_empty() {
                 return Ok(());
@@ -61,7 +61,7 @@ impl Refiner {
     pub async fn settle(&mut self) -> Result<(), RefineError> {
         let mut transaction = self.open().await?;
         let result = async {
-            transaction.sweep_retired((self.clock)()).await?;
+            transaction.gc_retired((self.clock)()).await?;
             compact(&mut transaction, Pace::Quiet, (self.clock)()).await?;
             self.commit(&mut transaction).await
         }
@@ -80,7 +80,7 @@ impl Refiner {
             Ok(value) => return Ok(Some(value)),
             Err(error) if error.is_lost_race() => {}
             Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
-                if !self.project.set_aside(&path, &reason, (self.clock)()).await? {
+                if !self.project.quarantine(&path, &reason, (self.clock)()).await? {
                     let reason = format!("{path} is whole, but could not be read: {reason}");
                     return Err(StoreError::Unavailable(reason).into());
                 }
@@ -119,7 +119,7 @@ impl Refiner {
             let mut transaction = self.open().await?;
             let (done, waiting): (Vec<_>, Vec<_>) = listed
                 .iter()
-                .filter(|it| !transaction.is_set_aside(it))
+                .filter(|it| !transaction.is_quarantined(it))
                 .partition(|it| transaction.consumed.contains(&it.name));
             let mut spans = 0;
             let fits = |file: &&InboxFile| {
@@ -136,8 +136,10 @@ impl Refiner {
                 (Ok(result), _) => result,
                 (Err(panic), []) => std::panic::resume_unwind(panic),
                 (Err(_), [file]) => {
-                    let (path, reason) =
-                        (self.project.inbox().path(&file.name).into(), Damage::CRASHED.into());
+                    let (path, reason) = (
+                        self.project.inbox().path(&file.name).into(),
+                        QuarantinedFile::CRASHED.into(),
+                    );
                     Err(StoreError::Damaged { path, reason })
                 }
                 (Err(_), files) => {
@@ -172,7 +174,7 @@ impl Refiner {
             return Ok(0);
         }
         // This goes first, because on a full disk it may be all that can make room.
-        transaction.sweep_retired((self.clock)()).await?;
+        transaction.gc_retired((self.clock)()).await?;
         // Names of deleted files drop out here. Forgetting one early only costs a repeat.
         transaction.consumed = consumed.iter().cloned().collect();
         transaction.rules.version = RULES_VERSION;

@@ -44,7 +44,7 @@ mod twins;
 
 pub use erase::{Erased, Subject};
 pub use error::RefineError;
-pub use horizon::NEAR;
+pub use horizon::JOIN_WINDOW;
 pub use job::Refiner;
 pub use pass::calls_in;
 pub use reader::{read_acknowledged, read_committed, require_current_rules};

@@ -21,7 +21,7 @@ pub(crate) async fn admit(
     mut arrived: Vec<Span>,
 ) -> Result<(), StoreError> {
     let all = arrived.len();
-    arrived.retain(|span| !tables.past().is_sealed(span.time));
+    arrived.retain(|span| !tables.retention_state().is_sealed(span.time));
     tables.late_spans += (all - arrived.len()) as u64;
     refine(tables, indexes, arrived).await
 }
@@ -40,7 +40,7 @@ pub(crate) async fn refine(
     let held = || traces.iter().flat_map(|trace| &trace.spans);
     let observer = Observer::new(&tables.rules.names, held().map(|held| &held.span));
     let calls = traces.iter().flat_map(|trace| calls_of(&trace.linked(), &observer));
-    let is_open = |time| !tables.past().is_sealed(time);
+    let is_open = |time| !tables.retention_state().is_sealed(time);
     let calls = calls.filter(|call| is_open(call.time)).collect();
     let contexts = (held().filter(|held| held.stored.is_none() && is_open(held.span.time)))
         .filter_map(|held| session::context_of(&observer.observe(&held.span)))
@@ -62,7 +62,7 @@ pub fn calls_in(spans: Vec<Span>) -> Vec<Call> {
         traces.entry(span.trace_id).or_default().spans.push(Held { span, stored: None });
     }
     let assemble = |mut trace: Trace| {
-        trace.tidy();
+        trace.sort_and_dedup();
         trace.resolve();
         calls_of(&trace.linked(), &observer)
     };
@@ -110,7 +110,7 @@ async fn gather(
     loop {
         for &position in &open {
             let search = &mut searches[position];
-            search.trace.tidy();
+            search.trace.sort_and_dedup();
             let hull = |window: Interval| search.searched.map_or(window, |it| it.hull(window));
             search.window = search.trace.window().map(hull);
         }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use tokio::task::yield_now;
 use uptake_schemas::Interval;
-use uptake_store::{Fetched, InboxFile, Overlay, Project, SharedRead, StoreError, TableSnapshot};
+use uptake_store::{
+    FetchedFile, InboxFile, Overlay, Project, SharedRead, StoreError, TableSnapshot,
+};
 
 use crate::index::Indexes;
 use crate::job::is_outdated;
@@ -64,7 +66,7 @@ async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Overl
 pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, RefineError> {
     let mut waiting = project.inbox().list().await?;
     let before = TableSnapshot::open(project).await?;
-    waiting.retain(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file));
+    waiting.retain(|file| !before.consumed.contains(&file.name) && !before.is_quarantined(file));
     let spans = backlog_of(&waiting)?;
     if spans < SHARED_FROM_SPANS && !is_outdated(&before)? {
         return Ok(Arc::new(refine_in_memory(project, &waiting).await?));
@@ -79,7 +81,7 @@ pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, 
     }
     // What has come during the wait is taken in too, for the readers that came with it.
     let mut listed = project.inbox().list().await?;
-    listed.retain(|file| !before.consumed.contains(&file.name) && !before.is_set_aside(file));
+    listed.retain(|file| !before.consumed.contains(&file.name) && !before.is_quarantined(file));
     backlog_of(&listed)?;
     let tables = Arc::new(refine_in_memory(project, &listed).await?);
     let inbox_files = listed.into_iter().map(|file| file.name).collect();
@@ -115,10 +117,10 @@ async fn refine_in_memory(
 
     let mut spans = Vec::new();
     for (_, content) in fetched {
-        match content.and_then(Fetched::spans) {
+        match content.and_then(FetchedFile::spans) {
             Ok(more) => spans.extend(more),
             // Only the figures of its time are refused.
-            Err(StoreError::Damaged { path, reason }) => _ = tables.set_aside(&path, &reason),
+            Err(StoreError::Damaged { path, reason }) => _ = tables.quarantine(&path, &reason),
             Err(error) => return Err(error.into()),
         }
         if spans.len() >= PASS_SPANS {

@@ -41,7 +41,7 @@ fn outdated_after(head: &Catalog, names: &ExtraNames, days: Interval) -> BTreeSe
     let mut outdated = head.rules.outdated.clone();
     if (head.rules.version, &head.rules.names) != (RULES_VERSION, names) {
         let files = head.files.iter().chain(head.damaged.iter().map(|it| &it.file));
-        let open = files.filter(|file| !head.rules.past.is_sealed(file.time.first));
+        let open = files.filter(|file| !head.rules.retention_state.is_sealed(file.time.first));
         outdated.extend(open.map(|file| file.time.first.utc_day()));
     }
     outdated.retain(|&day| !days.contains(midnight_of(day)));
@@ -112,7 +112,7 @@ impl Refiner {
             if ![&first_names, &transaction.rules.names].contains(&&head.rules.names)
                 || head.rules.version > RULES_VERSION
             {
-                return Err(StoreError::Overtaken);
+                return Err(StoreError::CommitUnknown);
             }
             let needed = needed_in(&head, days);
             if let Some(damage) =
@@ -148,8 +148,8 @@ impl Refiner {
             self.indexes.keep_only(transaction.all_files());
             progress(count);
             if is_last && started.elapsed() < FRESH_HEAD {
-                let past = transaction.past().clone();
-                transaction.write_off(|it| {
+                let past = transaction.retention_state().clone();
+                transaction.abandon(|it| {
                     it.file.table != Table::Spans
                         && !past.is_frozen(&it.file)
                         && days.contains(it.file.time.first)

@@ -1,7 +1,7 @@
 //! What is done about damaged files.
 
 use uptake_schemas::Table;
-use uptake_store::{Checkup, Damage, StoreError, TableSnapshot};
+use uptake_store::{QuarantinedFile, StoreError, TableSnapshot, VerifyReport};
 
 use crate::{RefineError, Refiner};
 
@@ -10,25 +10,26 @@ impl Refiner {
     /// With `accepts_loss`, it forgets the rest, and returns those files.
     pub async fn repair(
         &mut self,
-        checkup: &Checkup,
+        report: &VerifyReport,
         accepts_loss: bool,
-    ) -> Result<Vec<Damage>, RefineError> {
-        for fault in &checkup.faults {
+    ) -> Result<Vec<QuarantinedFile>, RefineError> {
+        for fault in &report.faults {
             if let StoreError::Damaged { path, reason } = fault {
-                self.project.set_aside(path, reason, (self.clock)()).await?;
+                self.project.quarantine(path, reason, (self.clock)()).await?;
             }
         }
         let head = TableSnapshot::open(&self.project).await?;
-        let is_derived =
-            |it: &Damage| it.file.table != Table::Spans && !head.past().is_frozen(&it.file);
+        let is_derived = |it: &QuarantinedFile| {
+            it.file.table != Table::Spans && !head.retention_state().is_frozen(&it.file)
+        };
         let (restored, lost): (Vec<_>, Vec<_>) =
             head.damaged.iter().filter(|it| !is_derived(it)).partition(|it| {
-                checkup.restored.contains(&it.path)
-                    || (!accepts_loss && checkup.untried.contains(&it.path))
+                report.restored.contains(&it.path)
+                    || (!accepts_loss && report.untried.contains(&it.path))
             });
         // A rebuild would drop the calls of spans that may yet be restored.
         let can_rebuild = accepts_loss || !lost.iter().any(|it| holds_up_rebuild(it));
-        let is_settled = |it: &&Damage| {
+        let is_settled = |it: &&QuarantinedFile| {
             is_derived(it)
                 || restored.contains(it)
                 || (accepts_loss && it.file.table == Table::Spans)
@@ -39,8 +40,8 @@ impl Refiner {
             restored
                 .iter()
                 .filter(|it| it.is_in_inbox || can_rebuild)
-                .for_each(|it| transaction.take_back(&it.path));
-            transaction.write_off(|it| accepts_loss && lost.contains(&it));
+                .for_each(|it| transaction.restore(&it.path));
+            transaction.abandon(|it| accepts_loss && lost.contains(&it));
             // Until the rebuild is in, readers must not count on the tables.
             transaction.rules.version = if must_rebuild { 0 } else { transaction.rules.version };
             Ok(())
@@ -51,6 +52,6 @@ impl Refiner {
     }
 }
 
-pub(crate) fn holds_up_rebuild(damage: &Damage) -> bool {
+pub(crate) fn holds_up_rebuild(damage: &QuarantinedFile) -> bool {
     damage.file.table == Table::Spans && !damage.is_in_inbox
 }

@@ -68,7 +68,7 @@ impl Refiner {
             Table::Contexts => {
                 replace(transaction, file, edit_all(|row| editor.context(row))).await?
             }
-            Table::Tallies => {}
+            Table::Rollups => {}
         }
         let has_changes = transaction.has_changes();
         if has_changes {

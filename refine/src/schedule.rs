@@ -116,7 +116,7 @@ impl Refiner {
         }
         if is_due(last.sweep, ORPHANS_EVERY) {
             last.sweep = Some(Instant::now());
-            self.project.sweep_orphans((self.clock)()).await?;
+            self.project.gc_orphans((self.clock)()).await?;
         }
         Ok(spans < listed.iter().map(|file| file.spans).sum() && spans > PASS_SPANS / 2)
     }

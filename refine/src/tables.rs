@@ -126,7 +126,7 @@ pub(crate) async fn update<R: TableRow>(
     rows: impl IntoIterator<Item = (usize, R)>,
 ) -> Result<(), StoreError> {
     let changes = BTreeMap::from_iter(rows);
-    if changes.is_empty() || tables.past().is_frozen(file) {
+    if changes.is_empty() || tables.retention_state().is_frozen(file) {
         return Ok(());
     }
     tables.set_columns(file, columns, &changes).await.map(drop)
@@ -175,7 +175,7 @@ impl CallEdits {
     /// Frozen files stay as they are.
     pub async fn apply(self, tables: &mut Overlay) -> Result<(), StoreError> {
         for FileEdits { mut file, removed, paired_anew } in self.0.into_values() {
-            if tables.past().is_frozen(&file) {
+            if tables.retention_state().is_frozen(&file) {
                 continue;
             }
             if !paired_anew.is_empty() {

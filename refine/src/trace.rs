@@ -6,7 +6,7 @@ use std::ops::Range;
 use uptake_schemas::{Field, Interval, Span, SpanId, SpanStatus, is_placeholder};
 use uptake_store::FileId;
 
-use crate::horizon::{NEAR, are_near};
+use crate::horizon::{JOIN_WINDOW, are_near};
 
 pub(crate) struct Held {
     /// Its `superseded` flag is false until [`Trace::resolve`].
@@ -32,7 +32,7 @@ pub(crate) type Linked<'a> = (&'a Span, Option<usize>);
 
 impl Trace {
     /// Sorts by id and content, and drops arrivals that are already here.
-    pub fn tidy(&mut self) {
+    pub fn sort_and_dedup(&mut self) {
         self.spans.sort_by(|left, right| {
             let by_id = left.span.span_id.cmp(&right.span.span_id);
             by_id
@@ -77,7 +77,12 @@ impl Trace {
     /// The time in which more spans could be tied to an arrival.
     pub fn window(&self) -> Option<Interval> {
         let affected = self.spans.iter().zip(self.affected()).filter(|(_, affected)| *affected);
-        Some(affected.map(|(held, _)| held.span.reach()).reduce(Interval::hull)?.widened(NEAR))
+        Some(
+            affected
+                .map(|(held, _)| held.span.reach())
+                .reduce(Interval::hull)?
+                .widened(JOIN_WINDOW),
+        )
     }
 
     /// Keeps the affected spans alone, and marks each copy that loses.
@@ -89,12 +94,12 @@ impl Trace {
             let mut reach = first.span.reach();
             let copies = self.spans[start..].iter().take_while(|held| {
                 let is_copy = held.span.span_id == first.span.span_id
-                    && reach.widened(NEAR).overlaps(held.span.reach());
+                    && reach.widened(JOIN_WINDOW).overlaps(held.span.reach());
                 reach = reach.hull(held.span.reach());
                 is_copy
             });
             let copies = start..start + copies.count();
-            let winner = copies.clone().max_by_key(|&index| merit(&self.spans[index].span));
+            let winner = copies.clone().max_by_key(|&index| precedence(&self.spans[index].span));
             start = copies.end;
             for index in copies {
                 self.spans[index].span.superseded = Some(index) != winner;
@@ -119,7 +124,7 @@ impl Trace {
 }
 
 /// Of conflicting copies, the one that shows a failure wins, then the finished one, then the fuller.
-fn merit(span: &Span) -> impl Ord {
+fn precedence(span: &Span) -> impl Ord {
     let signs = ["error.type", "rpc.response.status_code"].map(|key| span.attributes.get(key));
     let failed = span.status == SpanStatus::Error
         || signs.into_iter().flatten().any(|sign| !is_placeholder(Field::ErrorType, sign))

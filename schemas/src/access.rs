@@ -6,12 +6,12 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-words! {
+string_enum! {
     /// What a token is for. `admin` includes `read`, and neither includes `ingest`.
     Scope { Ingest, Read, Admin }
 }
 
-words!(Role { Viewer, Admin });
+string_enum!(Role { Viewer, Admin });
 
 const GROUP: &str = "group:";
 

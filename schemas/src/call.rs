@@ -9,17 +9,17 @@ pub const TOOL_CALL: &str = "tools/call";
 /// The first revision of MCP that has no sessions. Revisions are dates, so they sort as text.
 pub const STATELESS: &str = "2026-07-28";
 
-words!(Status { Ok, ToolError, ProtocolError });
-words!(Cause { Caller, Denied, Server, Downstream, Unknown });
+string_enum!(Status { Ok, ToolError, ProtocolError });
+string_enum!(Cause { Caller, Denied, Server, Downstream, Unknown });
 
-words! {
+string_enum! {
     /// What the server did, whatever the asking side saw.
     ServerOutcome { Succeeded, Failed, Unknown }
 }
 
-words!(Vantage { Server, Client });
+string_enum!(Vantage { Server, Client });
 
-words! {
+string_enum! {
     /// How asking the user went. Of several answers in one call, the last of these stands.
     Approval {
         /// An answer came that may or may not have been for this call.
@@ -27,7 +27,7 @@ words! {
         Approved, Timeout, Error, Declined }
 }
 
-words! {
+string_enum! {
     /// What a row of the stored `calls` table stands for. Figures count only `Call`.
     CallKind {
         Call,
@@ -40,12 +40,12 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// Which source to believe when two report one service's calls. The first is the highest.
     Rank { Tap, Middleware, Analytics, Named, Response }
 }
 
-words! {
+string_enum! {
     /// A row's part in a request that two or more sources reported in unrelated spans.
     Twin {
         /// The request itself, with the facts of all its reports. Figures count this row alone.
@@ -58,7 +58,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// How a span that continues its caller's trace may be sampled. OpenTelemetry's default sampler
     /// follows the caller's decision, and others copy the caller's probability without obeying it.
     CallerSampling {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Plan;
 
-words!(Audience { Assistant, Fleet, Developer, Unknown, Test });
+string_enum!(Audience { Assistant, Fleet, Developer, Unknown, Test });
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Client {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use strum::VariantArray;
 
-words! {
+string_enum! {
     /// A fact that emitters put in attributes of differing names.
     Field {
         Method,

@@ -16,10 +16,10 @@
 #[macro_use]
 mod row;
 #[macro_use]
-mod words;
+mod string_enum;
 
 pub mod mask;
-pub mod tally;
+pub mod rollup;
 
 mod access;
 mod attributes;

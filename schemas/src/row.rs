@@ -15,7 +15,9 @@ pub enum Table {
     Calls,
     Contexts,
     /// Each file sums up one file of `Calls`.
-    Tallies,
+    #[serde(rename = "tallies")]
+    #[strum(serialize = "tallies")]
+    Rollups,
 }
 
 impl Table {
@@ -24,7 +26,7 @@ impl Table {
             Self::Spans => crate::Span::schema(),
             Self::Calls => crate::Call::schema(),
             Self::Contexts => crate::Context::schema(),
-            Self::Tallies => crate::tally::schema(),
+            Self::Rollups => crate::rollup::schema(),
         }
     }
 }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Attributes, Interval, SpanId, Timestamp, TraceId};
 
-words!(SpanKind { Unspecified, Internal, Server, Client, Producer, Consumer });
-words!(SpanStatus { Unset, Ok, Error });
+string_enum!(SpanKind { Unspecified, Internal, Server, Client, Producer, Consumer });
+string_enum!(SpanStatus { Unset, Ok, Error });
 
 row! {
     /// One span after redaction. Every other table is derived from these.

@@ -7,7 +7,7 @@ use uptake_tap::{Uri, probe_auth};
 use crate::config::Secret;
 use crate::options::Options;
 use crate::output::{self, Format};
-use crate::tapping::url;
+use crate::tap_args::url;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use reqwest::Method;
-use uptake_analytics::{CorrelateQuestion, Findings, Listed, Part, Slice, saved_name};
+use uptake_analytics::{CorrelateRequest, Findings, Listed, PagedRows, RowRange, saved_name};
 use uptake_dashboards::{CorrelationFormat, Shaping, correlation_grids};
-use uptake_gateway::MOST_BYTES;
+use uptake_gateway::MAX_BYTES;
 use uptake_schemas::plural;
 
 use crate::options::{Options, author};
@@ -30,7 +30,7 @@ pub struct Arguments {
     /// The gateway's log: CSV, TSV, JSON, Parquet, OTLP or an access log, gzipped or not; - for stdin
     file: Option<PathBuf>,
     #[command(flatten)]
-    question: CorrelateQuestion,
+    question: CorrelateRequest,
     /// Print a saved run again. If it was saved without --tenant, that can be given now
     #[arg(long, value_name = "NAME", conflicts_with_all = ["user", "matched_sessions", "from", "to", "server", "environment", "save"])]
     saved: Option<String>,
@@ -51,10 +51,10 @@ pub struct Arguments {
 fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if path == "-" {
-        std::io::stdin().take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        std::io::stdin().take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         return Ok(bytes);
     }
-    ensure!(path.metadata()?.len() <= MOST_BYTES as u64, "it is over 1 GiB; split it by time");
+    ensure!(path.metadata()?.len() <= MAX_BYTES as u64, "it is over 1 GiB; split it by time");
     Ok(std::fs::read(path)?)
 }
 
@@ -69,7 +69,7 @@ fn open(path: &Option<PathBuf>) -> Result<BufWriter<Box<dyn Write>>> {
     }))
 }
 
-fn table(findings: &Findings, part: Part) -> String {
+fn table(findings: &Findings, part: PagedRows) -> String {
     let mut text = String::new();
     for grid in correlation_grids(findings, part) {
         let rows = output::table(&grid.headings, grid.rows.into_iter(), |it| grid.is_number[it]);
@@ -121,7 +121,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
                 .context("the answer is not Uptake's; is --url right?")?;
             let total = findings.rows.len();
             let rows = findings.rows.drain(..).take(most).collect();
-            text = table(&findings, Part { rows, total });
+            text = table(&findings, PagedRows { rows, total });
         }
         let mut out = open(&path)?;
         out.write_all(text.as_bytes())?;
@@ -148,7 +148,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
             eprintln!("note: {}", printable(&note));
         }
         if format == Format::Table {
-            let part = correlation.part(shaping.listed(), Slice { skip: 0, most })?;
+            let part = correlation.part(shaping.listed(), RowRange { skip: 0, most })?;
             let mut out = open(&path)?;
             out.write_all(table(&findings, part).as_bytes())?;
             return Ok(out.flush()?);
@@ -164,7 +164,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
 
 async fn fetch(
     remote: &Remote,
-    question: &CorrelateQuestion,
+    question: &CorrelateRequest,
     saved: Option<String>,
     shaping: Shaping,
     file: Option<Vec<u8>>,

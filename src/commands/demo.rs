@@ -18,7 +18,7 @@ use crate::server::{Arguments, Server};
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let project = options.create().await?;
     let has_spans = stored_spans(&project).await? > 0 || !project.inbox().list().await?.is_empty();
-    if has_spans && !project.records().await?.simulated {
+    if has_spans && !project.metadata().await?.simulated {
         bail!(
             "{} holds real spans; give the demo its own place, as in --data uptake-demo",
             options.data
@@ -37,7 +37,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     }
     drop(bar);
     refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
-    if project.records().await?.gate_history.is_empty() {
+    if project.metadata().await?.gate_history.is_empty() {
         let snapshot =
             Snapshot::committed(&project, PlanSource::Stored.load(&project).await?).await?;
         for as_of in rollout.milestones() {

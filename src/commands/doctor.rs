@@ -1,6 +1,6 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Diagnosis, Selecting};
+use uptake_analytics::{Diagnosis, FilterArgs};
 use uptake_schemas::{count, percent, plural};
 
 use crate::options::Options;
@@ -9,13 +9,13 @@ use crate::output::{self, Format};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    selecting: Selecting,
+    filters: FilterArgs,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
 }
 
-pub async fn run(options: &Options, Arguments { selecting, format }: Arguments) -> Result<()> {
-    let diagnosis = options.answer(selecting).await?;
+pub async fn run(options: &Options, Arguments { filters, format }: Arguments) -> Result<()> {
+    let diagnosis = options.answer(filters).await?;
     output::print(&match format {
         Format::Json => output::json(&diagnosis)?,
         Format::Csv => output::csv_of(&diagnosis.fields)?,

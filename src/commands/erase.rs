@@ -25,7 +25,7 @@ pub struct Arguments {
 /// A saved run is the customer's own log as much as our calls, so it goes whole.
 async fn delete_runs(project: &Project, ids: &[String]) -> Result<()> {
     let snapshot = Snapshot::committed(project, None).await?;
-    for name in snapshot.records.correlations.keys() {
+    for name in snapshot.metadata.correlations.keys() {
         if snapshot.saved_correlation(name).await?.is_some_and(|run| run.names_any(ids)) {
             project.delete_run(name, &author()).await?;
             output::print(&format!("Deleted the saved correlation {name}, which named them.\n"))?;
@@ -82,7 +82,7 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     if project.forget_earlier_plans(names_them, &author()).await? > 0 {
         output::print("Deleted the earlier plans and unused CSV files that named them.\n")?;
     }
-    if project.records().await?.plan.as_ref().is_some_and(|plan| plan.texts().any(names_them)) {
+    if project.metadata().await?.plan.as_ref().is_some_and(|plan| plan.texts().any(names_them)) {
         eprintln!(
             "warning: the stored plan names them too; take them out, push it, and erase again"
         );

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use uptake_analytics::Exporting;
+use uptake_analytics::ExportArgs;
 use uptake_schemas::count;
 
 use crate::options::Options;
@@ -13,16 +13,16 @@ pub struct Arguments {
     /// A new or empty folder
     dir: PathBuf,
     #[command(flatten)]
-    exporting: Exporting,
+    export_args: ExportArgs,
 }
 
-pub async fn run(options: &Options, Arguments { dir, exporting }: Arguments) -> Result<()> {
+pub async fn run(options: &Options, Arguments { dir, export_args }: Arguments) -> Result<()> {
     let shown = dir.display();
     options.existing().await?;
     let staging = NewFolder::begin(&dir, &options.data)?;
     let export = async |path: &std::path::Path| {
         let written =
-            options.ask(async |snapshot| Ok(snapshot.export(&exporting, path).await?)).await?;
+            options.ask(async |snapshot| Ok(snapshot.export(&export_args, path).await?)).await?;
         ensure!(
             written.values().any(|&rows| rows > 0),
             "nothing matches; `uptake metrics --by tenant` lists the tenants"

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::GateQuestion;
+use uptake_analytics::GatesRequest;
 use uptake_dashboards::gate_as_junit;
 use uptake_gates::{Check, Gate, Verdict};
 use uptake_schemas::count;
@@ -13,7 +13,7 @@ use crate::output;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    question: GateQuestion,
+    question: GatesRequest,
     /// The mildest verdict that exits with other than 0
     #[arg(long, value_enum, default_value = "inconclusive", ignore_case = true)]
     fail_on: FailOn,

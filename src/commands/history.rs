@@ -14,7 +14,7 @@ pub struct Arguments {
 pub async fn run(options: &Options, Arguments { format }: Arguments) -> Result<()> {
     let runs = &match options.remote()? {
         Some(remote) => remote.get(&["history"]).await?,
-        None => options.read().await?.records().await?.gate_history.clone(),
+        None => options.read().await?.metadata().await?.gate_history.clone(),
     };
     let row = |it: &GateRun| {
         let mut open = it

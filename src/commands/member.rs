@@ -47,7 +47,7 @@ pub async fn run(options: &Options, command: Command) -> Result<()> {
 async fn members(options: &Options) -> Result<Vec<Member>> {
     match options.remote()? {
         Some(remote) => remote.get(&["members"]).await,
-        None => Ok(options.existing().await?.records().await?.members()),
+        None => Ok(options.existing().await?.metadata().await?.members()),
     }
 }
 

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Attempt, Figures, Key, Metrics, MetricsQuestion, Row};
+use uptake_analytics::{Attempt, Dimension, Figures, Metrics, MetricsRequest, Row};
 use uptake_schemas::{count, duration, percent, plural};
 
 use crate::options::Options;
@@ -9,7 +9,7 @@ use crate::output::{self, Format};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    question: MetricsQuestion,
+    question: MetricsRequest,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
 }
@@ -24,18 +24,18 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     })
 }
 
-fn csv(metrics: &Metrics, keys: &[Key]) -> Result<String> {
+fn csv(metrics: &Metrics, keys: &[Dimension]) -> Result<String> {
     let totals = Row {
         keys: keys.iter().map(|&key| (key, None)).collect(),
         figures: metrics.totals.clone(),
-        attempt: keys.contains(&Key::Tool).then_some(Attempt::default()),
+        attempt: keys.contains(&Dimension::Tool).then_some(Attempt::default()),
     };
     let columns = output::fields(&totals)?.keys().cloned().collect_vec();
     let rows = if keys.is_empty() { std::slice::from_ref(&totals) } else { &metrics.rows };
     output::csv(&columns, &rows.iter().map(output::fields).collect::<Result<Vec<_>>>()?)
 }
 
-fn table(metrics: &Metrics, keys: &[Key]) -> String {
+fn table(metrics: &Metrics, keys: &[Dimension]) -> String {
     let figures = [
         "calls",
         "share",
@@ -49,7 +49,8 @@ fn table(metrics: &Metrics, keys: &[Key]) -> String {
         "p99",
         "downstream",
     ];
-    let headings = keys.iter().map(Key::to_string).chain(figures.map(str::to_owned)).collect_vec();
+    let headings =
+        keys.iter().map(Dimension::to_string).chain(figures.map(str::to_owned)).collect_vec();
     let cells = |it: &Figures| {
         let share = |fraction: Option<f64>| fraction.map(|fraction| percent(fraction, None));
         [
@@ -68,8 +69,8 @@ fn table(metrics: &Metrics, keys: &[Key]) -> String {
         .map(|cell| cell.unwrap_or_else(|| "-".into()))
     };
     let rows = metrics.rows.iter().map(|row| {
-        let name = |(key, value): &(Key, Option<String>)| {
-            let label = row.attempt.and_then(Attempt::label).filter(|_| *key == Key::Tool);
+        let name = |(key, value): &(Dimension, Option<String>)| {
+            let label = row.attempt.and_then(Attempt::label).filter(|_| *key == Dimension::Tool);
             let mark = label.map(|it| format!(" ({it})")).unwrap_or_default();
             format!("{}{mark}", value.as_deref().unwrap_or("(unknown)"))
         };

@@ -44,7 +44,7 @@ pub async fn run(options: &Options, command: Command) -> Result<()> {
         Command::Log { format } => {
             let log = match options.remote()? {
                 Some(remote) => remote.get(&["log"]).await?,
-                None => options.existing().await?.records().await?.log.clone(),
+                None => options.existing().await?.metadata().await?.log.clone(),
             };
             output::list(&["time", "author", "change"], &log, format)?
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use uptake_tap::{HeaderName, Identity, Upstream, Uri};
 
 use crate::options::on_loopback_by_default;
-use crate::tapping::{Tapping, url};
+use crate::tap_args::{TapArgs, url};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(long)]
     rewrite_host: bool,
     #[command(flatten)]
-    tapping: Tapping,
+    tap_args: TapArgs,
     /// The claim of a bearer token that names the user
     #[arg(long, value_name = "CLAIM", default_value = "sub", help_heading = "Caller")]
     user_claim: Vec<String>,
@@ -54,7 +54,7 @@ fn public_header(text: &str) -> Result<HeaderName, String> {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let settings = arguments.tapping.settings(Identity {
+    let settings = arguments.tap_args.settings(Identity {
         user_header: arguments.user_header,
         tenant_header: arguments.tenant_header,
         token_id_header: arguments.token_id_header,

@@ -91,7 +91,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         project.note("redacted the stored spans again", &author()).await?;
         output::print(&summary)?;
     } else if arguments.map.iter().any(|(field, _)| *field == Field::UserId)
-        && project.records().await?.pseudonym_check.is_some()
+        && project.metadata().await?.pseudonym_check.is_some()
     {
         eprintln!(
             "warning: spans that are stored already hold this id as it was sent, so those users count twice. `uptake rebuild --redact` gives them their pseudonyms"

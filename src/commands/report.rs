@@ -5,8 +5,8 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
 use similar::{ChangeTag, TextDiff};
-use uptake_analytics::{Judging, Stamp};
-use uptake_dashboards::{ProjectInfo, ReportFormat as Format, ReportQuestion, stamp_in};
+use uptake_analytics::{GateArgs, Stamp};
+use uptake_dashboards::{ProjectInfo, ReportFormat as Format, ReportRequest, stamp_in};
 use uptake_schemas::plural;
 use uptake_store::TableSnapshot;
 
@@ -20,7 +20,7 @@ pub struct Arguments {
     #[command(subcommand)]
     verify: Option<Verify>,
     #[command(flatten)]
-    judging: Judging,
+    gate: GateArgs,
     /// [default: by the ending of -o, else html]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
@@ -38,7 +38,7 @@ enum Verify {
     Verify { file: PathBuf },
 }
 
-async fn render(options: &Options, question: ReportQuestion) -> Result<String> {
+async fn render(options: &Options, question: ReportRequest) -> Result<String> {
     match options.remote()? {
         Some(remote) => remote.ask("report", &question, &options.plan_source()).await,
         None => options.ask(async |snapshot| Ok(question.answer(snapshot).await?)).await,
@@ -55,7 +55,7 @@ fn read(path: &Path) -> Result<(String, Stamp)> {
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { verify: wanted, judging, format, output: path, since } = arguments;
+    let Arguments { verify: wanted, gate, format, output: path, since } = arguments;
     if let Some(Verify::Verify { file }) = wanted {
         return verify(options, &file).await;
     }
@@ -64,8 +64,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     ensure!(!ending.eq_ignore_ascii_case("pdf"), "for a PDF, write HTML and print it in a browser");
     let by_ending = || Format::from_str(ending, true).ok();
     let format = format.or_else(by_ending).unwrap_or(Format::Html);
-    let text =
-        render(options, ReportQuestion { judging, format, since, ..Default::default() }).await?;
+    let text = render(options, ReportRequest { gate, format, since, ..Default::default() }).await?;
     if stamp_in(&text).context("the answer is no report; is --url right?")?.plan_hash.is_empty() {
         eprintln!("note: there is no plan, so this is stage 1, in UTC, with the default limits");
     }
@@ -85,8 +84,7 @@ async fn verify(options: &Options, path: &Path) -> Result<ExitCode> {
         [b'<', ..] => Format::Html,
         _ => Format::Md,
     };
-    let question =
-        ReportQuestion { format, stamp: Some(stamp.clone()), ..ReportQuestion::default() };
+    let question = ReportRequest { format, stamp: Some(stamp.clone()), ..ReportRequest::default() };
     let new = render(options, question).await?;
     let (data_version, plan_hash) = versions(options).await?;
 

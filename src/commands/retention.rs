@@ -32,7 +32,7 @@ pub struct Arguments {
 
 pub async fn run(options: &Options, Arguments { spans, calls }: Arguments) -> Result<()> {
     let project = options.existing().await?;
-    let mut retention = project.records().await?.retention;
+    let mut retention = project.metadata().await?.retention;
     retention.spans_days = spans.map_or(retention.spans_days, |it| it.0);
     retention.calls_days = calls.map_or(retention.calls_days, |it| it.0);
     let outlasts =
@@ -46,7 +46,7 @@ pub async fn run(options: &Options, Arguments { spans, calls }: Arguments) -> Re
     let catalog = project.catalog().await?;
     let lines = [
         Some(format!("This project keeps {retention}.\n")),
-        catalog.rules.past.sealed.map(|it| {
+        catalog.rules.retention_state.sealed.map(|it| {
             format!(
                 "Calls before {} no longer change, and spans of that time are refused.\n",
                 it.utc_day()
@@ -54,7 +54,7 @@ pub async fn run(options: &Options, Arguments { spans, calls }: Arguments) -> Re
         }),
         catalog
             .rules
-            .past
+            .retention_state
             .expired
             .map(|it| format!("Calls before {} are deleted.\n", it.utc_day())),
         (catalog.late_spans > 0).then(|| {

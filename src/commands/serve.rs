@@ -5,7 +5,7 @@ use crate::server::{Arguments, Server};
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let server = Server::bind(options, arguments, options.plan_source()).await?;
-    if server.store.project(&options.project()).records().await.is_ok_and(|it| it.simulated) {
+    if server.store.project(&options.project()).metadata().await.is_ok_and(|it| it.simulated) {
         tracing::warn!(
             "this project holds the demo's simulated data; give real data another --data"
         );

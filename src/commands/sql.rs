@@ -1,5 +1,5 @@
 use anyhow::Result;
-use uptake_analytics::{Rows, SqlQuestion};
+use uptake_analytics::{Rows, SqlRequest};
 
 use crate::options::Options;
 use crate::output::{self, Format};
@@ -7,7 +7,7 @@ use crate::output::{self, Format};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    question: SqlQuestion,
+    question: SqlRequest,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
 }

@@ -55,7 +55,7 @@ pub async fn run(options: &Options, command: Command) -> Result<()> {
         Command::List { format } => {
             let tokens = match remote {
                 Some(remote) => remote.get(&["tokens"]).await?,
-                None => options.existing().await?.records().await?.tokens(),
+                None => options.existing().await?.metadata().await?.tokens(),
             };
             output::list(
                 &["id", "scope", "name", "environment", "created", "revoked"],

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use uptake_refine::Refiner;
 use uptake_schemas::{Timestamp, plural};
-use uptake_store::{Checkup, Damage, Project, StoreError};
+use uptake_store::{Project, QuarantinedFile, StoreError, VerifyReport};
 
 use crate::options::{Options, author};
 use crate::output::{self, printable};
@@ -23,7 +23,7 @@ pub struct Arguments {
     accept_loss: bool,
 }
 
-async fn check(project: &Project) -> Result<Checkup, StoreError> {
+async fn check(project: &Project) -> Result<VerifyReport, StoreError> {
     let bytes = project.catalog().await?.files.iter().map(|file| file.bytes).sum();
     let bar = output::progress("verifying", bytes, "{bytes}/{total_bytes}");
     project.verify(|bytes| bar.inc(bytes)).await
@@ -32,7 +32,7 @@ async fn check(project: &Project) -> Result<Checkup, StoreError> {
 /// Prints the result, and returns whether the project is sound.
 async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
     let (id, checked) = (project.id(), check(project).await);
-    let mut checkup = match checked {
+    let mut report = match checked {
         Err(StoreError::Damaged { path, reason }) => {
             output::print(&format!(
                 "{id}: {path} is damaged: {reason}. A log cannot be repaired; restore a backup.\n"
@@ -43,9 +43,9 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
     };
     if arguments.repair || arguments.accept_loss {
         let lost = Refiner::new(project.clone(), Timestamp::now)
-            .repair(&checkup, arguments.accept_loss)
+            .repair(&report, arguments.accept_loss)
             .await?;
-        for Damage { file, .. } in lost {
+        for QuarantinedFile { file, .. } in lost {
             let (rows, day) = (plural(file.rows as u64, "row"), file.time.first.utc_day());
             let change =
                 format!("gave up on {rows} of {} from {day}, in a damaged file", file.table);
@@ -53,14 +53,14 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
             output::print(&format!("{id}: {change}.\n"))?;
         }
         if arguments.accept_loss {
-            for name in project.damaged_runs(&checkup.faults).await? {
+            for name in project.damaged_runs(&report.faults).await? {
                 project.delete_run(&name, &author()).await?;
                 output::print(&format!("{id}: gave up on the saved run {name}.\n"))?;
             }
         }
-        checkup = check(project).await?;
+        report = check(project).await?;
     }
-    let Checkup { files, bytes, faults, restored, .. } = checkup;
+    let VerifyReport { files, bytes, faults, restored, .. } = report;
     let faults = faults.into_iter().map(|fault| match fault {
         StoreError::Damaged { path, reason } => format!("{path} is damaged: {reason}"),
         other => other.to_string(),

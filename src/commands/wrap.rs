@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use uptake_tap::Identity;
 
-use crate::tapping::Tapping;
+use crate::tap_args::TapArgs;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    tapping: Tapping,
+    tap_args: TapArgs,
     /// The user of every call
     #[arg(long, value_name = "ID")]
     user: Option<String>,
@@ -22,8 +22,8 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(Arguments { tapping, user, tenant, command }: Arguments) -> Result<ExitCode> {
-    let settings = tapping.settings(Identity { user, tenant, ..Identity::default() });
+pub fn run(Arguments { tap_args, user, tenant, command }: Arguments) -> Result<ExitCode> {
+    let settings = tap_args.settings(Identity { user, tenant, ..Identity::default() });
     let status = uptake_tap::wrap(&command, settings)
         .with_context(|| format!("cannot run {}", command[0].display()))?;
     if let Some(signal) = status.signal() {

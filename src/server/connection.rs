@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
-use uptake_analytics::LONGEST_QUERY;
+use uptake_analytics::MAX_QUERY_TIME;
 
 #[derive(Clone, Copy)]
 struct Deadlines {
@@ -32,7 +32,7 @@ const DEADLINES: Deadlines = Deadlines {
     first_request: Duration::from_secs(30),
     // Longer than a load balancer's usual 60 seconds, so that the balancer closes first.
     between_requests: Duration::from_secs(120),
-    exchange: Duration::from_secs(LONGEST_QUERY.as_secs() + 120),
+    exchange: Duration::from_secs(MAX_QUERY_TIME.as_secs() + 120),
     closing: Duration::from_secs(30),
 };
 

@@ -21,7 +21,7 @@ pub async fn keep(store: Store, stop: CancellationToken) -> std::io::Result<()> 
     let (mut known, mut tasks) = (BTreeSet::new(), JoinSet::new());
     loop {
         let is_last = stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none();
-        for project in store.met_projects() {
+        for project in store.opened_projects() {
             if known.insert(project.id().clone()) {
                 tasks.spawn(keep_for(project, stop.clone()));
             }
@@ -37,7 +37,7 @@ async fn keep_for(project: Project, stop: CancellationToken) {
     let (mut last_stored, mut signals_due) = (Instant::now(), Instant::now());
     loop {
         let is_last = stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none();
-        if let Err(error) = project.set_suspects_aside(Timestamp::now()).await {
+        if let Err(error) = project.quarantine_suspects(Timestamp::now()).await {
             tracing::error!(project = %project.id(), %error, "cannot set a damaged file aside");
         }
         if is_last || last_stored.elapsed() > REJECTIONS_EVERY {

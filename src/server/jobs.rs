@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use uptake_analytics::{PlanSource, QUERY_STACK_BYTES, Queue, Tallier};
+use uptake_analytics::{PlanSource, QUERY_STACK_BYTES, Queue, RollupJob};
 use uptake_refine::{Cadence, Refiner};
 use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{Project, Share, Store};
@@ -42,12 +42,12 @@ type Running = JoinSet<io::Result<()>>;
 impl Jobs {
     /// Returns once every refine job has ended after `stop`, or one cannot be started.
     pub async fn run(self, stop: CancellationToken) -> io::Result<()> {
-        let mut roster = self.takeover.map(|silence| self.store.roster(silence));
+        let mut membership = self.takeover.map(|silence| self.store.membership(silence));
         let pause = self.takeover.map_or(LOOK_EVERY, |silence| silence / BEATS_TO_MISS);
         let (mut share, mut own, mut running) = (Share::WHOLE, BTreeMap::new(), Running::new());
         while !stop.is_cancelled() {
-            if let Some(roster) = &mut roster {
-                match roster.beat().await {
+            if let Some(membership) = &mut membership {
+                match membership.heartbeat().await {
                     Ok(new) => share = new,
                     Err(error) => tracing::error!(%error, "cannot tell which refiners are alive"),
                 }
@@ -61,9 +61,9 @@ impl Jobs {
             }
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
-        if let Some(roster) = roster {
+        if let Some(membership) = membership {
             // Otherwise the others only take over later.
-            roster.leave().await.ok();
+            membership.leave().await.ok();
         }
         running.join_all().await.into_iter().collect()
     }
@@ -147,9 +147,9 @@ fn spawn_refiner(
     let (runtime, (done, finished)) = (Handle::current(), oneshot::channel());
     std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(
         move || {
-            let mut tallier = Tallier::new(project.clone(), plan);
+            let mut rollup_job = RollupJob::new(project.clone(), plan);
             let tally = async || {
-                tallier.take_turn().await.unwrap_or_else(|error| {
+                rollup_job.take_turn().await.unwrap_or_else(|error| {
 tracing::warn!(project = %project.id(), %error, "cannot tally calls, so figures are slower");
 false
 })

@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use uptake_analytics::{PlanSource, QueryError, Queue, worker_router};
 use uptake_collector::{CollectorRegistry, IngestError, Transport};
-use uptake_dashboards::{Readiness, Site};
+use uptake_dashboards::{AppState, Readiness};
 use uptake_refine::Cadence;
 use uptake_schemas::ProjectId;
 use uptake_store::Store;
@@ -51,7 +51,7 @@ async fn is_home_sound(store: &Store, home: &ProjectId, plan: &PlanSource) -> Re
     let project = store.project(home);
     let checked: Result<_, QueryError> = async {
         plan.load(&project).await?;
-        Ok((project.records().await?, project.catalog().await?))
+        Ok((project.metadata().await?, project.catalog().await?))
     }
     .await;
     match checked {
@@ -126,7 +126,7 @@ impl Server {
         })
     }
 
-    fn site(&self, queries: Handle) -> Result<Site> {
+    fn site(&self, queries: Handle) -> Result<AppState> {
         let Config { server, sign_in, tls, .. } = &self.config;
         let public_url = server.public_url.clone();
         let provider = sign_in.as_ref().map(|it| access::provider(it, public_url.as_ref()));
@@ -143,7 +143,7 @@ impl Server {
         let metrics_token = server.metrics_token.as_ref().map(Secret::read).transpose();
         let admin_token = server.admin_token.as_ref().map(Secret::read_key).transpose();
         let must_write = self.arguments.has(Role::Collector) || self.arguments.has(Role::Refiner);
-        Ok(Site {
+        Ok(AppState {
             store: self.store.clone(),
             home: self.home.clone(),
             home_plan: self.home_plan.clone(),

@@ -106,9 +106,9 @@ impl Watch {
         let Some(plan) = self.plan.load(&self.project).await? else { return Ok(()) };
         let now = Timestamp::now();
         let as_of = uptake_schemas::Calendar(plan.timezone).day_of(now);
-        let records = self.project.records().await?;
-        alerts.extend(last_change(&plan.server, &records.gate_history));
-        let last = records.gate_history.last();
+        let metadata = self.project.metadata().await?;
+        alerts.extend(last_change(&plan.server, &metadata.gate_history));
+        let last = metadata.gate_history.last();
         let is_gate_due = is_gate_due
             || last.is_none_or(|it| it.date != as_of.to_string() || it.plan_hash != plan.hash);
         if !is_gate_due && self.webhook.is_none() {
@@ -128,8 +128,10 @@ impl Watch {
                 uptake_analytics::gate_run_of(&gate.inspect_err(|error| snapshot.suspect(error))?);
             if last != Some(&run) {
                 self.project.store_gate_run(&run).await?;
-                alerts
-                    .extend(last_change(&plan.server, &self.project.records().await?.gate_history));
+                alerts.extend(last_change(
+                    &plan.server,
+                    &self.project.metadata().await?.gate_history,
+                ));
             }
             Ok(())
         };

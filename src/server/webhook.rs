@@ -13,9 +13,9 @@ const NOTE_AGAIN_AFTER: TimeDelta = TimeDelta::hours(1);
 
 /// Posts the alerts that still wait, and then those of `current` that are new.
 pub async fn deliver(project: &Project, url: &str, current: Vec<Alert>) -> Result<(), StoreError> {
-    let records = project.records().await?;
-    let all = records.undelivered_alerts.iter().cloned().chain(current);
-    let new = all.filter(|alert| !records.alerts.contains(&alert.key));
+    let metadata = project.metadata().await?;
+    let all = metadata.undelivered_alerts.iter().cloned().chain(current);
+    let new = all.filter(|alert| !metadata.alerts.contains(&alert.key));
     let due = new.unique_by(|alert| alert.key.clone()).collect_vec();
 
     let (mut undelivered, mut fault, mut is_reachable) = (Vec::new(), None, true);
@@ -43,8 +43,8 @@ pub async fn deliver(project: &Project, url: &str, current: Vec<Alert>) -> Resul
     let is_noted = |last: &AlertFailure| {
         last.reason == failure.reason && failure.time - last.time < NOTE_AGAIN_AFTER
     };
-    if undelivered != records.undelivered_alerts
-        || !records.last_alert_failure.as_ref().is_some_and(is_noted)
+    if undelivered != metadata.undelivered_alerts
+        || !metadata.last_alert_failure.as_ref().is_some_and(is_noted)
     {
         project.store_alert_failure(&failure, &undelivered).await?;
     }

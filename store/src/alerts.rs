@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::records::Record;
-use crate::{Project, Records, StoreError};
+use crate::metadata::MetadataChange;
+use crate::{Project, ProjectMetadata, StoreError};
 
 const MAX_DELIVERED_KEYS: usize = 1000;
 const MAX_UNDELIVERED: usize = 100;
@@ -25,7 +25,7 @@ pub struct AlertFailure {
     pub reason: String,
 }
 
-impl Records {
+impl ProjectMetadata {
     pub(crate) fn mark_alerted(&mut self, key: String) {
         self.undelivered_alerts.retain(|alert| alert.key != key);
         self.alerts.push(key);
@@ -40,7 +40,7 @@ impl Records {
 
 impl Project {
     pub async fn mark_alerted(&self, key: &str) -> Result<(), StoreError> {
-        self.record(|| Record::Alert(key.to_owned())).await
+        self.record(|| MetadataChange::Alert(key.to_owned())).await
     }
 
     /// `undelivered` are all the alerts that wait now, oldest first.
@@ -49,8 +49,10 @@ impl Project {
         failure: &AlertFailure,
         undelivered: &[Alert],
     ) -> Result<(), StoreError> {
-        let record =
-            || Record::AlertFailure { failure: failure.clone(), undelivered: undelivered.into() };
+        let record = || MetadataChange::AlertFailure {
+            failure: failure.clone(),
+            undelivered: undelivered.into(),
+        };
         self.record(record).await
     }
 }

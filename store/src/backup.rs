@@ -7,7 +7,7 @@ use object_store::PutMode;
 use object_store::path::Path;
 
 use crate::layout::UNFINISHED;
-use crate::{Project, Store, StoreError, sweep};
+use crate::{Project, Store, StoreError, gc};
 
 const COPIED_AT_ONCE: usize = 4;
 
@@ -23,11 +23,11 @@ impl Store {
     }
 
     pub async fn finish_copy(&self) -> Result<(), StoreError> {
-        sweep::delete(&*self.objects, [UNFINISHED.into()]).await
+        gc::delete(&*self.objects, [UNFINISHED.into()]).await
     }
 
     /// It lists, because a bucket that does not exist answers any get with "no such file".
-    pub async fn is_half_a_copy(&self) -> Result<bool, StoreError> {
+    pub async fn has_unfinished_copy(&self) -> Result<bool, StoreError> {
         let top = self.objects.list_with_delimiter(None).await?;
         Ok(top.objects.iter().any(|it| it.location.as_ref() == UNFINISHED))
     }
@@ -54,12 +54,12 @@ impl Project {
         }
         let mut copied = HashSet::new();
         loop {
-            let (records, catalog) = (self.records.head().await?, self.head().await?);
+            let (metadata, catalog) = (self.metadata.head().await?, self.head().await?);
             if let Some(damage) = catalog.state.damaged.first() {
                 return Err(damage.error());
             }
             let tables = catalog.state.files.iter().rev().map(|file| self.layout.data_file(file));
-            let runs = records.state.correlations.values().flat_map(|run| self.files_of_run(run));
+            let runs = metadata.state.correlations.values().flat_map(|run| self.files_of_run(run));
             // The newest first, since those are the first to be replaced.
             let paths: Vec<_> = tables.chain(runs).collect();
             let due = Vec::from_iter(paths.iter().filter(|it| !copied.contains(*it)));
@@ -69,14 +69,14 @@ impl Project {
             let (done, gone): (Vec<_>, Vec<_>) = due.into_iter().zip(found).partition(|it| it.1);
             copied.extend(done.into_iter().map(|it| it.0.clone()));
             if !gone.is_empty() {
-                let named = self.named_files().await?;
+                let named = self.referenced_files().await?;
                 match gone.iter().find(|it| named.contains(it.0)) {
                     Some((path, _)) => return Err(StoreError::missing(path)),
                     None => continue,
                 }
             }
-            sweep::delete(&*to.objects, &copied - &paths.into_iter().collect()).await?;
-            to.records.start_at(&records).await?;
+            gc::delete(&*to.objects, &copied - &paths.into_iter().collect()).await?;
+            to.metadata.start_at(&metadata).await?;
             return to.catalog.start_at(&catalog).await;
         }
     }

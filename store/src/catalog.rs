@@ -7,7 +7,7 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ExtraNames, Interval, Table, Timestamp};
 
-use crate::Damage;
+use crate::QuarantinedFile;
 use crate::log::State;
 
 pub type FileId = uuid::Uuid;
@@ -19,7 +19,7 @@ pub struct Catalog {
     /// Inbox files that are refined but may not be deleted yet.
     pub consumed: BTreeSet<String>,
     pub rules: Rules,
-    pub damaged: Vec<Damage>,
+    pub damaged: Vec<QuarantinedFile>,
     /// Spans that were acknowledged just as their time was sealed, and so were dropped.
     pub late_spans: u64,
     pub committed_at: Option<Timestamp>,
@@ -41,12 +41,13 @@ pub struct Rules {
     /// The UTC days that still have tables made by other rules, while a rebuild goes range by range.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outdated: BTreeSet<chrono::NaiveDate>,
-    pub past: Past,
+    #[serde(rename = "past")]
+    pub retention_state: RetentionState,
 }
 
 /// What has been given up for good.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Past {
+pub struct RetentionState {
     /// A UTC midnight. Earlier calls no longer change, and earlier spans are refused.
     pub sealed: Option<Timestamp>,
     /// Earlier calls are deleted.
@@ -57,10 +58,11 @@ pub struct Past {
     /// A keyed hash for each id that was erased.
     pub erased: Arc<BTreeSet<String>>,
     /// Raising it dooms every transaction that is under way.
-    pub fence: u64,
+    #[serde(rename = "fence")]
+    pub epoch: u64,
 }
 
-impl Past {
+impl RetentionState {
     pub fn is_sealed(&self, time: Timestamp) -> bool {
         self.sealed.is_some_and(|seal| time < seal)
     }
@@ -116,13 +118,13 @@ pub struct Summary {
     /// In a file of spans, some of the attributes whose values were taken for payloads by their looks.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub suspected_payloads: BTreeSet<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tallies: Option<Tallied>,
+    #[serde(skip_serializing_if = "Option::is_none", rename = "tallies")]
+    pub rollups: Option<RollupSource>,
 }
 
 /// What a file of tallies sums up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tallied {
+pub struct RollupSource {
     /// A file of calls.
     pub of: FileId,
     /// Stands for all else that they depend on. A reader with another basis must pass them by.
@@ -181,7 +183,7 @@ pub(crate) struct Commit {
     pub consumed: BTreeSet<String>,
     /// Where they have changed.
     pub rules: Option<Rules>,
-    pub damaged: Vec<Damage>,
+    pub damaged: Vec<QuarantinedFile>,
     pub late_spans: u64,
 }
 

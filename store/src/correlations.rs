@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::error::if_present;
 use crate::format::FileWriter;
-use crate::records::{Edit, Records};
+use crate::metadata::{Edit, ProjectMetadata};
 use crate::{Project, StoreError, checksum};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,7 +28,7 @@ pub struct SavedRun {
     pub summary: Value,
 }
 
-impl Records {
+impl ProjectMetadata {
     /// A run that had the name gets its time added to it, as in `acme_2026_03_02_120000`.
     pub(crate) fn add_run(&mut self, name: String, run: SavedRun) {
         let stem: String = name.chars().take(40).collect();
@@ -85,7 +85,8 @@ impl Project {
             self.create_file(path, content).await?;
         }
         let edit = Edit::NewCorrelation { name: name.into(), run: run.clone() };
-        let is_new = |it: &Records| it.correlations.values().all(|other| other.id != run.id);
+        let is_new =
+            |it: &ProjectMetadata| it.correlations.values().all(|other| other.id != run.id);
         self.edit(author, &format!("saved the correlation {name}"), edit, is_new).await
     }
 
@@ -96,22 +97,24 @@ impl Project {
                 .iter()
                 .any(|it| matches!(it, StoreError::Damaged { path, .. } if path == file.as_ref()))
         };
-        let records = self.records().await?;
-        let runs =
-            records.correlations.iter().filter(|it| self.files_of_run(it.1).iter().any(is_damaged));
+        let metadata = self.metadata().await?;
+        let runs = metadata
+            .correlations
+            .iter()
+            .filter(|it| self.files_of_run(it.1).iter().any(is_damaged));
         Ok(runs.map(|it| it.0.clone()).collect())
     }
 
     /// False if there is none of this name.
     pub async fn delete_run(&self, name: &str, author: &str) -> Result<bool, StoreError> {
-        let Some(run) = self.records().await?.correlations.get(name).cloned() else {
+        let Some(run) = self.metadata().await?.correlations.get(name).cloned() else {
             return Ok(false);
         };
         let edit = Edit::Correlation { name: name.into(), run: None };
         let change = format!("deleted the correlation {name}");
         self.edit(author, &change, edit, |it| it.correlations.get(name) == Some(&run)).await?;
         // A save under this name may have come first, and moved the run to another.
-        if self.records().await?.correlations.values().all(|other| other.id != run.id) {
+        if self.metadata().await?.correlations.values().all(|other| other.id != run.id) {
             for path in self.files_of_run(&run) {
                 if_present(self.objects.delete(&path).await)?;
             }

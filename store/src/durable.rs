@@ -69,7 +69,7 @@ struct Disk {
     root: PathBuf,
     known: Mutex<HashSet<PathBuf>>,
     /// The size and time of each file when its checksum was right.
-    sound: Cache<Path, (u64, SystemTime)>,
+    verified: Cache<Path, (u64, SystemTime)>,
 }
 
 impl DurableDisk {
@@ -81,16 +81,16 @@ impl DurableDisk {
             disk: Arc::new(Disk {
                 root,
                 known: Mutex::default(),
-                sound: Cache::new(FILES_REMEMBERED),
+                verified: Cache::new(FILES_REMEMBERED),
             }),
         })
     }
 
     /// Before a part of a file is read, the whole is checked: once, and again if it changes.
-    async fn vet(&self, path: &Path) -> Result<()> {
+    async fn verify_checksum(&self, path: &Path) -> Result<()> {
         let (place, disk, path) =
             (self.inner.path_to_filesystem(path)?, self.disk.clone(), path.clone());
-        tokio::task::spawn_blocking(move || match disk.vet(&path, &place) {
+        tokio::task::spawn_blocking(move || match disk.verify_checksum(&path, &place) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(StoreError::missing(&path).into())
             }
@@ -121,10 +121,10 @@ impl Disk {
         Ok(())
     }
 
-    fn vet(&self, path: &Path, place: &Place) -> io::Result<Result<(), StoreError>> {
+    fn verify_checksum(&self, path: &Path, place: &Place) -> io::Result<Result<(), StoreError>> {
         let about = place.metadata()?;
         let state = (about.len(), about.modified()?);
-        if self.sound.get(path) == Some(state) {
+        if self.verified.get(path) == Some(state) {
             return Ok(Ok(()));
         }
         let (mut file, mut hasher) =
@@ -134,7 +134,8 @@ impl Disk {
             let read = chunk.len();
             file.consume(read);
         }
-        Ok(checksum::check(path, hasher.sum()).inspect(|()| self.sound.insert(path.clone(), state)))
+        Ok(checksum::check(path, hasher.sum())
+            .inspect(|()| self.verified.insert(path.clone(), state)))
     }
 }
 
@@ -178,13 +179,13 @@ impl ObjectStore for DurableDisk {
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         if options.range.is_some() {
-            self.vet(path).await?;
+            self.verify_checksum(path).await?;
         }
         self.inner.get_opts(path, options).await
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.vet(path).await?;
+        self.verify_checksum(path).await?;
         self.inner.get_ranges(path, ranges).await
     }
 

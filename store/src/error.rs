@@ -7,7 +7,7 @@ pub enum StoreError {
     Conflict,
     /// The commit may or may not have landed. Start again with a new transaction.
     #[error("other writers moved the log on during this commit")]
-    Overtaken,
+    CommitUnknown,
     /// Worth a retry.
     #[error("storage failed: {0}")]
     Unavailable(String),
@@ -29,7 +29,7 @@ pub enum StoreError {
 impl StoreError {
     /// Whether another writer got in the way, so that the work should be done again on the newest commit.
     pub fn is_lost_race(&self) -> bool {
-        matches!(self, Self::Conflict | Self::Overtaken)
+        matches!(self, Self::Conflict | Self::CommitUnknown)
     }
 
     /// The fault of the storage that caused another library's error, if one did. Only types are looked

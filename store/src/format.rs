@@ -96,7 +96,7 @@ impl FileWriter {
                 .set_column_bloom_filter_max_ndv("trace_id".into(), ROW_GROUP_ROWS as u64),
             Table::Calls | Table::Contexts => compact_properties(&schema),
             // They are small, and a page reads them many times.
-            Table::Tallies => properties(Compression::LZ4_RAW),
+            Table::Rollups => properties(Compression::LZ4_RAW),
         };
         Self::with_properties(schema, properties)
     }
@@ -145,7 +145,7 @@ impl FileWriter {
 
 /// The part of a file to read. By default, all.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Part<'a> {
+pub(crate) struct Projection<'a> {
     /// Ascending numbers.
     pub rows: Option<&'a [usize]>,
     pub group: Option<usize>,
@@ -195,7 +195,7 @@ impl FileReader {
     pub async fn read(
         mut self,
         table: Table,
-        part: Part<'_>,
+        part: Projection<'_>,
     ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
         let (explain, mut schema) = (self.explain(), table.schema());
         if let Some(name) = part.as_dictionary {

@@ -10,7 +10,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
 
 use crate::format::{BATCH_ROWS, FileWriter};
-use crate::{Damage, DataFile, FileId, Project, StoreError, Summary, checksum, sweep};
+use crate::{DataFile, FileId, Project, QuarantinedFile, StoreError, Summary, checksum, gc};
 
 pub struct Inbox<'a>(pub(crate) &'a Project);
 
@@ -50,13 +50,13 @@ impl InboxFile {
 
 /// An inbox file that is ready to be stored.
 #[derive(Clone)]
-pub struct Encoded {
+pub struct EncodedSpans {
     bytes: Bytes,
     /// All of its name but the id and the checksum.
     about: String,
 }
 
-impl Encoded {
+impl EncodedSpans {
     /// From batches of [`Span`]s. It computes for a while.
     pub fn new(batches: &[RecordBatch]) -> Result<Self, StoreError> {
         let mut writer = FileWriter::for_inbox()?;
@@ -77,7 +77,7 @@ impl Inbox<'_> {
     }
 
     /// The spans are durable when this returns.
-    pub async fn put(&self, Encoded { bytes, about }: Encoded) -> Result<(), StoreError> {
+    pub async fn put(&self, EncodedSpans { bytes, about }: EncodedSpans) -> Result<(), StoreError> {
         let name =
             checksum::name(format!("{}_{about}", uuid::Uuid::now_v7()), checksum::of(&bytes));
         self.0.create_file(&self.path(&name), bytes).await?;
@@ -101,33 +101,33 @@ impl Inbox<'_> {
     }
 
     /// `None` means that a refine pass has committed the file's spans and deleted it.
-    pub async fn fetch(&self, file: &InboxFile) -> Result<Option<Fetched>, StoreError> {
+    pub async fn fetch(&self, file: &InboxFile) -> Result<Option<FetchedFile>, StoreError> {
         let path = self.path(&file.name);
-        Ok(self.0.read_whole(&path).await?.map(|bytes| Fetched { path, bytes }))
+        Ok(self.0.read_whole(&path).await?.map(|bytes| FetchedFile { path, bytes }))
     }
 
     /// Like [`Self::fetch`] for each, in order, and several at a time.
     pub async fn fetch_all(
         &self,
         files: &[&InboxFile],
-    ) -> Vec<Result<Option<Fetched>, StoreError>> {
+    ) -> Vec<Result<Option<FetchedFile>, StoreError>> {
         let fetches = Vec::from_iter(files.iter().map(|file| self.fetch(file)));
         futures::stream::iter(fetches).buffered(self.0.reads_at_once).collect().await
     }
 
     /// Only for files that a commit has consumed.
     pub async fn delete(&self, names: &[String]) -> Result<(), StoreError> {
-        sweep::delete(&*self.0.objects, names.iter().map(|name| self.path(name))).await
+        gc::delete(&*self.0.objects, names.iter().map(|name| self.path(name))).await
     }
 }
 
 /// An inbox file in memory, still compressed.
-pub struct Fetched {
+pub struct FetchedFile {
     path: Path,
     bytes: Bytes,
 }
 
-impl Fetched {
+impl FetchedFile {
     /// The checksum was right, so a file that cannot be decoded was written wrongly.
     pub fn spans(self) -> Result<Vec<Span>, StoreError> {
         let decode = || -> Result<_, ArrowError> {
@@ -142,7 +142,7 @@ impl Fetched {
         };
         decode().map_err(|error| {
             tracing::error!(path = %self.path, %error, "cannot decode an inbox file");
-            StoreError::damaged(&self.path, Damage::CRASHED)
+            StoreError::damaged(&self.path, QuarantinedFile::CRASHED)
         })
     }
 }

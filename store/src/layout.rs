@@ -60,7 +60,7 @@ impl Layout {
         LogLayout(self.0.clone().join("catalog"))
     }
 
-    pub fn records_log(&self) -> LogLayout {
+    pub fn metadata_log(&self) -> LogLayout {
         LogLayout(self.0.clone().join("records"))
     }
 }

@@ -11,7 +11,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use uptake_schemas::Table;
 
-use crate::format::Part;
+use crate::format::Projection;
 use crate::{DataFile, FileId, StoreError, TableSnapshot};
 
 const FILTER_BYTES: u64 = 64 << 20;
@@ -56,8 +56,11 @@ impl TableSnapshot {
         column: &str,
         text: &str,
     ) -> Result<Vec<usize>, StoreError> {
-        let part =
-            Part { columns: Some(&[column]), as_dictionary: Some(column), ..Part::default() };
+        let part = Projection {
+            columns: Some(&[column]),
+            as_dictionary: Some(column),
+            ..Projection::default()
+        };
         let (mut batches, mut numbers, mut first) =
             (self.reader(file).read(file.table, part).await?, Vec::new(), 0);
         while let Some(batch) = batches.try_next().await? {

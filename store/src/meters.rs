@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::Notify;
 
-use crate::records::Rejection;
+use crate::metadata::Rejection;
 
 #[derive(Debug, Default)]
 pub struct Meters {

@@ -9,7 +9,7 @@ use object_store::ObjectStoreExt;
 use uptake_schemas::{Interval, Row, Table};
 
 use crate::format::{BATCH_ROWS, FileWriter};
-use crate::{DataFile, FileId, StoreError, Summary, TableSnapshot, Tallied, checksum};
+use crate::{DataFile, FileId, RollupSource, StoreError, Summary, TableSnapshot, checksum};
 
 /// A snapshot with added and removed files that nobody else sees. It cannot write to storage: a
 /// reader turns it back into a snapshot, and only a [`Transaction`](crate::Transaction) commits one.
@@ -64,21 +64,22 @@ impl Overlay {
     }
 
     /// Adds the tallies of a file of calls, in place of any others. They go when it does.
-    pub async fn add_tallies(
+    pub async fn add_rollups(
         &mut self,
         of: &DataFile,
         basis: String,
         batches: &[RecordBatch],
     ) -> Result<(), StoreError> {
         let is_old =
-            |file: &&Arc<DataFile>| file.summary.tallies.as_ref().is_some_and(|it| it.of == of.id);
+            |file: &&Arc<DataFile>| file.summary.rollups.as_ref().is_some_and(|it| it.of == of.id);
         if let Some(old) = self.files.iter().find(is_old).cloned() {
             self.remove(&old).await?;
         }
-        let (table, rows) = (Table::Tallies, batches.iter().map(RecordBatch::num_rows).sum());
+        let (table, rows) = (Table::Rollups, batches.iter().map(RecordBatch::num_rows).sum());
         let mut writer = FileWriter::new(table)?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
-        let summary = Summary { tallies: Some(Tallied { of: of.id, basis }), ..Summary::default() };
+        let summary =
+            Summary { rollups: Some(RollupSource { of: of.id, basis }), ..Summary::default() };
         let file = DataFile { id: FileId::now_v7(), table, rows, summary, ..of.clone() };
         self.keep(writer.finish()?, file).await.map(drop)
     }
@@ -108,7 +109,7 @@ impl Overlay {
 
     /// For a reader that makes the tables again from the spans, and never commits.
     pub fn forget_all_but_frozen_files(&mut self) {
-        let past = self.past().clone();
-        self.files.retain(|file| past.is_frozen(file));
+        let retention_state = self.retention_state().clone();
+        self.files.retain(|file| retention_state.is_frozen(file));
     }
 }

@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uptake_schemas::PlanFiles;
 
-use crate::records::Edit;
-use crate::{LogEntry, Project, Records, StoreError};
+use crate::metadata::Edit;
+use crate::{LogEntry, Project, ProjectMetadata, StoreError};
 
 const MAX_EARLIER_PLANS: usize = 20;
 /// Of all earlier plans with their files. The newest is kept whatever its size.
@@ -33,7 +33,7 @@ impl EarlierPlan {
     }
 }
 
-impl Records {
+impl ProjectMetadata {
     pub(crate) fn replace_plan(&mut self, plan: PlanFiles, entry: &LogEntry) {
         if let Some(old) = self.plan.take() {
             self.unused_plan_files.extend(old.files.clone());
@@ -80,8 +80,8 @@ impl Project {
         may_replace: impl Fn(Option<&PlanFiles>) -> bool,
     ) -> Result<(), StoreError> {
         let (change, edit) = (format!("pushed the plan {hash}"), Edit::Plan(plan.clone()));
-        let is_needed = |records: &Records| {
-            records.plan.as_ref() != Some(plan) && may_replace(records.plan.as_ref())
+        let is_needed = |metadata: &ProjectMetadata| {
+            metadata.plan.as_ref() != Some(plan) && may_replace(metadata.plan.as_ref())
         };
         self.edit(author, &change, edit, is_needed).await
     }
@@ -92,10 +92,10 @@ impl Project {
         must_go: impl Fn(&str) -> bool,
         author: &str,
     ) -> Result<usize, StoreError> {
-        let records = self.records().await?;
-        let plans = records.earlier_plans.iter().filter(|it| it.plan.texts().any(&must_go));
+        let metadata = self.metadata().await?;
+        let plans = metadata.earlier_plans.iter().filter(|it| it.plan.texts().any(&must_go));
         let plans = Vec::from_iter(plans.map(EarlierPlan::id));
-        let files = records.unused_plan_files.iter().filter(|(_, text)| must_go(text));
+        let files = metadata.unused_plan_files.iter().filter(|(_, text)| must_go(text));
         let files = Vec::from_iter(files.map(|(name, _)| name.clone()));
         let count = plans.len() + files.len();
         let edit = Edit::ForgetPlans { plans, files };

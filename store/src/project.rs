@@ -10,7 +10,7 @@ use uptake_schemas::ProjectId;
 use crate::durable::DurableDisk;
 use crate::layout::Layout;
 use crate::log::{Head, Log};
-use crate::{Catalog, Inbox, Meters, Records, StoreError, TableSnapshot};
+use crate::{Catalog, Inbox, Meters, ProjectMetadata, StoreError, TableSnapshot};
 
 /// Each read of a disk takes a thread, and the allocator keeps memory for every thread. A bucket's only wait.
 pub(crate) const READS_ON_DISK: usize = 2;
@@ -26,7 +26,7 @@ pub struct Project {
     pub(crate) reads_at_once: usize,
     pub(crate) layout: Layout,
     pub(crate) catalog: Arc<Log<Catalog>>,
-    pub(crate) records: Arc<Log<Records>>,
+    pub(crate) metadata: Arc<Log<ProjectMetadata>>,
 }
 
 /// The tables with a backlog refined in memory, which readers that come together share.
@@ -41,7 +41,7 @@ impl Project {
     pub fn new(objects: Arc<dyn ObjectStore>, id: &ProjectId) -> Self {
         let layout = Layout::new(id);
         let catalog = Arc::new(Log::new(objects.clone(), layout.catalog_log()));
-        let records = Arc::new(Log::new(objects.clone(), layout.records_log()));
+        let metadata = Arc::new(Log::new(objects.clone(), layout.metadata_log()));
         Self {
             id: id.clone(),
             meters: Arc::default(),
@@ -50,7 +50,7 @@ impl Project {
             reads_at_once: READS_ON_DISK,
             layout,
             catalog,
-            records,
+            metadata,
         }
     }
 
@@ -86,7 +86,7 @@ impl Project {
 
     pub(crate) async fn head(&self) -> Result<Head<Catalog>, StoreError> {
         let mut head = self.catalog.head().await?;
-        if head.version == 0 && self.records().await?.has_tables {
+        if head.version == 0 && self.metadata().await?.has_tables {
             // Its first commit may have come just now.
             head = self.catalog.head().await?;
             if head.version == 0 {

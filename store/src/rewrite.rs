@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 use uptake_schemas::{Interval, Row};
 
-use crate::format::{FileWriter, Part};
+use crate::format::{FileWriter, Projection};
 use crate::splice::{Source, Splicer};
 use crate::{DataFile, FileId, Overlay, StoreError, Summary};
 
@@ -40,7 +40,7 @@ impl Overlay {
             }
             let mut writer = FileWriter::new(merged.table)?;
             for file in run {
-                let mut batches = self.reader(file).read(file.table, Part::default()).await?;
+                let mut batches = self.reader(file).read(file.table, Projection::default()).await?;
                 while let Some(batch) = batches.try_next().await? {
                     writer.write(&batch)?;
                 }
@@ -75,7 +75,8 @@ impl Overlay {
                 continue;
             }
             let (mut writer, mut next) = (FileWriter::of_one_group(schema.clone())?, numbers.start);
-            let part = Part { group: Some(group), columns: Some(columns), ..Part::default() };
+            let part =
+                Projection { group: Some(group), columns: Some(columns), ..Projection::default() };
             let mut batches = self.reader(file).read(R::TABLE, part).await?;
             while let Some(old) = batches.try_next().await? {
                 let (mut new, mut picks) = (Vec::new(), Vec::new());
@@ -113,7 +114,7 @@ impl Overlay {
                 continue;
             }
             let mut writer = FileWriter::new(file.table)?;
-            let part = Part { group: Some(group), ..Part::default() };
+            let part = Projection { group: Some(group), ..Projection::default() };
             let mut batches = self.reader(file).read(file.table, part).await?;
             while let Some(old) = batches.try_next().await? {
                 let stays = numbers.by_ref().take(old.num_rows()).map(|it| !dropped.contains(&it));

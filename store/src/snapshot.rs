@@ -10,9 +10,11 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use uptake_schemas::{Row, Table};
 
-use crate::format::{FileReader, Part};
+use crate::format::{FileReader, Projection};
 use crate::log::Head;
-use crate::{Catalog, Damage, DataFile, FileId, Past, Project, Rules, StoreError};
+use crate::{
+    Catalog, DataFile, FileId, Project, QuarantinedFile, RetentionState, Rules, StoreError,
+};
 
 /// A fixed list of files, and the means to read them. It has no way to write to storage.
 pub struct TableSnapshot {
@@ -25,7 +27,7 @@ pub struct TableSnapshot {
     /// The names of the inbox files whose spans are in these tables.
     pub consumed: BTreeSet<String>,
     pub rules: Rules,
-    pub damaged: Vec<Damage>,
+    pub damaged: Vec<QuarantinedFile>,
 }
 
 impl TableSnapshot {
@@ -58,8 +60,8 @@ impl TableSnapshot {
         &self.project
     }
 
-    pub fn past(&self) -> &Past {
-        &self.rules.past
+    pub fn retention_state(&self) -> &RetentionState {
+        &self.rules.retention_state
     }
 
     /// The live files of a table, oldest first.
@@ -100,7 +102,7 @@ impl TableSnapshot {
         let path = reader.path.clone();
         let schema = R::schema();
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let part = Part { rows: numbers, columns: Some(&names), ..Part::default() };
+        let part = Projection { rows: numbers, columns: Some(&names), ..Projection::default() };
         let mut batches = reader.read(R::TABLE, part).await?;
         let mut rows = Vec::with_capacity(numbers.map_or(file.rows, <[_]>::len));
         while let Some(batch) = batches.try_next().await? {
@@ -116,7 +118,7 @@ impl TableSnapshot {
         names: &[&str],
         numbers: Option<&[usize]>,
     ) -> Result<Vec<RecordBatch>, StoreError> {
-        let part = Part { rows: numbers, columns: Some(names), ..Part::default() };
+        let part = Projection { rows: numbers, columns: Some(names), ..Projection::default() };
         self.reader(file).read(file.table, part).await?.try_collect().await
     }
 }

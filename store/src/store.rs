@@ -14,7 +14,7 @@ use crate::layout::{self, LogLayout};
 use crate::log::Log;
 use crate::project::{READS_IN_A_BUCKET, READS_ON_DISK};
 use crate::sessions::Sessions;
-use crate::{Bucket, Project, StoreError, s3, sweep};
+use crate::{Bucket, Project, StoreError, gc, s3};
 
 /// Clones share their handles to projects.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl Store {
         let path =
             object_store::path::Path::from(layout::STAGING).join(uuid::Uuid::now_v7().to_string());
         self.objects.put_opts(&path, "probe".into(), PutMode::Create.into()).await?;
-        sweep::delete(&*self.objects, [path]).await
+        gc::delete(&*self.objects, [path]).await
     }
 
     /// For a scan of files that another process has named.
@@ -80,7 +80,7 @@ impl Store {
     }
 
     /// Those that this process has met. It reads nothing.
-    pub fn met_projects(&self) -> Vec<Project> {
+    pub fn opened_projects(&self) -> Vec<Project> {
         self.known().values().cloned().collect()
     }
 

@@ -103,9 +103,9 @@ async fn a_replaced_file_outlives_its_grace_and_no_more(objects: Objects) {
     transaction.merge(&files).await.unwrap();
     transaction.commit(now).await.unwrap();
 
-    transaction.sweep_retired(now + GRACE).await.unwrap();
+    transaction.gc_retired(now + GRACE).await.unwrap();
     assert_eq!(stored(&project).await.len(), 3);
-    transaction.sweep_retired(now + GRACE * 2).await.unwrap();
+    transaction.gc_retired(now + GRACE * 2).await.unwrap();
     transaction.commit(now).await.unwrap();
     assert_eq!(stored(&project).await.len(), 1);
     assert!(project.catalog().await.unwrap().retired.is_empty());
@@ -113,15 +113,15 @@ async fn a_replaced_file_outlives_its_grace_and_no_more(objects: Objects) {
 }
 
 async fn only_an_old_file_that_no_commit_names_is_an_orphan(objects: Objects) {
-    let (project, now, age) = (project(&objects), Timestamp::now(), crate::sweep::ORPHAN_AGE);
+    let (project, now, age) = (project(&objects), Timestamp::now(), crate::gc::ORPHAN_AGE);
     let mut transaction = Transaction::begin(&project).await.unwrap();
     add_file(&mut transaction, "live").await;
     transaction.commit(now).await.unwrap();
     add_file(&mut transaction, "orphan").await;
 
-    project.sweep_orphans(now + age / 2).await.unwrap();
+    project.gc_orphans(now + age / 2).await.unwrap();
     assert_eq!(stored(&project).await.len(), 2);
-    project.sweep_orphans(now + age * 2).await.unwrap();
+    project.gc_orphans(now + age * 2).await.unwrap();
     assert_eq!(stored(&project).await.len(), 1);
 }
 
@@ -145,23 +145,23 @@ async fn a_copy_out_and_back_holds_the_same_and_a_lost_file_is_found(objects: Ob
 
 async fn half_a_copy_is_known_as_such(objects: Objects) {
     let store = Store::new(objects);
-    assert!(store.begin_copy().await.unwrap() && store.is_half_a_copy().await.unwrap());
+    assert!(store.begin_copy().await.unwrap() && store.has_unfinished_copy().await.unwrap());
     assert!(!store.begin_copy().await.unwrap());
     store.finish_copy().await.unwrap();
-    assert!(!store.is_half_a_copy().await.unwrap());
+    assert!(!store.has_unfinished_copy().await.unwrap());
 }
 
 async fn refiners_split_the_projects_and_take_over_from_one_that_goes(objects: Objects) {
     let store = Store::new(objects);
     let dealt = |share: Share| String::from_iter(share.of(&['a', 'b', 'c']));
-    let [mut older, mut newer] = [(); 2].map(|()| store.roster(Duration::from_hours(1)));
-    assert_eq!(dealt(older.beat().await.unwrap()), "abc");
-    assert_eq!(dealt(newer.beat().await.unwrap()), "b");
-    assert_eq!(dealt(older.beat().await.unwrap()), "ac");
+    let [mut older, mut newer] = [(); 2].map(|()| store.membership(Duration::from_hours(1)));
+    assert_eq!(dealt(older.heartbeat().await.unwrap()), "abc");
+    assert_eq!(dealt(newer.heartbeat().await.unwrap()), "b");
+    assert_eq!(dealt(older.heartbeat().await.unwrap()), "ac");
     older.leave().await.unwrap();
-    assert_eq!(dealt(newer.beat().await.unwrap()), "abc");
+    assert_eq!(dealt(newer.heartbeat().await.unwrap()), "abc");
     // To this one, all others have been silent for too long.
-    assert_eq!(dealt(store.roster(Duration::ZERO).beat().await.unwrap()), "abc");
+    assert_eq!(dealt(store.membership(Duration::ZERO).heartbeat().await.unwrap()), "abc");
 }
 
 on_every_backend!(

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{ProjectId, Scope};
 
-use crate::records::Edit;
+use crate::metadata::Edit;
 use crate::{Project, Store, StoreError};
 
 /// It lets secret scanners find a token, and a server tell ours from another backend's.
@@ -105,14 +105,14 @@ impl Project {
         let token = Token { id, scope, name, environment, created, revoked: None };
         let edit = Edit::AddToken { hash: hash.clone(), token: token.clone() };
         self.edit(author, &change, edit, |it| !it.tokens.contains_key(&hash)).await?;
-        Ok((self.records().await?.tokens.get(&hash).cloned().unwrap_or(token), secret))
+        Ok((self.metadata().await?.tokens.get(&hash).cloned().unwrap_or(token), secret))
     }
 
     /// `None` if there is no such token.
     pub async fn revoke_token(&self, id: &str, author: &str) -> Result<Option<Token>, StoreError> {
         let (change, edit) = (format!("revoked the token {id}"), Edit::RevokeToken(id.into()));
         self.edit(author, &change, edit, |it| it.live_token(id).is_some()).await?;
-        Ok(self.records().await?.tokens().into_iter().find(|token| token.id == id))
+        Ok(self.metadata().await?.tokens().into_iter().find(|token| token.id == id))
     }
 }
 
@@ -121,7 +121,7 @@ impl Store {
     pub async fn authenticate(&self, secret: &str) -> Result<Option<(Project, Token)>, StoreError> {
         let Some(id) = project_of_token(secret) else { return Ok(None) };
         let Some(project) = self.find(&id).await? else { return Ok(None) };
-        let token = project.records().await?.tokens.get(&hash_of(secret)).cloned();
+        let token = project.metadata().await?.tokens.get(&hash_of(secret)).cloned();
         Ok(token.filter(|token| token.revoked.is_none()).map(|token| (project, token)))
     }
 }

@@ -10,16 +10,16 @@ use object_store::path::Path;
 use uptake_schemas::{Interval, Table, Timestamp};
 
 use crate::catalog::Commit;
+use crate::gc::{self, ORPHAN_AGE};
 use crate::log::Head;
-use crate::sweep::{self, ORPHAN_AGE};
-use crate::{Catalog, DataFile, Overlay, Project, StoreError, TableSnapshot, Tallied};
+use crate::{Catalog, DataFile, Overlay, Project, RollupSource, StoreError, TableSnapshot};
 
 /// An [`Overlay`] that can be committed. One log entry then publishes all of its changes.
 pub struct Transaction {
     overlay: Overlay,
     opened: Instant,
     /// The files that it has put on storage, and that no commit can have named.
-    unnamed: Vec<Path>,
+    uncommitted_paths: Vec<Path>,
     pub(crate) swept_until: Option<Timestamp>,
 }
 
@@ -41,7 +41,12 @@ impl Transaction {
     /// Begins a transaction on the newest commit.
     pub async fn begin(project: &Project) -> Result<Self, StoreError> {
         let overlay = TableSnapshot::open(project).await?.into();
-        Ok(Self { overlay, opened: Instant::now(), unnamed: Vec::new(), swept_until: None })
+        Ok(Self {
+            overlay,
+            opened: Instant::now(),
+            uncommitted_paths: Vec::new(),
+            swept_until: None,
+        })
     }
 
     /// Runs `work`, which commits, on a new transaction each time until it does not lose a race.
@@ -63,7 +68,7 @@ impl Transaction {
     pub async fn flush(&mut self) -> Result<(), StoreError> {
         let new = self.files.iter().filter(|file| self.is_in_memory(file));
         let paths: Vec<_> = new.map(|file| self.project.layout.data_file(file)).collect();
-        self.unnamed.extend(paths.clone());
+        self.uncommitted_paths.extend(paths.clone());
         let uploads = paths.iter().map(async |path| {
             self.project.create_file(path, self.scratch.get(path).await?.bytes().await?).await
         });
@@ -76,21 +81,21 @@ impl Transaction {
     /// Deletes what it has flushed in vain, so that failing again and again cannot fill the disk.
     /// Whatever this misses is an orphan.
     pub async fn discard(self) {
-        let _ = sweep::delete(&*self.overlay.project.objects, self.unnamed).await;
+        let _ = gc::delete(&*self.overlay.project.objects, self.uncommitted_paths).await;
     }
 
     /// Moves the transaction onto the log's newest head and returns that, so that its commit replaces every
     /// file there but the frozen ones. Only for a transaction that takes in all the spans of that head.
     pub async fn supersede_head(&mut self) -> Result<Arc<Catalog>, StoreError> {
         let head = self.project.catalog.head().await?;
-        if head.state.rules.past != self.rules.past {
-            return Err(StoreError::Overtaken);
+        if head.state.rules.retention_state != self.rules.retention_state {
+            return Err(StoreError::CommitUnknown);
         }
         let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
         self.retired.retain(|file| !old.contains(&file.id));
         self.files.retain(|file| !old.contains(&file.id));
         let (frozen, replaced): (Vec<_>, Vec<_>) =
-            head.state.files.iter().cloned().partition(|it| self.past().is_frozen(it));
+            head.state.files.iter().cloned().partition(|it| self.retention_state().is_frozen(it));
         self.files.splice(..0, frozen);
         self.retired.extend(replaced);
         self.move_to(head);
@@ -151,18 +156,18 @@ impl Transaction {
     }
 
     /// Removes the tallies of files that are gone.
-    fn tidy_tallies(&mut self) -> Vec<Arc<DataFile>> {
+    fn remove_stale_rollups(&mut self) -> Vec<Arc<DataFile>> {
         let calls: HashSet<_> = self.files(Table::Calls).map(|file| file.id).collect();
-        let is_stale = |it: &Tallied| !calls.contains(&it.of);
+        let is_stale = |it: &RollupSource| !calls.contains(&it.of);
         self.files
-            .extract_if(.., |file| file.summary.tallies.as_ref().is_some_and(is_stale))
+            .extract_if(.., |file| file.summary.rollups.as_ref().is_some_and(is_stale))
             .collect()
     }
 
     /// Publishes the changes. It fails with a conflict if another writer has committed since the base.
     pub async fn commit(&mut self, now: Timestamp) -> Result<(), StoreError> {
         self.flush().await?;
-        let stale = self.tidy_tallies();
+        let stale = self.remove_stale_rollups();
         if self.opened.elapsed() > ORPHAN_AGE / 2 {
             // Its first files may be taken for orphans before long.
             return Err(StoreError::Unavailable("the work took more than 12 hours".into()));
@@ -183,7 +188,7 @@ impl Transaction {
         };
         let committed = self.project.catalog.commit(&self.base, commit).await;
         if !matches!(committed, Err(StoreError::Conflict)) {
-            self.unnamed.clear();
+            self.uncommitted_paths.clear();
         }
         self.base = committed?;
         self.retired.clear();

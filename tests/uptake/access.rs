@@ -6,7 +6,7 @@ use prost::Message;
 use serde_json::json;
 use tonic::Code;
 use uptake_collector::Transport;
-use uptake_dashboards::{Need, Route, routes};
+use uptake_dashboards::{RequiredAccess, Route, routes};
 use uptake_simulate::request;
 
 use crate::harness::{Folder, PROTOBUF, pick};
@@ -25,7 +25,8 @@ fn forged(token: &str) -> String {
 
 #[test]
 fn only_health_style_sign_in_and_the_api_description_are_public() {
-    let public = routes().into_iter().filter(|it| it.need == Need::Nothing).map(|it| it.path);
+    let public =
+        routes().into_iter().filter(|it| it.access == RequiredAccess::Nothing).map(|it| it.path);
     assert_eq!(
         public.collect_vec(),
         [
@@ -44,7 +45,7 @@ fn only_health_style_sign_in_and_the_api_description_are_public() {
     };
     let changes =
         |it: &Route| is_setting(it) || ["PUT", "DELETE", "PATCH"].contains(&it.method.as_str());
-    assert!(routes().iter().filter(|it| changes(it)).all(|it| it.need == Need::Admin));
+    assert!(routes().iter().filter(|it| changes(it)).all(|it| it.access == RequiredAccess::Admin));
 }
 
 #[test]
@@ -58,8 +59,8 @@ fn every_web_route_refuses_all_but_the_right_credential() {
     let log = || hosted.folder.succeed(&["project", "log", "--project", "red"]).stdout;
     let before = log();
 
-    for Route { method, path, need, .. } in
-        routes().into_iter().filter(|it| it.need != Need::Nothing)
+    for Route { method, path, access, .. } in
+        routes().into_iter().filter(|it| it.access != RequiredAccess::Nothing)
     {
         let url = path
             .replace("{project}", "red")
@@ -83,11 +84,14 @@ fn every_web_route_refuses_all_but_the_right_credential() {
             assert_refused(bearer(token), 401);
         }
         assert_refused(bearer(&ingest), 403);
-        for viewer in viewers.iter().filter(|_| matches!(need, Need::Admin | Need::SiteAdmin)) {
+        for viewer in viewers
+            .iter()
+            .filter(|_| matches!(access, RequiredAccess::Admin | RequiredAccess::SiteAdmin))
+        {
             assert_refused(viewer.clone(), 403);
         }
         for other in &others {
-            if path.contains("{project}") || need == Need::SiteAdmin {
+            if path.contains("{project}") || access == RequiredAccess::SiteAdmin {
                 assert_refused(other.clone(), 403);
             } else {
                 let text = ask(other).1;
@@ -98,8 +102,13 @@ fn every_web_route_refuses_all_but_the_right_credential() {
             }
         }
         // Without this, a server that refused everyone would pass.
-        let (status, text) = ask(&bearer(if need == Need::Admin { &admin } else { &read }));
-        assert_eq!([401, 403].contains(&status), need == Need::SiteAdmin, "{method} {url}: {text}");
+        let (status, text) =
+            ask(&bearer(if access == RequiredAccess::Admin { &admin } else { &read }));
+        assert_eq!(
+            [401, 403].contains(&status),
+            access == RequiredAccess::SiteAdmin,
+            "{method} {url}: {text}"
+        );
         assert!(status < 500 && status != 405, "{method} {url}: {text}");
     }
     assert_eq!(log(), before);

@@ -5,7 +5,7 @@ use prost::Message;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use uptake_analytics::{Filter, Key, Snapshot};
+use uptake_analytics::{Dimension, Filter, Snapshot};
 use uptake_collector::{Collector, Settings};
 use uptake_otlp::Encoding;
 use uptake_refine::{Refiner, read_acknowledged};
@@ -114,12 +114,15 @@ async fn simulated_traffic_gives_its_true_counts_however_it_arrives() {
         let plain =
             |(name, counts): (&str, &Counts)| (name.to_owned(), counts.calls, counts.errors);
         for (key, expected) in [
-            (Key::Tool, truth.by_tool.iter().map(|(name, it)| plain((name, it))).collect_vec()),
             (
-                Key::ClientName,
+                Dimension::Tool,
+                truth.by_tool.iter().map(|(name, it)| plain((name, it))).collect_vec(),
+            ),
+            (
+                Dimension::ClientName,
                 truth.by_client_name.iter().map(|(name, it)| plain((name, it))).collect(),
             ),
-            (Key::User, truth.by_user.iter().map(|(name, it)| plain((name, it))).collect()),
+            (Dimension::User, truth.by_user.iter().map(|(name, it)| plain((name, it))).collect()),
         ] {
             let rows = selection.by(&[key]).await.unwrap();
             let found = rows.iter().map(|row| {

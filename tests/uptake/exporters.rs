@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use serde_json::json;
 
 use crate::harness::{Folder, wait_until};
-use crate::peers::{ROOT, command, drive, exporting, listen, program, with_each_sampling};
+use crate::peers::{ROOT, command, drive, export_args, listen, program, with_each_sampling};
 
 fn export_a_call(exporter: SpanExporter, tool: &'static str) {
     let resource = Resource::builder().with_service_name("acme-mcp").build();
@@ -58,7 +58,7 @@ fn documented_lines_name_client_and_user(language: &str, file: &str, server_path
     let uptake = folder.serve();
     let mut server = command(&program(server_path));
     server.current_dir(folder.path()).env("PYTHONPATH", ".");
-    let (_server, url) = listen(exporting(&mut server, &uptake.http));
+    let (_server, url) = listen(export_args(&mut server, &uptake.http));
     let mut calls = with_each_sampling(&json!({"tool": "acme_get_invoice"}));
     calls.as_array_mut().unwrap().insert(0, json!({"tool": "acme_hang", "timeout": 0.5}));
     let script = json!({

@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
-use uptake_analytics::{CorrelateQuestion, Snapshot};
+use uptake_analytics::{CorrelateRequest, Snapshot};
 use uptake_gateway::Mapping;
 use uptake_otlp::{Decoder, FileRecord, read_file};
 use uptake_schemas::PlanFiles;
@@ -106,9 +106,9 @@ fn gateway_logs_and_their_matching() {
     let project =
         Project::on_disk(&folder.path().join("uptake-data"), &Default::default()).unwrap();
     let snapshot = runtime.block_on(Snapshot::committed(&project, None)).unwrap();
-    let question = CorrelateQuestion {
+    let question = CorrelateRequest {
         reading: Mapping { timezone: Some("UTC".into()), ..Mapping::default() },
-        ..CorrelateQuestion::default()
+        ..CorrelateRequest::default()
     };
     fuzz(&LOGS.map(Vec::from), |input| {
         let log =

@@ -44,7 +44,7 @@ fn sql_that_quotes_a_sound_file_cannot_get_it_set_aside() {
 
     let project =
         Project::on_disk(&folder.path().join("uptake-data"), &Default::default()).unwrap();
-    let setting_aside = project.set_aside(path, "it looks odd", Timestamp::now());
+    let setting_aside = project.quarantine(path, "it looks odd", Timestamp::now());
     assert!(!tokio::runtime::Runtime::new().unwrap().block_on(setting_aside).unwrap());
     folder.succeed(&["verify"]);
 }

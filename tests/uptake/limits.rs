@@ -12,7 +12,7 @@ use uptake_simulate::{Emitted, request};
 use crate::harness::{Folder, JSON, PROTOBUF, Server, gzip, pick, wait_until};
 use crate::spans::*;
 
-const MOST_MIB: u64 = 1536;
+const MAX_MIB: u64 = 1536;
 const LONGEST: Duration = Duration::from_secs(300);
 
 fn capped(config: &str, test: impl FnOnce(&Folder, &Server)) {
@@ -38,7 +38,7 @@ fn capped(config: &str, test: impl FnOnce(&Folder, &Server)) {
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_over.load(SeqCst) {
-                if peak_mib() > MOST_MIB || started.elapsed() > LONGEST {
+                if peak_mib() > MAX_MIB || started.elapsed() > LONGEST {
                     let peak = peak_mib();
                     kill_process(pid, Signal::KILL).unwrap();
                     panic!("the server was killed at {peak} MiB, after {:?}", started.elapsed());

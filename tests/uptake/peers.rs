@@ -27,7 +27,7 @@ pub fn command(words: &[String]) -> Command {
 }
 
 /// Makes the program send its spans to a collector, as the server `acme-mcp`.
-pub fn exporting<'a>(command: &'a mut Command, otlp_http: &str) -> &'a mut Command {
+pub fn export_args<'a>(command: &'a mut Command, otlp_http: &str) -> &'a mut Command {
     command.envs([
         ("OTEL_SERVICE_NAME", "acme-mcp"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", otlp_http),

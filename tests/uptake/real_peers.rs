@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{Folder, Process, Server, finish, pick, wait_until};
-use crate::peers::{ROOT, command, drive, exporting, listen, program, with_each_sampling};
+use crate::peers::{ROOT, command, drive, export_args, listen, program, with_each_sampling};
 use crate::verdicts::assert_check_on;
 
 pub const SECRET: &str = "a secret of thirty-two characters";
@@ -50,7 +50,7 @@ impl Setup {
         let has_tap = matches!(source, Source::Tap | Source::Both { .. });
         let environment = |mut command: Command| {
             if has_middleware {
-                exporting(&mut command, &uptake.http);
+                export_args(&mut command, &uptake.http);
             }
             command.env("ACME_JWT_SECRET", SECRET).env("FASTMCP_CHECK_FOR_UPDATES", "off");
             command
@@ -208,7 +208,7 @@ fn two_replicas_with_the_tap_on_one_give_the_clients_own_tally() {
     let folder = Folder::new();
     let uptake = folder.serve();
     let replica =
-        || listen(exporting(&mut command(&program("tests/peers/stock_server.py")), &uptake.http));
+        || listen(export_args(&mut command(&program("tests/peers/stock_server.py")), &uptake.http));
     let [(_first, direct), (_second, upstream)] = [replica(), replica()];
     let flags = ["--service", "acme-mcp", "--endpoint", &uptake.grpc, "--upstream", &upstream];
     let (mut proxy, tapped) = listen(folder.command(&["proxy", "--listen", ":0"]).args(flags));

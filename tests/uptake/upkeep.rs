@@ -7,7 +7,7 @@ use prost::Message;
 use serde_json::{Value, json};
 use uptake_schemas::{Row, Span, SpanId, Table, Timestamp};
 use uptake_simulate::{Emitted, request};
-use uptake_store::{Damage, Encoded, Project, Transaction};
+use uptake_store::{EncodedSpans, Project, QuarantinedFile, Transaction};
 
 use crate::harness::{Folder, PROTOBUF, finish, wait_until, wait_until_refined};
 use crate::peers::command;
@@ -137,9 +137,12 @@ fn a_file_that_crashed_a_pass_is_tried_again_or_given_up() {
             let file = transaction.files(Table::Spans).next_back().unwrap();
             let span = transaction.read::<Span>(file, None).await.unwrap().remove(0);
             let batch = Span::to_batch(&[Span { span_id: SpanId([7; 8]), ..span }]).unwrap();
-            project.inbox().put(Encoded::new(&[batch]).unwrap()).await.unwrap();
+            project.inbox().put(EncodedSpans::new(&[batch]).unwrap()).await.unwrap();
             let name = project.inbox().list().await.unwrap().remove(0).name;
-            assert!(transaction.set_aside(project.inbox().path(&name).as_ref(), Damage::CRASHED));
+            assert!(
+                transaction
+                    .quarantine(project.inbox().path(&name).as_ref(), QuarantinedFile::CRASHED)
+            );
             transaction.commit(Timestamp::now()).await.unwrap();
         });
         assert!(folder.run(&["verify"]).stdout.contains("refining it crashed"));

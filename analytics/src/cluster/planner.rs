@@ -19,7 +19,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use super::attempt::Attempt;
 use super::{Cluster, DISTRIBUTED, FALLEN_BACK, RERUN, shape};
-use crate::functions::Recipe;
+use crate::functions::UdfSpec;
 
 /// A distributed query runs to its end while it is planned, and its plan is then its rows. So no row
 /// gets out before all are there, and a failure can always start again.
@@ -62,12 +62,12 @@ impl Distributing {
         query: &LogicalPlan,
         state: &SessionState,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let (cluster @ Cluster { links, .. }, recipes) = (self.0, recipes_of(query)?);
+        let (cluster @ Cluster { links, .. }, specs) = (self.0, specs_of(query)?);
         let mut workers = cluster.workers.clone();
         workers.retain(|url| !links.has_failed_of_late(url));
         loop {
             let id = uuid::Uuid::now_v7().to_string();
-            workers = links.tell(&workers, Method::PUT, &id, recipes.clone()).await;
+            workers = links.tell(&workers, Method::PUT, &id, specs.clone()).await;
             if workers.is_empty() {
                 return exec_err!("no worker answers");
             }
@@ -84,21 +84,21 @@ impl Distributing {
 }
 
 /// By name, our functions that the query calls.
-fn recipes_of(query: &LogicalPlan) -> Result<Bytes> {
-    let mut recipes = BTreeMap::new();
+fn specs_of(query: &LogicalPlan) -> Result<Bytes> {
+    let mut specs = BTreeMap::new();
     let mut note = |expr: &Expr| {
         if let Expr::ScalarFunction(call) = expr
-            && let Some(recipe) = Recipe::of(&call.func)
-            && let Some(other) = recipes.insert(call.name().to_owned(), recipe.clone())
-            && !Arc::ptr_eq(&other, recipe)
-            && other != *recipe
+            && let Some(spec) = UdfSpec::of(&call.func)
+            && let Some(other) = specs.insert(call.name().to_owned(), spec.clone())
+            && !Arc::ptr_eq(&other, spec)
+            && other != *spec
         {
             return exec_err!("two functions are named {}", call.name());
         }
         Ok(TreeNodeRecursion::Continue)
     };
     query.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
-    serde_json::to_vec(&recipes)
+    serde_json::to_vec(&specs)
         .map(Bytes::from)
         .map_err(|error| DataFusionError::External(error.into()))
 }

@@ -27,8 +27,8 @@ use uptake_store::Store;
 use super::TASKS;
 use super::link::{Links, QUERY, RELEASE, credential, release};
 use crate::engine::{Engine, with_aggregates};
-use crate::functions::Recipe;
-use crate::{LONGEST_QUERY, QueryError};
+use crate::functions::UdfSpec;
+use crate::{MAX_QUERY_TIME, QueryError};
 
 /// A task that panics ends its stream of rows as if it were done. So a worker vouches for no query
 /// during which anything panicked.
@@ -95,13 +95,13 @@ async fn guard(State(shared): State<Shared>, request: Request, next: Next) -> Re
 async fn begin(
     State(shared): State<Shared>,
     Path(id): Path<String>,
-    recipes: Bytes,
+    specs: Bytes,
 ) -> Result<(), StatusCode> {
-    let recipes: BTreeMap<String, Recipe> =
-        serde_json::from_slice(&recipes).or(Err(StatusCode::BAD_REQUEST))?;
-    let functions = recipes.into_iter().map(|(name, recipe)| recipe.named(&name)).collect();
+    let specs: BTreeMap<String, UdfSpec> =
+        serde_json::from_slice(&specs).or(Err(StatusCode::BAD_REQUEST))?;
+    let functions = specs.into_iter().map(|(name, spec)| spec.named(&name)).collect();
     let mut queries = shared.queries();
-    queries.retain(|_, query| query.began.elapsed() < LONGEST_QUERY);
+    queries.retain(|_, query| query.began.elapsed() < MAX_QUERY_TIME);
     queries
         .insert(id, Query { functions, began: Instant::now(), panics_before: PANICS.load(SeqCst) });
     Ok(())

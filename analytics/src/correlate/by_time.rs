@@ -16,7 +16,7 @@ use crate::QueryError;
 use crate::sql::collect;
 
 /// With more neighbours in time than this, none is believed. It keeps a burst from being quadratic.
-const MOST_NEIGHBOURS: usize = 1024;
+const MAX_NEIGHBOURS: usize = 1024;
 /// An id has proved itself once it has paired this share of the answered records that have it.
 const PROVEN: f64 = 0.9;
 
@@ -32,7 +32,7 @@ fn search(times: &[i64], time: i64, reach: i64, fits: impl Fn(usize) -> bool) ->
     let start = times.partition_point(|&it| it < time.saturating_sub(reach));
     let is_within =
         |place: usize| times.get(place).is_some_and(|&it| it <= time.saturating_add(reach));
-    if is_within(start + MOST_NEIGHBOURS) {
+    if is_within(start + MAX_NEIGHBOURS) {
         return Found::Several;
     }
     let mut fitting = (start..).take_while(|&it| is_within(it)).filter(|&it| fits(it));

@@ -11,8 +11,8 @@ use uptake_gateway::Outcome;
 use uptake_schemas::{Interval, Timestamp};
 
 use super::names::REQUEST;
-use super::ours::Held;
 use super::pairing::{By, Pairing, State};
+use super::server_calls::Held;
 use super::watched::{Seconds, Watched};
 use crate::QueryError;
 
@@ -49,7 +49,7 @@ pub(super) struct Line {
 pub(super) struct Classed {
     pub lines: Vec<Line>,
     /// Records that turned out to be about no call in question, by why.
-    pub set_aside: BTreeMap<String, u64>,
+    pub skipped: BTreeMap<String, u64>,
     pub knows_server_only: bool,
     /// The log is one customer's, as far as anyone knows.
     pub is_own: bool,
@@ -124,7 +124,7 @@ impl Pairing<'_> {
             is_shareable: true,
         };
 
-        let (mut lines, mut set_aside) = (Vec::with_capacity(self.theirs.len()), BTreeMap::new());
+        let (mut lines, mut skipped) = (Vec::with_capacity(self.theirs.len()), BTreeMap::new());
         for (record, (state, point)) in (0..).zip(self.records.iter().zip(&self.theirs)) {
             let time = self.fit.ours(point);
             let alone = |class| Line {
@@ -162,7 +162,7 @@ impl Pairing<'_> {
             };
             match line {
                 Ok(line) => lines.push(line),
-                Err(why) => *set_aside.entry(why.to_owned()).or_default() += 1,
+                Err(why) => *skipped.entry(why.to_owned()).or_default() += 1,
             }
         }
         lines.extend(attempts.into_iter().map(|(record, call)| Line {
@@ -190,7 +190,7 @@ impl Pairing<'_> {
         let strange = strange.unique().take(5).join(", ");
         self.notes.extend((!strange.is_empty()).then(|| format!("The log has answers from tools that match none of ours: {strange}. They may be another server's, or renamed.")));
         lines.sort_by_key(|it| (it.time, it.record));
-        Ok(Classed { lines, set_aside, knows_server_only: bypassing.is_some(), is_own })
+        Ok(Classed { lines, skipped, knows_server_only: bypassing.is_some(), is_own })
     }
 
     pub fn disagree(&self, line: &Line) -> Option<bool> {

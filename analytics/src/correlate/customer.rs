@@ -7,7 +7,7 @@ use arrow::compute::filter_record_batch;
 use itertools::Itertools;
 use uptake_schemas::plural;
 
-use super::ours::texts;
+use super::server_calls::texts;
 use super::{Correlation, SCHEMA};
 use crate::QueryError;
 
@@ -27,7 +27,7 @@ impl Correlation<'_> {
 
     /// Says whose log a saved run was, where that was not said when it was made.
     pub fn name_tenant(&mut self, tenant: &str) -> Result<(), QueryError> {
-        let mistake = |text: String| Err(QueryError::Unanswerable(text));
+        let mistake = |text: String| Err(QueryError::InvalidRequest(text));
         match &self.about.log.scope.tenant {
             Some(own) if own == tenant => return Ok(()),
             Some(own) => return mistake(format!("this run was made for the tenant `{own}`")),
@@ -66,7 +66,7 @@ impl Correlation<'_> {
         self.rows = self.rows.iter().map(shareable).try_collect()?;
         if self.tenants().len() > 1 {
             let reason = "the log's calls are of several tenants; give --tenant, to say whom the file is for";
-            return Err(QueryError::Unanswerable(reason.into()));
+            return Err(QueryError::InvalidRequest(reason.into()));
         }
         let withheld = all - count(&self.rows);
         self.about.notes = Vec::from_iter((withheld > 0).then(|| {
@@ -76,7 +76,7 @@ impl Correlation<'_> {
             )
         }));
         if !self.about.is_own {
-            self.about.log.set_aside.clear();
+            self.about.log.skipped.clear();
             self.about.log.bad_rows.clear();
             self.about.log.columns.ignored.clear();
         }

@@ -11,10 +11,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ours::texts;
+use super::server_calls::texts;
 use super::{Compared, Correlation, SCHEMA};
 use crate::sql::{collect, deserialize};
-use crate::{Part, QueryError, Record, Slice};
+use crate::{PagedRows, QueryError, Record, RowRange};
 
 /// Every other count is a sum of these few rows.
 const GROUPS: &str = "
@@ -61,7 +61,8 @@ pub struct Summary {
     pub retried: u64,
     /// The records that the log shows as failed. Null if it has no outcomes.
     pub gateway_failures: Option<u64>,
-    pub set_aside: u64,
+    #[serde(rename = "set_aside")]
+    pub skipped: u64,
     pub bad_rows: u64,
     /// The gateway's clock less ours. Null if it is unknown.
     pub clock_offset_ms: Option<f64>,
@@ -166,7 +167,7 @@ impl Correlation<'_> {
         let log = self.about.log.clone();
         Ok(Findings {
             summary: Summary {
-                set_aside: log.set_aside.values().sum(),
+                skipped: log.skipped.values().sum(),
                 bad_rows: log.bad_rows.len() as u64,
                 clock_offset_ms: self.about.clock_offset_ms,
                 added_p50_ms: latency[1]["p50_ms"].as_f64(),
@@ -197,8 +198,8 @@ impl Correlation<'_> {
         })
     }
 
-    pub fn part(&self, listed: Listed, slice: Slice) -> Result<Part, QueryError> {
-        let mut part = Part::default();
+    pub fn part(&self, listed: Listed, slice: RowRange) -> Result<PagedRows, QueryError> {
+        let mut part = PagedRows::default();
         for batch in self.batches(listed) {
             let batch = batch?;
             let start = slice.skip.saturating_sub(part.total).min(batch.num_rows());

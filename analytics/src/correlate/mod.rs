@@ -11,11 +11,11 @@ mod findings;
 mod fit;
 mod names;
 mod offset;
-mod ours;
 mod pairing;
-mod question;
+mod request;
 mod rows;
 mod saved;
+mod server_calls;
 mod source;
 mod watched;
 
@@ -32,12 +32,12 @@ use uptake_gateway::{BadRow, Log, Mapping, Outcome};
 use crate::{Filter, QueryError, Snapshot};
 pub use findings::{Findings, Listed, Summary};
 use fit::MILLISECOND;
-use ours::Ours;
 use pairing::Pairing;
-pub use question::CorrelateQuestion;
-use question::Scope;
+pub use request::CorrelateRequest;
+use request::Scope;
 pub(crate) use rows::SCHEMA;
 pub use saved::saved_name;
+use server_calls::ServerCalls;
 use uptake_schemas::plural;
 
 /// What was compared.
@@ -53,7 +53,8 @@ pub struct Compared {
     pub environment: Option<String>,
     pub scope: Scope,
     /// The lines that are about no tool call in question, by why.
-    pub set_aside: BTreeMap<String, u64>,
+    #[serde(rename = "set_aside")]
+    pub skipped: BTreeMap<String, u64>,
     pub bad_rows: Vec<BadRow>,
 }
 
@@ -78,36 +79,38 @@ impl Snapshot {
     /// `file` is the log, unless the question names a service.
     pub async fn correlate(
         &self,
-        question: &CorrelateQuestion,
+        request: &CorrelateRequest,
         file: Option<Bytes>,
     ) -> Result<Correlation<'_>, QueryError> {
-        question
+        request
             .save
             .iter()
-            .chain(&question.save_mapping)
+            .chain(&request.save_mapping)
             .try_for_each(|name| saved_name(name).map(drop))?;
-        let mapping = self.mapping_for(question)?;
-        let log = self.gateway_log(question, &mapping, file).await?;
-        let (about, rows) = self.compare(question, &log).await?;
+        let mapping = self.mapping_for(request)?;
+        let log = self.gateway_log(request, &mapping, file).await?;
+        let (about, rows) = self.compare(request, &log).await?;
         Ok(Correlation { snapshot: self, about, rows, mapping })
     }
 
     async fn compare(
         &self,
-        question: &CorrelateQuestion,
+        request: &CorrelateRequest,
         log: &Log,
     ) -> Result<(About, Vec<RecordBatch>), QueryError> {
-        let server = question.server.clone().or(self.plan.as_ref().map(|plan| plan.server.clone()));
+        let server = request.server.clone().or(self.plan.as_ref().map(|plan| plan.server.clone()));
         let filter = Filter {
             server: server.clone(),
-            environment: question.environment.clone(),
+            environment: request.environment.clone(),
             ..Filter::default()
         };
-        let mut pairing =
-            Pairing::new(log, Ours::new(self, filter.clone(), &question.scope, &log.services));
-        let given = question.clock_offset_ms.map(|ms| i64::from(ms) * MILLISECOND);
+        let mut pairing = Pairing::new(
+            log,
+            ServerCalls::new(self, filter.clone(), &request.scope, &log.services),
+        );
+        let given = request.clock_offset_ms.map(|ms| i64::from(ms) * MILLISECOND);
         (pairing.fit.offset, pairing.is_shared) =
-            (given.unwrap_or(0), question.gateway_service.is_some());
+            (given.unwrap_or(0), request.gateway_service.is_some());
 
         let seconds = watched::Seconds::ask(&pairing)?;
         let groups = pairing.by_ids().await?;
@@ -137,8 +140,8 @@ impl Snapshot {
             notes.push(format!("The log does not say how {} ended, so its failures among them are unknown. If a column says it, give --map status=COLUMN.", plural(unknown as u64, "request")));
         }
         notes.append(&mut pairing.notes);
-        for (why, lines) in &log.set_aside {
-            *classed.set_aside.entry(why.clone()).or_default() += lines;
+        for (why, lines) in &log.skipped {
+            *classed.skipped.entry(why.clone()).or_default() += lines;
         }
         let span = pairing.around(0);
         let about = About {
@@ -148,9 +151,9 @@ impl Snapshot {
                 from: span.first.to_utc(),
                 to: span.last.to_utc(),
                 server,
-                environment: question.environment.clone(),
-                scope: question.scope.clone(),
-                set_aside: classed.set_aside,
+                environment: request.environment.clone(),
+                scope: request.scope.clone(),
+                skipped: classed.skipped,
                 bad_rows: log.bad_rows.clone(),
             },
             clock_offset_ms: pairing

@@ -12,7 +12,7 @@ pub(super) const SOUGHT: i64 = 300 * SECOND;
 const AROUND_GIVEN: i64 = 2 * SECOND;
 const AGREEMENT: i64 = 100 * MILLISECOND;
 const SAMPLES: usize = 500;
-const MOST_GAPS: usize = 10_000_000;
+const MAX_GAPS: usize = 10_000_000;
 /// Of the peak. The narrowest that holds half of the samples is taken.
 const WIDTHS_MS: [i64; 4] = [20, 100, 500, 2500];
 /// A second peak this high casts doubt on the first.
@@ -129,12 +129,12 @@ impl Pairing<'_> {
                         && (gave_up || record.disagrees_with(call) != Some(true));
                     Near { gap, sample, is_possible: lasts(|it| it > -50.0), is_alike }
                 });
-            all.extend(alike.filter(|it| it.is_possible).take(MOST_GAPS - all.len()));
+            all.extend(alike.filter(|it| it.is_possible).take(MAX_GAPS - all.len()));
         };
         self.ours.each(calls, &mut self.names, visit).await?;
-        if all.len() == MOST_GAPS {
+        if all.len() == MAX_GAPS {
             let advice = "too many of our calls are near the records to find the clock offset; give --tenant or --clock-offset-ms";
-            return Err(QueryError::Unanswerable(advice.into()));
+            return Err(QueryError::InvalidRequest(advice.into()));
         }
         all.sort_unstable_by_key(|it| it.gap.time);
         Ok(all)

@@ -7,7 +7,7 @@ use uptake_schemas::{Interval, Timestamp};
 
 use super::fit::{Fit, Point};
 use super::names::Names;
-use super::ours::Ours;
+use super::server_calls::ServerCalls;
 
 /// What a match rests on, strongest first.
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
@@ -41,7 +41,7 @@ pub(super) struct Pairing<'a> {
     pub log: &'a Log,
     /// One for each of the log's records.
     pub theirs: Vec<Point>,
-    pub ours: Ours<'a>,
+    pub ours: ServerCalls<'a>,
     pub names: Names,
     pub records: Vec<State>,
     /// As far as any has left [`State::Free`].
@@ -59,7 +59,7 @@ pub(super) struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    pub fn new(log: &'a Log, mut ours: Ours<'a>) -> Self {
+    pub fn new(log: &'a Log, mut ours: ServerCalls<'a>) -> Self {
         ours.by_end = 2 * log.records.iter().filter(|it| it.marks_end).count() > log.records.len();
         ours.with_requests = log.records.iter().any(|it| !it.is_call);
         let mut names = Names::new();
@@ -112,19 +112,19 @@ impl<'a> Pairing<'a> {
         self.calls.get(call as usize).copied().unwrap_or_default()
     }
 
-    pub fn mark(&mut self, call: u32, state: State) {
+    pub fn predicate(&mut self, call: u32, state: State) {
         self.calls.resize(self.ours.held.len(), State::Free);
         self.calls[call as usize] = state;
     }
 
     pub fn pair(&mut self, record: u32, call: u32, by: By) {
         self.records[record as usize] = State::Paired(call, by);
-        self.mark(call, State::Paired(record, by));
+        self.predicate(call, State::Paired(record, by));
     }
 
     pub fn doubt(&mut self, (records, calls): (Vec<u32>, Vec<u32>)) {
         records.into_iter().for_each(|record| self.records[record as usize] = State::Doubtful);
-        calls.into_iter().for_each(|call| self.mark(call, State::Doubtful));
+        calls.into_iter().for_each(|call| self.predicate(call, State::Doubtful));
     }
 
     pub fn open_records(&self) -> impl Iterator<Item = u32> {

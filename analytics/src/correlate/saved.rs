@@ -3,8 +3,8 @@
 use datafusion::prelude::*;
 use uptake_store::SavedRun;
 
-use super::ours::texts;
-use super::{CorrelateQuestion, Correlation, SCHEMA, Summary};
+use super::server_calls::texts;
+use super::{CorrelateRequest, Correlation, SCHEMA, Summary};
 use crate::scan::scan_one;
 use crate::{QueryError, Snapshot};
 
@@ -13,7 +13,7 @@ pub fn saved_name(typed: &str) -> Result<String, QueryError> {
     let name = typed.trim().to_ascii_lowercase().replace(['-', ' ', '.'], "_");
     let is_plain = (1..=64).contains(&name.len())
         && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-    is_plain.then_some(name).ok_or(QueryError::Unanswerable(
+    is_plain.then_some(name).ok_or(QueryError::InvalidRequest(
         "a name to save under is 1 to 64 letters, digits and `_`".into(),
     ))
 }
@@ -40,17 +40,17 @@ impl Correlation<'_> {
     /// Saves what the question asks to. An earlier run of the same name is kept under another.
     pub async fn save(
         &self,
-        question: &CorrelateQuestion,
+        request: &CorrelateRequest,
         summary: &Summary,
         author: &str,
     ) -> Result<(), QueryError> {
         let project = &self.snapshot.handle;
-        if let Some(name) = &question.save_mapping {
+        if let Some(name) = &request.save_mapping {
             project
                 .save_mapping(&saved_name(name)?, serde_json::to_value(&self.mapping)?, author)
                 .await?;
         }
-        if let Some(name) = &question.save {
+        if let Some(name) = &request.save {
             let (about, summary) =
                 (serde_json::to_vec(&self.about)?, serde_json::to_value(summary)?);
             project
@@ -80,7 +80,7 @@ impl Snapshot {
         &self,
         name: &str,
     ) -> Result<Option<Correlation<'_>>, QueryError> {
-        let Some(run) = self.records.correlations.get(&saved_name(name)?) else { return Ok(None) };
+        let Some(run) = self.metadata.correlations.get(&saved_name(name)?) else { return Ok(None) };
         let about = serde_json::from_slice(&self.handle.about_run(run).await?)?;
         // One partition keeps the order.
         let context = self.context();

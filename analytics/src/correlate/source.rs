@@ -7,43 +7,43 @@ use itertools::Itertools;
 use uptake_gateway::{Log, Mapping};
 use uptake_schemas::{Interval, Row, Span, Table, Timestamp, count, did_you_mean};
 
-use super::{CorrelateQuestion, saved_name};
+use super::{CorrelateRequest, saved_name};
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::{QueryError, Snapshot};
 
-const MOST_SPANS: usize = 500_000;
+const MAX_SPANS: usize = 500_000;
 
 fn mistake(text: impl ToString) -> QueryError {
-    QueryError::Unanswerable(text.to_string())
+    QueryError::InvalidRequest(text.to_string())
 }
 
 impl Snapshot {
-    pub(super) fn mapping_for(&self, question: &CorrelateQuestion) -> Result<Mapping, QueryError> {
-        let Some(name) = &question.mapping else { return Ok(question.reading.clone()) };
-        let all = &self.records.mappings;
+    pub(super) fn mapping_for(&self, request: &CorrelateRequest) -> Result<Mapping, QueryError> {
+        let Some(name) = &request.mapping else { return Ok(request.reading.clone()) };
+        let all = &self.metadata.mappings;
         let saved = all.get(&saved_name(name)?).ok_or_else(|| {
             mistake(format!(
                 "no mapping is saved as `{name}`{}",
                 did_you_mean(name, all.keys().map(String::as_str))
             ))
         })?;
-        Ok(question.reading.clone().over(serde_json::from_value(saved.clone())?))
+        Ok(request.reading.clone().over(serde_json::from_value(saved.clone())?))
     }
 
     pub(super) async fn gateway_log(
         &self,
-        question: &CorrelateQuestion,
+        request: &CorrelateRequest,
         mapping: &Mapping,
         file: Option<Bytes>,
     ) -> Result<Log, QueryError> {
         let [from, to] =
-            [question.from, question.to].map(|it| it.map(|it| self.calendar.instant(it)));
+            [request.from, request.to].map(|it| it.map(|it| self.calendar.instant(it)));
         let time = Interval {
             first: from.unwrap_or(Interval::ALL.first),
             last: to.map_or(Interval::ALL.last, |it| Timestamp(it.0 - 1)),
         };
-        let mut log = match (file, &question.gateway_service) {
+        let mut log = match (file, &request.gateway_service) {
             (Some(file), None) => uptake_gateway::read(file, mapping.clone())
                 .await
                 .map_err(|it| mistake(format!("the log: {it}")))?,
@@ -52,13 +52,13 @@ impl Snapshot {
         };
         let all = log.records.len();
         log.records.retain(|it| time.contains(it.time));
-        log.set_aside.extend(
+        log.skipped.extend(
             (all > log.records.len())
                 .then(|| ("outside the range".into(), (all - log.records.len()) as u64)),
         );
         if log.records.is_empty() {
             let aside = log
-                .set_aside
+                .skipped
                 .iter()
                 .map(|(why, lines)| format!("; {why}: {}", count(*lines)))
                 .join("");
@@ -76,10 +76,10 @@ impl Snapshot {
         let (mut batches, mut spans) = (rows.execute_stream().await?, Vec::new());
         while let Some(batch) = batches.try_next().await? {
             spans.extend(Span::from_batch(&batch)?.into_iter().filter(|it| !it.superseded));
-            if spans.len() > MOST_SPANS {
+            if spans.len() > MAX_SPANS {
                 return Err(mistake(format!(
                     "{service} has sent over {} spans; choose a time with --from and --to",
-                    count(MOST_SPANS as u64)
+                    count(MAX_SPANS as u64)
                 )));
             }
         }

@@ -7,14 +7,14 @@ use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::prelude::*;
 use foldhash::HashMap;
 use uptake_gateway::Outcome;
-use uptake_refine::NEAR;
+use uptake_refine::JOIN_WINDOW;
 use uptake_schemas::Interval;
 
 use super::fit::SECOND;
 use super::pairing::Pairing;
 use crate::QueryError;
 
-const NEAR_SECONDS: i64 = NEAR.as_secs() as i64;
+const NEAR_SECONDS: i64 = JOIN_WINDOW.as_secs() as i64;
 /// A shorter silence is one of our telemetry if it is this long, and hides so many answers.
 const OUTAGE: (i64, usize) = (60, 10);
 

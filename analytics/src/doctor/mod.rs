@@ -145,7 +145,7 @@ impl Selection<'_> {
             self.filter.from.is_none_or(|from| from.utc_day() <= *day)
                 && self.filter.to.is_none_or(|to| *day <= Timestamp(to.0 - 1).utc_day())
         };
-        let by_day = self.snapshot.records.other_signals.iter();
+        let by_day = self.snapshot.metadata.other_signals.iter();
         diagnosis.metrics_and_logs = by_day.filter(|it| is_in_range(it.0)).map(|it| *it.1).sum1();
         diagnosis.notes.extend(diagnosis.metrics_and_logs.map(|requests| {
             format!("Uptake keeps only traces, so it dropped {} of metrics or logs. To stop them, set OTEL_METRICS_EXPORTER=none and OTEL_LOGS_EXPORTER=none.", plural(requests, "request"))

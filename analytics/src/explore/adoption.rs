@@ -5,7 +5,7 @@ use datafusion::prelude::*;
 
 use super::Record;
 use crate::selection::time_literal;
-use crate::{Condition, Key, QueryError, Selection};
+use crate::{Condition, Dimension, QueryError, Selection};
 
 const COUNTS: &str = "count(DISTINCT user_id) FILTER (WHERE is_new) AS new_users,
                       count(DISTINCT user_id) FILTER (WHERE NOT is_new) AS returning_users";
@@ -28,7 +28,7 @@ impl Selection<'_> {
     }
 
     /// For each day or week: a user is new in the one that holds their first call, if the range does too.
-    pub async fn newcomers_by(&self, period: Key) -> Result<Vec<Record>, QueryError> {
+    pub async fn newcomers_by(&self, period: Dimension) -> Result<Vec<Record>, QueryError> {
         let sql = format!(
             "SELECT {period}, {COUNTS}
              FROM (SELECT user_id, local_{period}(time) AS {period},

@@ -3,9 +3,9 @@
 use datafusion::prelude::*;
 use uptake_schemas::{CallKind, Vantage};
 
-use super::{Part, Record, Slice};
+use super::{PagedRows, Record, RowRange};
 use crate::snapshot::is_kept;
-use crate::{Condition, Filter, Key, QueryError, Selection};
+use crate::{Condition, Dimension, Filter, QueryError, Selection};
 
 pub(super) const LIST: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,
@@ -40,7 +40,7 @@ pub(super) fn is_request(methods: &[&str]) -> Expr {
 impl Selection<'_> {
     /// A request has no tool, so a filter on it would leave none.
     pub(super) fn of_any_tool(&self) -> Result<Self, QueryError> {
-        self.without(|it| matches!(it, Condition::Is(Key::Tool, _)))
+        self.without(|it| matches!(it, Condition::Is(Dimension::Tool, _)))
     }
 
     fn of_kind(&self, kind: Kind) -> Result<DataFrame, QueryError> {
@@ -60,17 +60,17 @@ impl Selection<'_> {
     }
 
     /// The newest first.
-    pub async fn list(&self, kind: Kind, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn list(&self, kind: Kind, slice: RowRange) -> Result<PagedRows, QueryError> {
         self.part(self.of_kind(kind)?, LIST, slice).await
     }
 
     /// The `name` of a filter and a `value` for it, for the commonest values of each.
     pub async fn choices(&self) -> Result<Vec<Record>, QueryError> {
-        self.records(self.tallied_calls()?, CHOICES).await
+        self.records(self.call_rollups()?, CHOICES).await
     }
 
     /// The trace ids, request ids and session ids that are `id`. Requests count too.
-    pub async fn search(&self, id: &str, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn search(&self, id: &str, slice: RowRange) -> Result<PagedRows, QueryError> {
         // People paste a whole traceparent.
         let trace = id.split('-').find(|part| part.len() == 32).unwrap_or(id).to_ascii_lowercase();
         let is_found = (col("trace_id").eq(lit(trace)))

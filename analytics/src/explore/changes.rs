@@ -11,13 +11,13 @@ use uptake_schemas::Timestamp;
 
 use super::{Record, record};
 use crate::sql::collect;
-use crate::{Filter, Key, QueryError, Selection};
+use crate::{Dimension, Filter, QueryError, Selection};
 
 const COMPARED: Duration = Duration::from_hours(7 * 24);
 /// A release's new description is seen only with the next listing. Changes this close are one event.
 const TOGETHER: Duration = Duration::from_hours(1);
-const MOST_CHANGES: usize = 8;
-const MOST_PLACES: usize = 8;
+const MAX_CHANGES: usize = 8;
+const MAX_PLACES: usize = 8;
 
 const VERSIONS: &str = "
     SELECT min(time) AS time, coalesce(server_version, '') AS change FROM selected GROUP BY 2 ORDER BY 1, 2";
@@ -64,13 +64,14 @@ impl Selection<'_> {
         let mut all = Vec::new();
         for place in self
             .during(None, None)?
-            .by(&[Key::Server, Key::Environment])
+            .by(&[Dimension::Server, Dimension::Environment])
             .await?
             .iter()
-            .take(MOST_PLACES)
+            .take(MAX_PLACES)
         {
-            let server = place.key(Key::Server).map(str::to_owned);
-            let environment = Some(place.key(Key::Environment).unwrap_or_default().to_owned());
+            let server = place.key(Dimension::Server).map(str::to_owned);
+            let environment =
+                Some(place.key(Dimension::Environment).unwrap_or_default().to_owned());
             let whole = Filter {
                 server: server.clone(),
                 environment: environment.clone(),
@@ -98,7 +99,7 @@ impl Selection<'_> {
         }
         all.sort_by_key(|it| std::cmp::Reverse(it.0.time));
         let mut compared = Vec::new();
-        for (change, length, filter) in all.iter().take(MOST_CHANGES) {
+        for (change, length, filter) in all.iter().take(MAX_CHANGES) {
             compared.push(self.compare(change, *length, filter));
         }
         Ok((try_join_all(compared).await?, all.len()))

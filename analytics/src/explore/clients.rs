@@ -4,7 +4,7 @@ use datafusion::prelude::*;
 
 use super::calls::{CONNECTING, LISTING, is_request};
 use super::{Record, tallies, tally};
-use crate::{Mark, QueryError, Selection};
+use crate::{CallPredicate, QueryError, Selection};
 
 impl Selection<'_> {
     /// For each product: its connections, and the sessions that listed the tools and that called one.
@@ -16,10 +16,10 @@ impl Selection<'_> {
                     .map(col);
             rows.select(Vec::from_iter(columns.into_iter().chain([lit(name).alias("step")])))
         };
-        let requests = self.of_any_tool()?.tallied()?;
+        let requests = self.of_any_tool()?.rollups()?;
         let steps = (step(requests.clone().filter(is_request(&CONNECTING))?, "connect")?)
             .union(step(requests.filter(is_request(&LISTING))?, "list")?)?
-            .union(step(self.tallied_calls()?, "call")?)?;
+            .union(step(self.call_rollups()?, "call")?)?;
         let sessions = |step: &str| {
             format!(
                 "CASE WHEN count(*) FILTER (WHERE step = '{step}') = 0 THEN 0
@@ -39,8 +39,9 @@ impl Selection<'_> {
 
     /// For each product, its calls of the tools that have an app.
     pub async fn apps(&self) -> Result<Vec<Record>, QueryError> {
-        let calls = (self.tallied_calls()?.with_column("is_app", self.marked(Mark::App)?)?)
-            .with_column("is_from_view", self.marked(Mark::FromView)?)?;
+        let calls =
+            (self.call_rollups()?.with_column("is_app", self.matching(CallPredicate::App)?)?)
+                .with_column("is_from_view", self.matching(CallPredicate::FromView)?)?;
         let sql = format!(
             "SELECT client, {} FROM selected WHERE is_app OR is_from_view GROUP BY client ORDER BY {} DESC, client",
             tallies(&[

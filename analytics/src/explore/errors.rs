@@ -13,13 +13,13 @@ impl Selection<'_> {
              FROM selected WHERE status <> 'ok' GROUP BY 1, 2, 3, 4 ORDER BY errors DESC, 1, 2, 3, 4",
             tally("true")
         );
-        self.records(self.tallied_calls()?, &sql).await
+        self.records(self.call_rollups()?, &sql).await
     }
 
     /// The errors of each cause, in all or for each day or week.
     pub async fn errors_by_cause(
         &self,
-        period: Option<crate::Key>,
+        period: Option<crate::Dimension>,
     ) -> Result<Vec<Record>, QueryError> {
         let causes = ["caller", "denied", "server", "downstream", "unknown"]
             .map(|cause| format!("{} AS \"{cause}\"", tally(&format!("cause = '{cause}'"))))
@@ -30,6 +30,6 @@ impl Selection<'_> {
             }
             None => format!("SELECT {causes} FROM selected"),
         };
-        self.records(self.tallied_calls()?, &sql).await
+        self.records(self.call_rollups()?, &sql).await
     }
 }

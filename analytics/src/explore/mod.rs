@@ -25,14 +25,14 @@ pub type Record = Map<String, Value>;
 
 /// Which rows of a long answer are wanted.
 #[derive(Clone, Copy)]
-pub struct Slice {
+pub struct RowRange {
     pub skip: usize,
     pub most: usize,
 }
 
 /// A slice of an answer, and how many rows the whole has.
 #[derive(Default)]
-pub struct Part {
+pub struct PagedRows {
     pub rows: Vec<Record>,
     pub total: usize,
 }
@@ -57,10 +57,15 @@ impl Selection<'_> {
         collect(self.query(table, sql).await?).await
     }
 
-    async fn part(&self, table: DataFrame, sql: &str, slice: Slice) -> Result<Part, QueryError> {
+    async fn part(
+        &self,
+        table: DataFrame,
+        sql: &str,
+        slice: RowRange,
+    ) -> Result<PagedRows, QueryError> {
         let query = self.query(table, sql).await?;
         let rows: Vec<Record> = collect(query.clone().limit(slice.skip, Some(slice.most))?).await?;
         let is_whole = slice.skip == 0 && rows.len() < slice.most;
-        Ok(Part { total: if is_whole { rows.len() } else { query.count().await? }, rows })
+        Ok(PagedRows { total: if is_whole { rows.len() } else { query.count().await? }, rows })
     }
 }

@@ -16,7 +16,7 @@ impl Selection<'_> {
     pub async fn unreal(&self) -> Result<Record, QueryError> {
         let planned = self.snapshot.plan.iter().flat_map(|plan| &plan.environments);
         let is_planned = planned.map(is_in).reduce(|one, other| one.or(other)).unwrap_or(lit(true));
-        let calls = self.tallied_calls()?.with_column("is_planned", is_planned)?;
+        let calls = self.call_rollups()?.with_column("is_planned", is_planned)?;
         let counts =
             tallies(&[("test", "audience = 'test'"), ("elsewhere", "is_planned IS NOT TRUE")]);
         Ok(self

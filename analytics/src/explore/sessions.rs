@@ -1,7 +1,7 @@
 //! Sessions, and what happened in one. A repeat is a call with the tool and the arguments of an
 //! earlier one in its session.
 
-use super::{Part, Slice, tallies};
+use super::{PagedRows, RowRange, tallies};
 use crate::{QueryError, Selection};
 
 const TIMELINE: &str = r#"
@@ -37,19 +37,19 @@ impl Selection<'_> {
     }
 
     /// The latest first.
-    pub async fn sessions(&self, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn sessions(&self, slice: RowRange) -> Result<PagedRows, QueryError> {
         self.part(self.calls()?, &Self::sessions_sql("ORDER BY started DESC, session"), slice).await
     }
 
     /// The one with the most repeats first.
-    pub async fn looping_sessions(&self, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn looping_sessions(&self, slice: RowRange) -> Result<PagedRows, QueryError> {
         let sql =
             Self::sessions_sql("WHERE repeats > 0 ORDER BY repeats DESC, started DESC, session");
         self.part(self.calls()?, &sql, slice).await
     }
 
     /// Calls and other requests, in order.
-    pub async fn timeline(&self, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn timeline(&self, slice: RowRange) -> Result<PagedRows, QueryError> {
         self.part(self.rows.clone(), TIMELINE, slice).await
     }
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Record, record, tally};
-use crate::{Filter, Key, QueryError, Selection};
+use crate::{Dimension, Filter, QueryError, Selection};
 
 /// The usual rule of thumb for English and JSON. No model's tokenizer is run.
 const BYTES_PER_TOKEN: f64 = 4.0;
@@ -58,7 +58,7 @@ impl Selection<'_> {
             tally(sized)
         );
         let name = |row: &Record| row["tool"].as_str().unwrap_or_default().to_owned();
-        let results = self.records(self.tallied_calls()?, &sql).await?;
+        let results = self.records(self.call_rollups()?, &sql).await?;
         let mut costs: BTreeMap<_, _> = results.into_iter().map(|row| (name(&row), row)).collect();
         let Filter { server, environment, to, .. } = self.filter.clone();
         let mut listed = Vec::new();
@@ -108,8 +108,8 @@ impl Selection<'_> {
         let ever = Filter { server: self.filter.server.clone(), ..Filter::default() };
         let sql = format!(
             "SELECT {} AS tool, max(last_time) AS last_call FROM selected GROUP BY 1",
-            Key::Tool.sql()
+            Dimension::Tool.sql()
         );
-        self.records(self.snapshot.select(ever)?.tallied_calls()?, &sql).await
+        self.records(self.snapshot.select(ever)?.call_rollups()?, &sql).await
     }
 }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{Attributes, Table, Timestamp};
 
 use super::calls::LIST;
-use super::{Part, Slice};
+use super::{PagedRows, RowRange};
 use crate::scan::scan;
 use crate::sql::collect;
 use crate::{Filter, QueryError, Snapshot};
 
-const MOST_SPANS: usize = 20_000;
+const MAX_SPANS: usize = 20_000;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TraceSpan {
@@ -46,10 +46,10 @@ impl Snapshot {
                 .with_column("peer", get_field(col("attributes"), "server.address"))?
                 .drop_columns(&["resource", "events", "links"])?
                 .sort_by(vec![col("time"), col("span_id")])?;
-        let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MOST_SPANS + 1))?).await?;
-        if spans.len() > MOST_SPANS {
-            let advice = format!("the trace has over {MOST_SPANS} spans; read it with SQL");
-            return Err(QueryError::Unanswerable(advice));
+        let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MAX_SPANS + 1))?).await?;
+        if spans.len() > MAX_SPANS {
+            let advice = format!("the trace has over {MAX_SPANS} spans; read it with SQL");
+            return Err(QueryError::InvalidRequest(advice));
         }
         Ok(as_tree(spans))
     }
@@ -59,12 +59,12 @@ impl Snapshot {
         &self,
         id: &str,
         spans: &[TraceSpan],
-        slice: Slice,
-    ) -> Result<Part, QueryError> {
-        let sealed = self.tables.past().sealed;
+        slice: RowRange,
+    ) -> Result<PagedRows, QueryError> {
+        let sealed = self.tables.retention_state().sealed;
         let times = || spans.iter().filter_map(|span| span.time.timestamp_nanos_opt());
         let Some(to) = times().max().map(|last| Timestamp(last + 1)).max(sealed) else {
-            return Ok(Part::default());
+            return Ok(PagedRows::default());
         };
         let from = times().min().map(Timestamp).filter(|_| sealed.is_none());
         let filter = Filter { from, to: Some(to), include_client_side: true, ..Filter::default() };

@@ -5,9 +5,9 @@ use std::time::Duration;
 use datafusion::prelude::*;
 use uptake_schemas::{CallKind, Interval};
 
-use super::{Part, Record, Slice, tallies, tally};
+use super::{PagedRows, Record, RowRange, tallies, tally};
 use crate::snapshot::is_kept;
-use crate::{Mark, QueryError, Selection};
+use crate::{CallPredicate, QueryError, Selection};
 
 const LOG: &str = "
     SELECT time, plan_tool AS tool, arguments_hash, arguments, status, coalesce(user_id, token_id, CASE WHEN erased THEN '[erased]' END) AS caller,
@@ -26,15 +26,21 @@ const COUNTS: [(&str, &str); 7] = [
 
 impl Selection<'_> {
     fn writes(&self) -> Result<DataFrame, QueryError> {
-        let calls =
-            self.calls()?.with_column("is_unattributed", self.marked(Mark::Unattributed)?)?;
-        Ok(calls.filter(self.marked(Mark::Write)?)?)
+        let calls = self
+            .calls()?
+            .with_column("is_unattributed", self.matching(CallPredicate::Unattributed)?)?;
+        Ok(calls.filter(self.matching(CallPredicate::Write)?)?)
     }
 
     /// The newest first, with the writes that other tools ran.
-    pub async fn audit_log(&self, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn audit_log(&self, slice: RowRange) -> Result<PagedRows, QueryError> {
         let ran = is_kept(CallKind::Call).or(is_kept(CallKind::InProcess));
-        self.part(self.rows.clone().filter(ran.and(self.marked(Mark::Write)?))?, LOG, slice).await
+        self.part(
+            self.rows.clone().filter(ran.and(self.matching(CallPredicate::Write)?))?,
+            LOG,
+            slice,
+        )
+        .await
     }
 
     pub async fn write_counts(&self) -> Result<Record, QueryError> {
@@ -64,7 +70,11 @@ impl Selection<'_> {
 
     /// The most writes that one caller made in 60 minutes, dry runs aside. `from` and `to` hold them.
     /// They start in the range, and may end after it.
-    pub async fn busiest_hours(&self, runaway: u32, slice: Slice) -> Result<Part, QueryError> {
+    pub async fn busiest_hours(
+        &self,
+        runaway: u32,
+        slice: RowRange,
+    ) -> Result<PagedRows, QueryError> {
         let end = self.filter.to.unwrap_or(Interval::ALL.last);
         let sql = format!(
             r#"WITH hours AS (

@@ -15,7 +15,7 @@ use parquet::file::properties::WriterProperties;
 use uptake_schemas::{Calendar, Moment, Table};
 
 use crate::sql::deserialize;
-use crate::{Condition, Filter, Key, QueryError, Snapshot};
+use crate::{Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// Messages, attributes and dependencies tell of our insides, or of other customers, so they stay here.
 const FOR_A_TENANT: [&str; 26] = [
@@ -58,7 +58,7 @@ pub enum ExportFormat {
 }
 
 #[derive(clap::Args)]
-pub struct Exporting {
+pub struct ExportArgs {
     /// Only this tenant's calls, with only the columns that are theirs to see
     #[arg(long, value_name = "ID")]
     tenant: Option<String>,
@@ -119,17 +119,18 @@ impl Snapshot {
     /// Writes a folder for each table, and returns their numbers of rows.
     pub async fn export(
         &self,
-        asked: &Exporting,
+        asked: &ExportArgs,
         into: &Path,
     ) -> Result<BTreeMap<&'static str, u64>, QueryError> {
         if asked.format == ExportFormat::Otlp && asked.tenant.is_none() {
-            return Err(QueryError::Unanswerable(
+            return Err(QueryError::InvalidRequest(
                 "--format otlp gives one tenant their calls; name them with --tenant".into(),
             ));
         }
         let [from, to] = [asked.from, asked.to].map(|it| it.map(|it| self.calendar.instant(it)));
-        let conditions =
-            Vec::from_iter(asked.tenant.clone().map(|id| Condition::Is(Key::Tenant, Some(id))));
+        let conditions = Vec::from_iter(
+            asked.tenant.clone().map(|id| Condition::Is(Dimension::Tenant, Some(id))),
+        );
         let whole = Filter {
             from,
             to,

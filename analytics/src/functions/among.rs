@@ -8,7 +8,7 @@ use datafusion::prelude::{Expr, col};
 use foldhash::quality::FixedState;
 use foldhash::{HashSet, HashSetExt};
 
-use super::Recipe;
+use super::UdfSpec;
 
 pub(crate) fn hash_of(text: &str) -> u64 {
     FixedState::default().hash_one(text)
@@ -24,7 +24,7 @@ pub(crate) fn is_among<'a>(
     values.peek()?;
     let mut hashes = HashSet::with_capacity(most);
     hashes.extend(values.map(hash_of));
-    Some(Recipe::Among(hashes).named(&format!("is_wanted_{column}")).call(vec![col(column)]))
+    Some(UdfSpec::Among(hashes).named(&format!("is_wanted_{column}")).call(vec![col(column)]))
 }
 
 pub(super) fn test(texts: &ArrayRef, hashes: &HashSet<u64>) -> ArrayRef {

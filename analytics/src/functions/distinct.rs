@@ -12,7 +12,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::optimizer::AnalyzerRule;
-use uptake_schemas::tally::list_of;
+use uptake_schemas::rollup::list_of;
 
 use super::ids;
 

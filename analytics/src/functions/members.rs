@@ -7,7 +7,7 @@ use itertools::Either;
 /// What a number takes in a set.
 const BITS_IN_A_SET: usize = 64;
 /// Below this, the share of all ids says little about what it will be.
-const FEWEST_AS_BITS: usize = 256;
+const MIN_AS_BITS: usize = 256;
 
 #[derive(Debug)]
 pub(super) enum Members {
@@ -25,7 +25,7 @@ impl Members {
     /// Every number so far is below `all`.
     pub fn extend(&mut self, numbers: &[u32], all: usize) {
         let is_due = match self {
-            Self::Few(set) => set.len() + numbers.len() >= FEWEST_AS_BITS.max(all / BITS_IN_A_SET),
+            Self::Few(set) => set.len() + numbers.len() >= MIN_AS_BITS.max(all / BITS_IN_A_SET),
             Self::Many(bits) => bits.len() < all,
         };
         if is_due {

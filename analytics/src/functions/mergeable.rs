@@ -13,7 +13,7 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
 };
-use uptake_schemas::tally::list_of;
+use uptake_schemas::rollup::list_of;
 
 /// A row's group, unless the row is filtered out.
 pub(super) trait GroupOf: Fn(usize) -> Option<usize> {}

@@ -8,18 +8,18 @@ mod lookup;
 mod members;
 mod mergeable;
 mod percentiles;
-mod recipe;
 mod resource;
+mod spec;
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use uptake_schemas::{Calendar, ClientCatalogue, Plan};
 
-use crate::tools::Tools;
+use crate::tools::ToolCatalog;
 pub(crate) use among::{hash_of, is_among};
 pub(crate) use distinct::SharedDistinct;
-pub(crate) use recipe::Recipe;
+pub(crate) use spec::UdfSpec;
 
 #[derive(Clone)]
 pub(crate) struct Functions {
@@ -33,16 +33,16 @@ pub(crate) struct Functions {
 }
 
 impl Functions {
-    pub fn new(plan: Option<&Plan>, tools: &Arc<Tools>, calendar: Calendar) -> Self {
+    pub fn new(plan: Option<&Plan>, tools: &Arc<ToolCatalog>, calendar: Calendar) -> Self {
         let clients = Arc::new(plan.map(ClientCatalogue::new).unwrap_or_default());
         Self {
-            plan_tool: Recipe::PlanTool(tools.clone()).named("plan_tool"),
-            tier: Recipe::Tier(tools.clone()).named("tier"),
-            product: Recipe::Product(clients.clone()).named("product"),
-            audience: Recipe::Audience(clients).named("audience"),
+            plan_tool: UdfSpec::PlanTool(tools.clone()).named("plan_tool"),
+            tier: UdfSpec::Tier(tools.clone()).named("tier"),
+            product: UdfSpec::Product(clients.clone()).named("product"),
+            audience: UdfSpec::Audience(clients).named("audience"),
             local_day: local_day(calendar),
-            local_week: Recipe::LocalWeek(calendar.0).named("local_week"),
-            resource_map: Recipe::ResourceMap.named("resource_map"),
+            local_week: UdfSpec::LocalWeek(calendar.0).named("local_week"),
+            resource_map: UdfSpec::ResourceMap.named("resource_map"),
         }
     }
 }
@@ -53,5 +53,5 @@ pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
 }
 
 pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
-    Recipe::LocalDay(calendar.0).named("local_day")
+    UdfSpec::LocalDay(calendar.0).named("local_day")
 }

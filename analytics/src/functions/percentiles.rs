@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
 use itertools::Itertools;
-use uptake_schemas::tally::list_of;
+use uptake_schemas::rollup::list_of;
 
 use super::mergeable::{self, GroupOf, Mergeable};
 

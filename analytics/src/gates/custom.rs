@@ -10,15 +10,15 @@ use crate::{Filter, QueryError, Rows, Snapshot};
 /// A fault of the storage stays what it is.
 fn naming_the_check(check: &CustomCheck, error: QueryError) -> QueryError {
     match error {
-        QueryError::Unanswerable(reason) => {
-            QueryError::Unanswerable(format!("the check `{}`: {reason}", check.id))
+        QueryError::InvalidRequest(reason) => {
+            QueryError::InvalidRequest(format!("the check `{}`: {reason}", check.id))
         }
         other => other,
     }
 }
 
 fn not_one_number(check: &CustomCheck) -> QueryError {
-    naming_the_check(check, QueryError::Unanswerable("its query must give one number".into()))
+    naming_the_check(check, QueryError::InvalidRequest("its query must give one number".into()))
 }
 
 /// Plans the SQL of each of the plan's own checks over empty tables, so that a mistake shows before

@@ -58,7 +58,7 @@ pub(super) async fn gather(
         server: Some(plan.server.clone()),
         ..Filter::default()
     })?;
-    let calls = selection.tallied()?.with_column("is_excluded", is_excluded(plan))?;
+    let calls = selection.rollups()?.with_column("is_excluded", is_excluded(plan))?;
     let mut rows: Vec<Row> = collect(selection.query(calls, DAILY_COUNTS).await?).await?;
     mark_tools(snapshot, plan, &mut rows);
 
@@ -66,7 +66,7 @@ pub(super) async fn gather(
     let environments =
         BTreeSet::from_iter(counted.map(|row| row.environment.clone().unwrap_or_default()));
     if plan.environments.is_empty() && environments.len() > 1 {
-        return Err(QueryError::Unanswerable(format!(
+        return Err(QueryError::InvalidRequest(format!(
             "the data has several environments ({}); name those to judge with `environments` in the \
              plan, or with --environment",
             list_of(&environments)

@@ -76,7 +76,7 @@ impl Snapshot {
         request: &GateRequest,
     ) -> Result<Gate, QueryError> {
         let evaluation = Evaluation::new(plan, &self.project, request, self.calls_expired_before())
-            .map_err(|error| QueryError::Unanswerable(error.to_string()))?;
+            .map_err(|error| QueryError::InvalidRequest(error.to_string()))?;
         Ok(evaluation.judge(&gather_inputs(self, &evaluation).await?))
     }
 
@@ -93,7 +93,7 @@ impl Snapshot {
                 [] => Plan::assumed(String::new()),
                 [only] => Plan::assumed(only.clone()),
                 several => {
-                    return Err(QueryError::Unanswerable(format!(
+                    return Err(QueryError::InvalidRequest(format!(
                         "the data has several servers ({}); name one with `server` in the plan, or \
                          with --server",
                         several.join(", ")

@@ -43,7 +43,7 @@ pub(super) async fn gather(
     let ends = evaluation.incident_ends();
     let has_ended = |&end| cast(col("time").gt_eq(time_literal(end)), DataType::Int32);
     let incidents_before = ends.iter().map(has_ended).fold(lit(0), |sum, one| sum + one);
-    let rows = judged.tallied_apart(&ends)?.with_column("incidents_before", incidents_before)?;
+    let rows = judged.rollups_cut_at(&ends)?.with_column("incidents_before", incidents_before)?;
     inputs.call_groups =
         collect(judged.query(rows, include_str!("call_groups.sql")).await?).await?;
     inputs.listings = judged.during(None, Some(evaluation.until))?.listings().await?;
@@ -53,7 +53,7 @@ pub(super) async fn gather(
         inputs.unanswered = collect(rounds).await?;
     }
     if inputs.listed().iter().any(|tool| tool.has_ui) {
-        inputs.called_with_ui = tool_names(judged, judged.tallied_calls()?, WITH_UI).await?;
+        inputs.called_with_ui = tool_names(judged, judged.call_rollups()?, WITH_UI).await?;
     }
     let plan = evaluation.plan;
     if plan.tools.values().any(|tool| !tool.aliases.is_empty()) {
@@ -63,6 +63,6 @@ pub(super) async fn gather(
         probe.server.as_ref().is_none_or(|server| *server == plan.server)
             && probe.time < evaluation.until
     };
-    inputs.probes = judged.snapshot.records.probes.iter().filter(is_relevant).cloned().collect();
+    inputs.probes = judged.snapshot.metadata.probes.iter().filter(is_relevant).cloned().collect();
     Ok(())
 }

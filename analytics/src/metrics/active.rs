@@ -44,7 +44,7 @@ impl Selection<'_> {
                 windows.push(Active { days, last_day, distinct: Distinct::default() });
                 continue;
             }
-            let calls = self.during(Some(from), Some(to))?.tallied_calls()?;
+            let calls = self.during(Some(from), Some(to))?.call_rollups()?;
             let query = self.query(calls, DISTINCT).await?;
             let distinct = collect(query).await?.pop().unwrap_or_default();
             windows.push(Active { days, last_day, distinct });

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use crate::sql::collect;
-use crate::{Filter, Key, QueryError, Row, Selection};
+use crate::{Dimension, Filter, QueryError, Row, Selection};
 
 const NAMES: &str = "
     SELECT plan_tool AS name, bool_or(status = 'ok' OR coalesce(tool_exists, false)) AS reached_tool,
@@ -47,7 +47,7 @@ impl Selection<'_> {
         let known = self.snapshot.tools.known(server.as_deref());
         let ever =
             self.snapshot.select(Filter { server, include_client_side, ..Filter::default() })?;
-        let called: Vec<Called> = collect(self.query(ever.tallied_calls()?, NAMES).await?).await?;
+        let called: Vec<Called> = collect(self.query(ever.call_rollups()?, NAMES).await?).await?;
         let called = called.into_iter().map(|it| match (it.reached_tool, it.was_unknown) {
             (true, _) => (it.name, Attempt::No),
             (false, true) => (it.name, Attempt::NoSuchTool),
@@ -71,13 +71,13 @@ impl Selection<'_> {
         let known = self.snapshot.tools.known(self.filter.server.as_deref());
         let is_suspect = |row: &Row| {
             row.figures.errors == row.figures.calls
-                && row.key(Key::Tool).is_some_and(|tool| !known.contains(tool))
+                && row.key(Dimension::Tool).is_some_and(|tool| !known.contains(tool))
         };
         let names = if rows.iter().any(is_suspect) { self.names().await? } else { BTreeMap::new() };
         for row in rows {
             // The row that stands for all the rarest names is not among them.
             let of_name =
-                || names.get(row.key(Key::Tool)?).copied().or(Some(Attempt::NeverSucceeded));
+                || names.get(row.key(Dimension::Tool)?).copied().or(Some(Attempt::NeverSucceeded));
             row.attempt = if is_suspect(row) { of_name() } else { Some(Attempt::No) };
         }
         Ok(())

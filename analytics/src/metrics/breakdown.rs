@@ -15,8 +15,8 @@ use crate::snapshot::is_kept;
 use crate::sql::collect;
 use crate::{QueryError, Selection};
 
-const MOST_GROUPS: usize = 500_000;
-const MOST_NAMES: usize = 10_000;
+const MAX_GROUPS: usize = 500_000;
+const MAX_NAMES: usize = 10_000;
 const OTHER_NAMES: &str = "(other names)";
 
 #[derive(
@@ -35,7 +35,8 @@ const OTHER_NAMES: &str = "(other names)";
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Key {
+#[schemars(rename = "Key")]
+pub enum Dimension {
     Tool,
     Client,
     ClientName,
@@ -64,7 +65,7 @@ pub enum Key {
     Emitter,
 }
 
-impl Key {
+impl Dimension {
     pub(crate) fn sql(self) -> String {
         match self {
             Self::Tool => "plan_tool".into(),
@@ -83,7 +84,7 @@ impl Key {
         matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
     }
 
-    pub(crate) fn is_tallied(self) -> bool {
+    pub(crate) fn is_in_rollups(self) -> bool {
         !matches!(self, Self::Tenant | Self::User | Self::Session | Self::Caller)
     }
 
@@ -97,7 +98,7 @@ impl Key {
 #[schemars(with = "FlatRow")]
 pub struct Row {
     /// An unknown value is `None`.
-    pub keys: Vec<(Key, Option<String>)>,
+    pub keys: Vec<(Dimension, Option<String>)>,
     pub figures: Figures,
     /// By tool only.
     pub attempt: Option<Attempt>,
@@ -137,7 +138,7 @@ impl Row {
         self.attempt.is_some_and(|it| it != Attempt::No)
     }
 
-    pub fn key(&self, key: Key) -> Option<&str> {
+    pub fn key(&self, key: Dimension) -> Option<&str> {
         self.keys.iter().find(|(held, _)| *held == key)?.1.as_deref()
     }
 }
@@ -162,8 +163,8 @@ impl Serialize for Row {
 
 impl Selection<'_> {
     pub async fn totals(&self) -> Result<Figures, QueryError> {
-        let sql = format!("SELECT {} FROM selected", self.costly.aggregates());
-        let query = self.query(self.tallies_by(&[])?, &sql).await?;
+        let sql = format!("SELECT {} FROM selected", self.measures.aggregates());
+        let query = self.query(self.rollups_by(&[])?, &sql).await?;
         let sums: Sums = collect(query).await?.pop().unwrap_or_default();
         Ok(sums.figures(sums.calls()))
     }
@@ -171,7 +172,7 @@ impl Selection<'_> {
     /// The calls, with one name in this column for all but the commonest.
     fn with_few(&self, calls: DataFrame, column: &str) -> Result<DataFrame, QueryError> {
         let joined = calls.join(
-            self.top(col(column), MOST_NAMES)?,
+            self.top(col(column), MAX_NAMES)?,
             JoinType::Left,
             &[column],
             &["top"],
@@ -183,7 +184,7 @@ impl Selection<'_> {
     }
 
     /// In order of time, then with the most calls first.
-    pub async fn by(&self, keys: &[Key]) -> Result<Vec<Row>, QueryError> {
+    pub async fn by(&self, keys: &[Dimension]) -> Result<Vec<Row>, QueryError> {
         #[derive(Deserialize)]
         struct Group {
             #[serde(flatten)]
@@ -197,10 +198,10 @@ impl Selection<'_> {
         }
         let columns = keys.iter().map(|key| format!("{} AS by_{key}", key.sql())).join(", ");
         let groups = keys.iter().map(|key| key.sql()).join(", ");
-        let aggregates = self.costly.aggregates();
-        let calls = match keys.iter().all(|key| key.is_tallied()) {
-            true => self.tallies_by(&keys)?,
-            false => self.one_by_one()?.filter(is_kept(CallKind::Call))?,
+        let aggregates = self.measures.aggregates();
+        let calls = match keys.iter().all(|key| key.is_in_rollups()) {
+            true => self.rollups_by(&keys)?,
+            false => self.as_single_rollups()?.filter(is_kept(CallKind::Call))?,
         };
         let sql = |most: usize| {
             format!(
@@ -209,16 +210,16 @@ impl Selection<'_> {
             )
         };
         let names = keys.iter().filter(|key| key.is_name()).collect_vec();
-        let most = if names.is_empty() { MOST_GROUPS } else { MOST_NAMES };
+        let most = if names.is_empty() { MAX_GROUPS } else { MAX_NAMES };
         let mut groups: Vec<Group> = collect(self.query(calls.clone(), &sql(most)).await?).await?;
         if !names.is_empty() && groups.len() > most {
             let calls =
                 names.into_iter().try_fold(calls, |calls, key| self.with_few(calls, &key.sql()))?;
-            groups = collect(self.query(calls, &sql(MOST_GROUPS)).await?).await?;
+            groups = collect(self.query(calls, &sql(MAX_GROUPS)).await?).await?;
         }
-        if groups.len() > MOST_GROUPS {
-            return Err(QueryError::Unanswerable(format!(
-                "the breakdown has over {MOST_GROUPS} rows; choose a shorter range, or fewer keys"
+        if groups.len() > MAX_GROUPS {
+            return Err(QueryError::InvalidRequest(format!(
+                "the breakdown has over {MAX_GROUPS} rows; choose a shorter range, or fewer keys"
             )));
         }
 
@@ -232,20 +233,21 @@ impl Selection<'_> {
             attempt: None,
         };
         let mut rows: Vec<_> = groups.into_iter().map(row).collect();
-        if keys == [Key::Tool] {
-            let called: BTreeSet<_> = rows.iter().filter_map(|row| row.key(Key::Tool)).collect();
+        if keys == [Dimension::Tool] {
+            let called: BTreeSet<_> =
+                rows.iter().filter_map(|row| row.key(Dimension::Tool)).collect();
             let known = self.snapshot.tools.known(self.filter.server.as_deref());
             let unused = known
                 .difference(&called)
                 .filter(|tool| self.filter.allows_tool(tool))
                 .map(|&tool| Row {
-                    keys: vec![(Key::Tool, Some(tool.to_owned()))],
-                    figures: Sums::of_no_call(self.costly).figures(all_calls),
+                    keys: vec![(Dimension::Tool, Some(tool.to_owned()))],
+                    figures: Sums::of_no_call(self.measures).figures(all_calls),
                     attempt: None,
                 });
             rows.extend(unused.collect_vec());
         }
-        if keys.contains(&Key::Tool) {
+        if keys.contains(&Dimension::Tool) {
             self.mark_attempts(&mut rows).await?;
         }
         rows.sort_by_cached_key(|row| {
@@ -264,7 +266,7 @@ impl Selection<'_> {
             environment: Option<String>,
         }
         let found: Vec<Named> =
-            collect(self.tallied_calls()?.aggregate(vec![col("environment")], vec![])?).await?;
+            collect(self.call_rollups()?.aggregate(vec![col("environment")], vec![])?).await?;
         Ok(found.into_iter().map(|it| it.environment.unwrap_or_default()).sorted().collect())
     }
 }

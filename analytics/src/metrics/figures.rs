@@ -23,9 +23,9 @@ const COSTLY: [(&[&str], &str, &str); 4] = [
 
 /// Which of those to compute.
 #[derive(Clone, Copy)]
-pub(crate) struct Costly([bool; COSTLY.len()]);
+pub(crate) struct MeasureSet([bool; COSTLY.len()]);
 
-impl Costly {
+impl MeasureSet {
     pub const ALL: Self = Self([true; COSTLY.len()]);
 
     pub fn among(figures: &[&str]) -> Self {
@@ -117,8 +117,8 @@ pub struct Figures {
 }
 
 impl Sums {
-    pub fn of_no_call(costly: Costly) -> Self {
-        let [users, tenants, sessions, _] = costly.0.map(|is_asked| is_asked.then_some(0));
+    pub fn of_no_call(measures: MeasureSet) -> Self {
+        let [users, tenants, sessions, _] = measures.0.map(|is_asked| is_asked.then_some(0));
         Self { users, tenants, sessions, ..Self::default() }
     }
 

@@ -1,9 +1,9 @@
 //! The figures of a selection of calls.
 
 mod active;
-mod apart;
 mod attempts;
 mod breakdown;
+mod excluded;
 mod figures;
 mod fold;
 
@@ -14,11 +14,11 @@ use uptake_schemas::{Thresholds, Timestamp, count, percent, plural};
 
 use crate::{Filter, QueryError, Selection};
 pub use active::Active;
-pub use apart::Apart;
 pub use attempts::Attempt;
-pub use breakdown::{Key, Row};
-pub(crate) use figures::Costly;
+pub use breakdown::{Dimension, Row};
+pub use excluded::ExcludedCounts;
 pub use figures::Figures;
+pub(crate) use figures::MeasureSet;
 pub(crate) use fold::Fold;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -34,15 +34,15 @@ pub struct Metrics {
     pub totals: Figures,
     pub rows: Vec<Row>,
     pub active: Vec<Active>,
-    pub apart: Apart,
+    pub apart: ExcludedCounts,
     /// What the figures rest on, and how to supply what is missing.
     pub notes: Vec<String>,
 }
 
 impl Selection<'_> {
-    pub async fn metrics(&self, keys: &[Key], now: Timestamp) -> Result<Metrics, QueryError> {
+    pub async fn metrics(&self, keys: &[Dimension], now: Timestamp) -> Result<Metrics, QueryError> {
         let active = async {
-            if self.costly.has_distinct() { self.active(now).await } else { Ok(Vec::new()) }
+            if self.measures.has_distinct() { self.active(now).await } else { Ok(Vec::new()) }
         };
         // Each holds every distinct id, so they take turns.
         let figures = async { Ok::<_, QueryError>((self.totals().await?, self.by(keys).await?)) };
@@ -168,7 +168,7 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
     notes.into_iter().flatten()
 }
 
-fn notes_on_rows_apart(apart: &Apart, filter: &Filter) -> impl Iterator<Item = String> {
+fn notes_on_rows_apart(apart: &ExcludedCounts, filter: &Filter) -> impl Iterator<Item = String> {
     let note = |rows: u64, text: &str| (rows > 0).then(|| format!("{text}: {}.", count(rows)));
     let client_side = if filter.include_client_side { 0 } else { apart.client_side };
     let notes = [

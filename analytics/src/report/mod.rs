@@ -10,7 +10,7 @@ use uptake_schemas::{
     Waiver,
 };
 
-use crate::{Diagnosis, Figures, Filter, Key, QueryError, Row, Snapshot};
+use crate::{Diagnosis, Dimension, Figures, Filter, QueryError, Row, Snapshot};
 use adoption::{Breadth, Cohort, SegmentRow};
 pub use stamp::{Change, Stamp};
 use uptake_gates::{Check, Gate, GateRequest, Window, claim_fault};
@@ -158,10 +158,11 @@ impl Snapshot {
         let monday = Calendar::monday_of(stamp.as_of);
         let mut mondays = (0..=WEEKS).rev().map(|back| monday - Days::new(7 * back));
         let first_week = mondays.find(|&day| start_of(day) >= expired).unwrap_or(monday);
-        let weeks = real.during(start_of(first_week), start_of(monday))?.by(&[Key::Week]).await?;
+        let weeks =
+            real.during(start_of(first_week), start_of(monday))?.by(&[Dimension::Week]).await?;
         let totals = real.totals().await?;
         let tool = |row: Row| {
-            let name = row.key(Key::Tool).map(str::to_owned);
+            let name = row.key(Dimension::Tool).map(str::to_owned);
             let it =
                 name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();
             let (tier, unconfirmed, irreversible, off_by_default) =
@@ -178,14 +179,14 @@ impl Snapshot {
         };
         let is_begun = |it: &&Incident| it.from.day(plan.timezone) <= stamp.as_of;
         Ok(Report {
-            simulated: self.records.simulated,
+            simulated: self.metadata.simulated,
             previews,
             earlier_gates,
-            clients: real.by(&[Key::Client, Key::Audience]).await?,
+            clients: real.by(&[Dimension::Client, Dimension::Audience]).await?,
             breadth: real.breadth().await?,
             segments: real.segments(totals.users).await?,
             tools: real
-                .by(&[Key::Tool])
+                .by(&[Dimension::Tool])
                 .await?
                 .into_iter()
                 .filter(|it| !it.is_attempt())

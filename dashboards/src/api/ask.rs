@@ -8,19 +8,19 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use uptake_analytics::{Question, Snapshot, SqlQuestion};
+use uptake_analytics::{Request, Snapshot, SqlRequest};
 use uptake_schemas::PlanFiles;
 
 use super::parameters;
 use crate::problem::Problem;
-use crate::visit::Visit;
+use crate::visit::ProjectAccess;
 
 /// Each holds something that the answer's reader should know.
 pub const NOTE_HEADER: &str = "uptake-note";
 
 /// The question, and what to ask it of: all that is acknowledged, as for a local command.
 pub(super) async fn read<Q: JsonSchema + DeserializeOwned>(
-    visit: &Visit,
+    visit: &ProjectAccess,
     query: Option<String>,
     body: &[u8],
 ) -> Result<(Q, Snapshot), Problem> {
@@ -49,8 +49,8 @@ pub(crate) fn with_notes(snapshot: &Snapshot, answer: impl IntoResponse) -> Resp
     (AppendHeaders(notes), answer).into_response()
 }
 
-pub(super) async fn answer<Q: Question>(
-    Extension(visit): Extension<Visit>,
+pub(super) async fn answer<Q: Request>(
+    Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,
     body: Bytes,
 ) -> Result<Response, Problem> {
@@ -60,11 +60,11 @@ pub(super) async fn answer<Q: Question>(
 
 /// A result can be far larger than the memory, so it is sent from disk.
 pub(super) async fn answer_sql(
-    Extension(visit): Extension<Visit>,
+    Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    let (question, snapshot) = read::<SqlQuestion>(&visit, query, &body).await?;
+    let (question, snapshot) = read::<SqlRequest>(&visit, query, &body).await?;
     let json = snapshot.start_sql(&question.query, None).await?.into_json().await?;
     let headers =
         [(CONTENT_TYPE, "application/json".into()), (CONTENT_LENGTH, json.length.to_string())];

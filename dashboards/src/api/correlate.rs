@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use uptake_analytics::{CorrelateQuestion, Correlation, Findings, Snapshot, saved_name};
+use uptake_analytics::{CorrelateRequest, Correlation, Findings, Snapshot, saved_name};
 use uptake_schemas::Role;
 use uptake_store::SavedRun;
 
@@ -20,16 +20,16 @@ use crate::correlation::{CorrelationFormat, Shaping};
 use crate::page::OWN_STYLE;
 use crate::problem::Problem;
 use crate::routes::route;
-use crate::visit::Visit;
-use crate::{Need, Route};
+use crate::visit::ProjectAccess;
+use crate::{RequiredAccess, Route};
 
-pub(crate) const MOST_UPLOAD_BYTES: usize = 256 << 20;
+pub(crate) const MAX_UPLOAD_BYTES: usize = 256 << 20;
 const BAD_ROWS_IN_HEADERS: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]
 struct Upload {
     #[serde(flatten)]
-    question: CorrelateQuestion,
+    question: CorrelateRequest,
     #[serde(flatten)]
     shaping: Shaping,
 }
@@ -42,7 +42,9 @@ struct Reprint {
     shaping: Shaping,
 }
 
-fn asked<T: JsonSchema + serde::de::DeserializeOwned>(query: Option<String>) -> Result<T, Problem> {
+fn from_query<T: JsonSchema + serde::de::DeserializeOwned>(
+    query: Option<String>,
+) -> Result<T, Problem> {
     parameters::from_object(parameters::of_query::<T>(&query.unwrap_or_default())?)
 }
 
@@ -52,7 +54,7 @@ pub(crate) async fn in_turn(
     request: axum::extract::Request,
     next: axum::middleware::Next,
 ) -> Result<Response, Problem> {
-    let _turn = visit.site.uploads.turn(&visit.project).await?;
+    let _turn = visit.app.uploads.turn(&visit.project).await?;
     Ok(next.run(request).await)
 }
 
@@ -67,9 +69,9 @@ pub(crate) fn unreceived(status: StatusCode, reason: String) -> Problem {
 
 /// Correlates, and saves what the question asks to.
 pub(crate) async fn run<'a>(
-    visit: &Visit,
+    visit: &ProjectAccess,
     snapshot: &'a Snapshot,
-    question: &CorrelateQuestion,
+    question: &CorrelateRequest,
     file: Option<Bytes>,
 ) -> Result<(Correlation<'a>, Findings), Problem> {
     if visit.role < Role::Admin && (question.save.is_some() || question.save_mapping.is_some()) {
@@ -124,7 +126,7 @@ async fn upload(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Problem> {
     let (Upload { question, shaping }, body) =
-        (asked(query)?, body.map_err(|it| unreceived(it.status(), it.body_text()))?);
+        (from_query(query)?, body.map_err(|it| unreceived(it.status(), it.body_text()))?);
     let snapshot = visit.acknowledged(visit.plan().await?).await?;
     let file = Some(body).filter(|it| !it.is_empty() || question.gateway_service.is_none());
     let (correlation, findings) = run(&visit, &snapshot, &question, file).await?;
@@ -136,7 +138,7 @@ async fn saved(
     Path((_, name)): Named,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    let (name, Reprint { tenant, shaping }) = (saved_name(&name)?, asked(query)?);
+    let (name, Reprint { tenant, shaping }) = (saved_name(&name)?, from_query(query)?);
     let snapshot = visit.committed(None).await?;
     let mut correlation = snapshot.saved_correlation(&name).await?.ok_or_else(|| no_run(&name))?;
     if let Some(tenant) = tenant {
@@ -149,7 +151,7 @@ async fn saved(
 type Runs = BTreeMap<String, SavedRun>;
 
 async fn all(Extension(visit): Seen) -> Result<Json<Runs>, Problem> {
-    Ok(Json(visit.project.records().await?.correlations.clone()))
+    Ok(Json(visit.project.metadata().await?.correlations.clone()))
 }
 
 async fn delete(Extension(visit): Seen, Path((_, name)): Named) -> Result<Json<Runs>, Problem> {
@@ -162,16 +164,16 @@ async fn delete(Extension(visit): Seen, Path((_, name)): Named) -> Result<Json<R
 pub(super) fn routes() -> [Route; 4] {
     let one = format!("{PROJECT}/correlations/{{id}}");
     [
-        route(Method::POST, &format!("{PROJECT}/correlate"), Need::Viewer, upload)
+        route(Method::POST, &format!("{PROJECT}/correlate"), RequiredAccess::Viewer, upload)
             .gives::<Findings>("What `uptake correlate` prints. Saving takes an admin")
             .asks::<Upload>()
             .takes_a_file(),
-        route(Method::GET, &format!("{PROJECT}/correlations"), Need::Viewer, all)
+        route(Method::GET, &format!("{PROJECT}/correlations"), RequiredAccess::Viewer, all)
             .gives::<Runs>("The saved correlations, by name"),
-        route(Method::GET, &one, Need::Viewer, saved)
+        route(Method::GET, &one, RequiredAccess::Viewer, saved)
             .gives::<Findings>("A saved correlation")
             .asks::<Reprint>(),
-        route(Method::DELETE, &one, Need::Admin, delete)
+        route(Method::DELETE, &one, RequiredAccess::Admin, delete)
             .gives::<Runs>("Deletes a saved correlation"),
     ]
 }

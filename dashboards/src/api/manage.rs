@@ -11,10 +11,10 @@ use uptake_analytics::validate_custom_checks;
 use uptake_schemas::{PlanFiles, ProjectId, Role};
 use uptake_store::{Member, TableSnapshot, Token, TokenRequest};
 
-use crate::Site;
+use crate::AppState;
 use crate::caller::Caller;
 use crate::problem::Problem;
-use crate::visit::Visit;
+use crate::visit::ProjectAccess;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Access {
@@ -46,14 +46,14 @@ fn not_found(what: String) -> Problem {
 }
 
 pub(super) async fn projects(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<Vec<Access>>, Problem> {
-    let own = caller.projects(&site).await?.own.into_iter();
+    let own = caller.projects(&app).await?.own.into_iter();
     Ok(Json(own.map(|(project, role)| Access { name: project.id().clone(), role }).collect()))
 }
 
-pub(super) async fn info(visit: &Visit) -> Result<ProjectInfo, Problem> {
+pub(super) async fn info(visit: &ProjectAccess) -> Result<ProjectInfo, Problem> {
     Ok(ProjectInfo {
         name: visit.project.id().clone(),
         role: visit.role,
@@ -62,8 +62,10 @@ pub(super) async fn info(visit: &Visit) -> Result<ProjectInfo, Problem> {
     })
 }
 
-pub(super) async fn plan(Extension(visit): Extension<Visit>) -> Result<Json<PlanFiles>, Problem> {
-    let stored = visit.project.records().await?.plan.clone();
+pub(super) async fn plan(
+    Extension(visit): Extension<ProjectAccess>,
+) -> Result<Json<PlanFiles>, Problem> {
+    let stored = visit.project.metadata().await?.plan.clone();
     stored.map(Json).ok_or(not_found("stored plan".into()))
 }
 
@@ -75,13 +77,13 @@ pub(crate) async fn checked_plan(mut source: PlanFiles) -> Result<(PlanFiles, St
     Ok((source, plan.hash))
 }
 
-pub(super) async fn push_plan(visit: &Visit, source: PlanFiles) -> Result<(), Problem> {
+pub(super) async fn push_plan(visit: &ProjectAccess, source: PlanFiles) -> Result<(), Problem> {
     let (source, hash) = checked_plan(source).await?;
     Ok(visit.project.store_plan(&source, &hash, &visit.caller.name()).await?)
 }
 
 pub(crate) async fn create_token(
-    visit: &Visit,
+    visit: &ProjectAccess,
     request: TokenRequest,
 ) -> Result<NewToken, Problem> {
     let request = request.checked().map_err(Problem::invalid)?;
@@ -89,14 +91,14 @@ pub(crate) async fn create_token(
     Ok(NewToken { secret, token })
 }
 
-pub(crate) async fn revoke_token(visit: &Visit, id: &str) -> Result<Token, Problem> {
+pub(crate) async fn revoke_token(visit: &ProjectAccess, id: &str) -> Result<Token, Problem> {
     let revoked = visit.project.revoke_token(id, &visit.caller.name()).await?;
     revoked.ok_or(not_found("token with that id".into()))
 }
 
 /// Returns the members as they then are.
 pub(crate) async fn set_member(
-    visit: &Visit,
+    visit: &ProjectAccess,
     who: &str,
     role: Option<Role>,
 ) -> Result<Vec<Member>, Problem> {
@@ -104,5 +106,5 @@ pub(crate) async fn set_member(
     if !visit.project.set_role(&who, role, &visit.caller.name()).await? {
         return Err(not_found(format!("member {who}")));
     }
-    Ok(visit.project.records().await?.members())
+    Ok(visit.project.metadata().await?.members())
 }

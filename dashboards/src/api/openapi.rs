@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use uptake_schemas::PlanFiles;
 
 use super::parameters::schema_of;
-use crate::{Need, Route, Site, problem, routes};
+use crate::{AppState, RequiredAccess, Route, problem, routes};
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -72,7 +72,7 @@ fn describe(route: &Route, operation: &Operation, schemas: &mut SchemaGenerator)
     }
     let words = route.path.trim_start_matches("/api/v1/").replace("projects/{project}/", "");
     let words = words.split(['/', '{', '}']).filter(|word| !word.is_empty()).join("_");
-    let scope = if route.need == Need::Admin { "admin" } else { "read or admin" };
+    let scope = if route.access == RequiredAccess::Admin { "admin" } else { "read or admin" };
     let mut described = json!({
         "operationId": format!("{}_{words}", route.method.as_str().to_lowercase()),
         "summary": operation.summary,
@@ -91,7 +91,7 @@ fn describe(route: &Route, operation: &Operation, schemas: &mut SchemaGenerator)
     described
 }
 
-pub(super) async fn show(State(site): State<Arc<Site>>) -> Json<Value> {
+pub(super) async fn show(State(app): State<Arc<AppState>>) -> Json<Value> {
     let settings = SchemaSettings::draft2020_12()
         .with(|it| it.definitions_path = "/components/schemas".into());
     let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
@@ -104,7 +104,7 @@ pub(super) async fn show(State(site): State<Arc<Site>>) -> Json<Value> {
     Json(json!({
         "openapi": "3.1.0",
         "info": {"title": "Uptake", "version": env!("CARGO_PKG_VERSION")},
-        "servers": [{"url": format!("/{}", site.root().trim_start_matches('/'))}],
+        "servers": [{"url": format!("/{}", app.root().trim_start_matches('/'))}],
         "security": [{"token": []}],
         "paths": paths,
         "components": {

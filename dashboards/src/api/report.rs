@@ -7,13 +7,13 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_analytics::{Judging, QueryError, Snapshot, Stamp};
+use uptake_analytics::{GateArgs, QueryError, Snapshot, Stamp};
 
 use super::ask;
 use crate::page::OWN_STYLE;
 use crate::problem::Problem;
 use crate::report::{report_as_html, report_as_markdown};
-use crate::visit::Visit;
+use crate::visit::ProjectAccess;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -27,9 +27,9 @@ pub enum ReportFormat {
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct ReportQuestion {
+pub struct ReportRequest {
     #[serde(flatten)]
-    pub judging: Judging,
+    pub gate: GateArgs,
     pub format: ReportFormat,
     /// Has a browser save it as a file
     pub download: bool,
@@ -41,11 +41,11 @@ pub struct ReportQuestion {
     pub stamp: Option<Stamp>,
 }
 
-impl ReportQuestion {
+impl ReportRequest {
     pub async fn answer(self, snapshot: &Snapshot) -> Result<String, QueryError> {
         let stamp = match self.stamp {
             Some(stamp) => stamp,
-            None => snapshot.stamp(&self.judging.request(snapshot), self.since.as_ref()).await?,
+            None => snapshot.stamp(&self.gate.request(snapshot), self.since.as_ref()).await?,
         };
         let report = snapshot.report(stamp).await?;
         let text = match self.format {
@@ -58,11 +58,11 @@ impl ReportQuestion {
 }
 
 pub(super) async fn answer(
-    Extension(visit): Extension<Visit>,
+    Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    let (question, snapshot) = ask::read::<ReportQuestion>(&visit, query, &body).await?;
+    let (question, snapshot) = ask::read::<ReportRequest>(&visit, query, &body).await?;
     let (kind, ending) = match question.format {
         ReportFormat::Html => ("text/html; charset=utf-8", "html"),
         ReportFormat::Md => ("text/markdown; charset=utf-8", "md"),

@@ -3,12 +3,12 @@ use std::io::Write;
 use askama::Template;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_analytics::{Correlation, Findings, Listed, QueryError, Slice};
+use uptake_analytics::{Correlation, Findings, Listed, QueryError, RowRange};
 
 use super::correlation_grids;
 use crate::view::Grid;
 
-const MOST_ROWS_IN_HTML: usize = 10_000;
+const MAX_ROWS_IN_HTML: usize = 10_000;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -47,7 +47,7 @@ pub(crate) fn standalone(
     listed: Listed,
     is_for_customer: bool,
 ) -> Result<String, QueryError> {
-    let rows = correlation.part(listed, Slice { skip: 0, most: MOST_ROWS_IN_HTML })?;
+    let rows = correlation.part(listed, RowRange { skip: 0, most: MAX_ROWS_IN_HTML })?;
     Html { findings, grids: correlation_grids(findings, rows), is_for_customer }
         .render()
         .map_err(failed)

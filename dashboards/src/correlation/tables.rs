@@ -1,6 +1,6 @@
 use itertools::Itertools;
 use serde_json::json;
-use uptake_analytics::{Columns, Findings, Part, Record, record, text_of};
+use uptake_analytics::{Columns, Findings, PagedRows, Record, record, text_of};
 use uptake_schemas::{Calendar, count};
 
 use crate::view::Unit::*;
@@ -77,11 +77,10 @@ fn explained(rows: &[Record], key: &str, meanings: &[(&str, &str)]) -> Vec<Recor
 }
 
 /// `rows` are some of the correlation's own.
-pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
+pub(crate) fn tables(findings: &Findings, rows: PagedRows) -> Vec<Table> {
     let meaning = || Prose.of("meaning", "Meaning");
     let took = |key, heading| Milliseconds.of(key, heading).unlinked();
-    let aside =
-        findings.log.set_aside.iter().map(|(why, lines)| json!({"why": why, "lines": lines}));
+    let aside = findings.log.skipped.iter().map(|(why, lines)| json!({"why": why, "lines": lines}));
     let Columns { used, ignored } = &findings.log.columns;
     let by_field = used.iter().map(|(column, field)| (field.as_str(), column));
     let by_field = by_field
@@ -178,7 +177,7 @@ pub(crate) fn tables(findings: &Findings, rows: Part) -> Vec<Table> {
 }
 
 /// As plain text in UTC, the summary first, and without the tables that are empty.
-pub fn correlation_grids(findings: &Findings, rows: Part) -> Vec<Grid> {
+pub fn correlation_grids(findings: &Findings, rows: PagedRows) -> Vec<Grid> {
     let summary = record(&findings.summary);
     let counts = COUNTS.map(
         |(key, name, meaning)| json!({"name": name, "count": summary[key], "meaning": meaning}),

@@ -1,17 +1,22 @@
 //! Who connects, how far they get, and what they can show.
 
-use uptake_analytics::Key;
+use uptake_analytics::Dimension;
 
 use super::{Page, Viewed};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, breakdown, figure};
+use crate::view::{PageRequest, Table, breakdown, figure};
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
     let products = &["calls", "share", "users", "error_rate", "write_share", "p95_ms"];
-    let keys =
-        [Key::Client, Key::Audience, Key::ClientVersion, Key::ProtocolVersion, Key::Transport];
-    asked.selection.fold(&keys, products).await?;
-    let (mut view, totals) = asked.begin(&[]).await?;
+    let keys = [
+        Dimension::Client,
+        Dimension::Audience,
+        Dimension::ClientVersion,
+        Dimension::ProtocolVersion,
+        Dimension::Transport,
+    ];
+    request.selection.fold(&keys, products).await?;
+    let (mut view, totals) = request.begin(&[]).await?;
     view.note_lack((totals.calls_with_client, totals.calls), "a client", "mcp.client.name");
     if totals.calls_with_session == 0 {
         view.note_lack(
@@ -24,8 +29,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         (&["calls", "share", "users"], || Name.of("client", "Client").narrows(Page::Clients));
     let app = |key, heading, client| Count.of(key, heading).only("is", "app").only("is", client);
     view.tables = vec![
-        breakdown(asked, ("clients", "Products"), &[Key::Client, Key::Audience], products).await?.wide().showing(15),
-        Table::new("funnel", "Connected → listed → called", asked.selection.funnel().await?)
+        breakdown(request, ("clients", "Products"), &[Dimension::Client, Dimension::Audience], products).await?.wide().showing(15),
+        Table::new("funnel", "Connected → listed → called", request.selection.funnel().await?)
             .columns([
                 client(),
                 Text.of("audience", "Audience").beside(),
@@ -40,11 +45,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             .about("The stateless protocol has no sessions, and its clients need not connect first. Sampled sessions cannot be counted.")
             .wide()
             .showing(15),
-        breakdown(asked, ("audiences", "Audiences"), &[Key::Audience], mix).await?,
-        breakdown(asked, ("versions", "Versions"), &[Key::Client, Key::ClientVersion], mix).await?,
-        breakdown(asked, ("protocols", "Protocol versions"), &[Key::ProtocolVersion], mix).await?.about("From mcp.protocol.version."),
-        breakdown(asked, ("transports", "Transports"), &[Key::Transport], mix).await?.about("From network.transport: pipe is stdio, and tcp is HTTP."),
-        Table::new("apps", "MCP Apps against text only", asked.selection.apps().await?)
+        breakdown(request, ("audiences", "Audiences"), &[Dimension::Audience], mix).await?,
+        breakdown(request, ("versions", "Versions"), &[Dimension::Client, Dimension::ClientVersion], mix).await?,
+        breakdown(request, ("protocols", "Protocol versions"), &[Dimension::ProtocolVersion], mix).await?.about("From mcp.protocol.version."),
+        breakdown(request, ("transports", "Transports"), &[Dimension::Transport], mix).await?.about("From network.transport: pipe is stdio, and tcp is HTTP."),
+        Table::new("apps", "MCP Apps against text only", request.selection.apps().await?)
             .columns([
                 client(),
                 app("with_ui", "Could show the app", "ui_client"),

@@ -1,11 +1,11 @@
 //! What fails, and whose it is to mend.
 
-use uptake_analytics::{Key, Record};
+use uptake_analytics::{Dimension, Record};
 
 use super::Viewed;
 use crate::chart::Series;
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, breakdown, figure};
+use crate::view::{PageRequest, Table, breakdown, figure};
 
 const CAUSES: [&str; 5] = ["server", "downstream", "caller", "denied", "unknown"];
 const SERIES: [Series; 5] = [
@@ -17,11 +17,11 @@ const SERIES: [Series; 5] = [
 ];
 
 pub(super) fn groups<'r>(
-    asked: &Asked,
+    request: &PageRequest,
     (id, title): (&'static str, &str),
     rows: impl IntoIterator<Item = &'r Record>,
 ) -> Table {
-    let tools = asked.address.get("tool").is_none().then(|| Names.of("tools", "Tools"));
+    let tools = request.params.get("tool").is_none().then(|| Names.of("tools", "Tools"));
     Table::new(id, title, rows)
         .columns([
             Name.of("error_type", "Error"),
@@ -36,9 +36,10 @@ pub(super) fn groups<'r>(
         .wide()
 }
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let ((mut view, totals), selection) = (asked.begin(&["error_rate"]).await?, &asked.selection);
-    asked.compare(&mut view).await?;
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let ((mut view, totals), selection) =
+        (request.begin(&["error_rate"]).await?, &request.selection);
+    request.compare(&mut view).await?;
     if totals.calls_with_errors_visible < totals.calls {
         view.notes.push("Some of the instrumentation cannot see a returned isError or a refused call, so errors are missing here. \
                          Set error.type on failed calls, or put the tap in front of the server.".into());
@@ -63,21 +64,21 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     }
 
     let (periods, all) = (
-        selection.errors_by_cause(Some(asked.periods().0)).await?,
+        selection.errors_by_cause(Some(request.periods().0)).await?,
         selection.error_groups().await?,
     );
     let of = |causes: &'static [&str]| {
         all.iter().filter(move |row| causes.iter().any(|&it| row["cause"] == it))
     };
     view.tables = vec![
-        Table::chart(asked, ("errors_over_time", "Errors per"), &periods, &SERIES, columns()).only("is", "failed").wide(),
-        groups(asked, ("faults", "Server and downstream faults"), of(&["server", "downstream"])).about("These are yours to mend."),
-        groups(asked, ("mistakes", "Caller mistakes and refusals"), of(&["caller", "denied"]))
+        Table::chart(request, ("errors_over_time", "Errors per"), &periods, &SERIES, columns()).only("is", "failed").wide(),
+        groups(request, ("faults", "Server and downstream faults"), of(&["server", "downstream"])).about("These are yours to mend."),
+        groups(request, ("mistakes", "Caller mistakes and refusals"), of(&["caller", "denied"]))
             .about("Wrong arguments and unknown tools. A clearer description or schema often cures them."),
-        groups(asked, ("unknown", "Cause unknown"), of(&["unknown"]))
+        groups(request, ("unknown", "Cause unknown"), of(&["unknown"]))
             .about("The spans do not tell, as with a bare isError. Set uptake.error.cause and uptake.error.code."),
-        breakdown(asked, ("tools", "By tool"), &[Key::Tool], &["calls", "errors", "error_rate"]).await?.most_first("errors"),
-        breakdown(asked, ("clients", "By client"), &[Key::Client], &["calls", "errors", "error_rate"]).await?.most_first("errors"),
+        breakdown(request, ("tools", "By tool"), &[Dimension::Tool], &["calls", "errors", "error_rate"]).await?.most_first("errors"),
+        breakdown(request, ("clients", "By client"), &[Dimension::Client], &["calls", "errors", "error_rate"]).await?.most_first("errors"),
     ];
     Ok(view)
 }

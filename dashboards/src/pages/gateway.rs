@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::extract::Multipart;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::json;
-use uptake_analytics::{CorrelateQuestion, Listed, QueryError, Snapshot, record, saved_name};
+use uptake_analytics::{CorrelateRequest, Listed, QueryError, Snapshot, record, saved_name};
 use uptake_schemas::Role;
 
 use super::{Page, Viewed};
@@ -15,13 +15,13 @@ use crate::api::{correlate, parameters};
 use crate::correlation::{lead, standalone, tables, tiles};
 use crate::problem::Problem;
 use crate::view::Unit::*;
-use crate::view::{Address, Asked, Layout, Table, TenantChoice, View, as_html};
-use crate::visit::Visit;
+use crate::view::{Layout, PageRequest, QueryParams, Table, TenantChoice, View, as_html};
+use crate::visit::ProjectAccess;
 
-const MOST_TENANTS_OFFERED: usize = 1000;
+const MAX_TENANTS_OFFERED: usize = 1000;
 
-fn runs(asked: &Asked) -> View {
-    let mut all = Vec::from_iter(&asked.snapshot.records.correlations);
+fn runs(request: &PageRequest) -> View {
+    let mut all = Vec::from_iter(&request.snapshot.metadata.correlations);
     all.sort_by_key(|it| std::cmp::Reverse(&it.1.id));
     let rows = all.into_iter().map(|(name, run)| {
         let mut row = record(&run.summary);
@@ -43,21 +43,21 @@ fn runs(asked: &Asked) -> View {
     }
 }
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let Some(name) = asked.value("run") else { return Ok(runs(asked)) };
-    let (name, found) = (saved_name(name)?, asked.snapshot.saved_correlation(name).await?);
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let Some(name) = request.value("run") else { return Ok(runs(request)) };
+    let (name, found) = (saved_name(name)?, request.snapshot.saved_correlation(name).await?);
     let correlation =
-        found.ok_or_else(|| QueryError::Unanswerable(format!("no run is saved as `{name}`")))?;
+        found.ok_or_else(|| QueryError::InvalidRequest(format!("no run is saved as `{name}`")))?;
     let findings = correlation.findings().await?;
     let url = format!(
         "{}/api/v1/projects/{}/correlations/{name}",
-        asked.frame.root, asked.snapshot.project
+        request.frame.root, request.snapshot.project
     );
     let mut links = vec![("All rows as CSV", format!("{url}?format=csv"))];
     let mut tenant_choice = None;
     if correlation.needs_tenant() {
         let tenants =
-            correlation.tenants().into_iter().take(MOST_TENANTS_OFFERED).map(Into::into).collect();
+            correlation.tenants().into_iter().take(MAX_TENANTS_OFFERED).map(Into::into).collect();
         tenant_choice = Some(TenantChoice { url, tenants });
     } else {
         links.insert(0, ("Download the customer's file", format!("{url}?format=html")));
@@ -68,7 +68,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         tenant_choice,
         tiles: tiles(),
         figures: record(&findings.summary),
-        tables: tables(&findings, correlation.part(Listed::Problems, asked.slice("rows", 50))?),
+        tables: tables(&findings, correlation.part(Listed::Problems, request.slice("rows", 50))?),
         notes: findings.notes,
         ..View::new(format!("Gateway log {name}"))
     })
@@ -96,12 +96,12 @@ async fn receive(
 fn name_in_use(snapshot: &Snapshot, typed: &BTreeMap<String, String>) -> Option<String> {
     saved_name(typed.get("save")?)
         .ok()
-        .filter(|name| snapshot.records.correlations.contains_key(name))
+        .filter(|name| snapshot.metadata.correlations.contains_key(name))
 }
 
 /// An admin's result is saved. A viewer can change nothing, so theirs is only shown.
 async fn reconcile(
-    visit: &Visit,
+    visit: &ProjectAccess,
     snapshot: &Snapshot,
     file: Option<Bytes>,
     typed: &BTreeMap<String, String>,
@@ -111,8 +111,8 @@ async fn reconcile(
         .flat_map(|(name, text)| text.lines().map(move |line| (name, line.trim())))
         .filter(|(name, text)| !text.is_empty() && *name != "replace");
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    let mut question: CorrelateQuestion =
-        parameters::from_object(parameters::of_query::<CorrelateQuestion>(&query)?)?;
+    let mut question: CorrelateRequest =
+        parameters::from_object(parameters::of_query::<CorrelateRequest>(&query)?)?;
     if let Some(name) = name_in_use(snapshot, typed).filter(|_| !typed.contains_key("replace")) {
         return Err(Problem::invalid(format!(
             "A run is already saved as `{name}`. Choose the log again, and either give another name or tick \"Replace\"."
@@ -138,7 +138,7 @@ async fn reconcile(
 }
 
 pub(crate) async fn upload(
-    Extension(visit): Extension<Visit>,
+    Extension(visit): Extension<ProjectAccess>,
     form: Multipart,
 ) -> Result<Response, Problem> {
     // A slow upload must not hold a turn to run queries.
@@ -147,16 +147,16 @@ pub(crate) async fn upload(
     let snapshot = visit.acknowledged(visit.plan().await?).await?;
     match async { reconcile(&visit, &snapshot, file?, &typed).await }.await {
         Err(problem) if problem.status.is_client_error() => {
-            let asked = Asked::new(
+            let request = PageRequest::new(
                 (Page::Gateway, Layout::Html),
                 &visit.frame,
                 &snapshot,
-                Address::default(),
+                QueryParams::default(),
             )?;
             let name_in_use = name_in_use(&snapshot, &typed);
             Ok(as_html(
-                &View { mistake: Some(problem.message), typed, name_in_use, ..runs(&asked) },
-                &asked,
+                &View { mistake: Some(problem.message), typed, name_in_use, ..runs(&request) },
+                &request,
             )
             .await?)
         }

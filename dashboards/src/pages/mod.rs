@@ -22,7 +22,7 @@ use std::pin::Pin;
 
 use uptake_analytics::{Figures, QueryError, note_on_sampling};
 
-use crate::view::{Asked, View, figure, known, share};
+use crate::view::{PageRequest, View, figure, known, share};
 pub(crate) use gateway::upload;
 pub(crate) use serve::{home, routes};
 
@@ -106,34 +106,38 @@ impl Page {
         !matches!(self, Self::Session | Self::Trace | Self::Gateway)
     }
 
-    fn view<'a>(self, asked: &'a Asked<'a>) -> Pin<Box<dyn Future<Output = Viewed> + Send + 'a>> {
+    fn view<'a>(
+        self,
+        request: &'a PageRequest<'a>,
+    ) -> Pin<Box<dyn Future<Output = Viewed> + Send + 'a>> {
         match self {
-            Self::Overview => Box::pin(overview::view(asked)),
-            Self::Tools => Box::pin(tools::view(asked)),
-            Self::Tool => Box::pin(tool::view(asked)),
-            Self::Clients => Box::pin(clients::view(asked)),
-            Self::Adoption => Box::pin(adoption::view(asked)),
-            Self::Tenant => Box::pin(tenant::view(asked)),
-            Self::Errors => Box::pin(errors::view(asked)),
-            Self::Sessions => Box::pin(sessions::view(asked)),
-            Self::Session => Box::pin(session::view(asked)),
-            Self::Trace => Box::pin(trace::view(asked)),
-            Self::Calls => Box::pin(calls::view(asked)),
-            Self::Writes => Box::pin(writes::view(asked)),
-            Self::Readiness => Box::pin(readiness::view(asked)),
-            Self::Gateway => Box::pin(gateway::view(asked)),
-            Self::Quality => Box::pin(quality::view(asked)),
-            Self::Sql => Box::pin(sql::view(asked)),
+            Self::Overview => Box::pin(overview::view(request)),
+            Self::Tools => Box::pin(tools::view(request)),
+            Self::Tool => Box::pin(tool::view(request)),
+            Self::Clients => Box::pin(clients::view(request)),
+            Self::Adoption => Box::pin(adoption::view(request)),
+            Self::Tenant => Box::pin(tenant::view(request)),
+            Self::Errors => Box::pin(errors::view(request)),
+            Self::Sessions => Box::pin(sessions::view(request)),
+            Self::Session => Box::pin(session::view(request)),
+            Self::Trace => Box::pin(trace::view(request)),
+            Self::Calls => Box::pin(calls::view(request)),
+            Self::Writes => Box::pin(writes::view(request)),
+            Self::Readiness => Box::pin(readiness::view(request)),
+            Self::Gateway => Box::pin(gateway::view(request)),
+            Self::Quality => Box::pin(quality::view(request)),
+            Self::Sql => Box::pin(sql::view(request)),
         }
     }
 }
 
-impl Asked<'_> {
+impl PageRequest<'_> {
     /// The value of the page's subject.
     fn subject(&self) -> Result<&str, QueryError> {
         let name = self.page.subject().unwrap_or_default();
-        self.value(name)
-            .ok_or_else(|| QueryError::Unanswerable(format!("this page needs `{name}` in its URL")))
+        self.value(name).ok_or_else(|| {
+            QueryError::InvalidRequest(format!("this page needs `{name}` in its URL"))
+        })
     }
 
     fn thresholds(&self) -> uptake_schemas::Thresholds {
@@ -178,7 +182,7 @@ impl Asked<'_> {
             ),
         ] {
             let some =
-                counts[key].as_u64().filter(|&it| it > 0 && self.address.get(filter).is_none());
+                counts[key].as_u64().filter(|&it| it > 0 && self.params.get(filter).is_none());
             view.notes.extend(some.map(|it| {
                 format!(
                     "{} of these calls {what}, as the report's figures do.",

@@ -6,15 +6,15 @@ use uptake_schemas::plural;
 
 use super::Viewed;
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, View};
+use crate::view::{PageRequest, Table, View};
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
     let (diagnosis, merges) =
-        (asked.selection.diagnose_at(asked.now).await?, asked.selection.merges().await?);
-    let (first, last) = asked.days();
-    let rejections = asked.snapshot.records.rejections.iter().rev().filter(|(day, _)| {
-        (asked.filter.from.is_none() || **day >= first)
-            && (asked.filter.to.is_none() || **day <= last)
+        (request.selection.diagnose_at(request.now).await?, request.selection.merges().await?);
+    let (first, last) = request.days();
+    let rejections = request.snapshot.metadata.rejections.iter().rev().filter(|(day, _)| {
+        (request.filter.from.is_none() || **day >= first)
+            && (request.filter.to.is_none() || **day <= last)
     });
     let rejections: Vec<_> = rejections
         .map(|(day, it)| json!({"day": day, "spans": it.spans, "reason": it.reason}))

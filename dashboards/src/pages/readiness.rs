@@ -8,24 +8,27 @@ use uptake_schemas::count;
 
 use super::{Page, Viewed};
 use crate::view::Unit::*;
-use crate::view::{Address, Asked, Table, View};
+use crate::view::{PageRequest, QueryParams, Table, View};
 
 /// As of the end of the range, if the URL gives one.
-fn request(asked: &Asked) -> GateRequest {
-    let end =
-        asked.address.get("to").and(asked.filter.to).map(|to| asked.snapshot.calendar.day_of(to));
+fn gate_request(request: &PageRequest) -> GateRequest {
+    let end = request
+        .params
+        .get("to")
+        .and(request.filter.to)
+        .map(|to| request.snapshot.calendar.day_of(to));
     GateRequest {
-        as_of: end.map_or(asked.today(), |end| end.min(asked.today())),
-        now: asked.now,
-        server: asked.filter.server.clone(),
-        environment: asked.filter.environment.clone(),
+        as_of: end.map_or(request.today(), |end| end.min(request.today())),
+        now: request.now,
+        server: request.filter.server.clone(),
+        environment: request.filter.environment.clone(),
         ..GateRequest::default()
     }
 }
 
-pub(super) async fn gate(asked: &Asked<'_>) -> Result<Result<Gate, String>, QueryError> {
-    match asked.snapshot.gate(&request(asked)).await {
-        Err(QueryError::Unanswerable(reason)) => Ok(Err(reason)),
+pub(super) async fn gate(request: &PageRequest<'_>) -> Result<Result<Gate, String>, QueryError> {
+    match request.snapshot.gate(&gate_request(request)).await {
+        Err(QueryError::InvalidRequest(reason)) => Ok(Err(reason)),
         other => other.map(Ok),
     }
 }
@@ -50,18 +53,18 @@ fn row(check: &Check) -> Record {
 }
 
 /// The filters that leave the calls which the gate saw, as far as a URL can say them.
-fn judged(gate: &Gate) -> Address {
-    let server = Address::default().with("server", gate.server.as_deref().unwrap_or_default());
+fn judged(gate: &Gate) -> QueryParams {
+    let server = QueryParams::default().with("server", gate.server.as_deref().unwrap_or_default());
     match &gate.environments[..] {
         [only] => server.with("environment", &format!("={only}")),
         _ => server,
     }
 }
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let (mut view, gate) = (View::new("Readiness"), gate(asked).await?);
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let (mut view, gate) = (View::new("Readiness"), gate(request).await?);
     view.lead = Some("A gate judges its own window. Of the filters it takes the server, the environment, and Before as its date.".into());
-    if asked.snapshot.plan.is_none() {
+    if request.snapshot.plan.is_none() {
         view.notes.push("There is no plan, so this is stage 1 with the default limits, and no history is kept. `uptake init` drafts one.".into());
     }
     let checks = Table::new("checks", "Checks", gate.iter().flat_map(|gate| &gate.checks).map(row))
@@ -77,7 +80,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         ])
         .scope(&["from", "to", "exclude_test"])
         .within(gate.as_ref().map(judged).unwrap_or_default());
-    let runs = asked.snapshot.records.gate_history.iter().rev().map(|run| {
+    let runs = request.snapshot.metadata.gate_history.iter().rev().map(|run| {
         let with = |verdict| run.checks.iter().filter(|it| it.1 == verdict).map(|it| it.0).collect_vec();
         json!({
             "date": run.date, "stage": run.stage, "verdict": run.verdict, "recommendation": run.recommendation,
@@ -99,19 +102,19 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     view.tables = vec![checks.wide().showing(100), history.wide().showing(30)];
 
     if gate.is_ok() {
-        let GateRequest { as_of, server, environment, .. } = request(asked);
+        let GateRequest { as_of, server, environment, .. } = gate_request(request);
         let chosen =
             [("as_of", Some(as_of.to_string())), ("server", server), ("environment", environment)];
-        let address = chosen.iter().fold(Address::default(), |address, (name, value)| {
-            value.as_ref().map_or(address.clone(), |value| address.with(name, value))
+        let params = chosen.iter().fold(QueryParams::default(), |params, (name, value)| {
+            value.as_ref().map_or(params.clone(), |value| params.with(name, value))
         });
         let link = |(text, format)| {
-            let query = address.with("format", format).with("download", "true").query();
+            let query = params.with("format", format).with("download", "true").query();
             (
                 text,
                 format!(
                     "{}/api/v1/projects/{}/report{query}",
-                    asked.frame.root, asked.snapshot.project
+                    request.frame.root, request.snapshot.project
                 ),
             )
         };

@@ -14,21 +14,21 @@ use crate::api::with_notes;
 use crate::page::{Frame, render};
 use crate::problem::Problem;
 use crate::routes::route;
-use crate::view::{Address, Asked, Layout, Served, as_csv, as_html, as_json};
-use crate::visit::Visit;
-use crate::{Need, Route, Site};
+use crate::view::{Layout, PageRequest, QueryParams, Served, as_csv, as_html, as_json};
+use crate::visit::ProjectAccess;
+use crate::{AppState, RequiredAccess, Route};
 
 #[derive(Template)]
 #[template(path = "welcome.html")]
 struct Welcome<'a> {
     frame: &'a Frame,
-    site: &'a Site,
+    app: &'a AppState,
     needs_token: bool,
     /// Why there are no calls, if there are spans.
     note: Option<String>,
 }
 
-/// It describes the parameters that [`Asked`] reads.
+/// It describes the parameters that [`PageRequest`] reads.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
 struct Parameters {
@@ -62,17 +62,17 @@ struct Parameters {
     format: Option<String>,
 }
 
-fn address(query: Option<String>) -> Result<Address, Problem> {
-    Address::parse(&query.unwrap_or_default()).map_err(Problem::invalid)
+fn params(query: Option<String>) -> Result<QueryParams, Problem> {
+    QueryParams::parse(&query.unwrap_or_default()).map_err(Problem::invalid)
 }
 
 async fn show(
     page: Page,
     usual: Layout,
-    visit: Visit,
-    address: Address,
+    visit: ProjectAccess,
+    params: QueryParams,
 ) -> Result<Response, Problem> {
-    let layout = match address.get("format") {
+    let layout = match params.get("format") {
         None => usual,
         Some("csv") => Layout::Csv,
         Some(_) => return Err(Problem::invalid("`format` can only be csv")),
@@ -81,29 +81,29 @@ async fn show(
         Layout::Html => visit.committed(visit.plan().await?).await?,
         _ => visit.acknowledged(visit.plan().await?).await?,
     };
-    let Visit { site, frame, .. } = &visit;
+    let ProjectAccess { app, frame, .. } = &visit;
     if (page, layout) == (Page::Overview, Layout::Html) && snapshot.servers().is_empty() {
         let note = snapshot
             .select(Filter::default())?
             .why_empty(0)
             .await?
             .filter(|_| !snapshot.is_empty());
-        let needs_token = site.requires_auth || snapshot.project != site.home;
-        return Ok(render(StatusCode::OK, &Welcome { frame, site, needs_token, note }));
+        let needs_token = app.requires_auth || snapshot.project != app.home;
+        return Ok(render(StatusCode::OK, &Welcome { frame, app, needs_token, note }));
     }
-    let asked = Asked::new((page, layout), frame, &snapshot, address)?;
-    let mut view = page.view(&asked).await?;
+    let request = PageRequest::new((page, layout), frame, &snapshot, params)?;
+    let mut view = page.view(&request).await?;
     if page.is_filtered() {
-        view.notes.splice(..0, asked.selection.note_on_expiry());
+        view.notes.splice(..0, request.selection.note_on_expiry());
     }
     view.notes.extend(snapshot.note_on_lost_listings());
-    view.choose_table(&asked)?;
+    view.choose_table(&request)?;
     Ok(match (layout, &view.mistake) {
-        (Layout::Html, _) => as_html(&view, &asked).await?,
+        (Layout::Html, _) => as_html(&view, &request).await?,
         (_, Some(mistake)) => return Err(Problem::invalid(mistake)),
-        (Layout::Json, None) => with_notes(&snapshot, Json(as_json(view, &asked)?)),
+        (Layout::Json, None) => with_notes(&snapshot, Json(as_json(view, &request)?)),
         (Layout::Csv, None) => {
-            let (name, text) = as_csv(&view, &asked)?;
+            let (name, text) = as_csv(&view, &request)?;
             let headers = [
                 (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
                 (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
@@ -115,22 +115,22 @@ async fn show(
 
 /// The overview of the caller's first project.
 pub(crate) async fn home(
-    Extension(visit): Extension<Visit>,
+    Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    show(Page::Overview, Layout::Html, visit, address(query)?).await
+    show(Page::Overview, Layout::Html, visit, params(query)?).await
 }
 
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
     Page::VARIANTS.iter().flat_map(|&page| {
         let handler = |layout| {
-            move |Extension(visit): Extension<Visit>,
+            move |Extension(visit): Extension<ProjectAccess>,
                   Path(path): Path<Vec<String>>,
                   RawQuery(query): RawQuery| async move {
-                let address = address(query)?;
-                let address =
-                    path.get(1).map_or(address.clone(), |trace| address.with("trace", trace));
-                show(page, layout, visit, address).await
+                let params = params(query)?;
+                let params =
+                    path.get(1).map_or(params.clone(), |trace| params.with("trace", trace));
+                show(page, layout, visit, params).await
             }
         };
         let (html, json) = (
@@ -138,8 +138,8 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
             format!("/api/v1/projects/{{project}}/pages/{page}"),
         );
         [
-            route(Method::GET, &html, Need::Viewer, handler(Layout::Html)),
-            route(Method::GET, &json, Need::Viewer, handler(Layout::Json))
+            route(Method::GET, &html, RequiredAccess::Viewer, handler(Layout::Html)),
+            route(Method::GET, &json, RequiredAccess::Viewer, handler(Layout::Json))
                 .gives::<Served>(page.title())
                 .asks::<Parameters>(),
         ]

@@ -1,12 +1,12 @@
 //! The sessions, and the search by id.
 
-use uptake_analytics::{Filter, Part};
+use uptake_analytics::{Filter, PagedRows};
 
 use super::{Page, Viewed, calls};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, figure};
+use crate::view::{PageRequest, Table, figure};
 
-fn table(id: &'static str, title: &str, part: Part) -> Table {
+fn table(id: &'static str, title: &str, part: PagedRows) -> Table {
     Table::of_part(id, title, part)
         .columns([
             Id.of("session", "Session").narrows(Page::Session),
@@ -21,17 +21,17 @@ fn table(id: &'static str, title: &str, part: Part) -> Table {
         .scope(&["session"])
 }
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let (mut view, totals) = asked.begin(&[]).await?;
-    if let Some(id) = asked.address.get("q") {
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let (mut view, totals) = request.begin(&[]).await?;
+    if let Some(id) = request.params.get("q") {
         let everything =
-            asked.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
-        let found = everything.search(id.trim(), asked.slice("found", 50)).await?;
-        if found.total == 0 && !asked.snapshot.trace(id.trim()).await?.is_empty() {
-            let address = asked.address.main().with("trace", id.trim());
+            request.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
+        let found = everything.search(id.trim(), request.slice("found", 50)).await?;
+        if found.total == 0 && !request.snapshot.trace(id.trim()).await?.is_empty() {
+            let params = request.params.main().with("trace", id.trim());
             view.links.push((
                 "Open the trace, which has no MCP request",
-                asked.link(Page::Trace, &address),
+                request.link(Page::Trace, &params),
             ));
         }
         view.notes.clear();
@@ -45,8 +45,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         return Ok(view);
     }
 
-    let looping = asked.selection.looping_sessions(asked.slice("looping", 5)).await?;
-    let latest = asked.selection.sessions(asked.slice("sessions", 25)).await?;
+    let looping = request.selection.looping_sessions(request.slice("looping", 5)).await?;
+    let latest = request.selection.sessions(request.slice("sessions", 25)).await?;
     let has_hashes = looping.total > 0 || latest.rows.iter().any(|row| !row["repeats"].is_null());
     view.note_lack(
         (totals.calls_with_session, totals.calls),
@@ -63,7 +63,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         table("sessions", "Latest sessions", latest).if_empty("No call in this range names a session."),
     ];
     if totals.calls_with_session == 0 {
-        let calls = asked.selection.list(Default::default(), asked.slice("calls", 25)).await?;
+        let calls = request.selection.list(Default::default(), request.slice("calls", 25)).await?;
         view.tables.push(calls::table("calls", "Latest calls", calls));
     }
     Ok(view)

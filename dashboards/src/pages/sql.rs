@@ -6,7 +6,7 @@ use uptake_analytics::{QueryError, text_of};
 
 use super::{Page, Viewed};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, View};
+use crate::view::{PageRequest, Table, View};
 
 const SCHEMA: &str = "SELECT table_name, column_name, data_type FROM information_schema.columns ORDER BY table_name, ordinal_position";
 
@@ -34,21 +34,21 @@ const EXAMPLES: [(&str, &str); 5] = [
     ),
 ];
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
     let mut view = View::new("SQL");
     view.lead = Some("Read-only. The tables calls and requests hold what the filters leave, and spans follows the range and the server. \
                       With sampled data, sum weight instead of counting rows.".into());
     let run = async |query| {
-        asked.snapshot.start_sql(query, Some(asked.filter.clone())).await?.hold().await
+        request.snapshot.start_sql(query, Some(request.filter.clone())).await?.hold().await
     };
-    if let Some(query) = asked.address.get("q") {
+    if let Some(query) = request.params.get("q") {
         match run(query).await {
             Ok(result) => {
                 let columns = result.columns.iter().map(|name| Raw.of(name, name));
                 let table = Table::new("result", "Result", &result.rows).columns(columns);
                 view.tables.push(table.if_empty("No rows.").wide().showing(50));
             }
-            Err(QueryError::Unanswerable(reason)) => view.mistake = Some(reason),
+            Err(QueryError::InvalidRequest(reason)) => view.mistake = Some(reason),
             Err(error) => return Err(error),
         }
     }

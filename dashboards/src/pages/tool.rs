@@ -1,17 +1,17 @@
 //! One tool: its use, what it depends on, and what each change did to it.
 
-use uptake_analytics::Key;
+use uptake_analytics::Dimension;
 
 use super::overview::{PLAIN, error_rate_chart};
 use super::{Viewed, errors};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, breakdown, calls_over_time, figure};
+use crate::view::{PageRequest, Table, breakdown, calls_over_time, figure};
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let (name, selection) = (asked.subject()?, &asked.selection);
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let (name, selection) = (request.subject()?, &request.selection);
     let (mut view, totals) =
-        asked.begin(&["calls", "users", "error_rate", "p50_ms", "p95_ms", "p99_ms"]).await?;
-    asked.compare(&mut view).await?;
+        request.begin(&["calls", "users", "error_rate", "p50_ms", "p95_ms", "p99_ms"]).await?;
+    request.compare(&mut view).await?;
     view.title = name.into();
     view.lead = selection.describe_tool(name);
     view.note_lack(
@@ -20,8 +20,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         "a span around the handler",
     );
 
-    let (calls, periods) = calls_over_time(asked, &["p50_ms", "p95_ms", "p99_ms"]).await?;
-    let (changes, all_changes) = selection.around_changes(name, asked.now).await?;
+    let (calls, periods) = calls_over_time(request, &["p50_ms", "p95_ms", "p99_ms"]).await?;
+    let (changes, all_changes) = selection.around_changes(name, request.now).await?;
     let latest = if all_changes > changes.len() {
         format!(" These are the latest {} of {all_changes}.", changes.len())
     } else {
@@ -35,7 +35,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         [side("before", ["from", "time"]), side("after", ["time", "to"])]
     };
     let latency = Table::chart(
-        asked,
+        request,
         ("latency_over_time", "Latency, p95, per"),
         &periods,
         &PLAIN,
@@ -44,7 +44,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     view.tables = vec![
         calls.wide(),
         if totals.calls_with_duration == 0 { latency.withheld("No call in this range has a duration.") } else { latency },
-        error_rate_chart(asked, &periods),
+        error_rate_chart(request, &periods),
         Table::new("changes", "Before and after each change", changes)
             .columns([Prose.of("change", "Change"), Text.of("environment", "Environment").beside(), Time.of("time", "First seen").below(), Text.of("server", "Server").unseen()])
             .scope(&["server", "environment"])
@@ -63,8 +63,8 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
             .scope(&["dependency"])
             .barred("calls")
             .if_empty("No outgoing span is under these calls. Instrument the server's HTTP and database clients to see them."),
-        breakdown(asked, ("clients", "Clients"), &[Key::Client, Key::Audience], &["calls", "error_rate", "users"]).await?,
-        errors::groups(asked, ("errors", "Errors"), &selection.error_groups().await?),
+        breakdown(request, ("clients", "Clients"), &[Dimension::Client, Dimension::Audience], &["calls", "error_rate", "users"]).await?,
+        errors::groups(request, ("errors", "Errors"), &selection.error_groups().await?),
     ];
     Ok(view)
 }

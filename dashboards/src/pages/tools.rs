@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use serde_json::json;
-use uptake_analytics::{Key, record};
+use uptake_analytics::{Dimension, record};
 
 use super::{Page, Viewed};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, attempt_flags, figure, known};
+use crate::view::{PageRequest, Table, attempt_flags, figure, known};
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let ((mut view, totals), selection) = (asked.begin(&[]).await?, &asked.selection);
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let ((mut view, totals), selection) = (request.begin(&[]).await?, &request.selection);
     let figures = [
         "calls",
         "share",
@@ -21,15 +21,15 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         "p99_ms",
         "downstream_share",
     ];
-    let all = selection.showing(&figures).by(&[Key::Tool]).await?;
+    let all = selection.showing(&figures).by(&[Dimension::Tool]).await?;
     let (attempts, real): (Vec<_>, Vec<_>) = all.iter().partition(|row| row.is_attempt());
     let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
     let tool = || Name.of("tool", "Tool").narrows(Page::Tool);
 
-    let tiers = selection.showing(&[]).by(&[Key::Tool, Key::Tier]).await?;
+    let tiers = selection.showing(&[]).by(&[Dimension::Tool, Dimension::Tier]).await?;
     let used = used.into_iter().map(|row| {
-        let own = tiers.iter().filter(|it| it.key(Key::Tool) == row.key(Key::Tool));
-        let tier = own.filter_map(|it| it.key(Key::Tier)).join(", ");
+        let own = tiers.iter().filter(|it| it.key(Dimension::Tool) == row.key(Dimension::Tool));
+        let tier = own.filter_map(|it| it.key(Dimension::Tier)).join(", ");
         let mut row = known(row);
         row.insert("tier".into(), json!(tier));
         row
@@ -38,11 +38,12 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
 
     let last_calls = if unused.is_empty() { Vec::new() } else { selection.last_calls().await? };
     let unused = unused.iter().map(|row| {
-        let name = json!(row.key(Key::Tool));
+        let name = json!(row.key(Dimension::Tool));
         let last = last_calls.iter().find(|it| it["tool"] == name).map(|it| &it["last_call"]);
-        json!({"tool": name, "last_call": last, "never_called": last.is_none() && asked.snapshot.calls_expired_before().is_none()})
+        json!({"tool": name, "last_call": last, "never_called": last.is_none() && request.snapshot.calls_expired_before().is_none()})
     });
-    let names = attempts.iter().map(|row| row.key(Key::Tool).unwrap_or_default()).collect_vec();
+    let names =
+        attempts.iter().map(|row| row.key(Dimension::Tool).unwrap_or_default()).collect_vec();
     let attempts =
         attempts.iter().zip(selection.nearest_tools(&names).await?).map(|(row, nearest)| {
             let mut row = known(row);
@@ -81,7 +82,7 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
         Table::new("unused", "Not called", unused)
             .columns([tool(), Flag.of("never_called", "never called"), Time.of("last_call", "Last call")])
             .about("Planned or listed, with no call in this range and these filters. Each still costs tokens in the list.")
-            .if_empty(if has_listing || asked.snapshot.plan.is_some() { "Every known tool was called." } else { "It takes a plan or a tool listing." }),
+            .if_empty(if has_listing || request.snapshot.plan.is_some() { "Every known tool was called." } else { "It takes a plan or a tool listing." }),
         Table::new("attempts", "Names that never worked", attempts)
             .columns([Name.of("tool", "Name")].into_iter().chain(attempt_flags()))
             .columns([Text.of("nearest", "Nearest tool").opens(Page::Tool).by("tool", "nearest")])

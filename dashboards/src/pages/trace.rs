@@ -2,12 +2,12 @@
 
 use super::{Viewed, calls};
 use crate::view::Unit::*;
-use crate::view::{Asked, Table, View};
+use crate::view::{PageRequest, Table, View};
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let id = asked.subject()?;
-    let spans = asked.snapshot.trace(id).await?;
-    let calls = asked.snapshot.calls_of_trace(id, &spans, asked.slice("calls", 10)).await?;
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let id = request.subject()?;
+    let spans = request.snapshot.trace(id).await?;
+    let calls = request.snapshot.calls_of_trace(id, &spans, request.slice("calls", 10)).await?;
     let spans = Table::new("spans", "Waterfall", spans)
         .columns([
             Text.of("name", "Span"),

@@ -5,7 +5,7 @@ use uptake_schemas::plural;
 use super::{Page, Viewed};
 use crate::chart::Series;
 use crate::view::Unit::*;
-use crate::view::{Asked, Column, Table, calls_over_time, figure};
+use crate::view::{Column, PageRequest, Table, calls_over_time, figure};
 
 const SERIES: [Series; 2] =
     [Series { name: "Writes", class: "write" }, Series { name: "Tier unknown", class: "unknown" }];
@@ -26,8 +26,8 @@ fn counts() -> [Column; 7] {
     ]
 }
 
-pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
-    let ((mut view, totals), selection) = (asked.begin(&[]).await?, &asked.selection);
+pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+    let ((mut view, totals), selection) = (request.begin(&[]).await?, &request.selection);
     let is_blind = totals.calls > 0 && totals.unclassified == totals.calls;
     if totals.needing_tier > 0 {
         view.notes.push(format!(
@@ -50,11 +50,11 @@ pub(super) async fn view(asked: &Asked<'_>) -> Viewed {
     let none = if is_blind { "No tool is known to write." } else { "No write in this range." };
 
     let (periods, runaway) =
-        (calls_over_time(asked, &[]).await?.1, asked.thresholds().runaway_writes);
-    let busiest = selection.busiest_hours(runaway, asked.slice("callers", 5)).await?;
-    let log = selection.audit_log(asked.slice("audit_log", 25)).await?;
+        (calls_over_time(request, &[]).await?.1, request.thresholds().runaway_writes);
+    let busiest = selection.busiest_hours(runaway, request.slice("callers", 5)).await?;
+    let log = selection.audit_log(request.slice("audit_log", 25)).await?;
     view.tables = vec![
-        Table::chart(asked, ("writes_over_time", "Writes per"), &periods, &SERIES, ["writes", "unclassified"].map(figure)).wide(),
+        Table::chart(request, ("writes_over_time", "Writes per"), &periods, &SERIES, ["writes", "unclassified"].map(figure)).wide(),
         Table::new("tools", "Approvals and dry runs", by_tool)
             .columns([Name.of("tool", "Tool").narrows(Page::Tool), Text.of("tier", "Tier").beside()])
             .columns(counts())

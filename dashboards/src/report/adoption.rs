@@ -2,14 +2,14 @@
 
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_analytics::{Figures, Key, Report};
+use uptake_analytics::{Dimension, Figures, Report};
 use uptake_schemas::{count, duration, percent, plural};
 
 use super::{Block, section, table};
 use crate::chart::{Chart, Period, Series};
 use crate::view::{or_unknown, share};
 
-const MOST_CLIENTS: usize = 12;
+const MAX_CLIENTS: usize = 12;
 const CALLS: [Series; 2] =
     [Series { name: "Other calls", class: "ok" }, Series { name: "Writes", class: "write" }];
 const USERS: [Series; 1] = [Series { name: "", class: "ok" }];
@@ -29,7 +29,9 @@ fn charts(report: &Report) -> Option<Block> {
     let weeks = report
         .weeks
         .iter()
-        .filter_map(|row| Some((row.key(Key::Week)?.parse::<NaiveDate>().ok()?, &row.figures)))
+        .filter_map(|row| {
+            Some((row.key(Dimension::Week)?.parse::<NaiveDate>().ok()?, &row.figures))
+        })
         .collect_vec();
     let (first, none) = (weeks.first()?.0, Figures::default());
     let mondays =
@@ -68,15 +70,15 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         plural(totals.writes, "write"),
         plural(totals.unclassified, "call")
     );
-    let clients = report.clients.iter().take(MOST_CLIENTS).map(|it| {
+    let clients = report.clients.iter().take(MAX_CLIENTS).map(|it| {
         vec![
-            named(it.key(Key::Client)),
-            named(it.key(Key::Audience)),
+            named(it.key(Dimension::Client)),
+            named(it.key(Dimension::Audience)),
             count(it.figures.calls),
             share(it.figures.share),
         ]
     });
-    let others = &report.clients[report.clients.len().min(MOST_CLIENTS)..];
+    let others = &report.clients[report.clients.len().min(MAX_CLIENTS)..];
     let clients = clients.chain((!others.is_empty()).then(|| {
         let calls = others.iter().map(|it| it.figures.calls).sum();
         let part = others.iter().map(|it| it.figures.share).sum();

@@ -30,7 +30,7 @@ pub(super) struct Card {
     pub chart: Option<Chart>,
 }
 
-pub(crate) fn tally(gate: &Gate) -> String {
+pub(crate) fn summary_of(gate: &Gate) -> String {
     let with = |verdict| gate.checks.iter().filter(move |it| it.verdict == verdict);
     let named = |verdict, label| {
         with(verdict)
@@ -75,7 +75,7 @@ pub(super) fn of(report: &Report) -> Decision {
     let days = (gate.window.to - gate.window.from).num_days() as u64;
     let period =
         format!("The {} from {}, without test traffic:", plural(days, "day"), gate.window.from);
-    Decision { subject, headline: headline(gate), summary: tally(gate), period }
+    Decision { subject, headline: headline(gate), summary: summary_of(gate), period }
 }
 
 fn chart(Plot { title, bars, rate_limit }: &Plot) -> Option<Chart> {
@@ -139,7 +139,7 @@ pub(super) fn checks(report: &Report) -> Vec<Block> {
             format!("Stage {}", it.stage),
             it.window.to.to_string(),
             it.recommendation.to_string(),
-            tally(it),
+            summary_of(it),
         ]
     };
     let headings = ["Gate", "Last day", "Recommendation", "Checks"];

@@ -11,7 +11,7 @@ use uptake_analytics::{Report, Stamp};
 use uptake_gates::{Gate, Verdict};
 
 use crate::chart::Chart;
-pub(crate) use decision::{headline, tally};
+pub(crate) use decision::{headline, summary_of};
 
 const STAMP: &str = "<!-- uptake-report ";
 

@@ -2,12 +2,12 @@
 
 use serde::Deserialize;
 use uptake_schemas::{PlanFiles, Principal, Role};
-use uptake_store::{Records, TokenRequest, new_secret};
+use uptake_store::{ProjectMetadata, TokenRequest, new_secret};
 
 use super::form::{Fields, base_of, with_plain_line_breaks};
 use crate::api::manage;
 use crate::problem::Problem;
-use crate::visit::Visit;
+use crate::visit::ProjectAccess;
 
 /// A nonce stands in for the token's own randomness.
 const MIN_NONCE_LENGTH: usize = 32;
@@ -57,41 +57,43 @@ pub(super) struct Question {
     pub action: String,
 }
 
-pub(super) async fn perform(visit: &Visit, fields: &Fields) -> Result<Outcome, Problem> {
+pub(super) async fn perform(visit: &ProjectAccess, fields: &Fields) -> Result<Outcome, Problem> {
     let (action, subject) = fields.action.split_once(' ').unwrap_or((&fields.action, ""));
-    let records = visit.project.records().await?;
+    let metadata = visit.project.metadata().await?;
     let is_typed =
         |text: &Option<String>| text.as_ref().is_some_and(|text| !text.trim().is_empty());
     match action {
         "push_plan" => {
             let text = with_plain_line_breaks(fields.text.as_deref().unwrap_or_default());
             // A segment that was commented out gets its file back.
-            let mut files = records.unused_plan_files.clone();
-            files.extend(records.plan.iter().flat_map(|plan| plan.files.clone()));
+            let mut files = metadata.unused_plan_files.clone();
+            files.extend(metadata.plan.iter().flat_map(|plan| plan.files.clone()));
             store_plan(visit, fields, PlanFiles { text, files }, Done::PlanSaved).await
         }
         "restore_plan" => {
-            let earlier = records.earlier_plans.iter().find(|earlier| earlier.id() == subject);
+            let earlier = metadata.earlier_plans.iter().find(|earlier| earlier.id() == subject);
             let earlier =
                 earlier.ok_or(Problem::invalid("That version of the plan is no longer kept."))?;
             store_plan(visit, fields, earlier.plan.clone(), Done::PlanRestored).await
         }
 
         "create_token" => create_token(visit, fields).await,
-        "ask_to_revoke" => ask_to_revoke(&records, subject),
+        "ask_to_revoke" => ask_to_revoke(&metadata, subject),
         "revoke_token" => {
             let id = if subject.is_empty() { &fields.id } else { subject };
             manage::revoke_token(visit, id).await.map(|_| Outcome::Done(Done::TokenRevoked))
         }
 
-        "add_member" => add_member(visit, &records, fields).await,
-        "ask_to_remove" => Ok(ask_to_remove(&records, &subject.parse().map_err(Problem::invalid)?)),
+        "add_member" => add_member(visit, &metadata, fields).await,
+        "ask_to_remove" => {
+            Ok(ask_to_remove(&metadata, &subject.parse().map_err(Problem::invalid)?))
+        }
         "remove_member" => set_member(visit, subject, None).await,
         "make_viewer" => set_member(visit, subject, Some(Role::Viewer)).await,
         "set_member" => set_member(visit, &fields.who, fields.role).await,
 
         // The Enter key presses the form's first button, whichever field it was pressed in.
-        "enter" if !fields.who.trim().is_empty() => add_member(visit, &records, fields).await,
+        "enter" if !fields.who.trim().is_empty() => add_member(visit, &metadata, fields).await,
         "enter" if is_typed(&fields.name) || is_typed(&fields.environment) => {
             create_token(visit, fields).await
         }
@@ -101,7 +103,7 @@ pub(super) async fn perform(visit: &Visit, fields: &Fields) -> Result<Outcome, P
 }
 
 async fn store_plan(
-    visit: &Visit,
+    visit: &ProjectAccess,
     fields: &Fields,
     plan: PlanFiles,
     done: Done,
@@ -112,11 +114,11 @@ async fn store_plan(
         |stored: Option<&PlanFiles>| base.is_none_or(|base| *base == base_of(stored));
     visit.project.store_plan_if(&plan, &hash, &visit.caller.name(), is_unchanged).await?;
 
-    let records = visit.project.records().await?;
-    let Some(stored) = records.plan.clone().filter(|stored| *stored != plan) else {
+    let metadata = visit.project.metadata().await?;
+    let Some(stored) = metadata.plan.clone().filter(|stored| *stored != plan) else {
         return Ok(Outcome::Done(done));
     };
-    let pushed = records.log.iter().rfind(|entry| entry.change.starts_with("pushed the plan"));
+    let pushed = metadata.log.iter().rfind(|entry| entry.change.starts_with("pushed the plan"));
     let author = pushed.map_or("someone", |entry| &entry.author);
     let message = format!(
         "Nothing was saved, because {author} stored another plan after you opened this page."
@@ -124,7 +126,7 @@ async fn store_plan(
     Ok(Outcome::Conflict { message, stored })
 }
 
-async fn create_token(visit: &Visit, fields: &Fields) -> Result<Outcome, Problem> {
+async fn create_token(visit: &ProjectAccess, fields: &Fields) -> Result<Outcome, Problem> {
     let scope = fields.scope.ok_or(Problem::invalid("Choose the token's scope."))?;
     let request =
         TokenRequest { scope, name: fields.name.clone(), environment: fields.environment.clone() };
@@ -140,8 +142,9 @@ async fn create_token(visit: &Visit, fields: &Fields) -> Result<Outcome, Problem
     }
 }
 
-fn ask_to_revoke(records: &Records, id: &str) -> Result<Outcome, Problem> {
-    let token = records.live_token(id).ok_or(Problem::invalid("That token is revoked already."))?;
+fn ask_to_revoke(metadata: &ProjectMetadata, id: &str) -> Result<Outcome, Problem> {
+    let token =
+        metadata.live_token(id).ok_or(Problem::invalid("That token is revoked already."))?;
     let name = token.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     Ok(Outcome::Ask(Question {
         text: format!(
@@ -153,8 +156,8 @@ fn ask_to_revoke(records: &Records, id: &str) -> Result<Outcome, Problem> {
     }))
 }
 
-fn warning_if_last_admin(records: &Records, who: &Principal) -> &'static str {
-    let admins = records.members().into_iter().filter(|member| member.role == Role::Admin);
+fn warning_if_last_admin(metadata: &ProjectMetadata, who: &Principal) -> &'static str {
+    let admins = metadata.members().into_iter().filter(|member| member.role == Role::Admin);
     match admins.map(|member| member.who).eq([who.clone()]) {
         true => {
             " They are the project's last admin. Only an admin token or the site's admins could then change these settings."
@@ -163,31 +166,39 @@ fn warning_if_last_admin(records: &Records, who: &Principal) -> &'static str {
     }
 }
 
-fn ask_to_remove(records: &Records, who: &Principal) -> Outcome {
+fn ask_to_remove(metadata: &ProjectMetadata, who: &Principal) -> Outcome {
     Outcome::Ask(Question {
-        text: format!("Remove {who} from the project?{}", warning_if_last_admin(records, who)),
+        text: format!("Remove {who} from the project?{}", warning_if_last_admin(metadata, who)),
         label: "Yes, remove them",
         action: format!("remove_member {who}"),
     })
 }
 
-async fn add_member(visit: &Visit, records: &Records, fields: &Fields) -> Result<Outcome, Problem> {
+async fn add_member(
+    visit: &ProjectAccess,
+    metadata: &ProjectMetadata,
+    fields: &Fields,
+) -> Result<Outcome, Problem> {
     let who: Principal = fields.who.parse().map_err(Problem::invalid)?;
     let role = fields.role.unwrap_or(Role::Viewer);
-    if records.role_of(std::slice::from_ref(&who)) <= Some(role) {
+    if metadata.role_of(std::slice::from_ref(&who)) <= Some(role) {
         return set_member(visit, &fields.who, Some(role)).await;
     }
     Ok(Outcome::Ask(Question {
         text: format!(
             "{who} is an admin already. Make them a viewer?{}",
-            warning_if_last_admin(records, &who)
+            warning_if_last_admin(metadata, &who)
         ),
         label: "Yes, make them a viewer",
         action: format!("make_viewer {who}"),
     }))
 }
 
-async fn set_member(visit: &Visit, who: &str, role: Option<Role>) -> Result<Outcome, Problem> {
+async fn set_member(
+    visit: &ProjectAccess,
+    who: &str,
+    role: Option<Role>,
+) -> Result<Outcome, Problem> {
     manage::set_member(visit, who, role).await?;
     Ok(Outcome::Done(if role.is_some() { Done::MemberSaved } else { Done::MemberRemoved }))
 }

@@ -18,7 +18,7 @@ use uptake_store::{AlertFailure, LogEntry, Member, Token, new_secret};
 
 use crate::page::{Frame, render};
 use crate::problem::Problem;
-use crate::visit::Visit;
+use crate::visit::ProjectAccess;
 use actions::{Done, Outcome, Question};
 use form::{Fields, TypedPlan};
 use plans::EarlierVersion;
@@ -71,25 +71,25 @@ struct UnsavedPlan {
     plan: TypedPlan,
 }
 
-async fn page(visit: Visit, mut reply: Reply) -> Response {
+async fn page(visit: ProjectAccess, mut reply: Reply) -> Response {
     let typed_plan = reply.typed_plan.take();
-    let records = match visit.project.records().await {
-        Ok(records) => records,
+    let metadata = match visit.project.metadata().await {
+        Ok(metadata) => metadata,
         Err(error) => return unsaved(visit.frame, error.into(), typed_plan),
     };
     let status = reply.problem.as_ref().map_or(StatusCode::OK, |problem| problem.status);
     let page = Settings {
         has_unsaved_plan: typed_plan.is_some(),
-        plan: typed_plan.unwrap_or_else(|| TypedPlan::as_stored(records.plan.as_ref())),
-        is_plan_overridden: visit.site.plan_source(visit.project.id()).path().is_some(),
-        has_provider: visit.site.provider.is_some(),
+        plan: typed_plan.unwrap_or_else(|| TypedPlan::as_stored(metadata.plan.as_ref())),
+        is_plan_overridden: visit.app.plan_source(visit.project.id()).path().is_some(),
+        has_provider: visit.app.provider.is_some(),
         nonce: new_secret(),
-        tokens: records.tokens(),
-        members: records.members(),
-        earlier_plans: plans::earlier_versions(&records),
-        log: records.log.iter().rev().take(ENTRIES_SHOWN).cloned().collect(),
-        alert_failure: records.last_alert_failure.clone(),
-        alerts_waiting: records.undelivered_alerts.len(),
+        tokens: metadata.tokens(),
+        members: metadata.members(),
+        earlier_plans: plans::earlier_versions(&metadata),
+        log: metadata.log.iter().rev().take(ENTRIES_SHOWN).cloned().collect(),
+        alert_failure: metadata.last_alert_failure.clone(),
+        alerts_waiting: metadata.undelivered_alerts.len(),
         frame: visit.frame,
         reply,
     };
@@ -125,14 +125,14 @@ pub(crate) struct AfterChange {
 }
 
 pub(crate) async fn show(
-    Extension(visit): Extension<Visit>,
+    Extension(visit): Extension<ProjectAccess>,
     Query(AfterChange { done }): Query<AfterChange>,
 ) -> Response {
     page(visit, Reply { done, ..Reply::default() }).await
 }
 
 pub(crate) async fn change(
-    Extension(visit): Extension<Visit>,
+    Extension(visit): Extension<ProjectAccess>,
     Form(fields): Form<Fields>,
 ) -> Response {
     let mut reply = Reply { typed_plan: fields.edited_plan(), ..Reply::default() };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use similar::TextDiff;
-use uptake_store::Records;
+use uptake_store::ProjectMetadata;
 
 /// After this a diff is still right, but may be longer than it has to be.
 const LONGEST_DIFF: Duration = Duration::from_millis(50);
@@ -26,9 +26,9 @@ pub(super) fn diff(old: &str, new: &str) -> String {
 }
 
 /// Newest first.
-pub(super) fn earlier_versions(records: &Records) -> Vec<EarlierVersion> {
-    let Some(stored) = &records.plan else { return Vec::new() };
-    let versions = records.earlier_plans.iter().rev().map(|earlier| EarlierVersion {
+pub(super) fn earlier_versions(metadata: &ProjectMetadata) -> Vec<EarlierVersion> {
+    let Some(stored) = &metadata.plan else { return Vec::new() };
+    let versions = metadata.earlier_plans.iter().rev().map(|earlier| EarlierVersion {
         id: earlier.id(),
         replaced_at: earlier.replaced_at,
         replaced_by: earlier.replaced_by.clone(),

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{Scope, Timestamp};
 use uptake_store::Identity;
 
-use crate::Site;
+use crate::AppState;
 use crate::cookies::{self, SESSION};
 use crate::page::{Frame, render};
 use crate::problem::Problem;
@@ -50,14 +50,14 @@ pub(crate) struct Fields {
     error: Option<String>,
 }
 
-pub(crate) fn page(site: &Site, frame: Frame, back: &str, mistake: Option<&str>) -> Response {
-    let page = SignIn { frame, has_provider: site.provider.is_some(), back, mistake };
+pub(crate) fn page(app: &AppState, frame: Frame, back: &str, mistake: Option<&str>) -> Response {
+    let page = SignIn { frame, has_provider: app.provider.is_some(), back, mistake };
     ([(header::WWW_AUTHENTICATE, "Bearer")], render(StatusCode::UNAUTHORIZED, &page))
         .into_response()
 }
 
-fn provider_of(site: &Site) -> Result<&Provider, Problem> {
-    site.provider
+fn provider_of(app: &AppState) -> Result<&Provider, Problem> {
+    app.provider
         .as_ref()
         .ok_or(Problem::new(StatusCode::NOT_FOUND, "no sign-in provider is set up"))
 }
@@ -68,27 +68,27 @@ fn own_path(path: &str) -> &str {
     if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }
 }
 
-async fn begin(site: &Site, identity: Identity, back: &str) -> Result<Response, Problem> {
+async fn begin(app: &AppState, identity: Identity, back: &str) -> Result<Response, Problem> {
     let now = Timestamp::now();
-    let secret = site.store.begin_session(identity, now, now + site.session_length).await?;
-    let cookies = CookieJar::new().add(SESSION.set(site, secret, site.session_length));
-    let back = Redirect::to(&format!("{}{}", site.root(), own_path(back)));
+    let secret = app.store.begin_session(identity, now, now + app.session_length).await?;
+    let cookies = CookieJar::new().add(SESSION.set(app, secret, app.session_length));
+    let back = Redirect::to(&format!("{}{}", app.root(), own_path(back)));
     Ok((cookies, back).into_response())
 }
 
 pub(crate) async fn start(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Query(Fields { back, .. }): Query<Fields>,
 ) -> Result<Response, Problem> {
-    let (url, secrets) = provider_of(&site)?.start().await?;
+    let (url, secrets) = provider_of(&app)?.start().await?;
     let cookie = cookies::of_attempt(&secrets.state);
     let attempt = serde_json::to_string(&Attempt { secrets, back }).map_err(Problem::internal)?;
-    let cookies = CookieJar::new().add(cookie.set(&site, attempt, ATTEMPT_LENGTH));
+    let cookies = CookieJar::new().add(cookie.set(&app, attempt, ATTEMPT_LENGTH));
     Ok((cookies, Redirect::to(url.as_str())).into_response())
 }
 
 pub(crate) async fn finish(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Extension(frame): Extension<Frame>,
     headers: HeaderMap,
     Query(Fields { code, state, error, .. }): Query<Fields>,
@@ -97,7 +97,7 @@ pub(crate) async fn finish(
     let attempt = cookie.read(&headers).and_then(|it| serde_json::from_str::<Attempt>(&it).ok());
     let Some(Attempt { secrets, back }) = attempt.filter(|it| it.secrets.state == state) else {
         return Ok(page(
-            &site,
+            &app,
             frame,
             "/",
             Some("This sign-in is too old, or began in another browser."),
@@ -105,37 +105,36 @@ pub(crate) async fn finish(
     };
     let identity = match error {
         Some(error) => Err(format!("the provider answered `{error}`")),
-        None => provider_of(&site)?.finish(code, secrets).await?,
+        None => provider_of(&app)?.finish(code, secrets).await?,
     };
     match identity {
         Ok(identity) => {
-            let used = CookieJar::new().add(cookie.clear(&site));
-            Ok((used, begin(&site, identity, &back).await?).into_response())
+            let used = CookieJar::new().add(cookie.clear(&app));
+            Ok((used, begin(&app, identity, &back).await?).into_response())
         }
         Err(reason) => {
             tracing::warn!(reason, "a sign-in was refused");
-            Ok(page(&site, frame, &back, Some(&format!("You are not signed in: {reason}."))))
+            Ok(page(&app, frame, &back, Some(&format!("You are not signed in: {reason}."))))
         }
     }
 }
 
 pub(crate) async fn with_token(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     Extension(frame): Extension<Frame>,
     Form(Fields { token, back, .. }): Form<Fields>,
 ) -> Result<Response, Problem> {
-    if let Some(fingerprint) =
-        site.admin_fingerprint().filter(|_| site.is_admin_token(token.trim()))
+    if let Some(fingerprint) = app.admin_fingerprint().filter(|_| app.is_admin_token(token.trim()))
     {
-        return begin(&site, Identity::SiteAdmin { fingerprint }, &back).await;
+        return begin(&app, Identity::SiteAdmin { fingerprint }, &back).await;
     }
-    match site.store.authenticate(token.trim()).await?.filter(|(_, it)| it.scope != Scope::Ingest) {
+    match app.store.authenticate(token.trim()).await?.filter(|(_, it)| it.scope != Scope::Ingest) {
         Some((project, token)) => {
-            begin(&site, Identity::Token { project: project.id().clone(), id: token.id }, &back)
+            begin(&app, Identity::Token { project: project.id().clone(), id: token.id }, &back)
                 .await
         }
         None => Ok(page(
-            &site,
+            &app,
             frame,
             &back,
             Some("That is not a read or admin token, or it is revoked."),
@@ -144,12 +143,12 @@ pub(crate) async fn with_token(
 }
 
 pub(crate) async fn sign_out(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<AppState>>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     if let Some(secret) = SESSION.read(&headers) {
-        site.store.end_session(&secret).await?;
+        app.store.end_session(&secret).await?;
     }
-    let home = Redirect::to(&format!("{}/", site.root()));
-    Ok((CookieJar::new().add(SESSION.clear(&site)), home).into_response())
+    let home = Redirect::to(&format!("{}/", app.root()));
+    Ok((CookieJar::new().add(SESSION.clear(&app)), home).into_response())
 }

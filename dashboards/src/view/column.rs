@@ -6,7 +6,7 @@ use serde_json::Value;
 use uptake_analytics::{Record, text_of};
 use uptake_schemas::{Calendar, count, duration, percent};
 
-use super::address::{Address, encode};
+use super::params::{QueryParams, encode};
 use crate::pages::Page;
 
 const UNKNOWN: &str = "–";
@@ -162,17 +162,17 @@ impl Column {
     pub(super) fn target(
         &self,
         row: &Record,
-        filters: &Address,
-        of_row: &Address,
-    ) -> Option<(Page, Address)> {
+        filters: &QueryParams,
+        of_row: &QueryParams,
+    ) -> Option<(Page, QueryParams)> {
         let page = self.page.filter(|_| !self.value(row).is_null())?;
         let start = if page == Page::Calls { of_row.clone() } else { filters.main() };
-        let filled = self.scope.iter().fold(start, |address, (name, key)| {
-            address.with(name, &encode(row.get(key).unwrap_or(&Value::Null)))
+        let filled = self.scope.iter().fold(start, |params, (name, key)| {
+            params.with(name, &encode(row.get(key).unwrap_or(&Value::Null)))
         });
         Some((
             page,
-            self.fixed.iter().fold(filled, |address, (name, value)| address.with(name, value)),
+            self.fixed.iter().fold(filled, |params, (name, value)| params.with(name, value)),
         ))
     }
 

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use uptake_analytics::{Key, QueryError, Record, record};
+use uptake_analytics::{Dimension, QueryError, Record, record};
 
-use super::{Asked, Column, Table, Unit};
+use super::{Column, PageRequest, Table, Unit};
 use crate::chart::Series;
 use crate::pages::Page;
 
@@ -58,51 +58,51 @@ pub(crate) fn attempt_flags() -> [Column; 3] {
     ]
 }
 
-fn key_column(key: Key, here: Page) -> Column {
+fn key_column(key: Dimension, here: Page) -> Column {
     let name = |heading| Unit::Name.of(&key.to_string(), heading);
     match key {
-        Key::Tool => name("Tool").narrows(Page::Tool),
-        Key::Tenant => name("Tenant").narrows(Page::Tenant),
-        Key::Client => name("Client").narrows(here),
-        Key::Audience => name("Audience").narrows(here),
-        Key::User => name("User").opens(Page::Calls),
-        Key::ClientVersion => name("Version"),
-        Key::ProtocolVersion => name("Protocol"),
-        Key::Transport => name("Transport"),
+        Dimension::Tool => name("Tool").narrows(Page::Tool),
+        Dimension::Tenant => name("Tenant").narrows(Page::Tenant),
+        Dimension::Client => name("Client").narrows(here),
+        Dimension::Audience => name("Audience").narrows(here),
+        Dimension::User => name("User").opens(Page::Calls),
+        Dimension::ClientVersion => name("Version"),
+        Dimension::ProtocolVersion => name("Protocol"),
+        Dimension::Transport => name("Transport"),
         _ => name("Name"),
     }
 }
 
 /// The figures for each value of the keys. The first key names a row, and the others stand beside it.
 pub(crate) async fn breakdown(
-    asked: &Asked<'_>,
+    request: &PageRequest<'_>,
     (id, title): (&'static str, &str),
-    keys: &[Key],
+    keys: &[Dimension],
     figures: &[&str],
 ) -> Result<Table, QueryError> {
-    let rows = asked.selection.showing(figures).by(keys).await?;
-    let names: Vec<_> = keys.iter().map(Key::to_string).collect();
+    let rows = request.selection.showing(figures).by(keys).await?;
+    let names: Vec<_> = keys.iter().map(Dimension::to_string).collect();
     let others = names.iter().skip(1).map(|name| Unit::Text.of(name, name).beside());
-    let attempt = keys.contains(&Key::Tool).then(attempt_flags).into_iter().flatten();
+    let attempt = keys.contains(&Dimension::Tool).then(attempt_flags).into_iter().flatten();
     let table = Table::new(id, title, rows.iter().filter(|row| row.figures.calls > 0).map(known))
-        .columns([key_column(keys[0], asked.page)].into_iter().chain(others).chain(attempt))
+        .columns([key_column(keys[0], request.page)].into_iter().chain(others).chain(attempt))
         .columns(figures.iter().map(|key| figure(key)));
     Ok(table.scope(&Vec::from_iter(names.iter().map(String::as_str))).barred("calls"))
 }
 
 /// The chart of calls, and for each of its periods the sums and these figures.
 pub(crate) async fn calls_over_time(
-    asked: &Asked<'_>,
+    request: &PageRequest<'_>,
     figures: &[&str],
 ) -> Result<(Table, Vec<Record>), QueryError> {
-    let rows: Vec<_> = asked
+    let rows: Vec<_> = request
         .selection
         .showing(figures)
-        .by(&[asked.periods().0])
+        .by(&[request.periods().0])
         .await?
         .iter()
         .map(known)
         .collect();
     let columns = ["succeeded", "errors", "calls"].map(figure);
-    Ok((Table::chart(asked, ("calls_over_time", "Calls per"), &rows, &OUTCOMES, columns), rows))
+    Ok((Table::chart(request, ("calls_over_time", "Calls per"), &rows, &OUTCOMES, columns), rows))
 }

@@ -10,7 +10,7 @@ use uptake_schemas::{count, percent, plural};
 
 use super::column::Place;
 use super::toolbar::Toolbar;
-use super::{Address, Asked, Column, Table, Unit, View};
+use super::{Column, PageRequest, QueryParams, Table, Unit, View};
 use crate::chart::{Chart, Period};
 use crate::page::{Frame, render};
 use crate::pages::Page;
@@ -80,7 +80,7 @@ struct Card<'a> {
     links: Vec<(&'static str, String)>,
 }
 
-fn cell(asked: &Asked, column: &Column, row: &Record, of_row: &Address) -> Cell {
+fn cell(request: &PageRequest, column: &Column, row: &Record, of_row: &QueryParams) -> Cell {
     let value = column.value(row);
     let class = match column.unit {
         Unit::State => format!(
@@ -97,10 +97,10 @@ fn cell(asked: &Asked, column: &Column, row: &Record, of_row: &Address) -> Cell 
         Unit::Prose | Unit::Advice | Unit::Names => "prose".into(),
         _ => String::new(),
     };
-    let target = column.target(row, &asked.address, of_row);
+    let target = column.target(row, &request.params, of_row);
     Cell {
-        text: column.text(value, asked.snapshot.calendar),
-        href: target.map(|(page, address)| asked.link(page, &address)),
+        text: column.text(value, request.snapshot.calendar),
+        href: target.map(|(page, params)| request.link(page, &params)),
         class,
         has_code: column.unit == Unit::Advice,
         is_folded: column.unit == Unit::Attributes,
@@ -112,7 +112,7 @@ fn number(row: &Record, key: &str) -> f64 {
     row.get(key).and_then(|it| it.as_f64()).unwrap_or_default()
 }
 
-fn cells(asked: &Asked, table: &Table, rows: &[&Record]) -> Vec<Vec<Cell>> {
+fn cells(request: &PageRequest, table: &Table, rows: &[&Record]) -> Vec<Vec<Cell>> {
     let most =
         |of: &dyn Fn(&Record) -> f64| table.rows.iter().map(of).fold(f64::MIN_POSITIVE, f64::max);
     let longest_bar = most(&|row| table.bar.map_or(0.0, |key| number(row, key)));
@@ -121,9 +121,9 @@ fn cells(asked: &Asked, table: &Table, rows: &[&Record]) -> Vec<Vec<Cell>> {
     let bar = |start: f64, width: f64| Some([start, width].map(|it| format!("{:.2}", 100.0 * it)));
     let line = |row: &&Record| {
         let (of_row, mut cells) =
-            (table.address_of(row, &asked.address.filters()), Vec::<Cell>::new());
+            (table.address_of(row, &request.params.filters()), Vec::<Cell>::new());
         for column in table.columns.iter().filter(|it| it.place != Place::Nowhere) {
-            let mut cell = cell(asked, column, row, &of_row);
+            let mut cell = cell(request, column, row, &of_row);
             if column.unit == Unit::Offset {
                 let whole = (end - start).max(f64::MIN_POSITIVE);
                 let width = (number(row, "duration_ms") / whole).max(0.005);
@@ -143,7 +143,7 @@ fn cells(asked: &Asked, table: &Table, rows: &[&Record]) -> Vec<Vec<Cell>> {
         if let (Some(first), Some(key)) = (cells.first_mut(), table.bar) {
             (first.bar, first.class) = (bar(0.0, number(row, key) / longest_bar), "barred".into());
         }
-        if let (Some(first), true) = (cells.first_mut(), asked.page == Page::Trace) {
+        if let (Some(first), true) = (cells.first_mut(), request.page == Page::Trace) {
             first.text.insert_str(
                 0,
                 &"\u{2003}".repeat((number(row, "depth") as u64).min(DEEPEST) as usize),
@@ -154,12 +154,12 @@ fn cells(asked: &Asked, table: &Table, rows: &[&Record]) -> Vec<Vec<Cell>> {
     rows.iter().map(line).collect()
 }
 
-fn chart(asked: &Asked, table: &Table) -> Chart {
+fn chart(request: &PageRequest, table: &Table) -> Chart {
     let (when, values) = (&table.columns[0], &table.columns[1..]);
     let period = |row: &Record| {
         let date = text_of(when.value(row)).parse::<chrono::NaiveDate>().unwrap_or_default();
         let told = values.iter().map(|it| {
-            format!("{} {}", it.heading, it.text(it.value(row), asked.snapshot.calendar))
+            format!("{} {}", it.heading, it.text(it.value(row), request.snapshot.calendar))
         });
         Period {
             tooltip: format!("{}: {}", date.format("%-d %b %Y"), told.format(" · ")),
@@ -169,32 +169,32 @@ fn chart(asked: &Asked, table: &Table) -> Chart {
     };
     let (first, periods) = (&values[0], table.rows.iter().map(period).collect());
     let least = if first.unit == Unit::Count { 2.0 } else { first.limit.unwrap_or(0.01) };
-    let label = |value: f64| first.text(&value.into(), asked.snapshot.calendar);
+    let label = |value: f64| first.text(&value.into(), request.snapshot.calendar);
     let mut chart =
         Chart::new(table.title.clone(), table.series, periods, (least, first.limit), label);
     for (bar, row) in chart.bars.iter_mut().zip(&table.rows) {
-        let of_row = table.address_of(row, &asked.address.filters());
-        if text_of(when.value(row)).parse().is_ok_and(|start| asked.is_partial(start)) {
+        let of_row = table.address_of(row, &request.params.filters());
+        if text_of(when.value(row)).parse().is_ok_and(|start| request.is_partial(start)) {
             bar.is_partial = true;
             bar.tooltip += " (part of the period)";
         }
-        let whole = Some(asked.link(Page::Calls, &of_row));
+        let whole = Some(request.link(Page::Calls, &of_row));
         bar.href =
-            if table.series.len() == 1 { cell(asked, first, row, &of_row).href } else { whole };
+            if table.series.len() == 1 { cell(request, first, row, &of_row).href } else { whole };
     }
     chart
 }
 
-fn card<'a>(asked: &Asked, table: &'a Table) -> Result<Card<'a>, QueryError> {
-    let (cut, order) = (table.cut(asked)?, table.order(asked)?);
-    let here = asked.address.keeping(|name, _| name != "offset");
-    let link = |address: Address| asked.link(asked.page, &address);
+fn card<'a>(request: &PageRequest, table: &'a Table) -> Result<Card<'a>, QueryError> {
+    let (cut, order) = (table.cut(request)?, table.order(request)?);
+    let here = request.params.keeping(|name, _| name != "offset");
+    let link = |params: QueryParams| request.link(request.page, &params);
     let heading = |column: &Column| {
         let is_descending = order.filter(|it| it.0.key == column.key).map(|it| it.1);
         let sign = if is_descending.map_or(column.unit.is_number(), |it| !it) { "-" } else { "" };
         let sorted = link(here.with("sort", &format!("{sign}{}.{}", table.id, column.key)));
         let is_sortable =
-            table.total.is_none() && table.rows.len() > 1 && asked.page != Page::Trace;
+            table.total.is_none() && table.rows.len() > 1 && request.page != Page::Trace;
         Heading {
             text: column.heading.clone(),
             href: is_sortable.then(|| format!("{sorted}#{}", table.id)),
@@ -207,7 +207,7 @@ fn card<'a>(asked: &Asked, table: &'a Table) -> Result<Card<'a>, QueryError> {
 
     let (alone, is_alone) = (here.with("table", table.id), here.get("table").is_some());
     let is_chart = !table.series.is_empty() && !table.rows.is_empty() && !is_alone;
-    let (size, end) = (asked.slice(table.id, 0).most, cut.skipped + cut.rows.len());
+    let (size, end) = (request.slice(table.id, 0).most, cut.skipped + cut.rows.len());
     let from = |offset: usize| link(alone.with("offset", &offset.to_string()));
     let links = [
         is_chart.then(|| ("Table", link(alone.clone()))),
@@ -223,16 +223,16 @@ fn card<'a>(asked: &Asked, table: &'a Table) -> Result<Card<'a>, QueryError> {
         is_wide: table.is_wide || is_alone,
         is_stacked: table.columns.iter().all(|it| !it.unit.is_number())
             && table.columns.iter().any(|it| matches!(it.unit, Unit::Prose | Unit::Advice)),
-        chart: is_chart.then(|| chart(asked, table)),
+        chart: is_chart.then(|| chart(request, table)),
         headings: table.columns.iter().filter(|it| it.place == Place::Cell).map(heading).collect(),
-        rows: if is_chart { Vec::new() } else { cells(asked, table, &cut.rows) },
+        rows: if is_chart { Vec::new() } else { cells(request, table, &cut.rows) },
         position: if is_part { format!("{first}–{last} of {total}") } else { String::new() },
         links: links.into_iter().flatten().collect(),
     })
 }
 
-fn tile(asked: &Asked, view: &View, column: &Column) -> Tile {
-    let filters = asked.address.filters();
+fn tile(request: &PageRequest, view: &View, column: &Column) -> Tile {
+    let filters = request.params.filters();
     let change = || {
         let (previous, [from, to]) = (view.previous.as_ref()?, view.previous_range?);
         let (now, then) = (column.value(&view.figures).as_f64()?, column.value(previous).as_f64()?);
@@ -253,17 +253,17 @@ fn tile(asked: &Asked, view: &View, column: &Column) -> Tile {
         } else {
             format!("{}{size} from", if now > then { "↑" } else { "↓" })
         };
-        Some((word, class, cell(asked, column, previous, &earlier)))
+        Some((word, class, cell(request, column, previous, &earlier)))
     };
     Tile {
         label: column.heading.clone(),
-        value: cell(asked, column, &view.figures, &filters),
+        value: cell(request, column, &view.figures, &filters),
         change: change(),
     }
 }
 
-fn age(asked: &Asked) -> Option<String> {
-    let seconds = (asked.now.to_utc() - asked.snapshot.committed_at()?.to_utc()).num_seconds();
+fn age(request: &PageRequest) -> Option<String> {
+    let seconds = (request.now.to_utc() - request.snapshot.committed_at()?.to_utc()).num_seconds();
     Some(match seconds.max(0) as u64 {
         seconds @ ..120 => plural(seconds, "second"),
         seconds @ ..7200 => plural(seconds / 60, "minute"),
@@ -272,35 +272,38 @@ fn age(asked: &Asked) -> Option<String> {
     })
 }
 
-pub(crate) async fn as_html(view: &View, asked: &Asked<'_>) -> Result<Response, QueryError> {
-    let toolbar = Toolbar::new(asked).await?;
-    let whole = asked.address.keeping(|name, _| !["table", "offset"].contains(&name));
-    let back = asked.address.get("table").map(|_| asked.link(asked.page, &whole));
+pub(crate) async fn as_html(
+    view: &View,
+    request: &PageRequest<'_>,
+) -> Result<Response, QueryError> {
+    let toolbar = Toolbar::new(request).await?;
+    let whole = request.params.keeping(|name, _| !["table", "offset"].contains(&name));
+    let back = request.params.get("table").map(|_| request.link(request.page, &whole));
     let page = Html {
-        frame: asked.frame,
-        page: asked.page,
+        frame: request.frame,
+        page: request.page,
         view,
         toolbar,
-        is_simulated: asked.snapshot.records.simulated,
-        freshness: age(asked),
-        query: asked.address.get("q").unwrap_or_default(),
+        is_simulated: request.snapshot.metadata.simulated,
+        freshness: age(request),
+        query: request.params.get("q").unwrap_or_default(),
         gate: view.gate.as_ref().filter(|_| back.is_none()),
-        mappings: (asked.page == Page::Gateway && asked.address.get("run").is_none())
-            .then(|| asked.snapshot.records.mappings.keys().collect()),
-        readiness: asked.link(Page::Readiness, &asked.address.main()),
-        quality: asked.link(Page::Quality, &asked.address.main()),
+        mappings: (request.page == Page::Gateway && request.params.get("run").is_none())
+            .then(|| request.snapshot.metadata.mappings.keys().collect()),
+        readiness: request.link(Page::Readiness, &request.params.main()),
+        quality: request.link(Page::Quality, &request.params.main()),
         tiles: view
             .tiles
             .iter()
             .filter(|_| back.is_none())
-            .map(|it| tile(asked, view, it))
+            .map(|it| tile(request, view, it))
             .collect(),
-        cards: view.tables.iter().map(|table| card(asked, table)).try_collect()?,
+        cards: view.tables.iter().map(|table| card(request, table)).try_collect()?,
         back,
     };
     let status = match &view.mistake {
         Some(_) => StatusCode::BAD_REQUEST,
-        None if asked.page == Page::Trace && view.tables.iter().all(|it| it.rows.is_empty()) => {
+        None if request.page == Page::Trace && view.tables.iter().all(|it| it.rows.is_empty()) => {
             StatusCode::NOT_FOUND
         }
         None => StatusCode::OK,

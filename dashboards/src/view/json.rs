@@ -10,8 +10,8 @@ use uptake_analytics::{QueryError, Record};
 use uptake_gates::Gate;
 use uptake_schemas::{Timestamp, count};
 
-use super::asked::MOST_CSV_ROWS;
-use super::{Asked, Column, Table, View};
+use super::request::MAX_CSV_ROWS;
+use super::{Column, PageRequest, Table, View};
 
 /// All that a page shows. An unknown value is null.
 #[derive(Serialize, JsonSchema)]
@@ -41,22 +41,22 @@ fn shown(columns: &[Column], row: &Record) -> Record {
     columns.iter().map(|it| (it.key.clone(), it.value(row).clone())).collect()
 }
 
-fn rows_of(table: &Table, asked: &Asked) -> Result<Rows, QueryError> {
-    let cut = table.cut(asked)?;
+fn rows_of(table: &Table, request: &PageRequest) -> Result<Rows, QueryError> {
+    let cut = table.cut(request)?;
     let rows = cut.rows.iter().map(|row| shown(&table.columns, row)).collect();
     Ok(Rows { total_rows: cut.total, rows })
 }
 
 impl View {
     /// Drops all tables but the one that `table` names, if it names one.
-    pub(crate) fn choose_table(&mut self, asked: &Asked) -> Result<(), QueryError> {
-        let Some(id) = asked.address.get("table").filter(|_| self.mistake.is_none()) else {
+    pub(crate) fn choose_table(&mut self, request: &PageRequest) -> Result<(), QueryError> {
+        let Some(id) = request.params.get("table").filter(|_| self.mistake.is_none()) else {
             return Ok(());
         };
         let all = self.tables.iter().map(|table| table.id).join(", ");
         self.tables.retain(|table| table.id == id);
         if self.tables.is_empty() {
-            return Err(QueryError::Unanswerable(format!(
+            return Err(QueryError::InvalidRequest(format!(
                 "`{id}` is none of this page's tables: {all}"
             )));
         }
@@ -64,15 +64,15 @@ impl View {
     }
 }
 
-pub(crate) fn as_json(view: View, asked: &Asked) -> Result<Served, QueryError> {
-    let tables = view.tables.iter().map(|table| Ok((table.id, rows_of(table, asked)?)));
+pub(crate) fn as_json(view: View, request: &PageRequest) -> Result<Served, QueryError> {
+    let tables = view.tables.iter().map(|table| Ok((table.id, rows_of(table, request)?)));
     let no_verdict = view.gate.as_ref().and_then(|gate| gate.as_ref().err().cloned());
     Ok(Served {
         tables: tables.collect::<Result<_, QueryError>>()?,
         title: view.title,
-        from: asked.filter.from.map(Timestamp::to_utc),
-        to: asked.filter.to.map(Timestamp::to_utc),
-        timezone: asked.snapshot.calendar.0.to_string(),
+        from: request.filter.from.map(Timestamp::to_utc),
+        to: request.filter.to.map(Timestamp::to_utc),
+        timezone: request.snapshot.calendar.0.to_string(),
         notes: view.notes.into_iter().chain(no_verdict).collect(),
         figures: shown(&view.tiles, &view.figures),
         previous: view.previous.map(|previous| shown(&view.tiles, &previous)),
@@ -81,14 +81,14 @@ pub(crate) fn as_json(view: View, asked: &Asked) -> Result<Served, QueryError> {
 }
 
 /// The file's name, and its text. It is whole, or refused.
-pub(crate) fn as_csv(view: &View, asked: &Asked) -> Result<(String, String), QueryError> {
-    let refuse = |reason: String| Err(QueryError::Unanswerable(reason));
-    let (Some(_), [table]) = (asked.address.get("table"), &view.tables[..]) else {
+pub(crate) fn as_csv(view: &View, request: &PageRequest) -> Result<(String, String), QueryError> {
+    let refuse = |reason: String| Err(QueryError::InvalidRequest(reason));
+    let (Some(_), [table]) = (request.params.get("table"), &view.tables[..]) else {
         return refuse("a CSV file holds one table; name it with `table`".into());
     };
-    let Rows { total_rows, rows } = rows_of(table, asked)?;
-    if total_rows > MOST_CSV_ROWS {
-        let [rows, most] = [total_rows, MOST_CSV_ROWS].map(|it| count(it as u64));
+    let Rows { total_rows, rows } = rows_of(table, request)?;
+    if total_rows > MAX_CSV_ROWS {
+        let [rows, most] = [total_rows, MAX_CSV_ROWS].map(|it| count(it as u64));
         return refuse(format!(
             "the table has {rows} rows, and a download {most} at most; choose a shorter range"
         ));
@@ -96,5 +96,5 @@ pub(crate) fn as_csv(view: &View, asked: &Asked) -> Result<(String, String), Que
     let keys = table.columns.iter().map(|it| it.key.clone()).collect_vec();
     let text =
         uptake_analytics::csv(&keys, &rows).map_err(|it| QueryError::Engine(it.to_string()))?;
-    Ok((format!("{}-{}-{}.csv", asked.snapshot.project, asked.page, table.id), text))
+    Ok((format!("{}-{}-{}.csv", request.snapshot.project, request.page, table.id), text))
 }

@@ -1,13 +1,13 @@
 //! What a page says, as data: figures and tables of named values. HTML, CSV and JSON are three
 //! layouts of the same [`View`], so they cannot disagree.
 
-mod address;
-mod asked;
 mod column;
 mod figures;
 mod grid;
 mod html;
 mod json;
+mod params;
+mod request;
 mod table;
 mod toolbar;
 
@@ -15,13 +15,13 @@ use uptake_analytics::Record;
 use uptake_gates::Gate;
 use uptake_schemas::Timestamp;
 
-pub(crate) use address::Address;
-pub(crate) use asked::{Asked, Layout};
 pub(crate) use column::{Column, Unit, or_unknown, share};
 pub(crate) use figures::{attempt_flags, breakdown, calls_over_time, figure, known};
 pub use grid::Grid;
 pub(crate) use html::as_html;
 pub(crate) use json::{Served, as_csv, as_json};
+pub(crate) use params::QueryParams;
+pub(crate) use request::{Layout, PageRequest};
 pub(crate) use table::Table;
 
 #[derive(Default)]

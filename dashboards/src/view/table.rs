@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use uptake_analytics::{Part, QueryError, Record, record, text_of};
+use uptake_analytics::{PagedRows, QueryError, Record, record, text_of};
 use uptake_schemas::Timestamp;
 
-use super::address::{Address, encode};
-use super::{Asked, Column, Unit};
+use super::params::{QueryParams, encode};
+use super::{Column, PageRequest, Unit};
 use crate::chart::Series;
 
 const USUAL_ROWS: usize = 10;
@@ -34,7 +34,7 @@ pub(crate) struct Table {
     scope: Vec<String>,
     fixed: Vec<(&'static str, String)>,
     /// Its links start from these filters, in place of the page's.
-    base: Option<Address>,
+    base: Option<QueryParams>,
 }
 
 /// The rows that one request gets.
@@ -54,28 +54,28 @@ impl Table {
         Self { id, title: title.into(), rows, usual_rows: USUAL_ROWS, ..Self::default() }
     }
 
-    /// `part` is the slice that [`Asked::slice`] gave.
-    pub fn of_part(id: &'static str, title: &str, Part { rows, total }: Part) -> Self {
+    /// `part` is the slice that [`PageRequest::slice`] gave.
+    pub fn of_part(id: &'static str, title: &str, PagedRows { rows, total }: PagedRows) -> Self {
         Self { id, title: title.into(), rows, total: Some(total), is_wide: true, ..Self::default() }
     }
 
-    /// `rows` are by the unit of [`Asked::periods`], whose name the title ends with. The periods that
+    /// `rows` are by the unit of [`PageRequest::periods`], whose name the title ends with. The periods that
     /// they lack count zero, and those with expired calls are unknown.
     pub fn chart(
-        asked: &Asked,
+        request: &PageRequest,
         (id, title): (&'static str, &str),
         rows: &[Record],
         series: &'static [Series],
         columns: impl IntoIterator<Item = Column>,
     ) -> Self {
-        let ((unit, dates), columns) = (asked.periods(), Vec::from_iter(columns));
+        let ((unit, dates), columns) = (request.periods(), Vec::from_iter(columns));
         let key = unit.to_string();
         let counts = columns.iter().filter(|it| it.unit == Unit::Count);
         let zeros: Record = counts.map(|it| (it.key.clone(), json!(0))).collect();
         let unknown: Record = columns.iter().map(|it| (it.key.clone(), Value::Null)).collect();
         let row = |date: chrono::NaiveDate| {
-            let start = asked.filter.from.max(Some(asked.snapshot.calendar.start_of(date)));
-            let found = match start < asked.snapshot.calls_expired_before() {
+            let start = request.filter.from.max(Some(request.snapshot.calendar.start_of(date)));
+            let found = match start < request.snapshot.calls_expired_before() {
                 true => &unknown,
                 false => rows.iter().find(|row| row[&key] == json!(date)).unwrap_or(&zeros),
             };
@@ -101,7 +101,7 @@ impl Table {
         self
     }
 
-    pub fn within(self, filters: Address) -> Self {
+    pub fn within(self, filters: QueryParams) -> Self {
         Self { base: Some(filters), ..self }
     }
 
@@ -140,7 +140,7 @@ impl Table {
     }
 
     /// The filters that leave a row's calls.
-    pub(super) fn address_of(&self, row: &Record, filters: &Address) -> Address {
+    pub(super) fn address_of(&self, row: &Record, filters: &QueryParams) -> QueryParams {
         let scope =
             self.scope.iter().map(|key| (&**key, encode(row.get(key).unwrap_or(&Value::Null))));
         scope
@@ -151,23 +151,27 @@ impl Table {
     }
 
     /// The column that `sort=TABLE.KEY` names, and whether a `-` before it reverses the order.
-    pub(super) fn order(&self, asked: &Asked) -> Result<Option<(&Column, bool)>, QueryError> {
-        let sort = asked.address.get("sort").unwrap_or_default();
+    pub(super) fn order(
+        &self,
+        request: &PageRequest,
+    ) -> Result<Option<(&Column, bool)>, QueryError> {
+        let sort = request.params.get("sort").unwrap_or_default();
         let is_descending = sort.starts_with('-');
         let named = sort.trim_start_matches('-').split_once('.').filter(|it| it.0 == self.id);
         let Some((_, key)) = named else { return Ok(None) };
         match self.columns.iter().find(|it| it.key == key).filter(|_| self.total.is_none()) {
             Some(column) => Ok(Some((column, is_descending))),
-            None => {
-                Err(QueryError::Unanswerable(format!("`{}` cannot be sorted by `{key}`", self.id)))
-            }
+            None => Err(QueryError::InvalidRequest(format!(
+                "`{}` cannot be sorted by `{key}`",
+                self.id
+            ))),
         }
     }
 
-    pub(super) fn cut(&self, asked: &Asked) -> Result<Cut<'_>, QueryError> {
-        let slice = asked.slice(self.id, self.usual_rows);
+    pub(super) fn cut(&self, request: &PageRequest) -> Result<Cut<'_>, QueryError> {
+        let slice = request.slice(self.id, self.usual_rows);
         let mut rows: Vec<_> = self.rows.iter().collect();
-        if let Some((column, is_descending)) = self.order(asked)? {
+        if let Some((column, is_descending)) = self.order(request)? {
             rows.sort_by(|one, other| {
                 compare(column.value(one), column.value(other), is_descending)
             });

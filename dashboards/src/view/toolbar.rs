@@ -6,9 +6,9 @@ use strum::VariantArray;
 use uptake_analytics::{Filter, QueryError, text_of};
 use uptake_schemas::Audience;
 
-use super::Asked;
-use super::address::{NONE, decode, encode};
-use super::asked::USUAL_DAYS;
+use super::PageRequest;
+use super::params::{NONE, decode, encode};
+use super::request::USUAL_DAYS;
 use crate::pages::Page;
 
 const RANGE: [&str; 3] = ["days", "from", "to"];
@@ -62,22 +62,25 @@ fn select(name: &'static str, label: &'static str, values: Vec<Value>, chosen: &
     Select { name, label, options: [String::new()].into_iter().chain(sorted).map(option).collect() }
 }
 
-async fn selects(asked: &Asked<'_>) -> Result<Vec<Select>, QueryError> {
-    let Filter { from, to, server, .. } = asked.filter.clone();
+async fn selects(request: &PageRequest<'_>) -> Result<Vec<Select>, QueryError> {
+    let Filter { from, to, server, .. } = request.filter.clone();
     let chosen_server = server.as_ref().map(|it| encode(&json!(it))).unwrap_or_default();
-    let choices =
-        asked.snapshot.select(Filter { from, to, server, ..Filter::default() })?.choices().await?;
+    let choices = request
+        .snapshot
+        .select(Filter { from, to, server, ..Filter::default() })?
+        .choices()
+        .await?;
     let of_calls = |name, label| {
         let values =
             choices.iter().filter(|it| text_of(&it["name"]) == name).map(|it| it["value"].clone());
-        select(name, label, values.collect(), asked.address.get(name).unwrap_or_default())
+        select(name, label, values.collect(), request.params.get(name).unwrap_or_default())
     };
     let audiences = Audience::VARIANTS.iter().map(|it| json!(it)).collect();
     Ok(vec![
         select(
             "server",
             "Server",
-            asked.snapshot.servers().into_iter().map_into().collect(),
+            request.snapshot.servers().into_iter().map_into().collect(),
             &chosen_server,
         ),
         of_calls("environment", "Environment"),
@@ -86,7 +89,7 @@ async fn selects(asked: &Asked<'_>) -> Result<Vec<Select>, QueryError> {
             "audience",
             "Audience",
             audiences,
-            asked.address.get("audience").unwrap_or_default(),
+            request.params.get("audience").unwrap_or_default(),
         ),
         of_calls("tool", "Tool"),
     ])
@@ -110,37 +113,37 @@ fn chip(name: &str, value: &str) -> String {
 }
 
 impl Toolbar {
-    pub async fn new(asked: &Asked<'_>) -> Result<Self, QueryError> {
-        let here = asked.address.keeping(|name, _| name != "offset");
+    pub async fn new(request: &PageRequest<'_>) -> Result<Self, QueryError> {
+        let here = request.params.keeping(|name, _| name != "offset");
         let tab = |&page: &Page| Link {
             text: page.title().into(),
-            href: asked.link(page, &asked.address.main()),
-            is_current: page == asked.page.tab(),
+            href: request.link(page, &request.params.main()),
+            is_current: page == request.page.tab(),
         };
-        let (first, last) = asked.days();
+        let (first, last) = request.days();
         let is_custom = here.get("from").or(here.get("to")).is_some();
         let days = here
             .get("days")
             .map(str::to_owned)
-            .or((last == asked.today()).then(|| USUAL_DAYS.to_string()));
+            .or((last == request.today()).then(|| USUAL_DAYS.to_string()));
         let range = |(value, text): (&str, &str)| Link {
             text: text.into(),
-            href: asked.link(
-                asked.page,
+            href: request.link(
+                request.page,
                 &here.keeping(|name, _| !RANGE.contains(&name)).with("days", value),
             ),
             is_current: !is_custom && days.as_deref() == Some(value),
         };
-        let planned = asked.snapshot.plan.as_ref().map_or("", |plan| &plan.server);
+        let planned = request.snapshot.plan.as_ref().map_or("", |plan| &plan.server);
         let filters = here.filters();
         let chips = (filters.pairs())
             .filter(|&(name, value)| !RANGE.contains(&name) && (name, value) != ("server", planned))
-            .filter(|&(name, _)| name != "exclude_test" || asked.filter.exclude_test)
-            .filter(|&(name, _)| Some(name) != asked.page.subject())
+            .filter(|&(name, _)| name != "exclude_test" || request.filter.exclude_test)
+            .filter(|&(name, _)| Some(name) != request.page.subject())
             .map(|(name, value)| Link {
                 text: if value.is_empty() { "all servers".into() } else { chip(name, value) },
-                href: asked.link(
-                    asked.page,
+                href: request.link(
+                    request.page,
                     &here.keeping(|other, its| {
                         (other, its) != (name, value) && !(is_label(name) && is_label(other))
                     }),
@@ -153,35 +156,35 @@ impl Toolbar {
                 && (value.is_empty() || value.parse::<chrono::NaiveDate>().is_ok());
             Input { name, label, kind: if is_date { "date" } else { "text" }, value }
         };
-        let owned = |address: super::Address| {
-            address.pairs().map(|(name, value)| (name.into(), value.into())).collect()
+        let owned = |params: super::QueryParams| {
+            params.pairs().map(|(name, value)| (name.into(), value.into())).collect()
         };
         Ok(Self {
             tabs: Page::VARIANTS.iter().filter(|page| page.tab() == **page).map(tab).collect(),
             ranges: [("7", "7 days"), ("28", "28 days"), ("90", "90 days"), ("all", "All")]
                 .map(range)
                 .into(),
-            period: period(asked, first, last),
+            period: period(request, first, last),
             chips: chips.collect(),
-            action: asked.link(asked.page, &here.keeping(|name, _| name == "trace")),
-            selects: selects(asked).await?,
+            action: request.link(request.page, &here.keeping(|name, _| name == "trace")),
+            selects: selects(request).await?,
             inputs: [("tenant", "Tenant"), ("from", "From"), ("to", "Before")].map(input).into(),
-            excludes_test: asked.filter.exclude_test,
+            excludes_test: request.filter.exclude_test,
             kept: owned(here.keeping(|name, _| !IN_FORM.contains(&name) && name != "trace")),
             filters: owned(filters.clone()),
         })
     }
 }
 
-fn period(asked: &Asked, first: chrono::NaiveDate, last: chrono::NaiveDate) -> String {
-    let calendar = asked.snapshot.calendar;
+fn period(request: &PageRequest, first: chrono::NaiveDate, last: chrono::NaiveDate) -> String {
+    let calendar = request.snapshot.calendar;
     let bound = |time: Option<uptake_schemas::Timestamp>, day: chrono::NaiveDate| match time {
         Some(time) if time != calendar.start_of(calendar.day_of(time)) => {
             time.to_utc().with_timezone(&calendar.0).format("%-d %b %Y, %R").to_string()
         }
         _ => day.format("%-d %b %Y").to_string(),
     };
-    match (asked.filter.from, asked.filter.to) {
+    match (request.filter.from, request.filter.to) {
         (Some(from), Some(to)) if from == to => {
             return "An empty range: it ends where it starts".into();
         }
@@ -192,8 +195,8 @@ fn period(asked: &Asked, first: chrono::NaiveDate, last: chrono::NaiveDate) -> S
     }
     format!(
         "{} – {} · {}",
-        bound(asked.filter.from, first),
-        bound(asked.filter.to, last),
+        bound(request.filter.from, first),
+        bound(request.filter.to, last),
         calendar.0
     )
 }

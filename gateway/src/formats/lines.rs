@@ -2,7 +2,7 @@
 //! gateway's own chatter in between.
 
 /// As in `[pod/edge-1/proxy] 2026-03-02T12:00:00Z stdout F `.
-const MOST_WORDS_BEFORE: usize = 4;
+const MAX_WORDS_BEFORE: usize = 4;
 const SAMPLE_RUNS: usize = 100;
 const RUN_LENGTH: usize = 20;
 
@@ -25,7 +25,7 @@ pub(super) fn without_prefixes(line: &str) -> impl Iterator<Item = &str> {
         let is_data = word.contains([',', ';', '\t', '"', '=', '{']);
         (!is_data).then_some(rest.trim_start_matches(' '))
     });
-    rests.take(1 + MOST_WORDS_BEFORE)
+    rests.take(1 + MAX_WORDS_BEFORE)
 }
 
 /// The JSON object that the line starts with, though it may be cut off.

@@ -15,7 +15,7 @@ use crate::reader::read_rows;
 use crate::{Log, Mapping, Unreadable};
 
 /// Of a log, after decompression. It is held in memory while it is read.
-pub const MOST_BYTES: usize = 1 << 30;
+pub const MAX_BYTES: usize = 1 << 30;
 
 pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
     let log = tokio::task::spawn_blocking(move || read_any(bytes, &mapping))
@@ -33,13 +33,13 @@ pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
 fn read_any(mut bytes: Bytes, mapping: &Mapping) -> Result<Log, Unreadable> {
     if bytes.starts_with(&[0x1f, 0x8b]) {
         // Only the pages that are written take memory, while growing would copy them.
-        let mut plain = Vec::with_capacity(bytes.len().saturating_mul(1024).min(MOST_BYTES + 1));
-        let mut gzip = flate2::bufread::MultiGzDecoder::new(&bytes[..]).take(MOST_BYTES as u64 + 1);
+        let mut plain = Vec::with_capacity(bytes.len().saturating_mul(1024).min(MAX_BYTES + 1));
+        let mut gzip = flate2::bufread::MultiGzDecoder::new(&bytes[..]).take(MAX_BYTES as u64 + 1);
         gzip.read_to_end(&mut plain)
             .map_err(|error| Unreadable(format!("cannot decompress it: {error}")))?;
         bytes = plain.into();
     }
-    if bytes.len() > MOST_BYTES {
+    if bytes.len() > MAX_BYTES {
         return Err(Unreadable::of("it is over 1 GiB; split it by time"));
     }
     match &bytes[..] {

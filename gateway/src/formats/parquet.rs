@@ -24,7 +24,7 @@ pub(super) fn read(bytes: &Bytes, reader: &mut Reader) -> Result<(), Unreadable>
         batch.and_then(|batch| writer.write(&batch)).map_err(Unreadable::of)?;
         let text = writer.into_inner();
         size += text.len();
-        if size > super::MOST_BYTES {
+        if size > super::MAX_BYTES {
             return Err(Unreadable::of("its rows are over 1 GiB; split it by time"));
         }
         for record in serde_json::Deserializer::from_slice(&text).into_iter::<Value>() {

@@ -99,7 +99,7 @@ impl Refiner {
         let ((calls, ids), key) = (self.ids_of(subject).await?, self.project.hash_key().await?);
         let tombstones: Vec<_> = ids.iter().map(|(kind, id)| tombstone(&key, *kind, id)).collect();
         self.amend(async |tables| {
-            Arc::make_mut(&mut tables.rules.past.erased).extend(tombstones.clone());
+            Arc::make_mut(&mut tables.rules.retention_state.erased).extend(tombstones.clone());
             Ok(())
         })
         .await?;

@@ -102,7 +102,7 @@ type Named = Vec<(Kind, String)>;
 impl Scrubber {
     /// `None` if nobody is erased.
     pub async fn of(tables: &TableSnapshot) -> Result<Option<Self>, StoreError> {
-        let tombstones = tables.past().erased.clone();
+        let tombstones = tables.retention_state().erased.clone();
         if tombstones.is_empty() {
             return Ok(None);
         }

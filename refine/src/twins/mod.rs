@@ -94,7 +94,7 @@ pub(crate) async fn pair(
         let (origins, reports): (Vec<_>, Vec<_>) =
             ranked.sorted_by_key(|(_, call)| (call.rank, &call.sources)).unzip();
         let has_twin = reports.len() > 1;
-        if has_twin && !tables.past().is_sealed(reports[0].time) {
+        if has_twin && !tables.retention_state().is_sealed(reports[0].time) {
             pooled.push(pool::pooled(&reports));
         }
         for (place, origin) in origins.into_iter().enumerate() {

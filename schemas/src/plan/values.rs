@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-words! {
+string_enum! {
     /// How much harm a tool can do. All but `ReadOnly` are writes.
     Tier { ReadOnly, Minimal, Contained, Critical }
 }
@@ -24,7 +24,7 @@ pub fn is_write_tier(tier: &str) -> bool {
     !NON_WRITE_TIERS.contains(&tier)
 }
 
-words!(Safeguard {
+string_enum!(Safeguard {
     PolicyGate,
     Approval,
     ScopedCredentials,
@@ -33,15 +33,15 @@ words!(Safeguard {
     DryRun
 });
 
-words!(Transport { Http, Stdio });
-words!(Direction { AtMost, AtLeast });
+string_enum!(Transport { Http, Stdio });
+string_enum!(Direction { AtMost, AtLeast });
 
-words! {
+string_enum! {
     /// What `audit_trail` asks of a write, beside the time, tool and result that every call has.
     AuditField { ArgumentsHash, Arguments, Caller, TokenId, RequestId }
 }
 
-words! {
+string_enum! {
     /// The built-in checks, in the order of a gate.
     CheckId {
         Telemetry, ErrorRate, Curation, SafetyCoverage, Auth, Evidence, Growth, ReadOnly,

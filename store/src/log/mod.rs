@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 use crate::error::if_present;
 use crate::layout::LogLayout;
-use crate::{StoreError, checksum, sweep};
+use crate::{StoreError, checksum, gc};
 
 /// The version of everything that a project stores. Each entry and checkpoint carries it.
 pub const FORMAT_VERSION: u32 = 2;
@@ -124,13 +124,13 @@ impl<S: State> Log<S> {
             match self.read::<Entry<serde::de::IgnoredAny>>(&path).await? {
                 Some(found) if found.id == entry.id => {}
                 Some(_) => return Err(StoreError::Conflict),
-                None if self.boundary().await? >= version => return Err(StoreError::Overtaken),
+                None if self.boundary().await? >= version => return Err(StoreError::CommitUnknown),
                 None => return Err(error),
             }
         }
         let boundary = self.boundary().await?;
         if boundary >= version {
-            return Err(StoreError::Overtaken);
+            return Err(StoreError::CommitUnknown);
         }
         let mut head = Head { version, state: base.state.clone(), is_durable };
         Arc::make_mut(&mut head.state).apply(entry.change);
@@ -170,10 +170,10 @@ impl<S: State> Log<S> {
         // The previous checkpoint and the entries after it stay, as a spare way to the same state.
         let entries = self.versions(self.layout.entries()).await?.into_iter();
         let entries = entries.filter(|&it| it <= previous).map(|it| self.layout.entry(it));
-        sweep::delete(&*self.objects, entries).await?;
+        gc::delete(&*self.objects, entries).await?;
         let older = self.versions(self.layout.checkpoints()).await?.into_iter();
         let older = older.filter(|&it| it < previous).map(|it| self.layout.checkpoint(it));
-        sweep::delete(&*self.objects, older).await
+        gc::delete(&*self.objects, older).await
     }
 
     /// A lost entry must not pass for the end of the log, or every figure would quietly shrink.

@@ -43,7 +43,7 @@ async fn a_stalled_writer_cannot_reuse_a_deleted_number(objects: Objects) {
     append(&open(&objects), 1..total).await;
     assert!(objects.head(&stalled.layout.entry(2)).await.is_err(), "entry 2 was deleted");
 
-    assert!(matches!(stalled.commit(&stale, 999).await, Err(StoreError::Overtaken)));
+    assert!(matches!(stalled.commit(&stale, 999).await, Err(StoreError::CommitUnknown)));
     for log in [stalled, reader, open(&objects)] {
         assert_eq!(*log.head().await.unwrap().state, Vec::from_iter(0..total));
     }

@@ -27,7 +27,8 @@ pub(crate) use client::connect;
 pub use requests::requests_to_s3;
 
 /// On a file that Uptake put. The store checked its bytes on the way in, and keeps them whole.
-const VOUCHED: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("uptake-checksum"));
+const CHECKSUM_METADATA: Attribute =
+    Attribute::Metadata(std::borrow::Cow::Borrowed("uptake-checksum"));
 const FILES_REMEMBERED: usize = 100_000;
 const PAUSES_MS: [u64; 5] = [20, 50, 100, 200, 500];
 const FRESH_BYTES: u64 = 32 << 20;
@@ -46,7 +47,7 @@ pub(crate) struct S3 {
     inner: Arc<dyn ObjectStore>,
     probed: OnceCell<()>,
     /// The ETag of each file of another uploader's when its checksum was right.
-    sound: Cache<Path, Option<String>>,
+    verified: Cache<Path, Option<String>>,
     /// Tables that this process has just put. The next passes read them in many small parts.
     fresh: Cache<Path, Bytes, ByBytes>,
 }
@@ -57,9 +58,9 @@ fn stated_checksum(path: &Path) -> Option<String> {
 
 impl S3 {
     pub fn new(inner: Arc<dyn ObjectStore>) -> Self {
-        let (sound, fresh) =
+        let (verified, fresh) =
             (Cache::new(FILES_REMEMBERED), Cache::with_weighter(64, FRESH_BYTES, ByBytes));
-        Self { inner, probed: OnceCell::new(), sound, fresh }
+        Self { inner, probed: OnceCell::new(), verified, fresh }
     }
 
     /// Amazon answers 409 while another put of the key is under way. The client takes that for "exists",
@@ -102,13 +103,13 @@ impl S3 {
             Err(Error::NotFound { .. }) => Err(StoreError::missing(path))?,
             part => part?,
         };
-        let is_vouched =
-            part.attributes.get(&VOUCHED).map(|it| it.to_string()) == stated_checksum(path);
-        if !is_vouched && self.sound.get(path).as_ref() != Some(&part.meta.e_tag) {
+        let was_put_by_uptake = part.attributes.get(&CHECKSUM_METADATA).map(|it| it.to_string())
+            == stated_checksum(path);
+        if !was_put_by_uptake && self.verified.get(path).as_ref() != Some(&part.meta.e_tag) {
             let same = GetOptions::new().with_if_match(part.meta.e_tag.clone());
             let whole = self.inner.get_opts(path, same).await?.bytes().await?;
             checksum::check(path, checksum::of(&whole))?;
-            self.sound.insert(path.clone(), part.meta.e_tag.clone());
+            self.verified.insert(path.clone(), part.meta.e_tag.clone());
         }
         Ok(part)
     }
@@ -133,7 +134,7 @@ impl ObjectStore for S3 {
         }
         self.probed.get_or_try_init(|| self.probe()).await?;
         if let Some(checksum) = stated_checksum(path) {
-            opts.attributes.insert(VOUCHED, checksum.into());
+            opts.attributes.insert(CHECKSUM_METADATA, checksum.into());
         }
         let result = match self.create(path, &data, &opts).await {
             // Its name is unique, so this is our own put, retried after its reply was lost.

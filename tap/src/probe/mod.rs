@@ -16,7 +16,7 @@ use crate::read::Message;
 pub use auth::probe_auth;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const MOST_PAGES: u64 = 200;
+const MAX_PAGES: u64 = 200;
 const SESSION_PROTOCOL: &str = "2025-11-25";
 
 pub enum Target {
@@ -72,7 +72,7 @@ pub fn list_tools(target: &Target) -> io::Result<Listing> {
         ask(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
     }
     let mut tools = Vec::new();
-    for page in 1..=MOST_PAGES {
+    for page in 1..=MAX_PAGES {
         let (result, error) = ask(request(page, "tools/list", params.clone()))?;
         let listed = result["tools"].as_array();
         tools.extend_from_slice(listed.ok_or_else(|| {
@@ -86,5 +86,5 @@ pub fn list_tools(target: &Target) -> io::Result<Listing> {
         }
         params["cursor"] = result["nextCursor"].clone();
     }
-    Err(io::Error::other(format!("the listing has over {MOST_PAGES} pages")))
+    Err(io::Error::other(format!("the listing has over {MAX_PAGES} pages")))
 }

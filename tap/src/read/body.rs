@@ -9,7 +9,7 @@ use super::events::Events;
 use super::{Frame, Gather};
 
 /// A chunk is decompressed while other requests wait.
-const MOST_FROM_A_CHUNK: usize = 8 << 20;
+const MAX_FROM_A_CHUNK: usize = 8 << 20;
 
 #[derive(Debug)]
 pub(crate) enum Piece {
@@ -75,9 +75,9 @@ impl Body {
 
 impl<F: FnMut(Piece)> Write for Plain<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let was_within = self.decoded <= MOST_FROM_A_CHUNK;
+        let was_within = self.decoded <= MAX_FROM_A_CHUNK;
         self.decoded += bytes.len();
-        if self.decoded > MOST_FROM_A_CHUNK {
+        if self.decoded > MAX_FROM_A_CHUNK {
             if was_within {
                 self.document = Gather::default();
                 (self.found)(Piece::Lost);

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use uptake_schemas::Approval;
 
-const MOST_QUESTIONS: usize = super::MOST_PENDING;
+const MAX_QUESTIONS: usize = super::MAX_PENDING;
 
 /// What a submitted form says, if it is one that asks for consent. Its box may be left unticked.
 fn consent_in(fields: &Map<String, Value>) -> Option<bool> {
@@ -99,7 +99,7 @@ pub(super) struct Settled {
 impl Questions {
     pub fn ask(&mut self, key: (String, String), calls: Vec<u64>) {
         self.clock += 1;
-        if !calls.is_empty() && self.all.len() < MOST_QUESTIONS {
+        if !calls.is_empty() && self.all.len() < MAX_QUESTIONS {
             self.all.push(Question {
                 key,
                 calls,

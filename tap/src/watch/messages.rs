@@ -10,7 +10,7 @@ use super::channel::Channel;
 use super::outcome::Outcome;
 use super::peers::{self, Peers};
 use super::request::{Attributes, Request};
-use super::{LINGER, MOST_PENDING, Watcher, approval};
+use super::{LINGER, MAX_PENDING, Watcher, approval};
 use crate::feed::Side;
 use crate::lineage::{Lineage, carried};
 use crate::read::{Message, short};
@@ -76,7 +76,7 @@ impl Watcher {
                 let request = self.begin(exchange, channel, method, &message, lineage, time);
                 let number = self.pending.insert(request);
                 channel.requests.extend(channel.origin.is_http.then_some(number));
-                if let Some(oldest) = self.pending.oldest_beyond(MOST_PENDING) {
+                if let Some(oldest) = self.pending.oldest_beyond(MAX_PENDING) {
                     self.stop_waiting(oldest, time);
                 }
             }

@@ -34,8 +34,8 @@ use pending::Pending;
 use request::{Lingering, Request};
 use tools::Tools;
 
-const MOST_PENDING: usize = 20_000;
-const MOST_SESSIONS: usize = 50_000;
+const MAX_PENDING: usize = 20_000;
+const MAX_SESSIONS: usize = 50_000;
 const LONGEST_REQUEST: Duration = Duration::from_hours(24);
 /// How long after a disconnection or a cancellation the rest of the story may come.
 const LINGER: Duration = Duration::from_secs(5);
@@ -69,10 +69,10 @@ impl Watcher {
             pending: Pending::default(),
             questions: Questions::default(),
             tools: Tools::default(),
-            handshakes: Cache::new(MOST_SESSIONS),
+            handshakes: Cache::new(MAX_SESSIONS),
             server: Peers::default(),
-            accepted: Cache::new(MOST_SESSIONS),
-            rounds: Cache::new(MOST_PENDING),
+            accepted: Cache::new(MAX_SESSIONS),
+            rounds: Cache::new(MAX_PENDING),
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::request::Attributes;
 use crate::read::short;
 
-const MOST_CAPABILITIES: usize = 32;
+const MAX_CAPABILITIES: usize = 32;
 const APPS: &str = "io.modelcontextprotocol/ui";
 const CONVERSATION_KEYS: [&str; 5] = [
     "openai/session",
@@ -61,7 +61,7 @@ impl Peers {
             let extensions = all.get("extensions").and_then(Value::as_object).into_iter().flatten();
             let names = all.iter().chain(extensions).map(|(name, _)| name);
             let names = names.filter(|name| *name != "extensions" && name.len() <= 64);
-            let mut names: Vec<_> = names.take(MOST_CAPABILITIES).cloned().collect();
+            let mut names: Vec<_> = names.take(MAX_CAPABILITIES).cloned().collect();
             names.sort_unstable();
             self.capabilities = Some(names.into());
         }

@@ -11,7 +11,7 @@ use super::request::Attributes;
 use crate::Settings;
 use crate::read::short;
 
-const MOST_TOOLS: usize = 10_000;
+const MAX_TOOLS: usize = 10_000;
 const LONGEST_LISTING: usize = 1 << 20;
 const LONGEST_SHAPE: usize = 4096;
 /// A listing is long and every session asks for it, so the same one is sent this seldom.
@@ -39,7 +39,7 @@ pub(super) struct Tools {
 
 impl Default for Tools {
     fn default() -> Self {
-        Self { known: Cache::new(MOST_TOOLS), pages: Cache::new(16), sent: Cache::new(256) }
+        Self { known: Cache::new(MAX_TOOLS), pages: Cache::new(16), sent: Cache::new(256) }
     }
 }
 

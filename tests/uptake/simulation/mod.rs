@@ -20,7 +20,7 @@ use uptake_otlp::Encoding;
 use uptake_refine::{RefineError, Refiner, read_acknowledged};
 use uptake_schemas::{Call, Interval, Row, Span, SpanId, Timestamp};
 use uptake_simulate::{Emitter, Simulator, Visit, request};
-use uptake_store::{Encoded, Project, StoreError, TableSnapshot, Transaction};
+use uptake_store::{EncodedSpans, Project, StoreError, TableSnapshot, Transaction};
 
 use crate::arrival_order::seeds;
 use crate::spans::*;
@@ -28,7 +28,7 @@ use disk::{Disk, Flaw, pause};
 
 const BATCHES: usize = 10;
 const ACTORS: usize = 6;
-const MOST_TURNS: usize = 200_000;
+const MAX_TURNS: usize = 200_000;
 
 thread_local!(static NOW: Cell<Timestamp> = Cell::new(Timestamp(nanos(NOON) as i64)));
 
@@ -65,13 +65,13 @@ async fn tables(project: &Project) -> Result<(Vec<String>, Vec<Span>), RefineErr
 
 struct World {
     disk: Disk,
-    batches: Vec<(Encoded, Vec<SpanId>)>,
+    batches: Vec<(EncodedSpans, Vec<SpanId>)>,
     acknowledged: RefCell<BTreeSet<usize>>,
     breach: RefCell<Option<String>>,
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(Encoded, Vec<SpanId>)> {
+async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(EncodedSpans, Vec<SpanId>)> {
     let mut simulator = Simulator::new(seed);
     let visit = |(user, &emitter)| {
         simulator.visit(&Visit {
@@ -90,7 +90,7 @@ async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(Encoded, Vec<SpanId
             .rows()
             .unwrap();
         (
-            Encoded::new(&[Span::to_batch(&rows).unwrap()]).unwrap(),
+            EncodedSpans::new(&[Span::to_batch(&rows).unwrap()]).unwrap(),
             rows.iter().map(|it| it.span_id).collect(),
         )
     };
@@ -143,7 +143,7 @@ impl World {
             let _ = if self.roll(4) == 0 {
                 project.purge(now()).await
             } else {
-                project.sweep_orphans(now()).await
+                project.gc_orphans(now()).await
             };
             let Ok(mut transaction) = Transaction::begin(&project).await else { continue };
             while self.roll(30) > 0 && transaction.commit(now()).await.is_ok() {}
@@ -187,7 +187,7 @@ impl World {
         let start_all = || Vec::from_iter((0..ACTORS).map(|it| self.actor(it)));
         let (mut actors, context) = (start_all(), &mut Context::from_waker(Waker::noop()));
         for _ in
-            (0..MOST_TURNS).take_while(|_| self.acknowledged.borrow().len() < self.batches.len())
+            (0..MAX_TURNS).take_while(|_| self.acknowledged.borrow().len() < self.batches.len())
         {
             let chosen = self.roll(ACTORS as u32 + 1) as usize;
             match self.roll(6000) {

@@ -15,11 +15,11 @@ use uptake_schemas::{CallKind, Interval, Timestamp, count};
 
 use super::fit::Point;
 use super::names::{Names, REQUEST};
-use super::question::Scope;
+use super::request::Scope;
 use crate::snapshot::is_kept;
 use crate::{Filter, QueryError, Snapshot};
 
-const MOST_HELD: usize = 5_000_000;
+const MAX_HELD: usize = 5_000_000;
 const OF_POINT: [&str; 6] = ["time", "tool", "duration_ms", "status", "server_outcome", "kind"];
 const OF_ROW: [&str; 10] = [
     "cause",
@@ -44,7 +44,7 @@ pub(super) struct Held {
     pub is_sampled: bool,
 }
 
-pub(super) struct Ours<'a> {
+pub(super) struct ServerCalls<'a> {
     snapshot: Snapshot,
     filter: Filter,
     pub scope: &'a Scope,
@@ -100,7 +100,7 @@ fn points<'b>(batch: &'b RecordBatch, by_end: bool) -> impl Fn(usize, &mut Names
     }
 }
 
-impl<'a> Ours<'a> {
+impl<'a> ServerCalls<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         filter: Filter,
@@ -264,9 +264,9 @@ impl<'a> Ours<'a> {
                     is_sampled: is_sampled.value(row),
                 }));
             }
-            if self.held.len() > MOST_HELD {
-                let most = count(MOST_HELD as u64);
-                return Err(QueryError::Unanswerable(format!(
+            if self.held.len() > MAX_HELD {
+                let most = count(MAX_HELD as u64);
+                return Err(QueryError::InvalidRequest(format!(
                     "over {most} of our calls are in question; give --tenant, or a log of a shorter time"
                 )));
             } else if self.held.len() > before {

@@ -16,14 +16,14 @@ use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue};
 
 use super::lookup::lookup;
 use super::{among, days, resource};
-use crate::tools::Tools;
+use crate::tools::ToolCatalog;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Recipe {
+pub(crate) enum UdfSpec {
     /// `(server, tool)`: the tool's name, with aliases folded.
-    PlanTool(Arc<Tools>),
+    PlanTool(Arc<ToolCatalog>),
     /// `(server, tool)`
-    Tier(Arc<Tools>),
+    Tier(Arc<ToolCatalog>),
     /// `(client_name, user_agent, client_header)`
     Product(Arc<ClientCatalogue>),
     /// `(client_name, user_agent, client_header)`, before the plan's test users and tenants.
@@ -37,16 +37,16 @@ pub(crate) enum Recipe {
     ResourceMap,
 }
 
-impl Recipe {
+impl UdfSpec {
     /// In one query, a name must stand for one recipe. Otherwise it does not go to workers.
     pub fn named(self, name: &str) -> ScalarUDF {
         let signature = Signature::exact(self.types().0, Volatility::Immutable);
-        ScalarUDF::new_from_impl(Function { name: name.into(), signature, recipe: self.into() })
+        ScalarUDF::new_from_impl(Function { name: name.into(), signature, spec: self.into() })
     }
 
     /// `None` for a function of DataFusion's.
     pub fn of(function: &ScalarUDF) -> Option<&Arc<Self>> {
-        Some(&function.inner().downcast_ref::<Function>()?.recipe)
+        Some(&function.inner().downcast_ref::<Function>()?.spec)
     }
 
     /// Of the arguments, and of the result.
@@ -93,7 +93,7 @@ impl Recipe {
 struct Function {
     name: String,
     signature: Signature,
-    recipe: Arc<Recipe>,
+    spec: Arc<UdfSpec>,
 }
 
 // A recipe may be large, and planning prints, compares and hashes functions.
@@ -105,7 +105,7 @@ impl std::fmt::Debug for Function {
 
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name && Arc::ptr_eq(&self.recipe, &other.recipe)
+        self.name == other.name && Arc::ptr_eq(&self.spec, &other.spec)
     }
 }
 
@@ -127,10 +127,10 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.recipe.types().1)
+        Ok(self.spec.types().1)
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.recipe.run(&ColumnarValue::values_to_arrays(&call.args)?).map(ColumnarValue::Array)
+        self.spec.run(&ColumnarValue::values_to_arrays(&call.args)?).map(ColumnarValue::Array)
     }
 }

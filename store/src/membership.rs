@@ -11,13 +11,13 @@ use object_store::{ObjectMeta, ObjectStore, PutMode};
 use uuid::Uuid;
 
 use crate::layout::REFINERS;
-use crate::{Store, StoreError, sweep};
+use crate::{Store, StoreError, gc};
 
-pub struct Roster {
+pub struct Membership {
     objects: Arc<dyn ObjectStore>,
     /// They sort by age.
     id: String,
-    beats: u64,
+    heartbeats: u64,
     silence: Duration,
 }
 
@@ -37,34 +37,39 @@ impl Share {
     }
 }
 
-fn owner(beat: &ObjectMeta) -> &str {
-    beat.location.filename().and_then(|name| name.split('.').next()).unwrap_or_default()
+fn owner(heartbeat: &ObjectMeta) -> &str {
+    heartbeat.location.filename().and_then(|name| name.split('.').next()).unwrap_or_default()
 }
 
 impl Store {
     /// A refiner that has not been heard of for `silence` counts as dead.
-    pub fn roster(&self, silence: Duration) -> Roster {
-        Roster { objects: self.objects.clone(), id: Uuid::now_v7().to_string(), beats: 0, silence }
+    pub fn membership(&self, silence: Duration) -> Membership {
+        Membership {
+            objects: self.objects.clone(),
+            id: Uuid::now_v7().to_string(),
+            heartbeats: 0,
+            silence,
+        }
     }
 }
 
-impl Roster {
+impl Membership {
     /// Says that this refiner lives. Every time compared is the store's own, so clocks may disagree.
-    pub async fn beat(&mut self) -> Result<Share, StoreError> {
-        self.beats += 1;
-        let path = Path::from(REFINERS).join(format!("{}.{}", self.id, self.beats));
+    pub async fn heartbeat(&mut self) -> Result<Share, StoreError> {
+        self.heartbeats += 1;
+        let path = Path::from(REFINERS).join(format!("{}.{}", self.id, self.heartbeats));
         self.objects.put_opts(&path, "alive".into(), PutMode::Create.into()).await?;
-        let beats = self.list().await?;
-        let own = beats.iter().find(|it| it.location == path);
+        let heartbeats = self.list().await?;
+        let own = heartbeats.iter().find(|it| it.location == path);
         let now = own
             .ok_or(StoreError::Unavailable("a listing lacks a file just put".into()))?
             .last_modified;
         let (live, stale): (Vec<_>, Vec<_>) =
-            beats.iter().partition(|it| match owner(it) == self.id {
+            heartbeats.iter().partition(|it| match owner(it) == self.id {
                 true => it.location == path,
                 false => it.last_modified + self.silence > now,
             });
-        sweep::delete(&*self.objects, stale.into_iter().map(|it| it.location.clone())).await?;
+        gc::delete(&*self.objects, stale.into_iter().map(|it| it.location.clone())).await?;
         let live = BTreeSet::from_iter(live.into_iter().map(owner));
         Ok(Share { place: live.range(..self.id.as_str()).count(), of: live.len() })
     }
@@ -72,7 +77,7 @@ impl Roster {
     /// The others then take over at their next beat.
     pub async fn leave(self) -> Result<(), StoreError> {
         let own = self.list().await?.into_iter().filter(|it| owner(it) == self.id);
-        sweep::delete(&*self.objects, own.map(|it| it.location)).await
+        gc::delete(&*self.objects, own.map(|it| it.location)).await
     }
 
     async fn list(&self) -> Result<Vec<ObjectMeta>, StoreError> {

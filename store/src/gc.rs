@@ -35,7 +35,7 @@ pub(crate) async fn delete(
 
 impl Transaction {
     /// Deletes replaced files whose grace has run out. The commit then forgets them.
-    pub async fn sweep_retired(&mut self, now: Timestamp) -> Result<(), StoreError> {
+    pub async fn gc_retired(&mut self, now: Timestamp) -> Result<(), StoreError> {
         let until = now - GRACE;
         let due = self.base.state.retired.iter().filter(|file| file.since < until);
         let due = Vec::from_iter(due.map(|file| Path::from(&*file.path)));
@@ -49,7 +49,7 @@ impl Transaction {
 
 impl Project {
     /// Deletes what crashed writers left behind.
-    pub async fn sweep_orphans(&self, now: Timestamp) -> Result<(), StoreError> {
+    pub async fn gc_orphans(&self, now: Timestamp) -> Result<(), StoreError> {
         let old = self.stored_before(now - ORPHAN_AGE, now - ORPHAN_AGE).await?;
         let catalog = self.catalog().await?;
         if catalog.committed_at.is_none() {
@@ -57,7 +57,7 @@ impl Project {
             return Ok(());
         }
         let retired: HashSet<_> = catalog.replaced().collect();
-        self.delete_unnamed(old.into_iter().filter(|it| !retired.contains(it))).await
+        self.delete_unreferenced(old.into_iter().filter(|it| !retired.contains(it))).await
     }
 
     /// Deletes every file that is not live, with no grace: a query under way may fail.
@@ -66,12 +66,12 @@ impl Project {
             self.stored_before(uptake_schemas::Interval::ALL.last, now - LONGEST_PUT).await?;
         // No transaction that wrote one of those can commit after this.
         Transaction::with_retries(self, async |transaction| {
-            transaction.rules.past.fence += 1;
+            transaction.rules.retention_state.epoch += 1;
             transaction.commit(now).await?;
-            if transaction.is_durable() { Ok(()) } else { Err(StoreError::Overtaken) }
+            if transaction.is_durable() { Ok(()) } else { Err(StoreError::CommitUnknown) }
         })
         .await?;
-        self.delete_unnamed(stored).await
+        self.delete_unreferenced(stored).await
     }
 
     /// No fence holds back a put or a saved run, so those have a time of their own.
@@ -97,11 +97,11 @@ impl Project {
         Ok(paths)
     }
 
-    async fn delete_unnamed(
+    async fn delete_unreferenced(
         &self,
         paths: impl IntoIterator<Item = Path>,
     ) -> Result<(), StoreError> {
-        let named: HashSet<_> = self.named_files().await?.into_iter().collect();
+        let named: HashSet<_> = self.referenced_files().await?.into_iter().collect();
         delete(&*self.objects, paths.into_iter().filter(|it| !named.contains(it))).await
     }
 }

@@ -25,22 +25,22 @@ const REPEATED: [&str; 3] = ["is", "has", "lacks"];
 pub(super) const NONE: &str = "(none)";
 
 #[derive(Clone, Default)]
-pub(crate) struct Address(Vec<(String, String)>);
+pub(crate) struct QueryParams(Vec<(String, String)>);
 
-impl Address {
+impl QueryParams {
     /// A form sends what was not chosen as empty. For the server, that means all.
     pub fn parse(query: &str) -> Result<Self, String> {
-        let mut address = Self::default();
+        let mut params = Self::default();
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            if address.get(&name).is_some() && !REPEATED.contains(&&*name) {
+            if params.get(&name).is_some() && !REPEATED.contains(&&*name) {
                 return Err(format!("`{name}` is given twice"));
             }
             // Mail and chat programs add these to a link.
             if !name.starts_with("utm_") && (!value.is_empty() || name == "server") {
-                address = address.with(&name, &value);
+                params = params.with(&name, &value);
             }
         }
-        Ok(address)
+        Ok(params)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -58,9 +58,9 @@ impl Address {
     pub fn with(&self, name: &str, value: &str) -> Self {
         let stays =
             |other: &str, old: &str| other != name || (REPEATED.contains(&name) && old != value);
-        let mut address = self.keeping(stays);
-        address.0.push((name.into(), value.into()));
-        address
+        let mut params = self.keeping(stays);
+        params.0.push((name.into(), value.into()));
+        params
     }
 
     pub fn main(&self) -> Self {

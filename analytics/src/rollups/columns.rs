@@ -5,9 +5,9 @@ use datafusion::common::ScalarValue;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
 use uptake_schemas::Table;
-use uptake_schemas::tally::list_of;
+use uptake_schemas::rollup::list_of;
 
-use super::Basis;
+use super::RollupBasis;
 use crate::QueryError;
 use crate::snapshot::holds;
 
@@ -29,7 +29,7 @@ fn all_of(table: &DataFrame) -> Vec<Expr> {
 }
 
 /// Adds what makes each call a tally of one.
-pub(super) fn of_calls(calls: DataFrame, basis: &Basis) -> Result<DataFrame, QueryError> {
+pub(super) fn of_calls(calls: DataFrame, basis: &RollupBasis) -> Result<DataFrame, QueryError> {
     let has = |name| col(name).is_not_null();
     let attribute = |name| get_field(col("attributes"), name);
     let weighted = |name| col("weight") * cast(col(name), DataType::Float64);
@@ -65,21 +65,21 @@ pub(super) fn of_calls(calls: DataFrame, basis: &Basis) -> Result<DataFrame, Que
 
 /// The columns that stored tallies have too, and no others.
 pub(super) fn shared(calls: DataFrame) -> Result<DataFrame, QueryError> {
-    let stored = Table::Tallies.schema();
+    let stored = Table::Rollups.schema();
     let names = stored.fields().iter().map(|field| field.name().as_str());
     Ok(calls
         .select(Vec::from_iter(names.chain(OF_PLAN).chain(SINGLE.map(|it| it.0)).map(ident)))?)
 }
 
 /// With the columns of a single call, empty.
-pub(crate) fn of_tallies<const N: usize>(
-    tallies: DataFrame,
+pub(crate) fn of_rollups<const N: usize>(
+    rollups: DataFrame,
     more: [Expr; N],
 ) -> Result<DataFrame, QueryError> {
-    let mut columns = all_of(&tallies);
+    let mut columns = all_of(&rollups);
     columns.extend(more);
     for (name, _, kind) in SINGLE {
         columns.push(null(&kind)?.alias(name));
     }
-    Ok(tallies.select(columns)?)
+    Ok(rollups.select(columns)?)
 }

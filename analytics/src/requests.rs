@@ -9,9 +9,9 @@ use strum::VariantNames;
 use uptake_gates::{Gate, GateRequest};
 use uptake_schemas::{Audience, Date, Moment, Stage, Timestamp};
 
-use crate::{Condition, Diagnosis, Filter, Key, Metrics, QueryError, Rows, Snapshot};
+use crate::{Condition, Diagnosis, Dimension, Filter, Metrics, QueryError, Rows, Snapshot};
 
-pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// The last part of its path in the API.
     const NAME: &str;
     type Answer: Serialize + JsonSchema;
@@ -24,7 +24,7 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 
 #[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Selecting {
+pub struct FilterArgs {
     /// The first instant: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     from: Option<Moment>,
@@ -56,14 +56,14 @@ pub struct Selecting {
     exclude_test: bool,
 }
 
-impl Selecting {
+impl FilterArgs {
     fn filter(self, snapshot: &Snapshot) -> Filter {
         let planned = snapshot.plan.as_ref().filter(|_| !self.all_servers);
         let chosen = [
-            (Key::Client, self.client),
-            (Key::Audience, self.audience.map(|it| it.to_string())),
-            (Key::Tenant, self.tenant),
-            (Key::Tool, self.tool),
+            (Dimension::Client, self.client),
+            (Dimension::Audience, self.audience.map(|it| it.to_string())),
+            (Dimension::Tenant, self.tenant),
+            (Dimension::Tool, self.tool),
         ];
         let conditions = chosen.into_iter().filter(|it| it.1.is_some());
         Filter {
@@ -80,14 +80,14 @@ impl Selecting {
 
 #[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct MetricsQuestion {
+pub struct MetricsRequest {
     /// Break the figures down; `client` is the product, `client_name` the name as sent
     #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(Key::VARIANTS).try_map(|it| it.parse::<Key>()))]
-    pub by: Vec<Key>,
+    #[arg(value_parser = PossibleValuesParser::new(Dimension::VARIANTS).try_map(|it| it.parse::<Dimension>()))]
+    pub by: Vec<Dimension>,
     #[command(flatten)]
     #[serde(flatten)]
-    pub selecting: Selecting,
+    pub filters: FilterArgs,
     /// Also count calls that only a client or gateway saw
     #[arg(long)]
     pub include_client_side: bool,
@@ -96,20 +96,20 @@ pub struct MetricsQuestion {
     pub no_distinct: bool,
 }
 
-impl Question for MetricsQuestion {
+impl Request for MetricsRequest {
     const NAME: &str = "metrics";
     type Answer = Metrics;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Metrics, QueryError> {
-        let Self { by, selecting, include_client_side, no_distinct } = self;
-        let filter = Filter { include_client_side, ..selecting.filter(snapshot) };
+        let Self { by, filters, include_client_side, no_distinct } = self;
+        let filter = Filter { include_client_side, ..filters.filter(snapshot) };
         let selection = snapshot.select(filter)?;
         let selection = if no_distinct { selection.showing(&["p95_ms"]) } else { selection };
         selection.metrics(&by, Timestamp::now()).await
     }
 }
 
-impl Question for Selecting {
+impl Request for FilterArgs {
     const NAME: &str = "doctor";
     type Answer = Diagnosis;
 
@@ -119,7 +119,7 @@ impl Question for Selecting {
 }
 
 #[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
-pub struct Judging {
+pub struct GateArgs {
     /// Judge the whole days before this date, at the stage then in force [default: today]
     #[arg(long, value_name = "DATE")]
     as_of: Option<Date>,
@@ -134,7 +134,7 @@ pub struct Judging {
     environment: Option<String>,
 }
 
-impl Judging {
+impl GateArgs {
     pub fn request(self, snapshot: &Snapshot) -> GateRequest {
         let (Self { as_of, stage, server, environment }, now) = (self, Timestamp::now());
         let as_of = as_of.map_or(snapshot.calendar.day_of(now), |date| date.0);
@@ -143,32 +143,32 @@ impl Judging {
 }
 
 #[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
-pub struct GateQuestion {
+pub struct GatesRequest {
     #[command(flatten)]
     #[serde(flatten)]
-    judging: Judging,
+    gate: GateArgs,
     /// Run only these checks
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     #[serde(default)]
     check: Vec<String>,
 }
 
-impl Question for GateQuestion {
+impl Request for GatesRequest {
     const NAME: &str = "gates";
     type Answer = Gate;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Gate, QueryError> {
-        snapshot.gate(&GateRequest { checks: self.check, ..self.judging.request(snapshot) }).await
+        snapshot.gate(&GateRequest { checks: self.check, ..self.gate.request(snapshot) }).await
     }
 }
 
 #[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
-pub struct SqlQuestion {
+pub struct SqlRequest {
     /// One statement over `calls`, `requests` and `spans`. `DESCRIBE calls` lists a table's columns
     pub query: String,
 }
 
-impl Question for SqlQuestion {
+impl Request for SqlRequest {
     const NAME: &str = "sql";
     type Answer = Rows;
 

@@ -50,7 +50,7 @@ impl Scope {
 
 #[derive(Clone, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct CorrelateQuestion {
+pub struct CorrelateRequest {
     #[command(flatten)]
     #[serde(flatten)]
     pub scope: Scope,

@@ -3,7 +3,7 @@
 use uptake_tap::{Identity, Settings, Uri};
 
 #[derive(clap::Args)]
-pub struct Tapping {
+pub struct TapArgs {
     /// Where to send spans: OTLP/HTTP if it ends in /v1/traces or has port 4318, else gRPC
     /// [default: the OTEL_EXPORTER_OTLP_* variables, else http://127.0.0.1:4318/v1/traces]
     #[arg(long, value_name = "URL", value_parser = url)]
@@ -19,7 +19,7 @@ pub struct Tapping {
     dry_run_argument: Vec<String>,
 }
 
-impl Tapping {
+impl TapArgs {
     pub fn settings(self, identity: Identity) -> Settings {
         let Self { endpoint, service, propagate, dry_run_argument: dry_run_arguments } = self;
         let hash_key = std::env::var("UPTAKE_HASH_KEY").unwrap_or_default();

@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Damage {
+pub struct QuarantinedFile {
     pub path: String,
     pub reason: String,
     /// What it held. An inbox file is described as one of spans.
@@ -22,13 +22,13 @@ pub struct Damage {
     pub is_in_inbox: bool,
 }
 
-impl PartialEq for Damage {
+impl PartialEq for QuarantinedFile {
     fn eq(&self, other: &Self) -> bool {
         self.path == other.path
     }
 }
 
-impl Damage {
+impl QuarantinedFile {
     pub const CRASHED: &str = "refining it crashed, which is a bug in Uptake";
 
     pub fn error(&self) -> StoreError {
@@ -43,7 +43,7 @@ impl Damage {
 
 /// What `verify` found in one project.
 #[derive(Default)]
-pub struct Checkup {
+pub struct VerifyReport {
     pub files: usize,
     pub bytes: u64,
     /// Each a [`StoreError::Damaged`].
@@ -64,14 +64,14 @@ impl Project {
 
     /// Sets a file aside, if reading it again confirms the damage. The rest then goes on without it, and
     /// the figures of its time are refused. Returns false if the file is whole.
-    pub async fn set_aside(
+    pub async fn quarantine(
         &self,
         path: &str,
         reason: &str,
         now: Timestamp,
     ) -> Result<bool, StoreError> {
         // A file that crashes a pass has the right checksum.
-        if reason != Damage::CRASHED {
+        if reason != QuarantinedFile::CRASHED {
             match self.read_whole(&Path::from(path)).await {
                 Ok(Some(_)) => return Ok(false),
                 Ok(None) | Err(StoreError::Damaged { .. }) => {}
@@ -80,7 +80,7 @@ impl Project {
         }
         let (path, reason) = (path.to_owned(), reason.to_owned());
         Transaction::with_retries(self, async move |transaction: &mut Transaction| {
-            if transaction.set_aside(&path, &reason) {
+            if transaction.quarantine(&path, &reason) {
                 tracing::error!(path, reason, "setting a damaged file aside");
                 transaction.commit(now).await?;
             }
@@ -90,9 +90,9 @@ impl Project {
     }
 
     /// Sets aside the files that a query of this process could not read, if they are really damaged.
-    pub async fn set_suspects_aside(&self, now: Timestamp) -> Result<(), StoreError> {
+    pub async fn quarantine_suspects(&self, now: Timestamp) -> Result<(), StoreError> {
         for (path, reason) in self.meters.take_suspects() {
-            if !self.set_aside(&path, &reason, now).await? {
+            if !self.quarantine(&path, &reason, now).await? {
                 tracing::warn!(
                     path,
                     reason,
@@ -104,53 +104,54 @@ impl Project {
     }
 
     /// All that the logs name now.
-    pub(crate) async fn named_files(&self) -> Result<Vec<Path>, StoreError> {
-        let (catalog, records) = (self.catalog().await?, self.records().await?);
+    pub(crate) async fn referenced_files(&self) -> Result<Vec<Path>, StoreError> {
+        let (catalog, metadata) = (self.catalog().await?, self.metadata().await?);
         let tables = catalog.files.iter().map(|file| self.layout.data_file(file));
         let damaged = catalog.damaged.iter().map(|it| Path::from(&*it.path));
         Ok(tables
             .chain(damaged)
-            .chain(records.correlations.values().flat_map(|run| self.files_of_run(run)))
+            .chain(metadata.correlations.values().flat_map(|run| self.files_of_run(run)))
             .collect())
     }
 
     /// Reads every file that a log names, and the inbox. It writes nothing, and `serve` may run.
-    pub async fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Checkup, StoreError> {
-        let (mut checkup, set_aside) = (Checkup::default(), self.catalog().await?.damaged.clone());
-        let mut paths = self.named_files().await?;
+    pub async fn verify(&self, mut progress: impl FnMut(u64)) -> Result<VerifyReport, StoreError> {
+        let (mut report, quarantined) =
+            (VerifyReport::default(), self.catalog().await?.damaged.clone());
+        let mut paths = self.referenced_files().await?;
         let waiting =
             self.inbox().list().await?.into_iter().map(|file| self.inbox().path(&file.name));
-        paths.extend(waiting.filter(|path| set_aside.iter().all(|it| it.path != path.as_ref())));
+        paths.extend(waiting.filter(|path| quarantined.iter().all(|it| it.path != path.as_ref())));
         for path in paths {
             match self.read_whole(&path).await {
                 Ok(Some(bytes)) => {
-                    match set_aside.iter().find(|it| it.path == path.as_ref()) {
-                        Some(damage) if damage.reason == Damage::CRASHED => {
-                            checkup.faults.push(damage.error());
-                            checkup.untried.push(damage.path.clone());
+                    match quarantined.iter().find(|it| it.path == path.as_ref()) {
+                        Some(damage) if damage.reason == QuarantinedFile::CRASHED => {
+                            report.faults.push(damage.error());
+                            report.untried.push(damage.path.clone());
                         }
-                        Some(damage) => checkup.restored.push(damage.path.clone()),
+                        Some(damage) => report.restored.push(damage.path.clone()),
                         None => {}
                     }
-                    checkup.files += 1;
-                    checkup.bytes += bytes.len() as u64;
+                    report.files += 1;
+                    report.bytes += bytes.len() as u64;
                     progress(bytes.len() as u64);
                 }
                 // Otherwise it has been refined or replaced since.
-                Ok(None) if self.named_files().await?.contains(&path) => {
-                    checkup.faults.push(StoreError::missing(&path))
+                Ok(None) if self.referenced_files().await?.contains(&path) => {
+                    report.faults.push(StoreError::missing(&path))
                 }
                 Ok(None) => {}
-                Err(fault @ StoreError::Damaged { .. }) => checkup.faults.push(fault),
+                Err(fault @ StoreError::Damaged { .. }) => report.faults.push(fault),
                 Err(error) => return Err(error),
             }
         }
-        Ok(checkup)
+        Ok(report)
     }
 }
 
 impl TableSnapshot {
-    pub fn is_set_aside(&self, file: &InboxFile) -> bool {
+    pub fn is_quarantined(&self, file: &InboxFile) -> bool {
         !self.damaged.is_empty()
             && self
                 .damaged
@@ -161,29 +162,34 @@ impl TableSnapshot {
 
 impl Overlay {
     /// False if the path is neither a live file's nor an unrefined one's.
-    pub fn set_aside(&mut self, path: &str, reason: &str) -> bool {
+    pub fn quarantine(&mut self, path: &str, reason: &str) -> bool {
         let live =
             self.files.iter().position(|file| self.project.layout.data_file(file).as_ref() == path);
         let waiting = path.rsplit('/').next().and_then(InboxFile::parse);
         let waiting =
-            waiting.filter(|it| !self.consumed.contains(&it.name) && !self.is_set_aside(it));
+            waiting.filter(|it| !self.consumed.contains(&it.name) && !self.is_quarantined(it));
         let (file, is_in_inbox) = match (live, waiting) {
             // Nothing is lost with them, and they are made again.
-            (Some(place), _) if self.files[place].table == Table::Tallies => {
-                let tallies = self.files.remove(place);
-                self.retired.push(tallies);
+            (Some(place), _) if self.files[place].table == Table::Rollups => {
+                let rollups = self.files.remove(place);
+                self.retired.push(rollups);
                 return true;
             }
             (Some(place), _) => (self.files.remove(place), false),
             (None, Some(file)) => (Arc::new(file.as_spans()), true),
             (None, None) => return false,
         };
-        self.damaged.push(Damage { path: path.into(), reason: reason.into(), file, is_in_inbox });
+        self.damaged.push(QuarantinedFile {
+            path: path.into(),
+            reason: reason.into(),
+            file,
+            is_in_inbox,
+        });
         true
     }
 
     /// Takes back a file that was set aside. Calls must then be rebuilt, since passes went on without it.
-    pub fn take_back(&mut self, path: &str) {
+    pub fn restore(&mut self, path: &str) {
         let restored = Vec::from_iter(self.damaged.extract_if(.., |damage| damage.path == path));
         self.files.extend(
             restored.into_iter().filter(|damage| !damage.is_in_inbox).map(|damage| damage.file),
@@ -191,7 +197,7 @@ impl Overlay {
     }
 
     /// Gives up on those that were set aside and pass the test. They are deleted in due course.
-    pub fn write_off(&mut self, is_lost: impl Fn(&Damage) -> bool) {
+    pub fn abandon(&mut self, is_lost: impl Fn(&QuarantinedFile) -> bool) {
         for damage in Vec::from_iter(self.damaged.extract_if(.., |damage| is_lost(damage))) {
             match damage.path.rsplit('/').next().filter(|_| damage.is_in_inbox) {
                 Some(name) => drop(self.consumed.insert(name.into())),

@@ -1,6 +1,6 @@
 /// Declares a closed set of snake_case words. They read the same in Parquet, JSON and the plan,
 /// and people may type them in any letter case.
-macro_rules! words {
+macro_rules! string_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$word_meta:meta])* $word:ident),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]

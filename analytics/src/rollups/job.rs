@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use uptake_schemas::{Plan, Table, Timestamp, tally};
+use uptake_schemas::{Plan, Table, Timestamp, rollup};
 use uptake_store::{DataFile, Project, TableSnapshot, Transaction};
 
-use super::{Basis, columns};
+use super::{RollupBasis, columns};
 use crate::engine::{Engine, with_aggregates};
 use crate::functions::local_day;
 use crate::snapshot::stored_rows;
 use crate::{PlanSource, QueryError};
 
 /// A smaller file is as quick to read as its tallies would be.
-const FEWEST_ROWS: usize = 4096;
+const MIN_ROWS: usize = 4096;
 /// A newer file is likely to be merged, or changed by a late span.
 const SETTLED: Duration = Duration::from_secs(10);
 /// Spans wait meanwhile.
@@ -28,19 +28,19 @@ const SUMS: &str = "
     sum(total_bytes), max(trace_id), ids(one_user, user_ids), ids(one_tenant, tenant_ids),
     ids(one_session, session_ids), buckets(one_duration, weight, durations)";
 
-async fn tallies_of(
+async fn rollups_of(
     tables: &TableSnapshot,
     file: &DataFile,
-    basis: &Basis,
+    basis: &RollupBasis,
 ) -> Result<Vec<RecordBatch>, QueryError> {
     let context = with_aggregates(Engine::on_one_core(&tables.project().meters)?.context());
     context.register_udf(local_day(basis.calendar));
     let calls = stored_rows(&context, tables, |it| it.id == file.id, [])?;
     context.register_table("selected", columns::of_calls(calls, basis)?.into_view())?;
-    let alike = tally::AS_STORED.into_iter().chain(tally::DERIVED.map(|it| it.0)).join(", ");
+    let alike = rollup::AS_STORED.into_iter().chain(rollup::DERIVED.map(|it| it.0)).join(", ");
     let sql = format!("SELECT {alike}, {SUMS} FROM selected GROUP BY {alike}, local_day(time)");
     let stored = |batch: RecordBatch| {
-        Ok(RecordBatch::try_new(Table::Tallies.schema(), batch.columns().into())?)
+        Ok(RecordBatch::try_new(Table::Rollups.schema(), batch.columns().into())?)
     };
     context.sql(&sql).await?.collect().await?.into_iter().map(stored).collect()
 }
@@ -50,10 +50,10 @@ async fn turn(project: &Project, plan: Option<&Plan>, age: Duration) -> Result<b
     let started = Instant::now();
     let mut transaction = Transaction::begin(project).await?;
     uptake_refine::require_current_rules(&transaction)?;
-    let (basis, settled) = (Basis::new(plan, &transaction), Timestamp::now() - age);
-    let done = basis.tallies(&transaction);
+    let (basis, settled) = (RollupBasis::new(plan, &transaction), Timestamp::now() - age);
+    let done = basis.rollups(&transaction);
     let is_due = |file: &&Arc<DataFile>| {
-        file.rows >= FEWEST_ROWS
+        file.rows >= MIN_ROWS
             && !done.contains_key(&file.id)
             && (age.is_zero() || file.written() <= settled)
     };
@@ -64,8 +64,8 @@ async fn turn(project: &Project, plan: Option<&Plan>, age: Duration) -> Result<b
         .sorted_by_key(|file| file.time)
         .rev();
     for file in due {
-        let batches = tallies_of(&transaction, &file, &basis).await?;
-        transaction.add_tallies(&file, basis.hash.clone(), &batches).await?;
+        let batches = rollups_of(&transaction, &file, &basis).await?;
+        transaction.add_rollups(&file, basis.hash.clone(), &batches).await?;
         if started.elapsed() > ONE_TURN {
             break;
         }
@@ -82,7 +82,7 @@ async fn turn(project: &Project, plan: Option<&Plan>, age: Duration) -> Result<b
 }
 
 /// For a command that has added calls.
-pub async fn tally_all(project: &Project, plan: Option<&Plan>) -> Result<(), QueryError> {
+pub async fn build_all_rollups(project: &Project, plan: Option<&Plan>) -> Result<(), QueryError> {
     // A turn does a file at least, unless it loses a race, or `serve` undoes it under another plan.
     for _ in 0..project.catalog().await?.files.len() {
         if !turn(project, plan, Duration::ZERO).await? {
@@ -94,13 +94,13 @@ pub async fn tally_all(project: &Project, plan: Option<&Plan>) -> Result<(), Que
 
 /// Keeps a project's tallies up to date, a little at a time. It shares a thread with the refine job, so
 /// that neither makes the other's commit fail.
-pub struct Tallier {
+pub struct RollupJob {
     project: Project,
     plan: PlanSource,
     next: Instant,
 }
 
-impl Tallier {
+impl RollupJob {
     pub fn new(project: Project, plan: PlanSource) -> Self {
         Self { project, plan, next: Instant::now() }
     }

@@ -1,20 +1,20 @@
 //! One request for a page: its filters, resolved against the data.
 
 use chrono::{Days, NaiveDate};
-use uptake_analytics::{Condition, Filter, Key, QueryError, Selection, Slice, Snapshot};
+use uptake_analytics::{Condition, Dimension, Filter, QueryError, RowRange, Selection, Snapshot};
 use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
 
-use super::address::{Address, MAIN, OF_VIEW, decode};
+use super::params::{MAIN, OF_VIEW, QueryParams, decode};
 use crate::page::Frame;
 use crate::pages::Page;
 
 pub(super) const USUAL_DAYS: u64 = 28;
-pub(super) const MOST_CSV_ROWS: usize = 100_000;
+pub(super) const MAX_CSV_ROWS: usize = 100_000;
 const ROWS_IN_JSON: usize = 1000;
 const ROWS_OF_A_WHOLE_PAGE: usize = 200;
 /// With more days than this a chart goes by week.
-const MOST_DAYS: i64 = 100;
-const MOST_BARS: usize = 260;
+const MAX_DAYS: i64 = 100;
+const MAX_BARS: usize = 260;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
@@ -23,12 +23,12 @@ pub(crate) enum Layout {
     Json,
 }
 
-pub(crate) struct Asked<'a> {
+pub(crate) struct PageRequest<'a> {
     pub page: Page,
     pub layout: Layout,
     pub frame: &'a Frame,
     pub snapshot: &'a Snapshot,
-    pub address: Address,
+    pub params: QueryParams,
     pub filter: Filter,
     pub selection: Selection<'a>,
     pub now: Timestamp,
@@ -38,23 +38,23 @@ pub(crate) struct Asked<'a> {
 }
 
 fn mistake(text: impl Into<String>) -> QueryError {
-    QueryError::Unanswerable(text.into())
+    QueryError::InvalidRequest(text.into())
 }
 
 /// With no range given, the last 28 days; or if those are empty, the 28 that end with the last call.
 fn range(
-    address: &Address,
+    params: &QueryParams,
     calendar: Calendar,
     today: NaiveDate,
     extent: Option<Interval>,
 ) -> Result<[Option<Timestamp>; 2], QueryError> {
     let bound = |name| {
-        let moment = address.get(name).map(str::parse::<Moment>).transpose();
+        let moment = params.get(name).map(str::parse::<Moment>).transpose();
         moment
             .map(|it| it.map(|it| calendar.instant(it)))
             .map_err(|it| mistake(format!("`{name}`: {it}")))
     };
-    let (last, days) = match ([bound("from")?, bound("to")?], address.get("days")) {
+    let (last, days) = match ([bound("from")?, bound("to")?], params.get("days")) {
         ([None, None], None) => {
             let newest = extent.map(|it| calendar.day_of(it.last));
             (
@@ -72,42 +72,42 @@ fn range(
     Ok([end - Days::new(days), end].map(|day| Some(calendar.start_of(day))))
 }
 
-impl<'a> Asked<'a> {
+impl<'a> PageRequest<'a> {
     pub fn new(
         (page, layout): (Page, Layout),
         frame: &'a Frame,
         snapshot: &'a Snapshot,
-        address: Address,
+        params: QueryParams,
     ) -> Result<Self, QueryError> {
         let (now, calendar) = (Timestamp::now(), snapshot.calendar);
-        let server = match address.get("server") {
+        let server = match params.get("server") {
             Some("") => None,
             Some(server) => Some(decode(server).unwrap_or_default().to_owned()),
             None => snapshot.plan.as_ref().map(|plan| plan.server.clone()),
         };
         let extent = snapshot.extent(server.as_deref(), now);
-        let [from, to] = range(&address, calendar, calendar.day_of(now), extent)?;
+        let [from, to] = range(&params, calendar, calendar.day_of(now), extent)?;
         let is_condition = |name: &str| {
             ["client", "audience", "tenant", "tool"].contains(&name)
                 || !(MAIN.contains(&name) || OF_VIEW.contains(&name) || name == "label")
         };
-        let conditions = address.pairs().filter(|it| is_condition(it.0));
+        let conditions = params.pairs().filter(|it| is_condition(it.0));
         let conditions = conditions.map(|(name, value)| match (name, decode(value)) {
             ("segment", Some(segment)) => {
-                let label = address.get("label").ok_or(mistake("`segment` needs a `label`"))?;
+                let label = params.get("label").ok_or(mistake("`segment` needs a `label`"))?;
                 Ok(Condition::Labelled(segment.into(), decode(label).map(Into::into)))
             }
             (name, value) => Condition::parse(name, value, snapshot),
         });
-        if address.get("label").is_some() && address.get("segment").is_none() {
+        if params.get("label").is_some() && params.get("segment").is_none() {
             return Err(mistake("`label` needs a `segment`"));
         }
         let filter = Filter {
             from,
             to,
             server,
-            environment: address.get("environment").map(|it| decode(it).unwrap_or_default().into()),
-            exclude_test: match address.get("exclude_test") {
+            environment: params.get("environment").map(|it| decode(it).unwrap_or_default().into()),
+            exclude_test: match params.get("exclude_test") {
                 None | Some("false" | "0") => false,
                 Some("true" | "1" | "on") => true,
                 Some(_) => return Err(mistake("`exclude_test` is true or false")),
@@ -115,10 +115,10 @@ impl<'a> Asked<'a> {
             conditions: conditions.collect::<Result<_, _>>()?,
             ..Filter::default()
         };
-        let offset = address.get("offset").map_or(Ok(0), str::parse::<u32>);
+        let offset = params.get("offset").map_or(Ok(0), str::parse::<u32>);
         let offset = offset.map_err(|_| mistake("`offset` is a number of rows"))? as usize;
         let selection = snapshot.select(filter.clone())?;
-        Ok(Self { page, layout, frame, snapshot, address, filter, selection, now, extent, offset })
+        Ok(Self { page, layout, frame, snapshot, params, filter, selection, now, extent, offset })
     }
 
     pub fn today(&self) -> NaiveDate {
@@ -127,7 +127,7 @@ impl<'a> Asked<'a> {
 
     /// A filter's value, unless it is absent or stands for the unknown.
     pub fn value(&self, name: &str) -> Option<&str> {
-        decode(self.address.get(name)?)
+        decode(self.params.get(name)?)
     }
 
     /// The first day of the range and the last. An open end is that of the data.
@@ -142,13 +142,17 @@ impl<'a> Asked<'a> {
     }
 
     /// The unit of a chart, and the start of each bar.
-    pub fn periods(&self) -> (Key, Vec<NaiveDate>) {
+    pub fn periods(&self) -> (Dimension, Vec<NaiveDate>) {
         let (key, step, first, last) = match self.days() {
-            (first, last) if (last - first).num_days() < MOST_DAYS => (Key::Day, 1, first, last),
-            (first, last) => (Key::Week, 7, Calendar::monday_of(first), Calendar::monday_of(last)),
+            (first, last) if (last - first).num_days() < MAX_DAYS => {
+                (Dimension::Day, 1, first, last)
+            }
+            (first, last) => {
+                (Dimension::Week, 7, Calendar::monday_of(first), Calendar::monday_of(last))
+            }
         };
         let backward = std::iter::successors(Some(last), |&date| Some(date - Days::new(step)));
-        let most = if self.address.get("table").is_some() { usize::MAX } else { MOST_BARS };
+        let most = if self.params.get("table").is_some() { usize::MAX } else { MAX_BARS };
         let mut dates: Vec<_> = backward.take_while(|&date| date >= first).take(most).collect();
         dates.reverse();
         (key, dates)
@@ -156,7 +160,7 @@ impl<'a> Asked<'a> {
 
     /// The range, or the present, cuts the period that starts on this day.
     pub fn is_partial(&self, start: NaiveDate) -> bool {
-        let length = Days::new(if self.periods().0 == Key::Day { 1 } else { 7 });
+        let length = Days::new(if self.periods().0 == Dimension::Day { 1 } else { 7 });
         let [from, to] = [start, start + length].map(|day| self.snapshot.calendar.start_of(day));
         self.filter.from > Some(from)
             || self.filter.to.map_or(self.now, |end| end.min(self.now)) < to
@@ -166,7 +170,7 @@ impl<'a> Asked<'a> {
     /// call, or has no end and no recent call, ends with that call.
     pub fn end(&self) -> Timestamp {
         let is_chosen =
-            self.address.get("to").or(self.address.get("days").filter(|&it| it != "all")).is_some();
+            self.params.get("to").or(self.params.get("days").filter(|&it| it != "all")).is_some();
         let is_old = |last: &Timestamp| {
             self.snapshot.calendar.day_of(*last) + Days::new(USUAL_DAYS) <= self.today()
         };
@@ -210,25 +214,25 @@ impl<'a> Asked<'a> {
     }
 
     /// The rows wanted of a table that usually shows so many.
-    pub fn slice(&self, table: &str, usual: usize) -> Slice {
-        let is_chosen = self.address.get("table") == Some(table);
+    pub fn slice(&self, table: &str, usual: usize) -> RowRange {
+        let is_chosen = self.params.get("table") == Some(table);
         let most = match self.layout {
-            Layout::Csv if is_chosen => MOST_CSV_ROWS,
+            Layout::Csv if is_chosen => MAX_CSV_ROWS,
             Layout::Json => ROWS_IN_JSON,
             _ if is_chosen => ROWS_OF_A_WHOLE_PAGE,
             _ => usual,
         };
-        Slice { skip: if is_chosen { self.offset } else { 0 }, most }
+        RowRange { skip: if is_chosen { self.offset } else { 0 }, most }
     }
 
-    pub fn link(&self, page: Page, address: &Address) -> String {
-        match (page, address.get("trace")) {
+    pub fn link(&self, page: Page, params: &QueryParams) -> String {
+        match (page, params.get("trace")) {
             (Page::Trace, Some(id)) => {
                 let id: String = url::form_urlencoded::byte_serialize(id.as_bytes()).collect();
-                let query = address.keeping(|name, _| name != "trace").query();
+                let query = params.keeping(|name, _| name != "trace").query();
                 format!("{}/traces/{id}{query}", self.frame.base())
             }
-            _ => format!("{}{}{}", self.frame.base(), page.path(), address.query()),
+            _ => format!("{}{}{}", self.frame.base(), page.path(), params.query()),
         }
     }
 }

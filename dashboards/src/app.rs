@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::{Provider, Readiness};
 
-pub struct Site {
+pub struct AppState {
     pub store: Store,
     /// The project that `serve` was started for. Only its plan can come from a file.
     pub home: ProjectId,
@@ -42,7 +42,7 @@ pub struct Site {
     pub readiness: Readiness,
 }
 
-impl Site {
+impl AppState {
     pub fn plan_source(&self, project: &ProjectId) -> PlanSource {
         if *project == self.home { self.home_plan.clone() } else { PlanSource::Stored }
     }

@@ -15,7 +15,7 @@ use crate::{Alert, AlertFailure, EarlierPlan, Project, SavedRun, StoreError, Tok
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Records {
+pub struct ProjectMetadata {
     hash_key: Option<HashKey>,
     /// It applies when no file is given.
     pub plan: Option<PlanFiles>,
@@ -77,7 +77,7 @@ impl std::fmt::Display for Retention {
     }
 }
 
-impl Records {
+impl ProjectMetadata {
     /// Oldest first, the revoked ones too.
     pub fn tokens(&self) -> Vec<Token> {
         let mut tokens: Vec<_> = self.tokens.values().cloned().collect();
@@ -144,7 +144,7 @@ impl std::fmt::Debug for HashKey {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Record {
+pub(crate) enum MetadataChange {
     HashKey(HashKey),
     /// One commit holds both, so there is no change without its entry.
     Edit {
@@ -200,13 +200,13 @@ pub(crate) enum Edit {
     },
 }
 
-impl State for Records {
-    type Change = Record;
+impl State for ProjectMetadata {
+    type Change = MetadataChange;
 
-    fn apply(&mut self, record: Record) {
+    fn apply(&mut self, record: MetadataChange) {
         match record {
-            Record::HashKey(key) => drop(self.hash_key.get_or_insert(key)),
-            Record::Edit { entry, edit } => {
+            MetadataChange::HashKey(key) => drop(self.hash_key.get_or_insert(key)),
+            MetadataChange::Edit { entry, edit } => {
                 match edit {
                     Edit::Note => {}
                     Edit::Retention(retention) => self.retention = retention,
@@ -229,36 +229,38 @@ impl State for Records {
                 }
                 self.log.push(entry);
             }
-            Record::HasTables => self.has_tables = true,
-            Record::Simulated => self.simulated = true,
-            Record::Probe(probe) => self.probes.push(probe),
-            Record::GateRun(run) if self.gate_history.last() == Some(&run) => {}
-            Record::GateRun(run) => self.gate_history.push(run),
-            Record::Rejection(day, Rejection { spans, reason }) => {
+            MetadataChange::HasTables => self.has_tables = true,
+            MetadataChange::Simulated => self.simulated = true,
+            MetadataChange::Probe(probe) => self.probes.push(probe),
+            MetadataChange::GateRun(run) if self.gate_history.last() == Some(&run) => {}
+            MetadataChange::GateRun(run) => self.gate_history.push(run),
+            MetadataChange::Rejection(day, Rejection { spans, reason }) => {
                 let so_far = self.rejections.entry(day).or_default();
                 *so_far = Rejection { spans: so_far.spans + spans, reason };
             }
-            Record::OtherSignals(day, requests) => {
+            MetadataChange::OtherSignals(day, requests) => {
                 *self.other_signals.entry(day).or_default() += requests
             }
-            Record::Alert(key) => self.mark_alerted(key),
-            Record::AlertFailure { failure, undelivered } => self.keep_alerts(failure, undelivered),
+            MetadataChange::Alert(key) => self.mark_alerted(key),
+            MetadataChange::AlertFailure { failure, undelivered } => {
+                self.keep_alerts(failure, undelivered)
+            }
         }
     }
 }
 
 impl Project {
-    pub async fn records(&self) -> Result<Arc<Records>, StoreError> {
-        Ok(self.records.head().await?.state)
+    pub async fn metadata(&self) -> Result<Arc<ProjectMetadata>, StoreError> {
+        Ok(self.metadata.head().await?.state)
     }
 
     /// The key of payload hashes. The first caller creates it.
     pub async fn hash_key(&self) -> Result<[u8; 32], StoreError> {
         loop {
-            if let Some(key) = &self.records().await?.hash_key {
+            if let Some(key) = &self.metadata().await?.hash_key {
                 return Ok(key.0);
             }
-            self.record(|| Record::HashKey(HashKey(rand::random()))).await?;
+            self.record(|| MetadataChange::HashKey(HashKey(rand::random()))).await?;
         }
     }
 
@@ -267,15 +269,15 @@ impl Project {
         author: &str,
         change: &str,
         edit: Edit,
-        is_needed: impl Fn(&Records) -> bool,
+        is_needed: impl Fn(&ProjectMetadata) -> bool,
     ) -> Result<(), StoreError> {
         let entry = LogEntry {
             time: Utc::now().trunc_subsecs(0),
             author: author.into(),
             change: change.into(),
         };
-        let record = || Record::Edit { entry: entry.clone(), edit: edit.clone() };
-        self.records.change(|records| is_needed(records).then(record)).await
+        let record = || MetadataChange::Edit { entry: entry.clone(), edit: edit.clone() };
+        self.metadata.change(|metadata| is_needed(metadata).then(record)).await
     }
 
     pub(crate) async fn log_creation(&self, author: &str) -> Result<(), StoreError> {
@@ -311,7 +313,7 @@ impl Project {
         role: Option<Role>,
         author: &str,
     ) -> Result<bool, StoreError> {
-        if role.is_none() && !self.records().await?.members.contains_key(who) {
+        if role.is_none() && !self.metadata().await?.members.contains_key(who) {
             return Ok(false);
         }
         let change = role.map_or(format!("removed {who}"), |role| format!("made {who} {role}"));
@@ -322,11 +324,11 @@ impl Project {
 
     /// Only after a durable commit.
     pub async fn mark_tables(&self) -> Result<(), StoreError> {
-        self.records.change(|it| (!it.has_tables).then_some(Record::HasTables)).await
+        self.metadata.change(|it| (!it.has_tables).then_some(MetadataChange::HasTables)).await
     }
 
     pub async fn mark_simulated(&self) -> Result<(), StoreError> {
-        self.record(|| Record::Simulated).await
+        self.record(|| MetadataChange::Simulated).await
     }
 
     /// Stores the rejections that this process has counted since it last did.
@@ -334,7 +336,7 @@ impl Project {
         let unstored = || self.meters.unstored.lock().unwrap_or_else(PoisonError::into_inner);
         let rejection = unstored().clone();
         if rejection.spans > 0 {
-            self.record(|| Record::Rejection(day, rejection.clone())).await?;
+            self.record(|| MetadataChange::Rejection(day, rejection.clone())).await?;
             unstored().spans -= rejection.spans;
         }
         Ok(())
@@ -345,21 +347,24 @@ impl Project {
     pub async fn store_other_signals(&self, day: NaiveDate) -> Result<bool, StoreError> {
         let requests = self.meters.other_signals.load(Relaxed);
         if requests > 0 {
-            self.record(|| Record::OtherSignals(day, requests)).await?;
+            self.record(|| MetadataChange::OtherSignals(day, requests)).await?;
             self.meters.other_signals.fetch_sub(requests, Relaxed);
         }
         Ok(requests > 0)
     }
 
     pub async fn store_probe(&self, probe: &Probe) -> Result<(), StoreError> {
-        self.record(|| Record::Probe(probe.clone())).await
+        self.record(|| MetadataChange::Probe(probe.clone())).await
     }
 
     pub async fn store_gate_run(&self, run: &GateRun) -> Result<(), StoreError> {
-        self.record(|| Record::GateRun(run.clone())).await
+        self.record(|| MetadataChange::GateRun(run.clone())).await
     }
 
-    pub(crate) async fn record(&self, record: impl Fn() -> Record) -> Result<(), StoreError> {
-        self.records.change(|_| Some(record())).await
+    pub(crate) async fn record(
+        &self,
+        record: impl Fn() -> MetadataChange,
+    ) -> Result<(), StoreError> {
+        self.metadata.change(|_| Some(record())).await
     }
 }

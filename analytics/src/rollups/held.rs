@@ -23,7 +23,7 @@ use crate::scan::files;
 
 const HELD_BYTES: u64 = 96 << 20;
 /// More would push each other out.
-const MOST_ROWS: usize = 80_000;
+const MAX_ROWS: usize = 80_000;
 
 #[derive(Clone)]
 struct ByBytes;
@@ -42,33 +42,33 @@ pub(crate) fn forget(file: &Path) {
     HELD.remove(file);
 }
 
-struct Tallies {
+struct Rollups {
     tables: Arc<TableSnapshot>,
     wanted: Vec<Arc<DataFile>>,
     stored: Arc<dyn TableProvider>,
 }
 
-impl std::fmt::Debug for Tallies {
+impl std::fmt::Debug for Rollups {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.stored.fmt(formatter)
     }
 }
 
-pub(crate) fn scan_tallies(
+pub(crate) fn scan_rollups(
     context: &SessionContext,
     tables: &Arc<TableSnapshot>,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
-    let stored = files(context, tables, Table::Tallies, &is_wanted)?;
-    let wanted = Vec::from_iter(tables.files(Table::Tallies).filter(|it| is_wanted(it)).cloned());
-    if wanted.iter().map(|file| file.rows).sum::<usize>() > MOST_ROWS {
+    let stored = files(context, tables, Table::Rollups, &is_wanted)?;
+    let wanted = Vec::from_iter(tables.files(Table::Rollups).filter(|it| is_wanted(it)).cloned());
+    if wanted.iter().map(|file| file.rows).sum::<usize>() > MAX_ROWS {
         return context.read_table(stored);
     }
-    context.read_table(Arc::new(Tallies { tables: tables.clone(), wanted, stored }))
+    context.read_table(Arc::new(Rollups { tables: tables.clone(), wanted, stored }))
 }
 
 #[async_trait]
-impl TableProvider for Tallies {
+impl TableProvider for Rollups {
     fn schema(&self) -> SchemaRef {
         self.stored.schema()
     }

@@ -3,7 +3,7 @@
 use datafusion::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_refine::NEAR;
+use uptake_refine::JOIN_WINDOW;
 use uptake_schemas::CallKind;
 
 use crate::selection::time_literal;
@@ -40,7 +40,8 @@ const ROUNDS: &str = "
 
 /// Numbers of rows received, not weighted.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Apart {
+#[schemars(rename = "Apart")]
+pub struct ExcludedCounts {
     /// Second reports of calls that two sources saw. Their facts are pooled in the call.
     pub set_aside: u64,
     /// Calls that only the asking side saw.
@@ -64,20 +65,20 @@ pub struct Apart {
 }
 
 impl Selection<'_> {
-    pub async fn apart(&self) -> Result<Apart, QueryError> {
+    pub async fn apart(&self) -> Result<ExcludedCounts, QueryError> {
         #[derive(Deserialize)]
         struct Count {
             seen: u64,
         }
         let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
-        let rows = self.snapshot.select(both_sides.clone())?.tallied()?;
-        let mut apart: Apart =
+        let rows = self.snapshot.select(both_sides.clone())?.rollups()?;
+        let mut apart: ExcludedCounts =
             collect(self.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
         let unnamed =
-            self.snapshot.select(Filter { server: None, ..both_sides })?.tallied_calls()?;
+            self.snapshot.select(Filter { server: None, ..both_sides })?.call_rollups()?;
         let unnamed = collect(self.query(unnamed, NO_SERVER).await?).await?;
         apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
-        if apart.emitters > 1 && self.snapshot.tables.past().sealed.is_some() {
+        if apart.emitters > 1 && self.snapshot.tables.retention_state().sealed.is_some() {
             apart.look_alike = self.query(self.calls()?, LOOK_ALIKE).await?.count().await? as u64;
         }
         if apart.interim > 0 {
@@ -88,10 +89,10 @@ impl Selection<'_> {
 
     async fn unanswered(&self) -> Result<u64, QueryError> {
         let Filter { from, to, .. } = self.filter;
-        let rounds = (self.during(from, to.map(|to| to + NEAR))?.rows)
+        let rounds = (self.during(from, to.map(|to| to + JOIN_WINDOW))?.rows)
             .filter(is_kept(CallKind::Call).or(is_kept(CallKind::Interim)))?;
         let nanos = |column| cast(col(column), arrow::datatypes::DataType::Int64);
-        let is_late = (nanos("next_time") - nanos("time")).gt(lit(NEAR.as_nanos() as i64));
+        let is_late = (nanos("next_time") - nanos("time")).gt(lit(JOIN_WINDOW.as_nanos() as i64));
         let unanswered = (self.query(rounds, ROUNDS).await?)
             .filter(col("kind").eq(lit(CallKind::Interim.as_str())))?
             .filter(to.map_or(lit(true), |to| col("time").lt(time_literal(to))))?
