@@ -8,6 +8,8 @@ use uptake_schemas::{Plan, Timestamp, plural};
 
 use uptake_store::Alert;
 
+use crate::coverage::newest_request;
+use crate::metrics::total_figures;
 use crate::sql::collect;
 use crate::{Filter, QueryError, Selection, Snapshot};
 
@@ -27,60 +29,57 @@ pub(crate) struct Writer {
     trace_id: String,
 }
 
-impl Selection<'_> {
-    /// By clock hour.
-    pub(crate) async fn busiest_writers(&self) -> Result<Vec<Writer>, QueryError> {
-        self.writers(date_trunc(lit("hour"), col("time"))).await
-    }
-
-    async fn writers(&self, stretch: Expr) -> Result<Vec<Writer>, QueryError> {
-        collect(self.query(self.calls()?.with_column("stretch", stretch)?, WRITERS).await?).await
-    }
+/// By clock hour.
+pub(crate) async fn busiest_writers(selection: &Selection<'_>) -> Result<Vec<Writer>, QueryError> {
+    writers_by(selection, date_trunc(lit("hour"), col("time"))).await
 }
 
-impl Snapshot {
-    pub async fn alerts(
-        &self,
-        plan: &Plan,
-        now: Timestamp,
-        key: &[u8; 32],
-    ) -> Result<Vec<Alert>, QueryError> {
-        let (server, limits, mut alerts) = (&plan.server, &plan.thresholds, Vec::new());
-        let between =
-            |from, to| self.select(Filter { from: Some(from), to, ..Filter::of_plan(plan) });
+async fn writers_by(selection: &Selection<'_>, stretch: Expr) -> Result<Vec<Writer>, QueryError> {
+    collect(selection.query(selection.calls()?.with_column("stretch", stretch)?, WRITERS).await?)
+        .await
+}
 
-        // A night or a weekend is no silence, so the same hours a week before must have been busy.
-        let (quiet, week) = (HOUR * limits.silent_hours.into(), HOUR * 24 * 7);
-        if !quiet.is_zero()
-            && between(now - quiet, None)?.newest().await?.is_none()
-            && between(now - week - quiet, Some(now - week))?.showing(&[]).totals().await?.calls
-                >= USUAL_CALLS
-            && let Some(newest) = between(now - week - quiet, None)?.newest().await?
-        {
-            let text = format!(
-                "{server} has fallen silent: its last span was at {}.",
-                newest.format("%F %R UTC")
-            );
-            alerts.push(Alert { key: format!("silent {server} {newest}"), text });
-        }
+pub async fn current_alerts(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    now: Timestamp,
+    key: &[u8; 32],
+) -> Result<Vec<Alert>, QueryError> {
+    let (server, limits, mut alerts) = (&plan.server, &plan.thresholds, Vec::new());
+    let between =
+        |from, to| snapshot.select(Filter { from: Some(from), to, ..Filter::of_plan(plan) });
 
-        let dashboard_url = plan.dashboard_url.clone().or_else(|| self.site_url.clone());
-        let plan = Plan { dashboard_url, ..plan.clone() };
-        let writers = between(now - HOUR, None)?.writers(lit(0)).await?;
-        for Writer { caller, writes, trace_id } in writers {
-            if limits.runaway_writes > 0 && writes >= limits.runaway_writes.into() {
-                let who = blake3::keyed_hash(key, caller.as_bytes()).to_hex();
-                let text = format!(
-                    "One caller of {server} made {} in the last hour: {}",
-                    plural(writes, "write"),
-                    plan.link_to(&self.project, &trace_id)
-                );
-                alerts.push(Alert {
-                    key: format!("runaway {server} {} {}", &who[..16], self.calendar.day_of(now)),
-                    text,
-                });
-            }
-        }
-        Ok(alerts)
+    // A night or a weekend is no silence, so the same hours a week before must have been busy.
+    let (quiet, week) = (HOUR * limits.silent_hours.into(), HOUR * 24 * 7);
+    if !quiet.is_zero()
+        && newest_request(&between(now - quiet, None)?).await?.is_none()
+        && total_figures(&between(now - week - quiet, Some(now - week))?, &[]).await?.calls
+            >= USUAL_CALLS
+        && let Some(newest) = newest_request(&between(now - week - quiet, None)?).await?
+    {
+        let text = format!(
+            "{server} has fallen silent: its last span was at {}.",
+            newest.format("%F %R UTC")
+        );
+        alerts.push(Alert { key: format!("silent {server} {newest}"), text });
     }
+
+    let dashboard_url = plan.dashboard_url.clone().or_else(|| snapshot.site_url.clone());
+    let plan = Plan { dashboard_url, ..plan.clone() };
+    let writers = writers_by(&between(now - HOUR, None)?, lit(0)).await?;
+    for Writer { caller, writes, trace_id } in writers {
+        if limits.runaway_writes > 0 && writes >= limits.runaway_writes.into() {
+            let who = blake3::keyed_hash(key, caller.as_bytes()).to_hex();
+            let text = format!(
+                "One caller of {server} made {} in the last hour: {}",
+                plural(writes, "write"),
+                plan.link_to(&snapshot.project, &trace_id)
+            );
+            alerts.push(Alert {
+                key: format!("runaway {server} {} {}", &who[..16], snapshot.calendar.day_of(now)),
+                text,
+            });
+        }
+    }
+    Ok(alerts)
 }

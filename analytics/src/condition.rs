@@ -3,7 +3,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::functions::core::expr_fn::get_field;
-use datafusion::functions_aggregate::expr_fn::sum;
+use datafusion::functions_aggregate::expr_fn::{min, sum};
 use datafusion::prelude::*;
 use strum::VariantNames;
 use uptake_schemas::{Moment, Timestamp, did_you_mean};
@@ -199,6 +199,17 @@ impl Selection<'_> {
         let label = when(col("named").is_not_null().and(col("top").is_null()), lit("(other)"))
             .otherwise(col("top"))?;
         Ok(rows.with_column("label", label)?.drop_columns(&["named", "top"])?)
+    }
+
+    /// The rows that name a user, with the time of that user's first call under these filters.
+    pub(crate) fn with_first_call(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
+        let firsts = (self.without(Condition::is_of_time)?.during(None, None)?.calls()?)
+            .aggregate(
+                vec![col("user_id").alias("first_user")],
+                vec![min(col("time")).alias("first_call")],
+            )?;
+        let joined = rows.join(firsts, JoinType::Inner, &["user_id"], &["first_user"], None)?;
+        Ok(joined.drop_columns(&["first_user"])?)
     }
 
     /// As `top`, the known values that have the most calls.

@@ -7,49 +7,54 @@ use uptake_schemas::Timestamp;
 use crate::sql::collect;
 use crate::{QueryError, Selection};
 
-impl Selection<'_> {
-    /// Of any MCP request.
-    pub async fn newest(&self) -> Result<Option<DateTime<Utc>>, QueryError> {
-        self.time_of("SELECT max(last_time) AS time FROM selected").await
-    }
+/// Of any MCP request.
+pub async fn newest_request(
+    selection: &Selection<'_>,
+) -> Result<Option<DateTime<Utc>>, QueryError> {
+    time_of(selection, "SELECT max(last_time) AS time FROM selected").await
+}
 
-    /// Of any MCP request.
-    pub async fn oldest(&self) -> Result<Option<DateTime<Utc>>, QueryError> {
-        self.time_of("SELECT min(time) AS time FROM selected").await
-    }
+/// Of any MCP request.
+pub async fn oldest_request(
+    selection: &Selection<'_>,
+) -> Result<Option<DateTime<Utc>>, QueryError> {
+    time_of(selection, "SELECT min(time) AS time FROM selected").await
+}
 
-    /// Whether spans were arriving by this time. A stray request some days before a server's traffic
-    /// began, such as a trial on a laptop, does not count.
-    pub async fn covers(&self, start: Timestamp) -> Result<bool, QueryError> {
-        /// With requests on so many days, a silence is the server's own.
-        const ESTABLISHED_DAYS: usize = 5;
-        #[derive(Deserialize)]
-        struct Day {
-            first: DateTime<Utc>,
-            last: DateTime<Utc>,
-        }
-        let sql = "SELECT min(time) AS first, max(last_time) AS last FROM selected GROUP BY local_day(time) ORDER BY 1";
-        let days: Vec<Day> = collect(self.query(self.rollups()?, sql).await?).await?;
-        let earlier = days.partition_point(|day| Timestamp::from(day.first) <= start);
-        let Some(from_latest) = earlier.checked_sub(1).map(|latest| &days[latest..]) else {
-            return Ok(false);
-        };
-        if earlier >= ESTABLISHED_DAYS || Timestamp::from(from_latest[0].last) >= start {
-            return Ok(true);
-        }
-        let mut silences = from_latest.windows(2).map(|pair| pair[1].first - pair[0].last);
-        Ok(match (silences.next(), silences.max()) {
-            (Some(across_start), Some(longest_later)) => across_start <= longest_later * 2,
-            _ => false,
-        })
+/// Whether spans were arriving by this time. A stray request some days before a server's traffic
+/// began, such as a trial on a laptop, does not count.
+pub async fn covers_start(selection: &Selection<'_>, start: Timestamp) -> Result<bool, QueryError> {
+    /// With requests on so many days, a silence is the server's own.
+    const ESTABLISHED_DAYS: usize = 5;
+    #[derive(Deserialize)]
+    struct Day {
+        first: DateTime<Utc>,
+        last: DateTime<Utc>,
     }
+    let sql = "SELECT min(time) AS first, max(last_time) AS last FROM selected GROUP BY local_day(time) ORDER BY 1";
+    let days: Vec<Day> = collect(selection.query(selection.rollups()?, sql).await?).await?;
+    let earlier = days.partition_point(|day| Timestamp::from(day.first) <= start);
+    let Some(from_latest) = earlier.checked_sub(1).map(|latest| &days[latest..]) else {
+        return Ok(false);
+    };
+    if earlier >= ESTABLISHED_DAYS || Timestamp::from(from_latest[0].last) >= start {
+        return Ok(true);
+    }
+    let mut silences = from_latest.windows(2).map(|pair| pair[1].first - pair[0].last);
+    Ok(match (silences.next(), silences.max()) {
+        (Some(across_start), Some(longest_later)) => across_start <= longest_later * 2,
+        _ => false,
+    })
+}
 
-    async fn time_of(&self, sql: &str) -> Result<Option<DateTime<Utc>>, QueryError> {
-        #[derive(Deserialize)]
-        struct Found {
-            time: Option<DateTime<Utc>>,
-        }
-        let query = self.query(self.rollups()?, sql).await?;
-        Ok(collect(query).await?.pop().and_then(|it: Found| it.time))
+async fn time_of(
+    selection: &Selection<'_>,
+    sql: &str,
+) -> Result<Option<DateTime<Utc>>, QueryError> {
+    #[derive(Deserialize)]
+    struct Found {
+        time: Option<DateTime<Utc>>,
     }
+    let query = selection.query(selection.rollups()?, sql).await?;
+    Ok(collect(query).await?.pop().and_then(|it: Found| it.time))
 }

@@ -12,24 +12,22 @@ const LISTINGS: &str = "
            array_agg(DISTINCT local_day(time)) AS days
     FROM selected WHERE listing IS NOT NULL AND NOT set_aside GROUP BY 1, 2 ORDER BY 4, 3, 1, 2";
 
-impl Selection<'_> {
-    /// The distinct listings in the selection. The last one is the latest.
-    pub(crate) async fn listings(&self) -> Result<Vec<Listing>, QueryError> {
-        #[derive(Deserialize)]
-        struct Stored {
-            listing: String,
-            version: Option<String>,
-            first: DateTime<Utc>,
-            last: DateTime<Utc>,
-            days: Vec<NaiveDate>,
-        }
-        let rows = self
-            .snapshot
-            .select_from(self.filter.clone(), |file| file.summary.has_listing)?
-            .rollups()?;
-        let parse = |Stored { listing, version, first, last, days }| {
-            Ok(Listing { tools: serde_json::from_str(&listing)?, version, first, last, days })
-        };
-        collect(self.query(rows, LISTINGS).await?).await?.into_iter().map(parse).collect()
+/// The distinct listings in the selection. The last one is the latest.
+pub(crate) async fn listings_in(selection: &Selection<'_>) -> Result<Vec<Listing>, QueryError> {
+    #[derive(Deserialize)]
+    struct Stored {
+        listing: String,
+        version: Option<String>,
+        first: DateTime<Utc>,
+        last: DateTime<Utc>,
+        days: Vec<NaiveDate>,
     }
+    let rows = selection
+        .snapshot
+        .select_from(selection.filter.clone(), |file| file.summary.has_listing)?
+        .rollups()?;
+    let parse = |Stored { listing, version, first, last, days }| {
+        Ok(Listing { tools: serde_json::from_str(&listing)?, version, first, last, days })
+    };
+    collect(selection.query(rows, LISTINGS).await?).await?.into_iter().map(parse).collect()
 }

@@ -9,6 +9,9 @@ use strum::VariantNames;
 use uptake_gates::{Gate, GateRequest};
 use uptake_schemas::{Audience, Date, Moment, Stage, Timestamp};
 
+use crate::doctor::diagnose_at;
+use crate::gates::evaluate_gate;
+use crate::metrics::{Measure, compute_metrics};
 use crate::{Condition, Diagnosis, Dimension, Filter, Metrics, QueryError, Rows, Snapshot};
 
 pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -104,8 +107,8 @@ impl Request for MetricsRequest {
         let Self { by, filters, include_client_side, no_distinct } = self;
         let filter = Filter { include_client_side, ..filters.filter(snapshot) };
         let selection = snapshot.select(filter)?;
-        let selection = if no_distinct { selection.showing(&["p95_ms"]) } else { selection };
-        selection.metrics(&by, Timestamp::now()).await
+        let measures = if no_distinct { &[Measure::P95] } else { Measure::ALL };
+        compute_metrics(&selection, &by, measures, Timestamp::now()).await
     }
 }
 
@@ -114,7 +117,7 @@ impl Request for FilterArgs {
     type Answer = Diagnosis;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Diagnosis, QueryError> {
-        snapshot.select(self.filter(snapshot))?.diagnose_at(Timestamp::now()).await
+        diagnose_at(&snapshot.select(self.filter(snapshot))?, Timestamp::now()).await
     }
 }
 
@@ -158,7 +161,8 @@ impl Request for GatesRequest {
     type Answer = Gate;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Gate, QueryError> {
-        snapshot.gate(&GateRequest { checks: self.check, ..self.gate.request(snapshot) }).await
+        evaluate_gate(snapshot, &GateRequest { checks: self.check, ..self.gate.request(snapshot) })
+            .await
     }
 }
 

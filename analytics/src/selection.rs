@@ -1,17 +1,17 @@
 //! The calls that a figure is about.
 
-use std::sync::{Arc, OnceLock};
-
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::*;
+use serde::de::DeserializeOwned;
 use uptake_schemas::{Audience, CallKind, Interval, Plan, Timestamp, Vantage};
 use uptake_store::DataFile;
 
 use crate::engine::with_aggregates;
-use crate::metrics::{Fold, MeasureSet};
 use crate::one_caller::Caller;
+use crate::paging::{PagedRows, RowRange};
 use crate::snapshot::is_kept;
+use crate::sql::collect;
 use crate::{Condition, Dimension, QueryError, Snapshot};
 
 #[derive(Clone, Debug, Default)]
@@ -65,9 +65,6 @@ pub struct Selection<'a> {
     /// Rows of every kind that match the filter.
     pub(crate) rows: DataFrame,
     is_wanted: fn(&DataFile) -> bool,
-    pub(crate) measures: MeasureSet,
-    /// Shared with selections of the very same rows.
-    pub(crate) folded: Arc<OnceLock<Fold>>,
 }
 
 pub(crate) fn time_literal(time: Timestamp) -> Expr {
@@ -113,15 +110,7 @@ impl Snapshot {
         }
         let (time, caller) = (filter.time(), Caller::of(&filter.conditions));
         let rows = self.rows_of(caller, |file| file.time.overlaps(time) && is_wanted(file))?;
-        Selection {
-            snapshot: self,
-            filter,
-            rows,
-            is_wanted,
-            measures: MeasureSet::ALL,
-            folded: Arc::default(),
-        }
-        .narrowed()
+        Selection { snapshot: self, filter, rows, is_wanted }.narrowed()
     }
 }
 
@@ -150,24 +139,12 @@ impl<'a> Selection<'a> {
 
     /// The same filter over other rows.
     pub(crate) fn among(&self, rows: DataFrame) -> Result<Self, QueryError> {
-        Self { rows, filter: self.filter.clone(), folded: Arc::default(), ..*self }.narrowed()
+        Self { rows, filter: self.filter.clone(), ..*self }.narrowed()
     }
 
     /// Whether a file of calls may hold any of its rows.
     pub(crate) fn reads(&self, file: &DataFile) -> bool {
         file.time.overlaps(self.filter.time()) && (self.is_wanted)(file)
-    }
-
-    /// For a caller that shows only these fields of [`Figures`](crate::Figures). Other distinct counts
-    /// and percentiles are then unknown.
-    pub fn showing(&self, figures: &[&str]) -> Self {
-        Self {
-            measures: MeasureSet::among(figures),
-            rows: self.rows.clone(),
-            filter: self.filter.clone(),
-            folded: self.folded.clone(),
-            ..*self
-        }
     }
 
     pub(crate) fn calls(&self) -> Result<DataFrame, QueryError> {
@@ -197,5 +174,36 @@ impl<'a> Selection<'a> {
         let context = with_aggregates(self.snapshot.context());
         context.register_table("selected", table.into_view())?;
         Ok(context.sql(sql).await?)
+    }
+
+    /// Runs a [`query`](Self::query) whose columns are the fields of `T`.
+    pub(crate) async fn fetch<T: DeserializeOwned>(
+        &self,
+        table: DataFrame,
+        sql: &str,
+    ) -> Result<Vec<T>, QueryError> {
+        collect(self.query(table, sql).await?).await
+    }
+
+    /// Like [`Self::fetch`], for a query that gives one row.
+    pub(crate) async fn fetch_one<T: DeserializeOwned + Default>(
+        &self,
+        table: DataFrame,
+        sql: &str,
+    ) -> Result<T, QueryError> {
+        Ok(self.fetch(table, sql).await?.pop().unwrap_or_default())
+    }
+
+    /// Like [`Self::fetch`], for some of the rows.
+    pub(crate) async fn fetch_page<T: DeserializeOwned>(
+        &self,
+        table: DataFrame,
+        sql: &str,
+        range: RowRange,
+    ) -> Result<PagedRows<T>, QueryError> {
+        let query = self.query(table, sql).await?;
+        let rows: Vec<T> = collect(query.clone().limit(range.skip, Some(range.most))?).await?;
+        let is_whole = range.skip == 0 && rows.len() < range.most;
+        Ok(PagedRows { total: if is_whole { rows.len() } else { query.count().await? }, rows })
     }
 }

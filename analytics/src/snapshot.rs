@@ -9,7 +9,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::prelude::*;
 use uptake_schemas::{
     Audience, Calendar, CallKind, Cause, ERASED, Interval, Plan, ProjectId, TOOL_CALL, Table,
-    Timestamp, Twin,
+    Thresholds, Timestamp, Twin,
 };
 use uptake_store::{DataFile, Project, ProjectMetadata, TableSnapshot};
 
@@ -170,6 +170,11 @@ impl Snapshot {
     /// For an error that is handled. If a damaged file caused it, `serve` then looks into that file.
     pub fn suspect(&self, error: &QueryError) {
         self.handle.meters.suspect(error.damage());
+    }
+
+    /// The plan's thresholds, or the default ones.
+    pub fn thresholds(&self) -> Thresholds {
+        self.plan.as_ref().map(|plan| plan.thresholds.clone()).unwrap_or_default()
     }
 
     pub fn committed_at(&self) -> Option<Timestamp> {

@@ -15,6 +15,9 @@ use crate::selection::time_literal;
 use crate::snapshot::is_kept;
 use crate::{Filter, QueryError, Snapshot, SqlResult};
 
+/// One row of a result whose columns are not known in advance, by column name.
+pub type Record = serde_json::Map<String, serde_json::Value>;
+
 /// A chain of operators is a tree as deep as it is long, and planning recurses over it.
 const MAX_WORDS: usize = 2000;
 /// What a thread that runs queries needs for the longest chain.

@@ -49,7 +49,7 @@ pub enum Basis {
     Waived,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub id: String,
     pub verdict: Verdict,
@@ -87,7 +87,7 @@ pub struct Confidence {
     pub effective_sessions: f64,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Example {
     pub day: NaiveDate,
     pub tool: Option<String>,
@@ -95,7 +95,7 @@ pub struct Example {
     pub link: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Plot {
     pub title: &'static str,
     /// What was in order, and what was not.

@@ -1,5 +1,6 @@
 use anyhow::{Context, Result};
 use similar::TextDiff;
+use uptake_analytics::propose_thresholds;
 use uptake_schemas::{Plan, Timestamp, place_of};
 
 use crate::options::Options;
@@ -11,7 +12,9 @@ pub async fn run(options: &Options) -> Result<()> {
         std::fs::read_to_string(&path).with_context(|| format!("the plan {}", path.display()))?;
     let plan = options.require_plan().await?;
     let proposals = options
-        .ask(async |it| Ok(it.baseline(&plan, it.calendar.day_of(Timestamp::now())).await?))
+        .ask(async |it| {
+            Ok(propose_thresholds(&it, &plan, it.calendar.day_of(Timestamp::now())).await?)
+        })
         .await?;
     let mut new = old.clone();
     for proposal in proposals {

@@ -69,7 +69,7 @@ fn open(path: &Option<PathBuf>) -> Result<BufWriter<Box<dyn Write>>> {
     }))
 }
 
-fn table(findings: &Findings, part: PagedRows) -> String {
+fn table(findings: &Findings, part: PagedRows<uptake_analytics::Record>) -> String {
     let mut text = String::new();
     for grid in correlation_grids(findings, part) {
         let rows = output::table(&grid.headings, grid.rows.into_iter(), |it| grid.is_number[it]);

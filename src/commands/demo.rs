@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
-use uptake_analytics::{PlanSource, Snapshot};
+use uptake_analytics::{PlanSource, Snapshot, evaluate_gate};
 use uptake_collector::Collector;
 use uptake_gates::GateRequest;
 use uptake_otlp::Encoding;
@@ -41,7 +41,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         let snapshot =
             Snapshot::committed(&project, PlanSource::Stored.load(&project).await?).await?;
         for as_of in rollout.milestones() {
-            let gate = snapshot.gate(&GateRequest { as_of, ..GateRequest::default() }).await?;
+            let gate =
+                evaluate_gate(&snapshot, &GateRequest { as_of, ..GateRequest::default() }).await?;
             project.store_gate_run(&uptake_analytics::gate_run_of(&gate)).await?;
         }
     }

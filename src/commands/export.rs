@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use uptake_analytics::ExportArgs;
+use uptake_analytics::{ExportArgs, export_tables};
 use uptake_schemas::count;
 
 use crate::options::Options;
@@ -21,8 +21,9 @@ pub async fn run(options: &Options, Arguments { dir, export_args }: Arguments) -
     options.existing().await?;
     let staging = NewFolder::begin(&dir, &options.data)?;
     let export = async |path: &std::path::Path| {
-        let written =
-            options.ask(async |snapshot| Ok(snapshot.export(&export_args, path).await?)).await?;
+        let written = options
+            .ask(async |snapshot| Ok(export_tables(&snapshot, &export_args, path).await?))
+            .await?;
         ensure!(
             written.values().any(|&rows| rows > 0),
             "nothing matches; `uptake metrics --by tenant` lists the tenants"

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use chrono::{NaiveDate, Utc};
 use itertools::Itertools;
+use uptake_analytics::first_day_of;
 use uptake_schemas::{ListedTool, Plan, Tier, plural};
 
 use crate::listing::{Found, Source};
@@ -26,7 +27,8 @@ pub async fn run(options: &Options, Arguments { server, output, source }: Argume
     let found = source.read(options, server).await?;
     let server =
         found.server.as_deref().context("the server's name is not known; give --server")?;
-    let first_day = options.ask(async |snapshot| Ok(snapshot.first_day(server).await?)).await?;
+    let first_day =
+        options.ask(async |snapshot| Ok(first_day_of(&snapshot, server).await?)).await?;
     let today = Utc::now().date_naive();
     let text = draft(server, first_day.map_or(today, |day| day.min(today)), &found);
     Plan::parse(&text).context("the draft would not be a valid plan")?;

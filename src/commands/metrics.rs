@@ -1,6 +1,6 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Attempt, Dimension, Figures, Metrics, MetricsRequest, Row};
+use uptake_analytics::{Attempt, BreakdownRow, Dimension, Figures, Metrics, MetricsRequest};
 use uptake_schemas::{count, duration, percent, plural};
 
 use crate::options::Options;
@@ -25,7 +25,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
 }
 
 fn csv(metrics: &Metrics, keys: &[Dimension]) -> Result<String> {
-    let totals = Row {
+    let totals = BreakdownRow {
         keys: keys.iter().map(|&key| (key, None)).collect(),
         figures: metrics.totals.clone(),
         attempt: keys.contains(&Dimension::Tool).then_some(Attempt::default()),

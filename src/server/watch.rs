@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use tokio::time::Instant;
-use uptake_analytics::{PlanSource, Queue, Snapshot, deadline};
+use uptake_analytics::{PlanSource, Queue, Snapshot, current_alerts, deadline, evaluate_gate};
 use uptake_gates::GateRequest;
 use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{Alert, GateRun, Project};
@@ -123,7 +123,9 @@ impl Watch {
             if !is_gate_due {
                 return Ok(());
             }
-            let gate = snapshot.gate(&GateRequest { as_of, now, ..GateRequest::default() }).await;
+            let gate =
+                evaluate_gate(&snapshot, &GateRequest { as_of, now, ..GateRequest::default() })
+                    .await;
             let run =
                 uptake_analytics::gate_run_of(&gate.inspect_err(|error| snapshot.suspect(error))?);
             if last != Some(&run) {
@@ -137,7 +139,9 @@ impl Watch {
         };
         let evaluated = evaluate.await;
         if self.webhook.is_some() {
-            alerts.extend(snapshot.alerts(&plan, now, &self.project.hash_key().await?).await?);
+            alerts.extend(
+                current_alerts(&snapshot, &plan, now, &self.project.hash_key().await?).await?,
+            );
         }
         evaluated
     }

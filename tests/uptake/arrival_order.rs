@@ -5,7 +5,7 @@ use prost::Message;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use uptake_analytics::{Dimension, Filter, Snapshot};
+use uptake_analytics::{Dimension, Filter, Measure, Snapshot, figures_by, total_figures};
 use uptake_collector::{Collector, Settings};
 use uptake_otlp::Encoding;
 use uptake_refine::{Refiner, read_acknowledged};
@@ -124,13 +124,16 @@ async fn simulated_traffic_gives_its_true_counts_however_it_arrives() {
             ),
             (Dimension::User, truth.by_user.iter().map(|(name, it)| plain((name, it))).collect()),
         ] {
-            let rows = selection.by(&[key]).await.unwrap();
+            let rows = figures_by(&selection, &[key], Measure::ALL).await.unwrap();
             let found = rows.iter().map(|row| {
                 (row.key(key).unwrap_or_default().to_owned(), row.figures.calls, row.figures.errors)
             });
             assert_eq!(found.sorted().collect_vec(), expected, "seed {seed}, by {key}");
         }
-        assert_eq!(selection.totals().await.unwrap().sessions, Some(truth.sessions.len() as u64));
+        assert_eq!(
+            total_figures(&selection, Measure::ALL).await.unwrap().sessions,
+            Some(truth.sessions.len() as u64)
+        );
     }
 }
 

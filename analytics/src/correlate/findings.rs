@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::json::writer::{JsonArray, WriterBuilder};
+use chrono::{DateTime, Utc};
 use datafusion::datasource::MemTable;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -44,9 +45,10 @@ const SIDES: &str = "
 
 const KEYS: &str = "SELECT matched_by, sum(n) AS matched FROM groups WHERE matched_by IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1";
 
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+/// How many records and calls fall in each class.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Summary {
+pub struct ClassCounts {
     /// The log's tool calls: `matched`, `gateway_only`, `unobserved` and `ambiguous` together.
     pub records: u64,
     pub matched: u64,
@@ -61,6 +63,15 @@ pub struct Summary {
     pub retried: u64,
     /// The records that the log shows as failed. Null if it has no outcomes.
     pub gateway_failures: Option<u64>,
+}
+
+/// The totals of a correlation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub counts: ClassCounts,
+    /// The log's lines that are about no tool call.
     #[serde(rename = "set_aside")]
     pub skipped: u64,
     pub bad_rows: u64,
@@ -70,17 +81,59 @@ pub struct Summary {
     pub added_p95_ms: Option<f64>,
 }
 
+/// The matches that rest on one kind of key.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KeyCount {
+    pub matched_by: String,
+    pub matched: u64,
+}
+
+/// The failures that are one side's fault.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SideCount {
+    pub side: String,
+    /// The requests that failed in the log, or on the server, or in both.
+    pub failures: u64,
+    /// The requests that failed in the log.
+    pub gateway_failures: Option<u64>,
+}
+
+/// The time that matched requests spent in one part of their path.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PartLatency {
+    /// `gateway`, `added`, `server` or `downstream`.
+    pub part: String,
+    pub requests: usize,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ToolCounts {
+    pub tool: Option<String>,
+    #[serde(flatten)]
+    pub counts: ClassCounts,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct HourCounts {
+    pub hour: DateTime<Utc>,
+    #[serde(flatten)]
+    pub counts: ClassCounts,
+}
+
+/// The whole result of a correlation.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub summary: Summary,
     pub log: Compared,
-    pub by_key: Vec<Record>,
-    pub by_side: Vec<Record>,
+    pub by_key: Vec<KeyCount>,
+    pub by_side: Vec<SideCount>,
     /// Where the time of the matched, answered requests went.
-    pub latency: Vec<Record>,
-    pub by_tool: Vec<Record>,
+    pub latency: Vec<PartLatency>,
+    pub by_tool: Vec<ToolCounts>,
     /// By UTC hour.
-    pub by_hour: Vec<Record>,
+    pub by_hour: Vec<HourCounts>,
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<Record>,
@@ -120,7 +173,7 @@ impl Correlation<'_> {
     }
 
     /// Exact, by nearest rank.
-    fn latency(&self, part: &str, column: &str) -> Record {
+    fn latency(&self, part: &str, column: &str) -> PartLatency {
         let mut values = Vec::new();
         for batch in &self.rows {
             let [added, own] = ["added_ms", column]
@@ -131,9 +184,7 @@ impl Correlation<'_> {
             let place = (values.len() * rank).div_ceil(100).checked_sub(1)?;
             Some(*values.select_nth_unstable_by(place, f64::total_cmp).1)
         });
-        crate::record(
-            serde_json::json!({"part": part, "requests": values.len(), "p50_ms": p50, "p95_ms": p95}),
-        )
+        PartLatency { part: part.into(), requests: values.len(), p50_ms: p50, p95_ms: p95 }
     }
 
     pub async fn findings(&self) -> Result<Findings, QueryError> {
@@ -157,30 +208,30 @@ impl Correlation<'_> {
             )
         };
         let worst_first = "coalesce(outcome_mismatch, 0) + gateway_only + coalesce(server_only, 0) DESC, records DESC, tool";
-        let parts = [
-            ("gateway", "gateway_ms"),
-            ("added", "added_ms"),
-            ("server", "duration_ms"),
-            ("downstream", "downstream_ms"),
+        let added = self.latency("added", "added_ms");
+        let latency = [
+            self.latency("gateway", "gateway_ms"),
+            added.clone(),
+            self.latency("server", "duration_ms"),
+            self.latency("downstream", "downstream_ms"),
         ];
-        let latency = parts.map(|(part, column)| self.latency(part, column));
         let log = self.about.log.clone();
         Ok(Findings {
             summary: Summary {
                 skipped: log.skipped.values().sum(),
                 bad_rows: log.bad_rows.len() as u64,
                 clock_offset_ms: self.about.clock_offset_ms,
-                added_p50_ms: latency[1]["p50_ms"].as_f64(),
-                added_p95_ms: latency[1]["p95_ms"].as_f64(),
-                ..run(&context, &format!("SELECT {counts} FROM groups"))
+                added_p50_ms: added.p50_ms,
+                added_p95_ms: added.p95_ms,
+                counts: run(&context, &format!("SELECT {counts} FROM groups"))
                     .await?
                     .pop()
-                    .unwrap_or_default()
+                    .unwrap_or_default(),
             },
             log,
             by_key: run(&context, KEYS).await?,
             by_side: run(&context, SIDES).await?,
-            latency: latency.into_iter().filter(|it| it["requests"] != 0).collect(),
+            latency: latency.into_iter().filter(|it| it.requests != 0).collect(),
             by_tool: run(&context, &by("tool", worst_first)).await?,
             by_hour: run(&context, &by("hour", "hour")).await?,
             notes: self.about.notes.clone(),
@@ -198,7 +249,7 @@ impl Correlation<'_> {
         })
     }
 
-    pub fn part(&self, listed: Listed, slice: RowRange) -> Result<PagedRows, QueryError> {
+    pub fn part(&self, listed: Listed, slice: RowRange) -> Result<PagedRows<Record>, QueryError> {
         let mut part = PagedRows::default();
         for batch in self.batches(listed) {
             let batch = batch?;

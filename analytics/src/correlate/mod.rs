@@ -26,11 +26,15 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use uptake_gateway::Columns;
-use uptake_gateway::{BadRow, Log, Mapping, Outcome};
+pub use uptake_gateway::{BadRow, Columns};
+use uptake_gateway::{Log, Mapping, Outcome};
 
+use crate::empty::why_empty;
 use crate::{Filter, QueryError, Snapshot};
-pub use findings::{Findings, Listed, Summary};
+pub use findings::{
+    ClassCounts, Findings, HourCounts, KeyCount, Listed, PartLatency, SideCount, Summary,
+    ToolCounts,
+};
 use fit::MILLISECOND;
 use pairing::Pairing;
 pub use request::CorrelateRequest;
@@ -123,7 +127,7 @@ impl Snapshot {
 
         let mut notes = log.notes.clone();
         if pairing.ours.held.is_empty() {
-            notes.extend(self.select(filter)?.why_empty(0).await?);
+            notes.extend(why_empty(&self.select(filter)?, 0).await?);
         }
         if pairing.fit.offset.abs() > 15 * 60_000 * MILLISECOND {
             notes.push(

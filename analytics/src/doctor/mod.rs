@@ -11,6 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{Interval, Plan, Table, Timestamp, plural};
 
+use crate::empty::why_empty;
+use crate::metrics::{note_on_future_calls, notes_on_excluded_rows};
 use crate::scan::scan;
 use crate::selection::time_literal;
 use crate::sql::collect;
@@ -126,123 +128,126 @@ impl Counts {
     }
 }
 
-impl Selection<'_> {
-    /// With what a report leaves out, because it would change after the report is made.
-    pub async fn diagnose_at(&self, now: Timestamp) -> Result<Diagnosis, QueryError> {
-        let mut diagnosis = self.diagnose().await?;
-        diagnosis.notes.extend(self.note_on_future_calls(now).await?);
-        let files = self
-            .snapshot
-            .tables
-            .files(Table::Spans)
-            .filter(|file| file.time.overlaps(self.filter.time()));
-        let names = files.flat_map(|file| &file.summary.suspected_payloads).sorted().dedup();
-        diagnosis.suspected_payloads = names.cloned().collect();
-        if !diagnosis.suspected_payloads.is_empty() {
-            diagnosis.notes.push(format!("Values of these attributes were over 256 bytes or JSON objects, so only their size and shape are stored: {}. To store one as sent, name it in collector.keep_attributes.", diagnosis.suspected_payloads.join(", ")));
-        }
-        let is_in_range = |day: &NaiveDate| {
-            self.filter.from.is_none_or(|from| from.utc_day() <= *day)
-                && self.filter.to.is_none_or(|to| *day <= Timestamp(to.0 - 1).utc_day())
-        };
-        let by_day = self.snapshot.metadata.other_signals.iter();
-        diagnosis.metrics_and_logs = by_day.filter(|it| is_in_range(it.0)).map(|it| *it.1).sum1();
-        diagnosis.notes.extend(diagnosis.metrics_and_logs.map(|requests| {
-            format!("Uptake keeps only traces, so it dropped {} of metrics or logs. To stop them, set OTEL_METRICS_EXPORTER=none and OTEL_LOGS_EXPORTER=none.", plural(requests, "request"))
-        }));
-        Ok(diagnosis)
+/// With what a report leaves out, because it would change after the report is made.
+pub async fn diagnose_at(
+    selection: &Selection<'_>,
+    now: Timestamp,
+) -> Result<Diagnosis, QueryError> {
+    let mut diagnosis = diagnose(selection).await?;
+    diagnosis.notes.extend(note_on_future_calls(selection, now).await?);
+    let files = selection
+        .snapshot
+        .tables
+        .files(Table::Spans)
+        .filter(|file| file.time.overlaps(selection.filter.time()));
+    let names = files.flat_map(|file| &file.summary.suspected_payloads).sorted().dedup();
+    diagnosis.suspected_payloads = names.cloned().collect();
+    if !diagnosis.suspected_payloads.is_empty() {
+        diagnosis.notes.push(format!("Values of these attributes were over 256 bytes or JSON objects, so only their size and shape are stored: {}. To store one as sent, name it in collector.keep_attributes.", diagnosis.suspected_payloads.join(", ")));
     }
+    let is_in_range = |day: &NaiveDate| {
+        selection.filter.from.is_none_or(|from| from.utc_day() <= *day)
+            && selection.filter.to.is_none_or(|to| *day <= Timestamp(to.0 - 1).utc_day())
+    };
+    let by_day = selection.snapshot.metadata.other_signals.iter();
+    diagnosis.metrics_and_logs = by_day.filter(|it| is_in_range(it.0)).map(|it| *it.1).sum1();
+    diagnosis.notes.extend(diagnosis.metrics_and_logs.map(|requests| {
+        format!("Uptake keeps only traces, so it dropped {} of metrics or logs. To stop them, set OTEL_METRICS_EXPORTER=none and OTEL_LOGS_EXPORTER=none.", plural(requests, "request"))
+    }));
+    Ok(diagnosis)
+}
 
-    pub(crate) async fn diagnose(&self) -> Result<Diagnosis, QueryError> {
-        let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
-        let emitters: Vec<Emitter> =
-            collect(self.query(self.snapshot.select(both_sides)?.rows, EMITTERS).await?).await?;
-        let counts = self.counts().await?;
-        let [calls, writes] = counts.of("seen");
-        let fields = FIELDS
-            .iter()
-            .map(|field| counts.coverage(field, self.snapshot.plan.as_ref()))
-            .collect_vec();
+pub(crate) async fn diagnose(selection: &Selection<'_>) -> Result<Diagnosis, QueryError> {
+    let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
+    let emitters: Vec<Emitter> =
+        collect(selection.query(selection.snapshot.select(both_sides)?.rows, EMITTERS).await?)
+            .await?;
+    let counts = field_counts(selection).await?;
+    let [calls, writes] = counts.of("seen");
+    let fields = FIELDS
+        .iter()
+        .map(|field| counts.coverage(field, selection.snapshot.plan.as_ref()))
+        .collect_vec();
 
-        let mut notes = Vec::from_iter(self.why_empty(calls).await?);
-        notes.extend(self.notes_on_rows_apart().await?);
-        let [sampled, _] = counts.of("sampled");
-        notes.extend((sampled > 0).then(|| {
-            format!(
-                "{} came by sampling, so counts are estimates and no safety check can pass.",
-                plural(sampled, "call")
-            )
-        }));
-        notes.extend(notes_on_callers_sampling(&counts));
-        let dropped_spans = self.dropped_spans().await?;
-        notes.extend((dropped_spans > 0).then(|| {
-            format!(
-                "The tap could not deliver {}, so counts are too low.",
-                plural(dropped_spans, "span")
-            )
-        }));
-        let server =
-            self.filter.server.as_deref().or(emitters.iter().find_map(|it| it.server.as_deref()));
-        let fixes = fixes(&fields, &counts, server.unwrap_or("NAME"));
-        Ok(Diagnosis {
-            calls,
-            writes,
-            emitters,
-            fields,
-            dropped_spans,
-            suspected_payloads: Vec::new(),
-            metrics_and_logs: None,
-            notes,
-            fixes,
-        })
+    let mut notes = Vec::from_iter(why_empty(selection, calls).await?);
+    notes.extend(notes_on_excluded_rows(selection).await?);
+    let [sampled, _] = counts.of("sampled");
+    notes.extend((sampled > 0).then(|| {
+        format!(
+            "{} came by sampling, so counts are estimates and no safety check can pass.",
+            plural(sampled, "call")
+        )
+    }));
+    notes.extend(notes_on_callers_sampling(&counts));
+    let dropped_spans = count_dropped_spans(selection).await?;
+    notes.extend((dropped_spans > 0).then(|| {
+        format!(
+            "The tap could not deliver {}, so counts are too low.",
+            plural(dropped_spans, "span")
+        )
+    }));
+    let server =
+        selection.filter.server.as_deref().or(emitters.iter().find_map(|it| it.server.as_deref()));
+    let fixes = fixes(&fields, &counts, server.unwrap_or("NAME"));
+    Ok(Diagnosis {
+        calls,
+        writes,
+        emitters,
+        fields,
+        dropped_spans,
+        suspected_payloads: Vec::new(),
+        metrics_and_logs: None,
+        notes,
+        fixes,
+    })
+}
+
+async fn field_counts(selection: &Selection<'_>) -> Result<Counts, QueryError> {
+    #[derive(Deserialize)]
+    struct Group {
+        is_write: bool,
+        #[serde(flatten)]
+        counts: HashMap<String, u64>,
     }
+    let others = [
+        ("seen", "true"),
+        ("needing_tier", "selected.tier = 'unclassified' AND coalesce(cause, '') <> 'caller'"),
+        ("sampled", "weight > 1"),
+        ("rate_unstated", "caller_sampling = 'unstated'"),
+        ("rate_of_caller", "caller_sampling = 'stated'"),
+        ("tapped", "rank IN ('tap', 'middleware')"),
+        ("piped", "transport = 'pipe'"),
+        ("on_http", "transport = 'tcp'"),
+    ];
+    let tests = FIELDS.iter().map(|field| (field.name, field.test)).chain(others);
+    let counts = tests
+        .map(|(name, test)| format!("count(*) FILTER (WHERE {test}) AS \"{name}\""))
+        .join(", ");
+    let sql = format!(
+        "SELECT selected.tier NOT IN ('read_only', 'unclassified') AS is_write, {counts} FROM selected GROUP BY 1"
+    );
+    let groups: Vec<Group> = collect(selection.query(selection.calls()?, &sql).await?).await?;
+    Ok(Counts(groups.into_iter().map(|group| (group.is_write, group.counts)).collect()))
+}
 
-    async fn counts(&self) -> Result<Counts, QueryError> {
-        #[derive(Deserialize)]
-        struct Group {
-            is_write: bool,
-            #[serde(flatten)]
-            counts: HashMap<String, u64>,
-        }
-        let others = [
-            ("seen", "true"),
-            ("needing_tier", "selected.tier = 'unclassified' AND coalesce(cause, '') <> 'caller'"),
-            ("sampled", "weight > 1"),
-            ("rate_unstated", "caller_sampling = 'unstated'"),
-            ("rate_of_caller", "caller_sampling = 'stated'"),
-            ("tapped", "rank IN ('tap', 'middleware')"),
-            ("piped", "transport = 'pipe'"),
-            ("on_http", "transport = 'tcp'"),
-        ];
-        let tests = FIELDS.iter().map(|field| (field.name, field.test)).chain(others);
-        let counts = tests
-            .map(|(name, test)| format!("count(*) FILTER (WHERE {test}) AS \"{name}\""))
-            .join(", ");
-        let sql = format!(
-            "SELECT selected.tier NOT IN ('read_only', 'unclassified') AS is_write, {counts} FROM selected GROUP BY 1"
-        );
-        let groups: Vec<Group> = collect(self.query(self.calls()?, &sql).await?).await?;
-        Ok(Counts(groups.into_iter().map(|group| (group.is_write, group.counts)).collect()))
+async fn count_dropped_spans(selection: &Selection<'_>) -> Result<u64, QueryError> {
+    #[derive(Deserialize)]
+    struct Dropped {
+        spans: Option<i64>,
     }
-
-    async fn dropped_spans(&self) -> Result<u64, QueryError> {
-        #[derive(Deserialize)]
-        struct Dropped {
-            spans: Option<i64>,
-        }
-        let Filter { from, to, server, .. } = &self.filter;
-        let time = Interval {
-            first: from.unwrap_or(Interval::ALL.first),
-            last: to.unwrap_or(Interval::ALL.last),
-        };
-        let spans = scan(&self.snapshot.context(), &self.snapshot.tables, Table::Spans, |it| {
+    let Filter { from, to, server, .. } = &selection.filter;
+    let time = Interval {
+        first: from.unwrap_or(Interval::ALL.first),
+        last: to.unwrap_or(Interval::ALL.last),
+    };
+    let spans =
+        scan(&selection.snapshot.context(), &selection.snapshot.tables, Table::Spans, |it| {
             it.time.overlaps(time)
         })?
         .filter(col("time").between(time_literal(time.first), time_literal(time.last)))?
         .filter(server.as_ref().map_or(lit(true), |server| col("service").eq(lit(server))))?;
-        let dropped: Vec<Dropped> = collect(self.query(spans, DROPPED).await?).await?;
-        Ok(dropped.iter().filter_map(|it| it.spans).sum::<i64>().max(0) as u64)
-    }
+    let dropped: Vec<Dropped> = collect(selection.query(spans, DROPPED).await?).await?;
+    Ok(dropped.iter().filter_map(|it| it.spans).sum::<i64>().max(0) as u64)
 }
 
 /// A span that continues its caller's trace may have let the caller decide how it is sampled.

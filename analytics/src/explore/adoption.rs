@@ -1,56 +1,64 @@
 //! New and returning users.
 
-use datafusion::functions_aggregate::expr_fn::min;
+use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
+use serde::Deserialize;
 
-use super::Record;
+use super::ByPeriod;
 use crate::selection::time_literal;
-use crate::{Condition, Dimension, QueryError, Selection};
+use crate::{Dimension, QueryError, Selection};
 
-const COUNTS: &str = "count(DISTINCT user_id) FILTER (WHERE is_new) AS new_users,
-                      count(DISTINCT user_id) FILTER (WHERE NOT is_new) AS returning_users";
+const COUNTS: &str = "
+    count(DISTINCT user_id) FILTER (WHERE is_new) AS new_users,
+    count(DISTINCT user_id) FILTER (WHERE NOT is_new) AS returning_users";
 
-impl Selection<'_> {
-    /// The rows that name a user, with the time of that user's first call under these filters.
-    pub(crate) fn with_first_call(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
-        let firsts = (self.without(Condition::is_of_time)?.during(None, None)?.calls()?)
-            .aggregate(
-                vec![col("user_id").alias("first_user")],
-                vec![min(col("time")).alias("first_call")],
-            )?;
-        let joined = rows.join(firsts, JoinType::Inner, &["user_id"], &["first_user"], None)?;
-        Ok(joined.drop_columns(&["first_user"])?)
-    }
+#[derive(Default, Deserialize)]
+pub struct NewAndReturning {
+    pub new_users: u64,
+    pub returning_users: u64,
+}
 
-    /// Of a call with its `first_call`: the user's first call was not before the range.
-    fn is_first_in_range(&self) -> Expr {
-        self.filter.from.map_or(lit(true), |from| col("first_call").gt_eq(time_literal(from)))
-    }
+/// The times of the first call and the last one.
+#[derive(Default, Deserialize)]
+pub struct Lifetime {
+    pub first_call: Option<DateTime<Utc>>,
+    pub last_call: Option<DateTime<Utc>>,
+}
 
-    /// For each day or week: a user is new in the one that holds their first call, if the range does too.
-    pub async fn newcomers_by(&self, period: Dimension) -> Result<Vec<Record>, QueryError> {
-        let sql = format!(
-            "SELECT {period}, {COUNTS}
-             FROM (SELECT user_id, local_{period}(time) AS {period},
-                          is_in_range AND local_{period}(time) = local_{period}(first_call) AS is_new
-                   FROM selected)
-             GROUP BY 1"
-        );
-        let calls = self.with_first_call(self.calls()?)?;
-        self.records(calls.with_column("is_in_range", self.is_first_in_range())?, &sql).await
-    }
+/// The calls that name a user, with `first_call`, and with `is_first_in_range` for whether that is
+/// inside the selection's range.
+fn calls_with_first_call(selection: &Selection) -> Result<DataFrame, QueryError> {
+    let is_in_range =
+        selection.filter.from.map_or(lit(true), |from| col("first_call").gt_eq(time_literal(from)));
+    Ok(selection
+        .with_first_call(selection.calls()?)?
+        .with_column("is_first_in_range", is_in_range)?)
+}
 
-    /// For the whole range.
-    pub async fn newcomers(&self) -> Result<Record, QueryError> {
-        let calls =
-            self.with_first_call(self.calls()?)?.with_column("is_new", self.is_first_in_range())?;
-        let sql = format!("SELECT {COUNTS} FROM selected");
-        Ok(self.records(calls, &sql).await?.pop().unwrap_or_default())
-    }
+/// The users of the whole range. A user is new if their first call is inside it.
+pub async fn new_and_returning(selection: &Selection<'_>) -> Result<NewAndReturning, QueryError> {
+    let sql =
+        format!("SELECT {COUNTS} FROM (SELECT user_id, is_first_in_range AS is_new FROM selected)");
+    selection.fetch_one(calls_with_first_call(selection)?, &sql).await
+}
 
-    /// The times of the first call and the last, whatever the range.
-    pub async fn lifetime(&self) -> Result<Record, QueryError> {
-        let sql = "SELECT min(time) AS first_call, max(time) AS last_call FROM selected";
-        Ok(self.records(self.during(None, None)?.calls()?, sql).await?.pop().unwrap_or_default())
-    }
+/// The users of each day or week. A user is new in the period of their first call.
+pub async fn new_and_returning_by(
+    selection: &Selection<'_>,
+    period: Dimension,
+) -> Result<Vec<ByPeriod<NewAndReturning>>, QueryError> {
+    let sql = format!(
+        "SELECT period, {COUNTS}
+         FROM (SELECT user_id, local_{period}(time) AS period,
+                      is_first_in_range AND local_{period}(time) = local_{period}(first_call) AS is_new
+               FROM selected)
+         GROUP BY 1"
+    );
+    selection.fetch(calls_with_first_call(selection)?, &sql).await
+}
+
+/// The first and last call under the selection's filters, whatever its range.
+pub async fn lifetime(selection: &Selection<'_>) -> Result<Lifetime, QueryError> {
+    let sql = "SELECT min(time) AS first_call, max(time) AS last_call FROM selected";
+    selection.fetch_one(selection.during(None, None)?.calls()?, sql).await
 }

@@ -1,11 +1,12 @@
-//! Single calls, and what can be chosen among them.
+//! Single calls and requests, and the values that the filters offer.
 
+use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
+use serde::Deserialize;
 use uptake_schemas::{CallKind, Vantage};
 
-use super::{PagedRows, Record, RowRange};
 use crate::snapshot::is_kept;
-use crate::{Condition, Dimension, Filter, QueryError, Selection};
+use crate::{Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection};
 
 pub(super) const LIST: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,
@@ -13,69 +14,107 @@ pub(super) const LIST: &str = r#"
     FROM selected ORDER BY time DESC, span_id"#;
 
 const CHOICES: &str = "
-    (SELECT 'environment' AS name, environment AS value FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
+    (SELECT 'environment' AS dimension, environment AS value FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
     UNION ALL (SELECT 'client', client FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
     UNION ALL (SELECT 'tool', plan_tool FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)";
 
-/// What a list holds.
-#[derive(Clone, Copy, Default, PartialEq, strum::EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub enum Kind {
-    #[default]
-    Calls,
-    Connections,
-    Listings,
-    SetAside,
-    ClientSide,
-}
-
+/// The methods with which a client connects.
 pub(super) const CONNECTING: [&str; 2] = ["initialize", "server/discover"];
 pub(super) const LISTING: [&str; 1] = ["tools/list"];
 
-pub(super) fn is_request(methods: &[&str]) -> Expr {
-    is_kept(CallKind::Request)
-        .and(col("method").in_list(methods.iter().map(|&it| lit(it)).collect(), false))
+/// One call, or one request of another method.
+#[derive(Deserialize)]
+pub struct CallRow {
+    pub time: DateTime<Utc>,
+    /// The tool's name in the plan, or else the request's method.
+    pub tool: Option<String>,
+    pub status: String,
+    pub cause: Option<String>,
+    pub error_type: Option<String>,
+    pub error_message: Option<String>,
+    pub duration_ms: Option<f64>,
+    pub client: Option<String>,
+    pub user: Option<String>,
+    pub tenant: Option<String>,
+    pub session: Option<String>,
+    pub request_id: Option<String>,
+    pub trace_id: String,
+    /// How many calls this one stands for, given the sampling rate.
+    pub weight: f64,
 }
 
-impl Selection<'_> {
-    /// A request has no tool, so a filter on it would leave none.
-    pub(super) fn of_any_tool(&self) -> Result<Self, QueryError> {
-        self.without(|it| matches!(it, Condition::Is(Dimension::Tool, _)))
-    }
+/// A value that a filter can offer.
+#[derive(Deserialize)]
+pub struct Choice {
+    pub dimension: Dimension,
+    pub value: Option<String>,
+}
 
-    fn of_kind(&self, kind: Kind) -> Result<DataFrame, QueryError> {
-        let requests = |methods| Ok(self.of_any_tool()?.rows.filter(is_request(methods))?);
-        let apart = |test: Expr| {
-            let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
-            let is_call = col("kind").eq(lit(CallKind::Call.as_str()));
-            Ok(self.snapshot.select(both_sides)?.rows.filter(is_call.and(test))?)
-        };
-        match kind {
-            Kind::Calls => self.calls(),
-            Kind::Connections => requests(&CONNECTING[..]),
-            Kind::Listings => requests(&LISTING[..]),
-            Kind::SetAside => apart(col("set_aside")),
-            Kind::ClientSide => apart(col("vantage").eq(lit(Vantage::Client.as_str()))),
-        }
-    }
+/// Which rows a list shows. The names are values of a page's `show` parameter.
+#[derive(Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum ListKind {
+    Calls,
+    Connections,
+    Listings,
+    /// Second reports of calls that two sources saw.
+    #[strum(serialize = "set_aside")]
+    Duplicates,
+    /// Calls that only a client or a gateway saw.
+    ClientSide,
+}
 
-    /// The newest first.
-    pub async fn list(&self, kind: Kind, slice: RowRange) -> Result<PagedRows, QueryError> {
-        self.part(self.of_kind(kind)?, LIST, slice).await
-    }
+/// A test for the requests with one of these methods.
+pub(super) fn is_request(methods: &[&str]) -> Expr {
+    let methods = methods.iter().map(|&method| lit(method)).collect();
+    is_kept(CallKind::Request).and(col("method").in_list(methods, false))
+}
 
-    /// The `name` of a filter and a `value` for it, for the commonest values of each.
-    pub async fn choices(&self) -> Result<Vec<Record>, QueryError> {
-        self.records(self.call_rollups()?, CHOICES).await
-    }
+/// The selection without its filter on a tool. A request has no tool, so that filter would leave none.
+pub(super) fn of_any_tool<'a>(selection: &Selection<'a>) -> Result<Selection<'a>, QueryError> {
+    selection.without(|condition| matches!(condition, Condition::Is(Dimension::Tool, _)))
+}
 
-    /// The trace ids, request ids and session ids that are `id`. Requests count too.
-    pub async fn search(&self, id: &str, slice: RowRange) -> Result<PagedRows, QueryError> {
-        // People paste a whole traceparent.
-        let trace = id.split('-').find(|part| part.len() == 32).unwrap_or(id).to_ascii_lowercase();
-        let is_found = (col("trace_id").eq(lit(trace)))
-            .or(col("request_id").eq(lit(id)))
-            .or(col("session_id").eq(lit(id)));
-        self.part(self.rows.clone().filter(is_found)?, LIST, slice).await
+fn rows_of_kind(selection: &Selection, kind: ListKind) -> Result<DataFrame, QueryError> {
+    let requests = |methods| Ok(of_any_tool(selection)?.rows.filter(is_request(methods))?);
+    let uncounted = |test: Expr| {
+        let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
+        let is_call = col("kind").eq(lit(CallKind::Call.as_str()));
+        Ok(selection.snapshot.select(both_sides)?.rows.filter(is_call.and(test))?)
+    };
+    match kind {
+        ListKind::Calls => selection.calls(),
+        ListKind::Connections => requests(&CONNECTING[..]),
+        ListKind::Listings => requests(&LISTING[..]),
+        ListKind::Duplicates => uncounted(col("set_aside")),
+        ListKind::ClientSide => uncounted(col("vantage").eq(lit(Vantage::Client.as_str()))),
     }
+}
+
+/// The rows of one kind, newest first.
+pub async fn list(
+    selection: &Selection<'_>,
+    kind: ListKind,
+    range: RowRange,
+) -> Result<PagedRows<CallRow>, QueryError> {
+    selection.fetch_page(rows_of_kind(selection, kind)?, LIST, range).await
+}
+
+/// The commonest environments, clients and tools.
+pub async fn choices(selection: &Selection<'_>) -> Result<Vec<Choice>, QueryError> {
+    selection.fetch(selection.call_rollups()?, CHOICES).await
+}
+
+/// The calls and requests whose trace id, request id or session id is `id`.
+pub async fn search(
+    selection: &Selection<'_>,
+    id: &str,
+    range: RowRange,
+) -> Result<PagedRows<CallRow>, QueryError> {
+    // People paste a whole traceparent.
+    let trace = id.split('-').find(|part| part.len() == 32).unwrap_or(id).to_ascii_lowercase();
+    let is_found = (col("trace_id").eq(lit(trace)))
+        .or(col("request_id").eq(lit(id)))
+        .or(col("session_id").eq(lit(id)));
+    selection.fetch_page(selection.rows.clone().filter(is_found)?, LIST, range).await
 }

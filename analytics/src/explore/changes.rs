@@ -1,126 +1,152 @@
 //! How a release, or a new description or schema, moved a tool's use.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::json;
 use uptake_schemas::Timestamp;
 
-use super::{Record, record};
-use crate::sql::collect;
-use crate::{Dimension, Filter, QueryError, Selection};
+use crate::listings::listings_in;
+use crate::metrics::{Figures, Measure, figures_by, total_figures};
+use crate::{Dimension, Filter, QueryError, Selection, Snapshot};
 
-const COMPARED: Duration = Duration::from_hours(7 * 24);
-/// A release's new description is seen only with the next listing. Changes this close are one event.
+/// The longest time that is compared on each side of a change.
+const MAX_COMPARED: Duration = Duration::from_hours(7 * 24);
+/// Changes this close are one event, since a release's new description is seen only with the next listing.
 const TOGETHER: Duration = Duration::from_hours(1);
 const MAX_CHANGES: usize = 8;
-const MAX_PLACES: usize = 8;
+/// The most pairs of a server and an environment that are searched for changes.
+const MAX_DEPLOYMENTS: usize = 8;
 
 const VERSIONS: &str = "
-    SELECT min(time) AS time, coalesce(server_version, '') AS change FROM selected GROUP BY 2 ORDER BY 1, 2";
+    SELECT min(time) AS time, coalesce(server_version, '') AS version
+    FROM selected GROUP BY 2 ORDER BY 1, 2";
 
-#[derive(Deserialize)]
-struct Change {
-    time: DateTime<Utc>,
-    change: String,
+/// A change, and the tool's figures in equal times before and after it.
+pub struct Comparison {
+    /// What changed, in words.
+    pub change: String,
+    pub server: Option<String>,
+    pub environment: Option<String>,
+    /// The start of the time before the change.
+    pub from: DateTime<Utc>,
+    /// When the change was first seen.
+    pub time: DateTime<Utc>,
+    /// The end of the time after the change.
+    pub to: DateTime<Utc>,
+    /// The length of each of the two times.
+    pub compared_ms: u64,
+    pub before: Figures,
+    pub after: Figures,
 }
 
-impl Selection<'_> {
-    /// When the data begins, and when each release, description or schema was first seen.
-    async fn changes(&self, tool: &str) -> Result<(Option<Timestamp>, Vec<Change>), QueryError> {
-        let versions: Vec<Change> = collect(self.query(self.rows.clone(), VERSIONS).await?).await?;
-        let began = versions.first().map(|it| it.time.into());
-        let releases = versions.into_iter().skip(1).filter(|it| !it.change.is_empty());
-        let mut changes = releases
-            .map(|it| Change { change: format!("Release {}", it.change), ..it })
-            .collect_vec();
+/// The comparisons of the latest changes in a range, newest first.
+pub struct Comparisons {
+    pub latest: Vec<Comparison>,
+    /// The number of changes in the whole range.
+    pub total: usize,
+}
 
-        let listings = self.listings().await?;
-        let entries = (listings.iter().sorted_by_key(|it| it.first)).filter_map(|listing| {
-            Some((listing.first, listing.tools.iter().find(|it| it.name == tool)?))
-        });
-        for ((_, old), (time, new)) in entries.tuple_windows() {
-            if old.description != new.description {
-                changes
-                    .push(Change { time, change: format!("New description: {}", new.description) });
-            } else if old.schema != new.schema {
-                changes.push(Change { time, change: "New schema".into() });
-            }
+/// One change of one server in one environment.
+struct Change {
+    description: String,
+    time: Timestamp,
+    /// How much time on each side is free of other changes, and has data.
+    length: Duration,
+    deployment: Filter,
+}
+
+/// Every release, and every new description or schema of the tool, that a deployment has had.
+async fn changes_of(
+    snapshot: &Snapshot,
+    deployment: Filter,
+    tool: &str,
+    now: Timestamp,
+) -> Result<Vec<Change>, QueryError> {
+    #[derive(Deserialize)]
+    struct Version {
+        time: DateTime<Utc>,
+        version: String,
+    }
+    let selection = snapshot.select(deployment.clone())?;
+    let versions: Vec<Version> = selection.fetch(selection.rows.clone(), VERSIONS).await?;
+    let releases = versions.iter().skip(1).filter(|release| !release.version.is_empty());
+    let mut events = releases
+        .map(|release| (release.time, format!("Release {}", release.version)))
+        .collect_vec();
+
+    let listings = listings_in(&selection).await?;
+    let entries = (listings.iter().sorted_by_key(|listing| listing.first)).filter_map(|listing| {
+        Some((listing.first, listing.tools.iter().find(|listed| listed.name == tool)?))
+    });
+    for ((_, old), (time, new)) in entries.tuple_windows() {
+        if old.description != new.description {
+            events.push((time, format!("New description: {}", new.description)));
+        } else if old.schema != new.schema {
+            events.push((time, "New schema".into()));
         }
-        Ok((began, changes))
     }
 
-    /// The figures of equal times before and after each of the latest changes in the range, and how
-    /// many changes the range has. A release reaches each environment at its own time, so each is
-    /// compared alone, and no further than its next change.
-    pub async fn around_changes(
-        &self,
-        tool: &str,
-        now: Timestamp,
-    ) -> Result<(Vec<Record>, usize), QueryError> {
-        let mut all = Vec::new();
-        for place in self
-            .during(None, None)?
-            .by(&[Dimension::Server, Dimension::Environment])
-            .await?
-            .iter()
-            .take(MAX_PLACES)
-        {
-            let server = place.key(Dimension::Server).map(str::to_owned);
-            let environment =
-                Some(place.key(Dimension::Environment).unwrap_or_default().to_owned());
-            let whole = Filter {
-                server: server.clone(),
-                environment: environment.clone(),
-                ..Filter::default()
-            };
-            let (began, changes) = self.snapshot.select(whole)?.changes(tool).await?;
-            let times = changes.iter().map(|it| Timestamp::from(it.time)).collect_vec();
-            for (change, &at) in changes
-                .into_iter()
-                .zip(&times)
-                .filter(|(_, at)| self.filter.holds(**at) && **at < now)
-            {
-                let away = |time: &Timestamp| Duration::from_nanos(time.0.abs_diff(at.0));
-                let others = times.iter().map(away).filter(|&it| it > TOGETHER);
-                let length = others
-                    .chain([began.unwrap_or(at), now].iter().map(away))
-                    .fold(COMPARED, Duration::min);
-                let own = Filter {
-                    server: server.clone(),
-                    environment: environment.clone(),
-                    ..self.filter.clone()
-                };
-                all.push((change, length, own));
-            }
-        }
-        all.sort_by_key(|it| std::cmp::Reverse(it.0.time));
-        let mut compared = Vec::new();
-        for (change, length, filter) in all.iter().take(MAX_CHANGES) {
-            compared.push(self.compare(change, *length, filter));
-        }
-        Ok((try_join_all(compared).await?, all.len()))
-    }
+    let times = events.iter().map(|(time, _)| Timestamp::from(*time)).collect_vec();
+    let data_began = versions.first().map(|first| Timestamp::from(first.time));
+    let change = |(time, description): (DateTime<Utc>, String)| {
+        let time = Timestamp::from(time);
+        let distance = |other: Timestamp| Duration::from_nanos(other.0.abs_diff(time.0));
+        let to_other_changes = times.iter().copied().map(distance).filter(|&gap| gap > TOGETHER);
+        let to_ends_of_data = [data_began.unwrap_or(time), now].map(distance);
+        let length = to_other_changes.chain(to_ends_of_data).fold(MAX_COMPARED, Duration::min);
+        Change { description, time, length, deployment: deployment.clone() }
+    };
+    Ok(events.into_iter().map(change).collect())
+}
 
-    async fn compare(
-        &self,
-        change: &Change,
-        length: Duration,
-        filter: &Filter,
-    ) -> Result<Record, QueryError> {
-        let (at, place) = (Timestamp::from(change.time), self.snapshot.select(filter.clone())?);
-        let before = place.during(Some(at - length), Some(at))?.totals().await?;
-        let after = place.during(Some(at), Some(at + length))?.totals().await?;
-        Ok(record(json!({
-            "time": change.time, "change": change.change, "compared_ms": length.as_millis() as u64,
-            "server": filter.server, "environment": filter.environment.as_ref().filter(|it| !it.is_empty()),
-            "from": (at - length).to_utc(), "to": (at + length).to_utc(),
-            "calls_before": before.calls, "calls_after": after.calls,
-            "error_rate_before": before.error_rate, "error_rate_after": after.error_rate,
-            "p95_ms_before": before.p95_ms, "p95_ms_after": after.p95_ms,
-        })))
+async fn compare(selection: &Selection<'_>, change: &Change) -> Result<Comparison, QueryError> {
+    let Filter { server, environment, .. } = change.deployment.clone();
+    let filter = Filter {
+        server: server.clone(),
+        environment: environment.clone(),
+        ..selection.filter.clone()
+    };
+    let calls = selection.snapshot.select(filter)?;
+    let [from, to] = [change.time - change.length, change.time + change.length];
+    Ok(Comparison {
+        change: change.description.clone(),
+        server,
+        environment: environment.filter(|name| !name.is_empty()),
+        from: from.to_utc(),
+        time: change.time.to_utc(),
+        to: to.to_utc(),
+        compared_ms: change.length.as_millis() as u64,
+        before: total_figures(&calls.during(Some(from), Some(change.time))?, &[Measure::P95])
+            .await?,
+        after: total_figures(&calls.during(Some(change.time), Some(to))?, &[Measure::P95]).await?,
+    })
+}
+
+/// Compares a tool's figures before and after each of the latest changes in the selection's range.
+/// A release reaches each environment at its own time, so each environment is compared alone.
+pub async fn around_changes(
+    selection: &Selection<'_>,
+    tool: &str,
+    now: Timestamp,
+) -> Result<Comparisons, QueryError> {
+    let ever = selection.during(None, None)?;
+    let deployments = figures_by(&ever, &[Dimension::Server, Dimension::Environment], &[]).await?;
+    let mut changes = Vec::new();
+    for row in deployments.iter().take(MAX_DEPLOYMENTS) {
+        let deployment = Filter {
+            server: row.key(Dimension::Server).map(str::to_owned),
+            environment: Some(row.key(Dimension::Environment).unwrap_or_default().to_owned()),
+            ..Filter::default()
+        };
+        changes.extend(changes_of(selection.snapshot, deployment, tool, now).await?);
     }
+    changes.retain(|change| selection.filter.holds(change.time) && change.time < now);
+    changes.sort_by_key(|change| Reverse(change.time));
+    let latest =
+        changes.iter().take(MAX_CHANGES).map(|change| compare(selection, change)).collect_vec();
+    Ok(Comparisons { latest: try_join_all(latest).await?, total: changes.len() })
 }

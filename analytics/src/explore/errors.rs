@@ -1,35 +1,70 @@
-//! Failures that are alike, across tools.
+//! Failed calls, grouped by how they failed.
 
-use super::{Record, tally};
-use crate::{QueryError, Selection};
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use serde::Deserialize;
+use strum::VariantArray;
+use uptake_schemas::Cause;
 
-impl Selection<'_> {
-    /// The commonest first.
-    pub async fn error_groups(&self) -> Result<Vec<Record>, QueryError> {
-        let sql = format!(
-            "SELECT cause, error_type, error_code, error_message, {} AS errors,
-                    array_sort(array_agg(DISTINCT coalesce(plan_tool, '(unknown)'))) AS tools,
-                    nullif(count_ids(one_user, user_ids), 0) AS users, min(time) AS first_seen, max(last_time) AS last_seen
-             FROM selected WHERE status <> 'ok' GROUP BY 1, 2, 3, 4 ORDER BY errors DESC, 1, 2, 3, 4",
-            tally("true")
-        );
-        self.records(self.call_rollups()?, &sql).await
-    }
+use super::{ByPeriod, count_all, count_where};
+use crate::{Dimension, QueryError, Selection};
 
-    /// The errors of each cause, in all or for each day or week.
-    pub async fn errors_by_cause(
-        &self,
-        period: Option<crate::Dimension>,
-    ) -> Result<Vec<Record>, QueryError> {
-        let causes = ["caller", "denied", "server", "downstream", "unknown"]
-            .map(|cause| format!("{} AS \"{cause}\"", tally(&format!("cause = '{cause}'"))))
-            .join(", ");
-        let sql = match period {
-            Some(key) => {
-                format!("SELECT {} AS {key}, {causes} FROM selected GROUP BY 1", key.sql())
-            }
-            None => format!("SELECT {causes} FROM selected"),
-        };
-        self.records(self.call_rollups()?, &sql).await
-    }
+/// The failures that share a cause, a type, a code and a masked message, across all tools.
+#[derive(Clone, Deserialize)]
+pub struct ErrorGroup {
+    pub cause: Option<Cause>,
+    pub error_type: Option<String>,
+    pub error_code: Option<String>,
+    pub error_message: Option<String>,
+    pub errors: u64,
+    pub tools: Vec<String>,
+    /// The users who met the error. It is unknown if no call names one.
+    pub users: Option<u64>,
+    pub last_seen: DateTime<Utc>,
+}
+
+/// The number of errors of each [`Cause`].
+#[derive(Default, Deserialize)]
+pub struct ErrorsByCause {
+    pub caller: u64,
+    pub denied: u64,
+    pub server: u64,
+    pub downstream: u64,
+    pub unknown: u64,
+}
+
+/// The groups of errors, commonest first.
+pub async fn error_groups(selection: &Selection<'_>) -> Result<Vec<ErrorGroup>, QueryError> {
+    let sql = format!(
+        "SELECT cause, error_type, error_code, error_message, {errors} AS errors,
+                array_sort(array_agg(DISTINCT coalesce(plan_tool, '(unknown)'))) AS tools,
+                nullif(count_ids(one_user, user_ids), 0) AS users, max(last_time) AS last_seen
+         FROM selected WHERE status <> 'ok' GROUP BY 1, 2, 3, 4 ORDER BY errors DESC, 1, 2, 3, 4",
+        errors = count_all()
+    );
+    selection.fetch(selection.call_rollups()?, &sql).await
+}
+
+/// The select list for [`ErrorsByCause`].
+fn counts_by_cause() -> String {
+    let column = |cause| format!("{} AS \"{cause}\"", count_where(&format!("cause = '{cause}'")));
+    Cause::VARIANTS.iter().map(column).join(", ")
+}
+
+pub async fn errors_by_cause(selection: &Selection<'_>) -> Result<ErrorsByCause, QueryError> {
+    let sql = format!("SELECT {} FROM selected", counts_by_cause());
+    selection.fetch_one(selection.call_rollups()?, &sql).await
+}
+
+/// Like [`errors_by_cause`], for each day or week.
+pub async fn errors_by_cause_and(
+    selection: &Selection<'_>,
+    period: Dimension,
+) -> Result<Vec<ByPeriod<ErrorsByCause>>, QueryError> {
+    let sql = format!(
+        "SELECT {} AS period, {} FROM selected GROUP BY 1",
+        period.sql(),
+        counts_by_cause()
+    );
+    selection.fetch(selection.call_rollups()?, &sql).await
 }

@@ -1,33 +1,47 @@
-//! How much was merged to count each call once, and how much of it is not real use.
+//! How many spans were merged to count each call once, and how many calls are not real use.
 
-use datafusion::prelude::lit;
+use datafusion::prelude::{Expr, lit};
+use serde::Deserialize;
 
-use super::{Record, tallies};
+use super::count_where;
 use crate::selection::is_in;
 use crate::{QueryError, Selection};
 
-const COUNTS: &str = "
-    SELECT count(*) FILTER (WHERE reports > 1) AS merged_calls, coalesce(sum(reports - 1), 0) AS merged_spans,
-           count(*) FILTER (WHERE weight > 1) AS sampled
+const MERGES: &str = "
+    SELECT coalesce(sum(reports - 1), 0) AS merged_spans, count(*) FILTER (WHERE weight > 1) AS sampled
     FROM selected";
 
-impl Selection<'_> {
-    /// The calls that are `test` traffic, and those made `elsewhere` than in the plan's environments.
-    pub async fn unreal(&self) -> Result<Record, QueryError> {
-        let planned = self.snapshot.plan.iter().flat_map(|plan| &plan.environments);
-        let is_planned = planned.map(is_in).reduce(|one, other| one.or(other)).unwrap_or(lit(true));
-        let calls = self.call_rollups()?.with_column("is_planned", is_planned)?;
-        let counts =
-            tallies(&[("test", "audience = 'test'"), ("elsewhere", "is_planned IS NOT TRUE")]);
-        Ok(self
-            .records(calls, &format!("SELECT {counts} FROM selected"))
-            .await?
-            .pop()
-            .unwrap_or_default())
-    }
+/// The calls that gates and the report leave out.
+#[derive(Default, Deserialize)]
+pub struct UnjudgedCalls {
+    /// Test traffic.
+    pub test: u64,
+    /// Calls from outside the plan's environments.
+    pub elsewhere: u64,
+}
 
-    /// Of the calls really received, not weighted.
-    pub async fn merges(&self) -> Result<Record, QueryError> {
-        Ok(self.records(self.calls()?, COUNTS).await?.pop().unwrap_or_default())
-    }
+/// Counts of what was received, not weighted by sampling.
+#[derive(Default, Deserialize)]
+pub struct Merges {
+    /// The spans that reported a call which another span reported too.
+    pub merged_spans: u64,
+    /// The calls that were sampled.
+    pub sampled: u64,
+}
+
+pub async fn unjudged_calls(selection: &Selection<'_>) -> Result<UnjudgedCalls, QueryError> {
+    let planned = selection.snapshot.plan.iter().flat_map(|plan| &plan.environments);
+    let is_planned = planned.map(is_in).reduce(Expr::or).unwrap_or(lit(true));
+    let sql = format!(
+        "SELECT {test} AS test, {elsewhere} AS elsewhere FROM selected",
+        test = count_where("audience = 'test'"),
+        elsewhere = count_where("is_planned IS NOT TRUE"),
+    );
+    selection
+        .fetch_one(selection.call_rollups()?.with_column("is_planned", is_planned)?, &sql)
+        .await
+}
+
+pub async fn merges(selection: &Selection<'_>) -> Result<Merges, QueryError> {
+    selection.fetch_one(selection.calls()?, MERGES).await
 }

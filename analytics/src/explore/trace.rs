@@ -4,74 +4,71 @@ use chrono::{DateTime, Utc};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use uptake_schemas::{Attributes, Table, Timestamp};
 
-use super::calls::LIST;
-use super::{PagedRows, RowRange};
+use super::calls::{CallRow, LIST};
 use crate::scan::scan;
 use crate::sql::collect;
-use crate::{Filter, QueryError, Snapshot};
+use crate::{Filter, PagedRows, QueryError, RowRange, Snapshot};
 
 const MAX_SPANS: usize = 20_000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 pub struct TraceSpan {
-    time: DateTime<Utc>,
-    span_id: String,
-    parent_span_id: Option<String>,
-    service: String,
-    name: String,
-    status: String,
-    status_message: Option<String>,
-    attributes: Attributes,
-    peer: Option<String>,
-    duration_ms: Option<f64>,
+    pub time: DateTime<Utc>,
+    pub span_id: String,
+    pub parent_span_id: Option<String>,
+    pub service: String,
+    pub name: String,
+    pub status: String,
+    pub status_message: Option<String>,
+    pub attributes: Attributes,
+    pub peer: Option<String>,
+    pub duration_ms: Option<f64>,
     /// From the start of the trace.
     #[serde(default)]
-    offset_ms: f64,
+    pub offset_ms: f64,
     #[serde(default)]
-    depth: usize,
+    pub depth: usize,
 }
 
-impl Snapshot {
-    /// Each span before its children, and siblings in order of time.
-    pub async fn trace(&self, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
-        let id = id.to_ascii_lowercase();
-        let without = self.tables.files_without_trace(&id).await?;
-        let spans =
-            scan(&self.context(), &self.tables, Table::Spans, |it| !without.contains(&it.id))?
-                .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
-                .with_column("duration_ms", col("duration_ns") / lit(1e6))?
-                .with_column("peer", get_field(col("attributes"), "server.address"))?
-                .drop_columns(&["resource", "events", "links"])?
-                .sort_by(vec![col("time"), col("span_id")])?;
-        let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MAX_SPANS + 1))?).await?;
-        if spans.len() > MAX_SPANS {
-            let advice = format!("the trace has over {MAX_SPANS} spans; read it with SQL");
-            return Err(QueryError::InvalidRequest(advice));
-        }
-        Ok(as_tree(spans))
+/// Each span before its children, and siblings in order of time.
+pub async fn spans_of_trace(snapshot: &Snapshot, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
+    let id = id.to_ascii_lowercase();
+    let without = snapshot.tables.files_without_trace(&id).await?;
+    let spans =
+        scan(&snapshot.context(), &snapshot.tables, Table::Spans, |it| !without.contains(&it.id))?
+            .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
+            .with_column("duration_ms", col("duration_ns") / lit(1e6))?
+            .with_column("peer", get_field(col("attributes"), "server.address"))?
+            .drop_columns(&["resource", "events", "links"])?
+            .sort_by(vec![col("time"), col("span_id")])?;
+    let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MAX_SPANS + 1))?).await?;
+    if spans.len() > MAX_SPANS {
+        let advice = format!("the trace has over {MAX_SPANS} spans; read it with SQL");
+        return Err(QueryError::InvalidRequest(advice));
     }
+    Ok(as_tree(spans))
+}
 
-    /// Its calls and requests. Each has the time of one of `spans`, unless that span has expired.
-    pub async fn calls_of_trace(
-        &self,
-        id: &str,
-        spans: &[TraceSpan],
-        slice: RowRange,
-    ) -> Result<PagedRows, QueryError> {
-        let sealed = self.tables.retention_state().sealed;
-        let times = || spans.iter().filter_map(|span| span.time.timestamp_nanos_opt());
-        let Some(to) = times().max().map(|last| Timestamp(last + 1)).max(sealed) else {
-            return Ok(PagedRows::default());
-        };
-        let from = times().min().map(Timestamp).filter(|_| sealed.is_none());
-        let filter = Filter { from, to: Some(to), include_client_side: true, ..Filter::default() };
-        let then = self.select(filter)?;
-        let rows = then.rows.clone().filter(col("trace_id").eq(lit(id.to_ascii_lowercase())))?;
-        then.part(rows, LIST, slice).await
-    }
+/// Its calls and requests. Each has the time of one of `spans`, unless that span has expired.
+pub async fn calls_of_trace(
+    snapshot: &Snapshot,
+    id: &str,
+    spans: &[TraceSpan],
+    range: RowRange,
+) -> Result<PagedRows<CallRow>, QueryError> {
+    let sealed = snapshot.tables.retention_state().sealed;
+    let times = || spans.iter().filter_map(|span| span.time.timestamp_nanos_opt());
+    let Some(to) = times().max().map(|last| Timestamp(last + 1)).max(sealed) else {
+        return Ok(PagedRows::default());
+    };
+    let from = times().min().map(Timestamp).filter(|_| sealed.is_none());
+    let filter = Filter { from, to: Some(to), include_client_side: true, ..Filter::default() };
+    let then = snapshot.select(filter)?;
+    let rows = then.rows.clone().filter(col("trace_id").eq(lit(id.to_ascii_lowercase())))?;
+    then.fetch_page(rows, LIST, range).await
 }
 
 fn as_tree(spans: Vec<TraceSpan>) -> Vec<TraceSpan> {

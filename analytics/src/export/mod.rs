@@ -115,61 +115,58 @@ async fn as_otlp(rows: DataFrame, folder: &Path, day: NaiveDate) -> Result<u64, 
     Ok(written)
 }
 
-impl Snapshot {
-    /// Writes a folder for each table, and returns their numbers of rows.
-    pub async fn export(
-        &self,
-        asked: &ExportArgs,
-        into: &Path,
-    ) -> Result<BTreeMap<&'static str, u64>, QueryError> {
-        if asked.format == ExportFormat::Otlp && asked.tenant.is_none() {
-            return Err(QueryError::InvalidRequest(
-                "--format otlp gives one tenant their calls; name them with --tenant".into(),
-            ));
-        }
-        let [from, to] = [asked.from, asked.to].map(|it| it.map(|it| self.calendar.instant(it)));
-        let conditions = Vec::from_iter(
-            asked.tenant.clone().map(|id| Condition::Is(Dimension::Tenant, Some(id))),
-        );
-        let whole = Filter {
-            from,
-            to,
-            server: asked.server.clone(),
-            include_client_side: conditions.is_empty(),
-            conditions,
-            ..Filter::default()
-        };
-        self.select(whole.clone())?;
-        let files =
-            [Table::Calls, Table::Spans].into_iter().flat_map(|table| self.tables.files(table));
-        let days: BTreeSet<_> = files
-            .filter(|it| it.time.overlaps(whole.time()))
-            .map(|it| it.time.first.utc_day())
-            .collect();
-
-        let mut written = BTreeMap::new();
-        for day in days {
-            let [start, end] =
-                [day, day + Days::new(1)].map(|it| Calendar(chrono_tz::UTC).start_of(it));
-            let filter = Filter {
-                from: from.max(Some(start)),
-                to: Some(to.map_or(end, |to| to.min(end))),
-                ..whole.clone()
-            };
-            for (name, mut rows) in self
-                .tables(filter)?
-                .into_iter()
-                .filter(|it| asked.tenant.is_none() || it.0 == "calls")
-            {
-                if asked.tenant.is_some() {
-                    rows = rows.select_columns(&FOR_A_TENANT)?;
-                }
-                *written.entry(name).or_default() += match asked.format {
-                    ExportFormat::Parquet => as_parquet(rows, &into.join(name), day).await?,
-                    ExportFormat::Otlp => as_otlp(rows, &into.join(name), day).await?,
-                };
-            }
-        }
-        Ok(written)
+/// Writes a folder for each table, and returns their numbers of rows.
+pub async fn export_tables(
+    snapshot: &Snapshot,
+    asked: &ExportArgs,
+    into: &Path,
+) -> Result<BTreeMap<&'static str, u64>, QueryError> {
+    if asked.format == ExportFormat::Otlp && asked.tenant.is_none() {
+        return Err(QueryError::InvalidRequest(
+            "--format otlp gives one tenant their calls; name them with --tenant".into(),
+        ));
     }
+    let [from, to] = [asked.from, asked.to].map(|it| it.map(|it| snapshot.calendar.instant(it)));
+    let conditions =
+        Vec::from_iter(asked.tenant.clone().map(|id| Condition::Is(Dimension::Tenant, Some(id))));
+    let whole = Filter {
+        from,
+        to,
+        server: asked.server.clone(),
+        include_client_side: conditions.is_empty(),
+        conditions,
+        ..Filter::default()
+    };
+    snapshot.select(whole.clone())?;
+    let files =
+        [Table::Calls, Table::Spans].into_iter().flat_map(|table| snapshot.tables.files(table));
+    let days: BTreeSet<_> = files
+        .filter(|it| it.time.overlaps(whole.time()))
+        .map(|it| it.time.first.utc_day())
+        .collect();
+
+    let mut written = BTreeMap::new();
+    for day in days {
+        let [start, end] =
+            [day, day + Days::new(1)].map(|it| Calendar(chrono_tz::UTC).start_of(it));
+        let filter = Filter {
+            from: from.max(Some(start)),
+            to: Some(to.map_or(end, |to| to.min(end))),
+            ..whole.clone()
+        };
+        for (name, mut rows) in snapshot
+            .tables(filter)?
+            .into_iter()
+            .filter(|it| asked.tenant.is_none() || it.0 == "calls")
+        {
+            if asked.tenant.is_some() {
+                rows = rows.select_columns(&FOR_A_TENANT)?;
+            }
+            *written.entry(name).or_default() += match asked.format {
+                ExportFormat::Parquet => as_parquet(rows, &into.join(name), day).await?,
+                ExportFormat::Otlp => as_otlp(rows, &into.join(name), day).await?,
+            };
+        }
+    }
+    Ok(written)
 }

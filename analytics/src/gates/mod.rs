@@ -11,6 +11,7 @@ use uptake_gates::{Evaluation, Gate, GateInputs, GateRequest};
 use uptake_schemas::{CheckId, Plan};
 use uptake_store::GateRun;
 
+use crate::coverage::newest_request;
 use crate::{Filter, QueryError, Snapshot};
 pub use custom::validate_custom_checks;
 
@@ -47,8 +48,8 @@ async fn gather_inputs(
         ..Filter::of_plan(plan)
     })?;
     safety::gather(&judged, evaluation, &mut inputs).await?;
-    inputs.newest_span = match judged.newest().await? {
-        None => judged.during(None, Some(until))?.newest().await?,
+    inputs.newest_span = match newest_request(&judged).await? {
+        None => newest_request(&judged.during(None, Some(until))?).await?,
         newest => newest,
     };
     if evaluation.runs(CheckId::Growth) {
@@ -61,50 +62,48 @@ async fn gather_inputs(
     Ok(inputs)
 }
 
-impl Snapshot {
-    /// Evaluates the gate on the data as it was at the end of the evaluation date.
-    pub async fn gate(&self, request: &GateRequest) -> Result<Gate, QueryError> {
-        let end = self.calendar.start_of(request.as_of + Days::new(1));
-        let then = self.before(request.until.unwrap_or(end)).await?;
-        then.gate_by(&self.judged_plan(request)?, request).await
-    }
+/// Evaluates the gate on the data as it was at the end of the evaluation date.
+pub async fn evaluate_gate(snapshot: &Snapshot, request: &GateRequest) -> Result<Gate, QueryError> {
+    let end = snapshot.calendar.start_of(request.as_of + Days::new(1));
+    let then = snapshot.before(request.until.unwrap_or(end)).await?;
+    evaluate_gate_of(&then, &judged_plan(snapshot, request)?, request).await
+}
 
-    /// Evaluates the gate of this plan, which need not be the snapshot's.
-    pub(crate) async fn gate_by(
-        &self,
-        plan: &Plan,
-        request: &GateRequest,
-    ) -> Result<Gate, QueryError> {
-        let evaluation = Evaluation::new(plan, &self.project, request, self.calls_expired_before())
+/// Evaluates the gate of this plan, which need not be the snapshot's.
+pub(crate) async fn evaluate_gate_of(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    request: &GateRequest,
+) -> Result<Gate, QueryError> {
+    let evaluation =
+        Evaluation::new(plan, &snapshot.project, request, snapshot.calls_expired_before())
             .map_err(|error| QueryError::InvalidRequest(error.to_string()))?;
-        Ok(evaluation.judge(&gather_inputs(self, &evaluation).await?))
-    }
+    Ok(evaluation.judge(&gather_inputs(snapshot, &evaluation).await?))
+}
 
-    /// The plan for the request's server and environment. Without a plan, it is the default one.
-    pub(crate) fn judged_plan(&self, request: &GateRequest) -> Result<Plan, QueryError> {
-        let is_asked_for =
-            |plan: &Plan| request.server.as_ref().is_none_or(|it| *it == plan.server);
-        let mut plan = match (self.plan.clone().filter(is_asked_for), &request.server) {
-            (Some(plan), _) => plan,
-            (None, Some(server)) => {
-                Plan { timezone: self.calendar.0, ..Plan::assumed(server.clone()) }
-            }
-            (None, None) => match &self.servers()[..] {
-                [] => Plan::assumed(String::new()),
-                [only] => Plan::assumed(only.clone()),
-                several => {
-                    return Err(QueryError::InvalidRequest(format!(
-                        "the data has several servers ({}); name one with `server` in the plan, or \
-                         with --server",
-                        several.join(", ")
-                    )));
-                }
-            },
-        };
-        plan.dashboard_url = plan.dashboard_url.or_else(|| self.site_url.clone());
-        if let Some(environment) = &request.environment {
-            plan.environments = vec![environment.clone()];
+/// The plan for the request's server and environment. Without a plan, it is the default one.
+pub(crate) fn judged_plan(snapshot: &Snapshot, request: &GateRequest) -> Result<Plan, QueryError> {
+    let is_asked_for = |plan: &Plan| request.server.as_ref().is_none_or(|it| *it == plan.server);
+    let mut plan = match (snapshot.plan.clone().filter(is_asked_for), &request.server) {
+        (Some(plan), _) => plan,
+        (None, Some(server)) => {
+            Plan { timezone: snapshot.calendar.0, ..Plan::assumed(server.clone()) }
         }
-        Ok(plan)
+        (None, None) => match &snapshot.servers()[..] {
+            [] => Plan::assumed(String::new()),
+            [only] => Plan::assumed(only.clone()),
+            several => {
+                return Err(QueryError::InvalidRequest(format!(
+                    "the data has several servers ({}); name one with `server` in the plan, or \
+                     with --server",
+                    several.join(", ")
+                )));
+            }
+        },
+    };
+    plan.dashboard_url = plan.dashboard_url.or_else(|| snapshot.site_url.clone());
+    if let Some(environment) = &request.environment {
+        plan.environments = vec![environment.clone()];
     }
+    Ok(plan)
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use uptake_gates::{Evaluation, GateInputs};
 use uptake_schemas::{CallKind, Probe};
 
+use crate::listings::listings_in;
 use crate::selection::time_literal;
 use crate::sql::collect;
 use crate::{QueryError, Selection};
@@ -46,7 +47,7 @@ pub(super) async fn gather(
     let rows = judged.rollups_cut_at(&ends)?.with_column("incidents_before", incidents_before)?;
     inputs.call_groups =
         collect(judged.query(rows, include_str!("call_groups.sql")).await?).await?;
-    inputs.listings = judged.during(None, Some(evaluation.until))?.listings().await?;
+    inputs.listings = listings_in(&judged.during(None, Some(evaluation.until))?).await?;
 
     if inputs.call_groups.iter().any(|group| group.kind == CallKind::Interim) {
         let rounds = judged.query(judged.rows.clone(), include_str!("rounds.sql")).await?;

@@ -30,25 +30,26 @@ pub struct Distinct {
     pub sessions: Option<u64>,
 }
 
-impl Selection<'_> {
-    /// For 1, 7 and 28 days up to the end of the range, wherever the range starts.
-    pub async fn active(&self, now: Timestamp) -> Result<Vec<Active>, QueryError> {
-        let calendar = self.snapshot.calendar;
-        let last_day =
-            calendar.day_of(self.filter.to.map_or(now, |to| Timestamp(to.0.saturating_sub(1))));
-        let to = self.filter.to.unwrap_or(calendar.start_of(last_day + Days::new(1)));
-        let mut windows = Vec::new();
-        for days in [1, 7, 28] {
-            let from = calendar.start_of(last_day - Days::new(days - 1));
-            if Some(from) < self.snapshot.calls_expired_before() {
-                windows.push(Active { days, last_day, distinct: Distinct::default() });
-                continue;
-            }
-            let calls = self.during(Some(from), Some(to))?.call_rollups()?;
-            let query = self.query(calls, DISTINCT).await?;
-            let distinct = collect(query).await?.pop().unwrap_or_default();
-            windows.push(Active { days, last_day, distinct });
+/// For 1, 7 and 28 days up to the end of the range, wherever the range starts.
+pub async fn active_callers(
+    selection: &Selection<'_>,
+    now: Timestamp,
+) -> Result<Vec<Active>, QueryError> {
+    let calendar = selection.snapshot.calendar;
+    let last_day =
+        calendar.day_of(selection.filter.to.map_or(now, |to| Timestamp(to.0.saturating_sub(1))));
+    let to = selection.filter.to.unwrap_or(calendar.start_of(last_day + Days::new(1)));
+    let mut windows = Vec::new();
+    for days in [1, 7, 28] {
+        let from = calendar.start_of(last_day - Days::new(days - 1));
+        if Some(from) < selection.snapshot.calls_expired_before() {
+            windows.push(Active { days, last_day, distinct: Distinct::default() });
+            continue;
         }
-        Ok(windows)
+        let calls = selection.during(Some(from), Some(to))?.call_rollups()?;
+        let query = selection.query(calls, DISTINCT).await?;
+        let distinct = collect(query).await?.pop().unwrap_or_default();
+        windows.push(Active { days, last_day, distinct });
     }
+    Ok(windows)
 }

@@ -4,82 +4,62 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::row::{Attempt, BreakdownRow};
 use crate::sql::collect;
-use crate::{Dimension, Filter, QueryError, Row, Selection};
+use crate::{Dimension, Filter, QueryError, Selection};
 
 const NAMES: &str = "
     SELECT plan_tool AS name, bool_or(status = 'ok' OR coalesce(tool_exists, false)) AS reached_tool,
            bool_or(NOT coalesce(tool_exists, true)) AS was_unknown
     FROM selected WHERE plan_tool IS NOT NULL GROUP BY 1";
 
-/// Whether a name is an attempt: in no plan or listing, and never known to have reached a tool.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Attempt {
-    /// It is one of the server's tools.
-    #[default]
-    No,
-    /// The server said that it has no such tool.
-    NoSuchTool,
-    /// Every call failed, and the spans cannot tell a broken tool from an agent's typo.
-    NeverSucceeded,
+/// Every name that is planned, listed or was called on the server, at any time and by anyone.
+async fn all_names(selection: &Selection<'_>) -> Result<BTreeMap<String, Attempt>, QueryError> {
+    #[derive(Deserialize)]
+    struct Called {
+        name: String,
+        reached_tool: bool,
+        was_unknown: bool,
+    }
+    let Filter { server, include_client_side, .. } = selection.filter.clone();
+    let known = selection.snapshot.tools.known(server.as_deref());
+    let ever =
+        selection.snapshot.select(Filter { server, include_client_side, ..Filter::default() })?;
+    let called: Vec<Called> = collect(selection.query(ever.call_rollups()?, NAMES).await?).await?;
+    let called = called.into_iter().map(|it| match (it.reached_tool, it.was_unknown) {
+        (true, _) => (it.name, Attempt::No),
+        (false, true) => (it.name, Attempt::NoSuchTool),
+        (false, false) => (it.name, Attempt::NeverSucceeded),
+    });
+    Ok(called.chain(known.into_iter().map(|name| (name.to_owned(), Attempt::No))).collect())
 }
 
-impl Attempt {
-    pub fn label(self) -> Option<&'static str> {
-        match self {
-            Self::No => None,
-            Self::NoSuchTool => Some("no such tool"),
-            Self::NeverSucceeded => Some("never succeeded"),
-        }
-    }
+pub(crate) async fn real_tools(selection: &Selection<'_>) -> Result<BTreeSet<String>, QueryError> {
+    Ok(all_names(selection)
+        .await?
+        .into_iter()
+        .filter(|it| it.1 == Attempt::No)
+        .map(|it| it.0)
+        .collect())
 }
 
-impl Selection<'_> {
-    /// Every name that is planned, listed or was called on the server, at any time and by anyone.
-    async fn names(&self) -> Result<BTreeMap<String, Attempt>, QueryError> {
-        #[derive(Deserialize)]
-        struct Called {
-            name: String,
-            reached_tool: bool,
-            was_unknown: bool,
-        }
-        let Filter { server, include_client_side, .. } = self.filter.clone();
-        let known = self.snapshot.tools.known(server.as_deref());
-        let ever =
-            self.snapshot.select(Filter { server, include_client_side, ..Filter::default() })?;
-        let called: Vec<Called> = collect(self.query(ever.call_rollups()?, NAMES).await?).await?;
-        let called = called.into_iter().map(|it| match (it.reached_tool, it.was_unknown) {
-            (true, _) => (it.name, Attempt::No),
-            (false, true) => (it.name, Attempt::NoSuchTool),
-            (false, false) => (it.name, Attempt::NeverSucceeded),
-        });
-        Ok(called.chain(known.into_iter().map(|name| (name.to_owned(), Attempt::No))).collect())
+/// The rows must be by tool.
+pub(super) async fn mark_attempts(
+    selection: &Selection<'_>,
+    rows: &mut [BreakdownRow],
+) -> Result<(), QueryError> {
+    let known = selection.snapshot.tools.known(selection.filter.server.as_deref());
+    let is_suspect = |row: &BreakdownRow| {
+        row.figures.errors == row.figures.calls
+            && row.key(Dimension::Tool).is_some_and(|tool| !known.contains(tool))
+    };
+    let names =
+        if rows.iter().any(is_suspect) { all_names(selection).await? } else { BTreeMap::new() };
+    for row in rows {
+        // The row that stands for all the rarest names is not among them.
+        let of_name =
+            || names.get(row.key(Dimension::Tool)?).copied().or(Some(Attempt::NeverSucceeded));
+        row.attempt = if is_suspect(row) { of_name() } else { Some(Attempt::No) };
     }
-
-    pub(crate) async fn real_tools(&self) -> Result<BTreeSet<String>, QueryError> {
-        Ok(self
-            .names()
-            .await?
-            .into_iter()
-            .filter(|it| it.1 == Attempt::No)
-            .map(|it| it.0)
-            .collect())
-    }
-
-    /// The rows must be by tool.
-    pub(super) async fn mark_attempts(&self, rows: &mut [Row]) -> Result<(), QueryError> {
-        let known = self.snapshot.tools.known(self.filter.server.as_deref());
-        let is_suspect = |row: &Row| {
-            row.figures.errors == row.figures.calls
-                && row.key(Dimension::Tool).is_some_and(|tool| !known.contains(tool))
-        };
-        let names = if rows.iter().any(is_suspect) { self.names().await? } else { BTreeMap::new() };
-        for row in rows {
-            // The row that stands for all the rarest names is not among them.
-            let of_name =
-                || names.get(row.key(Dimension::Tool)?).copied().or(Some(Attempt::NeverSucceeded));
-            row.attempt = if is_suspect(row) { of_name() } else { Some(Attempt::No) };
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -64,39 +64,38 @@ pub struct ExcludedCounts {
     emitters: u64,
 }
 
-impl Selection<'_> {
-    pub async fn apart(&self) -> Result<ExcludedCounts, QueryError> {
-        #[derive(Deserialize)]
-        struct Count {
-            seen: u64,
-        }
-        let both_sides = Filter { include_client_side: true, ..self.filter.clone() };
-        let rows = self.snapshot.select(both_sides.clone())?.rollups()?;
-        let mut apart: ExcludedCounts =
-            collect(self.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
-        let unnamed =
-            self.snapshot.select(Filter { server: None, ..both_sides })?.call_rollups()?;
-        let unnamed = collect(self.query(unnamed, NO_SERVER).await?).await?;
-        apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
-        if apart.emitters > 1 && self.snapshot.tables.retention_state().sealed.is_some() {
-            apart.look_alike = self.query(self.calls()?, LOOK_ALIKE).await?.count().await? as u64;
-        }
-        if apart.interim > 0 {
-            apart.unanswered = self.unanswered().await?;
-        }
-        Ok(apart)
+pub async fn excluded_counts(selection: &Selection<'_>) -> Result<ExcludedCounts, QueryError> {
+    #[derive(Deserialize)]
+    struct Count {
+        seen: u64,
     }
+    let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
+    let rows = selection.snapshot.select(both_sides.clone())?.rollups()?;
+    let mut apart: ExcludedCounts =
+        collect(selection.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
+    let unnamed =
+        selection.snapshot.select(Filter { server: None, ..both_sides })?.call_rollups()?;
+    let unnamed = collect(selection.query(unnamed, NO_SERVER).await?).await?;
+    apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
+    if apart.emitters > 1 && selection.snapshot.tables.retention_state().sealed.is_some() {
+        apart.look_alike =
+            selection.query(selection.calls()?, LOOK_ALIKE).await?.count().await? as u64;
+    }
+    if apart.interim > 0 {
+        apart.unanswered = count_unanswered(selection).await?;
+    }
+    Ok(apart)
+}
 
-    async fn unanswered(&self) -> Result<u64, QueryError> {
-        let Filter { from, to, .. } = self.filter;
-        let rounds = (self.during(from, to.map(|to| to + JOIN_WINDOW))?.rows)
-            .filter(is_kept(CallKind::Call).or(is_kept(CallKind::Interim)))?;
-        let nanos = |column| cast(col(column), arrow::datatypes::DataType::Int64);
-        let is_late = (nanos("next_time") - nanos("time")).gt(lit(JOIN_WINDOW.as_nanos() as i64));
-        let unanswered = (self.query(rounds, ROUNDS).await?)
-            .filter(col("kind").eq(lit(CallKind::Interim.as_str())))?
-            .filter(to.map_or(lit(true), |to| col("time").lt(time_literal(to))))?
-            .filter(col("next_time").is_null().or(is_late))?;
-        Ok(unanswered.count().await? as u64)
-    }
+async fn count_unanswered(selection: &Selection<'_>) -> Result<u64, QueryError> {
+    let Filter { from, to, .. } = selection.filter;
+    let rounds = (selection.during(from, to.map(|to| to + JOIN_WINDOW))?.rows)
+        .filter(is_kept(CallKind::Call).or(is_kept(CallKind::Interim)))?;
+    let nanos = |column| cast(col(column), arrow::datatypes::DataType::Int64);
+    let is_late = (nanos("next_time") - nanos("time")).gt(lit(JOIN_WINDOW.as_nanos() as i64));
+    let unanswered = (selection.query(rounds, ROUNDS).await?)
+        .filter(col("kind").eq(lit(CallKind::Interim.as_str())))?
+        .filter(to.map_or(lit(true), |to| col("time").lt(time_literal(to))))?
+        .filter(col("next_time").is_null().or(is_late))?;
+    Ok(unanswered.count().await? as u64)
 }

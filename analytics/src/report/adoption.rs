@@ -42,61 +42,64 @@ pub struct Cohort {
     pub retained: Vec<f64>,
 }
 
-impl Selection<'_> {
-    pub async fn breadth(&self) -> Result<Breadth, QueryError> {
-        let query = self.query(self.calls()?, include_str!("breadth.sql")).await?;
-        Ok(collect(query).await?.pop().unwrap_or_default())
-    }
+pub async fn breadth_of(selection: &Selection<'_>) -> Result<Breadth, QueryError> {
+    let query = selection.query(selection.calls()?, include_str!("breadth.sql")).await?;
+    Ok(collect(query).await?.pop().unwrap_or_default())
+}
 
-    pub async fn segments(&self, users: Option<u64>) -> Result<Vec<SegmentRow>, QueryError> {
-        let mut rows = Vec::new();
-        let is_its = |plan: &&uptake_schemas::Plan| {
-            self.filter.server.as_ref().is_none_or(|it| *it == plan.server)
-        };
-        let names: Vec<_> = self
-            .snapshot
-            .plan
-            .iter()
-            .filter(is_its)
-            .flat_map(|plan| plan.segments.keys())
-            .collect();
-        for name in names {
-            let labelled = self.with_label(self.calls()?, name)?;
-            for row in collect::<SegmentRow>(self.query(labelled, LABELS).await?).await? {
-                let user_share =
-                    users.filter(|&it| it > 0).map(|users| row.users as f64 / users as f64);
-                rows.push(SegmentRow { segment: name.clone(), user_share, ..row });
-            }
+pub async fn segments_of(
+    selection: &Selection<'_>,
+    users: Option<u64>,
+) -> Result<Vec<SegmentRow>, QueryError> {
+    let mut rows = Vec::new();
+    let is_its = |plan: &&uptake_schemas::Plan| {
+        selection.filter.server.as_ref().is_none_or(|it| *it == plan.server)
+    };
+    let names: Vec<_> = selection
+        .snapshot
+        .plan
+        .iter()
+        .filter(is_its)
+        .flat_map(|plan| plan.segments.keys())
+        .collect();
+    for name in names {
+        let labelled = selection.with_label(selection.calls()?, name)?;
+        for row in collect::<SegmentRow>(selection.query(labelled, LABELS).await?).await? {
+            let user_share =
+                users.filter(|&it| it > 0).map(|users| row.users as f64 / users as f64);
+            rows.push(SegmentRow { segment: name.clone(), user_share, ..row });
         }
-        Ok(rows)
     }
+    Ok(rows)
+}
 
-    /// The week of `today` is not whole, and so is left out. There are none once any calls have expired,
-    /// since a user's first stored call may not have been their first.
-    pub async fn cohorts(&self, today: NaiveDate) -> Result<Vec<Cohort>, QueryError> {
-        #[derive(Deserialize)]
-        struct Active {
-            cohort: NaiveDate,
-            week: NaiveDate,
-            users: u64,
-        }
-        if self.snapshot.calls_expired_before().is_some() {
-            return Ok(Vec::new());
-        }
-        let ever = self.during(None, self.filter.to)?;
-        let active: Vec<Active> =
-            collect(ever.query(ever.calls()?, include_str!("cohorts.sql")).await?).await?;
-        let monday = |back: u64| Calendar::monday_of(today) - Days::new(7 * back);
-        let cohort = |back: u64| {
-            let in_week = |later| {
-                active.iter().find(|it| (it.cohort, it.week) == (monday(back), monday(later)))
-            };
-            let users = in_week(back)?.users;
-            let retained = (1..back)
-                .rev()
-                .map(|later| in_week(later).map_or(0.0, |it| it.users as f64 / users as f64));
-            Some(Cohort { week: monday(back), users, retained: retained.collect() })
-        };
-        Ok((1..=COHORTS).rev().filter_map(cohort).collect())
+/// The week of `today` is not whole, and so is left out. There are none once any calls have expired,
+/// since a user's first stored call may not have been their first.
+pub async fn cohorts_of(
+    selection: &Selection<'_>,
+    today: NaiveDate,
+) -> Result<Vec<Cohort>, QueryError> {
+    #[derive(Deserialize)]
+    struct Active {
+        cohort: NaiveDate,
+        week: NaiveDate,
+        users: u64,
     }
+    if selection.snapshot.calls_expired_before().is_some() {
+        return Ok(Vec::new());
+    }
+    let ever = selection.during(None, selection.filter.to)?;
+    let active: Vec<Active> =
+        collect(ever.query(ever.calls()?, include_str!("cohorts.sql")).await?).await?;
+    let monday = |back: u64| Calendar::monday_of(today) - Days::new(7 * back);
+    let cohort = |back: u64| {
+        let in_week =
+            |later| active.iter().find(|it| (it.cohort, it.week) == (monday(back), monday(later)));
+        let users = in_week(back)?.users;
+        let retained = (1..back)
+            .rev()
+            .map(|later| in_week(later).map_or(0.0, |it| it.users as f64 / users as f64));
+        Some(Cohort { week: monday(back), users, retained: retained.collect() })
+    };
+    Ok((1..=COHORTS).rev().filter_map(cohort).collect())
 }

@@ -10,8 +10,12 @@ use uptake_schemas::{
     Waiver,
 };
 
-use crate::{Diagnosis, Dimension, Figures, Filter, QueryError, Row, Snapshot};
-use adoption::{Breadth, Cohort, SegmentRow};
+use crate::coverage::newest_request;
+use crate::doctor::diagnose;
+use crate::gates::{evaluate_gate, judged_plan};
+use crate::metrics::{Measure, figures_by, total_figures};
+use crate::{BreakdownRow, Diagnosis, Dimension, Figures, Filter, QueryError, Snapshot};
+pub use adoption::{Breadth, Cohort, SegmentRow, breadth_of, cohorts_of, segments_of};
 pub use stamp::{Change, Stamp};
 use uptake_gates::{Check, Gate, GateRequest, Window, claim_fault};
 
@@ -29,12 +33,12 @@ pub struct Report {
     pub earlier_gates: Vec<Gate>,
     /// Over the gate's window, without test traffic, as are the next four.
     pub totals: Figures,
-    pub clients: Vec<Row>,
+    pub clients: Vec<BreakdownRow>,
     pub breadth: Breadth,
     pub segments: Vec<SegmentRow>,
     pub tools: Vec<ToolRow>,
     /// Whole weeks.
-    pub weeks: Vec<Row>,
+    pub weeks: Vec<BreakdownRow>,
     /// Empty once any calls have expired.
     pub cohorts: Vec<Cohort>,
     /// The calls before this UTC day have expired.
@@ -62,163 +66,153 @@ pub struct ToolRow {
     pub figures: Figures,
 }
 
-impl Snapshot {
-    /// Fixes what a report will be about.
-    pub async fn stamp(
-        &self,
-        request: &GateRequest,
-        earlier: Option<&Stamp>,
-    ) -> Result<Stamp, QueryError> {
-        let mut plan = self.judged_plan(request)?;
-        let end = self.calendar.start_of(request.as_of + Days::new(1));
-        let today = Filter {
-            from: Some(self.calendar.start_of(request.as_of)),
-            to: Some(end),
-            ..Filter::of_plan(&plan)
-        };
-        let newest =
-            self.select(today)?.newest().await?.map(|time| Timestamp(Timestamp::from(time).0 + 1));
-        let settings = stamp::settings(&plan);
-        let since = earlier.map(|it| stamp::Since {
-            as_of: it.as_of,
-            changes: stamp::changes(&it.settings, &settings),
-        });
-        Ok(Stamp {
-            uptake_version: env!("CARGO_PKG_VERSION").into(),
-            generated_at: request.now.to_utc(),
-            as_of: request.as_of,
-            until: newest.max(Some(request.now)).map_or(end, |it| it.min(end)).to_utc(),
-            stage: request.stage.unwrap_or(plan.stage_on(request.as_of)),
-            server: std::mem::take(&mut plan.server),
-            environment: request.environment.clone(),
-            data_version: self.data_version(),
-            plan_hash: plan.hash,
-            settings,
-            since,
-            site_url: self.site_url.clone(),
-        })
-    }
+/// Fixes what a report will be about.
+pub async fn stamp_for(
+    snapshot: &Snapshot,
+    request: &GateRequest,
+    earlier: Option<&Stamp>,
+) -> Result<Stamp, QueryError> {
+    let mut plan = judged_plan(snapshot, request)?;
+    let end = snapshot.calendar.start_of(request.as_of + Days::new(1));
+    let today = Filter {
+        from: Some(snapshot.calendar.start_of(request.as_of)),
+        to: Some(end),
+        ..Filter::of_plan(&plan)
+    };
+    let newest = newest_request(&snapshot.select(today)?)
+        .await?
+        .map(|time| Timestamp(Timestamp::from(time).0 + 1));
+    let settings = stamp::settings(&plan);
+    let since = earlier.map(|it| stamp::Since {
+        as_of: it.as_of,
+        changes: stamp::changes(&it.settings, &settings),
+    });
+    Ok(Stamp {
+        uptake_version: env!("CARGO_PKG_VERSION").into(),
+        generated_at: request.now.to_utc(),
+        as_of: request.as_of,
+        until: newest.max(Some(request.now)).map_or(end, |it| it.min(end)).to_utc(),
+        stage: request.stage.unwrap_or(plan.stage_on(request.as_of)),
+        server: std::mem::take(&mut plan.server),
+        environment: request.environment.clone(),
+        data_version: snapshot.tables.version(),
+        plan_hash: plan.hash,
+        settings,
+        since,
+        site_url: snapshot.site_url.clone(),
+    })
+}
 
-    pub fn data_version(&self) -> u64 {
-        self.tables.version()
-    }
+pub async fn build_report(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryError> {
+    let mut then = snapshot.before(stamp.until.into()).await?;
+    let is_link = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+    then.site_url = stamp.site_url.clone().filter(is_link);
+    report_on(&then, stamp).await
+}
 
-    pub async fn report(&self, stamp: Stamp) -> Result<Report, QueryError> {
-        let mut then = self.before(stamp.until.into()).await?;
-        let is_link = |url: &String| url.starts_with("http://") || url.starts_with("https://");
-        then.site_url = stamp.site_url.clone().filter(is_link);
-        then.report_of_all(stamp).await
-    }
-
-    async fn report_of_all(&self, stamp: Stamp) -> Result<Report, QueryError> {
-        let request = GateRequest {
-            as_of: stamp.as_of,
-            now: stamp.generated_at.into(),
-            until: Some(stamp.until.into()),
-            stage: Some(stamp.stage),
-            checks: Vec::new(),
-            server: Some(stamp.server.clone()),
-            environment: stamp.environment.clone(),
-        };
-        let (plan, gate) = (self.judged_plan(&request)?, self.gate(&request).await?);
-        let previews = match stamp.stage.number() {
-            1 => {
-                self.gate(&GateRequest { checks: vec!["write_controls".into()], ..request.clone() })
-                    .await?
-                    .checks
-            }
-            _ => Vec::new(),
-        };
-        let expired = self.calls_expired_before();
-        let mut earlier_gates = Vec::new();
-        for (_, began) in plan
-            .stage_started
-            .iter()
-            .filter(|(it, day)| it.number() > 1 && **it <= plan.stage && day.0 <= stamp.as_of)
-        {
-            let last_day = GateRequest {
-                as_of: began.0 - Days::new(1),
-                until: None,
-                stage: None,
-                ..request.clone()
-            };
-            let window = Window::on(&plan, last_day.as_of);
-            if Some(self.calendar.start_of(window.from)) >= expired {
-                earlier_gates.push(self.gate(&last_day).await?);
-            }
+async fn report_on(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryError> {
+    let request = GateRequest {
+        as_of: stamp.as_of,
+        now: stamp.generated_at.into(),
+        until: Some(stamp.until.into()),
+        stage: Some(stamp.stage),
+        checks: Vec::new(),
+        server: Some(stamp.server.clone()),
+        environment: stamp.environment.clone(),
+    };
+    let (plan, gate) = (judged_plan(snapshot, &request)?, evaluate_gate(snapshot, &request).await?);
+    let previews = match stamp.stage.number() {
+        1 => {
+            evaluate_gate(
+                snapshot,
+                &GateRequest { checks: vec!["write_controls".into()], ..request.clone() },
+            )
+            .await?
+            .checks
         }
-
-        let start_of = |day| Some(self.calendar.start_of(day));
-        let judged = Filter {
-            from: start_of(gate.window.from),
-            to: start_of(gate.window.to),
-            ..Filter::of_plan(&plan)
+        _ => Vec::new(),
+    };
+    let expired = snapshot.calls_expired_before();
+    let mut earlier_gates = Vec::new();
+    for (_, began) in plan
+        .stage_started
+        .iter()
+        .filter(|(it, day)| it.number() > 1 && **it <= plan.stage && day.0 <= stamp.as_of)
+    {
+        let last_day = GateRequest {
+            as_of: began.0 - Days::new(1),
+            until: None,
+            stage: None,
+            ..request.clone()
         };
-        let real = self.select(Filter { exclude_test: true, ..judged.clone() })?;
-        let monday = Calendar::monday_of(stamp.as_of);
-        let mut mondays = (0..=WEEKS).rev().map(|back| monday - Days::new(7 * back));
-        let first_week = mondays.find(|&day| start_of(day) >= expired).unwrap_or(monday);
-        let weeks =
-            real.during(start_of(first_week), start_of(monday))?.by(&[Dimension::Week]).await?;
-        let totals = real.totals().await?;
-        let tool = |row: Row| {
-            let name = row.key(Dimension::Tool).map(str::to_owned);
-            let it =
-                name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();
-            let (tier, unconfirmed, irreversible, off_by_default) =
-                (it.tier, it.unconfirmed, it.irreversible, it.off_by_default);
-            ToolRow {
-                tool: name,
-                tier,
-                unconfirmed,
-                irreversible,
-                off_by_default,
-                safeguards: it.safeguards,
-                figures: row.figures,
-            }
-        };
-        let is_begun = |it: &&Incident| it.from.day(plan.timezone) <= stamp.as_of;
-        Ok(Report {
-            simulated: self.metadata.simulated,
-            previews,
-            earlier_gates,
-            clients: real.by(&[Dimension::Client, Dimension::Audience]).await?,
-            breadth: real.breadth().await?,
-            segments: real.segments(totals.users).await?,
-            tools: real
-                .by(&[Dimension::Tool])
-                .await?
-                .into_iter()
-                .filter(|it| !it.is_attempt())
-                .map(tool)
-                .collect(),
-            weeks,
-            cohorts: real.cohorts(stamp.as_of).await?,
-            expired_before: expired.map(Timestamp::utc_day),
-            hosting: plan.hosting.clone(),
-            auth: plan.auth.clone(),
-            changed_thresholds: stamp::changes(
-                &stamp::of_thresholds(&Thresholds::default()),
-                &stamp::of_thresholds(&plan.thresholds),
-            ),
-            statements: plan
-                .statements
-                .iter()
-                .filter(|it| it.date.0 <= stamp.as_of)
-                .cloned()
-                .collect(),
-            waivers: plan.waivers.iter().filter(|it| it.date.0 <= stamp.as_of).cloned().collect(),
-            incidents: plan.incidents.iter().filter(is_begun).cloned().collect(),
-            claims: plan
-                .claims
-                .iter()
-                .filter(|it| claim_fault(it, &plan).is_none())
-                .cloned()
-                .collect(),
-            data_quality: self.select(judged)?.diagnose().await?,
-            totals,
-            gate,
-            stamp,
-        })
+        let window = Window::on(&plan, last_day.as_of);
+        if Some(snapshot.calendar.start_of(window.from)) >= expired {
+            earlier_gates.push(evaluate_gate(snapshot, &last_day).await?);
+        }
     }
+
+    let start_of = |day| Some(snapshot.calendar.start_of(day));
+    let judged = Filter {
+        from: start_of(gate.window.from),
+        to: start_of(gate.window.to),
+        ..Filter::of_plan(&plan)
+    };
+    let real = snapshot.select(Filter { exclude_test: true, ..judged.clone() })?;
+    let monday = Calendar::monday_of(stamp.as_of);
+    let mut mondays = (0..=WEEKS).rev().map(|back| monday - Days::new(7 * back));
+    let first_week = mondays.find(|&day| start_of(day) >= expired).unwrap_or(monday);
+    let weeks = figures_by(
+        &real.during(start_of(first_week), start_of(monday))?,
+        &[Dimension::Week],
+        Measure::ALL,
+    )
+    .await?;
+    let totals = total_figures(&real, Measure::ALL).await?;
+    let tool = |row: BreakdownRow| {
+        let name = row.key(Dimension::Tool).map(str::to_owned);
+        let it = name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();
+        let (tier, unconfirmed, irreversible, off_by_default) =
+            (it.tier, it.unconfirmed, it.irreversible, it.off_by_default);
+        ToolRow {
+            tool: name,
+            tier,
+            unconfirmed,
+            irreversible,
+            off_by_default,
+            safeguards: it.safeguards,
+            figures: row.figures,
+        }
+    };
+    let is_begun = |it: &&Incident| it.from.day(plan.timezone) <= stamp.as_of;
+    Ok(Report {
+        simulated: snapshot.metadata.simulated,
+        previews,
+        earlier_gates,
+        clients: figures_by(&real, &[Dimension::Client, Dimension::Audience], Measure::ALL).await?,
+        breadth: breadth_of(&real).await?,
+        segments: segments_of(&real, totals.users).await?,
+        tools: figures_by(&real, &[Dimension::Tool], Measure::ALL)
+            .await?
+            .into_iter()
+            .filter(|it| !it.is_attempt())
+            .map(tool)
+            .collect(),
+        weeks,
+        cohorts: cohorts_of(&real, stamp.as_of).await?,
+        expired_before: expired.map(Timestamp::utc_day),
+        hosting: plan.hosting.clone(),
+        auth: plan.auth.clone(),
+        changed_thresholds: stamp::changes(
+            &stamp::of_thresholds(&Thresholds::default()),
+            &stamp::of_thresholds(&plan.thresholds),
+        ),
+        statements: plan.statements.iter().filter(|it| it.date.0 <= stamp.as_of).cloned().collect(),
+        waivers: plan.waivers.iter().filter(|it| it.date.0 <= stamp.as_of).cloned().collect(),
+        incidents: plan.incidents.iter().filter(is_begun).cloned().collect(),
+        claims: plan.claims.iter().filter(|it| claim_fault(it, &plan).is_none()).cloned().collect(),
+        data_quality: diagnose(&snapshot.select(judged)?).await?,
+        totals,
+        gate,
+        stamp,
+    })
 }

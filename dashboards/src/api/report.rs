@@ -7,7 +7,7 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_analytics::{GateArgs, QueryError, Snapshot, Stamp};
+use uptake_analytics::{GateArgs, QueryError, Snapshot, Stamp, build_report, stamp_for};
 
 use super::ask;
 use crate::page::OWN_STYLE;
@@ -45,9 +45,9 @@ impl ReportRequest {
     pub async fn answer(self, snapshot: &Snapshot) -> Result<String, QueryError> {
         let stamp = match self.stamp {
             Some(stamp) => stamp,
-            None => snapshot.stamp(&self.gate.request(snapshot), self.since.as_ref()).await?,
+            None => stamp_for(&snapshot, &self.gate.request(snapshot), self.since.as_ref()).await?,
         };
-        let report = snapshot.report(stamp).await?;
+        let report = build_report(&snapshot, stamp).await?;
         let text = match self.format {
             ReportFormat::Html => report_as_html(&report),
             ReportFormat::Md => report_as_markdown(&report),

@@ -6,4 +6,4 @@ mod tables;
 pub(crate) use file::standalone;
 pub use file::{CorrelationFormat, Shaping};
 pub use tables::correlation_grids;
-pub(crate) use tables::{lead, tables, tiles};
+pub(crate) use tables::{count_columns, lead, tables};

@@ -1,45 +1,117 @@
+//! The tables of a correlation.
+
 use itertools::Itertools;
-use serde_json::json;
-use uptake_analytics::{Columns, Findings, PagedRows, Record, record, text_of};
+use uptake_analytics::{
+    BadRow, ClassCounts, Columns, Correlation, Findings, HourCounts, KeyCount, PagedRows,
+    PartLatency, Record, SideCount, ToolCounts,
+};
 use uptake_schemas::{Calendar, count};
 
 use crate::view::Unit::*;
-use crate::view::{Column, Grid, Table};
+use crate::view::{Column, Field, Grid, Table, TableData, field};
 
-const COUNTS: [(&str, &str, &str); 9] = [
-    ("records", "Records", "The log's tool calls."),
-    ("gateway_failures", "Failed in the log", "Of those, the ones that the log shows as failed."),
-    ("matched", "Matched", "The server saw the same call."),
-    ("outcome_mismatch", "Outcomes differ", "Matched, but only one side saw it fail."),
-    ("gateway_only", "Gateway only", "It never reached the server."),
-    ("server_only", "Server only", "It went around the gateway."),
-    ("unobserved", "Unobserved", "The server's data is sampled or absent for that time."),
-    ("ambiguous", "Ambiguous", "It cannot be told which call it is."),
-    ("retried", "Retries", "Further attempts at a matched request."),
-];
-
-const SIDES: [(&str, &str); 6] = [
-    ("gateway_policy", "The gateway refused it."),
-    ("network", "It was lost between the gateway and the server."),
-    ("server", "The server failed, or took too long."),
-    ("downstream", "A service behind the server failed, or took too long."),
-    ("caller", "The caller hung up, or the server refused it or its arguments."),
-    ("unknown", "Neither side tells."),
-];
-
-const PARTS: [(&str, &str); 4] = [
-    ("gateway", "The whole request, as the gateway timed it."),
-    ("added", "The gateway and the network."),
-    ("server", "The server."),
-    ("downstream", "Of the server's time, the services behind it."),
-];
-
-fn number(key: &str, heading: &str) -> Column {
-    Count.of(key, heading).unlinked()
+/// One of the [`ClassCounts`], with the words that explain it.
+#[derive(Clone, Copy)]
+struct Class {
+    key: &'static str,
+    name: &'static str,
+    meaning: &'static str,
+    count: fn(&ClassCounts) -> Option<u64>,
 }
 
-pub(crate) fn tiles() -> Vec<Column> {
-    COUNTS[..8].iter().map(|it| number(it.0, it.1)).collect()
+const CLASSES: [Class; 8] = [
+    Class {
+        key: "records",
+        name: "Records",
+        meaning: "The tool calls in the log.",
+        count: |counts| Some(counts.records),
+    },
+    Class {
+        key: "gateway_failures",
+        name: "Failed in the log",
+        meaning: "The records that the log shows as failed.",
+        count: |counts| counts.gateway_failures,
+    },
+    Class {
+        key: "matched",
+        name: "Matched",
+        meaning: "The server saw the same call.",
+        count: |counts| Some(counts.matched),
+    },
+    Class {
+        key: "outcome_mismatch",
+        name: "Outcomes differ",
+        meaning: "The call is matched, but only one side saw it fail.",
+        count: |counts| counts.outcome_mismatch,
+    },
+    Class {
+        key: "gateway_only",
+        name: "Gateway only",
+        meaning: "The request never reached the server.",
+        count: |counts| Some(counts.gateway_only),
+    },
+    Class {
+        key: "server_only",
+        name: "Server only",
+        meaning: "The call went around the gateway.",
+        count: |counts| counts.server_only,
+    },
+    Class {
+        key: "unobserved",
+        name: "Unobserved",
+        meaning: "The server's data is sampled or absent for that time.",
+        count: |counts| Some(counts.unobserved),
+    },
+    Class {
+        key: "ambiguous",
+        name: "Ambiguous",
+        meaning: "Nothing tells which of the server's calls the record is.",
+        count: |counts| Some(counts.ambiguous),
+    },
+];
+
+/// Only the summary shows this one, and only where there are retries.
+const RETRIES: Class = Class {
+    key: "retried",
+    name: "Retries",
+    meaning: "Further attempts at a matched request.",
+    count: |counts| Some(counts.retried),
+};
+
+fn meaning_of_side(SideCount { side, .. }: &SideCount) -> &'static str {
+    match side.as_str() {
+        "gateway_policy" => "The gateway refused the request.",
+        "network" => "The request was lost between the gateway and the server.",
+        "server" => "The server failed, or took too long.",
+        "downstream" => "A service behind the server failed, or took too long.",
+        "caller" => "The caller hung up, or the server refused the caller or its arguments.",
+        _ => "Neither the log nor the server's spans tell whose fault it was.",
+    }
+}
+
+fn meaning_of_part(PartLatency { part, .. }: &PartLatency) -> &'static str {
+    match part.as_str() {
+        "gateway" => "The whole request, as the gateway timed it.",
+        "added" => "The time that the gateway and the network added.",
+        "server" => "The time in the server.",
+        _ => "The part of the server's time that was spent in services behind it.",
+    }
+}
+
+/// These counts are of the log's records, so they do not link to calls.
+fn number<T>(field: Field<T>, heading: &str) -> Column<T> {
+    Count.of(field, heading).unlinked()
+}
+
+fn milliseconds<T>(field: Field<T>, heading: &str) -> Column<T> {
+    Milliseconds.of(field, heading).unlinked()
+}
+
+/// A column for each class, for rows that hold [`ClassCounts`].
+pub(crate) fn count_columns<T: 'static>(counts_of: fn(&T) -> &ClassCounts) -> [Column<T>; 8] {
+    CLASSES.map(|class| {
+        number(Field::new(class.key, move |row| (class.count)(counts_of(row))), class.name)
+    })
 }
 
 /// What was compared, in words.
@@ -65,133 +137,133 @@ pub(crate) fn lead(Findings { log, summary, .. }: &Findings) -> String {
     )
 }
 
-fn explained(rows: &[Record], key: &str, meanings: &[(&str, &str)]) -> Vec<Record> {
-    let explain = |mut row: Record| {
-        row.insert(
-            "meaning".into(),
-            json!(meanings.iter().find(|it| row[key] == it.0).map(|it| it.1)),
-        );
-        row
-    };
-    rows.iter().cloned().map(explain).collect()
+fn sides_table(findings: &Findings) -> Table<SideCount> {
+    Table::new("sides", "Failures by side", findings.by_side.clone())
+        .columns([
+            State.of(field!(SideCount.side), "Side"),
+            number(field!(SideCount.gateway_failures), "Failed in the log"),
+            number(field!(SideCount.failures), "Failed on either side"),
+            Prose.of(Field::new("meaning", meaning_of_side), "Meaning"),
+        ])
+        .if_empty(match findings.summary.counts.gateway_failures {
+            Some(_) => "Nothing failed.",
+            None => {
+                "No call failed on the server. The log does not say how all of its requests ended."
+            }
+        })
+        .wide()
 }
 
-/// `rows` are some of the correlation's own.
-pub(crate) fn tables(findings: &Findings, rows: PagedRows) -> Vec<Table> {
-    let meaning = || Prose.of("meaning", "Meaning");
-    let took = |key, heading| Milliseconds.of(key, heading).unlinked();
-    let aside = findings.log.skipped.iter().map(|(why, lines)| json!({"why": why, "lines": lines}));
-    let Columns { used, ignored } = &findings.log.columns;
-    let by_field = used.iter().map(|(column, field)| (field.as_str(), column));
-    let by_field = by_field
-        .sorted()
-        .chain(ignored.iter().map(|column| ("ignored", column)))
-        .chunk_by(|it| it.0);
-    let columns = Vec::from_iter(
-        by_field
-            .into_iter()
-            .map(|(field, own)| json!({"use": field, "columns": own.map(|it| it.1).join(", ")})),
-    );
+fn latency_table(findings: &Findings) -> Table<PartLatency> {
+    Table::new("latency", "Where the time went", findings.latency.clone())
+        .columns([
+            State.of(field!(PartLatency.part), "Part"),
+            milliseconds(field!(PartLatency.p50_ms), "p50"),
+            milliseconds(field!(PartLatency.p95_ms), "p95"),
+            number(field!(PartLatency.requests), "Requests"),
+            Prose.of(Field::new("meaning", meaning_of_part), "Meaning"),
+        ])
+        .about("These times are of the matched requests that were answered at the first attempt.")
+        .if_empty("No matched request has a duration in the log.")
+        .wide()
+}
+
+/// The log's columns that were read as one field, or ignored.
+struct ColumnUse {
+    read_as: String,
+    columns: String,
+}
+
+fn columns_table(Columns { used, ignored }: &Columns) -> Table<ColumnUse> {
+    let used = used.iter().map(|(column, field)| (field.as_str(), column)).sorted();
+    let all =
+        used.chain(ignored.iter().map(|column| ("ignored", column))).chunk_by(|(field, _)| *field);
+    let rows = all.into_iter().map(|(field, own)| ColumnUse {
+        read_as: field.into(),
+        columns: own.map(|(_, column)| column).join(", "),
+    });
+    Table::new("columns", "The log's columns", rows)
+        .columns([
+            Text.of(Field::new("use", |row: &ColumnUse| row.read_as.clone()), "Read as"),
+            Prose.of(field!(ColumnUse.columns), "Columns"),
+        ])
+        .if_empty("No columns are recorded for this run. A log of spans has none.")
+        .wide()
+}
+
+/// The number of the log's lines that were skipped for one reason.
+struct Skipped {
+    why: String,
+    lines: u64,
+}
+
+/// `rows` have the columns of a correlation's SQL table, of which the HTML shows a few.
+fn rows_table(rows: PagedRows<Record>) -> Table<Record> {
+    let column = Field::of_record;
     let shown = [
-        "time",
-        "class",
-        "matched_by",
-        "side",
-        "tool",
-        "line",
-        "gateway_status",
-        "gateway_ms",
-        "status",
-        "duration_ms",
-        "request_id",
+        Time.of(column("time"), "Time").link_to_trace(column("trace_id")),
+        Raw.of(column("line"), "Line"),
+        Name.of(column("tool"), "Tool"),
+        State.of(column("class"), "Class"),
+        State.of(column("matched_by"), "Key"),
+        Text.of(column("gateway_status"), "Gateway"),
+        milliseconds(column("gateway_ms"), "Gateway time"),
+        State.of(column("status"), "Server"),
+        milliseconds(column("duration_ms"), "Server time"),
+        State.of(column("side"), "Side"),
+        Id.of(column("request_id"), "Request"),
     ];
-    let unseen = uptake_analytics::Correlation::columns()
-        .into_iter()
-        .filter(|it| !shown.contains(&it.as_str()));
+    let mut others = Correlation::columns();
+    others.retain(|name| shown.iter().all(|column| column.key() != name));
+    Table::paged("rows", "Rows", rows)
+        .columns(shown)
+        .columns(others.iter().map(|name| Column::hidden(Field::of_record(name))))
+        .about("The records and calls that failed, or that are not matched.")
+        .if_empty("Every record is matched, and none failed.")
+}
+
+/// All tables of a correlation, in the order of the page. `rows` are some of its own.
+pub(crate) fn tables(findings: &Findings, rows: PagedRows<Record>) -> Vec<TableData> {
+    let tools = Table::new("tools", "By tool", findings.by_tool.clone())
+        .columns([Name.of(field!(ToolCounts.tool), "Tool")])
+        .columns(count_columns(|row: &ToolCounts| &row.counts));
+    let hours = Table::new("hours", "By hour", findings.by_hour.clone())
+        .columns([Time.of(field!(HourCounts.hour), "From")])
+        .columns(count_columns(|row: &HourCounts| &row.counts));
+    let keys = Table::new("keys", "Matched by", findings.by_key.clone()).columns([
+        State.of(field!(KeyCount.matched_by), "Key"),
+        number(field!(KeyCount.matched), "Matched"),
+    ]);
+    let skipped =
+        findings.log.skipped.iter().map(|(why, &lines)| Skipped { why: why.clone(), lines });
+    let skipped = Table::new("set_aside", "Skipped lines", skipped)
+        .columns([Text.of(field!(Skipped.why), "Why"), number(field!(Skipped.lines), "Lines")]);
+    let bad_rows =
+        Table::new("bad_rows", "Rows that cannot be read", findings.log.bad_rows.clone())
+            .columns([Raw.of(field!(BadRow.line), "Line"), Prose.of(field!(BadRow.reason), "Why")]);
     vec![
-        Table::new("sides", "Failures by side", explained(&findings.by_side, "side", &SIDES))
-            .columns([
-                State.of("side", "Side"),
-                number("gateway_failures", "Failed in the log"),
-                number("failures", "Failed on either side"),
-                meaning(),
-            ])
-            .if_empty(match findings.summary.gateway_failures {
-                Some(_) => "Nothing failed.",
-                None => "No call of ours failed. The log does not say how its requests ended.",
-            })
-            .wide(),
-        Table::new("latency", "Where the time went", explained(&findings.latency, "part", &PARTS))
-            .columns([
-                State.of("part", "Part"),
-                took("p50_ms", "p50"),
-                took("p95_ms", "p95"),
-                number("requests", "Requests"),
-                meaning(),
-            ])
-            .about("Of the matched requests that were answered at the first attempt.")
-            .if_empty("It takes matched requests with a duration in the log.")
-            .wide(),
-        Table::new("tools", "By tool", &findings.by_tool)
-            .columns([Name.of("tool", "Tool")])
-            .columns(tiles())
-            .wide()
-            .showing(20),
-        Table::new("hours", "By hour", &findings.by_hour)
-            .columns([Time.of("hour", "From")])
-            .columns(tiles())
-            .wide()
-            .showing(24),
-        Table::new("keys", "Matched by", &findings.by_key)
-            .columns([State.of("matched_by", "Key"), number("matched", "Matched")])
-            .if_empty("Nothing is matched."),
-        Table::new("set_aside", "Lines set aside", aside)
-            .columns([Text.of("why", "Why"), number("lines", "Lines")])
-            .if_empty("Every line is a tool call."),
-        Table::new("columns", "The log's columns", columns)
-            .columns([Text.of("use", "Read as"), Prose.of("columns", "Columns")])
-            .if_empty("None is recorded. Spans have no columns.")
-            .wide(),
-        Table::new("bad_rows", "Rows that cannot be read", &findings.log.bad_rows)
-            .columns([Raw.of("line", "Line"), Prose.of("reason", "Why")])
-            .if_empty("Every row was read.")
-            .wide(),
-        Table::of_part("rows", "Rows", rows)
-            .columns([
-                Time.of("time", "Time").opens_trace(),
-                Raw.of("line", "Line"),
-                Name.of("tool", "Tool"),
-                State.of("class", "Class"),
-                State.of("matched_by", "Key"),
-                Text.of("gateway_status", "Gateway"),
-                took("gateway_ms", "Gateway time"),
-                State.of("status", "Server"),
-                took("duration_ms", "Server time"),
-                State.of("side", "Side"),
-                Id.of("request_id", "Request"),
-            ])
-            .columns(unseen.map(|key| Raw.of(&key, &key).unseen()))
-            .about("Those that failed, or that are not matched.")
-            .if_empty("Every record is matched, and none failed."),
+        sides_table(findings).into(),
+        latency_table(findings).into(),
+        tools.wide().showing(20).into(),
+        hours.wide().showing(24).into(),
+        keys.if_empty("Nothing is matched.").into(),
+        skipped.if_empty("Every line is a tool call.").into(),
+        columns_table(&findings.log.columns).into(),
+        bad_rows.if_empty("Every row was read.").wide().into(),
+        rows_table(rows).into(),
     ]
 }
 
-/// As plain text in UTC, the summary first, and without the tables that are empty.
-pub fn correlation_grids(findings: &Findings, rows: PagedRows) -> Vec<Grid> {
-    let summary = record(&findings.summary);
-    let counts = COUNTS.map(
-        |(key, name, meaning)| json!({"name": name, "count": summary[key], "meaning": meaning}),
-    );
-    let counts =
-        counts.into_iter().filter(|it| text_of(&it["name"]) != "Retries" || it["count"] != 0);
-    let summary = Table::new("summary", &lead(findings), counts).columns([
-        Text.of("name", "Class"),
-        number("count", "Count"),
-        Prose.of("meaning", "Meaning"),
+/// The tables as plain text in UTC, with the summary first and without those that are empty.
+pub fn correlation_grids(findings: &Findings, rows: PagedRows<Record>) -> Vec<Grid> {
+    let counts = findings.summary.counts.clone();
+    let classes = CLASSES.into_iter().chain((counts.retried > 0).then_some(RETRIES));
+    let summary = Table::new("summary", &lead(findings), classes).columns([
+        Text.of(field!(Class.name), "Class"),
+        number(Field::new("count", move |class: &Class| (class.count)(&counts)), "Count"),
+        Prose.of(field!(Class.meaning), "Meaning"),
     ]);
-    let grids = [summary]
-        .into_iter()
-        .chain(tables(findings, rows))
-        .map(|it| it.into_grid(Calendar(chrono_tz::UTC)));
-    grids.filter(|it| !it.rows.is_empty()).collect()
+    let all = [summary.into()].into_iter().chain(tables(findings, rows));
+    let grids = all.map(|table| table.into_grid(Calendar(chrono_tz::UTC)));
+    grids.filter(|grid| !grid.rows.is_empty()).collect()
 }

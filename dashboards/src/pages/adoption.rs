@@ -1,199 +1,218 @@
 //! Who uses the server, whether they come back, and how widely use is spread.
 
-use chrono::Days;
+use chrono::{Days, NaiveDate};
 use serde_json::json;
-use uptake_analytics::{Dimension, QueryError, Record, record};
+use uptake_analytics::Measure::{Calls, ErrorRate, Sessions, Tenants, Users};
+use uptake_analytics::explore::adoption::{
+    NewAndReturning, new_and_returning, new_and_returning_by,
+};
+use uptake_analytics::{
+    Active, Cohort, Dimension, Figures, QueryError, SegmentRow, active_callers, breadth_of,
+    cohorts_of, segments_of,
+};
 
-use super::Viewed;
-use super::overview::PLAIN;
+use super::overview::{NO_USERS, PLAIN};
+use super::start::{note_unjudged_calls, start_compared_view};
 use crate::chart::Series;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, breakdown, figure, known};
+use crate::view::{
+    Breakdown, Field, PageRequest, Table, View, field, figures_by_period, measure_column,
+    styled_as, tiles,
+};
 
-const NO_USERS: &str = "It takes user.id on the calls.";
-const NEWNESS: [Series; 2] =
+const NO_TENANTS: &str = "To count tenants, set the tenant.id attribute on your spans.";
+const NEW_AND_RETURNING: [Series; 2] =
     [Series { name: "Returning", class: "ok" }, Series { name: "New", class: "write" }];
 
 /// Why new users cannot be told from returning ones, if they cannot.
 fn first_calls_unknown(request: &PageRequest) -> Option<String> {
     let day = request.snapshot.calls_expired_before()?.utc_day();
     Some(format!(
-        "The calls before {day} have expired, so a user's first call is unknown. New users, returning users and retention are withheld."
+        "The calls before {day} have expired, so a user's first call is unknown. New users, returning \
+         users and retention are withheld."
     ))
 }
 
-/// New and returning users, or all users where those cannot be told apart.
-async fn users_over_time(request: &PageRequest<'_>) -> Result<Table, QueryError> {
-    let (unit, name) = (request.periods().0, ("users_over_time", "Users per"));
-    let mut columns = vec![
-        Count.of("returning_users", "Returning").by("first_to", "period_start"),
-        Count.of("new_users", "New").by("first_from", "period_start"),
-    ];
-    if first_calls_unknown(request).is_none() {
-        return Ok(Table::chart(
-            request,
-            name,
-            &request.selection.newcomers_by(unit).await?,
-            &NEWNESS,
-            columns,
-        ));
+/// The chart of new and returning users, or of all users where those cannot be told apart.
+async fn users_chart(request: &PageRequest<'_>) -> Result<Table<NaiveDate>, QueryError> {
+    const ID: &str = "users_over_time";
+    if first_calls_unknown(request).is_some() {
+        let unknown =
+            |name, heading| Count.of(Field::new(name, |_: &Figures| None::<u64>), heading);
+        let columns = [
+            measure_column(Users),
+            unknown("returning_users", "Returning").link_by_period("first_to"),
+            unknown("new_users", "New").link_by_period("first_from"),
+        ];
+        let periods = figures_by_period(request, &[Users]).await?;
+        return Ok(Table::chart(request, ID, "Users per", &periods, &PLAIN, columns));
     }
-    let rows = request.selection.showing(&["users"]).by(&[unit]).await?;
-    let unknown = || record(json!({"returning_users": null, "new_users": null}));
-    let rows =
-        Vec::from_iter(rows.iter().map(|row| known(row).into_iter().chain(unknown()).collect()));
-    columns.insert(0, figure("users"));
-    Ok(Table::chart(request, name, &rows, &PLAIN, columns))
+    let columns = [
+        Count.of(field!(NewAndReturning.returning_users), "Returning").link_by_period("first_to"),
+        Count.of(field!(NewAndReturning.new_users), "New").link_by_period("first_from"),
+    ];
+    let periods = new_and_returning_by(&request.selection, request.periods().0).await?;
+    Ok(Table::chart(request, ID, "Users per", &periods, &NEW_AND_RETURNING, columns))
 }
 
-async fn retention(request: &PageRequest<'_>) -> Result<Table, QueryError> {
+async fn retention(request: &PageRequest<'_>) -> Result<Table<Cohort>, QueryError> {
     let cohorts =
-        request.selection.cohorts(request.snapshot.calendar.day_of(request.end())).await?;
-    let later = cohorts.iter().map(|it| it.retained.len()).max().unwrap_or(0);
-    let rows = cohorts.iter().map(|cohort| {
-        let mut row = record(json!({"cohort": cohort.week, "users": cohort.users}));
-        row.extend(
-            (1..).zip(&cohort.retained).map(|(week, share)| (format!("week_{week}"), json!(share))),
-        );
-        row.extend((0..=later + 1).map(|week| {
-            (format!("start_{week}"), json!(cohort.week + Days::new(7 * week as u64)))
-        }));
-        row
-    });
-    let column = |week: usize| {
-        let column = if week == 0 {
-            Count.of("users", "Users")
-        } else {
-            Heat.of(&format!("week_{week}"), &format!("+{week}"))
-        };
-        let column = column.by("first_from", "start_0").by("first_to", "start_1");
-        column.by("from", &format!("start_{week}")).by("to", &format!("start_{}", week + 1))
+        cohorts_of(&request.selection, request.snapshot.calendar.day_of(request.end())).await?;
+    let later_weeks = cohorts.iter().map(|cohort| cohort.retained.len()).max().unwrap_or(0);
+    let monday = |week: usize| {
+        Field::new("monday", move |cohort: &Cohort| cohort.week + Days::new(7 * week as u64))
     };
-    Ok(Table::new("retention", "Retention", rows)
-        .columns([Text.of("cohort", "First week")].into_iter().chain((0..=later).map(column)))
-        .about("Of the users whose first call was in one week, the share that called in each whole week after it. These are the 10 weeks up to the end of the range.")
-        .if_empty(first_calls_unknown(request).unwrap_or("It takes user.id on the calls, and a whole week of them.".into()))
+    let column = |week: usize| {
+        let retained = move |cohort: &Cohort| cohort.retained.get(week - 1).copied();
+        let column = match week {
+            0 => Count.of(field!(Cohort.users), "Users"),
+            _ => Heat.of(Field::new(&format!("week_{week}"), retained), &format!("+{week}")),
+        };
+        let of_cohort = column.link_by("first_from", monday(0)).link_by("first_to", monday(1));
+        of_cohort.link_by("from", monday(week)).link_by("to", monday(week + 1))
+    };
+    let about = "Each row is the users whose first call was in one week. The columns show the share of them \
+                 who called again 1, 2, 3 and more weeks later. The rows are the last 10 weeks of the range.";
+    let no_cohorts =
+        "Retention needs the user.id attribute on your spans, and a whole week of calls.";
+    Ok(Table::new("retention", "Retention", cohorts)
+        .columns([Text.of(Field::new("cohort", |cohort: &Cohort| cohort.week), "First week")])
+        .columns((0..=later_weeks).map(column))
+        .about(about)
+        .if_empty(first_calls_unknown(request).unwrap_or(no_cohorts.into()))
         .wide())
 }
 
-async fn active(request: &PageRequest<'_>) -> Result<Table, QueryError> {
-    let rows = request.selection.active(request.now).await?.into_iter().map(|active| {
-        let (end, mut row) = (active.last_day + Days::new(1), record(&active));
-        let period = if active.days == 1 {
-            active.last_day.to_string()
-        } else {
-            format!("{} days to {}", active.days, active.last_day)
-        };
-        let to = request.filter.to.map_or(json!(end), |to| json!(to.to_utc()));
-        row.extend(record(
-            json!({"period": period, "from": end - Days::new(active.days), "to": to}),
-        ));
-        row
-    });
-    Ok(Table::new("active", "Active", rows)
-        .columns([Text.of("period", "In"), figure("users"), figure("tenants"), figure("sessions")])
-        .scope(&["from", "to"]))
+async fn active(request: &PageRequest<'_>) -> Result<Table<Active>, QueryError> {
+    let period = |active: &Active| match active.days {
+        1 => active.last_day.to_string(),
+        days => format!("{days} days to {}", active.last_day),
+    };
+    let range_end = request.filter.to.map(|to| json!(to.to_utc()));
+    let from = |active: &Active| active.last_day + Days::new(1) - Days::new(active.days);
+    let to =
+        move |active: &Active| range_end.clone().unwrap_or(json!(active.last_day + Days::new(1)));
+    Ok(Table::new("active", "Active", active_callers(&request.selection, request.now).await?)
+        .columns([
+            Text.of(Field::new("period", period), "In"),
+            styled_as(Users, Field::new("users", |active: &Active| active.distinct.users)),
+            styled_as(Tenants, Field::new("tenants", |active: &Active| active.distinct.tenants)),
+            styled_as(Sessions, Field::new("sessions", |active: &Active| active.distinct.sessions)),
+        ])
+        .rows_are_about([Field::new("from", from), Field::new("to", to)]))
 }
 
-async fn breadth(request: &PageRequest<'_>) -> Result<Table, QueryError> {
-    let breadth = request.selection.breadth().await?;
+/// The share of all calls that the busiest user, tenant or tool has.
+struct TopShare {
+    name: &'static str,
+    share: Option<f64>,
+    /// The value of the `top` filter that leaves those calls.
+    top: &'static str,
+}
+
+async fn breadth(request: &PageRequest<'_>) -> Result<Table<TopShare>, QueryError> {
+    let breadth = breadth_of(&request.selection).await?;
     let rows = [
-        ("Top user", breadth.top_user, "user"),
-        ("Top 10 users", breadth.top_10_users, "10_users"),
-        ("Top tenant", breadth.top_tenant, "tenant"),
-        ("Top tool", breadth.top_tool, "tool"),
+        TopShare { name: "Top user", share: breadth.top_user, top: "user" },
+        TopShare { name: "Top 10 users", share: breadth.top_10_users, top: "10_users" },
+        TopShare { name: "Top tenant", share: breadth.top_tenant, top: "tenant" },
+        TopShare { name: "Top tool", share: breadth.top_tool, top: "tool" },
     ];
-    let rows = rows.map(|(name, share, top)| json!({"name": name, "share": share, "top": top}));
     Ok(Table::new("breadth", "Breadth", rows)
-        .columns([Name.of("name", "Made by"), Share.of("share", "Share of all calls")])
-        .scope(&["top"])
-        .barred("share"))
+        .columns([
+            Name.of(field!(TopShare.name), "Made by"),
+            Share.of(field!(TopShare.share), "Share of all calls"),
+        ])
+        .rows_are_about([field!(TopShare.top)])
+        .with_bars(field!(TopShare.share))
+        .about("High shares mean that a few callers or one tool carry the traffic."))
 }
 
+/// `users` is the number of all selected users.
 pub(super) async fn segments(
     request: &PageRequest<'_>,
     users: Option<u64>,
-) -> Result<Table, QueryError> {
-    Ok(Table::new("segments", "Segments", request.selection.segments(users).await?)
+) -> Result<Table<SegmentRow>, QueryError> {
+    let no_segments = "To compare groups of users or tenants, such as free and paid, add a [segments.NAME] table \
+                       to the plan. Its labels come from an attribute or a CSV file.";
+    Ok(Table::new("segments", "Segments", segments_of(&request.selection, users).await?)
         .columns([
-            Name.of("label", "Label"),
-            Text.of("segment", "Segment").beside(),
-            Share.of("call_share", "Share of calls"),
-            Count.of("users", "Users"),
-            Share.of("user_share", "Share of users"),
+            Name.of(field!(SegmentRow.label), "Label"),
+            Text.of(field!(SegmentRow.segment), "Segment").beside(),
+            Share.of(field!(SegmentRow.call_share), "Share of calls"),
+            Count.of(field!(SegmentRow.users), "Users"),
+            Share.of(field!(SegmentRow.user_share), "Share of users"),
         ])
-        .scope(&["segment", "label"])
-        .barred("call_share")
-        .if_empty("Label users or tenants with a [segments.NAME] table in the plan, from an attribute or a CSV file.")
+        .rows_are_about([field!(SegmentRow.segment), field!(SegmentRow.label)])
+        .with_bars(field!(SegmentRow.call_share))
+        .if_empty(no_segments)
         .showing(24))
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let ((mut view, totals), selection) =
-        (request.begin(&["users", "tenants", "sessions"]).await?, &request.selection);
-    request.compare(&mut view).await?;
-    request.note_unreal(&mut view, totals.calls).await?;
-    view.note_lack((totals.calls_with_user, totals.calls), "a user", "user.id");
-    if totals.tenants == Some(0) {
-        view.note_lack((0, totals.calls), "a tenant", "tenant.id");
-    }
-    view.notes.extend(first_calls_unknown(request).filter(|_| totals.users > Some(0)));
-    // With no start to the range, everyone is new.
-    if let Some(from) = request.filter.from {
-        let from = from.to_utc().to_rfc3339();
-        if first_calls_unknown(request).is_none() && (totals.users > Some(0) || totals.calls == 0) {
-            view.figures.extend(selection.newcomers().await?);
-        }
-        let new = Count.of("new_users", "New users").only("first_from", &from);
-        view.tiles.splice(
-            1..1,
-            [new, Count.of("returning_users", "Returning users").only("first_to", &from)],
-        );
-    }
+/// Adds the tiles of new and returning users. With no start to the range, everyone would be new.
+async fn add_new_user_tiles(
+    request: &PageRequest<'_>,
+    view: &mut View,
+    totals: &Figures,
+) -> Result<(), QueryError> {
+    let Some(from) = request.filter.from.map(|from| from.to_utc().to_rfc3339()) else {
+        return Ok(());
+    };
+    let is_known =
+        first_calls_unknown(request).is_none() && (totals.users > Some(0) || totals.calls == 0);
+    let users = if is_known { Some(new_and_returning(&request.selection).await?) } else { None };
+    let columns = [
+        Count.of(field!(NewAndReturning.new_users), "New users").link_only("first_from", &from),
+        Count
+            .of(field!(NewAndReturning.returning_users), "Returning users")
+            .link_only("first_to", &from),
+    ];
+    view.tiles.splice(1..1, tiles(columns, users.as_ref(), None));
+    Ok(())
+}
 
-    let unit = request.periods().0;
-    let users = users_over_time(request).await?;
-    let periods: Vec<Record> =
-        selection.showing(&["tenants"]).by(&[unit]).await?.iter().map(known).collect();
-    let tenants = Table::chart(
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let (mut view, totals) = start_compared_view(request, &[Users, Tenants, Sessions]).await?;
+    let [has_users, has_tenants, has_sessions] =
+        [totals.users, totals.tenants, totals.sessions].map(|count| count > Some(0));
+    note_unjudged_calls(request, &mut view, totals.calls).await?;
+    view.note_missing(totals.calls_with_user, totals.calls, "a user", "user.id");
+    if !has_tenants {
+        view.note_missing(0, totals.calls, "a tenant", "tenant.id");
+    }
+    view.notes.extend(first_calls_unknown(request).filter(|_| has_users));
+    add_new_user_tiles(request, &mut view, &totals).await?;
+
+    let periods = figures_by_period(request, &[Tenants]).await?;
+    let tenants_chart = Table::chart(
         request,
-        ("tenants_over_time", "Tenants per"),
+        "tenants_over_time",
+        "Tenants per",
         &periods,
         &PLAIN,
-        [figure("tenants")],
+        [measure_column(Tenants)],
     );
-    let [has_users, has_tenants] = [totals.users, totals.tenants].map(|it| it > Some(0));
-    let unless = |is_there: bool, table: Table, text: &str| {
-        if is_there { table } else { table.withheld(text) }
+    let tenants = Breakdown {
+        id: "tenants",
+        title: "Tenants",
+        by: &[Dimension::Tenant],
+        measures: &[Calls, Users, ErrorRate],
     };
-    let no_tenants = "It takes tenant.id on the calls.";
-    let by_tenant = breakdown(
-        request,
-        ("tenants", "Tenants"),
-        &[Dimension::Tenant],
-        &["calls", "users", "error_rate"],
-    )
-    .await?;
-    let by_user = breakdown(
-        request,
-        ("users", "Users"),
-        &[Dimension::User],
-        &["calls", "sessions", "error_rate"],
-    )
-    .await?;
-    view.tables = vec![
-        unless(has_users, users, NO_USERS),
-        unless(has_tenants, tenants, no_tenants),
-        retention(request).await?,
-        unless(has_tenants, by_tenant, no_tenants),
-        unless(has_users, by_user, NO_USERS),
-        unless(
-            has_users || has_tenants || totals.sessions > Some(0),
-            active(request).await?,
-            NO_USERS,
-        ),
-        breadth(request).await?,
-        segments(request, totals.users).await?.wide(),
-    ];
+    let users = Breakdown {
+        id: "users",
+        title: "Users",
+        by: &[Dimension::User],
+        measures: &[Calls, Sessions, ErrorRate],
+    };
+    view.add(users_chart(request).await?.withheld_if(!has_users, NO_USERS));
+    view.add(tenants_chart.withheld_if(!has_tenants, NO_TENANTS));
+    view.add(retention(request).await?);
+    view.add(tenants.table(request).await?.withheld_if(!has_tenants, NO_TENANTS));
+    view.add(users.table(request).await?.withheld_if(!has_users, NO_USERS));
+    view.add(
+        active(request).await?.withheld_if(!(has_users || has_tenants || has_sessions), NO_USERS),
+    );
+    view.add(breadth(request).await?);
+    view.add(segments(request, totals.users).await?.wide());
     Ok(view)
 }

@@ -1,45 +1,51 @@
 //! The calls behind a number.
 
-use uptake_analytics::{Kind, PagedRows, QueryError};
+use uptake_analytics::Measure::{Calls, Errors, P95, Sessions, Tenants, Users};
+use uptake_analytics::explore::calls::{CallRow, ListKind, list};
+use uptake_analytics::{PagedRows, QueryError};
 
-use super::{Page, Viewed};
+use super::start::start_view;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, View};
+use crate::view::{Column, Page, PageRequest, Table, View, field};
 
-pub(super) fn table(id: &'static str, title: &str, part: PagedRows) -> Table {
-    let unseen = ["cause", "tenant", "request_id", "trace_id", "weight"];
-    Table::of_part(id, title, part)
-        .columns([
-            Time.of("time", "Time").opens_trace(),
-            Name.of("tool", "Tool"),
-            State.of("status", "Status"),
-            Text.of("error_type", "Error").beside(),
-            Prose.of("error_message", "Message").below(),
-            Milliseconds.of("duration_ms", "Took").opens_trace(),
-            Text.of("client", "Client"),
-            Text.of("user", "User"),
-            Id.of("session", "Session").narrows(Page::Session),
-        ])
-        .columns(unseen.map(|key| Raw.of(key, key).unseen()))
+pub(super) fn table(id: &'static str, title: &str, calls: PagedRows<CallRow>) -> Table<CallRow> {
+    Table::paged(id, title, calls).columns([
+        Time.of(field!(CallRow.time), "Time").link_to_trace(field!(CallRow.trace_id)),
+        Name.of(field!(CallRow.tool), "Tool"),
+        State.of(field!(CallRow.status), "Status"),
+        Text.of(field!(CallRow.error_type), "Error").beside(),
+        Prose.of(field!(CallRow.error_message), "Message").below(),
+        Milliseconds
+            .of(field!(CallRow.duration_ms), "Took")
+            .link_to_trace(field!(CallRow.trace_id)),
+        Text.of(field!(CallRow.client), "Client"),
+        Text.of(field!(CallRow.user), "User"),
+        Id.of(field!(CallRow.session), "Session").link_to_own(Page::Session),
+        Column::hidden(field!(CallRow.cause)),
+        Column::hidden(field!(CallRow.tenant)),
+        Column::hidden(field!(CallRow.request_id)),
+        Column::hidden(field!(CallRow.trace_id)),
+        Column::hidden(field!(CallRow.weight)),
+    ])
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let kind = request.params.get("show").map_or(Ok(Kind::Calls), str::parse);
-    let choices = "`show` is calls, connections, listings, set_aside or client_side";
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let kind = request.params.get("show").map_or(Ok(ListKind::Calls), str::parse);
+    let choices = "`show` must be calls, connections, listings, set_aside or client_side";
     let kind = kind.map_err(|_| QueryError::InvalidRequest(choices.into()))?;
     let mut view = match kind {
-        Kind::Calls => {
-            request.begin(&["calls", "users", "tenants", "sessions", "errors", "p95_ms"]).await?.0
+        ListKind::Calls => {
+            start_view(request, &[Calls, Users, Tenants, Sessions, Errors, P95]).await?.0
         }
-        Kind::Connections => View::new("Connections"),
-        Kind::Listings => View::new("Requests for the tool list"),
-        Kind::SetAside => View::new("Duplicate reports"),
-        Kind::ClientSide => View::new("Calls that only a client or gateway saw"),
+        ListKind::Connections => View::new("Connections"),
+        ListKind::Listings => View::new("Requests for the tool list"),
+        ListKind::Duplicates => View::new("Duplicate reports"),
+        ListKind::ClientSide => View::new("Calls that only a client or gateway saw"),
     };
-    let part = request.selection.list(kind, request.slice("calls", 50)).await?;
-    if kind != Kind::Calls && part.rows.iter().any(|row| row["weight"].as_f64() > Some(1.0)) {
-        view.notes.push("These are a sample, so other pages estimate more than are listed.".into());
+    let calls = list(&request.selection, kind, request.row_range("calls", 50)).await?;
+    if kind != ListKind::Calls && calls.rows.iter().any(|call| call.weight > 1.0) {
+        view.notes.push("These rows are a sample, so the estimates on other pages are higher than the number listed.".into());
     }
-    view.tables = vec![table("calls", "Newest first", part)];
+    view.add(table("calls", "Newest first", calls));
     Ok(view)
 }

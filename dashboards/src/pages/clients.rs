@@ -1,67 +1,93 @@
-//! Who connects, how far they get, and what they can show.
+//! Which clients connect, how far they get, and whether they can show an app.
 
-use uptake_analytics::Dimension;
+use uptake_analytics::Dimension::{Audience, Client, ClientVersion, ProtocolVersion, Transport};
+use uptake_analytics::Measure::{self, Calls, ErrorRate, P95, Users, WriteShare};
+use uptake_analytics::QueryError;
+use uptake_analytics::explore::clients::{AppRow, FunnelRow, apps, funnel};
 
-use super::{Page, Viewed};
+use super::start::start_view;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, breakdown, figure};
+use crate::view::{Breakdown, Page, PageRequest, Table, View, field, styled_as};
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let products = &["calls", "share", "users", "error_rate", "write_share", "p95_ms"];
-    let keys = [
-        Dimension::Client,
-        Dimension::Audience,
-        Dimension::ClientVersion,
-        Dimension::ProtocolVersion,
-        Dimension::Transport,
-    ];
-    request.selection.fold(&keys, products).await?;
-    let (mut view, totals) = request.begin(&[]).await?;
-    view.note_lack((totals.calls_with_client, totals.calls), "a client", "mcp.client.name");
+fn funnel_table(rows: Vec<FunnelRow>) -> Table<FunnelRow> {
+    let about = "Sessions are unknown for sampled data, and for MCP 2026-07-28 and later, which has no sessions \
+                 and lets a client call without connecting first.";
+    Table::new("funnel", "Connected → listed → called", rows)
+        .columns([
+            Name.of(field!(FunnelRow.client), "Client").link_to_own(Page::Clients),
+            Text.of(field!(FunnelRow.audience), "Audience").beside(),
+            Count.of(field!(FunnelRow.connections), "Connected").link_only("show", "connections"),
+            Count
+                .of(field!(FunnelRow.listed), "Sessions that listed")
+                .link_only("show", "listings"),
+            Count.of(field!(FunnelRow.called), "Sessions that called"),
+            Count.of(field!(FunnelRow.listings), "List requests").link_only("show", "listings"),
+            styled_as(Calls, field!(FunnelRow.calls)),
+        ])
+        .rows_are_about([field!(FunnelRow.client), field!(FunnelRow.audience)])
+        .with_bars(field!(FunnelRow.connections))
+        .about(about)
+        .wide()
+        .showing(15)
+}
+
+fn apps_table(rows: Vec<AppRow>) -> Table<AppRow> {
+    let of_apps = |field, heading, client| {
+        Count.of(field, heading).link_only("is", "app").link_only("is", client)
+    };
+    let about = "An MCP App is a tool with a user interface of its own. These are the calls of such tools, by \
+                 whether the client declared that it can show one.";
+    let no_apps = "No tool with an app was called. Uptake knows an app by _meta.ui.resourceUri in the server's tool list.";
+    Table::new("apps", "MCP Apps against text only", rows)
+        .columns([
+            Name.of(field!(AppRow.client), "Client").link_to_own(Page::Clients),
+            of_apps(field!(AppRow.with_ui), "Could show the app", "ui_client"),
+            of_apps(field!(AppRow.finished_with_ui), "Of those, succeeded", "ui_client")
+                .link_only("is", "succeeded"),
+            of_apps(field!(AppRow.text_only), "Text only", "text_client"),
+            of_apps(field!(AppRow.unknown), "Unknown", "unknown_ui"),
+            Count.of(field!(AppRow.from_view), "Made by the app").link_only("is", "from_view"),
+        ])
+        .rows_are_about([field!(AppRow.client)])
+        .about(about)
+        .if_empty(no_apps)
+        .wide()
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let measures = &[Calls, Measure::Share, Users, ErrorRate, WriteShare, P95];
+    request
+        .merge_rollups(&[Client, Audience, ClientVersion, ProtocolVersion, Transport], measures)
+        .await?;
+    let (mut view, totals) = start_view(request, &[]).await?;
+    view.note_missing(totals.calls_with_client, totals.calls, "a client", "mcp.client.name");
     if totals.calls_with_session == 0 {
-        view.note_lack(
-            (0, totals.calls),
+        view.note_missing(
+            0,
+            totals.calls,
             "a session, so the steps of the funnel cannot be linked",
             "mcp.session.id",
         );
     }
-    let (mix, client) =
-        (&["calls", "share", "users"], || Name.of("client", "Client").narrows(Page::Clients));
-    let app = |key, heading, client| Count.of(key, heading).only("is", "app").only("is", client);
-    view.tables = vec![
-        breakdown(request, ("clients", "Products"), &[Dimension::Client, Dimension::Audience], products).await?.wide().showing(15),
-        Table::new("funnel", "Connected → listed → called", request.selection.funnel().await?)
-            .columns([
-                client(),
-                Text.of("audience", "Audience").beside(),
-                Count.of("connections", "Connected").only("show", "connections"),
-                Count.of("listed", "Sessions that listed").only("show", "listings"),
-                Count.of("called", "Sessions that called"),
-                Count.of("listings", "List requests").only("show", "listings"),
-                figure("calls"),
-            ])
-            .scope(&["client", "audience"])
-            .barred("connections")
-            .about("The stateless protocol has no sessions, and its clients need not connect first. Sampled sessions cannot be counted.")
-            .wide()
-            .showing(15),
-        breakdown(request, ("audiences", "Audiences"), &[Dimension::Audience], mix).await?,
-        breakdown(request, ("versions", "Versions"), &[Dimension::Client, Dimension::ClientVersion], mix).await?,
-        breakdown(request, ("protocols", "Protocol versions"), &[Dimension::ProtocolVersion], mix).await?.about("From mcp.protocol.version."),
-        breakdown(request, ("transports", "Transports"), &[Dimension::Transport], mix).await?.about("From network.transport: pipe is stdio, and tcp is HTTP."),
-        Table::new("apps", "MCP Apps against text only", request.selection.apps().await?)
-            .columns([
-                client(),
-                app("with_ui", "Could show the app", "ui_client"),
-                app("finished_with_ui", "Of those, finished", "ui_client").only("is", "succeeded"),
-                app("text_only", "Text only", "text_client"),
-                app("unknown", "Unknown", "unknown_ui"),
-                Count.of("from_view", "Made by the app").only("is", "from_view"),
-            ])
-            .scope(&["client"])
-            .about("Calls of the tools that have an app, by whether the client declared that it can show one.")
-            .if_empty("No tool with an app was called. A listing marks one with _meta.ui.resourceUri, and the tap records which clients can show it.")
-            .wide(),
-    ];
+
+    let products =
+        Breakdown { id: "clients", title: "Products", by: &[Client, Audience], measures };
+    let mix = |id, title, by| {
+        Breakdown { id, title, by, measures: &[Calls, Measure::Share, Users] }.table(request)
+    };
+    let audiences = "The kind of client: an assistant such as Claude, a developer's tool, a fleet of agents, or test traffic.";
+    view.add(products.table(request).await?.wide().showing(15));
+    view.add(funnel_table(funnel(&request.selection).await?));
+    view.add(mix("audiences", "Audiences", &[Audience]).await?.about(audiences));
+    view.add(mix("versions", "Versions", &[Client, ClientVersion]).await?);
+    let protocols = mix("protocols", "Protocol versions", &[ProtocolVersion]).await?;
+    view.add(protocols.about("From the mcp.protocol.version attribute."));
+    let transports = mix("transports", "Transports", &[Transport]).await?;
+    view.add(
+        transports.about(
+            "From the network.transport attribute, where pipe means stdio and tcp means HTTP.",
+        ),
+    );
+    view.add(apps_table(apps(&request.selection).await?));
     Ok(view)
 }

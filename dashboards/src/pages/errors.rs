@@ -1,13 +1,20 @@
-//! What fails, and whose it is to mend.
+//! What fails, and whose fault it is.
 
-use uptake_analytics::{Dimension, Record};
+use uptake_analytics::Measure::{Calls, ErrorRate, Errors, Users};
+use uptake_analytics::explore::errors::{
+    ErrorGroup, ErrorsByCause, error_groups, errors_by_cause, errors_by_cause_and,
+};
+use uptake_analytics::{Dimension, QueryError};
+use uptake_schemas::Cause;
 
-use super::Viewed;
+use super::start::start_compared_view;
 use crate::chart::Series;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, breakdown, figure};
+use crate::view::{
+    Better, Breakdown, Column, Field, PageRequest, Table, View, field, styled_as, tiles,
+};
 
-const CAUSES: [&str; 5] = ["server", "downstream", "caller", "denied", "unknown"];
+/// In the order of [`cause_columns`].
 const SERIES: [Series; 5] = [
     Series { name: "Server", class: "bad" },
     Series { name: "Downstream", class: "warn" },
@@ -16,69 +23,93 @@ const SERIES: [Series; 5] = [
     Series { name: "Unknown", class: "unknown" },
 ];
 
-pub(super) fn groups<'r>(
+fn cause_columns() -> [Column<ErrorsByCause>; 5] {
+    let column = |field: Field<ErrorsByCause>, heading| {
+        let cause = field.name.clone();
+        Count.of(field, heading).link_only("cause", &cause).better(Better::Lower)
+    };
+    [
+        column(field!(ErrorsByCause.server), "Server"),
+        column(field!(ErrorsByCause.downstream), "Downstream"),
+        column(field!(ErrorsByCause.caller), "Caller"),
+        column(field!(ErrorsByCause.denied), "Denied"),
+        column(field!(ErrorsByCause.unknown), "Unknown"),
+    ]
+}
+
+/// A table of groups of errors. It names their tools, unless the page is about one tool.
+pub(super) fn table(
     request: &PageRequest,
-    (id, title): (&'static str, &str),
-    rows: impl IntoIterator<Item = &'r Record>,
-) -> Table {
-    let tools = request.params.get("tool").is_none().then(|| Names.of("tools", "Tools"));
-    Table::new(id, title, rows)
+    id: &'static str,
+    title: &str,
+    groups: Vec<ErrorGroup>,
+) -> Table<ErrorGroup> {
+    let tools =
+        request.params.get("tool").is_none().then(|| Names.of(field!(ErrorGroup.tools), "Tools"));
+    Table::new(id, title, groups)
         .columns([
-            Name.of("error_type", "Error"),
-            Text.of("error_code", "Code").beside(),
-            Prose.of("error_message", "Message").below(),
-            Text.of("cause", "Cause"),
+            Name.of(field!(ErrorGroup.error_type), "Error"),
+            Text.of(field!(ErrorGroup.error_code), "Code").beside(),
+            Prose.of(field!(ErrorGroup.error_message), "Message").below(),
+            Text.of(field!(ErrorGroup.cause), "Cause"),
         ])
         .columns(tools)
-        .columns([figure("errors"), figure("users"), Time.of("last_seen", "Last seen")])
-        .scope(&["cause", "error_type", "error_code", "error_message"])
-        .if_empty("None in this range.")
+        .columns([
+            styled_as(Errors, field!(ErrorGroup.errors)),
+            styled_as(Users, field!(ErrorGroup.users)),
+            Time.of(field!(ErrorGroup.last_seen), "Last seen"),
+        ])
+        .rows_are_about([
+            field!(ErrorGroup.cause),
+            field!(ErrorGroup.error_type),
+            field!(ErrorGroup.error_code),
+            field!(ErrorGroup.error_message),
+        ])
+        .if_empty("There are no such errors in this range.")
         .wide()
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let ((mut view, totals), selection) =
-        (request.begin(&["error_rate"]).await?, &request.selection);
-    request.compare(&mut view).await?;
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let selection = &request.selection;
+    let (mut view, totals) = start_compared_view(request, &[ErrorRate]).await?;
     if totals.calls_with_errors_visible < totals.calls {
-        view.notes.push("Some of the instrumentation cannot see a returned isError or a refused call, so errors are missing here. \
-                         Set error.type on failed calls, or put the tap in front of the server.".into());
+        let note = "Some errors are missing here, because part of your instrumentation does not report a result with \
+                    `isError`, or a refused call. Set `error.type` on failed calls, or run the server behind \
+                    `uptake wrap` or `uptake proxy`.";
+        view.notes.push(note.into());
     }
-    let columns = || {
-        CAUSES
-            .iter()
-            .zip(&SERIES)
-            .map(|(cause, it)| Count.of(cause, it.name).only("cause", cause).better_low())
+    let previous = match view.previous_range {
+        Some([from, to]) => Some(errors_by_cause(&selection.during(Some(from), Some(to))?).await?),
+        None => None,
     };
-    view.figures.extend(selection.errors_by_cause(None).await?.pop().unwrap_or_default());
-    view.tiles.extend(columns());
-    if let (Some(previous), Some([from, to])) = (&mut view.previous, view.previous_range) {
-        previous.extend(
-            selection
-                .during(Some(from), Some(to))?
-                .errors_by_cause(None)
-                .await?
-                .pop()
-                .unwrap_or_default(),
-        );
-    }
+    let current = errors_by_cause(selection).await?;
+    view.tiles.extend(tiles(cause_columns(), Some(&current), previous.as_ref()));
 
-    let (periods, all) = (
-        selection.errors_by_cause(Some(request.periods().0)).await?,
-        selection.error_groups().await?,
-    );
-    let of = |causes: &'static [&str]| {
-        all.iter().filter(move |row| causes.iter().any(|&it| row["cause"] == it))
+    let periods = errors_by_cause_and(selection, request.periods().0).await?;
+    let chart =
+        Table::chart(request, "errors_over_time", "Errors per", &periods, &SERIES, cause_columns());
+    view.add(chart.link_only("is", "failed").wide());
+
+    let groups = error_groups(selection).await?;
+    let caused_by = |id, title, causes: &[Cause]| {
+        let has_cause =
+            |group: &&ErrorGroup| group.cause.is_some_and(|cause| causes.contains(&cause));
+        table(request, id, title, groups.iter().filter(has_cause).cloned().collect())
     };
-    view.tables = vec![
-        Table::chart(request, ("errors_over_time", "Errors per"), &periods, &SERIES, columns()).only("is", "failed").wide(),
-        groups(request, ("faults", "Server and downstream faults"), of(&["server", "downstream"])).about("These are yours to mend."),
-        groups(request, ("mistakes", "Caller mistakes and refusals"), of(&["caller", "denied"]))
-            .about("Wrong arguments and unknown tools. A clearer description or schema often cures them."),
-        groups(request, ("unknown", "Cause unknown"), of(&["unknown"]))
-            .about("The spans do not tell, as with a bare isError. Set uptake.error.cause and uptake.error.code."),
-        breakdown(request, ("tools", "By tool"), &[Dimension::Tool], &["calls", "errors", "error_rate"]).await?.most_first("errors"),
-        breakdown(request, ("clients", "By client"), &[Dimension::Client], &["calls", "errors", "error_rate"]).await?.most_first("errors"),
-    ];
+    let faults =
+        caused_by("faults", "Server and downstream faults", &[Cause::Server, Cause::Downstream]);
+    view.add(faults.about("Errors in your server or in a service that it calls."));
+    let mistakes =
+        caused_by("mistakes", "Caller mistakes and refusals", &[Cause::Caller, Cause::Denied]);
+    view.add(mistakes.about("Wrong arguments, unknown tools and denied calls. A clearer description or schema often fixes a mistake."));
+    let unknown = caused_by("unknown", "Cause unknown", &[Cause::Unknown]);
+    view.add(unknown.about("The spans do not say whose fault these were. To say so, set uptake.error.cause and uptake.error.code."));
+
+    let measures = &[Calls, Errors, ErrorRate];
+    let tools = Breakdown { id: "tools", title: "By tool", by: &[Dimension::Tool], measures };
+    let clients =
+        Breakdown { id: "clients", title: "By client", by: &[Dimension::Client], measures };
+    view.add(tools.table_by_errors(request).await?);
+    view.add(clients.table_by_errors(request).await?);
     Ok(view)
 }

@@ -6,44 +6,55 @@ use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::Multipart;
 use axum::response::{IntoResponse, Redirect, Response};
-use serde_json::json;
-use uptake_analytics::{CorrelateRequest, Listed, QueryError, Snapshot, record, saved_name};
+use chrono::{DateTime, Utc};
+use uptake_analytics::{ClassCounts, CorrelateRequest, Listed, QueryError, Snapshot, saved_name};
 use uptake_schemas::Role;
 
-use super::{Page, Viewed};
 use crate::api::{correlate, parameters};
-use crate::correlation::{lead, standalone, tables, tiles};
+use crate::correlation::{count_columns, lead, standalone, tables};
 use crate::problem::Problem;
 use crate::view::Unit::*;
-use crate::view::{Layout, PageRequest, QueryParams, Table, TenantChoice, View, as_html};
+use crate::view::{
+    Layout, Page, PageRequest, QueryParams, Table, TenantChoice, View, as_html, field, tiles,
+};
 use crate::visit::ProjectAccess;
 
 const MAX_TENANTS_OFFERED: usize = 1000;
 
+/// One saved correlation.
+struct RunRow {
+    run: String,
+    saved: DateTime<Utc>,
+    author: String,
+    counts: ClassCounts,
+}
+
+/// The list of saved runs, newest first. The template adds the form that uploads a log.
 fn runs(request: &PageRequest) -> View {
     let mut all = Vec::from_iter(&request.snapshot.metadata.correlations);
-    all.sort_by_key(|it| std::cmp::Reverse(&it.1.id));
-    let rows = all.into_iter().map(|(name, run)| {
-        let mut row = record(&run.summary);
-        row.extend(record(json!({"run": name, "saved": run.saved, "author": run.author})));
-        row
+    all.sort_by_key(|(_, run)| std::cmp::Reverse(&run.id));
+    let rows = all.into_iter().map(|(name, run)| RunRow {
+        run: name.clone(),
+        saved: run.saved,
+        author: run.author.clone(),
+        counts: serde_json::from_value(run.summary.clone()).unwrap_or_default(),
     });
     let runs = Table::new("runs", "Saved runs", rows)
         .columns([
-            Id.of("run", "Name").narrows(Page::Gateway),
-            Time.of("saved", "Saved"),
-            Text.of("author", "By").below(),
+            Id.of(field!(RunRow.run), "Name").link_to_own(Page::Gateway),
+            Time.of(field!(RunRow.saved), "Saved"),
+            Text.of(field!(RunRow.author), "By").below(),
         ])
-        .columns(tiles())
-        .if_empty("None yet. An admin's upload is saved, and so is uptake correlate --save.");
-    View {
-        lead: Some("Which of a gateway's records are our calls, which never arrived, whose fault each failure was, and where the time went.".into()),
-        tables: vec![runs.wide().showing(30)],
-        ..View::new("Gateway logs")
-    }
+        .columns(count_columns(|row: &RunRow| &row.counts))
+        .if_empty("No run is saved yet. Uptake saves each log that an admin uploads here, and each run of uptake correlate --save.");
+    let lead = "Upload the log of a customer's gateway to compare it with your server's calls. The result shows which \
+                requests never arrived, whose fault each failure was, and where the time went.";
+    let mut view = View { lead: Some(lead.into()), ..View::new("Gateway logs") };
+    view.add(runs.wide().showing(30));
+    view
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let Some(name) = request.value("run") else { return Ok(runs(request)) };
     let (name, found) = (saved_name(name)?, request.snapshot.saved_correlation(name).await?);
     let correlation =
@@ -66,9 +77,15 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
         lead: Some(format!("{} In SQL it is the table correlation_{name}.", lead(&findings))),
         links,
         tenant_choice,
-        tiles: tiles(),
-        figures: record(&findings.summary),
-        tables: tables(&findings, correlation.part(Listed::Problems, request.slice("rows", 50))?),
+        tiles: tiles(
+            count_columns(|counts: &ClassCounts| counts),
+            Some(&findings.summary.counts),
+            None,
+        ),
+        tables: tables(
+            &findings,
+            correlation.part(Listed::Problems, request.row_range("rows", 50))?,
+        ),
         notes: findings.notes,
         ..View::new(format!("Gateway log {name}"))
     })
@@ -148,7 +165,8 @@ pub(crate) async fn upload(
     match async { reconcile(&visit, &snapshot, file?, &typed).await }.await {
         Err(problem) if problem.status.is_client_error() => {
             let request = PageRequest::new(
-                (Page::Gateway, Layout::Html),
+                Page::Gateway,
+                Layout::Html,
                 &visit.frame,
                 &snapshot,
                 QueryParams::default(),

@@ -1,30 +1,42 @@
-//! Are we growing, who uses us, what is failing, and can we move on?
+//! The overview: is use growing, who calls, what fails, and is the next stage earned?
 
-use uptake_analytics::{Dimension, Record, notes_on_coverage};
+use chrono::NaiveDate;
+use uptake_analytics::Measure::{Calls, ErrorRate, Errors, P95, Share, Tenants, Users, WriteShare};
+use uptake_analytics::explore::ByPeriod;
+use uptake_analytics::explore::errors::error_groups;
+use uptake_analytics::{Dimension, Figures, QueryError, notes_on_coverage, notes_on_excluded_rows};
 use uptake_schemas::exact_percent;
 
-use super::{Viewed, readiness};
+use super::start::{note_unjudged_calls, start_compared_view};
+use super::{errors, readiness};
 use crate::chart::Series;
-use crate::view::{PageRequest, Table, breakdown, calls_over_time, figure};
+use crate::view::{
+    Breakdown, PageRequest, Table, View, calls_chart, figures_by_period, measure_column,
+};
 
 const ERRORS: [Series; 1] = [Series { name: "", class: "bad" }];
+/// The one series of a chart that needs no legend.
 pub(super) const PLAIN: [Series; 1] = [Series { name: "", class: "ok" }];
+pub(super) const NO_USERS: &str = "To count users, set the user.id attribute on your spans.";
 
-pub(super) fn error_rate_chart(request: &PageRequest, periods: &[Record]) -> Table {
-    let limit = request.thresholds().error_rate;
-    let columns = [figure("error_rate").against(limit), figure("errors"), figure("calls")];
-    Table::chart(request, ("error_rate_over_time", "Error rate per"), periods, &ERRORS, columns)
-        .about(format!("The dashed line is the limit, {}.", exact_percent(limit)))
+pub(super) fn error_rate_chart(
+    request: &PageRequest,
+    periods: &[ByPeriod<Figures>],
+) -> Table<NaiveDate> {
+    let limit = request.snapshot.thresholds().error_rate;
+    let columns =
+        [measure_column(ErrorRate).against(limit), measure_column(Errors), measure_column(Calls)];
+    Table::chart(request, "error_rate_over_time", "Error rate per", periods, &ERRORS, columns)
+        .about(format!("The dashed line is the gate's limit, {}.", exact_percent(limit)))
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let figures = ["calls", "users", "tenants", "error_rate", "write_share", "p95_ms"];
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let selection = &request.selection;
+    let measures = [Calls, Users, Tenants, ErrorRate, WriteShare, P95];
     request
-        .selection
-        .fold(&[Dimension::Tool, Dimension::Client, Dimension::Audience], &figures)
+        .merge_rollups(&[Dimension::Tool, Dimension::Client, Dimension::Audience], &measures)
         .await?;
-    let (mut view, totals) = request.begin(&figures).await?;
-    request.compare(&mut view).await?;
+    let (mut view, totals) = start_compared_view(request, &measures).await?;
     view.title = match (&request.filter.server, &request.snapshot.servers()[..]) {
         (Some(server), _) | (None, [server]) => server.clone(),
         (None, _) => "All servers".into(),
@@ -37,47 +49,39 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
         }
         gate => gate?,
     });
-    request.note_unreal(&mut view, totals.calls).await?;
+    note_unjudged_calls(request, &mut view, totals.calls).await?;
     view.notes.extend(notes_on_coverage(&totals));
-    view.notes.extend(request.selection.notes_on_rows_apart().await?);
+    view.notes.extend(notes_on_excluded_rows(selection).await?);
 
-    let (calls, periods) = calls_over_time(request, &["users"]).await?;
+    let periods = figures_by_period(request, &[Users]).await?;
+    let tools = Breakdown {
+        id: "tools",
+        title: "Tools",
+        by: &[Dimension::Tool],
+        measures: &[Calls, ErrorRate, P95],
+    };
+    let clients = Breakdown {
+        id: "clients",
+        title: "Clients",
+        by: &[Dimension::Client, Dimension::Audience],
+        measures: &[Calls, Share, Users],
+    };
     let users = Table::chart(
         request,
-        ("users_over_time", "Active users per"),
+        "users_over_time",
+        "Active users per",
         &periods,
         &PLAIN,
-        [figure("users")],
+        [measure_column(Users)],
     );
-    let users = if totals.users == Some(0) {
-        users.withheld("It takes user.id on the calls.")
-    } else {
-        users
-    };
-    view.tables = vec![
-        calls.wide(),
-        breakdown(
-            request,
-            ("tools", "Tools"),
-            &[Dimension::Tool],
-            &["calls", "error_rate", "p95_ms"],
-        )
-        .await?,
-        breakdown(
-            request,
-            ("clients", "Clients"),
-            &[Dimension::Client, Dimension::Audience],
-            &["calls", "share", "users"],
-        )
-        .await?,
-        users,
-        error_rate_chart(request, &periods),
-        super::errors::groups(
-            request,
-            ("errors", "What fails most"),
-            &request.selection.error_groups().await?,
-        )
-        .showing(5),
-    ];
+    view.add(calls_chart(request, &periods));
+    view.add(tools.table(request).await?);
+    view.add(clients.table(request).await?);
+    view.add(users.withheld_if(totals.users == Some(0), NO_USERS));
+    view.add(error_rate_chart(request, &periods));
+    view.add(
+        errors::table(request, "errors", "What fails most", error_groups(selection).await?)
+            .showing(5),
+    );
     Ok(view)
 }

@@ -1,120 +1,169 @@
-//! What the figures rest on, and how to mend what is missing.
+//! What the figures rest on, and how to supply what is missing.
 
-use serde_json::json;
-use uptake_analytics::record;
+use chrono::NaiveDate;
+use itertools::Itertools;
+use uptake_analytics::explore::quality::merges;
+use uptake_analytics::{Diagnosis, Emitter, FieldCoverage, QueryError, diagnose_at};
 use uptake_schemas::plural;
 
-use super::Viewed;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, View};
+use crate::view::{Field, PageRequest, Table, View, field, tiles};
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let (diagnosis, merges) =
-        (request.selection.diagnose_at(request.now).await?, request.selection.merges().await?);
+/// The page's headline counts.
+struct Counts {
+    calls: u64,
+    merged_spans: u64,
+    /// Duplicate reports from a second source.
+    set_aside: u64,
+    sampled: u64,
+    rejected_spans: u64,
+}
+
+/// The spans that the collector rejected on one UTC day.
+struct Rejections {
+    day: NaiveDate,
+    spans: u64,
+    reason: String,
+}
+
+/// The rejections in the request's range, newest first.
+fn rejections(request: &PageRequest) -> Vec<Rejections> {
     let (first, last) = request.days();
-    let rejections = request.snapshot.metadata.rejections.iter().rev().filter(|(day, _)| {
-        (request.filter.from.is_none() || **day >= first)
-            && (request.filter.to.is_none() || **day <= last)
-    });
-    let rejections: Vec<_> = rejections
-        .map(|(day, it)| json!({"day": day, "spans": it.spans, "reason": it.reason}))
-        .collect();
-    let rejected: u64 = rejections.iter().filter_map(|it| it["spans"].as_u64()).sum();
-    let set_aside: u64 = diagnosis.emitters.iter().map(|it| it.set_aside).sum();
+    let is_in_range = |day: NaiveDate| {
+        (request.filter.from.is_none() || day >= first)
+            && (request.filter.to.is_none() || day <= last)
+    };
+    let by_day =
+        request.snapshot.metadata.rejections.iter().rev().filter(|(day, _)| is_in_range(**day));
+    by_day
+        .map(|(&day, rejected)| Rejections {
+            day,
+            spans: rejected.spans,
+            reason: rejected.reason.clone(),
+        })
+        .collect()
+}
 
-    let of_merges = |key: &str| merges[key].as_u64().unwrap_or_default();
-    let findings = [
-        (
-            of_merges("sampled"),
-            "call",
-            "came by sampling. To record every call, use the sampler in docs/instrumenting.md.",
-        ),
-        (rejected, "span", "met a rejection. Mend the exporter, by the reasons below."),
-        (diagnosis.dropped_spans, "span", "never left a tap. See that it can reach the collector."),
-        (
-            set_aside,
-            "report",
-            "came from a second source of the same call. Each call counts once with the facts of both, so keep both sources.",
-        ),
-        (
-            of_merges("merged_spans"),
-            "span",
-            "repeated another of the same call. Each call counts once, so this needs no fix.",
-        ),
+/// The doctor's fixes, and then a sentence for each count that may need one.
+fn advice(diagnosis: &Diagnosis, counts: &Counts) -> Vec<String> {
+    let mut advice = diagnosis.fixes.clone();
+    let mut add = |number: u64, noun: &str, rest: &str| {
+        advice.extend((number > 0).then(|| format!("{} {rest}", plural(number, noun))));
+    };
+    add(
+        counts.sampled,
+        "call",
+        "came by sampling. To record every call, use the sampler in docs/instrumenting.md.",
+    );
+    add(
+        counts.rejected_spans,
+        "span",
+        "could not be stored. The table of rejected spans below says what to fix in the exporter.",
+    );
+    add(
+        diagnosis.dropped_spans,
+        "span",
+        "could not be delivered by `uptake wrap` or `uptake proxy`. Check that it can reach Uptake.",
+    );
+    add(
+        counts.set_aside,
+        "report",
+        "came from a second source of the same call. Each call counts once with the facts of both, so keep both sources.",
+    );
+    add(
+        counts.merged_spans,
+        "span",
+        "described a call that another span describes too. Each call counts once, so this needs no fix.",
+    );
+    advice
+}
+
+fn fields_table(fields: Vec<FieldCoverage>, calls: u64) -> Table<FieldCoverage> {
+    let fix = |field: &FieldCoverage| {
+        let checks = field.checks.iter().map(|id| format!("the `{id}` check"));
+        let limited = field.figures.iter().cloned().chain(checks).join(", ");
+        (!limited.is_empty())
+            .then(|| format!("Supply {}, which is needed for {limited}.", field.attribute))
+    };
+    let name = || field!(FieldCoverage.field);
+    Table::new("fields", "Fields", fields)
+        .columns([
+            Id.of(name(), "Field"),
+            Share.of(field!(FieldCoverage.share), "Of calls").link_by("has", name()),
+            Share
+                .of(field!(FieldCoverage.share_of_writes), "Of writes")
+                .link_by("has", name())
+                .link_only("is", "write"),
+            Count
+                .of(
+                    Field::new("lacking", move |field: &FieldCoverage| calls - field.calls),
+                    "Calls without",
+                )
+                .link_by("lacks", name()),
+            Advice.of(Field::new("fix", fix), "Fix"),
+        ])
+        .with_bars(field!(FieldCoverage.share))
+        .about("The share of calls whose spans carry each field.")
+        .wide()
+        .showing(20)
+}
+
+fn emitters_table(emitters: Vec<Emitter>) -> Table<Emitter> {
+    Table::new("emitters", "Emitters", emitters)
+        .columns([
+            Name.of(field!(Emitter.emitter), "Emitter"),
+            Text.of(field!(Emitter.server), "Server").beside(),
+            Count.of(field!(Emitter.calls), "Calls"),
+            Count.of(field!(Emitter.set_aside), "Duplicates").link_only("show", "set_aside"),
+            Count
+                .of(field!(Emitter.client_side), "Seen only by a client")
+                .link_only("show", "client_side"),
+            Time.of(field!(Emitter.last_seen), "Last seen"),
+        ])
+        .rows_are_about([field!(Emitter.emitter), field!(Emitter.server)])
+        .with_bars(field!(Emitter.calls))
+        .about("An emitter is the library that made the spans, such as an SDK.")
+        .wide()
+}
+
+fn rejections_table(rejections: Vec<Rejections>) -> Table<Rejections> {
+    Table::new("rejections", "Spans rejected", rejections)
+        .columns([
+            Text.of(field!(Rejections.day), "Day, UTC"),
+            Count.of(field!(Rejections.spans), "Spans").unlinked(),
+            Prose.of(field!(Rejections.reason), "The last reason"),
+        ])
+        .about("A rejected span is not stored, so these counts are for the whole project. Only the range applies to them.")
+        .if_empty("The collector has rejected no span in this range.")
+        .wide()
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let diagnosis = diagnose_at(&request.selection, request.now).await?;
+    let merges = merges(&request.selection).await?;
+    let rejections = rejections(request);
+    let counts = Counts {
+        calls: diagnosis.calls,
+        merged_spans: merges.merged_spans,
+        set_aside: diagnosis.emitters.iter().map(|emitter| emitter.set_aside).sum(),
+        sampled: merges.sampled,
+        rejected_spans: rejections.iter().map(|rejected| rejected.spans).sum(),
+    };
+    let columns = [
+        Count.of(field!(Counts.calls), "Calls"),
+        Count.of(field!(Counts.merged_spans), "Spans merged").link_only("is", "merged"),
+        Count.of(field!(Counts.set_aside), "Duplicate reports").link_only("show", "set_aside"),
+        Count.of(field!(Counts.sampled), "Sampled").link_only("is", "sampled"),
+        Count.of(field!(Counts.rejected_spans), "Spans rejected").unlinked(),
     ];
-    let findings = findings
-        .iter()
-        .filter(|it| it.0 > 0)
-        .map(|(number, noun, rest)| format!("{} {rest}", plural(*number, noun)));
-    let fixes = diagnosis.fixes.iter().cloned().chain(findings).map(|fix| json!({"fix": fix}));
-    let fields = diagnosis.fields.iter().map(|it| {
-        let limits: Vec<_> = it
-            .figures
-            .iter()
-            .cloned()
-            .chain(it.checks.iter().map(|id| format!("the `{id}` check")))
-            .collect();
-        let fix = (!limits.is_empty())
-            .then(|| format!("Supply {}, for {}.", it.attribute, limits.join(", ")));
-        let mut row = record(it);
-        row.extend(record(json!({"lacking": diagnosis.calls - it.calls, "fix": fix})));
-        row
-    });
-
     let mut view = View::new("Data quality");
-    view.lead = Some(
-        "Counts here are of the calls really received, and are not weighted for sampling.".into(),
-    );
-    view.figures = record(
-        json!({"calls": diagnosis.calls, "set_aside": set_aside, "rejected_spans": rejected}),
-    );
-    view.figures.extend(merges.clone());
-    view.tiles = vec![
-        Count.of("calls", "Calls"),
-        Count.of("merged_spans", "Spans merged").only("is", "merged"),
-        Count.of("set_aside", "Set aside").only("show", "set_aside"),
-        Count.of("sampled", "Sampled").only("is", "sampled"),
-        Count.of("rejected_spans", "Spans rejected").unlinked(),
-    ];
-    view.tables = vec![
-        Table::new("fixes", "What to do", fixes)
-            .columns([Advice.of("fix", "Most useful first")])
-            .if_empty("Nothing is missing.")
-            .wide(),
-        Table::new("fields", "Fields", fields)
-            .columns([
-                Id.of("field", "Field"),
-                Share.of("share", "Of calls").by("has", "field"),
-                Share.of("share_of_writes", "Of writes").by("has", "field").only("is", "write"),
-                Count.of("lacking", "Calls without").by("lacks", "field"),
-                Advice.of("fix", "Fix"),
-            ])
-            .barred("share")
-            .wide()
-            .showing(20),
-        Table::new("emitters", "Emitters", &diagnosis.emitters)
-            .columns([
-                Name.of("emitter", "Emitter"),
-                Text.of("server", "Server").beside(),
-                Count.of("calls", "Calls"),
-                Count.of("set_aside", "Set aside").only("show", "set_aside"),
-                Count.of("client_side", "Seen only by a client").only("show", "client_side"),
-                Time.of("last_seen", "Last seen"),
-            ])
-            .scope(&["emitter", "server"])
-            .barred("calls")
-            .wide(),
-        Table::new("rejections", "Spans rejected", rejections)
-            .columns([
-                Text.of("day", "Day, UTC"),
-                Count.of("spans", "Spans").unlinked(),
-                Prose.of("reason", "The last reason"),
-            ])
-            .about(
-                "For the whole project: a rejected span is not stored, so only the range applies.",
-            )
-            .if_empty("The collector has rejected no span in this range.")
-            .wide(),
-    ];
+    view.lead = Some("This page counts the calls that Uptake received. Other pages scale sampled calls up to an estimate.".into());
+    view.tiles = tiles(columns, Some(&counts), None);
+    let fixes = Table::new("fixes", "What to do", advice(&diagnosis, &counts));
+    let fix = Advice.of(Field::new("fix", String::clone), "Most useful first");
+    view.add(fixes.columns([fix]).if_empty("Nothing is missing.").wide());
+    view.add(fields_table(diagnosis.fields, diagnosis.calls));
+    view.add(emitters_table(diagnosis.emitters));
+    view.add(rejections_table(rejections));
     Ok(View { notes: diagnosis.notes, ..view })
 }

@@ -1,14 +1,13 @@
-//! The gate, its history, and the report.
+//! The gate, its history, and the links to the report.
 
 use itertools::Itertools;
-use serde_json::json;
-use uptake_analytics::{QueryError, Record, record};
-use uptake_gates::{Check, Gate, GateRequest};
-use uptake_schemas::count;
+use uptake_analytics::{QueryError, evaluate_gate};
+use uptake_gates::{Check, Gate, GateRequest, Verdict};
+use uptake_schemas::{CheckId, count};
+use uptake_store::GateRun;
 
-use super::{Page, Viewed};
 use crate::view::Unit::*;
-use crate::view::{PageRequest, QueryParams, Table, View};
+use crate::view::{Field, Page, PageRequest, QueryParams, Table, View, field};
 
 /// As of the end of the range, if the URL gives one.
 fn gate_request(request: &PageRequest) -> GateRequest {
@@ -27,29 +26,10 @@ fn gate_request(request: &PageRequest) -> GateRequest {
 }
 
 pub(super) async fn gate(request: &PageRequest<'_>) -> Result<Result<Gate, String>, QueryError> {
-    match request.snapshot.gate(&gate_request(request)).await {
+    match evaluate_gate(request.snapshot, &gate_request(request)).await {
         Err(QueryError::InvalidRequest(reason)) => Ok(Err(reason)),
         other => other.map(Ok),
     }
-}
-
-fn row(check: &Check) -> Record {
-    let earliest =
-        check.earliest_pass.map(|day| format!("It could pass on {day} at the earliest."));
-    let left_out = check
-        .excluded
-        .iter()
-        .map(|(what, number)| format!("Left out: {what} ({}).", count(*number)));
-    let example = check.counter_examples.first();
-    record(json!({
-        "check": check.id, "basis": check.basis, "verdict": check.verdict, "reason": check.reason,
-        "next": check.next.iter().chain(&earliest).collect_vec(),
-        "warnings": check.warnings.iter().cloned().chain(left_out).collect_vec(),
-        "example": example.map(|it| format!("A counter-example from {}", it.day)),
-        "trace_id": example.map(|it| &it.trace_id),
-        "exclude_test": matches!(&*check.id, "error_rate" | "growth"),
-        "window": format!("from {}", check.window.from), "from": check.window.from, "to": check.window.to,
-    }))
 }
 
 /// The filters that leave the calls which the gate saw, as far as a URL can say them.
@@ -61,66 +41,107 @@ fn judged(gate: &Gate) -> QueryParams {
     }
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let (mut view, gate) = (View::new("Readiness"), gate(request).await?);
-    view.lead = Some("A gate judges its own window. Of the filters it takes the server, the environment, and Before as its date.".into());
-    if request.snapshot.plan.is_none() {
-        view.notes.push("There is no plan, so this is stage 1 with the default limits, and no history is kept. `uptake init` drafts one.".into());
-    }
-    let checks = Table::new("checks", "Checks", gate.iter().flat_map(|gate| &gate.checks).map(row))
+fn checks_table(gate: Option<&Gate>) -> Table<Check> {
+    let next = |check: &Check| {
+        let earliest =
+            check.earliest_pass.map(|day| format!("It could pass on {day} at the earliest."));
+        check.next.iter().cloned().chain(earliest).collect_vec()
+    };
+    let warnings = |check: &Check| {
+        let left_out = check
+            .excluded
+            .iter()
+            .map(|(what, number)| format!("Left out: {what} ({}).", count(*number)));
+        check.warnings.iter().cloned().chain(left_out).collect_vec()
+    };
+    let example = |check: &Check| {
+        Some(format!("A counter-example from {}", check.counter_examples.first()?.day))
+    };
+    let example_trace = |check: &Check| Some(check.counter_examples.first()?.trace_id.clone());
+    let excludes_test =
+        |check: &Check| matches!(check.id.parse(), Ok(CheckId::ErrorRate | CheckId::Growth));
+    Table::new("checks", "Checks", gate.iter().flat_map(|gate| gate.checks.clone()))
         .columns([
-            Id.of("check", "Check"),
-            Text.of("basis", "Basis").below(),
-            State.of("verdict", "Verdict"),
-            Prose.of("reason", "Why"),
-            Advice.of("next", "Next").below(),
-            Advice.of("warnings", "Warnings").below(),
-            Text.of("example", "Counter-example").opens_trace().below(),
-            Text.of("window", "Calls").opens(Page::Calls),
-        ])
-        .scope(&["from", "to", "exclude_test"])
-        .within(gate.as_ref().map(judged).unwrap_or_default());
-    let runs = request.snapshot.metadata.gate_history.iter().rev().map(|run| {
-        let with = |verdict| run.checks.iter().filter(|it| it.1 == verdict).map(|it| it.0).collect_vec();
-        json!({
-            "date": run.date, "stage": run.stage, "verdict": run.verdict, "recommendation": run.recommendation,
-            "failed": with("fail"), "inconclusive": with("inconclusive"), "plan_hash": run.plan_hash,
-        })
-    });
-    let history = Table::new("history", "History", runs)
-        .columns([
-            Text.of("date", "Date").opens(Page::Readiness).by("to", "date"),
-            Text.of("stage", "Stage"),
-            State.of("verdict", "Verdict"),
-            Text.of("recommendation", "Recommendation"),
-            Names.of("failed", "Failed"),
-            Names.of("inconclusive", "Inconclusive"),
-            Id.of("plan_hash", "Plan"),
-        ])
-        .about("The plan's gate as it was judged at the time. A date judges that day again, with today's data and plan.")
-        .if_empty("With a plan, the gate is judged each day while the server runs.");
-    view.tables = vec![checks.wide().showing(100), history.wide().showing(30)];
-
-    if gate.is_ok() {
-        let GateRequest { as_of, server, environment, .. } = gate_request(request);
-        let chosen =
-            [("as_of", Some(as_of.to_string())), ("server", server), ("environment", environment)];
-        let params = chosen.iter().fold(QueryParams::default(), |params, (name, value)| {
-            value.as_ref().map_or(params.clone(), |value| params.with(name, value))
-        });
-        let link = |(text, format)| {
-            let query = params.with("format", format).with("download", "true").query();
-            (
-                text,
-                format!(
-                    "{}/api/v1/projects/{}/report{query}",
-                    request.frame.root, request.snapshot.project
-                ),
+            Id.of(Field::new("check", |check: &Check| check.id.clone()), "Check"),
+            Text.of(field!(Check.basis), "Basis").below(),
+            State.of(field!(Check.verdict), "Verdict"),
+            Prose.of(field!(Check.reason), "Why"),
+            Advice.of(Field::new("next", next), "Next").below(),
+            Advice.of(Field::new("warnings", warnings), "Warnings").below(),
+            Text.of(Field::new("example", example), "Counter-example")
+                .link_to_trace(Field::new("trace_id", example_trace))
+                .below(),
+            Text.of(
+                Field::new("window", |check: &Check| format!("from {}", check.window.from)),
+                "Calls",
             )
-        };
-        view.links = [("Download the report", "html"), ("As Markdown", "md"), ("As JSON", "json")]
-            .map(link)
-            .into();
+            .link_to(Page::Calls),
+        ])
+        .rows_are_about([
+            Field::new("from", |check: &Check| check.window.from),
+            Field::new("to", |check: &Check| check.window.to),
+            Field::new("exclude_test", excludes_test),
+        ])
+        .link_within(gate.map(judged).unwrap_or_default())
+        .wide()
+        .showing(100)
+}
+
+fn history_table(history: &[GateRun]) -> Table<GateRun> {
+    let checks_with = |name, wanted: Verdict| {
+        Field::new(name, move |run: &GateRun| {
+            let found = run.checks.iter().filter(|(_, verdict)| **verdict == wanted.to_string());
+            found.map(|(id, _)| id.clone()).collect_vec()
+        })
+    };
+    Table::new("history", "History", history.iter().rev().cloned())
+        .columns([
+            Text.of(field!(GateRun.date), "Date").link_to(Page::Readiness).link_by("to", field!(GateRun.date)),
+            Text.of(field!(GateRun.stage), "Stage"),
+            State.of(field!(GateRun.verdict), "Verdict"),
+            Text.of(field!(GateRun.recommendation), "Recommendation"),
+            Names.of(checks_with("failed", Verdict::Fail), "Failed"),
+            Names.of(checks_with("inconclusive", Verdict::Inconclusive), "Inconclusive"),
+            Id.of(field!(GateRun.plan_hash), "Plan"),
+        ])
+        .about("Each row is the verdict as it was given on that day. Choose a date to judge that day again, with today's data and plan.")
+        .if_empty("No verdict is recorded yet. Once the project has a plan, Uptake records one each day while it runs.")
+        .wide()
+        .showing(30)
+}
+
+/// The text and URL of each link that downloads the report.
+fn report_links(request: &PageRequest) -> Vec<(&'static str, String)> {
+    let GateRequest { as_of, server, environment, .. } = gate_request(request);
+    let mut params = QueryParams::default().with("as_of", &as_of.to_string());
+    for (name, value) in [("server", server), ("environment", environment)] {
+        if let Some(value) = value {
+            params = params.with(name, &value);
+        }
+    }
+    let url = |format| {
+        let query = params.with("format", format).with("download", "true").query();
+        format!("{}/api/v1/projects/{}/report{query}", request.frame.root, request.snapshot.project)
+    };
+    vec![("Download the report", url("html")), ("As Markdown", url("md")), ("As JSON", url("json"))]
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let gate = gate(request).await?;
+    let mut view = View::new("Readiness");
+    let lead = "The gate is the list of checks that must pass before the next rollout stage. It uses the Server and \
+                Environment filters, and its own range of days. To see an earlier verdict, open Filter and choose a \
+                date under Before.";
+    view.lead = Some(lead.into());
+    if request.snapshot.plan.is_none() {
+        let note = "There is no plan, so this is the stage 1 gate with the default limits, and no history is kept. \
+                    To draft a plan, run `uptake init`.";
+        view.notes.push(note.into());
+    }
+    view.add(checks_table(gate.as_ref().ok()));
+    view.add(history_table(&request.snapshot.metadata.gate_history));
+    if gate.is_ok() {
+        view.links = report_links(request);
     }
     Ok(View { gate: Some(gate), ..view })
 }

@@ -7,14 +7,14 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use strum::VariantArray;
-use uptake_analytics::Filter;
+use uptake_analytics::{Filter, note_on_expiry, why_empty};
 
-use super::Page;
+use super::view_of;
 use crate::api::with_notes;
 use crate::page::{Frame, render};
 use crate::problem::Problem;
 use crate::routes::route;
-use crate::view::{Layout, PageRequest, QueryParams, Served, as_csv, as_html, as_json};
+use crate::view::{Layout, Page, PageRequest, QueryParams, Served, as_csv, as_html, as_json};
 use crate::visit::ProjectAccess;
 use crate::{AppState, RequiredAccess, Route};
 
@@ -83,18 +83,16 @@ async fn show(
     };
     let ProjectAccess { app, frame, .. } = &visit;
     if (page, layout) == (Page::Overview, Layout::Html) && snapshot.servers().is_empty() {
-        let note = snapshot
-            .select(Filter::default())?
-            .why_empty(0)
+        let note = why_empty(&snapshot.select(Filter::default())?, 0)
             .await?
             .filter(|_| !snapshot.is_empty());
         let needs_token = app.requires_auth || snapshot.project != app.home;
         return Ok(render(StatusCode::OK, &Welcome { frame, app, needs_token, note }));
     }
-    let request = PageRequest::new((page, layout), frame, &snapshot, params)?;
-    let mut view = page.view(&request).await?;
+    let request = PageRequest::new(page, layout, frame, &snapshot, params)?;
+    let mut view = view_of(&request).await?;
     if page.is_filtered() {
-        view.notes.splice(..0, request.selection.note_on_expiry());
+        view.notes.splice(..0, note_on_expiry(&request.selection));
     }
     view.notes.extend(snapshot.note_on_lost_listings());
     view.choose_table(&request)?;

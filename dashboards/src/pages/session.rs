@@ -1,53 +1,65 @@
 //! One session, step by step.
 
-use uptake_analytics::{Condition, Dimension, Filter};
+use uptake_analytics::explore::sessions::{Step, timeline};
+use uptake_analytics::{
+    Condition, Dimension, Filter, PagedRows, QueryError, figures_by, newest_request,
+};
 
-use super::Viewed;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, View};
+use crate::view::{Column, Page, PageRequest, Table, Timing, View, dimension_field, field};
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+fn timeline_table(steps: PagedRows<Step>) -> Table<Step> {
+    let trace = || field!(Step.trace_id);
+    Table::paged("timeline", "Timeline", steps)
+        .columns([
+            Text.of(field!(Step.step), "Step").link_to_trace(trace()),
+            Flag.of(field!(Step.repeat), "repeat"),
+            Text.of(field!(Step.role), "Role").beside(),
+            Names.of(field!(Step.dependencies), "Downstream").below(),
+            Time.of(field!(Step.time), "Time"),
+            State.of(field!(Step.status), "Status"),
+            Prose.of(field!(Step.error_message), "Error").below(),
+            Milliseconds.of(field!(Step.duration_ms), "Took").link_to_trace(trace()),
+            Milliseconds.of(field!(Step.downstream_ms), "Downstream").link_to_trace(trace()),
+            Offset.of(field!(Step.offset_ms), "When"),
+            Column::hidden(trace()),
+        ])
+        .with_timeline(|step| Timing {
+            offset_ms: step.offset_ms,
+            duration_ms: step.duration_ms.unwrap_or_default(),
+            has_failed: step.status != "ok",
+            depth: 0,
+        })
+        .about("This is the whole session, whatever the filters. Choose a step to see its spans.")
+        .if_empty("No call or request has this session id.")
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let id = request.subject()?;
-    let conditions = vec![Condition::Is(Dimension::Session, Some(id.into()))];
-    // Two servers may give out the same id. A search also leads here, for a session of any server.
-    let anywhere = Filter { conditions, ..Filter::default() };
-    let own = request
+    // Two servers may give out the same id. But a search also leads here, for a session of any server.
+    let anywhere = Filter {
+        conditions: vec![Condition::Is(Dimension::Session, Some(id.into()))],
+        ..Filter::default()
+    };
+    let on_server = request
         .snapshot
         .select(Filter { server: request.filter.server.clone(), ..anywhere.clone() })?;
-    let whole =
-        if own.newest().await?.is_some() { own } else { request.snapshot.select(anywhere)? };
-    let callers = whole
-        .by(&[Dimension::Server, Dimension::Client, Dimension::User, Dimension::Tenant])
-        .await?;
-    let name = |key, heading| Text.of(key, heading);
-    let callers = Table::new("callers", "Who called", callers).columns([
-        name("server", "Server"),
-        name("client", "Client"),
-        name("user", "User"),
-        name("tenant", "Tenant").narrows(super::Page::Tenant),
-    ]);
-    let timeline = Table::of_part(
-        "timeline",
-        "Timeline",
-        whole.timeline(request.slice("timeline", 100)).await?,
-    )
-    .columns([
-        Text.of("step", "Step").opens_trace(),
-        Flag.of("repeat", "repeat"),
-        Text.of("role", "Role").beside(),
-        Names.of("dependencies", "Downstream").below(),
-        Time.of("time", "Time"),
-        State.of("status", "Status"),
-        Prose.of("error_message", "Error").below(),
-        Milliseconds.of("duration_ms", "Took").opens_trace(),
-        Milliseconds.of("downstream_ms", "Downstream").opens_trace(),
-        Offset.of("offset_ms", "When"),
-        Id.of("trace_id", "Trace").unseen(),
-    ])
-    .about("The whole session, whatever the filters. Each step opens its waterfall.")
-    .if_empty("No call or request has this session id.");
-    Ok(View {
-        tables: vec![callers.if_empty("The session made no call.").wide(), timeline],
-        ..View::new(format!("Session {id}"))
-    })
+    let session = match newest_request(&on_server).await? {
+        Some(_) => on_server,
+        None => request.snapshot.select(anywhere)?,
+    };
+    let dimensions = [Dimension::Server, Dimension::Client, Dimension::User, Dimension::Tenant];
+    let callers =
+        Table::new("callers", "Who called", figures_by(&session, &dimensions, &[]).await?).columns(
+            [
+                Text.of(dimension_field(Dimension::Server), "Server"),
+                Text.of(dimension_field(Dimension::Client), "Client"),
+                Text.of(dimension_field(Dimension::User), "User"),
+                Text.of(dimension_field(Dimension::Tenant), "Tenant").link_to_own(Page::Tenant),
+            ],
+        );
+    let mut view = View::new(format!("Session {id}"));
+    view.add(callers.if_empty("The session made no call.").wide());
+    view.add(timeline_table(timeline(&session, request.row_range("timeline", 100)).await?));
+    Ok(view)
 }

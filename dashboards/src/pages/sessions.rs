@@ -1,70 +1,80 @@
 //! The sessions, and the search by id.
 
-use uptake_analytics::{Filter, PagedRows};
+use uptake_analytics::explore::calls::{ListKind, list, search};
+use uptake_analytics::explore::sessions::{SessionRow, latest_sessions, looping_sessions};
+use uptake_analytics::explore::trace::spans_of_trace;
+use uptake_analytics::{Filter, Measure, PagedRows, QueryError};
 
-use super::{Page, Viewed, calls};
+use super::calls;
+use super::start::start_view;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, figure};
+use crate::view::{Page, PageRequest, Table, View, field, styled_as};
 
-fn table(id: &'static str, title: &str, part: PagedRows) -> Table {
-    Table::of_part(id, title, part)
+fn table(id: &'static str, title: &str, sessions: PagedRows<SessionRow>) -> Table<SessionRow> {
+    Table::paged(id, title, sessions)
         .columns([
-            Id.of("session", "Session").narrows(Page::Session),
-            Time.of("started", "First call"),
-            Name.of("client", "Client"),
-            Text.of("user", "User"),
-            Milliseconds.of("length_ms", "Length"),
-            figure("calls"),
-            figure("errors"),
-            Count.of("repeats", "Repeats").opens(Page::Session).by("session", "session"),
+            Id.of(field!(SessionRow.session), "Session").link_to_own(Page::Session),
+            Time.of(field!(SessionRow.started), "First call"),
+            Name.of(field!(SessionRow.client), "Client"),
+            Text.of(field!(SessionRow.user), "User"),
+            Milliseconds.of(field!(SessionRow.length_ms), "Length"),
+            styled_as(Measure::Calls, field!(SessionRow.calls)),
+            styled_as(Measure::Errors, field!(SessionRow.errors)),
+            Count
+                .of(field!(SessionRow.repeats), "Repeats")
+                .link_to(Page::Session)
+                .link_by("session", field!(SessionRow.session)),
         ])
-        .scope(&["session"])
+        .rows_are_about([field!(SessionRow.session)])
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let (mut view, totals) = request.begin(&[]).await?;
-    if let Some(id) = request.params.get("q") {
-        let everything =
-            request.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
-        let found = everything.search(id.trim(), request.slice("found", 50)).await?;
-        if found.total == 0 && !request.snapshot.trace(id.trim()).await?.is_empty() {
-            let params = request.params.main().with("trace", id.trim());
-            view.links.push((
-                "Open the trace, which has no MCP request",
-                request.link(Page::Trace, &params),
-            ));
-        }
-        view.notes.clear();
-        view.tables = vec![
-            calls::table("found", "Found", found)
-                .about("In all stored time, whatever the filters.")
-                .if_empty(
-                    "No call or request has this trace, request or session id. It must be whole.",
-                ),
-        ];
-        return Ok(view);
+/// The calls and requests that have this trace, request or session id.
+async fn search_view(request: &PageRequest<'_>, id: &str) -> Result<View, QueryError> {
+    let everything =
+        request.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
+    let found = search(&everything, id, request.row_range("found", 50)).await?;
+    let mut view = View::new(request.page.title());
+    if found.total == 0 && !spans_of_trace(request.snapshot, id).await?.is_empty() {
+        let url = request.link(Page::Trace, &request.params.main().with("trace", id));
+        view.links.push(("Open the trace, which has no MCP request", url));
     }
-
-    let looping = request.selection.looping_sessions(request.slice("looping", 5)).await?;
-    let latest = request.selection.sessions(request.slice("sessions", 25)).await?;
-    let has_hashes = looping.total > 0 || latest.rows.iter().any(|row| !row["repeats"].is_null());
-    view.note_lack(
-        (totals.calls_with_session, totals.calls),
-        "a session",
-        "mcp.session.id or gen_ai.conversation.id",
+    let table = calls::table("found", "Found", found)
+        .about("The search covers all stored time, whatever the filters.");
+    view.add(
+        table.if_empty(
+            "No call or request has this trace, request or session id. Enter the whole id.",
+        ),
     );
-    view.tables = vec![
-        table("looping", "Most repeated calls", looping)
-            .about("A repeat has the tool and the arguments of an earlier call in its session. Many are the sign of an agent that is stuck.")
-            .if_empty(match has_hashes {
-                true => "No session repeats a call.",
-                false => "It takes sessions, and gen_ai.tool.call.arguments or uptake.arguments_hash on their calls.",
-            }),
-        table("sessions", "Latest sessions", latest).if_empty("No call in this range names a session."),
-    ];
+    Ok(view)
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    if let Some(id) = request.params.get("q") {
+        return search_view(request, id.trim()).await;
+    }
+    let selection = &request.selection;
+    let (mut view, totals) = start_view(request, &[]).await?;
+    view.note_missing(totals.calls_with_session, totals.calls, "a session", "mcp.session.id");
+    let looping = looping_sessions(selection, request.row_range("looping", 5)).await?;
+    let latest = latest_sessions(selection, request.row_range("sessions", 25)).await?;
+    let no_repeats = match looping.total > 0
+        || latest.rows.iter().any(|session| session.repeats.is_some())
+    {
+        true => "No session repeats a call.",
+        false => {
+            "To find repeats, set a session id, and gen_ai.tool.call.arguments or uptake.arguments_hash, on your spans."
+        }
+    };
+    let repeats = "A repeat is a call with the same tool and arguments as an earlier call in its session. Many \
+                   repeats usually mean that an agent is stuck.";
+    view.add(table("looping", "Most repeated calls", looping).about(repeats).if_empty(no_repeats));
+    view.add(
+        table("sessions", "Latest sessions", latest)
+            .if_empty("No call in this range names a session."),
+    );
     if totals.calls_with_session == 0 {
-        let calls = request.selection.list(Default::default(), request.slice("calls", 25)).await?;
-        view.tables.push(calls::table("calls", "Latest calls", calls));
+        let calls = list(selection, ListKind::Calls, request.row_range("calls", 25)).await?;
+        view.add(calls::table("calls", "Latest calls", calls));
     }
     Ok(view)
 }

@@ -1,35 +1,35 @@
 //! One customer, for whoever is about to talk to them.
 
-use uptake_analytics::Dimension;
+use uptake_analytics::Measure::{Calls, ErrorRate, P95, Sessions, Users, WriteShare};
+use uptake_analytics::explore::adoption::{Lifetime, lifetime};
+use uptake_analytics::explore::errors::error_groups;
+use uptake_analytics::{Dimension, QueryError};
 
-use super::{Viewed, adoption, errors};
-use crate::view::Unit::Time;
-use crate::view::{PageRequest, Table, breakdown, calls_over_time};
+use super::start::start_compared_view;
+use super::{adoption, errors};
+use crate::view::Unit::*;
+use crate::view::{Breakdown, PageRequest, Table, View, calls_chart, field, figures_by_period};
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let name = request.subject()?;
-    let (mut view, totals) = request
-        .begin(&["calls", "users", "sessions", "error_rate", "write_share", "p95_ms"])
-        .await?;
-    request.compare(&mut view).await?;
+    let (mut view, totals) =
+        start_compared_view(request, &[Calls, Users, Sessions, ErrorRate, WriteShare, P95]).await?;
     view.title = format!("Tenant {name}");
-    let figures = &["calls", "error_rate", "p95_ms"];
-    view.tables = vec![
-        calls_over_time(request, &[]).await?.0.wide(),
-        breakdown(request, ("tools", "Tools"), &[Dimension::Tool], figures).await?,
-        breakdown(request, ("users", "Users"), &[Dimension::User], figures).await?,
-        breakdown(
-            request,
-            ("clients", "Clients"),
-            &[Dimension::Client, Dimension::Audience],
-            figures,
-        )
-        .await?,
-        adoption::segments(request, totals.users).await?,
-        errors::groups(request, ("errors", "Errors"), &request.selection.error_groups().await?),
-        Table::new("lifetime", "In all stored time", [request.selection.lifetime().await?])
-            .columns([Time.of("first_call", "First call"), Time.of("last_call", "Last call")])
-            .wide(),
-    ];
+    let breakdown = |id, title, by| {
+        Breakdown { id, title, by, measures: &[Calls, ErrorRate, P95] }.table(request)
+    };
+    view.add(calls_chart(request, &figures_by_period(request, &[]).await?));
+    view.add(breakdown("tools", "Tools", &[Dimension::Tool]).await?);
+    view.add(breakdown("users", "Users", &[Dimension::User]).await?);
+    view.add(breakdown("clients", "Clients", &[Dimension::Client, Dimension::Audience]).await?);
+    view.add(adoption::segments(request, totals.users).await?);
+    view.add(errors::table(request, "errors", "Errors", error_groups(&request.selection).await?));
+    let lifetime =
+        Table::new("lifetime", "In all stored time", [lifetime(&request.selection).await?])
+            .columns([
+                Time.of(field!(Lifetime.first_call), "First call"),
+                Time.of(field!(Lifetime.last_call), "Last call"),
+            ]);
+    view.add(lifetime.wide());
     Ok(view)
 }

@@ -1,70 +1,118 @@
 //! One tool: its use, what it depends on, and what each change did to it.
 
-use uptake_analytics::Dimension;
+use uptake_analytics::Measure::{self, Calls, ErrorRate, P50, P95, P99, Users};
+use uptake_analytics::explore::changes::{Comparison, Comparisons, around_changes};
+use uptake_analytics::explore::errors::error_groups;
+use uptake_analytics::explore::tools::{Dependency, dependencies, describe_tool};
+use uptake_analytics::{Dimension, QueryError};
 
+use super::errors;
 use super::overview::{PLAIN, error_rate_chart};
-use super::{Viewed, errors};
+use super::start::start_compared_view;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, breakdown, calls_over_time, figure};
+use crate::view::{
+    Breakdown, Column, Field, PageRequest, Table, View, calls_chart, field, figures_by_period,
+    measure_column, share, styled_as,
+};
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let (name, selection) = (request.subject()?, &request.selection);
-    let (mut view, totals) =
-        request.begin(&["calls", "users", "error_rate", "p50_ms", "p95_ms", "p99_ms"]).await?;
-    request.compare(&mut view).await?;
-    view.title = name.into();
-    view.lead = selection.describe_tool(name);
-    view.note_lack(
-        (totals.calls_with_duration, totals.calls),
-        "a duration",
-        "a span around the handler",
+/// The two columns of a measure before and after a change.
+fn before_and_after(measure: Measure, heading: &str) -> [Column<Comparison>; 2] {
+    let name = measure.name();
+    let before =
+        Field::new(&format!("{name}_before"), move |row: &Comparison| measure.value(&row.before));
+    let after =
+        Field::new(&format!("{name}_after"), move |row: &Comparison| measure.value(&row.after));
+    [
+        styled_as(measure, before)
+            .headed(heading)
+            .link_by("from", field!(Comparison.from))
+            .link_by("to", field!(Comparison.time)),
+        styled_as(measure, after)
+            .headed("after")
+            .link_by("from", field!(Comparison.time))
+            .link_by("to", field!(Comparison.to)),
+    ]
+}
+
+fn changes_table(Comparisons { latest, total }: Comparisons) -> Table<Comparison> {
+    let mut about = String::from(
+        "A change is a release, or a new description or schema of the tool. Each row compares up to 7 days \
+         before it with as long after it, and stops at the next change.",
     );
+    if total > latest.len() {
+        about += &format!(" These are the latest {} of {total}.", latest.len());
+    }
+    let no_changes = "No change in this range. Choose All to see earlier ones. Uptake reads releases from \
+                      service.version, and descriptions from the server's tool list.";
+    Table::new("changes", "Before and after each change", latest)
+        .columns([
+            Prose.of(field!(Comparison.change), "Change"),
+            Text.of(field!(Comparison.environment), "Environment").beside(),
+            Time.of(field!(Comparison.time), "First seen").below(),
+            Column::hidden(field!(Comparison.server)),
+            Milliseconds.of(field!(Comparison.compared_ms), "Each side").unlinked(),
+        ])
+        .columns(before_and_after(Calls, "Calls before"))
+        .columns(before_and_after(ErrorRate, "Error rate before"))
+        .columns(before_and_after(P95, "p95 before"))
+        .rows_are_about([field!(Comparison.server), field!(Comparison.environment)])
+        .about(about)
+        .if_empty(no_changes)
+        .wide()
+}
 
-    let (calls, periods) = calls_over_time(request, &["p50_ms", "p95_ms", "p99_ms"]).await?;
-    let (changes, all_changes) = selection.around_changes(name, request.now).await?;
-    let latest = if all_changes > changes.len() {
-        format!(" These are the latest {} of {all_changes}.", changes.len())
-    } else {
-        String::new()
-    };
-    let pair = |key: &str, heading: &str| {
-        let side = |side: &str, [from, to]: [&str; 2]| {
-            let column = figure(key).keyed(&format!("{key}_{side}")).by("from", from).by("to", to);
-            column.headed(if side == "before" { heading } else { side })
-        };
-        [side("before", ["from", "time"]), side("after", ["time", "to"])]
-    };
+fn dependencies_table(rows: Vec<Dependency>) -> Table<Dependency> {
+    Table::new("dependencies", "Downstream", rows)
+        .columns([
+            Name.of(field!(Dependency.dependency), "Dependency"),
+            styled_as(Calls, field!(Dependency.calls)),
+            Milliseconds.of(field!(Dependency.mean_ms), "Mean time"),
+            Count.of(field!(Dependency.errors), "Errors caused").link_by("failed_dependency", field!(Dependency.dependency)),
+        ])
+        .rows_are_about([field!(Dependency.dependency)])
+        .with_bars(field!(Dependency.calls))
+        .if_empty("No outgoing request was seen in these calls. To see them, instrument the server's HTTP and database clients.")
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let name = request.subject()?;
+    let selection = &request.selection;
+    let (mut view, totals) =
+        start_compared_view(request, &[Calls, Users, ErrorRate, P50, P95, P99]).await?;
+    view.title = name.into();
+    view.lead = describe_tool(selection, name);
+    if totals.calls_with_duration < totals.calls {
+        let have = share(Some(totals.calls_with_duration as f64 / totals.calls as f64));
+        view.notes.push(format!(
+            "Only {have} of calls have a duration. To fix that, put a span around the tool's handler, or run the \
+             server behind `uptake wrap` or `uptake proxy`."
+        ));
+    }
+
+    let periods = figures_by_period(request, &[P50, P95, P99]).await?;
     let latency = Table::chart(
         request,
-        ("latency_over_time", "Latency, p95, per"),
+        "latency_over_time",
+        "Latency, p95, per",
         &periods,
         &PLAIN,
-        ["p95_ms", "p50_ms", "p99_ms"].map(figure),
+        [P95, P50, P99].map(measure_column),
     );
-    view.tables = vec![
-        calls.wide(),
-        if totals.calls_with_duration == 0 { latency.withheld("No call in this range has a duration.") } else { latency },
-        error_rate_chart(request, &periods),
-        Table::new("changes", "Before and after each change", changes)
-            .columns([Prose.of("change", "Change"), Text.of("environment", "Environment").beside(), Time.of("time", "First seen").below(), Text.of("server", "Server").unseen()])
-            .scope(&["server", "environment"])
-            .columns([Milliseconds.of("compared_ms", "Each side").unlinked()])
-            .columns([pair("calls", "Calls before"), pair("error_rate", "Error rate before"), pair("p95_ms", "p95 before")].into_iter().flatten())
-            .about(format!("Up to 7 days on each side of a release, or of a new description or schema, and no further than the next change.{latest}"))
-            .if_empty("No change in this range; All shows the earlier ones. Releases come from service.version, and descriptions from tool listings.")
-            .wide(),
-        Table::new("dependencies", "Downstream", selection.dependencies().await?)
-            .columns([
-                Name.of("dependency", "Dependency"),
-                figure("calls"),
-                Milliseconds.of("mean_ms", "Mean time"),
-                Count.of("errors", "Errors caused").by("failed_dependency", "dependency"),
-            ])
-            .scope(&["dependency"])
-            .barred("calls")
-            .if_empty("No outgoing span is under these calls. Instrument the server's HTTP and database clients to see them."),
-        breakdown(request, ("clients", "Clients"), &[Dimension::Client, Dimension::Audience], &["calls", "error_rate", "users"]).await?,
-        errors::groups(request, ("errors", "Errors"), &selection.error_groups().await?),
-    ];
+    let clients = Breakdown {
+        id: "clients",
+        title: "Clients",
+        by: &[Dimension::Client, Dimension::Audience],
+        measures: &[Calls, ErrorRate, Users],
+    };
+    view.add(calls_chart(request, &periods));
+    view.add(
+        latency
+            .withheld_if(totals.calls_with_duration == 0, "No call in this range has a duration."),
+    );
+    view.add(error_rate_chart(request, &periods));
+    view.add(changes_table(around_changes(selection, name, request.now).await?));
+    view.add(dependencies_table(dependencies(selection).await?));
+    view.add(clients.table(request).await?);
+    view.add(errors::table(request, "errors", "Errors", error_groups(selection).await?));
     Ok(view)
 }

@@ -1,109 +1,167 @@
-//! Every tool's use and cost, the tools that nobody calls, and those that agents only wish for.
+//! Every tool's use and cost, the tools that nobody calls, and the names that agents only guess.
 
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use serde_json::json;
-use uptake_analytics::{Dimension, record};
+use uptake_analytics::Measure::{
+    self, Calls, DownstreamShare, ErrorRate, Errors, P50, P95, P99, Unclassified, Users,
+};
+use uptake_analytics::explore::tools::{TokenCost, last_calls, nearest_tools, token_costs};
+use uptake_analytics::{BreakdownRow, Dimension, Figures, QueryError};
 
-use super::{Page, Viewed};
+use super::start::start_view;
 use crate::view::Unit::*;
-use crate::view::{PageRequest, Table, attempt_flags, figure, known};
+use crate::view::{
+    Field, Page, PageRequest, Table, View, attempt_flags, dimension_field, field, measure_column,
+    measure_field, tiles,
+};
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let ((mut view, totals), selection) = (request.begin(&[]).await?, &request.selection);
-    let figures = [
-        "calls",
-        "share",
-        "users",
-        "errors",
-        "error_rate",
-        "p50_ms",
-        "p95_ms",
-        "p99_ms",
-        "downstream_share",
-    ];
-    let all = selection.showing(&figures).by(&[Dimension::Tool]).await?;
-    let (attempts, real): (Vec<_>, Vec<_>) = all.iter().partition(|row| row.is_attempt());
-    let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
-    let tool = || Name.of("tool", "Tool").narrows(Page::Tool);
+const MEASURES: [Measure; 9] =
+    [Calls, Measure::Share, Users, Errors, ErrorRate, P50, P95, P99, DownstreamShare];
 
-    let tiers = selection.showing(&[]).by(&[Dimension::Tool, Dimension::Tier]).await?;
-    let used = used.into_iter().map(|row| {
-        let own = tiers.iter().filter(|it| it.key(Dimension::Tool) == row.key(Dimension::Tool));
-        let tier = own.filter_map(|it| it.key(Dimension::Tier)).join(", ");
-        let mut row = known(row);
-        row.insert("tier".into(), json!(tier));
-        row
-    });
-    let used = Table::new("tools", "Use", used).columns([tool(), Text.of("tier", "Tier").beside()]);
+/// A planned or listed tool with no call in the range.
+struct UnusedTool {
+    tool: String,
+    last_call: Option<DateTime<Utc>>,
+    never_called: bool,
+}
 
-    let last_calls = if unused.is_empty() { Vec::new() } else { selection.last_calls().await? };
-    let unused = unused.iter().map(|row| {
-        let name = json!(row.key(Dimension::Tool));
-        let last = last_calls.iter().find(|it| it["tool"] == name).map(|it| &it["last_call"]);
-        json!({"tool": name, "last_call": last, "never_called": last.is_none() && request.snapshot.calls_expired_before().is_none()})
-    });
-    let names =
-        attempts.iter().map(|row| row.key(Dimension::Tool).unwrap_or_default()).collect_vec();
-    let attempts =
-        attempts.iter().zip(selection.nearest_tools(&names).await?).map(|(row, nearest)| {
-            let mut row = known(row);
-            row.insert("nearest".into(), json!(nearest));
-            row
-        });
-    let costs = selection.token_costs().await?;
-    let has_listing = costs.iter().any(|row| row.contains_key("listing_tokens"));
-    let sized = costs.iter().filter_map(|row| row.get("calls_with_size")?.as_u64()).sum::<u64>();
-    if !has_listing {
-        view.notes.push("No tool listing has been seen, so its cost and the tools outside the plan are unknown. \
-                         Put the tap in front of the server, or emit uptake.tools.listing.".into());
+fn tool_of(row: &BreakdownRow) -> &str {
+    row.key(Dimension::Tool).unwrap_or_default()
+}
+
+async fn used_table(
+    request: &PageRequest<'_>,
+    rows: Vec<BreakdownRow>,
+) -> Result<Table<BreakdownRow>, QueryError> {
+    // Tools of one name on two servers may have different tiers.
+    let by_tier = request.aggregator().by(&[Dimension::Tool, Dimension::Tier], &[]).await?;
+    let tiers = by_tier
+        .iter()
+        .filter_map(|row| Some((tool_of(row).to_owned(), row.key(Dimension::Tier)?.to_owned())))
+        .into_group_map();
+    let tier = move |row: &BreakdownRow| tiers.get(tool_of(row)).into_iter().flatten().join(", ");
+    Ok(Table::new("tools", "Use", rows)
+        .columns([
+            Name.of(dimension_field(Dimension::Tool), "Tool").link_to_own(Page::Tool),
+            Tier.of(Field::new("tier", tier), "Tier").beside(),
+        ])
+        .columns(MEASURES.map(measure_column))
+        .rows_are_about([dimension_field(Dimension::Tool)])
+        .with_bars(measure_field(Calls))
+        .wide()
+        .showing(40))
+}
+
+async fn unused_table(
+    request: &PageRequest<'_>,
+    rows: &[BreakdownRow],
+    has_listing: bool,
+) -> Result<Table<UnusedTool>, QueryError> {
+    let last_calls =
+        if rows.is_empty() { Default::default() } else { last_calls(&request.selection).await? };
+    let has_all_calls = request.snapshot.calls_expired_before().is_none();
+    let unused = |row| {
+        let last_call = last_calls.get(tool_of(row)).copied();
+        UnusedTool {
+            tool: tool_of(row).into(),
+            last_call,
+            never_called: last_call.is_none() && has_all_calls,
+        }
+    };
+    let none = match has_listing || request.snapshot.plan.is_some() {
+        true => "Every known tool was called.",
+        false => "To find unused tools, Uptake needs a plan or the server's tool list.",
+    };
+    Ok(Table::new("unused", "Not called", rows.iter().map(unused))
+        .columns([
+            Name.of(field!(UnusedTool.tool), "Tool").link_to_own(Page::Tool),
+            Flag.of(field!(UnusedTool.never_called), "never called"),
+            Time.of(field!(UnusedTool.last_call), "Last call"),
+        ])
+        .about("These tools are planned or listed, and have no call under these filters. Each still costs tokens in the tool list.")
+        .if_empty(none))
+}
+
+async fn attempts_table(
+    request: &PageRequest<'_>,
+    rows: Vec<BreakdownRow>,
+) -> Result<Table<BreakdownRow>, QueryError> {
+    let names = rows.iter().map(tool_of).collect_vec();
+    let nearest = nearest_tools(&request.selection, &names).await?;
+    let nearest: HashMap<String, _> = names.into_iter().map_into().zip(nearest).collect();
+    let nearest = Field::new("nearest", move |row: &BreakdownRow| nearest[tool_of(row)].clone());
+    let about = "Agents called these names, which are in no plan or tool list. “No such tool” means that the server \
+                 said so, and an alias may be worth adding. “Never succeeded” means that the spans do not tell a \
+                 broken tool from an agent's typo.";
+    Ok(Table::new("attempts", "Names that never worked", rows)
+        .columns([Name.of(dimension_field(Dimension::Tool), "Name")])
+        .columns(attempt_flags())
+        .columns([Text
+            .of(nearest.clone(), "Nearest tool")
+            .link_to(Page::Tool)
+            .link_by("tool", nearest)])
+        .columns([Calls, Users].map(measure_column))
+        .rows_are_about([dimension_field(Dimension::Tool)])
+        .about(about)
+        .if_empty("No agent asked for a tool that is not there."))
+}
+
+fn costs_table(mut costs: Vec<TokenCost>) -> Table<TokenCost> {
+    costs.sort_by_key(|cost| std::cmp::Reverse(cost.result_tokens.map(|tokens| tokens as u64)));
+    let of_results = |field, heading| Count.of(field, heading).link_only("has", "result_bytes");
+    Table::new("tokens", "Token cost", costs)
+        .columns([
+            Name.of(field!(TokenCost.tool), "Tool").link_to_own(Page::Tool),
+            Count.of(field!(TokenCost.listing_tokens), "In the list").unlinked(),
+            of_results(field!(TokenCost.tokens_per_result), "Per result"),
+            of_results(field!(TokenCost.result_tokens), "All results"),
+            of_results(field!(TokenCost.calls_with_size), "Calls measured"),
+        ])
+        .rows_are_about([field!(TokenCost.tool)])
+        .with_bars(field!(TokenCost.result_tokens))
+        .about("The tokens that a model reads, estimated at 4 bytes each. It reads the tool list in every conversation.")
+        .if_empty("To estimate tokens, Uptake needs the server's tool list or the sizes of results.")
+        .wide()
+        .showing(20)
+}
+
+/// Adds the tiles, and says what is missing to estimate tokens.
+fn summarize(view: &mut View, totals: &Figures, costs: &[TokenCost]) {
+    let all = TokenCost {
+        listing_tokens: costs.iter().filter_map(|cost| cost.listing_tokens).sum1(),
+        result_tokens: costs.iter().filter_map(|cost| cost.result_tokens).sum1(),
+        ..TokenCost::default()
+    };
+    if all.listing_tokens.is_none() {
+        let note = "No tool listing has been seen, so Uptake knows neither its cost nor the unused tools outside the plan. \
+                    Set `uptake.tools.listing` on your spans, or run the server behind `uptake wrap` or `uptake proxy`.";
+        view.notes.push(note.into());
     }
-    view.note_lack((sized, totals.calls), "a result's size", "uptake.result_bytes");
-    let sum = |key| costs.iter().filter_map(|row| row.get(key)?.as_f64()).sum1::<f64>();
-    view.figures.extend(record(
-        json!({"listing_tokens": sum("listing_tokens"), "result_tokens": sum("result_tokens")}),
-    ));
-    let result_tokens = |heading| Count.of("result_tokens", heading).only("has", "result_bytes");
-    view.tiles = vec![
-        figure("calls"),
-        figure("unclassified"),
-        Count.of("listing_tokens", "Tokens in the list").unlinked(),
-        result_tokens(if (1..totals.calls).contains(&sized) {
-            "Tokens in results, at least"
-        } else {
-            "Tokens in results"
-        }),
+    let calls_with_size = costs.iter().filter_map(|cost| cost.calls_with_size).sum();
+    view.note_missing(calls_with_size, totals.calls, "a result's size", "uptake.result_bytes");
+    let is_partial = (1..totals.calls).contains(&calls_with_size);
+    let results = if is_partial { "Tokens in results, at least" } else { "Tokens in results" };
+    let columns = [
+        Count.of(field!(TokenCost.listing_tokens), "Tokens in the list").unlinked(),
+        Count.of(field!(TokenCost.result_tokens), results).link_only("has", "result_bytes"),
     ];
-    let costs = costs.iter().sorted_by_key(|row| {
-        row.get("result_tokens").and_then(|it| it.as_f64()).map_or(1, |it| -it as i64)
-    });
+    view.tiles = tiles([Calls, Unclassified].map(measure_column), Some(totals), None);
+    view.tiles.extend(tiles(columns, Some(&all), None));
+}
 
-    view.tables = vec![
-        used.columns(figures.map(figure)).scope(&["tool"]).barred("calls").wide().showing(40),
-        Table::new("unused", "Not called", unused)
-            .columns([tool(), Flag.of("never_called", "never called"), Time.of("last_call", "Last call")])
-            .about("Planned or listed, with no call in this range and these filters. Each still costs tokens in the list.")
-            .if_empty(if has_listing || request.snapshot.plan.is_some() { "Every known tool was called." } else { "It takes a plan or a tool listing." }),
-        Table::new("attempts", "Names that never worked", attempts)
-            .columns([Name.of("tool", "Name")].into_iter().chain(attempt_flags()))
-            .columns([Text.of("nearest", "Nearest tool").opens(Page::Tool).by("tool", "nearest")])
-            .columns(["calls", "users"].map(figure))
-            .scope(&["tool"])
-            .about("These are in no plan or listing. For “no such tool” the server said so, and an alias may be worth adding. “Never succeeded” is a broken tool or an agent's typo: the spans do not tell which.")
-            .if_empty("No agent asked for a tool that is not there."),
-        Table::new("tokens", "Token cost", costs)
-            .columns([
-                tool(),
-                Count.of("listing_tokens", "In the list").unlinked(),
-                Count.of("tokens_per_result", "Per result").only("has", "result_bytes"),
-                result_tokens("All results"),
-                Count.of("calls_with_size", "Calls measured").only("has", "result_bytes"),
-            ])
-            .scope(&["tool"])
-            .barred("result_tokens")
-            .about("Estimated at 4 bytes a token. A model reads the list in every conversation.")
-            .if_empty("It takes a tool listing, or the sizes of results.")
-            .wide()
-            .showing(20),
-    ];
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let (mut view, totals) = start_view(request, &[]).await?;
+    let all = request.aggregator().by(&[Dimension::Tool], &MEASURES).await?;
+    let (attempts, real): (Vec<_>, Vec<_>) = all.into_iter().partition(BreakdownRow::is_attempt);
+    let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
+    let costs = token_costs(&request.selection).await?;
+    let has_listing = costs.iter().any(|cost| cost.listing_tokens.is_some());
+    summarize(&mut view, &totals, &costs);
+    view.add(used_table(request, used).await?);
+    view.add(unused_table(request, &unused, has_listing).await?);
+    view.add(attempts_table(request, attempts).await?);
+    view.add(costs_table(costs));
     Ok(view)
 }

@@ -1,96 +1,142 @@
 //! What agents changed, who approved it, and what cannot be traced to anyone.
 
+use uptake_analytics::Measure::{Unclassified, Writes};
+use uptake_analytics::explore::writes::{
+    AuditRow, BusiestHour, Unattributed, WriteCounts, audit_log, busiest_hours,
+    unattributed_writes, write_counts, write_counts_by_tool,
+};
+use uptake_analytics::{PagedRows, QueryError};
 use uptake_schemas::plural;
 
-use super::{Page, Viewed};
+use super::start::start_view;
 use crate::chart::Series;
 use crate::view::Unit::*;
-use crate::view::{Column, PageRequest, Table, calls_over_time, figure};
+use crate::view::{
+    Column, Page, PageRequest, Table, View, field, figures_by_period, measure_column, styled_as,
+    tiles,
+};
 
 const SERIES: [Series; 2] =
     [Series { name: "Writes", class: "write" }, Series { name: "Tier unknown", class: "unknown" }];
 
-const ANSWERS: [&str; 4] = ["approved", "declined", "timed_out", "approval_failed"];
-
-fn counts() -> [Column; 7] {
-    let of_writes =
-        |key, heading, name, value| Count.of(key, heading).only("is", "write").only(name, value);
+fn count_columns() -> [Column<WriteCounts>; 7] {
+    let of_writes = |field, heading| Count.of(field, heading).link_only("is", "write");
     [
-        figure("writes"),
-        of_writes("dry_runs", "Dry runs", "is", "dry_run"),
-        of_writes("approved", "Approved", "approval", "approved"),
-        of_writes("declined", "Declined", "approval", "declined"),
-        of_writes("timed_out", "Timed out", "approval", "timeout"),
-        of_writes("approval_failed", "Approval failed", "approval", "error"),
-        of_writes("unattributed", "Unattributed", "is", "unattributed"),
+        styled_as(Writes, field!(WriteCounts.writes)),
+        of_writes(field!(WriteCounts.dry_runs), "Dry runs").link_only("is", "dry_run"),
+        of_writes(field!(WriteCounts.approved), "Approved").link_only("approval", "approved"),
+        of_writes(field!(WriteCounts.declined), "Declined").link_only("approval", "declined"),
+        of_writes(field!(WriteCounts.timed_out), "Timed out").link_only("approval", "timeout"),
+        of_writes(field!(WriteCounts.approval_failed), "Approval failed")
+            .link_only("approval", "error"),
+        of_writes(field!(WriteCounts.unattributed), "Unattributed").link_only("is", "unattributed"),
     ]
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Viewed {
-    let ((mut view, totals), selection) = (request.begin(&[]).await?, &request.selection);
-    let is_blind = totals.calls > 0 && totals.unclassified == totals.calls;
+fn tools_table(rows: Vec<WriteCounts>) -> Table<WriteCounts> {
+    Table::new("tools", "Approvals and dry runs", rows)
+        .columns([
+            Name.of(field!(WriteCounts.tool), "Tool").link_to_own(Page::Tool),
+            Tier.of(field!(WriteCounts.tier), "Tier").beside(),
+        ])
+        .columns(count_columns())
+        .rows_are_about([field!(WriteCounts.tool), field!(WriteCounts.tier)])
+        .with_bars(field!(WriteCounts.writes))
+        .wide()
+}
+
+fn unattributed_table(rows: Vec<Unattributed>) -> Table<Unattributed> {
+    Table::new("unattributed", "Unattributed writes", rows)
+        .columns([
+            Name.of(field!(Unattributed.client), "Client"),
+            Text.of(field!(Unattributed.lacks), "Lacking"),
+            styled_as(Writes, field!(Unattributed.writes)).link_only("is", "unattributed"),
+            Time.of(field!(Unattributed.last_seen), "Last"),
+        ])
+        .rows_are_about([field!(Unattributed.client)])
+        .about("Writes that ran, and whose spans do not name their client, caller or session.")
+}
+
+fn callers_table(rows: PagedRows<BusiestHour>, runaway: u32) -> Table<BusiestHour> {
+    Table::paged("callers", "Busiest hour of each caller", rows)
+        .columns([
+            Name.of(field!(BusiestHour.caller), "Caller"),
+            Flag.of(field!(BusiestHour.runaway), "runaway"),
+            Time.of(field!(BusiestHour.from), "From"),
+            styled_as(Writes, field!(BusiestHour.writes)).link_only("is", "live"),
+        ])
+        .rows_are_about([field!(BusiestHour.caller), field!(BusiestHour.from), field!(BusiestHour.to)])
+        .about(format!(
+            "A caller is marked as a runaway at {runaway} writes in 60 minutes. To change that, set \
+             thresholds.runaway_writes in the plan."
+        ))
+        .narrow()
+}
+
+fn audit_table(rows: PagedRows<AuditRow>) -> Table<AuditRow> {
+    Table::paged("audit_log", "Audit log", rows)
+        .columns([
+            Time.of(field!(AuditRow.time), "Time").link_to_trace(field!(AuditRow.trace_id)),
+            Name.of(field!(AuditRow.tool), "Tool"),
+            Flag.of(field!(AuditRow.dry_run), "dry run"),
+            Flag.of(field!(AuditRow.in_process), "run by a tool"),
+            State.of(field!(AuditRow.status), "Result"),
+            Text.of(field!(AuditRow.approval), "Approval").below(),
+            Text.of(field!(AuditRow.caller), "Caller"),
+            Text.of(field!(AuditRow.client), "Client").below(),
+            Id.of(field!(AuditRow.token_id), "Token, and request"),
+            Id.of(field!(AuditRow.request_id), "Request").below(),
+            Id.of(field!(AuditRow.arguments), "Masked arguments, and their hash"),
+            Id.of(field!(AuditRow.arguments_hash), "Argument hash").below(),
+            Column::hidden(field!(AuditRow.session)),
+            Column::hidden(field!(AuditRow.trace_id)),
+        ])
+        .about("A dash means that the call's spans did not carry that field.")
+}
+
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let selection = &request.selection;
+    let (mut view, totals) = start_view(request, &[]).await?;
     if totals.needing_tier > 0 {
         view.notes.push(format!(
-            "Whether the tool writes is unknown for {}, so writes may be missing here. Give each tool a tier in the plan: `uptake init` drafts it.",
+            "Writes may be missing here: for {}, Uptake does not know whether the tool writes. Give each tool \
+             a tier in the plan, which `uptake init` drafts.",
             plural(totals.needing_tier, "call")
         ));
     }
-    if !is_blind {
-        view.figures.extend(selection.write_counts().await?);
+    let knows_no_tier = totals.calls > 0 && totals.unclassified == totals.calls;
+    let mut counts = if knows_no_tier { None } else { Some(write_counts(selection).await?) };
+    let mut by_tool = write_counts_by_tool(selection).await?;
+    if totals.writes > 0 && !counts.iter().any(WriteCounts::has_approvals) {
+        by_tool.iter_mut().chain(&mut counts).for_each(WriteCounts::forget_approvals);
+        let note = "No write carries an approval. If your tools ask the user first, set `uptake.approval` on your \
+                    spans, or run the server behind `uptake wrap` or `uptake proxy`.";
+        view.notes.push(note.into());
     }
-    let mut by_tool = selection.write_counts_by_tool().await?;
-    let answers = ANSWERS.iter().filter_map(|&it| view.figures.get(it)?.as_u64());
-    if totals.writes > 0 && answers.sum::<u64>() == 0 {
-        for row in by_tool.iter_mut().chain([&mut view.figures]) {
-            row.retain(|key, _| !ANSWERS.contains(&key.as_str()));
-        }
-        view.notes.push("No write carries an approval. If tools ask the user, set uptake.approval, or put the tap in front of the server.".into());
-    }
-    view.tiles = counts().into();
-    let none = if is_blind { "No tool is known to write." } else { "No write in this range." };
+    view.tiles = tiles(count_columns(), counts.as_ref(), None);
 
-    let (periods, runaway) =
-        (calls_over_time(request, &[]).await?.1, request.thresholds().runaway_writes);
-    let busiest = selection.busiest_hours(runaway, request.slice("callers", 5)).await?;
-    let log = selection.audit_log(request.slice("audit_log", 25)).await?;
-    view.tables = vec![
-        Table::chart(request, ("writes_over_time", "Writes per"), &periods, &SERIES, ["writes", "unclassified"].map(figure)).wide(),
-        Table::new("tools", "Approvals and dry runs", by_tool)
-            .columns([Name.of("tool", "Tool").narrows(Page::Tool), Text.of("tier", "Tier").beside()])
-            .columns(counts())
-            .scope(&["tool", "tier"])
-            .barred("writes")
-            .if_empty(none)
-            .wide(),
-        Table::new("unattributed", "Unattributed writes", selection.unattributed_writes().await?)
-            .columns([Name.of("client", "Client"), Text.of("lacks", "Lacking"), figure("writes").only("is", "unattributed"), Time.of("last_seen", "Last")])
-            .scope(&["client"])
-            .about("Writes that ran and do not name their client, caller or session.")
-            .if_empty(if totals.writes == 0 { none } else { "Every write that ran is attributed." }),
-        Table::of_part("callers", "Busiest hour of each caller", busiest)
-            .columns([Name.of("caller", "Caller"), Flag.of("runaway", "runaway"), Time.of("from", "From"), figure("writes").only("is", "live")])
-            .scope(&["caller", "from", "to"])
-            .about(format!("A runaway caller makes {runaway} writes or more in 60 minutes (thresholds.runaway_writes)."))
-            .if_empty(if totals.writes == 0 { none } else { "No write names its caller. Set user.id or uptake.token.id." })
-            .narrow(),
-        Table::of_part("audit_log", "Audit log", log)
-            .columns([
-                Time.of("time", "Time").opens_trace(),
-                Name.of("tool", "Tool"),
-                Flag.of("dry_run", "dry run"),
-                Flag.of("in_process", "run by a tool"),
-                State.of("status", "Result"),
-                Text.of("approval", "Approval").below(),
-                Text.of("caller", "Caller"),
-                Text.of("client", "Client").below(),
-                Id.of("token_id", "Token, and request"),
-                Id.of("request_id", "Request").below(),
-                Id.of("arguments", "Masked arguments, and their hash"),
-                Id.of("arguments_hash", "Argument hash").below(),
-            ])
-            .columns(["session", "trace_id"].map(|key| Raw.of(key, key).unseen()))
-            .about("A dash is a field that the call did not carry.")
-            .if_empty(none),
-    ];
+    let no_writes =
+        if knows_no_tier { "No tool is known to write." } else { "No write in this range." };
+    let unless_no_writes = |text| if totals.writes == 0 { no_writes } else { text };
+    let periods = figures_by_period(request, &[]).await?;
+    let columns = [Writes, Unclassified].map(measure_column);
+    view.add(
+        Table::chart(request, "writes_over_time", "Writes per", &periods, &SERIES, columns).wide(),
+    );
+    view.add(tools_table(by_tool).if_empty(no_writes));
+    let unattributed = unattributed_table(unattributed_writes(selection).await?);
+    view.add(unattributed.if_empty(unless_no_writes("Every write that ran is attributed.")));
+    let runaway = request.snapshot.thresholds().runaway_writes;
+    let callers = callers_table(
+        busiest_hours(selection, runaway, request.row_range("callers", 5)).await?,
+        runaway,
+    );
+    view.add(callers.if_empty(unless_no_writes(
+        "No write names its caller. Set user.id or uptake.token.id on your spans.",
+    )));
+    view.add(
+        audit_table(audit_log(selection, request.row_range("audit_log", 25)).await?)
+            .if_empty(no_writes),
+    );
     Ok(view)
 }

@@ -2,8 +2,8 @@
 
 use uptake_schemas::{Calendar, count};
 
-use super::Table;
-use super::column::Place;
+use super::style::Place;
+use super::table_data::{Row, TableData};
 
 pub struct Grid {
     pub title: String,
@@ -12,24 +12,30 @@ pub struct Grid {
     pub rows: Vec<Vec<String>>,
 }
 
-impl Table {
+impl TableData {
     pub fn into_grid(self, calendar: Calendar) -> Grid {
-        let columns = || self.columns.iter().filter(|it| it.place != Place::Nowhere);
-        let [shown, total] =
-            [self.rows.len(), self.total.unwrap_or(self.rows.len())].map(|it| count(it as u64));
+        let columns =
+            || self.columns.iter().enumerate().filter(|(_, column)| column.place != Place::Nowhere);
+        let texts = |row: &Row| {
+            columns()
+                .map(|(index, column)| column.text(&row.cells[index].value, calendar))
+                .collect()
+        };
+        let shown = self.rows.len();
+        let title = match self.total.filter(|&total| total != shown) {
+            Some(total) => format!(
+                "{}: the first {} of {}",
+                self.title,
+                count(shown as u64),
+                count(total as u64)
+            ),
+            None => self.title.clone(),
+        };
         Grid {
-            title: if shown == total {
-                self.title.clone()
-            } else {
-                format!("{}: the first {shown} of {total}", self.title)
-            },
-            headings: columns().map(|it| it.heading.clone()).collect(),
-            is_number: columns().map(|it| it.unit.is_number()).collect(),
-            rows: self
-                .rows
-                .iter()
-                .map(|row| columns().map(|it| it.text(it.value(row), calendar)).collect())
-                .collect(),
+            title,
+            headings: columns().map(|(_, column)| column.heading.clone()).collect(),
+            is_number: columns().map(|(_, column)| column.unit.is_number()).collect(),
+            rows: self.rows.iter().map(texts).collect(),
         }
     }
 }

@@ -10,8 +10,9 @@ use uptake_analytics::{QueryError, Record};
 use uptake_gates::Gate;
 use uptake_schemas::{Timestamp, count};
 
+use super::column::Cell;
 use super::request::MAX_CSV_ROWS;
-use super::{Column, PageRequest, Table, View};
+use super::{PageRequest, TableData, Tile, View};
 
 /// All that a page shows. An unknown value is null.
 #[derive(Serialize, JsonSchema)]
@@ -37,14 +38,19 @@ struct Rows {
     rows: Vec<Record>,
 }
 
-fn shown(columns: &[Column], row: &Record) -> Record {
-    columns.iter().map(|it| (it.key.clone(), it.value(row).clone())).collect()
+fn rows_of(table: &TableData, request: &PageRequest) -> Result<Rows, QueryError> {
+    let visible = table.visible_rows(request)?;
+    let keys = || table.columns.iter().map(|column| column.key.clone());
+    let rows = visible
+        .rows
+        .iter()
+        .map(|row| keys().zip(row.cells.iter().map(|cell| cell.value.clone())).collect());
+    Ok(Rows { total_rows: visible.total, rows: rows.collect() })
 }
 
-fn rows_of(table: &Table, request: &PageRequest) -> Result<Rows, QueryError> {
-    let cut = table.cut(request)?;
-    let rows = cut.rows.iter().map(|row| shown(&table.columns, row)).collect();
-    Ok(Rows { total_rows: cut.total, rows })
+/// One value of each tile, by the tile's name.
+fn figures_of(tiles: &[Tile], cell: fn(&Tile) -> &Cell) -> Record {
+    tiles.iter().map(|tile| (tile.style.key.clone(), cell(tile).value.clone())).collect()
 }
 
 impl View {
@@ -74,8 +80,8 @@ pub(crate) fn as_json(view: View, request: &PageRequest) -> Result<Served, Query
         to: request.filter.to.map(Timestamp::to_utc),
         timezone: request.snapshot.calendar.0.to_string(),
         notes: view.notes.into_iter().chain(no_verdict).collect(),
-        figures: shown(&view.tiles, &view.figures),
-        previous: view.previous.map(|previous| shown(&view.tiles, &previous)),
+        figures: figures_of(&view.tiles, |tile| &tile.current),
+        previous: view.previous_range.map(|_| figures_of(&view.tiles, |tile| &tile.previous)),
         gate: view.gate.and_then(Result::ok),
     })
 }

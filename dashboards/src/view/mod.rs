@@ -2,28 +2,43 @@
 //! layouts of the same [`View`], so they cannot disagree.
 
 mod column;
-mod figures;
+mod field;
 mod grid;
 mod html;
+mod html_card;
+mod html_cell;
 mod json;
+mod measures;
+mod page;
 mod params;
 mod request;
+mod style;
 mod table;
+mod table_data;
 mod toolbar;
 
-use uptake_analytics::Record;
 use uptake_gates::Gate;
 use uptake_schemas::Timestamp;
 
-pub(crate) use column::{Column, Unit, or_unknown, share};
-pub(crate) use figures::{attempt_flags, breakdown, calls_over_time, figure, known};
+use column::Cell;
+pub(crate) use column::Column;
+pub(crate) use field::{Field, field};
 pub use grid::Grid;
 pub(crate) use html::as_html;
 pub(crate) use json::{Served, as_csv, as_json};
+pub(crate) use measures::{
+    Breakdown, attempt_flags, calls_chart, dimension_field, figures_by_period, measure_column,
+    measure_field, styled_as,
+};
+pub(crate) use page::Page;
 pub(crate) use params::QueryParams;
 pub(crate) use request::{Layout, PageRequest};
+use style::ColumnStyle;
+pub(crate) use style::{Better, Unit, or_unknown, share};
 pub(crate) use table::Table;
+pub(crate) use table_data::{TableData, Timing};
 
+/// Everything that one page says.
 #[derive(Default)]
 pub(crate) struct View {
     pub title: String,
@@ -42,14 +57,31 @@ pub(crate) struct View {
     pub tenant_choice: Option<TenantChoice>,
     /// Text and URL.
     pub links: Vec<(&'static str, String)>,
-    pub tiles: Vec<Column>,
-    /// The tiles' values.
-    pub figures: Record,
-    /// Those of the period before, if the data reaches back that far.
-    pub previous: Option<Record>,
-    /// The start and the end of the period that `previous` is of.
+    pub tiles: Vec<Tile>,
+    /// The start and the end of the period that the tiles are compared with, if they are.
     pub previous_range: Option<[Timestamp; 2]>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<TableData>,
+}
+
+/// One headline figure at the top of a page.
+pub(crate) struct Tile {
+    style: ColumnStyle,
+    current: Cell,
+    previous: Cell,
+}
+
+/// A tile for each column. A figure is unknown where its row is `None`.
+pub(crate) fn tiles<T>(
+    columns: impl IntoIterator<Item = Column<T>>,
+    current: Option<&T>,
+    previous: Option<&T>,
+) -> Vec<Tile> {
+    let tile = |column: Column<T>| Tile {
+        current: current.map(|row| column.cell(row)).unwrap_or_default(),
+        previous: previous.map(|row| column.cell(row)).unwrap_or_default(),
+        style: column.style,
+    };
+    columns.into_iter().map(tile).collect()
 }
 
 impl View {
@@ -61,16 +93,19 @@ impl View {
         self.typed.get(name).map_or("", String::as_str)
     }
 
-    /// Says how to supply a field that only `have` of `all` calls carry.
-    pub fn note_lack(&mut self, (have, all): (u64, u64), what: &str, attribute: &str) {
+    /// Adds a table or a chart at the end of the page.
+    pub fn add(&mut self, table: impl Into<TableData>) {
+        self.tables.push(table.into());
+    }
+
+    /// If only `have` of `all` calls carry a field, says so, and how to supply it.
+    pub fn note_missing(&mut self, have: u64, all: u64, what: &str, attribute: &str) {
         let subject = match have {
             _ if have >= all => return,
             0 => "No call names".into(),
             _ => format!("Only {} of calls name", share(Some(have as f64 / all as f64))),
         };
-        self.notes.push(format!(
-            "{subject} {what}. Set {attribute}, or put the tap in front of the server."
-        ));
+        self.notes.push(format!("{subject} {what}. To fix that, set `{attribute}` on your spans, or run the server behind `uptake wrap` or `uptake proxy`."));
     }
 }
 

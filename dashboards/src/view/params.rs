@@ -63,6 +63,10 @@ impl QueryParams {
         params
     }
 
+    pub fn with_all(self, pairs: &[(String, String)]) -> Self {
+        pairs.iter().fold(self, |params, (name, value)| params.with(name, value))
+    }
+
     pub fn main(&self) -> Self {
         self.keeping(|name, _| MAIN.contains(&name))
     }
@@ -78,7 +82,7 @@ impl QueryParams {
     }
 }
 
-pub(super) fn encode(value: &Value) -> String {
+pub(crate) fn encode(value: &Value) -> String {
     match uptake_analytics::text_of(value) {
         _ if value.is_null() => NONE.into(),
         text if text.is_empty() || text == NONE || text.starts_with('=') => format!("={text}"),

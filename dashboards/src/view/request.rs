@@ -1,12 +1,17 @@
 //! One request for a page: its filters, resolved against the data.
 
+use std::sync::OnceLock;
+
 use chrono::{Days, NaiveDate};
-use uptake_analytics::{Condition, Dimension, Filter, QueryError, RowRange, Selection, Snapshot};
+use uptake_analytics::{
+    Aggregator, Condition, Dimension, Filter, Measure, MergedRollups, QueryError, RowRange,
+    Selection, Snapshot, covers_start,
+};
 use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
 
+use super::page::Page;
 use super::params::{MAIN, OF_VIEW, QueryParams, decode};
 use crate::page::Frame;
-use crate::pages::Page;
 
 pub(super) const USUAL_DAYS: u64 = 28;
 pub(super) const MAX_CSV_ROWS: usize = 100_000;
@@ -35,6 +40,8 @@ pub(crate) struct PageRequest<'a> {
     /// Of the server's calls.
     extent: Option<Interval>,
     offset: usize,
+    /// See [`Self::merge_rollups`].
+    merged: OnceLock<MergedRollups>,
 }
 
 fn mistake(text: impl Into<String>) -> QueryError {
@@ -74,7 +81,8 @@ fn range(
 
 impl<'a> PageRequest<'a> {
     pub fn new(
-        (page, layout): (Page, Layout),
+        page: Page,
+        layout: Layout,
         frame: &'a Frame,
         snapshot: &'a Snapshot,
         params: QueryParams,
@@ -118,7 +126,42 @@ impl<'a> PageRequest<'a> {
         let offset = params.get("offset").map_or(Ok(0), str::parse::<u32>);
         let offset = offset.map_err(|_| mistake("`offset` is a number of rows"))? as usize;
         let selection = snapshot.select(filter.clone())?;
-        Ok(Self { page, layout, frame, snapshot, params, filter, selection, now, extent, offset })
+        Ok(Self {
+            page,
+            layout,
+            frame,
+            snapshot,
+            params,
+            filter,
+            selection,
+            now,
+            extent,
+            offset,
+            merged: OnceLock::new(),
+        })
+    }
+
+    /// Computes the figures of the selection.
+    pub fn aggregator(&self) -> Aggregator<'_> {
+        Aggregator { selection: &self.selection, merged: self.merged.get() }
+    }
+
+    /// Reads the selection's rollups once for all of a page's figures by these dimensions.
+    pub async fn merge_rollups(
+        &self,
+        dimensions: &[Dimension],
+        measures: &[Measure],
+    ) -> Result<(), QueryError> {
+        if let Some(merged) = MergedRollups::read(&self.selection, dimensions, measures).await? {
+            self.merged.get_or_init(|| merged);
+        }
+        Ok(())
+    }
+
+    /// The tool, tenant, session or trace that the page is about.
+    pub fn subject(&self) -> Result<&str, QueryError> {
+        let name = self.page.subject().unwrap_or_default();
+        self.value(name).ok_or_else(|| mistake(format!("this page needs `{name}` in its URL")))
     }
 
     pub fn today(&self) -> NaiveDate {
@@ -190,7 +233,7 @@ impl<'a> PageRequest<'a> {
             environment: self.filter.environment.clone(),
             ..Filter::default()
         };
-        let is_covered = self.snapshot.select(weeks_around)?.covers(start).await?;
+        let is_covered = covers_start(&self.snapshot.select(weeks_around)?, start).await?;
         Ok(is_covered.then_some([start, end]))
     }
 
@@ -214,7 +257,7 @@ impl<'a> PageRequest<'a> {
     }
 
     /// The rows wanted of a table that usually shows so many.
-    pub fn slice(&self, table: &str, usual: usize) -> RowRange {
+    pub fn row_range(&self, table: &str, usual: usize) -> RowRange {
         let is_chosen = self.params.get("table") == Some(table);
         let most = match self.layout {
             Layout::Csv if is_chosen => MAX_CSV_ROWS,

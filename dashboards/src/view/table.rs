@@ -1,194 +1,184 @@
-//! Rows under named columns. A chart is a table too.
+//! Builds a table from typed rows. A chart is a table too, with a row for each period.
 
-use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use serde::Serialize;
+use chrono::NaiveDate;
 use serde_json::{Value, json};
-use uptake_analytics::{PagedRows, QueryError, Record, record, text_of};
+use uptake_analytics::explore::ByPeriod;
+use uptake_analytics::{Dimension, PagedRows};
 use uptake_schemas::Timestamp;
 
+use super::column::{Cell, Column};
+use super::field::Field;
 use super::params::{QueryParams, encode};
-use super::{Column, PageRequest, Unit};
+use super::request::PageRequest;
+use super::style::Unit;
+use super::table_data::{Row, TableData, Timing};
 use crate::chart::Series;
 
-const USUAL_ROWS: usize = 10;
+const DEFAULT_ROWS_SHOWN: usize = 10;
 
-#[derive(Default)]
-pub(crate) struct Table {
-    /// Its name in URLs and in the API.
-    pub(super) id: &'static str,
-    pub(super) title: String,
-    pub(super) about: Option<String>,
-    pub(super) columns: Vec<Column>,
-    pub(super) rows: Vec<Record>,
-    /// Of the whole, where the query has cut `rows` already.
-    pub(super) total: Option<usize>,
-    pub(super) is_wide: bool,
-    pub(super) if_empty: Option<String>,
-    /// The key that the bar behind each name shows.
-    pub(super) bar: Option<&'static str>,
-    /// One for each column after the first, as far as they are drawn.
-    pub(super) series: &'static [Series],
-    usual_rows: usize,
-    /// The keys that say which calls a row is about, each named like its filter.
-    scope: Vec<String>,
-    fixed: Vec<(&'static str, String)>,
-    /// Its links start from these filters, in place of the page's.
-    base: Option<QueryParams>,
+/// A table of rows of type `T`, while a page builds it. Each column is read as it is added.
+pub(crate) struct Table<T> {
+    items: Vec<T>,
+    data: TableData,
 }
 
-/// The rows that one request gets.
-pub(super) struct Cut<'t> {
-    pub rows: Vec<&'t Record>,
-    pub skipped: usize,
-    pub total: usize,
+impl<T> From<Table<T>> for TableData {
+    fn from(table: Table<T>) -> Self {
+        table.data
+    }
 }
 
-impl Table {
-    pub fn new(
+impl<T> Table<T> {
+    /// `id` names the table in URLs and in the API, so it never changes.
+    pub fn new(id: &'static str, title: &str, items: impl IntoIterator<Item = T>) -> Self {
+        let items = Vec::from_iter(items);
+        let rows = vec![Row::default(); items.len()];
+        let data = TableData {
+            id,
+            title: title.into(),
+            rows,
+            rows_shown: DEFAULT_ROWS_SHOWN,
+            ..TableData::default()
+        };
+        Self { items, data }
+    }
+
+    /// A table whose query has returned only the rows that [`PageRequest::row_range`] asked for.
+    pub fn paged(id: &'static str, title: &str, PagedRows { rows, total }: PagedRows<T>) -> Self {
+        let mut table = Self::new(id, title, rows).wide();
+        table.data.total = Some(total);
+        table
+    }
+
+    fn edit_rows(mut self, edit: impl Fn(&T, &mut Row)) -> Self {
+        self.items.iter().zip(&mut self.data.rows).for_each(|(item, row)| edit(item, row));
+        self
+    }
+
+    pub fn columns(mut self, columns: impl IntoIterator<Item = Column<T>>) -> Self {
+        for column in columns {
+            self = self.edit_rows(|item, row| row.cells.push(column.cell(item)));
+            self.data.columns.push(column.style);
+        }
+        self
+    }
+
+    /// The fields that say which calls a row is about. Each has the name of a filter, which the links
+    /// of the row's numbers then set.
+    pub fn rows_are_about(self, fields: impl IntoIterator<Item = Field<T>>) -> Self {
+        let fields = Vec::from_iter(fields);
+        self.edit_rows(|item, row| {
+            row.filters.extend(
+                fields.iter().map(|field| (field.name.clone(), encode(&field.value(item)))),
+            );
+        })
+    }
+
+    /// Draws a bar behind each row's name, as long as this field is large.
+    pub fn with_bars(self, field: Field<T>) -> Self {
+        self.edit_rows(|item, row| row.bar = Some(field.value(item).as_f64().unwrap_or_default()))
+    }
+
+    /// Places each row on a timeline, which a column of [`Unit::Offset`] draws.
+    pub fn with_timeline(self, timing: impl Fn(&T) -> Timing) -> Self {
+        self.edit_rows(|item, row| row.timing = timing(item))
+    }
+
+    /// Adds a filter with a fixed value to the links of every row.
+    pub fn link_only(mut self, filter: &str, value: &str) -> Self {
+        for row in &mut self.data.rows {
+            row.filters.push((filter.into(), value.into()));
+        }
+        self
+    }
+
+    /// Starts the links of the table's numbers from these filters, in place of the page's.
+    pub fn link_within(mut self, filters: QueryParams) -> Self {
+        self.data.base_filters = Some(filters);
+        self
+    }
+
+    /// A sentence under the title.
+    pub fn about(mut self, text: impl Into<String>) -> Self {
+        self.data.about = Some(text.into());
+        self
+    }
+
+    /// A sentence to show if there are no rows.
+    pub fn if_empty(mut self, text: impl Into<String>) -> Self {
+        self.data.if_empty = Some(text.into());
+        self
+    }
+
+    /// If `is_missing`, shows `text` in place of rows that would only mislead.
+    pub fn withheld_if(mut self, is_missing: bool, text: &str) -> Self {
+        if !is_missing {
+            return self;
+        }
+        self.data.rows.clear();
+        self.if_empty(text)
+    }
+
+    pub fn wide(mut self) -> Self {
+        self.data.is_wide = true;
+        self
+    }
+
+    pub fn narrow(mut self) -> Self {
+        self.data.is_wide = false;
+        self
+    }
+
+    /// The number of rows on the page. The table's own page shows more.
+    pub fn showing(mut self, rows: usize) -> Self {
+        self.data.rows_shown = rows;
+        self
+    }
+}
+
+impl Table<NaiveDate> {
+    /// A chart with a bar for each of [`PageRequest::periods`]. `title` gets "day" or "week" added. The
+    /// first columns are drawn, one for each of `series`.
+    ///
+    /// A period that `values` lacks has counts of zero, and one with expired calls is unknown.
+    pub fn chart<T>(
+        request: &PageRequest,
         id: &'static str,
         title: &str,
-        rows: impl IntoIterator<Item = impl Serialize>,
-    ) -> Self {
-        let rows = rows.into_iter().map(record).collect();
-        Self { id, title: title.into(), rows, usual_rows: USUAL_ROWS, ..Self::default() }
-    }
-
-    /// `part` is the slice that [`PageRequest::slice`] gave.
-    pub fn of_part(id: &'static str, title: &str, PagedRows { rows, total }: PagedRows) -> Self {
-        Self { id, title: title.into(), rows, total: Some(total), is_wide: true, ..Self::default() }
-    }
-
-    /// `rows` are by the unit of [`PageRequest::periods`], whose name the title ends with. The periods that
-    /// they lack count zero, and those with expired calls are unknown.
-    pub fn chart(
-        request: &PageRequest,
-        (id, title): (&'static str, &str),
-        rows: &[Record],
+        values: &[ByPeriod<T>],
         series: &'static [Series],
-        columns: impl IntoIterator<Item = Column>,
+        columns: impl IntoIterator<Item = Column<T>>,
     ) -> Self {
-        let ((unit, dates), columns) = (request.periods(), Vec::from_iter(columns));
-        let key = unit.to_string();
-        let counts = columns.iter().filter(|it| it.unit == Unit::Count);
-        let zeros: Record = counts.map(|it| (it.key.clone(), json!(0))).collect();
-        let unknown: Record = columns.iter().map(|it| (it.key.clone(), Value::Null)).collect();
-        let row = |date: chrono::NaiveDate| {
-            let start = request.filter.from.max(Some(request.snapshot.calendar.start_of(date)));
-            let found = match start < request.snapshot.calls_expired_before() {
-                true => &unknown,
-                false => rows.iter().find(|row| row[&key] == json!(date)).unwrap_or(&zeros),
-            };
-            let start = ("period_start".to_owned(), json!(start.map(Timestamp::to_utc)));
-            Record::from_iter(found.clone().into_iter().chain([(key.clone(), json!(date)), start]))
-        };
-        let period = Unit::Text.of(&key, if key == "day" { "Day" } else { "Week from" });
-        let table = Self::new(id, &format!("{title} {key}"), dates.into_iter().map(row));
-        Self { series, ..table }.columns([period]).columns(columns).scope(&[&key])
-    }
+        let (unit, dates) = request.periods();
+        let date = || Field::new(&unit.to_string(), |date: &NaiveDate| *date);
+        let mut table = Self::new(id, &format!("{title} {unit}"), dates)
+            .columns([
+                Unit::Text.of(date(), if unit == Dimension::Day { "Day" } else { "Week from" })
+            ])
+            .rows_are_about([date()]);
+        table.data.series = series;
 
-    pub fn columns(mut self, columns: impl IntoIterator<Item = Column>) -> Self {
-        self.columns.extend(columns);
-        self
-    }
-
-    pub fn scope(self, keys: &[&str]) -> Self {
-        Self { scope: keys.iter().map(|&key| key.into()).collect(), ..self }
-    }
-
-    pub fn only(mut self, name: &'static str, value: &str) -> Self {
-        self.fixed.push((name, value.into()));
-        self
-    }
-
-    pub fn within(self, filters: QueryParams) -> Self {
-        Self { base: Some(filters), ..self }
-    }
-
-    pub fn about(self, text: impl Into<String>) -> Self {
-        Self { about: Some(text.into()), ..self }
-    }
-
-    pub fn if_empty(self, text: impl Into<String>) -> Self {
-        Self { if_empty: Some(text.into()), ..self }
-    }
-
-    pub fn barred(self, key: &'static str) -> Self {
-        Self { bar: Some(key), ..self }
-    }
-
-    pub fn wide(self) -> Self {
-        Self { is_wide: true, ..self }
-    }
-
-    pub fn showing(self, usual_rows: usize) -> Self {
-        Self { usual_rows, ..self }
-    }
-
-    pub fn narrow(self) -> Self {
-        Self { is_wide: false, ..self }
-    }
-
-    /// Says this in place of rows that would only mislead.
-    pub fn withheld(self, text: &str) -> Self {
-        Self { rows: Vec::new(), ..self }.if_empty(text)
-    }
-
-    pub fn most_first(mut self, key: &'static str) -> Self {
-        self.rows.sort_by(|one, other| compare(&one[key], &other[key], true));
-        self.barred(key)
-    }
-
-    /// The filters that leave a row's calls.
-    pub(super) fn address_of(&self, row: &Record, filters: &QueryParams) -> QueryParams {
-        let scope =
-            self.scope.iter().map(|key| (&**key, encode(row.get(key).unwrap_or(&Value::Null))));
-        scope
-            .chain(self.fixed.clone())
-            .fold(self.base.as_ref().unwrap_or(filters).clone(), |it, (name, value)| {
-                it.with(name, &value)
-            })
-    }
-
-    /// The column that `sort=TABLE.KEY` names, and whether a `-` before it reverses the order.
-    pub(super) fn order(
-        &self,
-        request: &PageRequest,
-    ) -> Result<Option<(&Column, bool)>, QueryError> {
-        let sort = request.params.get("sort").unwrap_or_default();
-        let is_descending = sort.starts_with('-');
-        let named = sort.trim_start_matches('-').split_once('.').filter(|it| it.0 == self.id);
-        let Some((_, key)) = named else { return Ok(None) };
-        match self.columns.iter().find(|it| it.key == key).filter(|_| self.total.is_none()) {
-            Some(column) => Ok(Some((column, is_descending))),
-            None => Err(QueryError::InvalidRequest(format!(
-                "`{}` cannot be sorted by `{key}`",
-                self.id
-            ))),
-        }
-    }
-
-    pub(super) fn cut(&self, request: &PageRequest) -> Result<Cut<'_>, QueryError> {
-        let slice = request.slice(self.id, self.usual_rows);
-        let mut rows: Vec<_> = self.rows.iter().collect();
-        if let Some((column, is_descending)) = self.order(request)? {
-            rows.sort_by(|one, other| {
-                compare(column.value(one), column.value(other), is_descending)
+        let by_date = BTreeMap::from_iter(values.iter().map(|row| (row.period, &row.values)));
+        for column in columns {
+            table = table.edit_rows(|&date, row| {
+                let start = request.filter.from.max(Some(request.snapshot.calendar.start_of(date)));
+                let mut cell = match by_date.get(&date) {
+                    _ if start < request.snapshot.calls_expired_before() => Cell::default(),
+                    Some(values) => column.cell(values),
+                    None if column.style.unit == Unit::Count => {
+                        Cell { value: Value::from(0), ..Cell::default() }
+                    }
+                    None => Cell::default(),
+                };
+                let start = encode(&json!(start.map(Timestamp::to_utc)));
+                cell.link_filters
+                    .extend(column.style.period_filter.map(|name| (name.into(), start)));
+                row.cells.push(cell);
             });
+            table.data.columns.push(column.style);
         }
-        let total = self.total.unwrap_or(rows.len());
-        if self.total.is_none() {
-            rows = rows.into_iter().skip(slice.skip).take(slice.most).collect();
-        }
-        Ok(Cut { rows, skipped: slice.skip, total })
+        table
     }
-}
-
-/// What is unknown comes last, either way.
-fn compare(one: &Value, other: &Value, is_descending: bool) -> Ordering {
-    let order = match (one.as_f64(), other.as_f64()) {
-        (Some(one), Some(other)) => one.total_cmp(&other),
-        _ => text_of(one).to_lowercase().cmp(&text_of(other).to_lowercase()),
-    };
-    one.is_null().cmp(&other.is_null()).then(if is_descending { order.reverse() } else { order })
 }

@@ -3,13 +3,14 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 use strum::VariantArray;
-use uptake_analytics::{Filter, QueryError, text_of};
+use uptake_analytics::explore::calls::choices;
+use uptake_analytics::{Dimension, Filter, QueryError};
 use uptake_schemas::Audience;
 
 use super::PageRequest;
+use super::page::Page;
 use super::params::{NONE, decode, encode};
 use super::request::USUAL_DAYS;
-use crate::pages::Page;
 
 const RANGE: [&str; 3] = ["days", "from", "to"];
 const IN_FORM: [&str; 9] =
@@ -65,14 +66,15 @@ fn select(name: &'static str, label: &'static str, values: Vec<Value>, chosen: &
 async fn selects(request: &PageRequest<'_>) -> Result<Vec<Select>, QueryError> {
     let Filter { from, to, server, .. } = request.filter.clone();
     let chosen_server = server.as_ref().map(|it| encode(&json!(it))).unwrap_or_default();
-    let choices = request
-        .snapshot
-        .select(Filter { from, to, server, ..Filter::default() })?
-        .choices()
-        .await?;
-    let of_calls = |name, label| {
-        let values =
-            choices.iter().filter(|it| text_of(&it["name"]) == name).map(|it| it["value"].clone());
+    let choices =
+        choices(&request.snapshot.select(Filter { from, to, server, ..Filter::default() })?)
+            .await?;
+    let of_calls = |dimension: Dimension, label| {
+        let name = dimension.into();
+        let values = choices
+            .iter()
+            .filter(|choice| choice.dimension == dimension)
+            .map(|choice| json!(choice.value));
         select(name, label, values.collect(), request.params.get(name).unwrap_or_default())
     };
     let audiences = Audience::VARIANTS.iter().map(|it| json!(it)).collect();
@@ -83,15 +85,15 @@ async fn selects(request: &PageRequest<'_>) -> Result<Vec<Select>, QueryError> {
             request.snapshot.servers().into_iter().map_into().collect(),
             &chosen_server,
         ),
-        of_calls("environment", "Environment"),
-        of_calls("client", "Client"),
+        of_calls(Dimension::Environment, "Environment"),
+        of_calls(Dimension::Client, "Client"),
         select(
             "audience",
             "Audience",
             audiences,
             request.params.get("audience").unwrap_or_default(),
         ),
-        of_calls("tool", "Tool"),
+        of_calls(Dimension::Tool, "Tool"),
     ])
 }
 

@@ -1,0 +1,80 @@
+//! What calls can be grouped and filtered by.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A property of a call that figures can be broken down by.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::VariantNames,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[schemars(rename = "Key")]
+pub enum Dimension {
+    Tool,
+    Client,
+    ClientName,
+    Audience,
+    Tier,
+    Tenant,
+    Server,
+    Environment,
+    Day,
+    Week,
+    User,
+    Status,
+    Cause,
+    ErrorType,
+    ErrorCode,
+    ErrorMessage,
+    FailedDependency,
+    ClientVersion,
+    ServerVersion,
+    ProtocolVersion,
+    Transport,
+    Session,
+    /// The user, else the token.
+    Caller,
+    Approval,
+    Emitter,
+}
+
+impl Dimension {
+    pub fn sql(self) -> String {
+        match self {
+            Self::Tool => "plan_tool".into(),
+            Self::Tenant => "tenant_id".into(),
+            Self::User => "user_id".into(),
+            Self::Session => "session_id".into(),
+            Self::Caller => "coalesce(user_id, token_id)".into(),
+            Self::Day => "local_day(time)".into(),
+            Self::Week => "local_week(time)".into(),
+            same_name => same_name.to_string(),
+        }
+    }
+
+    /// Any caller can make one up.
+    pub fn is_name(self) -> bool {
+        matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
+    }
+
+    pub fn is_in_rollups(self) -> bool {
+        !matches!(self, Self::Tenant | Self::User | Self::Session | Self::Caller)
+    }
+
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Day | Self::Week)
+    }
+}

@@ -1,0 +1,147 @@
+//! The columns, tables and charts of [`Measure`]s, which are the figures that `uptake metrics` prints.
+
+use chrono::NaiveDate;
+use uptake_analytics::explore::ByPeriod;
+use uptake_analytics::{Attempt, BreakdownRow, Dimension, Figures, Measure, QueryError};
+
+use super::column::Column;
+use super::field::Field;
+use super::page::Page;
+use super::request::PageRequest;
+use super::style::{Better, Unit};
+use super::table::Table;
+use crate::chart::Series;
+
+const OUTCOMES: [Series; 2] =
+    [Series { name: "Succeeded", class: "ok" }, Series { name: "Failed", class: "bad" }];
+
+pub(crate) fn measure_field<T: AsRef<Figures>>(measure: Measure) -> Field<T> {
+    Field::new(measure.name(), move |row: &T| measure.value(row.as_ref()))
+}
+
+/// The column of a measure, for rows that hold [`Figures`].
+pub(crate) fn measure_column<T: AsRef<Figures>>(measure: Measure) -> Column<T> {
+    styled_as(measure, measure_field(measure))
+}
+
+/// A column with a measure's heading, unit and link, for any field that holds that measure.
+pub(crate) fn styled_as<T>(measure: Measure, field: Field<T>) -> Column<T> {
+    use Unit::{Count, Milliseconds, Share};
+    match measure {
+        Measure::Calls => Count.of(field, "Calls"),
+        Measure::Share => Share.of(field, "Share"),
+        Measure::Succeeded => Count.of(field, "Succeeded").link_only("is", "succeeded"),
+        Measure::Errors => {
+            Count.of(field, "Errors").link_only("is", "failed").better(Better::Lower)
+        }
+        Measure::ErrorRate => {
+            Share.of(field, "Error rate").link_only("is", "failed").better(Better::Lower)
+        }
+        Measure::Writes => Count.of(field, "Writes").link_only("is", "write"),
+        Measure::WriteShare => {
+            Share.of(field, "Write share").link_only("is", "write").better(Better::Neither)
+        }
+        Measure::Unclassified => Count.of(field, "Tier unknown").link_only("tier", "unclassified"),
+        Measure::Users => Count.of(field, "Users").link_only("has", "user_id"),
+        Measure::Tenants => Count.of(field, "Tenants").link_only("has", "tenant_id"),
+        Measure::Sessions => Count.of(field, "Sessions"),
+        Measure::P50 => Milliseconds.of(field, "p50").better(Better::Lower),
+        Measure::P95 => Milliseconds.of(field, "p95").better(Better::Lower),
+        Measure::P99 => Milliseconds.of(field, "p99").better(Better::Lower),
+        Measure::DownstreamShare => Share.of(field, "Downstream"),
+    }
+}
+
+pub(crate) fn dimension_field(dimension: Dimension) -> Field<BreakdownRow> {
+    Field::new(&dimension.to_string(), move |row: &BreakdownRow| {
+        row.key(dimension).map(str::to_owned)
+    })
+}
+
+/// The labels of a row by tool whose name is not known to be one of the server's tools.
+pub(crate) fn attempt_flags() -> [Column<BreakdownRow>; 3] {
+    let is =
+        |name, attempt| Field::new(name, move |row: &BreakdownRow| row.attempt == Some(attempt));
+    [
+        Column::hidden(Field::new("attempt", BreakdownRow::is_attempt)),
+        Unit::Flag.of(is("no_such_tool", Attempt::NoSuchTool), "no such tool"),
+        Unit::Flag.of(is("never_succeeded", Attempt::NeverSucceeded), "never succeeded"),
+    ]
+}
+
+/// The column that names a breakdown's rows, on the page `here`.
+fn name_column(dimension: Dimension, here: Page) -> Column<BreakdownRow> {
+    let name = |heading| Unit::Name.of(dimension_field(dimension), heading);
+    match dimension {
+        Dimension::Tool => name("Tool").link_to_own(Page::Tool),
+        Dimension::Tenant => name("Tenant").link_to_own(Page::Tenant),
+        Dimension::Client => name("Client").link_to_own(here),
+        Dimension::Audience => name("Audience").link_to_own(here),
+        Dimension::User => name("User").link_to(Page::Calls),
+        Dimension::ClientVersion => name("Version"),
+        Dimension::ProtocolVersion => name("Protocol"),
+        Dimension::Transport => name("Transport"),
+        _ => name("Name"),
+    }
+}
+
+/// A table of measures for each value of some dimensions.
+pub(crate) struct Breakdown<'a> {
+    pub id: &'static str,
+    pub title: &'a str,
+    /// The first names a row, and the others stand beside it.
+    pub by: &'a [Dimension],
+    pub measures: &'a [Measure],
+}
+
+impl Breakdown<'_> {
+    /// The table, with the most calls first.
+    pub async fn table(self, request: &PageRequest<'_>) -> Result<Table<BreakdownRow>, QueryError> {
+        let rows = request.aggregator().by(self.by, self.measures).await?;
+        Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Calls)))
+    }
+
+    /// The table, with the most errors first.
+    pub async fn table_by_errors(
+        self,
+        request: &PageRequest<'_>,
+    ) -> Result<Table<BreakdownRow>, QueryError> {
+        let mut rows = request.aggregator().by(self.by, self.measures).await?;
+        rows.sort_by_key(|row| std::cmp::Reverse(row.figures.errors));
+        Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Errors)))
+    }
+
+    fn of_rows(self, request: &PageRequest, rows: Vec<BreakdownRow>) -> Table<BreakdownRow> {
+        let beside = |&dimension: &Dimension| {
+            Unit::Text.of(dimension_field(dimension), &dimension.to_string()).beside()
+        };
+        Table::new(self.id, self.title, rows.into_iter().filter(|row| row.figures.calls > 0))
+            .columns([name_column(self.by[0], request.page)])
+            .columns(self.by[1..].iter().map(beside))
+            .columns(self.by.contains(&Dimension::Tool).then(attempt_flags).into_iter().flatten())
+            .columns(self.measures.iter().copied().map(measure_column))
+            .rows_are_about(self.by.iter().copied().map(dimension_field))
+    }
+}
+
+/// The figures of each period of the request's charts.
+pub(crate) async fn figures_by_period(
+    request: &PageRequest<'_>,
+    measures: &[Measure],
+) -> Result<Vec<ByPeriod<Figures>>, QueryError> {
+    let (unit, _) = request.periods();
+    let rows = request.aggregator().by(&[unit], measures).await?;
+    let dated = |row: BreakdownRow| {
+        Some(ByPeriod { period: row.key(unit)?.parse().ok()?, values: row.figures })
+    };
+    Ok(rows.into_iter().filter_map(dated).collect())
+}
+
+/// The chart of calls that succeeded and failed.
+pub(crate) fn calls_chart(
+    request: &PageRequest,
+    periods: &[ByPeriod<Figures>],
+) -> Table<NaiveDate> {
+    let columns = [Measure::Succeeded, Measure::Errors, Measure::Calls].map(measure_column);
+    Table::chart(request, "calls_over_time", "Calls per", periods, &OUTCOMES, columns).wide()
+}
