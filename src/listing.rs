@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use uptake_analytics::observed_tools;
 use uptake_schemas::{ListedTool, Transport};
+use uptake_server::Secret;
 use uptake_tap::{Target, Uri, list_tools};
 
-use crate::config::Secret;
 use crate::options::Options;
 use crate::tap_args::url;
 
@@ -51,7 +51,7 @@ impl Source {
             None if !self.command.is_empty() => (Target::Command(self.command), Transport::Stdio),
             None => {
                 let (server, environments, tools) =
-                    options.ask(async |it| Ok(observed_tools(&it, server).await?)).await?;
+                    options.ask(async |it| Ok(observed_tools(it, server).await?)).await?;
                 ensure!(
                     !tools.is_empty(),
                     "the telemetry shows no tools; give --upstream, --listing or -- CMD"

@@ -1,7 +1,6 @@
 //! The `uptake` command. Each subcommand is one file of wiring.
 
 mod commands;
-mod config;
 mod listing;
 mod logging;
 mod options;
@@ -9,7 +8,6 @@ mod output;
 mod redacting;
 mod refining;
 mod remote;
-mod server;
 mod staging;
 mod tap_args;
 
@@ -17,10 +15,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use uptake_analytics::QUERY_STACK_BYTES;
 
 use commands::*;
 use options::Options;
+use uptake_query::QUERY_STACK_BYTES;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,9 +36,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the collector, the refine job and the dashboard, or one role of a cluster
-    Serve(server::Arguments),
+    Serve(uptake_server::Arguments),
     /// Serve, filled with a simulated six-month rollout
-    Demo(server::Arguments),
+    Demo(uptake_server::Arguments),
     /// Read OTLP files; importing one twice changes nothing
     Import(import::Arguments),
     /// Print calls, errors, writes, users and latency
@@ -147,15 +145,7 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn runtime() -> tokio::runtime::Builder {
-    // The allocator keeps what a thread has used until it ends, so spare threads must not linger.
-    const KEEP_IDLE: std::time::Duration = std::time::Duration::from_millis(100);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.thread_stack_size(QUERY_STACK_BYTES).thread_keep_alive(KEEP_IDLE).enable_all();
-    runtime
-}
-
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = runtime().build()?;
+    let runtime = uptake_server::runtime().build()?;
     stacker::grow(QUERY_STACK_BYTES, || runtime.block_on(command))
 }

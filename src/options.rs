@@ -2,16 +2,17 @@
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
-use uptake_analytics::{PlanSource, Request, Snapshot, deadline};
+use uptake_analytics::Request;
+use uptake_query::{PlanSource, QueryEngine, Snapshot};
 use uptake_schemas::{Plan, ProjectId};
+use uptake_server::Config;
 use uptake_store::{Bucket, Location, Project, Store};
 
-use crate::config::Config;
 use crate::remote::Remote;
 
 #[derive(Clone, clap::Args)]
@@ -41,6 +42,8 @@ pub struct Options {
     /// Opened once, so that one command shares its connections and probes once.
     #[arg(skip)]
     bucket: OnceCell<Store>,
+    #[arg(skip)]
+    engine: OnceLock<QueryEngine>,
 }
 
 /// Who a change made on the data itself is logged as.
@@ -53,6 +56,15 @@ impl Options {
     pub fn config(&self) -> Result<Config> {
         let Some(path) = &self.config else { return Ok(Config::default()) };
         Config::read(path).with_context(|| format!("the configuration {}", path.display()))
+    }
+
+    /// The query engine, which is made on first use.
+    pub fn engine(&self) -> Result<&QueryEngine> {
+        if let Some(engine) = self.engine.get() {
+            return Ok(engine);
+        }
+        let engine = self.config()?.query_engine(self.data.folder())?;
+        Ok(self.engine.get_or_init(|| engine))
     }
 
     pub fn project(&self) -> ProjectId {
@@ -76,13 +88,14 @@ impl Options {
 
     /// The same options for other data.
     pub fn for_data(&self, data: Location) -> Self {
-        Self { data, bucket: OnceCell::new(), ..self.clone() }
+        Self { data, bucket: OnceCell::new(), engine: OnceLock::new(), ..self.clone() }
     }
 
     /// `None` if the directory does not exist.
     async fn open(&self) -> Result<Option<Store>> {
         ensure!(self.url.is_none(), "this command needs the data itself, and takes no --url");
-        self.config()?.apply_to_queries(self.data.folder())?;
+        // A mistake in the configuration should stop a command before it touches the data.
+        self.engine()?;
         let data = &self.data;
         match data {
             Location::Bucket(bucket) => {
@@ -158,13 +171,14 @@ impl Options {
         let project = self.read().await?;
         let plan = self.plan_source().load(&project).await?;
         let answer = async {
-            let mut snapshot = Snapshot::acknowledged(&project, plan).await?;
+            let mut snapshot = Snapshot::acknowledged(self.engine()?, &project, plan).await?;
             snapshot.site_url = self.config()?.server.public_url.map(Into::into);
             snapshot.notes().iter().for_each(|note| eprintln!("note: {note}"));
             question(&snapshot).await
         };
-        let seconds = deadline().as_secs();
-        tokio::time::timeout(deadline(), answer)
+        let deadline = self.engine()?.limits().deadline();
+        let seconds = deadline.as_secs();
+        tokio::time::timeout(deadline, answer)
             .await
             .with_context(|| format!("the query took over {seconds} seconds"))?
     }
@@ -177,9 +191,4 @@ async fn open_bucket(bucket: &Bucket) -> Result<Store> {
         "a backup or restore into it is under way, or failed. If it failed, delete the prefix and run it again"
     );
     Ok(store)
-}
-
-/// `:8080` is `127.0.0.1:8080`.
-pub fn on_loopback_by_default(address: &str) -> String {
-    if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() }
 }

@@ -7,7 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::{Map, Value};
-pub use uptake_analytics::text_of;
+pub use uptake_query::text_of;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -49,7 +49,7 @@ pub fn fields(value: &impl Serialize) -> Result<Map<String, Value>> {
 }
 
 pub fn csv(columns: &[String], rows: &[Map<String, Value>]) -> Result<String> {
-    Ok(uptake_analytics::csv(columns, rows)?)
+    Ok(uptake_query::csv(columns, rows)?)
 }
 
 /// With a column for each field of the items.

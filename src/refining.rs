@@ -1,7 +1,7 @@
 //! Running the refine job from a command.
 
 use anyhow::Result;
-use uptake_analytics::{PlanSource, build_all_rollups};
+use uptake_query::{PlanSource, QueryEngine, build_all_rollups};
 use uptake_refine::Refiner;
 use uptake_schemas::Table;
 use uptake_store::Project;
@@ -19,14 +19,18 @@ pub async fn stored_spans(project: &Project) -> Result<u64> {
 }
 
 /// Refines, compacts and tallies what is waiting, with a progress bar.
-pub async fn refine_inbox(project: &Project, refiner: &mut Refiner) -> Result<()> {
+pub async fn refine_inbox(
+    engine: &QueryEngine,
+    project: &Project,
+    refiner: &mut Refiner,
+) -> Result<()> {
     let waiting = project.inbox().list().await?.iter().map(|file| file.spans as u64).sum();
     let bar = output::progress("refining", waiting, output::SPANS);
     refiner.drain(|spans| bar.inc(spans as u64)).await?;
     refiner.settle().await?;
     // A plan with a mistake, or a damaged file, is for the commands that need it to report.
     if let Ok(plan) = PlanSource::Default.load(project).await {
-        _ = build_all_rollups(project, plan.as_ref()).await;
+        _ = build_all_rollups(engine, project, plan.as_ref()).await;
     }
     Ok(())
 }

@@ -7,15 +7,14 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use uptake_analytics::{MAX_QUERY_TIME, PlanSource};
 use uptake_dashboards::NOTE_HEADER;
+use uptake_query::{MAX_QUERY_TIME, PlanSource};
 use uptake_schemas::ProjectId;
+use uptake_server::{Secret, is_loopback};
 use uptake_store::project_of_token;
 use url::Url;
 
-use crate::config::Secret;
 use crate::output::{printable, text_of};
-use crate::server::is_loopback;
 
 pub struct Remote {
     client: reqwest::Client,

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
+use uptake_server::stop_signal;
 use uptake_store::Location;
-
-use crate::server::stop_signal;
 
 const PREFIX: &str = "uptake-unfinished-";
 /// The first release hid its unfinished copies under this name.

@@ -6,12 +6,11 @@ use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_schemas::{Plan, Timestamp, plural};
 
+use uptake_query::{Filter, QueryError, Selection, Snapshot, collect};
 use uptake_store::Alert;
 
 use crate::coverage::newest_request;
 use crate::metrics::total_figures;
-use crate::sql::collect;
-use crate::{Filter, QueryError, Selection, Snapshot};
 
 const HOUR: Duration = Duration::from_hours(1);
 const USUAL_CALLS: u64 = 20;
@@ -19,7 +18,7 @@ const USUAL_CALLS: u64 = 20;
 const WRITERS: &str = "
     SELECT coalesce(user_id, token_id) AS caller, CAST(round(sum(weight)) AS BIGINT) AS writes, max(trace_id) AS trace_id
     FROM selected
-    WHERE tier NOT IN ('read_only', 'unclassified') AND NOT dry_run AND coalesce(user_id, token_id) IS NOT NULL
+    WHERE is_write AND NOT dry_run AND coalesce(user_id, token_id) IS NOT NULL
     GROUP BY 1, stretch ORDER BY 2 DESC, 1 LIMIT 20";
 
 #[derive(Deserialize)]

@@ -3,15 +3,14 @@
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
 use uptake_gates::GateRequest;
+use uptake_query::{Dimension, Filter, QueryError, Snapshot, environments_in};
 use uptake_schemas::{ListedTool, Plan, Table, count, percent, plural};
 
 use crate::alerts::busiest_writers;
 use crate::coverage::oldest_request;
-use crate::empty::environments_in;
 use crate::gates::{evaluate_gate_of, judged_plan};
 use crate::listings::listings_in;
 use crate::metrics::{Measure, figures_by};
-use crate::{Dimension, Filter, QueryError, Snapshot};
 
 const MONTH: u64 = 28;
 /// Room over the first month's upper bound, so that a month like it passes.

@@ -2,10 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
+use uptake_query::{QueryError, Selection, collect};
 use uptake_schemas::Timestamp;
-
-use crate::sql::collect;
-use crate::{QueryError, Selection};
 
 /// Of any MCP request.
 pub async fn newest_request(

@@ -3,9 +3,7 @@
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::Deserialize;
 use uptake_gates::Listing;
-
-use crate::sql::collect;
-use crate::{QueryError, Selection};
+use uptake_query::{QueryError, Selection, collect};
 
 const LISTINGS: &str = "
     SELECT listing, server_version AS version, min(time) AS first, max(last_time) AS last,

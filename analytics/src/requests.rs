@@ -7,12 +7,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use uptake_gates::{Gate, GateRequest};
+use uptake_query::{Condition, Dimension, Filter, QueryError, Rows, Snapshot, start_sql};
 use uptake_schemas::{Audience, Date, Moment, Stage, Timestamp};
 
 use crate::doctor::diagnose_at;
 use crate::gates::evaluate_gate;
 use crate::metrics::{Measure, compute_metrics};
-use crate::{Condition, Diagnosis, Dimension, Filter, Metrics, QueryError, Rows, Snapshot};
+use crate::{Diagnosis, Metrics};
 
 pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// The last part of its path in the API.
@@ -177,6 +178,6 @@ impl Request for SqlRequest {
     type Answer = Rows;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Rows, QueryError> {
-        Ok(snapshot.start_sql(&self.query, None).await?.first(usize::MAX).await?.0)
+        Ok(start_sql(snapshot, &self.query, None).await?.first(usize::MAX).await?.0)
     }
 }

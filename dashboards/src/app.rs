@@ -1,9 +1,8 @@
 //! What all routes share.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use uptake_analytics::{PlanSource, Queue};
+use uptake_query::{PlanSource, QueryEngine, Queue};
 use uptake_schemas::{Principal, ProjectId};
 use uptake_store::Store;
 use url::Url;
@@ -35,8 +34,7 @@ pub struct AppState {
     pub otlp_grpc: String,
     /// Handlers run here, so that a heavy query cannot hold up the collector.
     pub queries: tokio::runtime::Handle,
-    /// For the right to run queries.
-    pub queue: Arc<Queue>,
+    pub engine: QueryEngine,
     /// For the right to hold an uploaded file in memory.
     pub uploads: Queue,
     pub readiness: Readiness,

@@ -17,30 +17,19 @@
 
 mod api;
 mod app;
-mod caller;
-mod chart;
-mod cookies;
+mod auth;
 mod correlation;
-mod guard;
-mod mcp;
-mod monitor;
-mod page;
 mod pages;
 mod problem;
-mod projects;
-mod ready;
 mod report;
 mod routes;
-mod settings;
-mod sign_in;
 mod view;
-mod visit;
 
+pub use api::ready::Readiness;
 pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportRequest};
 pub use app::AppState;
+pub use auth::sign_in::Provider;
 pub use correlation::{CorrelationFormat, Shaping, correlation_grids};
 pub use problem::refuse;
-pub use ready::Readiness;
 pub use report::{gate_as_junit, stamp_in};
 pub use routes::{RequiredAccess, Route, router, routes};
-pub use sign_in::Provider;

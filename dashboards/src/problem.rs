@@ -6,11 +6,11 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
-use uptake_analytics::QueryError;
+use uptake_query::QueryError;
 use uptake_refine::RefineError;
 use uptake_store::StoreError;
 
-use crate::page::{Frame, render};
+use crate::view::frame::{Frame, render};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {

@@ -10,10 +10,13 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::{from_fn, from_fn_with_state, map_request};
 use axum::routing::{MethodFilter, MethodRouter, any, on};
 
-use crate::api::{self, Operation};
-use crate::guard::guard;
+use crate::api::{self, Operation, mcp, monitor, ready};
+use crate::auth::guard::guard;
+use crate::auth::sign_in;
+use crate::pages::{projects, settings};
 use crate::problem::Problem;
-use crate::{AppState, mcp, monitor, page, pages, projects, ready, settings, sign_in};
+use crate::view::frame;
+use crate::{AppState, pages};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 const MAX_PUBLIC_BODY_BYTES: usize = 16 << 10;
@@ -62,7 +65,7 @@ pub fn routes() -> Vec<Route> {
     let mut routes = vec![
         route(get(), "/healthz", Nothing, async || "ok\n"),
         route(get(), "/readyz", Nothing, ready::show),
-        route(get(), "/style.css", Nothing, page::style),
+        route(get(), "/style.css", Nothing, frame::style),
         route(post(), "/sign-in/token", Nothing, sign_in::with_token),
         route(get(), "/sign-in/start", Nothing, sign_in::start),
         route(get(), "/sign-in/callback", Nothing, sign_in::finish),

@@ -8,8 +8,8 @@ use futures::FutureExt;
 use uptake_schemas::Timestamp;
 use uptake_store::{InboxFile, Project, QuarantinedFile, StoreError, TableSnapshot, Transaction};
 
-use crate::compact::{Pace, compact};
-use crate::index::Indexes;
+use crate::maintenance::compact::{Pace, compact};
+use crate::pass::index::Indexes;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass};
 
 pub struct Refiner {

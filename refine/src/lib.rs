@@ -1,12 +1,13 @@
-//! Spans in, calls out.
+//! Turns spans into calls.
 //!
-//! The tables are a pure function of the set of spans: order, batching, repetition and delay make
-//! no difference. A pass recomputes only what its spans can affect, which the horizons bound, and
-//! [`Refiner::rebuild`] runs the same pass over everything.
+//! The tables are a pure function of the set of spans: order, batching, repetition and delay make no
+//! difference. A *pass* takes a batch of spans from the inbox and recomputes only the calls that they
+//! can affect. [`Refiner::rebuild`] runs the same pass over all stored spans.
 //!
-//! A span goes through `pass`, which calls in turn `trace` (copies and parents), `dialect` (what
-//! each span says), `assemble` (which spans are one call), `session` (who made it) and
-//! `twins` (which unrelated reports are one call).
+//! - `rules/` says what spans mean. It is plain functions with no storage.
+//! - `pass/` loads the stored rows that a batch touches, applies the rules and writes the changes.
+//! - `maintenance/` compacts, expires, erases, repairs and rebuilds the tables.
+//! - `job` and `schedule` decide when each of those runs, and `reader` opens the tables for queries.
 //!
 //! This crate is internal: its API may change in any release.
 //!
@@ -20,36 +21,22 @@
 //! # Ok(()) }
 //! ```
 
-mod assemble;
-mod causes;
-mod compact;
-mod dialect;
-mod erase;
 mod error;
-mod horizon;
-mod index;
 mod job;
-mod observed;
+mod maintenance;
 mod pass;
 mod reader;
-mod rebuild;
-mod repair;
-mod retention;
-mod rewrite;
+mod rules;
 mod schedule;
-mod session;
-mod tables;
-mod trace;
-mod twins;
 
-pub use erase::{Erased, Subject};
 pub use error::RefineError;
-pub use horizon::JOIN_WINDOW;
 pub use job::Refiner;
+pub use maintenance::erase::{Erased, Subject};
+pub use maintenance::rebuild::spans_to_rebuild;
+pub use maintenance::rewrite::RowEditor;
 pub use pass::calls_in;
 pub use reader::{read_acknowledged, read_committed, require_current_rules};
-pub use rebuild::spans_to_rebuild;
-pub use rewrite::RowEditor;
+pub use rules::horizon::JOIN_WINDOW;
 pub use schedule::Cadence;
 
 /// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.

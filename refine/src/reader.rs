@@ -9,8 +9,8 @@ use uptake_store::{
     FetchedFile, InboxFile, Overlay, Project, SharedRead, StoreError, TableSnapshot,
 };
 
-use crate::index::Indexes;
 use crate::job::is_outdated;
+use crate::pass::index::Indexes;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass, spans_to_rebuild};
 
 /// The most unrefined spans that a reader refines for itself.

@@ -153,8 +153,7 @@ fn means_no_error(value: &str) -> bool {
 /// Whether a dialect or a figure reads the attribute, so that redaction must keep its value whatever
 /// that looks like. Flags and numbers need no entry, since nothing that short is taken for a payload.
 pub fn is_read_by_uptake(attribute: &str) -> bool {
-    const PREFIXES: [&str; 2] = ["uptake.", "service."];
-    const NAMES: [&str; 19] = [
+    const NAMES: [&str; 21] = [
         "db.operation",
         "db.operation.name",
         "db.system",
@@ -171,11 +170,13 @@ pub fn is_read_by_uptake(attribute: &str) -> bool {
         "peer.service",
         "rpc.service",
         "server.address",
+        "service.name",
+        "service.namespace",
         "traceloop.entity.name",
         "traceloop.workflow.name",
         "url.full",
     ];
-    PREFIXES.iter().any(|prefix| attribute.starts_with(prefix))
+    attribute.starts_with("uptake.")
         || NAMES.contains(&attribute)
         || Field::VARIANTS.iter().any(|field| field.attribute_names().contains(&attribute))
 }

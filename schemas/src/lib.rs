@@ -28,6 +28,7 @@ mod call;
 mod clients;
 mod column;
 mod context;
+mod correlation;
 mod field;
 mod ids;
 mod listing;
@@ -47,6 +48,7 @@ pub use call::{
 };
 pub use clients::{Audience, Client, ClientCatalogue};
 pub use context::Context;
+pub use correlation::correlation_schema;
 pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder, is_read_by_uptake};
 pub use ids::{ProjectId, SpanId, TraceId};
 pub use listing::ListedTool;

@@ -13,6 +13,7 @@
 //! assert!(spans.len() > 9);
 //! ```
 
+pub mod by_hand;
 mod emitter;
 mod otlp;
 mod rollout;

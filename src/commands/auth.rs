@@ -2,9 +2,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use uptake_schemas::{Probe, ProbeStep, Timestamp};
+use uptake_server::Secret;
 use uptake_tap::{Uri, probe_auth};
 
-use crate::config::Secret;
 use crate::options::Options;
 use crate::output::{self, Format};
 use crate::tap_args::url;

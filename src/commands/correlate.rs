@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use reqwest::Method;
-use uptake_analytics::{CorrelateRequest, Findings, Listed, PagedRows, RowRange, saved_name};
+use uptake_correlate::{
+    CorrelateRequest, Findings, Listed, correlate, saved_correlation, saved_name,
+};
 use uptake_dashboards::{CorrelationFormat, Shaping, correlation_grids};
-use uptake_gateway::MAX_BYTES;
+use uptake_gateway_logs::MAX_BYTES;
+use uptake_query::{PagedRows, RowRange};
 use uptake_schemas::plural;
 
 use crate::options::{Options, author};
@@ -69,7 +72,7 @@ fn open(path: &Option<PathBuf>) -> Result<BufWriter<Box<dyn Write>>> {
     }))
 }
 
-fn table(findings: &Findings, part: PagedRows<uptake_analytics::Record>) -> String {
+fn table(findings: &Findings, part: PagedRows<uptake_query::Record>) -> String {
     let mut text = String::new();
     for grid in correlation_grids(findings, part) {
         let rows = output::table(&grid.headings, grid.rows.into_iter(), |it| grid.is_number[it]);
@@ -130,13 +133,12 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     if question.save.is_some() || question.save_mapping.is_some() {
         options.existing().await?;
     }
-    let answer = async |snapshot: &uptake_analytics::Snapshot| {
+    let answer = async |snapshot: &uptake_query::Snapshot| {
         let mut correlation = match &saved {
-            Some(name) => snapshot
-                .saved_correlation(name)
+            Some(name) => saved_correlation(snapshot, name)
                 .await?
                 .with_context(|| format!("no run is saved as `{name}`"))?,
-            None => snapshot.correlate(&question, file.map(Into::into)).await?,
+            None => correlate(snapshot, &question, file.map(Into::into)).await?,
         };
         if let Some(tenant) = question.scope.tenant.as_ref().filter(|_| saved.is_some()) {
             correlation.name_tenant(tenant)?;

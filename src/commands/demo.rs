@@ -1,19 +1,22 @@
 use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
-use uptake_analytics::{PlanSource, Snapshot, evaluate_gate};
+use uptake_analytics::evaluate_gate;
 use uptake_collector::Collector;
 use uptake_gates::GateRequest;
 use uptake_otlp::Encoding;
+use uptake_query::{PlanSource, Snapshot};
 use uptake_refine::Refiner;
 use uptake_schemas::{PlanFiles, Stage, Timestamp, plural};
+use uptake_server::Arguments;
 use uptake_simulate::{Rollout, Simulator, request};
 use uptake_store::Project;
 
+use super::serve::open_server;
+use crate::logging::announce;
 use crate::options::Options;
 use crate::output;
 use crate::refining::{refine_inbox, stored_spans};
-use crate::server::{Arguments, Server};
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let project = options.create().await?;
@@ -25,7 +28,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         );
     }
     let plan = options.plan.clone().map_or(PlanSource::Stored, PlanSource::File);
-    let server = Server::bind(options, arguments, plan).await?;
+    let server = open_server(options, arguments, plan).await?;
     let rollout = rollout_of(&project).await?;
 
     let (now, mut simulator) = (Utc::now(), Simulator::new(0));
@@ -36,10 +39,15 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         collector.store(collector.decoder().decode(body.into(), Encoding::Protobuf)?).await?;
     }
     drop(bar);
-    refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
+    refine_inbox(options.engine()?, &project, &mut Refiner::new(project.clone(), Timestamp::now))
+        .await?;
     if project.metadata().await?.gate_history.is_empty() {
-        let snapshot =
-            Snapshot::committed(&project, PlanSource::Stored.load(&project).await?).await?;
+        let snapshot = Snapshot::committed(
+            options.engine()?,
+            &project,
+            PlanSource::Stored.load(&project).await?,
+        )
+        .await?;
         for as_of in rollout.milestones() {
             let gate =
                 evaluate_gate(&snapshot, &GateRequest { as_of, ..GateRequest::default() }).await?;
@@ -51,7 +59,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         plural(simulator.truth.total().calls, "call"),
         rollout.launch
     );
-    server.serve().await
+    server.serve(announce).await
 }
 
 /// A second run takes its launch date from the first one's plan, so that it only adds the time since.

@@ -1,6 +1,7 @@
 use anyhow::{Result, bail, ensure};
-use uptake_analytics::Snapshot;
+use uptake_correlate::saved_correlation;
 use uptake_otlp::Pseudonyms;
+use uptake_query::Snapshot;
 use uptake_refine::{Erased, Refiner, Subject};
 use uptake_schemas::{ERASED, Field, Timestamp, is_placeholder, plural};
 use uptake_store::Project;
@@ -23,10 +24,10 @@ pub struct Arguments {
 }
 
 /// A saved run is the customer's own log as much as our calls, so it goes whole.
-async fn delete_runs(project: &Project, ids: &[String]) -> Result<()> {
-    let snapshot = Snapshot::committed(project, None).await?;
+async fn delete_runs(options: &Options, project: &Project, ids: &[String]) -> Result<()> {
+    let snapshot = Snapshot::committed(options.engine()?, project, None).await?;
     for name in snapshot.metadata.correlations.keys() {
-        if snapshot.saved_correlation(name).await?.is_some_and(|run| run.names_any(ids)) {
+        if saved_correlation(&snapshot, name).await?.is_some_and(|run| run.names_any(ids)) {
             project.delete_run(name, &author()).await?;
             output::print(&format!("Deleted the saved correlation {name}, which named them.\n"))?;
         }
@@ -72,8 +73,7 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
         output::progress("erasing", project.catalog().await?.files.len() as u64, "{pos} files");
     let Erased { calls, files, ids } = refiner.erase(&subject, || bar.inc(1)).await?;
     drop(bar);
-    delete_runs(&project, &ids).await?;
-    project.note(&format!("erased {asked}"), &author()).await?;
+    delete_runs(options, &project, &ids).await?;
     let names_them = |text: &str| {
         let mut words =
             text.split(|letter: char| letter.is_whitespace() || "\"',;|[]".contains(letter));
@@ -82,6 +82,7 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     if project.forget_earlier_plans(names_them, &author()).await? > 0 {
         output::print("Deleted the earlier plans and unused CSV files that named them.\n")?;
     }
+    project.note_erasure(&format!("erased {asked}"), &author()).await?;
     if project.metadata().await?.plan.as_ref().is_some_and(|plan| plan.texts().any(names_them)) {
         eprintln!(
             "warning: the stored plan names them too; take them out, push it, and erase again"

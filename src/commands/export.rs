@@ -22,7 +22,7 @@ pub async fn run(options: &Options, Arguments { dir, export_args }: Arguments) -
     let staging = NewFolder::begin(&dir, &options.data)?;
     let export = async |path: &std::path::Path| {
         let written = options
-            .ask(async |snapshot| Ok(export_tables(&snapshot, &export_args, path).await?))
+            .ask(async |snapshot| Ok(export_tables(snapshot, &export_args, path).await?))
             .await?;
         ensure!(
             written.values().any(|&rows| rows > 0),

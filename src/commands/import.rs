@@ -47,7 +47,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         import.store().map(|()| import.stats)
     });
     let ImportStats { spans, files, rejected, failed_files, other_signals } = stats.await??;
-    refine_inbox(&project, &mut Refiner::new(project.clone(), Timestamp::now)).await?;
+    refine_inbox(options.engine()?, &project, &mut Refiner::new(project.clone(), Timestamp::now))
+        .await?;
 
     if other_signals > 0 {
         eprintln!("note: skipped {} of metrics or logs", plural(other_signals, "record"));

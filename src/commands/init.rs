@@ -2,12 +2,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use chrono::{NaiveDate, Utc};
-use itertools::Itertools;
+use chrono::Utc;
 use uptake_analytics::first_day_of;
-use uptake_schemas::{ListedTool, Plan, Tier, plural};
+use uptake_schemas::{DraftInputs, Plan, draft_plan, plural};
 
-use crate::listing::{Found, Source};
+use crate::listing::Source;
 use crate::options::Options;
 use crate::output;
 
@@ -27,10 +26,15 @@ pub async fn run(options: &Options, Arguments { server, output, source }: Argume
     let found = source.read(options, server).await?;
     let server =
         found.server.as_deref().context("the server's name is not known; give --server")?;
-    let first_day =
-        options.ask(async |snapshot| Ok(first_day_of(&snapshot, server).await?)).await?;
+    let first_day = options.ask(async |snapshot| Ok(first_day_of(snapshot, server).await?)).await?;
     let today = Utc::now().date_naive();
-    let text = draft(server, first_day.map_or(today, |day| day.min(today)), &found);
+    let text = draft_plan(&DraftInputs {
+        server,
+        started: first_day.map_or(today, |day| day.min(today)),
+        transport: found.transport,
+        environments: &found.environments,
+        tools: &found.tools,
+    });
     Plan::parse(&text).context("the draft would not be a valid plan")?;
     if output.as_os_str() == "-" {
         return output::print(&text);
@@ -44,75 +48,4 @@ pub async fn run(options: &Options, Arguments { server, output, source }: Argume
         "Wrote {} with {tools}. Check each tier, then remove its `unconfirmed`.\n",
         output.display()
     ))
-}
-
-/// From the hints, else the name. What is not known to be a read is taken for a write.
-fn propose(tool: &ListedTool) -> Tier {
-    const READS: [&str; 10] =
-        ["get", "list", "search", "find", "read", "fetch", "query", "describe", "show", "view"];
-    const DESTROYS: [&str; 5] = ["delete", "remove", "drop", "purge", "destroy"];
-    const WRITES: [&str; 8] = ["create", "update", "set", "add", "send", "replace", "or", "and"];
-    let name = tool.name.to_lowercase();
-    let says = |verbs: &[&str]| name.split(['_', '-', '.']).any(|word| verbs.contains(&word));
-    match (tool.read_only, tool.destructive.unwrap_or(says(&DESTROYS))) {
-        (Some(true), _) => Tier::ReadOnly,
-        (_, true) => Tier::Critical,
-        (None, _) if says(&READS) && !says(&WRITES) => Tier::ReadOnly,
-        _ => Tier::Contained,
-    }
-}
-
-/// Goes above the tools, so that whoever checks a tier need not open the manual.
-const LEGEND: &str = "
-# Each tool has a tier, which says how much harm it can do:
-#   read_only  changes nothing
-#   minimal    makes a small change that is easy to undo, such as adding a comment
-#   contained  changes real records within one customer's data, such as editing an invoice
-#   critical   deletes, moves money, changes access or reaches outside the product
-# Each tool that writes lists the safeguards that it has:
-#   policy_gate          a rule on the server decides whether each call may run
-#   approval             the user is asked, and the tool runs only if they agree
-#   scoped_credentials   its credentials allow no more than it needs
-#   read_only_isolation  it is absent or refused where the server runs read-only
-#   idempotency          repeating a call does not repeat its effect
-#   dry_run              a caller can see what it would do, without doing it
-# The tiers below are guesses. Check each one, and then remove its `unconfirmed`.
-";
-
-fn draft(
-    server: &str,
-    started: NaiveDate,
-    Found { transport, environments, tools, .. }: &Found,
-) -> String {
-    let quoted = |text: &str| toml::Value::from(text).to_string();
-    let mut text = format!("server = {}\nstage = 1\ntimezone = \"UTC\"\n", quoted(server));
-    if environments.len() > 1 {
-        let all = environments.iter().map(|it| quoted(it)).join(", ");
-        text += &format!("# Gates need a choice among these.\n# environments = [{all}]\n");
-    }
-    text += &format!(
-        "\n# The day on which each stage began. Gates judge no earlier day.\n[stage_started]\n1 = {started}\n"
-    );
-    text.extend(transport.map(|it| format!("\n[hosting]\ntransport = \"{it}\"\n")));
-    text += LEGEND;
-    for tool in tools {
-        let is_bare = !tool.name.is_empty()
-            && tool.name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
-        let key = if is_bare {
-            tool.name.clone()
-        } else {
-            serde_json::Value::from(&*tool.name).to_string()
-        };
-        let tier = propose(tool);
-        text += &format!("\n[tools.{key}]\ntier = \"{tier}\"\nunconfirmed = true\n");
-        text += if tier == Tier::ReadOnly { "" } else { "safeguards = []\n" };
-        if !tool.schema.is_empty() {
-            text += &format!(
-                "description = {}\nschema = \"{}\"\n",
-                quoted(&tool.description),
-                tool.schema
-            );
-        }
-    }
-    text
 }

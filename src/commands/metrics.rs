@@ -1,6 +1,7 @@
 use anyhow::Result;
 use itertools::Itertools;
-use uptake_analytics::{Attempt, BreakdownRow, Dimension, Figures, Metrics, MetricsRequest};
+use uptake_analytics::{Attempt, BreakdownRow, Figures, Metrics, MetricsRequest};
+use uptake_query::Dimension;
 use uptake_schemas::{count, duration, percent, plural};
 
 use crate::options::Options;

@@ -1,9 +1,9 @@
 use std::net::TcpListener;
 
 use anyhow::{Context, Result};
+use uptake_server::on_loopback_by_default;
 use uptake_tap::{HeaderName, Identity, Upstream, Uri};
 
-use crate::options::on_loopback_by_default;
 use crate::tap_args::{TapArgs, url};
 
 #[derive(clap::Args)]

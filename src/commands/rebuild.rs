@@ -100,7 +100,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let left = project.catalog().await?.rules.outdated.clone();
     // Refining would first rebuild those too, which others may be doing.
     if left.is_empty() {
-        refine_inbox(&project, &mut refiner).await?;
+        refine_inbox(options.engine()?, &project, &mut refiner).await?;
     }
 
     let head = project.catalog().await?;

@@ -1,5 +1,6 @@
 use anyhow::Result;
-use uptake_analytics::{Rows, SqlRequest};
+use uptake_analytics::SqlRequest;
+use uptake_query::Rows;
 
 use crate::options::Options;
 use crate::output::{self, Format};

@@ -113,6 +113,12 @@ pub struct LogEntry {
     pub change: String,
 }
 
+impl LogEntry {
+    fn now(author: &str, change: &str) -> Self {
+        Self { time: Utc::now().trunc_subsecs(0), author: author.into(), change: change.into() }
+    }
+}
+
 /// A gate as `serve` evaluated it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GateRun {
@@ -271,11 +277,7 @@ impl Project {
         edit: Edit,
         is_needed: impl Fn(&ProjectMetadata) -> bool,
     ) -> Result<(), StoreError> {
-        let entry = LogEntry {
-            time: Utc::now().trunc_subsecs(0),
-            author: author.into(),
-            change: change.into(),
-        };
+        let entry = LogEntry::now(author, change);
         let record = || MetadataChange::Edit { entry: entry.clone(), edit: edit.clone() };
         self.metadata.change(|metadata| is_needed(metadata).then(record)).await
     }
@@ -287,6 +289,17 @@ impl Project {
     /// Adds to the project's log what was done to its data.
     pub async fn note(&self, change: &str, author: &str) -> Result<(), StoreError> {
         self.edit(author, change, Edit::Note, |_| true).await
+    }
+
+    /// Logs an erasure, and deletes the earlier versions of the metadata, which may name the erased.
+    pub async fn note_erasure(&self, change: &str, author: &str) -> Result<(), StoreError> {
+        let entry = LogEntry::now(author, change);
+        self.metadata
+            .commit_and_drop_history(|| MetadataChange::Edit {
+                entry: entry.clone(),
+                edit: Edit::Note,
+            })
+            .await
     }
 
     pub async fn set_retention(
@@ -302,8 +315,15 @@ impl Project {
 
     /// Only the first call has any effect.
     pub async fn begin_pseudonyms(&self, check: &str) -> Result<(), StoreError> {
-        let (change, edit) = ("began to pseudonymise user ids", Edit::Pseudonyms(check.into()));
-        self.edit("the configuration", change, edit, |it| it.pseudonym_check.is_none()).await
+        let is_new = self.metadata().await?.pseudonym_check.is_none();
+        if is_new && !self.catalog().await?.rules.retention_state.erased.is_empty() {
+            tracing::warn!(project = %self.id(), "user ids are now pseudonymised, so earlier erasures no longer match new spans; run `uptake erase` again for each erased user");
+        }
+        let edit = Edit::Pseudonyms(check.into());
+        self.edit("the configuration", "began to pseudonymise user ids", edit, |it| {
+            it.pseudonym_check.is_none()
+        })
+        .await
     }
 
     /// `None` removes the member. False if there is no such member to remove.

@@ -5,9 +5,10 @@ use prost::Message;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use uptake_analytics::{Dimension, Filter, Measure, Snapshot, figures_by, total_figures};
+use uptake_analytics::{Measure, figures_by, total_figures};
 use uptake_collector::{Collector, Settings};
 use uptake_otlp::Encoding;
+use uptake_query::{Dimension, Filter, Snapshot};
 use uptake_refine::{Refiner, read_acknowledged};
 use uptake_schemas::{Call, Interval, Row, Span, Timestamp};
 use uptake_simulate::{Counts, Emitted, Emitter, Simulator, Visit, request};
@@ -107,8 +108,13 @@ async fn simulated_traffic_gives_its_true_counts_however_it_arrives() {
                 ..visit
             }));
         }
-        let snapshot =
-            Snapshot::committed(&deliver(&spans, seed, random).await, None).await.unwrap();
+        let snapshot = Snapshot::committed(
+            &uptake_query::QueryEngine::default(),
+            &deliver(&spans, seed, random).await,
+            None,
+        )
+        .await
+        .unwrap();
         let selection = snapshot.select(Filter::default()).unwrap();
         let truth = &simulator.truth;
         let plain =

@@ -77,34 +77,12 @@ fn gives_its_truth(name: &str) {
     assert_eq!(figures(&posted), found);
 }
 
-macro_rules! captures {
-    ($($name:ident)+) => {
-        $(#[test]
-        fn $name() {
-            gives_its_truth(&stringify!($name).replace('_', "-"));
-        })+
-    };
-}
-
-captures! {
-    agentcat_python_http
-    fastmcp3_stdio_both
-    fastmcp4_http
-    gateway_contextforge_http
-    logfire_http_both
-    logfire_stdio
-    mcpcat_ts_http
-    openinference_stdio_both
-    python_sdk2_http_stateless_both
-    python_sdk2_stdio
-    sentry_ts_http
-    sentry_ts_stdio
-    shinzo_ts_stdio
-    stacked_fastmcp3_logfire_http
-    stacked_sdk2_agentcat_http
-    traceloop_fastmcp2_stdio
-    traceloop_python_stdio
-    traceloop_python_stdio_both
-    traceloop_ts_http_both
-    ts_sdk2_stdio_both
+/// The refine crate checks every capture. These go through the binary too, in both encodings.
+#[test]
+fn a_capture_gives_its_truth_whether_imported_or_posted() {
+    for name in
+        ["fastmcp3-stdio-both", "mcpcat-ts-http", "sentry-ts-http", "stacked-sdk2-agentcat-http"]
+    {
+        gives_its_truth(name);
+    }
 }

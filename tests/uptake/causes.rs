@@ -8,22 +8,6 @@ use crate::spans::*;
 use crate::verdicts::*;
 
 #[test]
-fn an_error_has_the_cause_that_its_spans_tell() {
-    let broken = call("c").failed("upstream");
-    let request = span("GET").outgoing().under(&broken).with("http.response.status_code", 503);
-    let folder = Folder::with([
-        call("a").with("rpc.response.status_code", "-32602"),
-        call("b").with("error.type", "PermissionError"),
-        broken,
-        request,
-        call("d").with("error.type", "KeyError"),
-        call("e").with("error.type", "tool_error"),
-    ]);
-    let causes = json!([["caller"], ["denied"], ["downstream"], ["server"], ["unknown"]]);
-    assert_eq!(folder.sql("SELECT cause FROM calls ORDER BY tool"), causes);
-}
-
-#[test]
 fn a_stock_go_server_gives_the_causes_that_its_driver_made() {
     let folder = Folder::new();
     let truth = std::fs::read(unpack("mcp-grafana-stdio", &folder).join("truth.json")).unwrap();
@@ -48,21 +32,6 @@ fn newer_codes_are_the_callers_and_a_request_to_open_a_url_is_no_call() {
     let metrics = folder.metrics(&["--by", "cause"]);
     assert_eq!(pick(&metrics["rows"], &["cause", "calls"]), json!([["caller", 3]]));
     assert_eq!(metrics["apart"]["interim"], 1);
-}
-
-#[test]
-fn a_closed_stream_on_the_stateless_revision_may_be_a_hung_tool() {
-    let cancelled = |tool, version, transport| {
-        let call = call(tool).with("error.type", "CancelledError");
-        call.with("mcp.protocol.version", version).with("network.transport", transport)
-    };
-    let folder = Folder::with([
-        cancelled("a", "2025-11-25", "tcp"),
-        cancelled("b", "2026-07-28", "pipe"),
-        cancelled("c", "2026-07-28", "tcp"),
-    ]);
-    let causes = json!([["caller"], ["caller"], ["unknown"]]);
-    assert_eq!(folder.sql("SELECT cause FROM calls ORDER BY tool"), causes);
 }
 
 #[test]

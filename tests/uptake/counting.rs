@@ -1,54 +1,9 @@
 //! Each call counts once, with the right outcome and caller.
 
 use serde_json::json;
-use uptake_simulate::Emitted;
 
 use crate::harness::{Folder, pick, wait_until, wait_until_refined};
 use crate::spans::*;
-
-#[test]
-fn nested_handlers_are_one_call_with_the_facts_of_both() {
-    for inner_fails in [true, false] {
-        let fail_if = |fails, span: Emitted| if fails { span.failed("no") } else { span };
-        let outer = fail_if(!inner_fails, call("get").with("user.id", "u1").with("outer", 1));
-        let inner = call("get").under(&outer).with("mcp.client.name", "zed").with("inner", 2);
-        let folder = Folder::in_turn([vec![fail_if(inner_fails, inner)], vec![outer]]);
-        let query = "SELECT status, user_id, client_name, attributes['outer'], attributes['inner'] \
-                     FROM calls";
-        assert_eq!(folder.sql(query), json!([["tool_error", "u1", "zed", "1", "2"]]));
-    }
-}
-
-#[test]
-fn siblings_stay_two_calls() {
-    let parent = span("POST /mcp");
-    let folder = Folder::in_turn([
-        vec![call("get").under(&parent)],
-        vec![call("get").under(&parent), parent],
-    ]);
-    assert_eq!(folder.metrics(&[])["totals"]["calls"], 2);
-}
-
-#[test]
-fn a_tool_that_another_tool_runs_is_downstream_time() {
-    let outer = call("report");
-    let between = span("render").under(&outer);
-    let inner = call("get").under(&between).lasting(40).failed("recovered from");
-    let folder = Folder::with([outer, between, inner]);
-    let found = folder.sql("SELECT tool, status, duration_ms, downstream_ms FROM calls");
-    assert_eq!(found, json!([["report", "ok", 100.0, 40.0]]));
-}
-
-#[test]
-fn client_gateway_and_server_spans_are_one_call_of_the_deepest_service() {
-    let client = call("get").outgoing().from("agent", "sdk").failed("isError");
-    let proxy = call("get").under(&client).from("gateway", "sdk");
-    let server = call("get").under(&proxy);
-    let folder = Folder::in_turn([vec![client], vec![proxy]]);
-    assert_eq!(folder.sql("SELECT server FROM calls"), json!([["gateway"]]));
-    folder.import([server]);
-    assert_eq!(folder.sql("SELECT server, status FROM calls"), json!([["acme-mcp", "tool_error"]]));
-}
 
 #[test]
 fn a_call_that_only_the_client_saw_counts_only_when_asked_for() {
@@ -60,33 +15,6 @@ fn a_call_that_only_the_client_saw_counts_only_when_asked_for() {
 }
 
 #[test]
-fn leaked_trace_context_swallows_no_later_call() {
-    let first = call("get").with("user.id", "u1");
-    let leaked = |tool, milliseconds| call(tool).under(&first).later(milliseconds * MILLISECOND);
-    let late = vec![leaked("get", 106), leaked("get", 2000).failed("no"), leaked("put", 3000)];
-    // These start within 5 ms of the first call's end, so they are part of it.
-    let folder = Folder::in_turn([late, vec![leaked("get", 105), leaked("put", 105)], vec![first]]);
-    assert_eq!(
-        folder.sql("SELECT tool, status, user_id FROM calls ORDER BY time"),
-        json!([
-            ["get", "ok", "u1"],
-            ["get", "ok", null],
-            ["get", "tool_error", null],
-            ["put", "ok", null]
-        ])
-    );
-}
-
-#[test]
-fn a_late_start_never_parts_a_handler_from_its_client_or_gateway() {
-    let client = call("get").outgoing().from("agent", "sdk").with("user.id", "u1");
-    let gateway = call("get").under(&client).from("gateway", "sdk").later(MINUTE);
-    let server = call("get").under(&gateway).later(2 * MINUTE);
-    let folder = Folder::with([client, gateway, server]);
-    assert_eq!(folder.sql("SELECT server, user_id FROM calls"), json!([["acme-mcp", "u1"]]));
-}
-
-#[test]
 fn an_error_type_that_says_there_was_none_is_no_error() {
     let values = ["none", "None", "", "null", "ok", "success", "no_error", "200"];
     let folder = Folder::with(values.map(|value| call("get").with("error.type", value)));
@@ -95,21 +23,6 @@ fn an_error_type_that_says_there_was_none_is_no_error() {
         folder.sql("SELECT tool, error_type, count(*) FROM calls GROUP BY 1, 2 ORDER BY 1"),
         json!([["get", null, 8], ["put", "tool_error", 1]])
     );
-}
-
-#[test]
-fn a_tool_mounted_under_a_namespace_is_one_call_also_behind_a_proxy() {
-    let fastmcp = |span: Emitted| span.from("gateway", "fastmcp");
-    let outer = fastmcp(call("billing_get"));
-    let delegate = fastmcp(span("delegate get")).under(&outer);
-    let inner = fastmcp(call("get")).under(&delegate).with("error.type", "KeyError");
-    let request = fastmcp(call("get")).outgoing().under(&inner);
-    let upstream = call("get").under(&request);
-    let folder = Folder::with([outer, delegate, inner]);
-    let query = "SELECT server, tool, cause FROM calls";
-    assert_eq!(folder.sql(query), json!([["gateway", "billing_get", "server"]]));
-    folder.import([request, upstream]);
-    assert_eq!(folder.sql(query), json!([["acme-mcp", "get", "server"]]));
 }
 
 #[test]
@@ -160,24 +73,6 @@ fn conflicting_copies_resolve_alike_in_either_order() {
 }
 
 #[test]
-fn any_sign_of_failure_outranks_the_status() {
-    let mut says_ok = call("b").with("rpc.response.status_code", "-32603").failed("");
-    says_ok.span.status.as_mut().unwrap().code = 1;
-    let folder = Folder::with([call("a").with("error.type", "tool_error"), says_ok]);
-    let found = folder.sql("SELECT status, error_type FROM calls ORDER BY tool");
-    assert_eq!(found, json!([["tool_error", "tool_error"], ["protocol_error", "-32603"]]));
-}
-
-#[test]
-fn calls_get_the_client_of_an_initialize_that_arrives_later() {
-    let in_session = |span: Emitted| span.with("mcp.session.id", "s1");
-    let calls = [MINUTE, 6 * DAY, 8 * DAY].map(|wait| in_session(call("get")).later(wait));
-    let folder = Folder::in_turn([calls.into(), vec![in_session(initialize("zed"))]]);
-    let clients = folder.sql("SELECT client_name FROM calls ORDER BY time");
-    assert_eq!(clients, json!([["zed"], ["zed"], [null]]));
-}
-
-#[test]
 fn sessions_are_not_users_and_no_user_is_not_a_user() {
     let named = times(5, |number| call("get").with("user.id", "u1").with("mcp.session.id", number));
     let metrics =
@@ -195,17 +90,6 @@ fn an_id_that_fastmcp_makes_up_for_one_request_is_no_session() {
             .with("mcp.session.id", version)
     });
     assert_eq!(Folder::with(calls).metrics(&[])["totals"]["sessions"], 1);
-}
-
-#[test]
-fn a_placeholder_is_not_an_id() {
-    let scrubbed = |span: Emitted| span.with("mcp.session.id", "[Scrubbed due to 'session']");
-    let folder = Folder::with([
-        scrubbed(initialize("zed")),
-        scrubbed(call("get")).with("user.id", "anonymous"),
-    ]);
-    let found = folder.sql("SELECT session_id, user_id, client_name FROM calls");
-    assert_eq!(found, json!([[null, null, null]]));
 }
 
 #[test]

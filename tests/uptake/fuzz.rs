@@ -8,9 +8,10 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
-use uptake_analytics::{CorrelateRequest, Snapshot};
-use uptake_gateway::Mapping;
+use uptake_correlate::CorrelateRequest;
+use uptake_gateway_logs::Mapping;
 use uptake_otlp::{Decoder, FileRecord, read_file};
+use uptake_query::Snapshot;
 use uptake_schemas::PlanFiles;
 use uptake_store::Project;
 
@@ -105,14 +106,16 @@ fn gateway_logs_and_their_matching() {
         (tokio::runtime::Runtime::new().unwrap(), crate::correlation::incident());
     let project =
         Project::on_disk(&folder.path().join("uptake-data"), &Default::default()).unwrap();
-    let snapshot = runtime.block_on(Snapshot::committed(&project, None)).unwrap();
+    let snapshot = runtime
+        .block_on(Snapshot::committed(&uptake_query::QueryEngine::default(), &project, None))
+        .unwrap();
     let question = CorrelateRequest {
         reading: Mapping { timezone: Some("UTC".into()), ..Mapping::default() },
         ..CorrelateRequest::default()
     };
     fuzz(&LOGS.map(Vec::from), |input| {
-        let log =
-            runtime.block_on(uptake_gateway::read(input.to_vec().into(), question.reading.clone()));
+        let log = runtime
+            .block_on(uptake_gateway_logs::read(input.to_vec().into(), question.reading.clone()));
         assert!(!log.as_ref().is_err_and(|it| it.to_string().contains("panicked")));
         // Matching takes a hundred times as long, so it gets only the logs with a time or a duration that is far off.
         if log.is_ok_and(|log| {
@@ -120,9 +123,12 @@ fn gateway_logs_and_their_matching() {
                 !(17..18).contains(&(it.time.0 / 10_i64.pow(17))) || it.duration_ms > Some(1e6)
             })
         }) {
-            let result =
-                runtime.block_on(snapshot.correlate(&question, Some(input.to_vec().into())));
-            assert!(!matches!(result, Err(uptake_analytics::QueryError::Engine(_))));
+            let result = runtime.block_on(uptake_correlate::correlate(
+                &snapshot,
+                &question,
+                Some(input.to_vec().into()),
+            ));
+            assert!(!matches!(result, Err(uptake_query::QueryError::Engine(_))));
         }
     });
 }

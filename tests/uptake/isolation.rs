@@ -110,6 +110,17 @@ fn a_damaged_log_of_one_project_reaches_no_other_team() {
 }
 
 #[test]
+fn a_site_admin_gets_the_list_of_projects_when_the_first_is_unreadable() {
+    let folder = Folder::with([call("get")]);
+    folder.succeed(&["project", "create", "blue"]);
+    std::fs::write(file_in(&folder, "default/records/entries/"), "damaged").unwrap();
+    let server = folder.serve();
+    let response = server.client.get(&server.web).send().unwrap();
+    assert!(response.status().is_redirection(), "{response:?}");
+    assert_eq!(response.headers()["location"], "/projects");
+}
+
+#[test]
 fn stalled_senders_of_one_project_leave_another_its_share() {
     let hosted = Hosted::new("");
     let [flaky, good] = ["red", "blue"].map(|project| hosted.token(project, "ingest"));

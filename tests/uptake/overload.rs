@@ -146,3 +146,48 @@ fn a_backlog_is_a_503_and_a_mistake_in_sql_a_400() {
     folder.write("uptake-data/projects/default/inbox/0_1000001_1_1.00000001.parquet", "");
     assert_eq!(ask("SELECT 1"), "unavailable");
 }
+
+#[test]
+fn work_that_would_never_yield_is_refused_before_it_starts() {
+    let folder = Folder::with([call("get")]);
+    folder.plan("");
+    let server = serve(&folder, "");
+    let doublings = (1..30)
+        .map(|n| format!(", t{n} AS (SELECT x FROM t{0} UNION ALL SELECT x FROM t{0})", n - 1));
+    let query = format!(
+        "WITH t0 AS (SELECT 1 AS x){} SELECT count(*) FROM t29",
+        String::from_iter(doublings)
+    );
+    let refused = sql(&server, &query);
+    assert_eq!(refused.status(), 400);
+    assert!(refused.text().unwrap().contains("too complex"));
+    assert!(server.page("/api/v1/projects/default/gates?as_of=9999-12-31").contains("years ahead"));
+}
+
+#[test]
+fn a_query_that_the_engine_cannot_finish_is_the_users_to_change() {
+    let server = serve(&Folder::new(), "queries.max_memory_mib = 16");
+    assert_eq!(sql(&server, "SELECT map([1], [2])").status(), 400);
+}
+
+#[test]
+fn a_join_that_runs_out_of_memory_is_no_internal_error() {
+    let folder = Folder::with(times(400, |number| call("get").lasting(number as u64)));
+    let server = serve(&folder, "queries = { max_memory_mib = 4, max_spill_mib = 4 }");
+    let query = "SELECT count(*) FROM calls a, calls b, calls c, calls d \
+                 WHERE a.duration_ms + b.duration_ms + c.duration_ms + d.duration_ms < 0";
+    let refused = sql(&server, query);
+    assert_eq!(refused.status(), 400, "{:?}", refused.text());
+}
+
+#[test]
+fn spill_space_that_a_slow_download_holds_is_not_the_next_users_mistake() {
+    let folder = Folder::new();
+    let server = serve(&folder, "queries = { max_spill_mib = 40, spill_dir = 'scratch' }");
+    let query =
+        format!("SELECT '{}' || value AS id FROM generate_series(1, 30000)", "x".repeat(1000));
+    let unread = sql(&server, &query);
+    assert_eq!((unread.status().as_u16(), sql(&server, &query).status().as_u16()), (200, 503));
+    drop(unread);
+    wait_until("the space is free again", || sql(&server, &query).status() == 200);
+}

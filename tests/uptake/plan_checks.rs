@@ -287,3 +287,16 @@ fn a_passing_gate_advances_until_stage_3_and_a_part_of_one_never_does() {
         assert_eq!(got, (code, checks, &json!(recommendation)), "{gate}");
     }
 }
+
+#[test]
+fn a_custom_check_is_validated_even_if_it_reads_a_correlation_that_is_not_saved_yet() {
+    let folder = Folder::new();
+    let check = |sql: &str| {
+        folder.plan(&format!("[[checks]]\nid = 'matched'\nsql = '{sql}'\nlimit = 1"));
+        folder.run(&["plan", "check"])
+    };
+    let valid = check("SELECT count(class) FROM correlation_acme");
+    assert_eq!(valid.code, 0, "{valid:?}");
+    check("SELECT count(klass) FROM correlation_acme").assert_error("klass");
+    check("SELECT nothing AS correlation_x FROM calls").assert_error("nothing");
+}

@@ -296,3 +296,20 @@ fn an_id_of_any_shape_goes_from_any_text_and_others_keep_what_looks_like_it() {
         json!([["other", "tier-500"]])
     );
 }
+
+#[test]
+fn an_erased_id_leaves_the_earlier_versions_of_the_plan() {
+    const USER: &str = "user-7f3a9c21";
+    let folder = Folder::with([call("get").with("user.id", USER)]);
+    for lines in [format!("test.users = ['{USER}']"), String::new()] {
+        folder.plan(&lines);
+        folder.succeed(&["plan", "push"]);
+    }
+    folder.succeed(&["erase", "--user", USER]);
+    let names_them = |path: &std::path::PathBuf| {
+        String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(USER)
+    };
+    assert_eq!(folder.files().into_iter().find(names_them), None);
+    folder.succeed(&["verify"]);
+    assert_eq!(folder.metrics(&[])["totals"]["calls"], 1);
+}

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::correlation::{at, trace};
 use crate::harness::{Folder, client, finish, rounded};
 use crate::node::Node;
+use crate::rollups::{PLAN, busy_day};
 use crate::spans::*;
-use crate::tallies::{PLAN, busy_day};
 use crate::verdicts::listing;
 
 const QUERIES: [&str; 12] = [

@@ -11,13 +11,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::{Interval, Plan, Table, Timestamp, plural};
 
-use crate::empty::why_empty;
 use crate::metrics::{note_on_future_calls, notes_on_excluded_rows};
-use crate::scan::scan;
-use crate::selection::time_literal;
-use crate::sql::collect;
-use crate::{Filter, QueryError, Selection};
-use fields::{APPROVAL, FIELDS, Needed, Supplier};
+use fields::{FIELDS, Needed, Supplier};
+use uptake_query::expr::time_literal;
+use uptake_query::{CallField, Filter, QueryError, Selection, collect, scan, why_empty};
 
 const EMITTERS: &str = "
     SELECT emitter, server,
@@ -80,12 +77,6 @@ impl FieldCoverage {
     }
 }
 
-/// SQL that is true of a call that carries the field.
-pub(crate) fn test_of_field(name: &str) -> Option<&'static str> {
-    let others = [("result_bytes", "result_bytes IS NOT NULL")];
-    FIELDS.iter().map(|it| (it.name, it.test)).chain(others).find(|it| it.0 == name).map(|it| it.1)
-}
-
 /// By name, a count over all calls and over writes.
 struct Counts(Vec<(bool, HashMap<String, u64>)>);
 
@@ -98,26 +89,36 @@ impl Counts {
         [sum(false), sum(true)]
     }
 
-    fn coverage(&self, field: &Needed, plan: Option<&Plan>) -> FieldCoverage {
-        let ([calls, writes], [with, writes_with]) = (self.of("seen"), self.of(field.name));
+    fn coverage(&self, needed: &Needed, plan: Option<&Plan>) -> FieldCoverage {
+        let ([calls, writes], [with, writes_with]) =
+            (self.of("seen"), self.of(needed.field.name()));
         let share = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
         let may_write = writes > 0 || self.of("tier")[0] < calls;
-        let is_lacking = match field.name {
-            APPROVAL => with == 0 && plan.map_or(may_write, Plan::asks_for_approval) && calls > 0,
-            "tier" => self.of("needing_tier")[0] > 0,
+        let is_lacking = match needed.field {
+            // Only some writes ask for approval, so one answer shows that it is instrumented.
+            CallField::Approval => {
+                with == 0 && plan.map_or(may_write, Plan::asks_for_approval) && calls > 0
+            }
+            CallField::Tier => self.of("needing_tier")[0] > 0,
             _ => with < calls,
         };
         // These checks judge writes alone.
         let is_of_writes = |check: &str| ["attribution", "audit_trail"].contains(&check);
         let is_spared = |check: &str| is_of_writes(check) && writes > 0 && writes_with == writes;
         FieldCoverage {
-            field: field.name.into(),
-            attribute: field.attribute.into(),
+            field: needed.field.name().into(),
+            attribute: needed.attribute.into(),
             calls: with,
             share: share(with, calls),
             share_of_writes: share(writes_with, writes),
-            figures: field.figures.iter().copied().filter(|_| is_lacking).map(Into::into).collect(),
-            checks: field
+            figures: needed
+                .figures
+                .iter()
+                .copied()
+                .filter(|_| is_lacking)
+                .map(Into::into)
+                .collect(),
+            checks: needed
                 .checks
                 .iter()
                 .copied()
@@ -219,13 +220,14 @@ async fn field_counts(selection: &Selection<'_>) -> Result<Counts, QueryError> {
         ("piped", "transport = 'pipe'"),
         ("on_http", "transport = 'tcp'"),
     ];
-    let tests = FIELDS.iter().map(|field| (field.name, field.test)).chain(others);
+    let tests = FIELDS
+        .iter()
+        .map(|needed| (needed.field.name(), needed.field.sql()))
+        .chain(others.map(|(name, sql)| (name, sql.to_owned())));
     let counts = tests
         .map(|(name, test)| format!("count(*) FILTER (WHERE {test}) AS \"{name}\""))
         .join(", ");
-    let sql = format!(
-        "SELECT selected.tier NOT IN ('read_only', 'unclassified') AS is_write, {counts} FROM selected GROUP BY 1"
-    );
+    let sql = format!("SELECT is_write, {counts} FROM selected GROUP BY 1");
     let groups: Vec<Group> = collect(selection.query(selection.calls()?, &sql).await?).await?;
     Ok(Counts(groups.into_iter().map(|group| (group.is_write, group.counts)).collect()))
 }
@@ -279,7 +281,8 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
             .iter()
             .zip(coverage)
             .filter(|(it, found)| suppliers.contains(&it.supplier) && found.is_lacking());
-        Some(fields.map(|(field, _)| field.name).join(", ")).filter(|names| !names.is_empty())
+        Some(fields.map(|(needed, _)| needed.field.name()).join(", "))
+            .filter(|names| !names.is_empty())
     };
     let [calls, tapped, piped, on_http] =
         ["seen", "tapped", "piped", "on_http"].map(|it| counts.of(it)[0]);

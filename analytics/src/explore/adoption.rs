@@ -3,10 +3,10 @@
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use serde::Deserialize;
+use uptake_query::expr::time_literal;
+use uptake_query::{Dimension, QueryError, Selection};
 
 use super::ByPeriod;
-use crate::selection::time_literal;
-use crate::{Dimension, QueryError, Selection};
 
 const COUNTS: &str = "
     count(DISTINCT user_id) FILTER (WHERE is_new) AS new_users,

@@ -3,10 +3,9 @@
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use serde::Deserialize;
+use uptake_query::expr::is_kept;
+use uptake_query::{Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection};
 use uptake_schemas::{CallKind, Vantage};
-
-use crate::snapshot::is_kept;
-use crate::{Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection};
 
 pub(super) const LIST: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,

@@ -7,11 +7,11 @@ use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use serde::Deserialize;
+use uptake_query::{Dimension, Filter, QueryError, Selection, Snapshot};
 use uptake_schemas::Timestamp;
 
 use crate::listings::listings_in;
 use crate::metrics::{Figures, Measure, figures_by, total_figures};
-use crate::{Dimension, Filter, QueryError, Selection, Snapshot};
 
 /// The longest time that is compared on each side of a change.
 const MAX_COMPARED: Duration = Duration::from_hours(7 * 24);

@@ -2,10 +2,10 @@
 
 use datafusion::prelude::*;
 use serde::Deserialize;
+use uptake_query::{CallPredicate, QueryError, Selection};
 
 use super::calls::{CONNECTING, LISTING, is_request, of_any_tool};
 use super::{count_all, count_where};
-use crate::{CallPredicate, QueryError, Selection};
 
 /// How far one client product gets: from connecting, to listing the tools, to calling one.
 #[derive(Deserialize)]

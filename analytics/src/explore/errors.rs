@@ -4,10 +4,10 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde::Deserialize;
 use strum::VariantArray;
+use uptake_query::{Dimension, QueryError, Selection};
 use uptake_schemas::Cause;
 
 use super::{ByPeriod, count_all, count_where};
-use crate::{Dimension, QueryError, Selection};
 
 /// The failures that share a cause, a type, a code and a masked message, across all tools.
 #[derive(Clone, Deserialize)]

@@ -2,10 +2,10 @@
 
 use datafusion::prelude::{Expr, lit};
 use serde::Deserialize;
+use uptake_query::expr::is_in;
+use uptake_query::{QueryError, Selection};
 
 use super::count_where;
-use crate::selection::is_in;
-use crate::{QueryError, Selection};
 
 const MERGES: &str = "
     SELECT coalesce(sum(reports - 1), 0) AS merged_spans, count(*) FILTER (WHERE weight > 1) AS sampled

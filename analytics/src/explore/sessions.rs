@@ -4,9 +4,9 @@
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
+use uptake_query::{PagedRows, QueryError, RowRange, Selection};
 
 use super::{count_all, count_where};
-use crate::{PagedRows, QueryError, RowRange, Selection};
 
 const TIMELINE: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS step, status, error_message, duration_ms, downstream_ms,

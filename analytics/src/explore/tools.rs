@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde::Deserialize;
+use uptake_query::{Filter, QueryError, Selection};
 use uptake_schemas::{ListedTool, Timestamp};
 
 use super::{count_all, count_where};
 use crate::listings::listings_in;
 use crate::metrics::real_tools;
-use crate::{Filter, QueryError, Selection};
 
 /// The usual rule of thumb for English and JSON. No model's tokenizer is run.
 const BYTES_PER_TOKEN: f64 = 4.0;

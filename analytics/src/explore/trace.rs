@@ -8,9 +8,7 @@ use serde::Deserialize;
 use uptake_schemas::{Attributes, Table, Timestamp};
 
 use super::calls::{CallRow, LIST};
-use crate::scan::scan;
-use crate::sql::collect;
-use crate::{Filter, PagedRows, QueryError, RowRange, Snapshot};
+use uptake_query::{Filter, PagedRows, QueryError, RowRange, Snapshot, collect, scan};
 
 const MAX_SPANS: usize = 20_000;
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use serde::Deserialize;
+use uptake_query::expr::is_kept;
+use uptake_query::{CallPredicate, PagedRows, QueryError, RowRange, Selection};
 use uptake_schemas::{CallKind, Interval};
 
 use super::{count_all, count_where};
-use crate::snapshot::is_kept;
-use crate::{CallPredicate, PagedRows, QueryError, RowRange, Selection};
 
 const LOG: &str = "
     SELECT time, plan_tool AS tool, arguments_hash, arguments, status, coalesce(user_id, token_id, CASE WHEN erased THEN '[erased]' END) AS caller,

@@ -12,10 +12,8 @@ use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use uptake_query::{Condition, Dimension, Filter, QueryError, Snapshot, deserialize, user_tables};
 use uptake_schemas::{Calendar, Moment, Table};
-
-use crate::sql::deserialize;
-use crate::{Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// Messages, attributes and dependencies tell of our insides, or of other customers, so they stay here.
 const FOR_A_TENANT: [&str; 26] = [
@@ -154,8 +152,7 @@ pub async fn export_tables(
             to: Some(to.map_or(end, |to| to.min(end))),
             ..whole.clone()
         };
-        for (name, mut rows) in snapshot
-            .tables(filter)?
+        for (name, mut rows) in user_tables(snapshot, filter)?
             .into_iter()
             .filter(|it| asked.tenant.is_none() || it.0 == "calls")
         {

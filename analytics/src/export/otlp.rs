@@ -3,9 +3,8 @@
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde_json::{Value, json};
+use uptake_query::{Record, text_of};
 use uptake_schemas::{Field, TOOL_CALL, Timestamp};
-
-use crate::{Record, text_of};
 
 const SERVER_KIND: u8 = 2;
 const ERROR_STATUS: u8 = 2;

@@ -1,6 +1,6 @@
 SELECT local_day(time) AS day, plan_tool AS tool, tier, kind, rank, set_aside AS is_doubtful_duplicate, server_outcome, approval, dry_run,
        selected.tool AS called_as,
-       server_outcome = 'succeeded' OR coalesce(tool_exists, false) AS reached_tool,
+       reached_tool,
        coalesce(sent_write, false) AS sent_write,
        coalesce(cause = 'denied', false) AS is_denied,
        coalesce(cause = 'caller', false) AS is_mistake,

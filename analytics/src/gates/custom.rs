@@ -1,11 +1,9 @@
 //! A team's own check: one number from SQL, against a limit.
 
 use uptake_gates::Window;
+use uptake_query::{Filter, QueryEngine, QueryError, Rows, Snapshot, result_columns, start_sql};
 use uptake_schemas::{CustomCheck, Plan};
 use uptake_store::Project;
-
-use crate::sql::check_syntax;
-use crate::{Filter, QueryError, Rows, Snapshot};
 
 /// A fault of the storage stays what it is.
 fn naming_the_check(check: &CustomCheck, error: QueryError) -> QueryError {
@@ -24,18 +22,14 @@ fn not_one_number(check: &CustomCheck) -> QueryError {
 /// Plans the SQL of each of the plan's own checks over empty tables, so that a mistake shows before
 /// the plan is stored.
 pub async fn validate_custom_checks(plan: &Plan) -> Result<(), QueryError> {
-    let empty = Snapshot::committed(&Project::in_memory(), Some(plan.clone())).await?;
+    let empty =
+        Snapshot::committed(&QueryEngine::default(), &Project::in_memory(), Some(plan.clone()))
+            .await?;
     for check in &plan.checks {
-        // A saved correlation's table may be made later.
-        if check.sql.to_lowercase().contains("correlation_") {
-            check_syntax(&check.sql).map_err(|error| naming_the_check(check, error))?;
-            continue;
-        }
-        let result = empty
-            .start_sql(&check.sql, None)
+        let columns = result_columns(&empty, &check.sql)
             .await
             .map_err(|error| naming_the_check(check, error))?;
-        match &result.schema.fields()[..] {
+        match &columns.fields()[..] {
             [only] if only.data_type().is_numeric() || only.data_type().is_null() => {}
             _ => return Err(not_one_number(check)),
         }
@@ -52,7 +46,7 @@ pub(super) async fn value_of(
 ) -> Result<Option<f64>, QueryError> {
     let [from, to] = [window.from, window.to].map(|day| Some(snapshot.calendar.start_of(day)));
     let filter = Filter { from, to, ..Filter::of_plan(plan) };
-    let answer = async { snapshot.start_sql(&check.sql, Some(filter)).await?.first(2).await };
+    let answer = async { start_sql(snapshot, &check.sql, Some(filter)).await?.first(2).await };
     let (Rows { columns, rows }, _) =
         answer.await.map_err(|error| naming_the_check(check, error))?;
     let value = rows.first().and_then(|row| row.values().next()).filter(|value| !value.is_null());

@@ -9,11 +9,10 @@ use serde::Deserialize;
 use uptake_gates::{DailyCounts, Evaluation, GateInputs, Window};
 use uptake_schemas::{Attributes, Field, Interval, Plan, Table, plural};
 
-use crate::scan::scan;
-use crate::selection::time_literal;
-use crate::snapshot::holds;
-use crate::sql::collect;
-use crate::{Filter, QueryError, Snapshot};
+use uptake_query::expr::{holds, time_literal};
+use uptake_query::{Filter, QueryError, Snapshot, collect, scan};
+
+use crate::metrics::real_tools;
 
 /// Two quarters, which is what the recommendation `park` looks at.
 const HISTORY_DAYS: u64 = 26 * 7;
@@ -21,12 +20,12 @@ const HISTORY_DAYS: u64 = 26 * 7;
 const DAILY_COUNTS: &str = "
     SELECT local_day(time) AS day, environment, plan_tool AS tool, tier, emitter, errors_visible,
            audience = 'test' AS is_test, status <> 'ok' AS failed, is_excluded,
-           status = 'ok' OR coalesce(tool_exists, false) AS reached_tool,
+          
            set_aside, sum(seen) AS seen, sum(weight) AS calls,
            max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
     FROM selected WHERE kind = 'call' AND coalesce(twin, '') <> 'duplicate'
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
-    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11";
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+    ORDER BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10";
 
 /// One row of [`DAILY_COUNTS`].
 #[derive(Deserialize)]
@@ -34,7 +33,6 @@ struct Row {
     #[serde(flatten)]
     counts: DailyCounts,
     environment: Option<String>,
-    reached_tool: bool,
     set_aside: bool,
 }
 
@@ -60,7 +58,7 @@ pub(super) async fn gather(
     })?;
     let calls = selection.rollups()?.with_column("is_excluded", is_excluded(plan))?;
     let mut rows: Vec<Row> = collect(selection.query(calls, DAILY_COUNTS).await?).await?;
-    mark_tools(snapshot, plan, &mut rows);
+    mark_tools(snapshot, plan, &real_tools(&selection).await?, &mut rows);
 
     let counted = rows.iter().filter(|row| !row.set_aside);
     let environments =
@@ -87,15 +85,11 @@ pub(super) async fn gather(
 }
 
 /// Marks the calls that an app's view made, and those of names that are not the server's tools.
-fn mark_tools(snapshot: &Snapshot, plan: &Plan, rows: &mut [Row]) {
-    let known = snapshot.tools.known(Some(&plan.server));
-    let reached =
-        rows.iter().filter(|row| row.reached_tool).filter_map(|row| row.counts.tool.clone());
-    let reached = BTreeSet::from_iter(reached);
+fn mark_tools(snapshot: &Snapshot, plan: &Plan, real_tools: &BTreeSet<String>, rows: &mut [Row]) {
     let polled = snapshot.tools.listed_as(Some(&plan.server), |tool| tool.is_app_only);
     for Row { counts, .. } in rows {
         counts.is_polled = counts.tool.as_deref().is_some_and(|name| polled.contains(&name));
-        let is_attempt = |name: &mut String| !known.contains(&**name) && !reached.contains(name);
+        let is_attempt = |name: &mut String| !real_tools.contains(name);
         counts.is_attempt = counts.tool.take_if(is_attempt).is_some();
     }
 }

@@ -4,10 +4,8 @@ use chrono::{Days, NaiveDate};
 use datafusion::prelude::DataFrame;
 use serde::Deserialize;
 use uptake_gates::{CallsByDay, Evaluation, GROWTH_WEEKS, GateInputs};
-
-use crate::selection::is_one_of;
-use crate::sql::collect;
-use crate::{Filter, QueryError, Snapshot};
+use uptake_query::expr::is_one_of;
+use uptake_query::{Filter, QueryError, Snapshot, collect};
 
 const WITHOUT_CALLER: &str = "
     SELECT local_day(time) AS day, sum(weight) AS calls

@@ -6,13 +6,13 @@ mod growth;
 mod safety;
 mod sessions;
 
-use chrono::Days;
+use chrono::{Days, Months};
 use uptake_gates::{Evaluation, Gate, GateInputs, GateRequest};
-use uptake_schemas::{CheckId, Plan};
+use uptake_query::{Filter, QueryError, Snapshot};
+use uptake_schemas::{CheckId, Plan, Timestamp};
 use uptake_store::GateRun;
 
 use crate::coverage::newest_request;
-use crate::{Filter, QueryError, Snapshot};
 pub use custom::validate_custom_checks;
 
 /// A gate in the short form that its project's history keeps.
@@ -64,6 +64,14 @@ async fn gather_inputs(
 
 /// Evaluates the gate on the data as it was at the end of the evaluation date.
 pub async fn evaluate_gate(snapshot: &Snapshot, request: &GateRequest) -> Result<Gate, QueryError> {
+    // The checks visit every day up to the date, so a distant one would take minutes.
+    const MAX_YEARS_AHEAD: u32 = 10;
+    if request.as_of > Timestamp::now().utc_day() + Months::new(12 * MAX_YEARS_AHEAD) {
+        return Err(QueryError::InvalidRequest(format!(
+            "{} is more than {MAX_YEARS_AHEAD} years ahead; choose an earlier date",
+            request.as_of
+        )));
+    }
     let end = snapshot.calendar.start_of(request.as_of + Days::new(1));
     let then = snapshot.before(request.until.unwrap_or(end)).await?;
     evaluate_gate_of(&then, &judged_plan(snapshot, request)?, request).await

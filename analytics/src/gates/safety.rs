@@ -4,12 +4,13 @@ use arrow::datatypes::DataType;
 use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_gates::{Evaluation, GateInputs};
+use uptake_query::expr::time_literal;
+use uptake_query::{QueryError, Selection, collect};
 use uptake_schemas::{CallKind, Probe};
 
 use crate::listings::listings_in;
-use crate::selection::time_literal;
-use crate::sql::collect;
-use crate::{QueryError, Selection};
+use crate::metrics::reached_tool;
+use crate::rounds::unanswered_rounds;
 
 const DEAD_ALIASES: &str = "
     SELECT tool FROM selected WHERE tool <> plan_tool GROUP BY tool
@@ -44,13 +45,19 @@ pub(super) async fn gather(
     let ends = evaluation.incident_ends();
     let has_ended = |&end| cast(col("time").gt_eq(time_literal(end)), DataType::Int32);
     let incidents_before = ends.iter().map(has_ended).fold(lit(0), |sum, one| sum + one);
-    let rows = judged.rollups_cut_at(&ends)?.with_column("incidents_before", incidents_before)?;
+    let rows = judged
+        .rollups_cut_at(&ends)?
+        .with_column("incidents_before", incidents_before)?
+        .with_column("reached_tool", reached_tool())?;
     inputs.call_groups =
         collect(judged.query(rows, include_str!("call_groups.sql")).await?).await?;
     inputs.listings = listings_in(&judged.during(None, Some(evaluation.until))?).await?;
 
     if inputs.call_groups.iter().any(|group| group.kind == CallKind::Interim) {
-        let rounds = judged.query(judged.rows.clone(), include_str!("rounds.sql")).await?;
+        let rounds = unanswered_rounds(judged)
+            .await?
+            .filter(col("is_overdue"))?
+            .drop_columns(&["is_overdue"])?;
         inputs.unanswered = collect(rounds).await?;
     }
     if inputs.listed().iter().any(|tool| tool.has_ui) {

@@ -4,11 +4,10 @@ use chrono::NaiveDate;
 use datafusion::prelude::not;
 use serde::Deserialize;
 use uptake_gates::{Evaluation, SessionSizes, SessionsByDay};
+use uptake_query::{Filter, QueryError, Snapshot, collect};
 use uptake_schemas::Plan;
 
 use super::daily_counts::is_excluded;
-use crate::sql::collect;
-use crate::{Filter, QueryError, Snapshot};
 
 /// The sessions of the window. If they are too few, also those before it, as far back as is allowed.
 pub(super) async fn gather(

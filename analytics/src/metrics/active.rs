@@ -3,10 +3,8 @@
 use chrono::{Days, NaiveDate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use uptake_query::{QueryError, Selection, collect};
 use uptake_schemas::Timestamp;
-
-use crate::sql::collect;
-use crate::{QueryError, Selection};
 
 const DISTINCT: &str = "
     SELECT count_ids(one_user, user_ids) AS users, count_ids(one_tenant, tenant_ids) AS tenants,

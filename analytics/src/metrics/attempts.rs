@@ -2,16 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use datafusion::prelude::*;
 use serde::Deserialize;
+use uptake_query::expr::holds;
+use uptake_query::{Dimension, Filter, QueryError, Selection, collect};
 
 use super::row::{Attempt, BreakdownRow};
-use crate::sql::collect;
-use crate::{Dimension, Filter, QueryError, Selection};
 
 const NAMES: &str = "
-    SELECT plan_tool AS name, bool_or(status = 'ok' OR coalesce(tool_exists, false)) AS reached_tool,
+    SELECT plan_tool AS name, bool_or(selected.reached_tool) AS reached_tool,
            bool_or(NOT coalesce(tool_exists, true)) AS was_unknown
     FROM selected WHERE plan_tool IS NOT NULL GROUP BY 1";
+
+/// True of a call that shows its tool exists: it succeeded, or it failed inside the tool.
+pub(crate) fn reached_tool() -> Expr {
+    let succeeded = col("status").eq(lit("ok")).or(col("server_outcome").eq(lit("succeeded")));
+    holds(succeeded.or(col("tool_exists")))
+}
 
 /// Every name that is planned, listed or was called on the server, at any time and by anyone.
 async fn all_names(selection: &Selection<'_>) -> Result<BTreeMap<String, Attempt>, QueryError> {
@@ -25,7 +32,12 @@ async fn all_names(selection: &Selection<'_>) -> Result<BTreeMap<String, Attempt
     let known = selection.snapshot.tools.known(server.as_deref());
     let ever =
         selection.snapshot.select(Filter { server, include_client_side, ..Filter::default() })?;
-    let called: Vec<Called> = collect(selection.query(ever.call_rollups()?, NAMES).await?).await?;
+    let called: Vec<Called> = collect(
+        selection
+            .query(ever.call_rollups()?.with_column("reached_tool", reached_tool())?, NAMES)
+            .await?,
+    )
+    .await?;
     let called = called.into_iter().map(|it| match (it.reached_tool, it.was_unknown) {
         (true, _) => (it.name, Attempt::No),
         (false, true) => (it.name, Attempt::NoSuchTool),

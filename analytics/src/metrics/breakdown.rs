@@ -6,6 +6,8 @@ use std::collections::{BTreeSet, HashMap};
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
+use uptake_query::expr::is_kept;
+use uptake_query::{Dimension, QueryError, Selection};
 use uptake_schemas::CallKind;
 
 use super::attempts::mark_attempts;
@@ -15,8 +17,6 @@ use super::measure_set::MeasureSet;
 use super::merged::MergedRollups;
 use super::row::BreakdownRow;
 use super::sums::Sums;
-use crate::snapshot::is_kept;
-use crate::{Dimension, QueryError, Selection};
 
 /// The most rows in a breakdown.
 const MAX_GROUPS: usize = 500_000;

@@ -1,15 +1,10 @@
 //! What looks like a call and is not counted as one, and what may be counted twice.
 
-use datafusion::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_refine::JOIN_WINDOW;
-use uptake_schemas::CallKind;
+use uptake_query::{Filter, QueryError, Selection, collect};
 
-use crate::selection::time_literal;
-use crate::snapshot::is_kept;
-use crate::sql::collect;
-use crate::{Filter, QueryError, Selection};
+use crate::rounds::unanswered_rounds;
 
 const COUNTS: &str = "
     SELECT coalesce(sum(seen) FILTER (WHERE kind = 'call' AND set_aside), 0) AS set_aside,
@@ -31,12 +26,6 @@ const LOOK_ALIKE: &str = "
     )
     WHERE emitter <> other_emitter AND coalesce(jsonrpc_id = other_id, true)
       AND time - INTERVAL '20 milliseconds' <= other_time";
-
-const ROUNDS: &str = "
-    SELECT time, kind,
-           lead(time) OVER (PARTITION BY server, tool, coalesce(user_id, token_id)
-                            ORDER BY time, kind DESC) AS next_time
-    FROM selected";
 
 /// Numbers of rows received, not weighted.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -71,31 +60,18 @@ pub async fn excluded_counts(selection: &Selection<'_>) -> Result<ExcludedCounts
     }
     let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
     let rows = selection.snapshot.select(both_sides.clone())?.rollups()?;
-    let mut apart: ExcludedCounts =
+    let mut counts: ExcludedCounts =
         collect(selection.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
     let unnamed =
         selection.snapshot.select(Filter { server: None, ..both_sides })?.call_rollups()?;
     let unnamed = collect(selection.query(unnamed, NO_SERVER).await?).await?;
-    apart.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
-    if apart.emitters > 1 && selection.snapshot.tables.retention_state().sealed.is_some() {
-        apart.look_alike =
+    counts.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
+    if counts.emitters > 1 && selection.snapshot.tables.retention_state().sealed.is_some() {
+        counts.look_alike =
             selection.query(selection.calls()?, LOOK_ALIKE).await?.count().await? as u64;
     }
-    if apart.interim > 0 {
-        apart.unanswered = count_unanswered(selection).await?;
+    if counts.interim > 0 {
+        counts.unanswered = unanswered_rounds(selection).await?.count().await? as u64;
     }
-    Ok(apart)
-}
-
-async fn count_unanswered(selection: &Selection<'_>) -> Result<u64, QueryError> {
-    let Filter { from, to, .. } = selection.filter;
-    let rounds = (selection.during(from, to.map(|to| to + JOIN_WINDOW))?.rows)
-        .filter(is_kept(CallKind::Call).or(is_kept(CallKind::Interim)))?;
-    let nanos = |column| cast(col(column), arrow::datatypes::DataType::Int64);
-    let is_late = (nanos("next_time") - nanos("time")).gt(lit(JOIN_WINDOW.as_nanos() as i64));
-    let unanswered = (selection.query(rounds, ROUNDS).await?)
-        .filter(col("kind").eq(lit(CallKind::Interim.as_str())))?
-        .filter(to.map_or(lit(true), |to| col("time").lt(time_literal(to))))?
-        .filter(col("next_time").is_null().or(is_late))?;
-    Ok(unanswered.count().await? as u64)
+    Ok(counts)
 }

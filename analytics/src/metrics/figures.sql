@@ -1,7 +1,7 @@
 sum(weight) AS calls,
 sum(weight) FILTER (WHERE status <> 'ok') AS errors,
 sum(weight) FILTER (WHERE status = 'protocol_error') AS protocol_errors,
-sum(weight) FILTER (WHERE tier NOT IN ('read_only', 'unclassified')) AS writes,
+sum(weight) FILTER (WHERE is_write) AS writes,
 sum(weight) FILTER (WHERE tier = 'unclassified') AS unclassified,
 sum(weight) FILTER (WHERE tier = 'unclassified' AND coalesce(cause, '') <> 'caller') AS needing_tier,
 sum(total_ms) AS total_ms,

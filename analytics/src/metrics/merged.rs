@@ -7,16 +7,16 @@ use datafusion::error::DataFusionError::ResourcesExhausted;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
+use uptake_query::{Dimension, QueryError, Selection, of_rollups};
 
 use super::measure::Measure;
 use super::measure_set::MeasureSet;
-use crate::rollups::of_rollups;
-use crate::{Dimension, QueryError, Selection};
 
 /// With more, merging saves nothing.
 const MAX_ROWS: usize = 10_000;
 /// What `figures.sql` tells calls apart by.
-const ALIKE: [&str; 9] = [
+const ALIKE: [&str; 10] = [
+    "is_write",
     "status",
     "tier",
     "cause",

@@ -17,10 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_schemas::Timestamp;
 
-use crate::empty::why_empty;
-use crate::{Dimension, QueryError, Selection};
 pub use active::{Active, active_callers};
-pub(crate) use attempts::real_tools;
+pub(crate) use attempts::{reached_tool, real_tools};
 pub use breakdown::{Aggregator, figures_by, total_figures};
 pub use excluded::ExcludedCounts;
 use excluded::excluded_counts;
@@ -33,6 +31,7 @@ pub use notes::{
     notes_on_excluded_rows,
 };
 pub use row::{Attempt, BreakdownRow};
+use uptake_query::{Dimension, QueryError, Selection, why_empty};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Metrics {

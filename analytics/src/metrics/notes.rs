@@ -1,11 +1,11 @@
 //! Sentences that say what figures rest on, and how to supply what is missing.
 
+use uptake_query::{Filter, QueryError, Selection};
 use uptake_schemas::{Timestamp, count, percent, plural};
 
 use super::breakdown::total_figures;
 use super::excluded::{ExcludedCounts, excluded_counts};
 use super::figures::Figures;
-use crate::{Filter, QueryError, Selection};
 
 /// If the range reaches back to calls that have expired.
 pub fn note_on_expiry(selection: &Selection<'_>) -> Option<String> {

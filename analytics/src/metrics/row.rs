@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
+use uptake_query::Dimension;
 
 use super::figures::Figures;
-use crate::Dimension;
 
 /// Whether a name is an attempt: in no plan or listing, and never known to have reached a tool.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,10 +2,8 @@
 
 use chrono::{Days, NaiveDate};
 use serde::{Deserialize, Serialize};
+use uptake_query::{QueryError, Selection, collect};
 use uptake_schemas::Calendar;
-
-use crate::sql::collect;
-use crate::{QueryError, Selection};
 
 const COHORTS: u64 = 10;
 

@@ -14,10 +14,11 @@ use crate::coverage::newest_request;
 use crate::doctor::diagnose;
 use crate::gates::{evaluate_gate, judged_plan};
 use crate::metrics::{Measure, figures_by, total_figures};
-use crate::{BreakdownRow, Diagnosis, Dimension, Figures, Filter, QueryError, Snapshot};
+use crate::{BreakdownRow, Diagnosis, Figures};
 pub use adoption::{Breadth, Cohort, SegmentRow, breadth_of, cohorts_of, segments_of};
 pub use stamp::{Change, Stamp};
 use uptake_gates::{Check, Gate, GateRequest, Window, claim_fault};
+use uptake_query::{Dimension, Filter, QueryError, Snapshot};
 
 const WEEKS: u64 = 26;
 

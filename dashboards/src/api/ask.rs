@@ -8,12 +8,13 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use uptake_analytics::{Request, Snapshot, SqlRequest};
+use uptake_analytics::{Request, SqlRequest};
+use uptake_query::{Snapshot, start_sql};
 use uptake_schemas::PlanFiles;
 
 use super::parameters;
+use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
-use crate::visit::ProjectAccess;
 
 /// Each holds something that the answer's reader should know.
 pub const NOTE_HEADER: &str = "uptake-note";
@@ -65,7 +66,7 @@ pub(super) async fn answer_sql(
     body: Bytes,
 ) -> Result<Response, Problem> {
     let (question, snapshot) = read::<SqlRequest>(&visit, query, &body).await?;
-    let json = snapshot.start_sql(&question.query, None).await?.into_json().await?;
+    let json = start_sql(&snapshot, &question.query, None).await?.into_json().await?;
     let headers =
         [(CONTENT_TYPE, "application/json".into()), (CONTENT_LENGTH, json.length.to_string())];
     Ok(with_notes(&snapshot, (headers, Body::from_stream(json.chunks))))

@@ -11,16 +11,17 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use uptake_analytics::{CorrelateRequest, Correlation, Findings, Snapshot, saved_name};
+use uptake_correlate::{CorrelateRequest, Correlation, Findings, saved_correlation, saved_name};
+use uptake_query::Snapshot;
 use uptake_schemas::Role;
 use uptake_store::SavedRun;
 
 use super::{NOTE_HEADER, Named, PROJECT, Seen, parameters, with_notes};
+use crate::auth::visit::ProjectAccess;
 use crate::correlation::{CorrelationFormat, Shaping};
-use crate::page::OWN_STYLE;
 use crate::problem::Problem;
 use crate::routes::route;
-use crate::visit::ProjectAccess;
+use crate::view::frame::OWN_STYLE;
 use crate::{RequiredAccess, Route};
 
 pub(crate) const MAX_UPLOAD_BYTES: usize = 256 << 20;
@@ -77,7 +78,7 @@ pub(crate) async fn run<'a>(
     if visit.role < Role::Admin && (question.save.is_some() || question.save_mapping.is_some()) {
         return Err(Problem::forbidden("only the project's admins, or an admin token, can save"));
     }
-    let correlation = snapshot.correlate(question, file).await?;
+    let correlation = uptake_correlate::correlate(snapshot, question, file).await?;
     let findings = correlation.findings().await?;
     correlation.save(question, &findings.summary, &visit.caller.name()).await?;
     Ok((correlation, findings))
@@ -140,7 +141,8 @@ async fn saved(
 ) -> Result<Response, Problem> {
     let (name, Reprint { tenant, shaping }) = (saved_name(&name)?, from_query(query)?);
     let snapshot = visit.committed(None).await?;
-    let mut correlation = snapshot.saved_correlation(&name).await?.ok_or_else(|| no_run(&name))?;
+    let mut correlation =
+        saved_correlation(&snapshot, &name).await?.ok_or_else(|| no_run(&name))?;
     if let Some(tenant) = tenant {
         correlation.name_tenant(tenant.trim())?;
     }

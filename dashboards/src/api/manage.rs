@@ -12,9 +12,9 @@ use uptake_schemas::{PlanFiles, ProjectId, Role};
 use uptake_store::{Member, TableSnapshot, Token, TokenRequest};
 
 use crate::AppState;
-use crate::caller::Caller;
+use crate::auth::caller::Caller;
+use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
-use crate::visit::ProjectAccess;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Access {

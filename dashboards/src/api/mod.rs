@@ -3,8 +3,11 @@
 mod ask;
 pub(crate) mod correlate;
 pub(crate) mod manage;
+pub(crate) mod mcp;
+pub(crate) mod monitor;
 mod openapi;
 pub(crate) mod parameters;
+pub(crate) mod ready;
 mod report;
 
 use std::sync::Arc;
@@ -18,9 +21,9 @@ use uptake_analytics::{FilterArgs, GatesRequest, MetricsRequest, Request, SqlReq
 use uptake_schemas::{PlanFiles, Role};
 use uptake_store::{GateRun, LogEntry, Member, Token, TokenRequest};
 
+use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
 use crate::routes::route;
-use crate::visit::ProjectAccess;
 use crate::{AppState, RequiredAccess, Route};
 pub use ask::NOTE_HEADER;
 pub(crate) use ask::with_notes;

@@ -7,13 +7,14 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_analytics::{GateArgs, QueryError, Snapshot, Stamp, build_report, stamp_for};
+use uptake_analytics::{GateArgs, Stamp, build_report, stamp_for};
+use uptake_query::{QueryError, Snapshot};
 
 use super::ask;
-use crate::page::OWN_STYLE;
+use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
 use crate::report::{report_as_html, report_as_markdown};
-use crate::visit::ProjectAccess;
+use crate::view::frame::OWN_STYLE;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -45,9 +46,9 @@ impl ReportRequest {
     pub async fn answer(self, snapshot: &Snapshot) -> Result<String, QueryError> {
         let stamp = match self.stamp {
             Some(stamp) => stamp,
-            None => stamp_for(&snapshot, &self.gate.request(snapshot), self.since.as_ref()).await?,
+            None => stamp_for(snapshot, &self.gate.request(snapshot), self.since.as_ref()).await?,
         };
-        let report = build_report(&snapshot, stamp).await?;
+        let report = build_report(snapshot, stamp).await?;
         let text = match self.format {
             ReportFormat::Html => report_as_html(&report),
             ReportFormat::Md => report_as_markdown(&report),

@@ -3,7 +3,8 @@ use std::io::Write;
 use askama::Template;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_analytics::{Correlation, Findings, Listed, QueryError, RowRange};
+use uptake_correlate::{Correlation, Findings, Listed};
+use uptake_query::{QueryError, RowRange};
 
 use super::correlation_grids;
 use crate::view::Grid;
@@ -81,7 +82,7 @@ impl Shaping {
 impl Shaped<'_> {
     /// What whoever sends the customer's file must know of it.
     pub fn withheld(&self) -> Option<String> {
-        let note = self.2.notes.first().filter(|_| self.0.format == CorrelationFormat::Html)?;
+        let note = self.2.notes.iter().find(|note| note.starts_with(uptake_correlate::WITHHELD))?;
         Some(format!(
             "The customer's file says: {note} A match by time is theirs only with --tenant or --user."
         ))

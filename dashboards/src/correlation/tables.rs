@@ -1,10 +1,11 @@
 //! The tables of a correlation.
 
 use itertools::Itertools;
-use uptake_analytics::{
-    BadRow, ClassCounts, Columns, Correlation, Findings, HourCounts, KeyCount, PagedRows,
-    PartLatency, Record, SideCount, ToolCounts,
+use uptake_correlate::{
+    BadRow, ClassCounts, Columns, Correlation, Findings, HourCounts, KeyCount, PartLatency,
+    SideCount, ToolCounts,
 };
+use uptake_query::{PagedRows, Record};
 use uptake_schemas::{Calendar, count};
 
 use crate::view::Unit::*;

@@ -7,14 +7,14 @@ use uptake_analytics::explore::adoption::{
     NewAndReturning, new_and_returning, new_and_returning_by,
 };
 use uptake_analytics::{
-    Active, Cohort, Dimension, Figures, QueryError, SegmentRow, active_callers, breadth_of,
-    cohorts_of, segments_of,
+    Active, Cohort, Figures, SegmentRow, active_callers, breadth_of, cohorts_of, segments_of,
 };
+use uptake_query::{Dimension, QueryError};
 
 use super::overview::{NO_USERS, PLAIN};
 use super::start::{note_unjudged_calls, start_compared_view};
-use crate::chart::Series;
 use crate::view::Unit::*;
+use crate::view::chart::Series;
 use crate::view::{
     Breakdown, Field, PageRequest, Table, View, field, figures_by_period, measure_column,
     styled_as, tiles,

@@ -2,7 +2,7 @@
 
 use uptake_analytics::Measure::{Calls, Errors, P95, Sessions, Tenants, Users};
 use uptake_analytics::explore::calls::{CallRow, ListKind, list};
-use uptake_analytics::{PagedRows, QueryError};
+use uptake_query::{PagedRows, QueryError};
 
 use super::start::start_view;
 use crate::view::Unit::*;

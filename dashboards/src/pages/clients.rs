@@ -1,9 +1,9 @@
 //! Which clients connect, how far they get, and whether they can show an app.
 
-use uptake_analytics::Dimension::{Audience, Client, ClientVersion, ProtocolVersion, Transport};
 use uptake_analytics::Measure::{self, Calls, ErrorRate, P95, Users, WriteShare};
-use uptake_analytics::QueryError;
 use uptake_analytics::explore::clients::{AppRow, FunnelRow, apps, funnel};
+use uptake_query::Dimension::{Audience, Client, ClientVersion, ProtocolVersion, Transport};
+use uptake_query::QueryError;
 
 use super::start::start_view;
 use crate::view::Unit::*;

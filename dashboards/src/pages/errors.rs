@@ -4,12 +4,12 @@ use uptake_analytics::Measure::{Calls, ErrorRate, Errors, Users};
 use uptake_analytics::explore::errors::{
     ErrorGroup, ErrorsByCause, error_groups, errors_by_cause, errors_by_cause_and,
 };
-use uptake_analytics::{Dimension, QueryError};
+use uptake_query::{Dimension, QueryError};
 use uptake_schemas::Cause;
 
 use super::start::start_compared_view;
-use crate::chart::Series;
 use crate::view::Unit::*;
+use crate::view::chart::Series;
 use crate::view::{
     Better, Breakdown, Column, Field, PageRequest, Table, View, field, styled_as, tiles,
 };

@@ -7,17 +7,18 @@ use axum::body::Bytes;
 use axum::extract::Multipart;
 use axum::response::{IntoResponse, Redirect, Response};
 use chrono::{DateTime, Utc};
-use uptake_analytics::{ClassCounts, CorrelateRequest, Listed, QueryError, Snapshot, saved_name};
+use uptake_correlate::{ClassCounts, CorrelateRequest, Listed, saved_correlation, saved_name};
+use uptake_query::{QueryError, Snapshot};
 use uptake_schemas::Role;
 
 use crate::api::{correlate, parameters};
+use crate::auth::visit::ProjectAccess;
 use crate::correlation::{count_columns, lead, standalone, tables};
 use crate::problem::Problem;
 use crate::view::Unit::*;
 use crate::view::{
     Layout, Page, PageRequest, QueryParams, Table, TenantChoice, View, as_html, field, tiles,
 };
-use crate::visit::ProjectAccess;
 
 const MAX_TENANTS_OFFERED: usize = 1000;
 
@@ -56,7 +57,7 @@ fn runs(request: &PageRequest) -> View {
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let Some(name) = request.value("run") else { return Ok(runs(request)) };
-    let (name, found) = (saved_name(name)?, request.snapshot.saved_correlation(name).await?);
+    let (name, found) = (saved_name(name)?, saved_correlation(request.snapshot, name).await?);
     let correlation =
         found.ok_or_else(|| QueryError::InvalidRequest(format!("no run is saved as `{name}`")))?;
     let findings = correlation.findings().await?;
@@ -147,7 +148,7 @@ async fn reconcile(
                 .into_response()
         }
         None => (
-            [crate::page::OWN_STYLE],
+            [crate::view::frame::OWN_STYLE],
             axum::response::Html(standalone(&correlation, &findings, Listed::Problems, false)?),
         )
             .into_response(),

@@ -9,11 +9,13 @@ mod clients;
 mod errors;
 mod gateway;
 mod overview;
+pub(crate) mod projects;
 mod quality;
 mod readiness;
 mod serve;
 mod session;
 mod sessions;
+pub(crate) mod settings;
 mod sql;
 mod start;
 mod tenant;
@@ -24,7 +26,7 @@ mod writes;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use uptake_analytics::QueryError;
+use uptake_query::QueryError;
 
 use crate::view::{Page, PageRequest, View};
 pub(crate) use gateway::upload;

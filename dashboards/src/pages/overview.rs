@@ -4,12 +4,13 @@ use chrono::NaiveDate;
 use uptake_analytics::Measure::{Calls, ErrorRate, Errors, P95, Share, Tenants, Users, WriteShare};
 use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::explore::errors::error_groups;
-use uptake_analytics::{Dimension, Figures, QueryError, notes_on_coverage, notes_on_excluded_rows};
+use uptake_analytics::{Figures, notes_on_coverage, notes_on_excluded_rows};
+use uptake_query::{Dimension, QueryError};
 use uptake_schemas::exact_percent;
 
 use super::start::{note_unjudged_calls, start_compared_view};
 use super::{errors, readiness};
-use crate::chart::Series;
+use crate::view::chart::Series;
 use crate::view::{
     Breakdown, PageRequest, Table, View, calls_chart, figures_by_period, measure_column,
 };

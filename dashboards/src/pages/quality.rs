@@ -3,7 +3,8 @@
 use chrono::NaiveDate;
 use itertools::Itertools;
 use uptake_analytics::explore::quality::merges;
-use uptake_analytics::{Diagnosis, Emitter, FieldCoverage, QueryError, diagnose_at};
+use uptake_analytics::{Diagnosis, Emitter, FieldCoverage, diagnose_at};
+use uptake_query::QueryError;
 use uptake_schemas::plural;
 
 use crate::view::Unit::*;

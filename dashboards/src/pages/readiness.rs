@@ -1,8 +1,9 @@
 //! The gate, its history, and the links to the report.
 
 use itertools::Itertools;
-use uptake_analytics::{QueryError, evaluate_gate};
+use uptake_analytics::evaluate_gate;
 use uptake_gates::{Check, Gate, GateRequest, Verdict};
+use uptake_query::QueryError;
 use uptake_schemas::{CheckId, count};
 use uptake_store::GateRun;
 

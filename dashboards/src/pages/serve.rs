@@ -7,15 +7,16 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use strum::VariantArray;
-use uptake_analytics::{Filter, note_on_expiry, why_empty};
+use uptake_analytics::note_on_expiry;
+use uptake_query::{Filter, why_empty};
 
 use super::view_of;
 use crate::api::with_notes;
-use crate::page::{Frame, render};
+use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
 use crate::routes::route;
+use crate::view::frame::{Frame, render};
 use crate::view::{Layout, Page, PageRequest, QueryParams, Served, as_csv, as_html, as_json};
-use crate::visit::ProjectAccess;
 use crate::{AppState, RequiredAccess, Route};
 
 #[derive(Template)]

@@ -1,9 +1,8 @@
 //! One session, step by step.
 
 use uptake_analytics::explore::sessions::{Step, timeline};
-use uptake_analytics::{
-    Condition, Dimension, Filter, PagedRows, QueryError, figures_by, newest_request,
-};
+use uptake_analytics::{figures_by, newest_request};
+use uptake_query::{Condition, Dimension, Filter, PagedRows, QueryError};
 
 use crate::view::Unit::*;
 use crate::view::{Column, Page, PageRequest, Table, Timing, View, dimension_field, field};

@@ -1,9 +1,10 @@
 //! The sessions, and the search by id.
 
+use uptake_analytics::Measure;
 use uptake_analytics::explore::calls::{ListKind, list, search};
 use uptake_analytics::explore::sessions::{SessionRow, latest_sessions, looping_sessions};
 use uptake_analytics::explore::trace::spans_of_trace;
-use uptake_analytics::{Filter, Measure, PagedRows, QueryError};
+use uptake_query::{Filter, PagedRows, QueryError};
 
 use super::calls;
 use super::start::start_view;

@@ -1,7 +1,7 @@
 //! Read-only SQL over the filtered calls.
 
 use itertools::Itertools;
-use uptake_analytics::{QueryError, Record, text_of};
+use uptake_query::{QueryError, Record, start_sql, text_of};
 
 use crate::view::Unit::*;
 use crate::view::{Field, Page, PageRequest, Table, View, field};
@@ -68,7 +68,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
                 only the range and the server. If your spans are sampled, use sum(weight) in place of count(*).";
     view.lead = Some(lead.into());
     let run = async |query| {
-        request.snapshot.start_sql(query, Some(request.filter.clone())).await?.hold().await
+        start_sql(request.snapshot, query, Some(request.filter.clone())).await?.hold().await
     };
     if let Some(query) = request.params.get("q") {
         match run(query).await {

@@ -1,9 +1,8 @@
 //! What most pages begin with: tiles of the total figures, and the notes that go with them.
 
 use uptake_analytics::explore::quality::unjudged_calls;
-use uptake_analytics::{
-    Figures, Measure, QueryError, note_on_future_calls, note_on_sampling, total_figures, why_empty,
-};
+use uptake_analytics::{Figures, Measure, note_on_future_calls, note_on_sampling, total_figures};
+use uptake_query::{QueryError, why_empty};
 
 use crate::view::{Column, PageRequest, View, measure_column, share, tiles};
 

@@ -3,7 +3,7 @@
 use uptake_analytics::Measure::{Calls, ErrorRate, P95, Sessions, Users, WriteShare};
 use uptake_analytics::explore::adoption::{Lifetime, lifetime};
 use uptake_analytics::explore::errors::error_groups;
-use uptake_analytics::{Dimension, QueryError};
+use uptake_query::{Dimension, QueryError};
 
 use super::start::start_compared_view;
 use super::{adoption, errors};

@@ -4,7 +4,7 @@ use uptake_analytics::Measure::{self, Calls, ErrorRate, P50, P95, P99, Users};
 use uptake_analytics::explore::changes::{Comparison, Comparisons, around_changes};
 use uptake_analytics::explore::errors::error_groups;
 use uptake_analytics::explore::tools::{Dependency, dependencies, describe_tool};
-use uptake_analytics::{Dimension, QueryError};
+use uptake_query::{Dimension, QueryError};
 
 use super::errors;
 use super::overview::{PLAIN, error_rate_chart};

@@ -8,7 +8,8 @@ use uptake_analytics::Measure::{
     self, Calls, DownstreamShare, ErrorRate, Errors, P50, P95, P99, Unclassified, Users,
 };
 use uptake_analytics::explore::tools::{TokenCost, last_calls, nearest_tools, token_costs};
-use uptake_analytics::{BreakdownRow, Dimension, Figures, QueryError};
+use uptake_analytics::{BreakdownRow, Figures};
+use uptake_query::{Dimension, QueryError};
 
 use super::start::start_view;
 use crate::view::Unit::*;

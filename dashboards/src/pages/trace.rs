@@ -1,7 +1,7 @@
 //! One trace as a waterfall. Every call and counter-example links here.
 
-use uptake_analytics::QueryError;
 use uptake_analytics::explore::trace::{TraceSpan, calls_of_trace, spans_of_trace};
+use uptake_query::QueryError;
 
 use super::calls;
 use crate::view::Unit::*;

@@ -5,12 +5,12 @@ use uptake_analytics::explore::writes::{
     AuditRow, BusiestHour, Unattributed, WriteCounts, audit_log, busiest_hours,
     unattributed_writes, write_counts, write_counts_by_tool,
 };
-use uptake_analytics::{PagedRows, QueryError};
+use uptake_query::{PagedRows, QueryError};
 use uptake_schemas::plural;
 
 use super::start::start_view;
-use crate::chart::Series;
 use crate::view::Unit::*;
+use crate::view::chart::Series;
 use crate::view::{
     Column, Page, PageRequest, Table, View, field, figures_by_period, measure_column, styled_as,
     tiles,

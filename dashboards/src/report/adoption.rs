@@ -2,11 +2,12 @@
 
 use chrono::{Days, NaiveDate};
 use itertools::Itertools;
-use uptake_analytics::{Dimension, Figures, Report};
+use uptake_analytics::{Figures, Report};
+use uptake_query::Dimension;
 use uptake_schemas::{count, duration, percent, plural};
 
 use super::{Block, section, table};
-use crate::chart::{Chart, Period, Series};
+use crate::view::chart::{Chart, Period, Series};
 use crate::view::{or_unknown, share};
 
 const MAX_CLIENTS: usize = 12;

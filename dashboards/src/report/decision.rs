@@ -6,7 +6,7 @@ use uptake_gates::{Check, Gate, Plot, Recommendation, Verdict};
 use uptake_schemas::{count, percent, plural};
 
 use super::{Block, section, table};
-use crate::chart::{Chart, Period, Series};
+use crate::view::chart::{Chart, Period, Series};
 
 const SERIES: [Series; 2] = [Series { name: "", class: "ok" }, Series { name: "", class: "bad" }];
 

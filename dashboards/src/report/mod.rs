@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use uptake_analytics::{Report, Stamp};
 use uptake_gates::{Gate, Verdict};
 
-use crate::chart::Chart;
+use crate::view::chart::Chart;
 pub(crate) use decision::{headline, summary_of};
 
 const STAMP: &str = "<!-- uptake-report ";

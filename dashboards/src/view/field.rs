@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use uptake_analytics::Record;
+use uptake_query::Record;
 
 /// A named value of rows of type `T`. The name is the key in JSON and the heading in CSV.
 pub(crate) struct Field<T> {

@@ -4,8 +4,8 @@ use askama::Template;
 use axum::http::StatusCode;
 use axum::response::Response;
 use itertools::Itertools;
-use uptake_analytics::QueryError;
 use uptake_gates::{Gate, Verdict};
+use uptake_query::QueryError;
 use uptake_schemas::{percent, plural};
 
 use super::html_card::{Card, card};
@@ -13,7 +13,7 @@ use super::html_cell::HtmlCell;
 use super::style::{Better, Unit};
 use super::toolbar::Toolbar;
 use super::{Page, PageRequest, Tile, View};
-use crate::page::{Frame, render};
+use crate::view::frame::{Frame, render};
 
 #[derive(Template)]
 #[template(path = "view.html")]

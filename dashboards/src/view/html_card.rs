@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 use itertools::Itertools;
-use uptake_analytics::{QueryError, text_of};
+use uptake_query::{QueryError, text_of};
 use uptake_schemas::count;
 
 use super::html_cell::{HtmlCell, html_rows};
@@ -11,7 +11,7 @@ use super::params::QueryParams;
 use super::request::PageRequest;
 use super::style::{ColumnStyle, Place, Unit};
 use super::table_data::{Row, TableData};
-use crate::chart::{Chart, Period};
+use crate::view::chart::{Chart, Period};
 
 pub(super) struct Heading {
     pub text: String,

@@ -1,6 +1,6 @@
 //! A table's cells as the templates draw them.
 
-use uptake_analytics::text_of;
+use uptake_query::text_of;
 
 use super::column::Cell;
 use super::page::Page;

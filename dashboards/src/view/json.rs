@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
-use uptake_analytics::{QueryError, Record};
 use uptake_gates::Gate;
+use uptake_query::{QueryError, Record};
 use uptake_schemas::{Timestamp, count};
 
 use super::column::Cell;
@@ -100,7 +100,6 @@ pub(crate) fn as_csv(view: &View, request: &PageRequest) -> Result<(String, Stri
         ));
     }
     let keys = table.columns.iter().map(|it| it.key.clone()).collect_vec();
-    let text =
-        uptake_analytics::csv(&keys, &rows).map_err(|it| QueryError::Engine(it.to_string()))?;
+    let text = uptake_query::csv(&keys, &rows).map_err(|it| QueryError::Engine(it.to_string()))?;
     Ok((format!("{}-{}-{}.csv", request.snapshot.project, request.page, table.id), text))
 }

@@ -2,7 +2,8 @@
 
 use chrono::NaiveDate;
 use uptake_analytics::explore::ByPeriod;
-use uptake_analytics::{Attempt, BreakdownRow, Dimension, Figures, Measure, QueryError};
+use uptake_analytics::{Attempt, BreakdownRow, Figures, Measure};
+use uptake_query::{Dimension, QueryError};
 
 use super::column::Column;
 use super::field::Field;
@@ -10,7 +11,7 @@ use super::page::Page;
 use super::request::PageRequest;
 use super::style::{Better, Unit};
 use super::table::Table;
-use crate::chart::Series;
+use crate::view::chart::Series;
 
 const OUTCOMES: [Series; 2] =
     [Series { name: "Succeeded", class: "ok" }, Series { name: "Failed", class: "bad" }];

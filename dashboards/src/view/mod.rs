@@ -1,8 +1,10 @@
 //! What a page says, as data: figures and tables of named values. HTML, CSV and JSON are three
 //! layouts of the same [`View`], so they cannot disagree.
 
+pub(crate) mod chart;
 mod column;
 mod field;
+pub(crate) mod frame;
 mod grid;
 mod html;
 mod html_card;

@@ -83,7 +83,7 @@ impl QueryParams {
 }
 
 pub(crate) fn encode(value: &Value) -> String {
-    match uptake_analytics::text_of(value) {
+    match uptake_query::text_of(value) {
         _ if value.is_null() => NONE.into(),
         text if text.is_empty() || text == NONE || text.starts_with('=') => format!("={text}"),
         text => text,

@@ -3,15 +3,13 @@
 use std::sync::OnceLock;
 
 use chrono::{Days, NaiveDate};
-use uptake_analytics::{
-    Aggregator, Condition, Dimension, Filter, Measure, MergedRollups, QueryError, RowRange,
-    Selection, Snapshot, covers_start,
-};
+use uptake_analytics::{Aggregator, Measure, MergedRollups, covers_start};
+use uptake_query::{Condition, Dimension, Filter, QueryError, RowRange, Selection, Snapshot};
 use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
 
 use super::page::Page;
 use super::params::{MAIN, OF_VIEW, QueryParams, decode};
-use crate::page::Frame;
+use crate::view::frame::Frame;
 
 pub(super) const USUAL_DAYS: u64 = 28;
 pub(super) const MAX_CSV_ROWS: usize = 100_000;
@@ -105,7 +103,7 @@ impl<'a> PageRequest<'a> {
                 let label = params.get("label").ok_or(mistake("`segment` needs a `label`"))?;
                 Ok(Condition::Labelled(segment.into(), decode(label).map(Into::into)))
             }
-            (name, value) => Condition::parse(name, value, snapshot),
+            (name, value) => Condition::parse(name, value, snapshot.calendar),
         });
         if params.get("label").is_some() && params.get("segment").is_none() {
             return Err(mistake("`label` needs a `segment`"));

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde_json::Value;
-use uptake_analytics::text_of;
+use uptake_query::text_of;
 use uptake_schemas::{Calendar, count, duration, percent};
 
 use super::page::Page;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::NaiveDate;
 use serde_json::{Value, json};
 use uptake_analytics::explore::ByPeriod;
-use uptake_analytics::{Dimension, PagedRows};
+use uptake_query::{Dimension, PagedRows};
 use uptake_schemas::Timestamp;
 
 use super::column::{Cell, Column};
@@ -14,7 +14,7 @@ use super::params::{QueryParams, encode};
 use super::request::PageRequest;
 use super::style::Unit;
 use super::table_data::{Row, TableData, Timing};
-use crate::chart::Series;
+use crate::view::chart::Series;
 
 const DEFAULT_ROWS_SHOWN: usize = 10;
 

@@ -3,13 +3,13 @@
 use std::cmp::Ordering;
 
 use serde_json::Value;
-use uptake_analytics::{QueryError, text_of};
+use uptake_query::{QueryError, text_of};
 
 use super::column::Cell;
 use super::params::QueryParams;
 use super::request::PageRequest;
 use super::style::ColumnStyle;
-use crate::chart::Series;
+use crate::view::chart::Series;
 
 /// The values and the layout of a [`Table`](super::Table), whose methods describe the fields.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use strum::VariantArray;
 use uptake_analytics::explore::calls::choices;
-use uptake_analytics::{Dimension, Filter, QueryError};
+use uptake_query::{Dimension, Filter, QueryError};
 use uptake_schemas::Audience;
 
 use super::PageRequest;

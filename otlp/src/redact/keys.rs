@@ -31,8 +31,11 @@ pub(super) enum Treatment {
     Result,
     /// A payload that may be a whole MCP request or response, whose protocol fields are kept.
     Message,
-    /// Text for people: the first line is stored, masked.
+    /// An error message: the first line is stored, masked.
     Prose,
+    /// Any other text for people. A long value or a JSON object is treated as `Payload`, and any
+    /// other as `Prose`.
+    Remark,
     Url,
 }
 
@@ -80,7 +83,15 @@ const RULES: &[(&str, Treatment)] = &[
           | (request|response)\.(body|data|value|text)($|\.)",
         Treatment::Payload,
     ),
-    (r"(^|[._])(message|msg|error|reason|status_description)$", Treatment::Prose),
+    (
+        r"(^|[._])(user|assistant|system|chat|human|input|output)[._](message|msg)$",
+        Treatment::Content,
+    ),
+    (
+        r"(^|[._])(error|status_description|(error|exception|status|logfire)[._](message|msg|reason))$",
+        Treatment::Prose,
+    ),
+    (r"(^|[._])(message|msg|reason)$", Treatment::Remark),
     (r"(^|[._])(url|uri)(\.(full|original|path))?$|^http\.target$", Treatment::Url),
     (OPENINFERENCE, Treatment::Content),
     (OPENLLMETRY, Treatment::Content),
@@ -97,7 +108,8 @@ const OPENINFERENCE: &str = r"(?x)
       ^llm\.(prompt_template\.(template|variables) | function_call)$
     | ^(llm\.(prompts|choices|tools) | embedding\.(embeddings|text|vector) | retrieval\.documents
         | reranker\.(input|output)_documents | (input|output)\.(documents|images)) (\.|$)
-    | (^|\.)(document\.metadata | audio\.transcript | explanation)$
+    | (^|\.)(document\.metadata | audio\.transcript | explanation
+        | message\.function_call_arguments_json | message_content\.text)$
     | ^metadata$";
 
 /// The Python package `opentelemetry-semantic-conventions-ai`.
@@ -105,18 +117,19 @@ const OPENLLMETRY: &str = r"(?x)
       ^traceloop\.prompt\.template(_variables)?$
     | ^(llm\.request\.functions | db\.(query|search)\.(embeddings|result)) (\.|$)
     | ^(db\.(chroma|milvus|marqo)|pinecone)\..*(where|where_document|filter|queries|expr)$
+    | ^traceloop\.association\.properties\.
     | \.content\.completion\.chunk$
     | ^mcp\.request\.argument$";
 
 /// The Python package `openlit`.
 const OPENLIT: &str = r"(?x)
-      ^gen_ai\.(content\.reasoning | response\.(tool_calls|image)(\..*)? | response\.audio\.text
+      ^gen_ai\.(content\.reasoning | task\.description | response\.(tool_calls|image)(\..*)? | response\.audio\.text
         | agent\.(context|goal|next_goal|memory|task|thinking|evaluation|actions|page_title)
         | agent\.(action|finish)\.log
         | framework\.(query\.text|pipeline\.(input|output)_data)
         | browser\.(action\.value|task\.description|console\.logs))$
-    | ^db\.(filter|metadata|where_document|query\.parameter|vector\.query\.filter|update\..+)$
-    | ^mcp\.(error\.data|completion\.values)$";
+    | ^db\.(documents|filter|metadata|where_document|query\.parameter|vector\.query\.filter|update\..+)$
+    | ^mcp\.(error\.data|completion\.(values|argument_value))$";
 
 /// OpenTelemetry's conventions for generative AI.
 const GEN_AI: &str = r"(?x)
@@ -129,7 +142,7 @@ const LANGFUSE: &str = r"^langfuse\.(.+\.)?metadata(\.|$)";
 const VERCEL_AI: &str = r"(?x)
       ^ai\.(values? | embeddings? | documents | ranking | schema | prompt\.tools
         | (response|result)\.(object|reasoning|tool_calls|files|provider_metadata) | result\.text)$
-    | ^ai\.(decision|extraction)\.";
+    | ^ai\.(decision|extraction|telemetry\.metadata)\.";
 
 pub(super) fn treatment(key: &str) -> Treatment {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
@@ -144,7 +157,16 @@ pub(super) fn treatment(key: &str) -> Treatment {
         after_lower = letter.is_ascii_lowercase();
         name.push(if letter == '-' { '_' } else { letter.to_ascii_lowercase() });
     }
-    PATTERNS.matches(&name).iter().next().map_or(Treatment::Unlisted, |rule| RULES[rule].1)
+    let matches = Vec::from_iter(PATTERNS.matches(&name).iter().map(|rule| RULES[rule].1));
+    match matches.first().copied().unwrap_or(Treatment::Unlisted) {
+        // Users choose the last part of such a name, so its ending says nothing about the value.
+        Treatment::Unlisted | Treatment::Prose | Treatment::Remark | Treatment::Url
+            if matches.contains(&Treatment::Content) =>
+        {
+            Treatment::Content
+        }
+        first => first,
+    }
 }
 
 #[cfg(test)]
@@ -185,6 +207,19 @@ mod tests {
             ("langfuse.observation.metadata.ticket", Content),
             ("ai.response.toolCalls", Content),
             ("ai.model.id", Unlisted),
+            ("app.message", Remark),
+            ("langfuse.observation.metadata.message", Content),
+            ("langfuse.trace.metadata.url", Content),
+            ("langfuse.trace.metadata.blood_type", Content),
+            ("app.user_message", Content),
+            ("gen_ai.user.message", Content),
+            ("gen_ai.task.description", Content),
+            ("message.function_call_arguments_json", Content),
+            ("message_content.text", Content),
+            ("ai.telemetry.metadata.patient", Content),
+            ("traceloop.association.properties.patient", Content),
+            ("db.documents", Content),
+            ("mcp.completion.argument_value", Content),
             ("mcp.auth.authorization_code", Secret),
             ("url.query", Secret),
             ("http.target", Url),

@@ -155,7 +155,15 @@ impl RequestRedactor {
         let hash_key = &{ self.redactor.hash_key };
         match treatment {
             _ if value.is_null() => String::new(),
-            Treatment::Unlisted if looks_like_payload(&value) => self.suspected_payload(value),
+            Treatment::Unlisted | Treatment::Remark if looks_like_payload(&value) => {
+                self.suspected_payload(value)
+            }
+            Treatment::Url
+                if value.is_object()
+                    || value.as_str().is_some_and(|text| text.starts_with("{\"")) =>
+            {
+                self.suspected_payload(value)
+            }
             Treatment::Secret => REDACTED.into(),
             Treatment::Verbatim => to_text(value),
             Treatment::User => {
@@ -168,7 +176,9 @@ impl RequestRedactor {
             Treatment::Digest => payload::hash(value, hash_key),
             Treatment::Result => to_json(&payload::of_result(&to_text(value), hash_key)),
             Treatment::Message => to_json(&payload::of_message(&to_text(value), hash_key)),
-            Treatment::Prose => self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into()),
+            Treatment::Prose | Treatment::Remark => {
+                self.error_text(&to_text(value)).unwrap_or_else(|| REDACTED.into())
+            }
             Treatment::Url => self.unless_long(key, text::url(&to_text(value))),
             Treatment::Header => {
                 self.unless_long(key, text::plain(to_text(only_item(value))).into())

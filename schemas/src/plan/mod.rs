@@ -1,5 +1,7 @@
 //! `rollout.toml`: the team's decision record. It joins the data at query time.
 
+mod draft;
+mod edit;
 mod labels;
 mod mistakes;
 mod sections;
@@ -14,6 +16,8 @@ use chrono::NaiveDate;
 use chrono_tz::Tz;
 use serde::Deserialize;
 
+pub use draft::{DraftInputs, draft_plan};
+pub use edit::set_threshold;
 pub use mistakes::{did_you_mean, place_of};
 use sections::*;
 pub use sections::{

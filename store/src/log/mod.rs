@@ -160,6 +160,24 @@ impl<S: State> Log<S> {
         }
     }
 
+    /// Commits `change`, and then deletes every entry and checkpoint that shows an earlier state.
+    pub async fn commit_and_drop_history(
+        &self,
+        change: impl Fn() -> S::Change,
+    ) -> Result<(), StoreError> {
+        let head = loop {
+            match self.commit(&self.head().await?, change()).await {
+                Ok(head) if head.is_durable => break head,
+                Err(error) if !error.is_lost_race() => return Err(error),
+                _ => {}
+            }
+        };
+        if self.boundary().await? < head.version {
+            self.create(&self.layout.checkpoint(head.version), &*head.state).await?;
+        }
+        self.delete_before(head.version).await
+    }
+
     /// Begins an empty log with another's state.
     pub async fn start_at(&self, head: &Head<S>) -> Result<(), StoreError> {
         if head.version == 0 { Ok(()) } else { self.checkpoint(head, 0).await }
@@ -168,11 +186,16 @@ impl<S: State> Log<S> {
     async fn checkpoint(&self, head: &Head<S>, previous: u64) -> Result<(), StoreError> {
         self.create(&self.layout.checkpoint(head.version), &*head.state).await?;
         // The previous checkpoint and the entries after it stay, as a spare way to the same state.
+        self.delete_before(previous).await
+    }
+
+    /// Deletes the entries and checkpoints that the checkpoint at this version makes unnecessary.
+    async fn delete_before(&self, checkpoint: u64) -> Result<(), StoreError> {
         let entries = self.versions(self.layout.entries()).await?.into_iter();
-        let entries = entries.filter(|&it| it <= previous).map(|it| self.layout.entry(it));
+        let entries = entries.filter(|&it| it <= checkpoint).map(|it| self.layout.entry(it));
         gc::delete(&*self.objects, entries).await?;
         let older = self.versions(self.layout.checkpoints()).await?.into_iter();
-        let older = older.filter(|&it| it < previous).map(|it| self.layout.checkpoint(it));
+        let older = older.filter(|&it| it < checkpoint).map(|it| self.layout.checkpoint(it));
         gc::delete(&*self.objects, older).await
     }
 

@@ -1,0 +1,48 @@
+//! The optional facts that a call may or may not carry.
+
+use uptake_schemas::STATELESS;
+
+/// A fact about a call that depends on how the server is instrumented. Its name in snake case is
+/// the value of the filters `has` and `lacks`, and a row of `uptake doctor`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum CallField {
+    Tool,
+    Outcome,
+    DurationMs,
+    ClientName,
+    SessionId,
+    UserId,
+    TenantId,
+    TokenId,
+    RequestId,
+    Arguments,
+    Approval,
+    ServerVersion,
+    Tier,
+    Environment,
+    ResultBytes,
+}
+
+impl CallField {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// SQL that is true of a call that carries the field.
+    pub fn sql(self) -> String {
+        match self {
+            Self::Outcome => "errors_visible".into(),
+            Self::ClientName => "client IS NOT NULL".into(),
+            // The stateless protocol has no sessions, so such a call lacks nothing.
+            Self::SessionId => {
+                format!("session_id IS NOT NULL OR protocol_version >= '{STATELESS}'")
+            }
+            Self::UserId => "user_id IS NOT NULL OR had_user".into(),
+            Self::TokenId => "token_id IS NOT NULL OR had_token".into(),
+            Self::Arguments => "arguments IS NOT NULL AND arguments_hash IS NOT NULL".into(),
+            Self::Tier => "tier <> 'unclassified'".into(),
+            column => format!("{} IS NOT NULL", column.name()),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! A test for a million values, which an `IN` list cannot be.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use datafusion::prelude::{Expr, col};
+use foldhash::quality::FixedState;
+use foldhash::{HashSet, HashSetExt};
+
+use super::UdfSpec;
+
+pub fn hash_of(text: &str) -> u64 {
+    FixedState::default().hash_one(text)
+}
+
+/// `None` if there are no values. It compares hashes, so once in a great while it passes another.
+pub fn is_among<'a>(
+    column: &str,
+    values: impl Iterator<Item = &'a str>,
+    most: usize,
+) -> Option<Expr> {
+    let mut values = values.peekable();
+    values.peek()?;
+    let mut hashes = HashSet::with_capacity(most);
+    hashes.extend(values.map(hash_of));
+    Some(UdfSpec::Among(hashes).named(&format!("is_wanted_{column}")).call(vec![col(column)]))
+}
+
+pub(super) fn test(texts: &ArrayRef, hashes: &HashSet<u64>) -> ArrayRef {
+    Arc::new(BooleanArray::from_unary(texts.as_string_view(), |text| {
+        hashes.contains(&hash_of(text))
+    }))
+}

@@ -1,0 +1,64 @@
+//! The one registry of Uptake's own SQL functions.
+
+mod among;
+mod days;
+mod distinct;
+mod ids;
+mod lookup;
+mod members;
+mod mergeable;
+mod percentiles;
+mod resource;
+mod spec;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::prelude::SessionContext;
+use uptake_schemas::{Calendar, ClientCatalogue, Plan};
+
+use crate::tool_catalog::ToolCatalog;
+pub use among::{hash_of, is_among};
+pub(crate) use distinct::SharedDistinct;
+pub(crate) use spec::UdfSpec;
+
+#[derive(Clone)]
+pub struct Functions {
+    pub plan_tool: ScalarUDF,
+    pub tier: ScalarUDF,
+    pub product: ScalarUDF,
+    pub audience: ScalarUDF,
+    pub local_day: ScalarUDF,
+    pub local_week: ScalarUDF,
+    pub resource_map: ScalarUDF,
+}
+
+impl Functions {
+    pub fn new(plan: Option<&Plan>, tools: &Arc<ToolCatalog>, calendar: Calendar) -> Self {
+        let clients = Arc::new(plan.map(ClientCatalogue::new).unwrap_or_default());
+        Self {
+            plan_tool: UdfSpec::PlanTool(tools.clone()).named("plan_tool"),
+            tier: UdfSpec::Tier(tools.clone()).named("tier"),
+            product: UdfSpec::Product(clients.clone()).named("product"),
+            audience: UdfSpec::Audience(clients).named("audience"),
+            local_day: local_day(calendar),
+            local_week: UdfSpec::LocalWeek(calendar.0).named("local_week"),
+            resource_map: UdfSpec::ResourceMap.named("resource_map"),
+        }
+    }
+}
+
+/// The aggregates of our own queries.
+pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
+    ids::functions().into_iter().chain(percentiles::functions())
+}
+
+pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
+    UdfSpec::LocalDay(calendar.0).named("local_day")
+}
+
+/// For our own queries. Users' SQL does not get them, so they can change.
+pub(crate) fn with_aggregates(context: SessionContext) -> SessionContext {
+    aggregates().for_each(|function| context.register_udaf(function));
+    context
+}

@@ -1,0 +1,136 @@
+//! Each scalar function as data, so that a worker can make the very one that a query was planned with.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, TimeUnit};
+use chrono_tz::Tz;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use serde::{Deserialize, Serialize};
+use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue};
+
+use super::lookup::lookup;
+use super::{among, days, resource};
+use crate::tool_catalog::ToolCatalog;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum UdfSpec {
+    /// `(server, tool)`: the tool's name, with aliases folded.
+    PlanTool(Arc<ToolCatalog>),
+    /// `(server, tool)`
+    Tier(Arc<ToolCatalog>),
+    /// `(client_name, user_agent, client_header)`
+    Product(Arc<ClientCatalogue>),
+    /// `(client_name, user_agent, client_header)`, before the plan's test users and tenants.
+    Audience(Arc<ClientCatalogue>),
+    /// `(id)`
+    Label(BTreeMap<String, String>),
+    /// `(text)`: whether its hash is one of these.
+    Among(foldhash::HashSet<u64>),
+    LocalDay(Tz),
+    LocalWeek(Tz),
+    ResourceMap,
+}
+
+impl UdfSpec {
+    /// In one query, a name must stand for one recipe. Otherwise it does not go to workers.
+    pub fn named(self, name: &str) -> ScalarUDF {
+        let signature = Signature::exact(self.types().0, Volatility::Immutable);
+        ScalarUDF::new_from_impl(Function { name: name.into(), signature, spec: self.into() })
+    }
+
+    /// `None` for a function of DataFusion's.
+    pub fn of(function: &ScalarUDF) -> Option<&Arc<Self>> {
+        Some(&function.inner().downcast_ref::<Function>()?.spec)
+    }
+
+    /// Of the arguments, and of the result.
+    fn types(&self) -> (Vec<DataType>, DataType) {
+        use DataType::{Boolean, Date32, Timestamp, Utf8, Utf8View};
+        match self {
+            Self::PlanTool(_) | Self::Tier(_) => (vec![Utf8View; 2], Utf8View),
+            Self::Product(_) | Self::Audience(_) => (vec![Utf8View; 3], Utf8View),
+            Self::Label(_) => (vec![Utf8View], Utf8View),
+            Self::Among(_) => (vec![Utf8View], Boolean),
+            Self::LocalDay(_) | Self::LocalWeek(_) => {
+                (vec![Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))], Date32)
+            }
+            Self::ResourceMap => (vec![Utf8], Attributes::data_type()),
+        }
+    }
+
+    fn run(&self, arrays: &[ArrayRef]) -> Result<ArrayRef> {
+        match self {
+            Self::PlanTool(tools) => {
+                lookup(arrays, |[server, tool]| Some(tools.planned_name(server, tool?).into()))
+            }
+            Self::Tier(tools) => {
+                lookup(arrays, |[server, tool]| Some(tools.tier(server, tool).into()))
+            }
+            Self::Product(clients) => lookup(arrays, |[name, agent, header]| {
+                Some(clients.identify(name, agent, header)?.product)
+            }),
+            Self::Audience(clients) => lookup(arrays, |[name, agent, header]| {
+                let client = clients.identify(name, agent, header);
+                Some(client.map_or(Audience::Unknown, |client| client.audience).to_string())
+            }),
+            Self::Label(by_id) => lookup(arrays, |[id]| by_id.get(id?).cloned()),
+            Self::Among(hashes) => Ok(among::test(&arrays[0], hashes)),
+            Self::LocalDay(zone) => {
+                Ok(days::of(&arrays[0], Calendar(*zone), std::convert::identity))
+            }
+            Self::LocalWeek(zone) => Ok(days::of(&arrays[0], Calendar(*zone), Calendar::monday_of)),
+            Self::ResourceMap => resource::as_map(&arrays[0]),
+        }
+    }
+}
+
+struct Function {
+    name: String,
+    signature: Signature,
+    spec: Arc<UdfSpec>,
+}
+
+// A recipe may be large, and planning prints, compares and hashes functions.
+impl std::fmt::Debug for Function {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.name.fmt(formatter)
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && Arc::ptr_eq(&self.spec, &other.spec)
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state)
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.spec.types().1)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        self.spec.run(&ColumnarValue::values_to_arrays(&call.args)?).map(ColumnarValue::Array)
+    }
+}

@@ -1,0 +1,28 @@
+//! Turns query results into Rust values.
+
+use arrow::array::RecordBatch;
+use arrow::json::writer::{JsonArray, WriterBuilder};
+use datafusion::prelude::DataFrame;
+use serde::de::DeserializeOwned;
+
+use crate::QueryError;
+
+/// One row of a result whose columns are not known in advance, by column name.
+pub type Record = serde_json::Map<String, serde_json::Value>;
+
+/// Runs a query whose columns are the fields of `T`.
+pub async fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec<T>, QueryError> {
+    let mut rows = Vec::new();
+    for batch in query.collect().await? {
+        rows.extend(deserialize(&batch)?);
+    }
+    Ok(rows)
+}
+
+pub fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, QueryError> {
+    let mut writer =
+        WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+    writer.write(batch)?;
+    writer.finish()?;
+    Ok(serde_json::from_slice(&writer.into_inner())?)
+}

@@ -1,0 +1,73 @@
+//! A filter gathers its output into batches of thousands of rows. One tally may list thousands of
+//! ids, so that would copy a whole range's lists, and hold them at once.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
+
+/// A batch of over half as many passes as it is.
+const ROWS_OF_LISTS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct ShortBatches;
+
+fn shortened(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let has_lists =
+        plan.schema().fields().iter().any(|it| matches!(it.data_type(), DataType::List(_)));
+    Ok(match plan.downcast_ref::<FilterExec>().filter(|_| has_lists) {
+        Some(filter) => Transformed::yes(Arc::new(filter.with_batch_size(ROWS_OF_LISTS)?)),
+        None => Transformed::no(plan),
+    })
+}
+
+impl PhysicalOptimizerRule for ShortBatches {
+    fn name(&self) -> &str {
+        "short_batches"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan.transform_up(shortened).data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, Int32Array, ListArray, RecordBatch};
+    use arrow::datatypes::Int32Type;
+    use datafusion::prelude::*;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_filter_gathers_no_more_rows_of_lists_than_it_must() {
+        let lists =
+            ListArray::from_iter_primitive::<Int32Type, _, _>((0..10).map(|it| Some([Some(it)])));
+        let columns: [(_, ArrayRef); 2] =
+            [("number", Arc::new(Int32Array::from_iter_values(0..10))), ("list", Arc::new(lists))];
+        let batches = vec![RecordBatch::try_from_iter(columns).unwrap(); 100];
+        let state = datafusion::execution::SessionStateBuilder::new_with_default_features()
+            .with_config(SessionConfig::new().with_target_partitions(1))
+            .with_physical_optimizer_rule(Arc::new(ShortBatches));
+        let rows = SessionContext::from(state.build()).read_batches(batches).unwrap();
+        let rows = rows.filter(col("number").gt(lit(0))).unwrap();
+        let longest = async |rows: DataFrame| {
+            rows.collect().await.unwrap().iter().map(RecordBatch::num_rows).max()
+        };
+        assert_eq!(longest(rows.clone()).await, Some(ROWS_OF_LISTS));
+        assert_eq!(longest(rows.select_columns(&["number"]).unwrap()).await, Some(900));
+    }
+}

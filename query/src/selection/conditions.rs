@@ -1,0 +1,137 @@
+//! Applies a [`Condition`] to a selection's rows.
+
+use arrow::datatypes::DataType;
+use datafusion::functions::core::expr_fn::get_field;
+use datafusion::functions_aggregate::expr_fn::{min, sum};
+use datafusion::prelude::*;
+
+use super::Selection;
+use crate::expr::{is_one_of, is_value, time_literal};
+use crate::functions::UdfSpec;
+use crate::tables::scan::is_id;
+use crate::{CallPredicate, Condition, QueryError};
+
+/// The most labels that a segment shows. The rest are grouped as `(other)`.
+const MAX_LABELS: usize = 10;
+
+fn equals(expr: Expr, value: &Option<String>) -> Expr {
+    match value {
+        Some(value) => is_value(cast(expr, DataType::Utf8View), value),
+        None => expr.is_null(),
+    }
+}
+
+impl Selection<'_> {
+    /// The rows that also meet the condition.
+    pub fn meeting(&self, condition: &Condition) -> Result<DataFrame, QueryError> {
+        let rows = self.rows.clone();
+        let test = match condition {
+            // A scan looks an id up only by `=`.
+            Condition::Is(key, Some(id)) if is_id(&key.sql()) => col(key.sql()).eq(lit(id)),
+            Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
+            Condition::Matches(predicate) => self.matching(*predicate)?,
+            Condition::Has(field) => rows.parse_sql_expr(&field.sql())?,
+            Condition::Lacks(field) => rows.parse_sql_expr(&field.sql())?.is_not_true(),
+            Condition::Uses(name) => get_field(col("dependencies"), name.as_str()).is_not_null(),
+            Condition::Labelled(segment, label) => {
+                let rows = self.with_label(rows, segment)?.filter(equals(col("label"), label))?;
+                return Ok(rows.drop_columns(&["label"])?);
+            }
+            Condition::Top(key, most) => {
+                let value = rows.parse_sql_expr(&key.sql())?;
+                let top = self.top(value.clone(), *most)?;
+                return Ok(rows.join_on(top, JoinType::LeftSemi, [value.eq(col("top"))])?);
+            }
+            Condition::FirstFrom(time) | Condition::FirstBefore(time) => {
+                let is_before = col("first_call").lt(time_literal(*time));
+                let wanted = matches!(condition, Condition::FirstBefore(_));
+                let rows = self.with_first_call(rows)?.filter(is_before.eq(lit(wanted)))?;
+                return Ok(rows.drop_columns(&["first_call"])?);
+            }
+        };
+        Ok(rows.filter(test)?)
+    }
+
+    pub fn matching(&self, predicate: CallPredicate) -> Result<Expr, QueryError> {
+        let listed =
+            |test| is_one_of(&self.snapshot.tools.listed_as(self.filter.server.as_deref(), test));
+        let sql = match predicate {
+            CallPredicate::App => return Ok(listed(|it| it.has_ui && !it.is_app_only)),
+            CallPredicate::FromView => return Ok(listed(|it| it.is_app_only)),
+            CallPredicate::Failed => "status <> 'ok'",
+            CallPredicate::Succeeded => "status = 'ok'",
+            CallPredicate::Write => "is_write",
+            CallPredicate::DryRun => "dry_run",
+            CallPredicate::Live => "NOT dry_run",
+            CallPredicate::Sampled => "weight > 1",
+            CallPredicate::Merged => "reports > 1",
+            CallPredicate::UiClient => "attributes['uptake.client.ui'] = 'true'",
+            CallPredicate::TextClient => "attributes['uptake.client.ui'] = 'false'",
+            CallPredicate::UnknownUi => {
+                "coalesce(attributes['uptake.client.ui'], '') NOT IN ('true', 'false')"
+            }
+            CallPredicate::Unattributed => {
+                let plan = self.snapshot.plan.as_ref();
+                let has_sessions = plan.is_none_or(|plan| plan.hosting.sessions != Some(false));
+                &format!(
+                    "is_write AND NOT dry_run AND coalesce(approval, '') <> 'declined'
+                     AND NOT (server_outcome = 'failed' AND coalesce(cause, '') IN ('denied', 'caller'))
+                     AND (client IS NULL OR coalesce(user_id, token_id) IS NULL AND NOT erased
+                          OR {has_sessions} AND session_id IS NULL
+                             AND coalesce(protocol_version, '') < '{}')",
+                    uptake_schemas::STATELESS
+                )
+            }
+        };
+        Ok(self.rows.parse_sql_expr(sql)?)
+    }
+
+    /// The rows, each with its `label` in one of the plan's segments. An attribute with a value for
+    /// each customer must neither list them all nor name one.
+    pub fn with_label(&self, rows: DataFrame, segment: &str) -> Result<DataFrame, QueryError> {
+        let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
+        let missing = || QueryError::InvalidRequest(format!("the plan has no segment `{segment}`"));
+        let segment = found.ok_or_else(missing)?;
+        let labels = &segment.labels;
+        let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
+        let label = match &segment.attribute {
+            Some(attribute) => get_field(col("attributes"), attribute.as_str()),
+            None => UdfSpec::Label(labels.by_id.clone()).named("label").call(vec![id]),
+        };
+        let is_id = (label.clone().eq(col("user_id")))
+            .or(label.clone().eq(col("tenant_id")))
+            .or(label.clone().like(lit("%@%")));
+        let label = when(is_id, lit("(ids)")).otherwise(label)?;
+        let largest = self.top(label.clone(), MAX_LABELS)?;
+        let rows = rows.with_column("named", label)?.join(
+            largest,
+            JoinType::Left,
+            &["named"],
+            &["top"],
+            None,
+        )?;
+        let label = when(col("named").is_not_null().and(col("top").is_null()), lit("(other)"))
+            .otherwise(col("top"))?;
+        Ok(rows.with_column("label", label)?.drop_columns(&["named", "top"])?)
+    }
+
+    /// The rows that name a user, with the time of that user's first call under these filters.
+    pub fn with_first_call(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
+        let firsts = (self.without(Condition::is_of_time)?.during(None, None)?.calls()?)
+            .aggregate(
+                vec![col("user_id").alias("first_user")],
+                vec![min(col("time")).alias("first_call")],
+            )?;
+        let joined = rows.join(firsts, JoinType::Inner, &["user_id"], &["first_user"], None)?;
+        Ok(joined.drop_columns(&["first_user"])?)
+    }
+
+    /// As `top`, the known values that have the most calls.
+    pub fn top(&self, value: Expr, most: usize) -> Result<DataFrame, QueryError> {
+        let values = (self.calls()?.select(vec![value.alias("top"), col("weight")])?)
+            .filter(col("top").is_not_null())?
+            .aggregate(vec![col("top")], vec![sum(col("weight")).alias("calls")])?
+            .sort(vec![col("calls").sort(false, false), col("top").sort(true, false)])?;
+        Ok(values.limit(0, Some(most))?.select_columns(&["top"])?)
+    }
+}

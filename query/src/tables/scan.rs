@@ -1,0 +1,193 @@
+//! A table as a plain Parquet scan over the files that the log names.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::ScalarValue;
+use datafusion::datasource::file_format::parquet::transform_schema_to_view;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetSource,
+};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{
+    Expr, Operator, TableProviderFilterPushDown as PushDown, TableType,
+};
+use datafusion::object_store::ObjectStore;
+use datafusion::object_store::path::Path;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::prelude::{DataFrame, SessionContext};
+use uptake_schemas::{Interval, Table, Timestamp};
+use uptake_store::{DataFile, QuarantinedFile, TableSnapshot};
+
+use super::parquet_reader::Readers;
+
+pub(crate) const STORED: &str = "uptake://stored";
+
+/// Otherwise its files are in this process's memory.
+pub(crate) fn is_stored(scan: &FileScanConfig) -> bool {
+    scan.object_store_url.as_str().starts_with(STORED)
+}
+
+#[derive(Debug)]
+struct Files {
+    schema: SchemaRef,
+    /// On storage, and in the reader's own memory.
+    groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
+    /// The files that are set aside. Only a query that reads the table at their time fails.
+    damaged: Vec<QuarantinedFile>,
+}
+
+pub fn scan(
+    context: &SessionContext,
+    tables: &TableSnapshot,
+    table: Table,
+    is_wanted: impl Fn(&DataFile) -> bool,
+) -> Result<DataFrame> {
+    context.read_table(files(context, tables, table, is_wanted)?)
+}
+
+pub(crate) fn files(
+    context: &SessionContext,
+    tables: &TableSnapshot,
+    table: Table,
+    is_wanted: impl Fn(&DataFile) -> bool,
+) -> Result<Arc<dyn TableProvider>> {
+    // Text as views is much cheaper to read, and to pass over.
+    let schema = match table {
+        Table::Calls => transform_schema_to_view(&table.schema()).into(),
+        _ => table.schema(),
+    };
+    let mut groups = Vec::new();
+    for (in_memory, url) in [(false, STORED), (true, "uptake://unrefined")] {
+        let url = ObjectStoreUrl::parse(url)?;
+        let mut files = Vec::new();
+        for file in
+            tables.files(table).filter(|it| tables.is_in_memory(it) == in_memory && is_wanted(it))
+        {
+            let (objects, path) = tables.locate(file);
+            if files.is_empty() {
+                context.register_object_store(url.as_ref(), objects);
+            }
+            files.push((PartitionedFile::new(path, file.bytes), file.time));
+        }
+        if !files.is_empty() {
+            groups.push((url, files));
+        }
+    }
+    let damaged = tables.damaged.iter().filter(|it| it.affects(table) && is_wanted(&it.file));
+    Ok(Arc::new(Files { schema, groups, damaged: damaged.cloned().collect() }))
+}
+
+/// A file of the project's that belongs to no table.
+pub(crate) fn scan_one(
+    context: &SessionContext,
+    schema: SchemaRef,
+    (objects, path): (Arc<dyn ObjectStore>, Path),
+    bytes: u64,
+) -> Result<DataFrame> {
+    let url = ObjectStoreUrl::parse(STORED)?;
+    context.register_object_store(url.as_ref(), objects);
+    context.read_table(Arc::new(Files {
+        schema,
+        groups: vec![(url, vec![(PartitionedFile::new(path, bytes), Interval::ALL)])],
+        damaged: Vec::new(),
+    }))
+}
+
+pub(crate) fn is_id(column: &str) -> bool {
+    ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&column)
+}
+
+/// So few rows pass it that the other columns are best decoded afterwards, for those rows alone.
+fn is_lookup(filter: &Expr) -> bool {
+    let Expr::BinaryExpr(test) = filter else { return false };
+    test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))
+}
+
+/// If the filter compares `time` with a constant, a range that holds all the rows which pass it.
+fn time_range(filter: &Expr) -> Option<Interval> {
+    let Expr::BinaryExpr(test) = filter else { return None };
+    test.left.try_as_col().filter(|column| column.name == "time")?;
+    let &ScalarValue::TimestampNanosecond(Some(nanos), _) = test.right.as_literal()? else {
+        return None;
+    };
+    match test.op {
+        Operator::Gt | Operator::GtEq => {
+            Some(Interval { first: Timestamp(nanos), ..Interval::ALL })
+        }
+        Operator::Lt => {
+            Some(Interval { last: Timestamp(nanos.saturating_sub(1)), ..Interval::ALL })
+        }
+        Operator::LtEq => Some(Interval { last: Timestamp(nanos), ..Interval::ALL }),
+        Operator::Eq => Some(Interval::at(Timestamp(nanos))),
+        _ => None,
+    }
+}
+
+#[async_trait]
+impl TableProvider for Files {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
+        let support = |filter| {
+            if is_lookup(filter) || time_range(filter).is_some() {
+                PushDown::Inexact
+            } else {
+                PushDown::Unsupported
+            }
+        };
+        Ok(filters.iter().copied().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let ranges = Vec::from_iter(filters.iter().filter_map(time_range));
+        let is_needed = |time: Interval| ranges.iter().all(|range| time.overlaps(*range));
+        if let Some(damage) = self.damaged.iter().find(|damage| is_needed(damage.file.time)) {
+            return Err(DataFusionError::External(damage.error().into()));
+        }
+        let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
+        for (url, files) in &self.groups {
+            let needed = files.iter().filter(|(_, time)| is_needed(*time));
+            let files = Vec::from_iter(needed.map(|(file, _)| file.clone()));
+            if files.is_empty() {
+                continue;
+            }
+            let runtime = state.runtime_env();
+            let footers = runtime.cache_manager.get_file_metadata_cache();
+            let readers = Readers { objects: runtime.object_store(url)?, footers };
+            let source = ParquetSource::new(self.schema())
+                .with_parquet_file_reader_factory(Arc::new(readers))
+                .with_pushdown_filters(filters.iter().any(is_lookup));
+            let partitions = state.config().target_partitions();
+            let config = FileScanConfigBuilder::new(url.clone(), Arc::new(source))
+                .with_file_groups(FileGroup::new(files).split_files(partitions))
+                .with_projection_indices(projection.cloned())?
+                .with_limit(limit);
+            scans.push(DataSourceExec::from_data_source(config.build()));
+        }
+        if scans.is_empty() {
+            let schema = datafusion::common::project_schema(&self.schema, projection)?;
+            return Ok(Arc::new(EmptyExec::new(schema)));
+        }
+        UnionExec::try_new(scans)
+    }
+}

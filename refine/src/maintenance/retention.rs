@@ -1,0 +1,62 @@
+//! Expiry. It goes by whole UTC days, as files do, so it rewrites nothing.
+
+use uptake_schemas::{DAY, Table, Timestamp};
+use uptake_store::{DataFile, RetentionState};
+
+use crate::rules::horizon::inheritable;
+use crate::{RefineError, Refiner};
+
+/// The calls just after the seal still need the spans and the sessions before it.
+fn has_expired(file: &DataFile, past: &RetentionState) -> bool {
+    match file.table {
+        Table::Spans => past.is_sealed(file.time.first + DAY),
+        Table::Contexts => past.is_sealed(inheritable(file.time).last),
+        Table::Calls | Table::Rollups => past.expired.is_some_and(|end| file.time.first < end),
+    }
+}
+
+impl Refiner {
+    /// Applies the project's retention. The seal is committed with the removal, so that no rebuild
+    /// can see one without the other.
+    pub async fn expire(&mut self) -> Result<(), RefineError> {
+        let (metadata, now) = (self.project.metadata().await?, (self.clock)());
+        let [sealed, expired] = metadata
+            .retention
+            .days()
+            .map(|days| days.map(|days| now.utc_midnight() - DAY * days.into()));
+        if sealed.is_none() {
+            return Ok(());
+        }
+        // What was acknowledged becomes calls before its time is sealed.
+        if sealed > self.project.catalog().await?.rules.retention_state.sealed {
+            self.drain(|_| {}).await?;
+        }
+        self.amend(async |transaction| {
+            let mut past = transaction.retention_state().clone();
+            let had_lost_calls = past.calls_lost_before().is_some();
+            past.sealed = past.sealed.max(sealed);
+            past.expired = past.expired.max(expired);
+            let files = transaction
+                .base()
+                .files
+                .iter()
+                .chain(transaction.damaged.iter().map(|it| &it.file));
+            let mut due = files.filter(|file| has_expired(file, &past));
+            past.nothing_expired = !had_lost_calls && !due.any(|file| file.table == Table::Calls);
+            transaction.rules.retention_state = past.clone();
+            for file in transaction.base().clone().files.iter().filter(|it| has_expired(it, &past))
+            {
+                transaction.remove(file).await?;
+            }
+            transaction.abandon(|it| past.expired.is_some_and(|end| it.file.time.last < end));
+            Ok(())
+        })
+        .await?;
+        for (name, _) in
+            metadata.correlations.iter().filter(|it| Some(Timestamp::from(it.1.saved)) < expired)
+        {
+            self.project.delete_run(name, "retention").await?;
+        }
+        Ok(())
+    }
+}

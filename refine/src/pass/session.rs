@@ -1,0 +1,226 @@
+//! A call that names no client, user or tenant takes its session's.
+//!
+//! `contexts` holds what single spans said about each session, so it only ever grows. A call
+//! inherits a value if it is the only one that covers the call's time: a session id that several
+//! users share tells nothing.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use uptake_schemas::{Call, Context, Field, Interval, Table};
+use uptake_store::{DataFile, Overlay, StoreError, TableSnapshot};
+
+use crate::pass::index::{Indexes, Key, hash};
+use crate::pass::tables::{append, files_in, update};
+use crate::rules::horizon::{covered_by, inheritable};
+use crate::rules::observed::Observed;
+
+/// The columns of `calls` that [`inherit`] fills.
+const INHERITED: [&str; 4] = ["client_name", "client_version", "user_id", "tenant_id"];
+
+type Session = (Arc<str>, String);
+
+/// A session, and the fields and time that matter of it.
+struct Wanted {
+    hash: u64,
+    fields: i32,
+    time: Interval,
+}
+
+#[derive(Default)]
+struct Sessions(HashMap<Session, Wanted>);
+
+impl Sessions {
+    fn want(&mut self, session: Session, fields: i32, time: Interval) {
+        let hash = hash(session.1.as_bytes());
+        let wanted = self.0.entry(session).or_insert(Wanted { hash, fields, time });
+        wanted.fields |= fields;
+        wanted.time = wanted.time.hull(time);
+    }
+
+    fn hashes_in(&self, file: &DataFile, time: Interval) -> Vec<u64> {
+        let wanted = self.0.iter().filter(|((server, _), wanted)| {
+            wanted.time.overlaps(time) && has_fields(file, server, wanted.fields)
+        });
+        wanted.map(|(_, wanted)| wanted.hash).collect()
+    }
+
+    fn time(&self) -> Option<Interval> {
+        self.0.values().map(|wanted| wanted.time).reduce(Interval::hull)
+    }
+
+    /// The stored contexts that can cover the wanted times.
+    async fn contexts(
+        &self,
+        tables: &TableSnapshot,
+        indexes: &mut Indexes,
+    ) -> Result<HashMap<Session, Vec<Context>>, StoreError> {
+        let mut found = HashMap::<_, Vec<_>>::default();
+        let Some(time) = self.time() else { return Ok(found) };
+        for file in tables.files(Table::Contexts).filter(|it| inheritable(it.time).overlaps(time)) {
+            let hashes = self.hashes_in(file, inheritable(file.time));
+            for (_, context) in indexes.find::<Context>(tables, file, Key::Session, hashes).await? {
+                found.entry(session_of_context(&context)).or_default().push(context);
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn has_fields(file: &DataFile, server: &str, fields: i32) -> bool {
+    file.summary.session_fields.get(server).is_some_and(|held| held & fields != 0)
+}
+
+/// Mostly a session names its client once and its user on every call, and its calls lack only the
+/// client. So the few contexts with a client have files of their own, and a search skips the others.
+pub(crate) fn offers_clients(file: &DataFile) -> bool {
+    file.table == Table::Contexts
+        && file.summary.session_fields.values().any(|held| held & Context::CLIENT != 0)
+}
+
+fn session_of_context(context: &Context) -> Session {
+    (context.server.clone(), context.session_id.clone())
+}
+
+fn session_of_call(call: &Call) -> Option<Session> {
+    Some((call.server.clone().filter(|_| call.session_fields != 0)?, call.session_id.clone()?))
+}
+
+fn say_the_same(one: &Context, other: &Context) -> bool {
+    (&one.server, &one.session_id, &one.user_id, &one.tenant_id)
+        == (&other.server, &other.session_id, &other.user_id, &other.tenant_id)
+        && (&one.client_name, &one.client_version) == (&other.client_name, &other.client_version)
+}
+
+pub(crate) fn context_of(span: &Observed) -> Option<Context> {
+    let session_id = span.get(Field::SessionId)?;
+    let get = |field| span.get(field).map(str::to_owned);
+    let context = Context {
+        server: span.span.service.clone(),
+        session_id: session_id.to_owned(),
+        client_name: get(Field::ClientName),
+        client_version: span.get(Field::ClientName).and(get(Field::ClientVersion)),
+        user_id: get(Field::UserId),
+        tenant_id: get(Field::TenantId),
+        time: span.span.time,
+        last_time: span.span.time,
+    };
+    (context.fields() != 0).then_some(context)
+}
+
+/// Stores new contexts, and redoes the stored calls that they cover for the first time.
+pub(crate) async fn learn(
+    tables: &mut Overlay,
+    indexes: &mut Indexes,
+    mut contexts: Vec<Context>,
+) -> Result<(), StoreError> {
+    contexts.sort_unstable();
+    contexts.dedup_by(|later, earlier| {
+        // A day's rows tell of that day's spans alone, so that days can be rebuilt apart.
+        let joins = say_the_same(earlier, later)
+            && earlier.time.utc_midnight() == later.time.utc_midnight();
+        if joins {
+            earlier.last_time = earlier.last_time.max(later.last_time);
+        }
+        joins
+    });
+    let newly_covered = newly_covered(tables, indexes, &contexts).await?;
+    for with_client in [true, false] {
+        append(tables, contexts.iter().filter(|it| it.client_name.is_some() == with_client))
+            .await?;
+    }
+
+    let Some(time) = newly_covered.time() else { return Ok(()) };
+    for file in files_in(tables, Table::Calls, time) {
+        let hashes = newly_covered.hashes_in(&file, file.time);
+        let found = indexes.find::<Call>(tables, &file, Key::Session, hashes).await?;
+        let mut calls: Vec<_> = found.iter().map(|(_, call)| call.clone()).collect();
+        inherit(tables, indexes, &mut calls).await?;
+        let changed = found.into_iter().zip(calls).filter(|((_, old), new)| old != new);
+        update(tables, &file, &INHERITED, changed.map(|((number, _), new)| (number, new))).await?;
+    }
+    Ok(())
+}
+
+/// A busy session repeats itself on every span, and that adds only time to come, where no call is.
+async fn newly_covered(
+    tables: &TableSnapshot,
+    indexes: &mut Indexes,
+    contexts: &[Context],
+) -> Result<Sessions, StoreError> {
+    let Some(time) = contexts.iter().map(covered_by).reduce(Interval::hull) else {
+        return Ok(Sessions::default());
+    };
+    let files = files_in(tables, Table::Calls, time);
+    let is_useful = |context: &&Context| {
+        files.iter().any(|file| {
+            file.time.overlaps(covered_by(context))
+                && has_fields(file, &context.server, context.fields())
+        })
+    };
+    let useful: Vec<_> = contexts.iter().filter(is_useful).collect();
+    let mut sessions = Sessions::default();
+    for context in &useful {
+        // Only those that say the same are of use, so one with a client needs no file without.
+        let fields = if context.client_name.is_some() { Context::CLIENT } else { context.fields() };
+        sessions.want(session_of_context(context), fields, covered_by(context));
+    }
+    let known = sessions.contexts(tables, indexes).await?;
+
+    let mut newly = Sessions::default();
+    for context in useful {
+        let session = session_of_context(context);
+        let same = known.get(&session).into_iter().flatten().filter(|it| say_the_same(it, context));
+        for part in covered_by(context).without(&Interval::union(same.map(covered_by).collect())) {
+            newly.want(session.clone(), context.fields(), part);
+        }
+    }
+    Ok(newly)
+}
+
+/// Fills each field that the calls leave to their session, or empties it.
+pub(crate) async fn inherit(
+    tables: &TableSnapshot,
+    indexes: &mut Indexes,
+    calls: &mut [Call],
+) -> Result<(), StoreError> {
+    let mut offered = HashMap::<&str, i32>::default();
+    for (server, fields) in tables.files(Table::Contexts).flat_map(|it| &it.summary.session_fields)
+    {
+        *offered.entry(server).or_default() |= fields;
+    }
+    let can_inherit = |call: &&mut Call| {
+        let offered = call.server.as_deref().and_then(|server| offered.get(server));
+        offered.is_some_and(|fields| fields & call.session_fields != 0)
+    };
+    let calls = calls.iter_mut().filter(can_inherit);
+    let calls: Vec<_> = calls.filter_map(|call| Some((session_of_call(call)?, call))).collect();
+    let mut sessions = Sessions::default();
+    for (session, call) in &calls {
+        sessions.want(session.clone(), call.session_fields, Interval::at(call.time));
+    }
+    let contexts = sessions.contexts(tables, indexes).await?;
+
+    for (session, call) in calls {
+        let (time, fields) = (call.time, call.session_fields);
+        let known = contexts.get(&session).map_or(&[][..], Vec::as_slice);
+        let covering = || known.iter().filter(|context| covered_by(context).contains(time));
+        if fields & Context::CLIENT != 0 {
+            call.client_name = only(covering().map(|context| &context.client_name));
+            let versions = covering().map(|context| &context.client_version);
+            call.client_version = call.client_name.as_ref().and(only(versions));
+        }
+        if fields & Context::USER != 0 {
+            call.user_id = only(covering().map(|context| &context.user_id));
+        }
+        if fields & Context::TENANT != 0 {
+            call.tenant_id = only(covering().map(|context| &context.tenant_id));
+        }
+    }
+    Ok(())
+}
+
+fn only<'a>(values: impl Iterator<Item = &'a Option<String>>) -> Option<String> {
+    values.flatten().all_equal_value().ok().cloned()
+}

@@ -1,0 +1,212 @@
+//! Adding and changing rows in an overlay, with each file's summary kept true.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use uptake_schemas::{
+    Attributes, Call, CallSource, Context, Event, Interval, Payload, Row, Span, TOOL_CALL, Table,
+};
+use uptake_store::{Coverage, DataFile, FileId, Overlay, StoreError, Summary, TableSnapshot};
+
+/// The most rows in a file, which is the most that changing one row copies.
+pub(crate) const FILE_ROWS: usize = 250_000;
+
+pub(crate) trait TableRow: Row {
+    fn interval(&self) -> Interval;
+    fn summary(rows: &[&Self]) -> Summary;
+}
+
+impl TableRow for Span {
+    fn interval(&self) -> Interval {
+        self.reach()
+    }
+
+    fn summary(spans: &[&Self]) -> Summary {
+        let mut summary = Summary::default();
+        let mut note = |attributes: &Attributes| {
+            let suspected = attributes.iter().filter(|(_, value)| Payload::is_suspected(value));
+            suspected.for_each(|(name, _)| summary.add_suspected_payload(name));
+        };
+        // Parsing is slow, and nearly no resource or event has one.
+        let may_have_one = |json: &&str| json.contains("suspected");
+        for span in spans {
+            note(&span.attributes);
+            let events = span.events.as_deref().filter(may_have_one);
+            let events = events.and_then(|json| serde_json::from_str::<Vec<Event>>(json).ok());
+            events.iter().flatten().for_each(|event| note(&event.attributes));
+        }
+        for resource in spans.iter().map(|span| &*span.resource).dedup().filter(may_have_one) {
+            note(&serde_json::from_str(resource).unwrap_or_default());
+        }
+        summary
+    }
+}
+
+impl TableRow for Call {
+    fn interval(&self) -> Interval {
+        Interval::at(self.time)
+    }
+
+    fn summary(calls: &[&Self]) -> Summary {
+        let mut summary = Summary {
+            coverage: coverage(calls.iter().map(|it| (&it.server, &*it.method, &it.sources))),
+            last_end: calls.iter().map(|call| call.reach().last).max(),
+            has_twins: calls.iter().any(|call| call.twin.is_some()),
+            has_listing: calls.iter().any(|call| call.listing.is_some()),
+            ..Summary::default()
+        };
+        for call in calls.iter().filter(|call| call.session_fields != 0) {
+            if let Some(server) = &call.server {
+                *summary.session_fields.entry(server.clone()).or_default() |= call.session_fields;
+            }
+        }
+        summary
+    }
+}
+
+/// Who reported these rows, each given as its server, method and sources.
+pub(crate) fn coverage<'a>(
+    rows: impl Iterator<Item = (&'a Option<Arc<str>>, &'a str, &'a Option<Arc<str>>)>,
+) -> BTreeSet<Coverage> {
+    // A caller can make up any number of methods, so all but calls share one entry.
+    let distinct = rows.filter_map(|(server, method, sources)| {
+        Some((server.as_ref()?, method == TOOL_CALL, sources.as_ref()?))
+    });
+    let entry = |(server, is_call, sources): (&Arc<str>, bool, &Arc<str>)| Coverage {
+        server: server.clone(),
+        method: if is_call { TOOL_CALL } else { "" }.into(),
+        sources: sources.clone(),
+    };
+    distinct.dedup().unique().map(entry).collect()
+}
+
+impl TableRow for Context {
+    fn interval(&self) -> Interval {
+        self.seen()
+    }
+
+    fn summary(contexts: &[&Self]) -> Summary {
+        let mut summary = Summary::default();
+        for context in contexts {
+            *summary.session_fields.entry(context.server.clone()).or_default() |= context.fields();
+        }
+        summary
+    }
+}
+
+pub(crate) fn files_in(tables: &TableSnapshot, table: Table, time: Interval) -> Vec<Arc<DataFile>> {
+    tables.files(table).filter(|file| file.time.overlaps(time)).cloned().collect()
+}
+
+/// Writes the rows in order of time, in a new file for each UTC day.
+pub(crate) async fn append<'a, R: TableRow + 'a>(
+    tables: &mut Overlay,
+    rows: impl IntoIterator<Item = &'a R>,
+) -> Result<(), StoreError> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_cached_key(|row| row.interval().first);
+    let day = |row: &R| row.interval().first.utc_midnight();
+    for rows in rows.chunk_by(|left, right| day(left) == day(right)) {
+        for rows in rows.chunks(FILE_ROWS) {
+            let time = rows.iter().map(|it| it.interval()).fold(rows[0].interval(), Interval::hull);
+            tables.add(rows, time, R::summary(rows)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes these columns from `rows` for the rows of their numbers, unless the file is frozen. What
+/// the summary says of them must stay true.
+pub(crate) async fn update<R: TableRow>(
+    tables: &mut Overlay,
+    file: &Arc<DataFile>,
+    columns: &[&str],
+    rows: impl IntoIterator<Item = (usize, R)>,
+) -> Result<(), StoreError> {
+    let changes = BTreeMap::from_iter(rows);
+    if changes.is_empty() || tables.retention_state().is_frozen(file) {
+        return Ok(());
+    }
+    tables.set_columns(file, columns, &changes).await.map(drop)
+}
+
+/// Changes to stored calls. They are made together, since each change of a file renumbers its rows.
+#[derive(Default)]
+pub(crate) struct CallEdits(BTreeMap<FileId, FileEdits>);
+
+struct FileEdits {
+    file: Arc<DataFile>,
+    removed: BTreeSet<usize>,
+    /// By row number, calls whose `twin` and `set_aside` are new.
+    paired_anew: BTreeMap<usize, Call>,
+}
+
+impl CallEdits {
+    fn of(&mut self, file: &Arc<DataFile>) -> &mut FileEdits {
+        self.0.entry(file.id).or_insert_with(|| FileEdits {
+            file: file.clone(),
+            removed: BTreeSet::new(),
+            paired_anew: BTreeMap::new(),
+        })
+    }
+
+    pub fn remove(&mut self, file: &Arc<DataFile>, number: usize) {
+        self.of(file).removed.insert(number);
+    }
+
+    pub fn is_removed(&self, file: &DataFile, number: usize) -> bool {
+        self.0.get(&file.id).is_some_and(|edits| edits.removed.contains(&number))
+    }
+
+    /// Gives a stored row the `twin` and `set_aside` of `call`.
+    pub fn set_twin(&mut self, file: &Arc<DataFile>, number: usize, call: Call) {
+        self.of(file).paired_anew.insert(number, call);
+    }
+
+    /// Frozen files stay as they are.
+    pub async fn apply(self, tables: &mut Overlay) -> Result<(), StoreError> {
+        for FileEdits { mut file, removed, paired_anew } in self.0.into_values() {
+            if tables.retention_state().is_frozen(&file) {
+                continue;
+            }
+            if !paired_anew.is_empty() {
+                file = tables.set_columns(&file, &["set_aside", "twin"], &paired_anew).await?;
+            }
+            if !removed.is_empty() {
+                remove_calls(tables, &file, removed).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn remove_calls(
+    tables: &mut Overlay,
+    file: &Arc<DataFile>,
+    numbers: BTreeSet<usize>,
+) -> Result<(), StoreError> {
+    let all = tables.read::<CallSource>(file, None).await?;
+    let left = || all.iter().enumerate().filter(|it| !numbers.contains(&it.0)).map(|it| it.1);
+    let Some(time) = left().map(|call| Interval::at(call.time)).reduce(Interval::hull) else {
+        return tables.remove(file).await;
+    };
+    // The rest of a summary only saves work, so it may go on claiming too much.
+    let coverage = coverage(left().map(|it| (&it.server, &*it.method, &it.sources)));
+    let summary = Summary { coverage, ..file.summary.clone() };
+    tables.drop_rows(file, &numbers, (time, summary)).await
+}
+
+/// Replaces a whole file, frozen or not, if `edit` says that it changed the rows.
+pub(crate) async fn replace<R: TableRow>(
+    tables: &mut Overlay,
+    file: &Arc<DataFile>,
+    edit: impl FnOnce(&mut Vec<R>) -> bool,
+) -> Result<(), StoreError> {
+    let mut rows = tables.read(file, None).await?;
+    if edit(&mut rows) {
+        tables.remove(file).await?;
+        append(tables, &rows).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! From the spans of a call to its row.
+
+use uptake_schemas::{Approval, Call, CallKind, Cause, Field, ListedTool, Status, Vantage};
+
+use super::downstream::Downstream;
+use super::forest::{Forest, Node};
+use super::{Assembled, changes, outcome, sources, weight};
+use crate::rules::dialect::Side;
+use crate::rules::observed::Observer;
+
+pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) -> Option<Call> {
+    let Assembled { unit, kind, .. } = *assembled;
+    let node = |&index: &usize| &forest.nodes[index];
+    let own = || unit.spans.iter().map(node);
+    let absorbed = || assembled.absorbed.iter().map(node);
+    let exclusive = || assembled.exclusive.iter().map(node);
+    let ancestors: Vec<_> = forest.ancestors(*unit.spans.last()?).map(|it| node(&it)).collect();
+    let in_service = |node: &&Node| *node.span().service == *unit.service;
+
+    // Where to look for a fact, by whom it describes: the server, this request, or the caller.
+    let of_server = || own().chain(ancestors.iter().copied().take_while(in_service));
+    let of_request = || of_server().chain(absorbed());
+    let of_caller = || own().chain(absorbed()).chain(ancestors.iter().copied());
+
+    let outermost = own().next()?;
+    let (span, reading) = (outermost.span(), outermost.reading.as_ref()?);
+    let is_handler = unit.side == Side::Handler;
+    let server = match is_handler {
+        true => Some(span.service.clone()),
+        false => {
+            of_request().find_map(|it| it.span().attributes.get("mcp.server.name")).map(Into::into)
+        }
+    };
+    let timed =
+        own().find(|node| node.reading.as_ref().is_some_and(|it| it.is_timed)).map(Node::span);
+    let downstream = Downstream::below(unit, forest);
+    let failure = match kind {
+        CallKind::Interim => None,
+        _ => outcome::failure(own().rev(), &downstream)
+            .or_else(|| outcome::failure(exclusive(), &downstream)),
+    };
+    let status = failure.as_ref().map_or(Status::Ok, |failure| failure.status);
+    let has_run = !downstream.is_empty()
+        || own().any(|it| it.reading.as_ref().is_some_and(|it| it.is_inside_tool));
+    let tool_exists = match (failure.as_ref().and_then(|it| it.tool_exists), has_run) {
+        // Either a server looked the name up in its database, or a tool passed on another's refusal.
+        (Some(false), true) => None,
+        (worded, has_run) => worded.or(has_run.then_some(true)),
+    };
+    let (error_type, error_code, error_message, cause) = failure
+        .map_or_else(Default::default, |it| {
+            (Some(it.error_type), it.code, it.message, Some(it.cause))
+        });
+    let client = of_caller().find(|node| node.get(Field::ClientName).is_some());
+    let leftovers = (own().chain(exclusive()))
+        .flat_map(|node| node.span().attributes.iter())
+        .filter(|(key, _)| kind != CallKind::Request && !observer.fills_column(key));
+
+    let weight = of_server().find_map(|node| weight::stated(node.span()));
+    // The tap samples for itself, whatever the caller did.
+    let entry = of_server().last().filter(|_| !own().any(|it| &*it.span().scope == "uptake.tap"));
+    let can_have_twin = is_handler && kind != CallKind::InProcess;
+
+    let mut call = Call {
+        time: span.time,
+        server,
+        environment: first(of_server(), Field::Environment),
+        tool: assembled.tool.map(str::to_owned),
+        status,
+        error_type,
+        error_code,
+        error_message,
+        cause,
+        duration_ms: timed.and_then(|span| span.duration_ns).map(milliseconds),
+        downstream_ms: timed.and_then(|span| downstream.nanoseconds_within(span)).map(milliseconds),
+        dependencies: downstream.by_dependency(timed),
+        failed_dependency: downstream.at_fault.clone().filter(|_| cause == Some(Cause::Downstream)),
+        client_name: first(client.into_iter(), Field::ClientName),
+        client_version: first(client.into_iter(), Field::ClientVersion),
+        user_agent: first(of_request(), Field::UserAgent),
+        client_header: first(of_request(), Field::ClientHeader),
+        user_id: first(of_caller(), Field::UserId),
+        tenant_id: first(of_caller(), Field::TenantId),
+        session_id: first(of_request(), Field::SessionId),
+        request_id: first(of_request(), Field::RequestId),
+        jsonrpc_id: first(own(), Field::JsonrpcId),
+        token_id: first(of_request(), Field::TokenId),
+        approval: of_server().filter_map(approval).max(),
+        server_outcome: outcome::of_server(own()),
+        dry_run: first(own(), Field::DryRun).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+        arguments: (own().chain(exclusive()))
+            .find_map(|node| Some(node.reading.as_ref()?.facts.arguments.as_ref()?.to_string())),
+        arguments_hash: first(own().chain(exclusive()), Field::ArgumentsHash),
+        result_bytes: own().chain(exclusive()).find_map(|node| {
+            let stated = node.get(Field::ResultBytes).and_then(|bytes| bytes.parse().ok());
+            stated.or(node.reading.as_ref()?.result_bytes)
+        }),
+        server_version: first(own(), Field::ServerVersion).filter(|_| is_handler),
+        protocol_version: first(of_request(), Field::ProtocolVersion),
+        transport: first(own(), Field::Transport),
+        trace_id: span.trace_id,
+        span_id: span.span_id,
+        vantage: if is_handler { Vantage::Server } else { Vantage::Client },
+        weight: weight.unwrap_or(1.0),
+        emitter: reading.emitter.clone(),
+        reports: (unit.spans.len() + assembled.exclusive.len()) as i32,
+        errors_visible: (own().chain(exclusive()))
+            .any(|node| node.reading.as_ref().is_some_and(|it| it.sees_is_error)),
+        attributes: leftovers.collect(),
+        kind,
+        method: unit.method.into(),
+        rank: own().filter_map(|node| Some(node.reading.as_ref()?.rank)).min()?,
+        set_aside: false,
+        session_fields: 0,
+        listing: own().chain(exclusive()).filter(|_| unit.method == "tools/list").find_map(listing),
+        twin: None,
+        sources: can_have_twin.then(|| sources::of(own())),
+        session_from_wire: (of_server().find(|node| node.get(Field::SessionId).is_some()))
+            .map(sources::has_wire_session),
+        jsonrpc_id_from_wire: (own().find(|node| node.get(Field::JsonrpcId).is_some()))
+            .map(sources::has_wire_jsonrpc_id),
+        failing_dependency: downstream.at_fault.clone().filter(|_| status == Status::Ok),
+        tool_exists,
+        sent_write: changes::were_sent(unit, forest).then_some(true),
+        caller_sampling: (entry.filter(|_| can_have_twin))
+            .and_then(|node| weight::caller_sampling(node.span(), weight)),
+    };
+    call.leave_unknowns_to_session();
+    Some(call)
+}
+
+fn first<'a>(mut nodes: impl Iterator<Item = &'a Node<'a>>, field: Field) -> Option<String> {
+    nodes.find_map(|node| node.get(field)).map(str::to_owned)
+}
+
+fn approval(node: &Node) -> Option<Approval> {
+    let is_unclear = node.span().attributes.is("uptake.approval_unclear", true);
+    node.get(Field::Approval)
+        .and_then(|it| it.parse().ok())
+        .or(is_unclear.then_some(Approval::Unclear))
+}
+
+fn milliseconds(nanoseconds: i64) -> f64 {
+    nanoseconds as f64 / 1e6
+}
+
+fn listing(node: &Node) -> Option<String> {
+    let tools = node.reading.as_ref()?.facts.tools.as_ref()?;
+    serde_json::to_string(&ListedTool::all_in(tools)).ok()
+}

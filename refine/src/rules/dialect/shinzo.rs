@@ -1,0 +1,26 @@
+//! Shinzo wraps the tool's function alone, and gives a returned `isError` the status OK.
+//!
+//! Its scope is the server's own name. What gives it away is an INTERNAL span with a made-up UUID
+//! for a request id.
+
+use uptake_schemas::SpanKind;
+
+use super::{Reading, convention};
+use crate::rules::observed::Observed;
+
+pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Option<Reading<'a>> {
+    let attributes = span.attributes();
+    let is_shinzo = span.span.kind == SpanKind::Internal
+        && attributes.get("mcp.request.id").is_some_and(|id| id.len() == 36)
+        && attributes.has("mcp.tool.name")
+        && !attributes.has("sentry.op");
+    if !is_shinzo {
+        return None;
+    }
+    Some(Reading {
+        emitter: "shinzo".into(),
+        sees_is_error: false,
+        is_inside_tool: true,
+        ..convention::read(span, parent)?
+    })
+}
