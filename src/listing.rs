@@ -13,17 +13,17 @@ use uptake_tap::{Target, Uri, list_tools};
 use crate::options::Options;
 use crate::tap_args::url;
 
-/// With none of these, the stored telemetry.
+/// Where to get the tools. With none of these options, they come from the stored telemetry.
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct Source {
-    /// A Streamable HTTP server; UPTAKE_MCP_TOKEN holds its bearer token
+    /// List the tools of this Streamable HTTP server. Set its bearer token in UPTAKE_MCP_TOKEN
     #[arg(long, value_name = "URL", value_parser = url)]
     upstream: Option<Uri>,
-    /// A saved tools/list result, as JSON
+    /// Read the tools from a saved tools/list result, in JSON
     #[arg(long, value_name = "FILE")]
     listing: Option<PathBuf>,
-    /// A stdio server's command line
+    /// Start this stdio server, and list its tools
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -33,7 +33,7 @@ pub struct Found {
     pub server: Option<String>,
     pub transport: Option<Transport>,
     pub environments: Vec<String>,
-    /// Those known only from their calls have an empty `schema`.
+    /// The tools. One that is known only from its calls has an empty `schema`.
     pub tools: Vec<ListedTool>,
 }
 
@@ -72,7 +72,7 @@ impl Source {
     }
 }
 
-/// The whole response, its result, or the bare list.
+/// Reads a saved listing: the whole JSON-RPC response, its result, or the bare list.
 fn saved(path: &std::path::Path) -> Result<Vec<ListedTool>> {
     let json: Value =
         serde_json::from_str(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;

@@ -37,19 +37,20 @@ struct Cli {
 enum Command {
     /// Run the collector, the refine job and the dashboard, or one role of a cluster
     Serve(uptake_server::Arguments),
-    /// Serve, filled with a simulated six-month rollout
+    /// Start the dashboard with six months of simulated traffic
     Demo(uptake_server::Arguments),
-    /// Read OTLP files; importing one twice changes nothing
+    /// Import spans from OTLP files. Importing a file twice changes nothing
     Import(import::Arguments),
     /// Print calls, errors, writes, users and latency
     Metrics(metrics::Arguments),
     /// Run read-only SQL over `calls`, `requests` and `spans`
     Sql(sql::Arguments),
-    /// Judge the rollout's checks; exits 0 on pass, 1 on fail, 3 on inconclusive
+    /// Check whether the next rollout stage is earned. Exits 0 on pass, 1 on fail, 3 on
+    /// inconclusive
     Gates(gates::Arguments),
     /// Write the readiness report, or verify one
     Report(report::Arguments),
-    /// Print the gate as `serve` evaluated it, day by day
+    /// Print the gate's earlier verdicts, as `serve` recorded them each day
     History(history::Arguments),
     /// Draft a plan from a live server, a saved listing or the telemetry
     Init(init::Arguments),
@@ -64,25 +65,25 @@ enum Command {
     /// Probe a server's authentication
     #[command(subcommand)]
     Auth(auth::Command),
-    /// Say what the stored telemetry lacks, what that rules out, and the shortest fix
+    /// Show which fields the telemetry lacks, which checks that blocks, and how to fix it
     Doctor(doctor::Arguments),
-    /// Reconcile a gateway's log with our calls
+    /// Compare a customer's gateway log with the calls that your server saw
     Correlate(Box<correlate::Arguments>),
-    /// Write the tables as plain Parquet, or one tenant's calls for that tenant
+    /// Export the tables as plain Parquet, or one tenant's calls for that tenant
     Export(export::Arguments),
     /// Recompute calls from the stored spans
     Rebuild(rebuild::Arguments),
-    /// Check every file against the log; exits 1 if one is damaged
+    /// Check every stored file's checksum. Exits 1 if one is damaged
     Verify(verify::Arguments),
-    /// Copy the data as it is now, while it is in use
+    /// Back up the data. `serve` can keep running
     Backup(backup::Arguments),
     /// Copy a backup into --data, which must be new or empty
     Restore(restore::Arguments),
-    /// Remove a user or a tenant from all that is stored, for good
+    /// Permanently remove a user or a tenant from all stored data
     Erase(erase::Arguments),
     /// Show or set how long spans and calls are kept; setting it deletes what is older
     Retention(retention::Arguments),
-    /// Print what a user's id is stored as, where ids are pseudonymised
+    /// Print the pseudonym that a user id is stored as
     Pseudonym(pseudonym::Arguments),
     /// Create and list projects, and read a project's log of changes
     #[command(subcommand)]
@@ -90,14 +91,14 @@ enum Command {
     /// Create, list and revoke a project's tokens
     #[command(subcommand)]
     Token(token::Command),
-    /// Say who may see or change a project
+    /// Choose who may see or change a project
     #[command(subcommand)]
     Member(member::Command),
     /// Run a stdio MCP server, and emit its spans
     Wrap(wrap::Arguments),
-    /// Stand in front of an HTTP MCP server, and emit its spans
+    /// Run a proxy in front of an HTTP MCP server, and emit its spans
     Proxy(Box<proxy::Arguments>),
-    /// Print the script that completes these commands in a shell
+    /// Print a shell's completion script for these commands
     Completions(completions::Arguments),
 }
 

@@ -27,26 +27,27 @@ pub struct Options {
         default_value = "./uptake-data"
     )]
     pub data: Location,
-    /// A running Uptake to ask instead, with the token in UPTAKE_TOKEN
+    /// Query a running Uptake at this URL instead of --data. Set its token in UPTAKE_TOKEN
     #[arg(long, global = true, value_parser = crate::tap_args::url)]
     url: Option<uptake_tap::Uri>,
-    /// [default: with --url the token's, else `default`]
+    /// The project to use [default: the token's project with --url, else `default`]
     #[arg(long, global = true, value_name = "NAME")]
     pub project: Option<ProjectId>,
     /// The rollout plan [default: ./rollout.toml if present, else the project's stored plan]
     #[arg(long, global = true, value_name = "FILE")]
     pub plan: Option<PathBuf>,
-    /// Deployment settings
+    /// A TOML file of deployment settings, such as limits, TLS and sign-in
     #[arg(long, global = true, value_name = "FILE", env = "UPTAKE_CONFIG")]
     config: Option<PathBuf>,
-    /// Opened once, so that one command shares its connections and probes once.
+    /// The store, if it is in a bucket. It is opened once, so that a command shares its
+    /// connections.
     #[arg(skip)]
     bucket: OnceCell<Store>,
     #[arg(skip)]
     engine: OnceLock<QueryEngine>,
 }
 
-/// Who a change made on the data itself is logged as.
+/// The name that the project's log gives to whoever runs a command on the data directly.
 pub fn author() -> String {
     let user = ["USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
     user.map_or("the command line".into(), |user| format!("{user} (command line)"))
@@ -80,7 +81,7 @@ impl Options {
             static NOTED: Once = Once::new();
             let data = &self.data;
             NOTED.call_once(|| {
-                eprintln!("note: UPTAKE_TOKEN counts only with --url; this uses {data}")
+                eprintln!("note: UPTAKE_TOKEN is used only with --url; this uses {data}")
             });
         }
         self.url.as_ref().map(|url| Remote::new(url, self.project.clone())).transpose()
@@ -91,9 +92,12 @@ impl Options {
         Self { data, bucket: OnceCell::new(), engine: OnceLock::new(), ..self.clone() }
     }
 
-    /// `None` if the directory does not exist.
+    /// Opens the store. Gives `None` if its directory does not exist.
     async fn open(&self) -> Result<Option<Store>> {
-        ensure!(self.url.is_none(), "this command needs the data itself, and takes no --url");
+        ensure!(
+            self.url.is_none(),
+            "this command needs the data itself, so it cannot be used with --url"
+        );
         // A mistake in the configuration should stop a command before it touches the data.
         self.engine()?;
         let data = &self.data;
@@ -110,7 +114,7 @@ impl Options {
         }
     }
 
-    /// One that does not exist reads as empty.
+    /// Opens the store for reading. One that does not exist reads as empty.
     pub async fn read_store(&self) -> Result<Store> {
         Ok(self.open().await?.unwrap_or_else(Store::in_memory))
     }
@@ -137,7 +141,7 @@ impl Options {
         found.with_context(|| format!("{} has no project `{}`", self.data, self.project()))
     }
 
-    /// The one that --project names, else all.
+    /// The project that --project names, or else all projects.
     pub async fn chosen_projects(&self) -> Result<Vec<Project>> {
         if self.project.is_some() {
             return Ok(vec![self.existing().await?]);
@@ -152,7 +156,7 @@ impl Options {
         plan.context("there is no plan; draft one with `uptake init`, or name it with --plan")
     }
 
-    /// The same answer, whether from the data or from `--url`.
+    /// Answers a request, either from the data or through `--url`.
     pub async fn answer<Q: Request<Answer: DeserializeOwned>>(
         &self,
         question: Q,
@@ -160,7 +164,8 @@ impl Options {
         match self.remote()? {
             Some(remote) => {
                 let text = remote.ask(Q::NAME, &question, &self.plan_source()).await?;
-                serde_json::from_str(&text).context("the answer is not Uptake's; is --url right?")
+                serde_json::from_str(&text)
+                    .context("the answer is not from Uptake; is --url right?")
             }
             None => self.ask(async |snapshot| Ok(question.answer(snapshot).await?)).await,
         }

@@ -17,7 +17,7 @@ pub enum Format {
     Csv,
 }
 
-/// A reader that stops early, such as `head`, is no error and leaves the exit code alone.
+/// Standard output, where a reader that stops early, such as `head`, is not an error.
 pub struct Stdout;
 
 fn unless_closed<T>(result: io::Result<T>, closed: T) -> io::Result<T> {
@@ -52,13 +52,13 @@ pub fn csv(columns: &[String], rows: &[Map<String, Value>]) -> Result<String> {
     Ok(uptake_query::csv(columns, rows)?)
 }
 
-/// With a column for each field of the items.
+/// The items as CSV, with a column for each field.
 pub fn csv_of(items: &[impl Serialize]) -> Result<String> {
     let rows = items.iter().map(fields).collect::<Result<Vec<_>>>()?;
     csv(&Vec::from_iter(rows.iter().take(1).flat_map(|row| row.keys().cloned())), &rows)
 }
 
-/// The items' fields are the columns.
+/// Prints the items, with their fields as columns.
 pub fn list(columns: &[&str], items: &[impl Serialize], format: Format) -> Result<String> {
     let columns: Vec<_> = columns.iter().map(|&column| column.to_owned()).collect();
     let rows = items.iter().map(fields).collect::<Result<Vec<_>>>()?;
@@ -72,7 +72,7 @@ pub fn list(columns: &[&str], items: &[impl Serialize], format: Format) -> Resul
     }
 }
 
-/// Callers' text must not reach a terminal as escape codes.
+/// Escapes control characters, so that callers' text cannot send escape codes to a terminal.
 pub fn printable(text: &str) -> String {
     let escape = |letter: char| {
         if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
@@ -99,7 +99,8 @@ pub fn table(
 
 pub const SPANS: &str = "{human_pos}/{human_len} spans";
 
-/// Shown only on a terminal. `amount` is an indicatif template, such as `{bytes}/{total_bytes}`.
+/// A progress bar, which shows only on a terminal. `amount` is an indicatif template, such as
+/// `{bytes}/{total_bytes}`.
 pub fn progress(label: &str, total: u64, amount: &str) -> ProgressBar {
     let template = format!("{label:10} {{wide_bar}} {amount} ({{eta}} left)");
     let style =

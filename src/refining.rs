@@ -18,7 +18,7 @@ pub async fn stored_spans(project: &Project) -> Result<u64> {
         .sum())
 }
 
-/// Refines, compacts and tallies what is waiting, with a progress bar.
+/// Refines the waiting spans, compacts the tables and builds their rollups, with a progress bar.
 pub async fn refine_inbox(
     engine: &QueryEngine,
     project: &Project,

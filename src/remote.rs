@@ -18,7 +18,7 @@ use crate::output::{printable, text_of};
 
 pub struct Remote {
     client: reqwest::Client,
-    /// Of the list of projects.
+    /// The URL of the list of projects.
     projects: Url,
     project: ProjectId,
     token: Option<String>,
@@ -48,7 +48,7 @@ impl Remote {
         Ok(Self { client: client.build()?, projects, project, token })
     }
 
-    /// A plan in a file is sent along, because a local run would use it.
+    /// Sends a request. A plan in a local file is sent along, because a local run would use it.
     pub async fn ask(
         &self,
         name: &str,
@@ -70,7 +70,7 @@ impl Remote {
         self.call(Method::GET, path, None).await
     }
 
-    /// `path` is inside the project.
+    /// Calls the API at a path inside the project.
     pub async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -78,7 +78,7 @@ impl Remote {
         body: Option<Value>,
     ) -> Result<T> {
         let text = self.send(method, self.in_project(path), body).await?;
-        serde_json::from_str(&text).context("the answer is not Uptake's; is --url right?")
+        serde_json::from_str(&text).context("the answer is not from Uptake; is --url right?")
     }
 
     fn in_project(&self, path: &[&str]) -> Url {
@@ -87,7 +87,7 @@ impl Remote {
         url
     }
 
-    /// With the parameters in the URL, so that the body can be a file.
+    /// Calls the API with the parameters in the URL, so that the body can be a file.
     pub async fn exchange(
         &self,
         method: Method,
@@ -121,7 +121,8 @@ impl Remote {
         for note in response.headers().get_all(NOTE_HEADER) {
             eprintln!("note: {}", printable(&String::from_utf8_lossy(note.as_bytes())));
         }
-        let (status, text) = (response.status(), response.text().await?);
+        let status = response.status();
+        let text = response.text().await?;
         if status.is_success() {
             return Ok(text);
         }
@@ -131,9 +132,9 @@ impl Remote {
                 bail!("the server needs a token; set UPTAKE_TOKEN")
             }
             (401, Some(_)) if self.token.as_deref().and_then(project_of_token).is_none() => {
-                bail!("UPTAKE_TOKEN is no token of Uptake's, which starts with uptake_")
+                bail!("UPTAKE_TOKEN is not an Uptake token; those start with uptake_")
             }
-            (413 | 502 | 504, None) => bail!("a proxy before Uptake answered {status}"),
+            (413 | 502 | 504, None) => bail!("a proxy in front of Uptake answered {status}"),
             (_, Some(message)) => {
                 bail!("{}", message.lines().map(printable).collect::<Vec<_>>().join("\n"))
             }

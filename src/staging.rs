@@ -9,7 +9,7 @@ use uptake_server::stop_signal;
 use uptake_store::Location;
 
 const PREFIX: &str = "uptake-unfinished-";
-/// The first release hid its unfinished copies under this name.
+/// The start of the name under which the first release hid its unfinished copies.
 const HIDDEN_PREFIX: &str = ".unfinished";
 const RANDOM_LETTERS: usize = 6;
 
@@ -21,7 +21,8 @@ pub struct NewFolder {
     target: PathBuf,
 }
 
-/// The error after a signal. It owns the folder, which so goes only after the last write has ended.
+/// The error after a signal. It owns the folder, so the folder is removed only after the last write
+/// has ended.
 #[derive(Debug)]
 struct Stopped(NewFolder);
 
@@ -31,10 +32,12 @@ impl std::fmt::Display for Stopped {
     }
 }
 
-/// A copy holds plain telemetry that no erasure reaches, so one that a killed process left must go.
+/// Removes the copies that killed processes left. They hold plain telemetry that no erasure
+/// reaches.
 fn remove_abandoned_copies(place: &Path) -> Result<()> {
     for entry in place.read_dir().into_iter().flatten().flatten() {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
         let random = [PREFIX, HIDDEN_PREFIX].iter().find_map(|prefix| name.strip_prefix(prefix));
         let is_ours = random.is_some_and(|it| {
             it.len() == RANDOM_LETTERS && it.bytes().all(|it| it.is_ascii_alphanumeric())
@@ -58,10 +61,11 @@ impl NewFolder {
     pub fn begin(target: &Path, data: &Location) -> Result<Self> {
         ensure!(
             !target.to_string_lossy().contains("://"),
-            "{} is no folder on this machine",
+            "{} is not a folder on this machine",
             target.display()
         );
-        let (shown, target) = (target.display(), std::path::absolute(target)?);
+        let shown = target.display();
+        let target = std::path::absolute(target)?;
         ensure!(
             !data.contains(&Location::Disk(target.clone())),
             "{shown} is inside the data; name a folder outside it"

@@ -8,13 +8,13 @@ pub struct TapArgs {
     /// [default: the OTEL_EXPORTER_OTLP_* variables, else http://127.0.0.1:4318/v1/traces]
     #[arg(long, value_name = "URL", value_parser = url)]
     endpoint: Option<Uri>,
-    /// The server's name in every figure [default: OTEL_SERVICE_NAME]
+    /// The name to report the server under [default: OTEL_SERVICE_NAME]
     #[arg(long, value_name = "NAME")]
     service: Option<String>,
     /// Write our trace context into each request's `_meta`, so that the server's spans nest under it
     #[arg(long)]
     propagate: bool,
-    /// An argument that asks for a dry run, beside `dry_run`; may be repeated
+    /// A tool argument that asks for a dry run, in addition to `dry_run`. May be repeated
     #[arg(long, value_name = "NAME")]
     dry_run_argument: Vec<String>,
 }

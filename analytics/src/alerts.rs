@@ -1,4 +1,4 @@
-//! What is worth a message now, beside a change of verdict.
+//! Finds what to alert on, other than a change of verdict: a silent server or a runaway caller.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub(crate) struct Writer {
     trace_id: String,
 }
 
-/// By clock hour.
+/// The callers with the most writes in one clock hour.
 pub(crate) async fn busiest_writers(selection: &Selection<'_>) -> Result<Vec<Writer>, QueryError> {
     writers_by(selection, date_trunc(lit("hour"), col("time"))).await
 }
@@ -44,12 +44,15 @@ pub async fn current_alerts(
     now: Timestamp,
     key: &[u8; 32],
 ) -> Result<Vec<Alert>, QueryError> {
-    let (server, limits, mut alerts) = (&plan.server, &plan.thresholds, Vec::new());
+    let server = &plan.server;
+    let limits = &plan.thresholds;
+    let mut alerts = Vec::new();
     let between =
         |from, to| snapshot.select(Filter { from: Some(from), to, ..Filter::of_plan(plan) });
 
-    // A night or a weekend is no silence, so the same hours a week before must have been busy.
-    let (quiet, week) = (HOUR * limits.silent_hours.into(), HOUR * 24 * 7);
+    // A quiet night or weekend is normal, so the same hours a week before must have been busy.
+    let quiet = HOUR * limits.silent_hours.into();
+    let week = HOUR * 24 * 7;
     if !quiet.is_zero()
         && newest_request(&between(now - quiet, None)?).await?.is_none()
         && total_figures(&between(now - week - quiet, Some(now - week))?, &[]).await?.calls

@@ -13,9 +13,10 @@ use crate::listings::listings_in;
 use crate::metrics::{Measure, figures_by};
 
 const MONTH: u64 = 28;
-/// Room over the first month's upper bound, so that a month like it passes.
+/// The proposed limit as a multiple of the first month's upper bound, so that a month like it
+/// passes.
 const HEADROOM: f64 = 1.5;
-/// The sessions that it takes to show a rate under 2%.
+/// The fewest sessions that can show an error rate under 2%.
 const FEWEST: u64 = 149;
 
 pub struct Proposal {
@@ -91,7 +92,7 @@ pub async fn propose_thresholds(
     else {
         let sessions = check.confidence.map_or(0, |it| it.effective_sessions as u64);
         return refuse(format!(
-            "the first month's {} are as much evidence as {} of equal length, and a baseline takes {FEWEST}",
+            "the first month's {} are as much evidence as {} of equal length, and a baseline needs {FEWEST}",
             plural(calls, "call"),
             plural(sessions, "session")
         ));
@@ -114,7 +115,7 @@ pub async fn propose_thresholds(
     let month = Filter { to: Some(snapshot.calendar.start_of(as_of)), ..Filter::of_plan(plan) };
     if let Some(busiest) = busiest_writers(&snapshot.select(month)?).await?.first() {
         let reason = format!(
-            "One caller's most writes in a clock hour were {}. The proposal is 3 times that.",
+            "The most writes by one caller in a clock hour were {}. The proposal is 3 times that.",
             busiest.writes
         );
         proposals.push(Proposal {

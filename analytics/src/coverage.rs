@@ -5,14 +5,14 @@ use serde::Deserialize;
 use uptake_query::{QueryError, Selection, collect};
 use uptake_schemas::Timestamp;
 
-/// Of any MCP request.
+/// The time of the latest MCP request of any method.
 pub async fn newest_request(
     selection: &Selection<'_>,
 ) -> Result<Option<DateTime<Utc>>, QueryError> {
     time_of(selection, "SELECT max(last_time) AS time FROM selected").await
 }
 
-/// Of any MCP request.
+/// The time of the earliest MCP request of any method.
 pub async fn oldest_request(
     selection: &Selection<'_>,
 ) -> Result<Option<DateTime<Utc>>, QueryError> {
@@ -22,7 +22,7 @@ pub async fn oldest_request(
 /// Whether spans were arriving by this time. A stray request some days before a server's traffic
 /// began, such as a trial on a laptop, does not count.
 pub async fn covers_start(selection: &Selection<'_>, start: Timestamp) -> Result<bool, QueryError> {
-    /// With requests on so many days, a silence is the server's own.
+    /// With requests on this many earlier days, a silence means that the server was idle.
     const ESTABLISHED_DAYS: usize = 5;
     #[derive(Deserialize)]
     struct Day {

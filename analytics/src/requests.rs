@@ -15,6 +15,7 @@ use crate::gates::evaluate_gate;
 use crate::metrics::{Measure, compute_metrics};
 use crate::{Diagnosis, Metrics};
 
+/// A question that the command line, the API and the MCP endpoint can all ask.
 pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// The last part of its path in the API.
     const NAME: &str;
@@ -29,30 +30,31 @@ pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 #[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FilterArgs {
-    /// The first instant: a date in the plan's time zone, or an RFC 3339 time
+    /// Start of the time range: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     from: Option<Moment>,
-    /// The first instant left out
+    /// End of the time range, which is not included
     #[arg(long)]
     to: Option<Moment>,
-    /// [default: the plan's server, else all]
+    /// Count only this server [default: the plan's server, else all]
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// Every server, though the plan names one
+    /// Count every server, even if the plan names one
     #[arg(long, conflicts_with = "server")]
     all_servers: bool,
-    /// One environment; "" for calls that name none
+    /// Count only this environment. Give "" for calls that name none
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
-    /// One client product
+    /// Count only this client product, such as "Claude Code"
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
-    /// assistant, developer, fleet, test or unknown
+    /// Count only this kind of client: assistant, developer, fleet, test or unknown
     #[arg(long, value_parser = Audience::from_typed)]
     audience: Option<Audience>,
+    /// Count only this tenant (customer)
     #[arg(long, value_name = "ID")]
     tenant: Option<String>,
-    /// By its name in the plan
+    /// Count only this tool, by its name in the plan
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
     /// Leave out inspectors, scanners, and what the plan marks as test traffic
@@ -85,7 +87,8 @@ impl FilterArgs {
 #[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MetricsRequest {
-    /// Break the figures down; `client` is the product, `client_name` the name as sent
+    /// Break the figures down by these keys. `client` is the product, and `client_name` the name as
+    /// sent
     #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Dimension::VARIANTS).try_map(|it| it.parse::<Dimension>()))]
     pub by: Vec<Dimension>,
@@ -124,23 +127,24 @@ impl Request for FilterArgs {
 
 #[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 pub struct GateArgs {
-    /// Judge the whole days before this date, at the stage then in force [default: today]
+    /// Show the verdict as it was on this date, at the stage then in force [default: today]
     #[arg(long, value_name = "DATE")]
     as_of: Option<Date>,
-    /// Preview another stage
+    /// Preview the gate of another stage
     #[arg(long, value_name = "N")]
     stage: Option<Stage>,
-    /// [default: the plan's server, else the only one]
+    /// The server to judge [default: the plan's server, else the only one]
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// [default: the plan's environments, else the only one]
+    /// The environment to judge [default: the plan's environments, else the only one]
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
 }
 
 impl GateArgs {
     pub fn request(self, snapshot: &Snapshot) -> GateRequest {
-        let (Self { as_of, stage, server, environment }, now) = (self, Timestamp::now());
+        let Self { as_of, stage, server, environment } = self;
+        let now = Timestamp::now();
         let as_of = as_of.map_or(snapshot.calendar.day_of(now), |date| date.0);
         GateRequest { as_of, now, stage, server, environment, ..GateRequest::default() }
     }

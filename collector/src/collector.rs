@@ -133,7 +133,9 @@ impl Collector {
             })?;
         meters.spans_accepted.fetch_add(accepted as u64, Relaxed);
         if rejected.count > 0 {
-            let (project, count, reasons) = (self.project.id(), rejected.count, rejected.reasons());
+            let project = self.project.id();
+            let count = rejected.count;
+            let reasons = rejected.reasons();
             tracing::warn!(%project, count, reasons, "rejected spans");
             meters.reject(count, reasons);
         }
@@ -199,7 +201,9 @@ impl Collector {
         &self,
         mut body: Body,
     ) -> Result<(Bytes, Vec<Reservation>), IngestError> {
-        let (mut chunks, mut reservation, mut length) = (Vec::new(), Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut reservation = Vec::new();
+        let mut length = 0;
         let reading = async {
             while let Some(frame) = body.frame().await {
                 let chunk =

@@ -54,7 +54,8 @@ impl Permits {
     pub fn new(shared: &SharedPermits, largest_request: usize) -> Self {
         let budget = |shared: &Arc<Semaphore>| {
             let share_bytes = (SHARED_BYTES / 2).max(largest_request);
-            let (own, share) = (semaphore(OWN_BYTES), semaphore(share_bytes));
+            let own = semaphore(OWN_BYTES);
+            let share = semaphore(share_bytes);
             ByteBudget { own, share, share_bytes, shared: shared.clone() }
         };
         Self {

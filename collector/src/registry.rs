@@ -88,7 +88,8 @@ impl CollectorRegistry {
             return Ok(collector.clone());
         }
         // On slow storage the start takes longer than a request waits, so it goes on by itself.
-        let (registry, project) = (self.clone(), project.clone());
+        let registry = self.clone();
+        let project = project.clone();
         let starting = tokio::spawn(async move {
             let started =
                 Collector::start_among_others(&project, &registry.settings, &registry.permits);

@@ -41,7 +41,9 @@ impl Writer {
 
 async fn write_groups(project: Project, mut queue: mpsc::Receiver<PendingWrite>) {
     while let Some(first) = queue.recv().await {
-        let (mut group, mut reservations, mut replies) = (Batch::default(), Vec::new(), Vec::new());
+        let mut group = Batch::default();
+        let mut reservations = Vec::new();
+        let mut replies = Vec::new();
         let mut next = Some(first);
         while let Some(PendingWrite { batch, reservation, reply }) = next {
             // A sender that gave up was not acknowledged, and sends the spans again.

@@ -14,17 +14,18 @@ pub struct AppState {
     /// The project that `serve` was started for. Only its plan can come from a file.
     pub home: ProjectId,
     pub home_plan: PlanSource,
-    /// Otherwise it serves only `/healthz`, `/readyz` and `/metrics`.
+    /// Whether the dashboard and the API are served. If not, only `/healthz`, `/readyz` and
+    /// `/metrics` are.
     pub has_pages: bool,
-    /// Otherwise a request with no credential may do everything.
+    /// Whether a request needs a credential. If not, a request without one may do everything.
     pub requires_auth: bool,
     pub provider: Option<Provider>,
-    /// They create projects, and are admins of all.
+    /// The site's admins, who can create projects and are admins of every project.
     pub admins: Vec<Principal>,
     pub session_length: Duration,
-    /// It reads `/metrics` for all projects, and nothing else.
+    /// A token that can read `/metrics` for all projects, and nothing else.
     pub metrics_token: Option<String>,
-    /// Its holder is one of the site's admins, on a site with or without a sign-in provider.
+    /// A token whose holder is a site admin, with or without a sign-in provider.
     pub admin_token: Option<String>,
     /// Where browsers reach the site, which may be under a path.
     pub public_url: Option<Url>,
@@ -32,10 +33,10 @@ pub struct AppState {
     /// The collector's URLs, for the page that says how to send spans.
     pub otlp_http: String,
     pub otlp_grpc: String,
-    /// Handlers run here, so that a heavy query cannot hold up the collector.
+    /// The runtime that handlers run on, so that a heavy query cannot hold up the collector.
     pub queries: tokio::runtime::Handle,
     pub engine: QueryEngine,
-    /// For the right to hold an uploaded file in memory.
+    /// The queue for the right to hold an uploaded file in memory.
     pub uploads: Queue,
     pub readiness: Readiness,
 }
@@ -45,18 +46,18 @@ impl AppState {
         if *project == self.home { self.home_plan.clone() } else { PlanSource::Stored }
     }
 
-    /// It changes with the admin token, and so ends the sessions that the old one began.
+    /// A hash of the admin token. A session stores it, so changing the token ends the session.
     pub(crate) fn admin_fingerprint(&self) -> Option<String> {
         self.admin_token.as_deref().map(fingerprint)
     }
 
-    /// Hashes compare in constant time.
+    /// Whether this is the admin token. It compares hashes, which takes constant time.
     pub(crate) fn is_admin_token(&self, secret: &str) -> bool {
         self.admin_token.as_ref().map(|own| blake3::hash(own.as_bytes()))
             == Some(blake3::hash(secret.as_bytes()))
     }
 
-    /// What goes before each of our paths: nothing, or as in `/uptake`.
+    /// The prefix of all our paths, such as `/uptake`. It is usually empty.
     pub(crate) fn root(&self) -> &str {
         self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
     }

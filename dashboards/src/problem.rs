@@ -57,7 +57,7 @@ impl Problem {
         Self::new(StatusCode::FORBIDDEN, message)
     }
 
-    /// Worth a retry.
+    /// An error that is worth retrying.
     pub fn unavailable(message: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
@@ -66,7 +66,7 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    /// Its code, and its page's title.
+    /// The error's code, and the title of its page.
     pub fn kind(&self) -> (&'static str, &'static str) {
         match self.status.as_u16() {
             401 => ("unauthenticated", "You are not signed in"),

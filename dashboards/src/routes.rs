@@ -61,7 +61,8 @@ pub(crate) fn route<T: 'static>(
 
 pub fn routes() -> Vec<Route> {
     use RequiredAccess::*;
-    let (get, post) = (|| Method::GET, || Method::POST);
+    let get = || Method::GET;
+    let post = || Method::POST;
     let mut routes = vec![
         route(get(), "/healthz", Nothing, async || "ok\n"),
         route(get(), "/readyz", Nothing, ready::show),
@@ -86,7 +87,8 @@ pub fn routes() -> Vec<Route> {
 
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
 pub fn router(app: AppState) -> Router {
-    let (app, mut router) = (Arc::new(app), Router::new());
+    let app = Arc::new(app);
+    let mut router = Router::new();
     let is_served = |route: &Route| {
         app.has_pages || ["/healthz", "/readyz", "/metrics"].contains(&&*route.path)
     };
@@ -128,9 +130,11 @@ pub fn router(app: AppState) -> Router {
         .layer(map_request(move |request| std::future::ready(without_root(app.root(), request))))
 }
 
-/// A reverse proxy may pass the public path on, or strip it. A slash at the end changes nothing.
+/// Removes the public path's prefix, which a reverse proxy may pass on or strip, and any slash at
+/// the end.
 fn without_root(root: &str, mut request: Request) -> Request {
-    let (path, query) = (request.uri().path(), request.uri().query());
+    let path = request.uri().path();
+    let query = request.uri().query();
     let rest = path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'));
     let mut parts = request.uri().clone().into_parts();
     let query = query.map(|query| format!("?{query}")).unwrap_or_default();

@@ -29,7 +29,7 @@ impl<'a> From<&'a CallGroup> for ExampleCall<'a> {
     }
 }
 
-/// [`Check`] describes the public fields.
+/// A check that is being run. [`Check`] describes the public fields.
 pub(crate) struct CheckBuilder {
     pub id: String,
     pub observed: Option<f64>,
@@ -43,7 +43,7 @@ pub(crate) struct CheckBuilder {
     pub warnings: Vec<String>,
     pub plot: Option<Plot>,
     excluded: BTreeMap<String, u64>,
-    /// The worst so far, for a check that looks for several kinds.
+    /// The worst problem found so far, for a check that looks for several kinds.
     problems: Option<Outcome>,
 }
 
@@ -120,7 +120,10 @@ impl CheckBuilder {
         if outcome.verdict <= Verdict::Pass {
             return outcome;
         }
-        self.warnings.push(format!("As measured, it is {}: {}", outcome.verdict, outcome.reason));
+        self.warnings.push(format!(
+            "Without the waiver, the verdict would be {}. {}",
+            outcome.verdict, outcome.reason
+        ));
         self.basis = Basis::Waived;
         Outcome::pass(reason)
     }
@@ -141,7 +144,7 @@ impl CheckBuilder {
             context.plan.statements.iter().filter(|it| it.check.eq_ignore_ascii_case(&self.id));
         let reason = match own.map(|it| it.expires.0).filter(|&day| day < context.today()).max() {
             Some(day) => format!("The statement {saying} expired on {day}."),
-            None => format!("There is no statement {saying}."),
+            None => format!("The plan has no statement {saying}."),
         };
         self.mark_inconclusive(reason, &format!("Add a statement for {} to the plan.", self.id));
     }
@@ -162,20 +165,25 @@ impl CheckBuilder {
         self.counter_examples = latest_first.take(MAX_EXAMPLES).map(example).collect();
     }
 
+    /// Records the check's figures: the numerator, the denominator, the observed value and its
+    /// limit.
     pub fn measure(&mut self, part: u64, whole: u64, observed: Option<f64>, limit: f64) {
         (self.numerator, self.denominator) = (Some(part), Some(whole));
         (self.observed, self.limit) = (observed, Some(limit));
     }
 
-    /// For a check that allows no fault.
+    /// Like [`Self::measure`], for a check that allows no fault.
     pub fn count_faults(&mut self, faults: u64, whole: u64) {
         self.measure(faults, whole, (whole > 0).then_some(faults as f64), 0.0);
     }
 
+    /// Records how many things of one kind the check left out.
     pub fn exclude(&mut self, what: &'static str, count: u64) {
         self.excluded.extend((count > 0).then(|| (what.into(), count)));
     }
 
+    /// Adds a chart by day. Each part is a day, a count of what was fine, and a count of what was
+    /// not.
     pub fn plot(
         &mut self,
         title: &'static str,

@@ -9,7 +9,7 @@ use uptake_schemas::{CheckId, count};
 
 use crate::window::Window;
 
-/// From best to worst. A gate has the worst verdict of its checks.
+/// A check's verdict, from best to worst. A gate has the worst verdict of its checks.
 #[derive(
     Clone,
     Copy,
@@ -38,13 +38,14 @@ impl Verdict {
     }
 }
 
+/// What a verdict rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Basis {
     Measured,
     Probed,
-    /// It rests, at least in part, on the plan's word.
+    /// The verdict rests, at least in part, on what the plan states.
     Stated,
     Waived,
 }
@@ -53,7 +54,8 @@ pub enum Basis {
 pub struct Check {
     pub id: String,
     pub verdict: Verdict,
-    /// Provisional when the verdict is inconclusive.
+    /// The value that was compared with the limit. It is provisional when the verdict is
+    /// inconclusive.
     pub observed: Option<f64>,
     pub limit: Option<f64>,
     pub reason: String,
@@ -61,7 +63,7 @@ pub struct Check {
     pub basis: Basis,
     pub numerator: Option<u64>,
     pub denominator: Option<u64>,
-    /// For `error_rate` alone.
+    /// The bounds on the rate. Only `error_rate` has them.
     #[serde(default)]
     pub confidence: Option<Confidence>,
     pub window: Window,
@@ -98,9 +100,9 @@ pub struct Example {
 #[derive(Clone, Debug)]
 pub struct Plot {
     pub title: &'static str,
-    /// What was in order, and what was not.
+    /// For each day, the count of what was fine and the count of what was not.
     pub bars: BTreeMap<NaiveDate, [f64; 2]>,
-    /// With one, what matters is the share that was not in order.
+    /// If set, the chart shows the share that was not fine, against this limit.
     pub rate_limit: Option<f64>,
 }
 
@@ -112,9 +114,8 @@ impl Check {
             CheckId::Telemetry => ["gaps", "days"],
             CheckId::ErrorRate => ["errors", "calls"],
             CheckId::Growth => ["calls in the last week", "in the first"],
-            CheckId::Curation | CheckId::SafetyCoverage | CheckId::WriteControls => {
-                ["faulty", "tools"]
-            }
+            CheckId::Curation => ["misnamed", "tools"],
+            CheckId::SafetyCoverage | CheckId::WriteControls => ["faulty", "tools"],
             CheckId::Auth => ["failed", "probed steps"],
             CheckId::Evidence => ["faulty", "claims"],
             CheckId::ReadOnly => ["writes", "calls"],

@@ -10,14 +10,16 @@ use crate::window::Window;
 
 const MAX_NAMES: usize = 6;
 
+/// The inputs, the plan and the days of one check.
 #[derive(Clone, Copy)]
 pub(crate) struct CheckContext<'a> {
     pub inputs: &'a GateInputs,
     pub plan: &'a Plan,
     pub project: &'a ProjectId,
-    /// Whole days, after the check's last incident.
+    /// The whole days that the check judges, after its last incident.
     pub window: Window,
-    /// For the checks that go by the instant, and also see the evaluation date.
+    /// The start of the judged time, for checks that go by the instant and also see the evaluation
+    /// date.
     pub since: Timestamp,
     /// The first day after the check's last incident, or of stage 1.
     pub restart: Option<NaiveDate>,
@@ -56,7 +58,7 @@ impl<'a> CheckContext<'a> {
         self.restart.max(self.stored_from).max(self.stage_began)
     }
 
-    /// Data with no call on such a day is stale.
+    /// Whether a call on this day makes the data fresh.
     pub fn is_recent(&self, day: NaiveDate) -> bool {
         day + Days::new(STALE_AFTER_DAYS) >= self.today()
     }
@@ -66,7 +68,7 @@ impl<'a> CheckContext<'a> {
     }
 }
 
-/// `None` for no names.
+/// The first few names in order, for a message. Gives `None` if there are no names.
 pub(crate) fn name_list(all: impl IntoIterator<Item = impl ToString>) -> Option<String> {
     let all = all.into_iter().map(|name| name.to_string()).sorted().dedup().collect_vec();
     let more = all.len().checked_sub(MAX_NAMES).filter(|&more| more > 0);

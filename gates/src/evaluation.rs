@@ -82,7 +82,7 @@ fn choose<'a>(
     let known = Vec::from_iter(AnyCheck::all(plan).map(AnyCheck::id));
     if let Some(id) = ids.iter().find(|id| !known.contains(&id.as_str())) {
         let advice = did_you_mean(id, known.iter().copied());
-        return Err(InvalidGateRequest(format!("`{id}` is no check{advice}")));
+        return Err(InvalidGateRequest(format!("`{id}` is not a check{advice}")));
     }
     Ok(AnyCheck::all(plan).filter(|check| ids.iter().any(|id| id == check.id())).collect())
 }
@@ -253,8 +253,12 @@ fn require_fresh_data(id: &str, context: &CheckContext, outcome: Outcome) -> Out
 fn require_clean_days(id: &str, context: &CheckContext, outcome: Outcome) -> Outcome {
     match first_clean_day(context, id).filter(|_| outcome.verdict != Verdict::NotApplicable) {
         Some(day) => {
-            let reason = format!("After an incident it needs {CLEAN_DAYS} clean days.");
-            outcome.and(Outcome::inconclusive_until(day, reason, "Wait for them."))
+            let reason = format!("After an incident, the check needs {CLEAN_DAYS} clean days.");
+            outcome.and(Outcome::inconclusive_until(
+                day,
+                reason,
+                "Wait until those days have passed.",
+            ))
         }
         None => outcome,
     }

@@ -13,7 +13,7 @@ pub(crate) const STALE_AFTER_DAYS: u64 = 3;
 pub(crate) const BUSY_DAY_CALLS: f64 = 20.0;
 /// The next step for data that is stale.
 pub(crate) const CHECK_EXPORTER: &str =
-    "See that the server's spans arrive: `uptake doctor` shows what does.";
+    "Run `uptake doctor` to check that the server's spans arrive.";
 
 /// From 0 for Monday to 6 for Sunday.
 pub(crate) fn weekday_of(day: NaiveDate) -> usize {
@@ -55,13 +55,24 @@ pub(crate) fn staleness(
     let days =
         inputs.daily_counts.iter().filter(|counts| is_judged(counts)).map(|counts| counts.day);
     let (before, today): (Vec<_>, Vec<_>) = days.partition(|day| *day < window.to);
+    let wait_a_day = |reason| {
+        Some(Outcome::inconclusive_until(
+            window.to + Days::new(1),
+            reason,
+            "Run the gate again tomorrow.",
+        ))
+    };
     let reason = match before.into_iter().max() {
         Some(newest) if window.last(STALE_AFTER_DAYS).contains(newest) => return None,
-        _ if window.from == window.to => "The stage has not had a whole day yet.".into(),
+        _ if window.from == window.to => {
+            return wait_a_day("The stage has not had a whole day yet.");
+        }
         Some(newest) if window.contains(newest) || today.is_empty() => format!(
             "The data is stale: no call in the window's last 3 days; the last before them was on {newest}."
         ),
-        _ if !today.is_empty() => "Calls began today, and the window holds only whole days.".into(),
+        _ if !today.is_empty() => {
+            return wait_a_day("Calls began today, and the window holds only whole days.");
+        }
         _ => "The window has no calls.".into(),
     };
     Some(Outcome::inconclusive_until(window.to + Days::new(1), reason, CHECK_EXPORTER))

@@ -23,7 +23,7 @@ pub struct Gate {
     pub server: Option<String>,
     pub environments: Vec<String>,
     pub stage: Stage,
-    /// If it is another, the result is a preview.
+    /// The stage that the server is at. If it differs from `stage`, the result is a preview.
     pub stage_in_force: Stage,
     pub verdict: Verdict,
     pub recommendation: Recommendation,
@@ -45,7 +45,7 @@ pub struct GateRequest {
     pub until: Option<Timestamp>,
     /// Previews another stage than the one in force.
     pub stage: Option<Stage>,
-    /// Of any stage. Empty for all of this one.
+    /// The ids of the checks to run, of any stage. An empty list runs all of this stage's.
     pub checks: Vec<String>,
     /// In place of the plan's.
     pub server: Option<String>,

@@ -9,14 +9,15 @@ use serde::Deserialize;
 use crate::statistics::binomial::Trials;
 use crate::window::Window;
 
-/// A window is long enough once a server with this part of the limit would pass on it.
+/// A window has enough sessions once a server whose error rate is this share of the limit would
+/// pass on it.
 const HEALTHY_SHARE_OF_LIMIT: f64 = 0.2;
 
 /// The sizes of some sessions. `sessions.sql` says what counts as one.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct SessionSizes {
     pub sessions: u64,
-    /// Weighted by sampling.
+    /// The calls in those sessions, weighted by sampling.
     pub calls: f64,
     /// The sum of each session's calls, squared.
     pub squares: f64,

@@ -27,6 +27,15 @@ impl Window {
         self.from.iter_days().take_while(move |day| *day < self.to)
     }
 
+    /// The days for a reader, with both ends included.
+    pub fn in_words(self) -> String {
+        match self.days().last() {
+            Some(last) => format!("{} to {last}", self.from),
+            None => format!("no whole day before {} yet", self.to),
+        }
+    }
+
+    /// The last `days` days of the window.
     pub fn last(self, days: u64) -> Self {
         Self { from: self.from.max(self.to - Days::new(days)), to: self.to }
     }

@@ -1,11 +1,12 @@
-//! What narrows a selection beyond time, server and environment. Each has a name and a value, so that
-//! a link can say which calls a number stands for.
+//! Conditions that narrow a selection beyond time, server and environment. Each has a name and a
+//! value in a URL, so that a number on a page can link to the calls behind it.
 
 use strum::VariantNames;
 use uptake_schemas::{Calendar, Moment, Timestamp, did_you_mean};
 
 use crate::{CallField, Dimension, QueryError};
 
+/// A yes-or-no property of a call. Its name in snake case is a value of the filter `is`.
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum CallPredicate {
@@ -13,35 +14,37 @@ pub enum CallPredicate {
     Succeeded,
     Write,
     DryRun,
-    /// No dry run.
+    /// The call is not a dry run.
     Live,
-    /// A write that ran, and lacks a field that `attribution` takes.
+    /// A write that ran, and lacks a field that the check `attribution` requires.
     Unattributed,
     Sampled,
-    /// Several spans reported it.
+    /// Several spans reported the call.
     Merged,
-    /// Its tool has an app.
+    /// The call's tool has an app.
     App,
-    /// Only an app's view calls its tool.
+    /// The call's tool can only be called by an app's view.
     FromView,
     UiClient,
     TextClient,
     UnknownUi,
 }
 
+/// One test that selected calls must pass.
 #[derive(Clone, Debug)]
 pub enum Condition {
-    /// `None` for the calls where it is unknown.
+    /// The dimension has this value. `None` selects the calls where it is unknown.
     Is(Dimension, Option<String>),
     Matches(CallPredicate),
-    /// SQL from the table of fields, and whether it must hold.
+    /// The call carries the field.
     Has(CallField),
     /// The call does not carry the field.
     Lacks(CallField),
+    /// The call sent a request to this dependency.
     Uses(String),
-    /// So many values of the key that have the most calls.
+    /// The call's value of the dimension is among this many with the most calls.
     Top(Dimension, usize),
-    /// A segment, and a label.
+    /// The call has this label in this segment of the plan.
     Labelled(String, Option<String>),
     /// The user's first call was at this time or later.
     FirstFrom(Timestamp),
@@ -49,10 +52,12 @@ pub enum Condition {
 }
 
 impl Condition {
+    /// Reads one filter from a URL. `calendar` gives the time zone of dates.
     pub fn parse(name: &str, value: Option<&str>, calendar: Calendar) -> Result<Self, QueryError> {
         let text = value.unwrap_or_default();
-        let no =
-            |what: &str| QueryError::InvalidRequest(format!("`{name}`: `{text}` is no {what}"));
+        let no = |what: &str| {
+            QueryError::InvalidRequest(format!("`{name}`: `{text}` is not a known {what}"))
+        };
         let time = || text.parse::<Moment>().map(|it| calendar.instant(it));
         Ok(match (name, text) {
             ("top", "10_users") => Self::Top(Dimension::User, 10),
@@ -69,7 +74,7 @@ impl Condition {
             _ => {
                 let key = name.parse().map_err(|_| {
                     let advice = did_you_mean(name, Dimension::VARIANTS.iter().copied());
-                    QueryError::InvalidRequest(format!("`{name}` is no filter{advice}"))
+                    QueryError::InvalidRequest(format!("`{name}` is not a filter{advice}"))
                 })?;
                 Self::Is(key, value.map(Into::into))
             }

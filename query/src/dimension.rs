@@ -52,6 +52,7 @@ pub enum Dimension {
 }
 
 impl Dimension {
+    /// The dimension's value, as SQL over calls.
     pub fn sql(self) -> String {
         match self {
             Self::Tool => "plan_tool".into(),
@@ -65,7 +66,7 @@ impl Dimension {
         }
     }
 
-    /// Any caller can make one up.
+    /// Whether callers choose the values freely, so that there can be any number of them.
     pub fn is_name(self) -> bool {
         matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
     }

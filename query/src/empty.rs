@@ -8,12 +8,14 @@ use uptake_schemas::plural;
 use crate::records::collect;
 use crate::{Filter, QueryError, Selection};
 
-/// Where a filter, or all of the data, has no call.
+/// Says why the selection has no calls, if the reason is an empty project or a filter that matches
+/// nothing. `calls` is the number of selected calls.
 pub async fn why_empty(
     selection: &Selection<'_>,
     calls: u64,
 ) -> Result<Option<String>, QueryError> {
-    let (servers, spans) = (selection.snapshot.servers(), selection.snapshot.spans());
+    let servers = selection.snapshot.servers();
+    let spans = selection.snapshot.spans();
     let note = match (&selection.filter.server, &selection.filter.environment) {
         _ if calls > 0 => return Ok(None),
         _ if selection.snapshot.is_empty() => "No spans are stored yet.".into(),
@@ -24,7 +26,7 @@ pub async fn why_empty(
         ),
         (Some(server), _) if !servers.contains(server) => {
             format!(
-                "No call is from the server {server}. Those with calls: {}.",
+                "No call is from the server {server}. Servers with calls: {}.",
                 servers.join(", ")
             )
         }
@@ -34,7 +36,9 @@ pub async fn why_empty(
             if known.contains(environment) {
                 return Ok(None);
             }
-            format!("No call is in the environment {environment:?}. Those with calls: {known:?}.")
+            format!(
+                "No call is in the environment {environment:?}. Environments with calls: {known:?}."
+            )
         }
         _ => return Ok(None),
     };

@@ -1,3 +1,5 @@
+//! Why a query failed, in kinds that tell the caller what to do.
+
 use std::error::Error;
 use std::io;
 
@@ -7,23 +9,24 @@ use uptake_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
-    /// The question cannot be answered as it was put. The message says what to change.
+    /// The request cannot be answered as it is. The message says what to change.
     #[error("{0}")]
     InvalidRequest(String),
-    /// The queries under way have used up the memory or the spill space. This one may fit alone.
+    /// The running queries have used up the memory or the spill space. This one may fit when it
+    /// runs alone.
     #[error("{0}")]
     OverLimit(String),
     #[error("too many of this project's queries are waiting; try again in a moment")]
     Busy,
     #[error(transparent)]
     Refine(#[from] RefineError),
-    /// A bug.
+    /// A bug in Uptake.
     #[error("{0}")]
     Engine(String),
 }
 
 impl QueryError {
-    /// The path and the fault, if a damaged file is the cause.
+    /// The file's path and what is wrong with it, if a damaged file caused the error.
     pub fn damage(&self) -> Option<(String, String)> {
         match self {
             Self::Refine(RefineError::Store(StoreError::Damaged { path, reason })) => {
@@ -46,7 +49,8 @@ impl QueryError {
     }
 }
 
-/// This goes by types alone, since an error's text can quote whatever a user typed.
+/// Classifies a DataFusion error by its type. The text is never parsed, because it can quote
+/// whatever a user typed.
 impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
         let mut causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());

@@ -5,10 +5,12 @@ use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::*;
 use uptake_schemas::{CallKind, NON_WRITE_TIERS, Timestamp};
 
+/// A timestamp as a literal that can be compared with the `time` column.
 pub fn time_literal(time: Timestamp) -> Expr {
     lit(ScalarValue::TimestampNanosecond(Some(time.0), Some("UTC".into())))
 }
 
+/// Tests whether a row is in the environment. `""` stands for rows that name none.
 pub fn is_in(environment: impl AsRef<str>) -> Expr {
     match environment.as_ref() {
         "" => col("environment").is_null(),
@@ -16,23 +18,24 @@ pub fn is_in(environment: impl AsRef<str>) -> Expr {
     }
 }
 
-/// For a column that is computed. After a plain `=`, DataFusion takes it for a constant and leaves it
-/// out of a sort. It may then lose track of that, and refuse its own plan.
+/// Tests a computed column for equality. With a plain `=`, DataFusion treats the column as a
+/// constant and drops it from a sort, and may then reject its own plan.
 pub fn is_value(computed: Expr, value: &str) -> Expr {
     binary_expr(computed, Operator::IsNotDistinctFrom, lit(value))
 }
 
-/// By their names in the plan.
+/// Tests whether a row's tool is one of these, by their names in the plan.
 pub fn is_one_of(tools: &[&str]) -> Expr {
     tools.iter().map(|tool| is_value(col("plan_tool"), tool)).fold(lit(false), Expr::or)
 }
 
-/// As a column, `IS TRUE` fails DataFusion's own check of what can be null.
+/// Turns a test into a column that is false where the test is null. `IS TRUE` would do the same,
+/// but fails DataFusion's own nullability check.
 pub fn holds(test: Expr) -> Expr {
     coalesce(vec![test, lit(false)])
 }
 
-/// Rows of this kind that are no duplicate of another.
+/// Tests for the rows of this kind that are not duplicates.
 pub fn is_kept(kind: CallKind) -> Expr {
     col("kind").eq(lit(kind.as_str())).and(not(col("set_aside")))
 }

@@ -4,25 +4,26 @@ use uptake_schemas::{Interval, Plan, Timestamp};
 
 use crate::{Condition, Dimension};
 
+/// A choice of calls. The default selects every call that a server handled.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Inclusive.
+    /// The start of the time range, inclusive.
     pub from: Option<Timestamp>,
-    /// Exclusive.
+    /// The end of the time range, exclusive.
     pub to: Option<Timestamp>,
     pub server: Option<String>,
-    /// `""` stands for calls that name none.
+    /// One environment. `""` stands for calls that name none.
     pub environment: Option<String>,
-    /// Like `environment`, for any of several. Empty for all.
+    /// Any of several environments. An empty list selects all.
     pub environments: Vec<String>,
     pub exclude_test: bool,
-    /// Also count the calls that only the asking side saw.
+    /// Also selects the calls that only a client or a gateway saw.
     pub include_client_side: bool,
     pub conditions: Vec<Condition>,
 }
 
 impl Filter {
-    /// The server and the environments that gates judge.
+    /// The filter for the server and environments that gates judge.
     pub fn of_plan(plan: &Plan) -> Self {
         Self {
             server: Some(plan.server.clone()),
@@ -31,7 +32,7 @@ impl Filter {
         }
     }
 
-    /// For choosing files, so it includes its end.
+    /// The time range as an interval for choosing files. Unlike the range, it includes its end.
     pub fn time(&self) -> Interval {
         Interval {
             first: self.from.unwrap_or(Interval::ALL.first),

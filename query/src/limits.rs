@@ -1,4 +1,5 @@
-//! What queries may take of a process, so that no team can take the machine.
+//! Limits on the time, memory and disk that queries may use, so that no team can exhaust the
+//! machine.
 
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use uptake_store::GRACE;
 
-/// The longest that a snapshot can be queried. Its files are sure to exist for longer.
+/// The longest that a snapshot can be queried. Replaced files are kept for longer than this.
 pub const MAX_QUERY_TIME: Duration = Duration::from_secs(GRACE.as_secs() / 2);
 
 /// The `[queries]` table of the configuration file.
@@ -15,13 +16,14 @@ pub const MAX_QUERY_TIME: Duration = Duration::from_secs(GRACE.as_secs() / 2);
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     max_seconds: NonZeroU16,
-    /// For all queries together, as is the next.
+    /// The memory for all queries together.
     pub(crate) max_memory_mib: NonZeroU32,
+    /// The disk space for all queries together.
     pub(crate) max_spill_mib: NonZeroU32,
     pub(crate) spill_dir: Option<PathBuf>,
-    /// The requests that run at once, of all projects.
+    /// How many requests run at once, across all projects.
     pub max_running: NonZeroU16,
-    /// The requests of one project that may wait for their turn.
+    /// How many requests of one project may wait for a turn.
     pub max_waiting: u16,
 }
 
@@ -45,5 +47,6 @@ impl Limits {
     }
 }
 
-/// What a thread that runs queries needs for the longest chain.
+/// The stack size of a thread that runs queries. Planning recurses over a query's expression tree,
+/// and this is enough for the longest query that is permitted.
 pub const QUERY_STACK_BYTES: usize = 128 << 20;

@@ -1,4 +1,4 @@
-//! Where the plan comes from. It is read anew for each question, so an edit shows at once.
+//! Where the plan comes from. The plan is read again for each request, so an edit shows at once.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,7 @@ pub enum PlanSource {
 }
 
 impl PlanSource {
-    /// The file that goes before the stored plan.
+    /// The file that overrides the stored plan, if there is one.
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::File(path) => Some(path),

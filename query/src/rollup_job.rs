@@ -1,4 +1,4 @@
-//! Making the tallies that are missing.
+//! The background job that builds missing rollups.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,11 +13,13 @@ use crate::rollups::{RollupBasis, columns};
 use crate::tables::calls::stored_rows;
 use crate::{PlanSource, QueryEngine, QueryError};
 
-/// A smaller file is as quick to read as its tallies would be.
+/// The fewest calls in a file that gets rollups. A smaller file is as quick to read as its rollups
+/// would be.
 const MIN_ROWS: usize = 4096;
-/// A newer file is likely to be merged, or changed by a late span.
+/// How old a file must be to get rollups. A newer one is likely to be merged, or changed by a late
+/// span.
 const SETTLED: Duration = Duration::from_secs(10);
-/// Spans wait meanwhile.
+/// How long the job works before it lets the refine job run again.
 const ONE_TURN: Duration = Duration::from_millis(200);
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_mins(1);
@@ -46,7 +48,7 @@ async fn rollups_of(
     context.sql(&sql).await?.collect().await?.into_iter().map(stored).collect()
 }
 
-/// One commit's worth, newest first. Returns whether there was anything to do.
+/// Builds one commit's worth of rollups, newest first. Returns whether there was anything to do.
 async fn turn(
     engine: &QueryEngine,
     project: &Project,
@@ -56,7 +58,8 @@ async fn turn(
     let started = Instant::now();
     let mut transaction = Transaction::begin(project).await?;
     uptake_refine::require_current_rules(&transaction)?;
-    let (basis, settled) = (RollupBasis::new(plan, &transaction), Timestamp::now() - age);
+    let basis = RollupBasis::new(plan, &transaction);
+    let settled = Timestamp::now() - age;
     let done = basis.rollups(&transaction);
     let is_due = |file: &&Arc<DataFile>| {
         file.rows >= MIN_ROWS
@@ -87,7 +90,7 @@ async fn turn(
     }
 }
 
-/// For a command that has added calls.
+/// Builds every missing rollup. A command calls this after it has added calls.
 pub async fn build_all_rollups(
     engine: &QueryEngine,
     project: &Project,
@@ -102,8 +105,8 @@ pub async fn build_all_rollups(
     Ok(())
 }
 
-/// Keeps a project's tallies up to date, a little at a time. It shares a thread with the refine job, so
-/// that neither makes the other's commit fail.
+/// Keeps a project's rollups up to date, a little at a time. It shares a thread with the refine
+/// job, so that neither makes the other's commit fail.
 pub struct RollupJob {
     engine: QueryEngine,
     project: Project,
@@ -116,7 +119,8 @@ impl RollupJob {
         Self { engine, project, plan, next: Instant::now() }
     }
 
-    /// Returns whether there may be more to do. Without tallies, figures are only slower.
+    /// Works for a short while, and returns whether there may be more to do. A failure only makes
+    /// figures slower.
     pub async fn take_turn(&mut self) -> Result<bool, QueryError> {
         if Instant::now() < self.next {
             return Ok(false);

@@ -21,11 +21,13 @@ use crate::tables::one_caller::{CallerCache, OneCaller};
 use crate::tool_catalog::ToolCatalog;
 use crate::{QueryEngine, QueryError};
 
-/// A quiet server has a tiny file for each day, and opening those is most of each query. So up to
-/// this many rows, in more than a few files, are read once for all of a snapshot's queries.
+/// The most rows that a snapshot reads into memory once for all of its queries. A quiet server has
+/// a tiny file for each day, and opening those files would be most of each query's time.
 const LOADED_ROWS: usize = 100_000;
 const FEW_FILES: usize = 8;
 
+/// One version of a project's tables, with a plan joined to it. Every query of one request uses the
+/// same snapshot, so their results agree.
 #[derive(Clone)]
 pub struct Snapshot {
     pub project: ProjectId,
@@ -33,13 +35,13 @@ pub struct Snapshot {
     pub tables: Arc<TableSnapshot>,
     pub(crate) engine: QueryEngine,
     pub(crate) runtime: ProjectRuntime,
-    /// The memory of SQL results, which their readers hold for about as long as the snapshot.
+    /// Reservations for the SQL results that the request holds in memory.
     pub(crate) results: Arc<std::sync::Mutex<Vec<MemoryReservation>>>,
     pub(crate) basis: RollupBasis,
-    /// What [`Self::rows`] gives, if that is small.
+    /// The result of [`Self::rows`], if it is small enough to hold.
     loaded: Option<RecordBatch>,
     callers: CallerCache,
-    /// No selection reaches past it.
+    /// If set, the snapshot hides all calls from this time on.
     pub end: Option<Timestamp>,
     pub tools: Arc<ToolCatalog>,
     pub functions: Functions,
@@ -51,7 +53,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Holds every span that was acknowledged before this call.
+    /// Opens a snapshot with every span that was acknowledged before this call, refined or not.
     pub async fn acknowledged(
         engine: &QueryEngine,
         project: &Project,
@@ -60,7 +62,7 @@ impl Snapshot {
         Self::new(engine, project, uptake_refine::read_acknowledged(project).await?, plan).await
     }
 
-    /// Holds the last commit, which trails the inbox by about a second.
+    /// Opens a snapshot of the last commit, which trails the inbox by about a second.
     pub async fn committed(
         engine: &QueryEngine,
         project: &Project,
@@ -116,7 +118,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Without what later calls and listings tell, so that a past verdict stays as it was.
+    /// The snapshot as it was before `end`, without later calls or listings. A past verdict is
+    /// computed from it, and so never changes.
     pub async fn before(&self, end: Timestamp) -> Result<Self, QueryError> {
         let mut then = self.clone();
         let has_later = self.tables.files(Table::Calls).any(|file| file.time.last >= end);
@@ -137,7 +140,7 @@ impl Snapshot {
         Ok(then)
     }
 
-    /// What whoever reads an answer should know.
+    /// Warnings that apply to any answer from this snapshot.
     pub fn notes(&self) -> Vec<String> {
         let simulated =
             self.metadata.simulated.then(|| "this project holds the demo's simulated data".into());
@@ -161,7 +164,7 @@ impl Snapshot {
         ))
     }
 
-    /// Memory that counts toward the project's share of the limit.
+    /// An empty memory reservation that counts toward the project's share of the limit.
     pub fn reservation(&self, purpose: &str) -> MemoryReservation {
         MemoryConsumer::new(purpose).register(&self.runtime.environment.memory_pool)
     }
@@ -172,7 +175,8 @@ impl Snapshot {
         self.tables.retention_state().calls_lost_before()
     }
 
-    /// For an error that is handled. If a damaged file caused it, `serve` then looks into that file.
+    /// Reports an error that the caller handles. If a damaged file caused it, `serve` then verifies
+    /// that file.
     pub fn suspect(&self, error: &QueryError) {
         self.handle.meters.suspect(error.damage());
     }
@@ -186,7 +190,7 @@ impl Snapshot {
         self.tables.base().committed_at
     }
 
-    /// Calls outlast their spans.
+    /// Whether the project has no spans and no calls. Calls can outlast their spans.
     pub fn is_empty(&self) -> bool {
         self.tables.files(Table::Spans).chain(self.tables.files(Table::Calls)).next().is_none()
             && self.tables.damaged.is_empty()
@@ -196,7 +200,7 @@ impl Snapshot {
         self.tables.files(Table::Spans).map(|file| file.rows as u64).sum()
     }
 
-    /// The servers that have handled a call, by name.
+    /// The names of the servers that have handled a call.
     pub fn servers(&self) -> Vec<String> {
         let damaged = self.tables.damaged.iter().map(|it| &it.file);
         let sources =
@@ -206,7 +210,8 @@ impl Snapshot {
         names.into_iter().map(str::to_owned).collect()
     }
 
-    /// About when the server's calls begin and end, to the day. Later than `now` is left out.
+    /// Roughly when the server's calls begin and end, to the day. Files dated after `now` are left
+    /// out.
     pub fn extent(&self, server: Option<&str>, now: Timestamp) -> Option<Interval> {
         let has_calls = |file: &&Arc<DataFile>| {
             let mut sources = file.summary.coverage.iter();
@@ -238,13 +243,14 @@ impl Snapshot {
         self.with_planned_causes(stored_rows(context, &self.tables, is_wanted, of_plan)?)
     }
 
-    /// Like [`Self::rows`], but the rows of other callers may be left out.
+    /// Like [`Self::rows`], but may leave out the rows of callers other than `caller`.
     pub(crate) fn rows_of(
         &self,
         caller: Option<OneCaller>,
         is_wanted: impl Fn(&DataFile) -> bool,
     ) -> Result<DataFrame, QueryError> {
-        // Finding their rows reads every file here, which is the very work that workers are for.
+        // Finding a caller's rows would read every file in this process, which is the work that
+        // workers are there to share.
         let Some(caller) = caller.filter(|_| !self.is_loaded() && !self.engine.has_workers())
         else {
             return self.rows(&self.context(), is_wanted);
@@ -254,7 +260,8 @@ impl Snapshot {
         self.with_planned_causes(as_shown(stored, &self.tables, of_plan)?)
     }
 
-    /// Calls or tallies, with the causes that the plan assigns to its server's codes and error types.
+    /// Applies the plan's `[causes]` to calls or rollups, which overrides the cause of an error
+    /// code or type.
     pub(crate) fn with_planned_causes(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
         let Some(plan) = self.plan.as_ref().filter(|plan| !plan.causes.is_empty()) else {
             return Ok(rows);
@@ -279,6 +286,8 @@ impl Snapshot {
         self.loaded.is_some()
     }
 
+    /// The columns that are computed from the plan: `plan_tool`, `tier`, `is_write`, `client` and
+    /// `audience`.
     pub(crate) fn plan_columns(
         &self,
         is_test_caller: Option<Expr>,

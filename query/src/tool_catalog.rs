@@ -9,13 +9,16 @@ use uptake_schemas::{ListedTool, Plan, Tier, Timestamp, UNCLASSIFIED};
 /// Each tool as it was last listed, by server and then by tool name.
 pub(crate) type Listings = Arc<BTreeMap<String, BTreeMap<String, ListedTool>>>;
 
-/// A listing says that a tool writes, but not how much harm it can do.
+/// The tier of a tool that only a listing says is a write. A listing cannot say how much harm it
+/// can do.
 const WRITE: &str = "write";
 
+/// The names, aliases and tiers of each server's tools.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCatalog {
     servers: BTreeMap<String, ServerTools>,
-    /// A damaged file has listings up to this time. Earlier ones may be out of date, so none is used.
+    /// The end of the last damaged file that holds listings. Earlier listings may be out of date,
+    /// so they are not used.
     pub listings_lost_until: Option<Timestamp>,
 }
 
@@ -23,7 +26,7 @@ pub struct ToolCatalog {
 struct ServerTools {
     aliases: BTreeMap<String, String>,
     planned: BTreeMap<String, Option<Tier>>,
-    /// Each as it was last listed.
+    /// Each tool as it was last listed.
     listed: BTreeMap<String, ListedTool>,
 }
 
@@ -53,6 +56,7 @@ impl ToolCatalog {
         self.servers.get(server?)
     }
 
+    /// A tool's name in the plan, given that name or an alias.
     pub fn planned_name<'a>(&'a self, server: Option<&str>, tool: &'a str) -> &'a str {
         self.of(server).and_then(|tools| tools.aliases.get(tool)).map_or(tool, String::as_str)
     }
@@ -61,6 +65,7 @@ impl ToolCatalog {
         self.servers.get(server)?.listed.get(tool)
     }
 
+    /// A tool's tier from the plan, or else from its `readOnlyHint`.
     pub fn tier(&self, server: Option<&str>, tool: Option<&str>) -> &'static str {
         let Some((tools, tool)) = self.of(server).zip(tool) else { return UNCLASSIFIED };
         let name = self.planned_name(server, tool);

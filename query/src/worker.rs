@@ -28,8 +28,8 @@ use crate::cluster::link::{Links, QUERY, RELEASE, credential, release};
 use crate::functions::{UdfSpec, with_aggregates};
 use crate::{MAX_QUERY_TIME, QueryEngine, QueryError};
 
-/// A task that panics ends its stream of rows as if it were done. So a worker vouches for no query
-/// during which anything panicked.
+/// The number of panics in this process, counted by its panic hook. A task that panics ends its
+/// stream as if it were done, so a worker fails every query during which anything panicked.
 static PANICS: AtomicU64 = AtomicU64::new(0);
 
 struct Query {
@@ -53,7 +53,8 @@ impl Shared {
     }
 }
 
-/// Plans run on `runtime`, so that connections still answer pings while every core is busy.
+/// The routes of a worker's port. Plans run on `runtime`, so that connections still answer pings
+/// while every core is busy.
 #[expect(
     clippy::disallowed_methods,
     reason = "this port has a guard of its own, around every route"
@@ -69,7 +70,8 @@ pub fn worker_router(
         PANICS.fetch_add(1, SeqCst);
         usual(panic)
     }));
-    let (credential, links) = (blake3::hash(credential(secret).as_bytes()), Links::new(secret));
+    let credential = blake3::hash(credential(secret).as_bytes());
+    let links = Links::new(secret);
     let shared =
         Shared { engine: engine.clone(), credential, links, runtime, queries: Arc::default() };
     let worker = Worker::from_session_builder(shared.clone())
@@ -112,7 +114,8 @@ async fn begin(
     Ok(())
 }
 
-/// It succeeds only if this very process has been sound since the query began.
+/// Ends a query. It succeeds only if this process has neither restarted nor panicked since the
+/// query began.
 async fn end(
     State(shared): State<Shared>,
     Path(id): Path<String>,

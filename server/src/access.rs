@@ -9,7 +9,8 @@ use crate::perimeter::is_loopback;
 use crate::roles::{Arguments, Ports};
 use crate::secret::Secret;
 
-/// An error if the server would be open to others by accident.
+/// Whether requests need a token or a session. Fails if the server would be open to other machines
+/// by accident.
 pub fn requires_auth(arguments: &Arguments, config: &Config, ports: &Ports) -> Result<bool> {
     let public = config.server.public_url.as_ref();
     if let Some(url) = public {

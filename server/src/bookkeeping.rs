@@ -10,15 +10,19 @@ use uptake_schemas::Timestamp;
 use uptake_store::{Project, Store};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// So that a sender of bad spans cannot flood the project's log.
+/// How often the count of rejected spans is stored, so that a sender of bad spans cannot flood the
+/// project's log.
 const REJECTIONS_EVERY: Duration = Duration::from_secs(30);
 
-/// Metrics come all day, even to a project with no calls.
+/// How often the count of dropped metrics and logs is stored. They come all day, even to a project
+/// with no calls.
 const OTHER_SIGNALS_EVERY: Duration = Duration::from_mins(10);
 
-/// Each project has a task of its own, so that one whose storage hangs holds up no other.
+/// Stores these facts until `stop`. Each project has its own task, so that one whose storage hangs
+/// delays no other.
 pub async fn keep(store: Store, stop: CancellationToken) -> std::io::Result<()> {
-    let (mut known, mut tasks) = (BTreeSet::new(), JoinSet::new());
+    let mut known = BTreeSet::new();
+    let mut tasks = JoinSet::new();
     loop {
         let is_last = stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none();
         for project in store.opened_projects() {
@@ -34,11 +38,12 @@ pub async fn keep(store: Store, stop: CancellationToken) -> std::io::Result<()> 
 }
 
 async fn keep_for(project: Project, stop: CancellationToken) {
-    let (mut last_stored, mut signals_due) = (Instant::now(), Instant::now());
+    let mut last_stored = Instant::now();
+    let mut signals_due = Instant::now();
     loop {
         let is_last = stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none();
         if let Err(error) = project.quarantine_suspects(Timestamp::now()).await {
-            tracing::error!(project = %project.id(), %error, "cannot set a damaged file aside");
+            tracing::error!(project = %project.id(), %error, "cannot quarantine a damaged file");
         }
         if is_last || last_stored.elapsed() > REJECTIONS_EVERY {
             last_stored = Instant::now();

@@ -14,6 +14,7 @@ use url::Url;
 
 use crate::secret::Secret;
 
+/// The whole configuration file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -33,6 +34,7 @@ struct Privacy {
     pseudonym_key: Option<Secret>,
 }
 
+/// The `[cluster]` table.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
@@ -73,6 +75,7 @@ impl Cluster {
     }
 }
 
+/// The `[server]` table.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hosting {
@@ -100,6 +103,7 @@ impl Default for Hosting {
     }
 }
 
+/// The `[tls]` table.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
@@ -107,6 +111,7 @@ pub struct Tls {
     pub key: PathBuf,
 }
 
+/// The `[sign_in]` table, for OpenID Connect.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SignIn {
@@ -142,7 +147,8 @@ impl Alerts {
         Duration::from_secs(self.every_seconds.get().into())
     }
 
-    /// The variable is for one project alone, so that no team gets another's alerts.
+    /// The webhook URL of each project. `UPTAKE_WEBHOOK_URL` applies to the home project alone, so
+    /// that no team gets another's alerts.
     pub fn webhooks(&self, home: &ProjectId) -> Result<BTreeMap<ProjectId, String>> {
         let of_home = Secret::of_variable("UPTAKE_WEBHOOK_URL")?.map(|url| Ok((home.clone(), url)));
         let listed = self.webhooks.iter().map(|(project, secret)| {
@@ -154,7 +160,7 @@ impl Alerts {
         let webhooks: BTreeMap<_, String> =
             of_home.into_iter().chain(listed).collect::<Result<_>>()?;
         for (project, url) in &webhooks {
-            ensure!(url::Url::parse(url).is_ok(), "the webhook of `{project}` is no URL");
+            ensure!(url::Url::parse(url).is_ok(), "the webhook of `{project}` is not a URL");
         }
         Ok(webhooks)
     }

@@ -104,7 +104,8 @@ async fn serve_within(
     let new = Activity { has_had_request: false, open_exchanges: 0, changed_at: Instant::now() };
     let (sender, mut activity) = watch::channel(new);
     let service = hyper::service::service_fn(move |request: Request<Incoming>| {
-        let (exchange, router) = (Exchange::begin(&sender), router.clone());
+        let exchange = Exchange::begin(&sender);
+        let router = router.clone();
         async move {
             let Ok(response) = router.oneshot(request).await;
             // The closure only makes the body own the exchange. `map_err` keeps the body's length.

@@ -1,4 +1,5 @@
-//! A refine job and a watch for each project of this refiner's, also for one that is created later.
+//! Runs a refine job and a [`Watch`] for each project that this refiner is responsible for,
+//! including projects created later.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -28,7 +29,8 @@ pub struct Jobs {
     pub webhooks: BTreeMap<ProjectId, String>,
     pub watch_every: Duration,
     pub cadence: Cadence,
-    /// How long another refiner may be silent. With `None` this one takes every project, whoever else does.
+    /// How long another refiner may be silent before its projects are taken over. With `None`, this
+    /// refiner takes every project at once.
     pub takeover: Option<Duration>,
     pub queries: Handle,
     pub engine: QueryEngine,
@@ -43,7 +45,9 @@ impl Jobs {
     pub async fn run(self, stop: CancellationToken) -> io::Result<()> {
         let mut membership = self.takeover.map(|silence| self.store.membership(silence));
         let pause = self.takeover.map_or(LOOK_EVERY, |silence| silence / BEATS_TO_MISS);
-        let (mut share, mut own, mut running) = (Share::WHOLE, BTreeMap::new(), Running::new());
+        let mut share = Share::WHOLE;
+        let mut own = BTreeMap::new();
+        let mut running = Running::new();
         while !stop.is_cancelled() {
             if let Some(membership) = &mut membership {
                 match membership.heartbeat().await {
@@ -122,7 +126,8 @@ impl Jobs {
     }
 }
 
-/// A job that crashes starts again, so that one project's data cannot stop the server.
+/// Runs a project's refine job, and restarts it after a crash, so that one project's data cannot
+/// stop the server.
 async fn refine(
     engine: QueryEngine,
     project: Project,
@@ -141,7 +146,8 @@ async fn refine(
     Ok(())
 }
 
-/// A pass computes for long stretches, so it gets a thread of its own. The receiver fails after a crash.
+/// Starts the refine job on its own thread, since a pass is CPU-bound for long stretches. The
+/// receiver fails after a crash.
 fn spawn_refiner(
     engine: QueryEngine,
     project: Project,
@@ -149,7 +155,8 @@ fn spawn_refiner(
     cadence: Cadence,
     stop: CancellationToken,
 ) -> io::Result<oneshot::Receiver<()>> {
-    let (runtime, (done, finished)) = (Handle::current(), oneshot::channel());
+    let runtime = Handle::current();
+    let (done, finished) = oneshot::channel();
     std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(
         move || {
             let mut rollup_job = RollupJob::new(engine, project.clone(), plan);

@@ -1,5 +1,5 @@
-//! Keeps other sites' pages away: a browser on this machine can reach a loopback port, and would
-//! send our cookies along.
+//! Checks the `Host` and `Origin` headers. Without that, another site's page could make a browser
+//! on this machine call a loopback port, with our cookies.
 
 use std::net::IpAddr;
 
@@ -16,7 +16,7 @@ pub fn is_loopback(host: &str) -> bool {
 
 #[derive(Clone)]
 pub struct Perimeter {
-    /// Beside loopback's own names. `None` allows any.
+    /// The permitted host names, beside those of loopback. `None` allows any.
     pub hosts: Option<Vec<String>>,
     pub public_url: Option<Url>,
 }

@@ -39,7 +39,7 @@ pub fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
     // The parser's error could quote the key.
     let private = PrivateKeyDer::from_pem_file(key).ok();
     let private =
-        private.with_context(|| format!("tls.key {} is no readable PEM key", key.display()))?;
+        private.with_context(|| format!("tls.key {} is not a readable PEM key", key.display()))?;
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let config = config
         .with_safe_default_protocol_versions()?
@@ -108,7 +108,9 @@ async fn accept(
     while let Some((stream, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
         // Without this, a small reply can wait 40 ms for the sender's acknowledgement.
         _ = stream.set_nodelay(true);
-        let (tls, router, stop) = (tls.clone(), router.clone(), stop.clone());
+        let tls = tls.clone();
+        let router = router.clone();
+        let stop = stop.clone();
         connections.spawn(async move {
             let Some(acceptor) = tls else { return connection::serve(stream, router, stop).await };
             let handshake = tokio::time::timeout(LONGEST_HANDSHAKE, acceptor.accept(stream));
@@ -123,7 +125,8 @@ async fn accept(
     Ok(())
 }
 
-/// Each connection is an open file, and the usual limit of 1,024 is too few for many teams' senders.
+/// Raises the limit on open files. Each connection is one, and the usual 1,024 is too few for many
+/// teams' senders.
 pub fn allow_many_connections() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
@@ -131,7 +134,7 @@ pub fn allow_many_connections() {
     }
 }
 
-/// `:8080` is `127.0.0.1:8080`.
+/// Completes an address that has no host: `:8080` becomes `127.0.0.1:8080`.
 pub fn on_loopback_by_default(address: &str) -> String {
     if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() }
 }

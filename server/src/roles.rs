@@ -1,4 +1,4 @@
-//! What one process does, and the ports that this takes.
+//! The roles that one process can have, and the ports that they need.
 
 use anyhow::Result;
 use tokio_rustls::TlsAcceptor;
@@ -7,38 +7,38 @@ use crate::port::Port;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Role {
-    /// Takes OTLP, and stores it in the inbox
+    /// Receives spans over OTLP, and stores them
     Collector,
     /// Turns spans into calls, keeps the gate's history and sends alerts
     Refiner,
     /// Serves the dashboard and the API
     Web,
-    /// Runs parts of others' large queries
+    /// Runs parts of large queries for other nodes
     Worker,
 }
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Do only this part of the work [default: collector,refiner,web]
+    /// Run only these roles [default: collector,refiner,web]
     #[arg(long, value_name = "ROLE[,ROLE]", value_delimiter = ',', ignore_case = true)]
     role: Vec<Role>,
-    /// Where to take OTLP over gRPC
+    /// The address that receives OTLP over gRPC
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4317")]
     otlp_grpc: String,
-    /// Where to take OTLP over HTTP
+    /// The address that receives OTLP over HTTP
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4318")]
     otlp_http: String,
     /// Where to serve the dashboard and the API; without the role `web`, only /healthz, /readyz and /metrics
     /// [default: 127.0.0.1:8080 with that role, else nowhere]
     #[arg(long, value_name = "ADDR")]
     web: Option<String>,
-    /// Where the role `worker` listens
+    /// The address that the role `worker` listens on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4319")]
     worker: String,
     /// Refuse a request that has no token or session; [sign_in] in the configuration implies it
     #[arg(long)]
     pub require_auth: bool,
-    /// Let anyone who reaches a port do everything, though it is not on loopback
+    /// Let anyone who can reach a port do everything, even from another machine
     #[arg(long, conflicts_with = "require_auth")]
     pub allow_anonymous: bool,
 }
@@ -55,7 +55,7 @@ impl Arguments {
         self.role.is_empty()
     }
 
-    /// Alone, a process runs its own queries, and needs no worker's port.
+    /// Whether the process has this role. With no `--role`, it has all but `worker`.
     pub fn has(&self, role: Role) -> bool {
         self.role.contains(&role) || (self.is_all_in_one() && role != Role::Worker)
     }

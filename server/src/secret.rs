@@ -18,7 +18,7 @@ pub enum Secret {
 }
 
 impl Secret {
-    /// From the variable of this name, or from the file that `NAME_FILE` names.
+    /// Reads the secret in the environment variable `name`, or in the file that `NAME_FILE` names.
     pub fn of_variable(name: &str) -> Result<Option<String>> {
         let given = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
         let file = given(&format!("{name}_FILE")).map(|file| Self::File { file: file.into() });
@@ -40,7 +40,7 @@ impl Secret {
         Ok(secret.into())
     }
 
-    /// For one that must not be guessed.
+    /// Like [`Self::read`], for a secret that must be long enough not to be guessed.
     pub fn read_key(&self) -> Result<String> {
         let key = self.read()?;
         ensure!(key.len() >= 16, "it must have 16 characters or more");

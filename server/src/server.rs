@@ -1,4 +1,4 @@
-//! What `serve` and `demo` run: the ports of its roles, and each project's jobs.
+//! Starts and stops the parts of a server.
 
 use std::time::Duration;
 
@@ -29,14 +29,16 @@ const DRAIN: Duration = Duration::from_secs(10);
 
 const CADENCE_ON_DISK: Cadence =
     Cadence { busy: Duration::from_millis(500), idle: Duration::from_millis(500) };
-/// Each look costs a bucket some requests, whatever it finds.
+/// How often the refine job looks for spans in a bucket. Each look costs requests, whatever it
+/// finds.
 const CADENCE_IN_A_BUCKET: Cadence =
     Cadence { busy: Duration::from_secs(2), idle: Duration::from_secs(15) };
-/// A gateway's log is held in memory while it is matched.
+/// How many gateway logs are correlated at once. Each is held in memory.
 const UPLOADS_AT_ONCE: u16 = 2;
 
-/// A bad plan or a damaged log should stop the start, not the first visitor. But one project's damage
-/// must not keep the others down, so then this only returns false.
+/// Checks the home project's plan and logs, so that a mistake stops the start and not the first
+/// visitor. If the project is damaged and there are others to serve, this returns false instead of
+/// failing.
 async fn is_home_sound(store: &Store, home: &ProjectId, plan: &PlanSource) -> Result<bool> {
     let project = store.project(home);
     let checked: Result<_, QueryError> = async {
@@ -207,10 +209,10 @@ impl Server {
         let webhooks = alerts.webhooks(&self.home)?;
         for project in webhooks.keys() {
             if self.store.find(project).await?.is_none() {
-                tracing::warn!("there is a webhook for `{project}`, which is no project yet");
+                tracing::warn!("there is a webhook for `{project}`, which is not a project yet");
             }
         }
-        // A lone server that restarts must not wait for the one that it was.
+        // A lone server that restarts must not wait for its own old heartbeat to expire.
         let is_alone = self.arguments.is_all_in_one() && !self.is_in_bucket;
         Ok(Jobs {
             store: self.store.clone(),
@@ -234,7 +236,8 @@ impl Server {
         queries: &Handle,
         stop: &CancellationToken,
     ) -> Result<JoinSet<std::io::Result<()>>> {
-        let (mut parts, mut listening) = (JoinSet::new(), Vec::new());
+        let mut parts = JoinSet::new();
+        let mut listening = Vec::new();
         let site = self.ports.web.is_some().then(|| self.site(queries.clone())).transpose()?;
         let secret =
             self.ports.worker.is_some().then(|| self.config.cluster.secret()).transpose()?;
@@ -242,7 +245,8 @@ impl Server {
             parts.spawn(self.jobs(queries).await?.run(stop.clone()));
         }
         parts.spawn(bookkeeping::keep(self.store.clone(), stop.clone()));
-        let (Ports { otlp, web, worker }, hosting) = (self.ports, &self.config.server);
+        let Ports { otlp, web, worker } = self.ports;
+        let hosting = &self.config.server;
         if let Some(([grpc, http], registry)) = otlp.zip(self.registry) {
             for (label, port, transport) in
                 [("OTLP/gRPC", grpc, Transport::Grpc), ("OTLP/HTTP", http, Transport::Http)]
@@ -274,7 +278,8 @@ impl Server {
     }
 
     async fn run(self, announce: Announce, queries: &Handle) -> Result<()> {
-        let (told_to_stop, stop) = (stop_signal()?, CancellationToken::new());
+        let told_to_stop = stop_signal()?;
+        let stop = CancellationToken::new();
         let mut parts = self.start(announce, queries, &stop).await?;
         let ended_early = tokio::select! {
             () = told_to_stop => None,

@@ -1,4 +1,4 @@
-//! While `serve` runs: the gate's history, and finding what to alert on.
+//! Evaluates the gate while `serve` runs, keeps its history, and sends alerts.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -14,11 +14,12 @@ use uptake_store::{Alert, GateRun, Project};
 
 use crate::webhook;
 
-/// Within a day, only the safety checks can change.
+/// The gate is evaluated once in this many pauses. Within a day, only the safety checks can change.
 const GATE_EVERY: u32 = 60;
 /// A project that gets no spans is looked at once in so many pauses.
 const PAUSES_WHEN_IDLE: u32 = 5;
 
+/// The background task that does this for one project.
 pub struct Watch {
     pub project: Project,
     pub plan: PlanSource,
@@ -32,7 +33,8 @@ impl Watch {
     pub async fn run(self) {
         let mut gate_due = Instant::now();
         loop {
-            let (is_due, mut alerts) = (Instant::now() >= gate_due, Vec::new());
+            let is_due = Instant::now() >= gate_due;
+            let mut alerts = Vec::new();
             match tokio::time::timeout(
                 self.engine.limits().deadline(),
                 self.look(is_due, &mut alerts),
@@ -116,8 +118,8 @@ fn last_change(server: &str, history: &[GateRun]) -> Option<Alert> {
         (&pair[0].checks, &pair[0].recommendation) != (&pair[1].checks, &pair[1].recommendation)
     };
     let index = history.windows(2).rposition(differs)?;
-    let (before, GateRun { stage, verdict, recommendation, checks, date, .. }) =
-        (&history[index], &history[index + 1]);
+    let before = &history[index];
+    let GateRun { stage, verdict, recommendation, checks, date, .. } = &history[index + 1];
     let changed = checks.iter().filter(|(id, verdict)| before.checks.get(*id) != Some(verdict));
     let changed = changed
         .map(|(id, verdict)| {

@@ -18,7 +18,9 @@ pub async fn deliver(project: &Project, url: &str, current: Vec<Alert>) -> Resul
     let new = all.filter(|alert| !metadata.alerts.contains(&alert.key));
     let due = new.unique_by(|alert| alert.key.clone()).collect_vec();
 
-    let (mut undelivered, mut fault, mut is_reachable) = (Vec::new(), None, true);
+    let mut undelivered = Vec::new();
+    let mut fault = None;
+    let mut is_reachable = true;
     for alert in due {
         if is_reachable {
             match post(url, &alert.text).await {
@@ -60,7 +62,8 @@ fn explain(status: StatusCode) -> String {
     }
 }
 
-/// Slack answers a mistyped URL with a redirect to a page that gives 200, so none is followed.
+/// Posts one message. It follows no redirect, because Slack answers a mistyped URL with a redirect
+/// to a page that gives 200.
 async fn post(url: &str, text: &str) -> reqwest::Result<StatusCode> {
     // Slack reads these three as markup.
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

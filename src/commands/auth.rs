@@ -1,3 +1,5 @@
+//! `uptake auth` probes a server's authentication.
+
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};

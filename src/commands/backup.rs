@@ -1,3 +1,5 @@
+//! `uptake backup` copies the data while it is in use.
+
 use anyhow::{Context, Result, ensure};
 use uptake_schemas::plural;
 use uptake_store::{Location, Project, Store};
@@ -8,7 +10,7 @@ use crate::staging::NewFolder;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A new or empty folder, or s3://BUCKET/PREFIX
+    /// Where to write the backup: a new or empty folder, or s3://BUCKET/PREFIX
     #[arg(value_name = "DIR|URL")]
     target: Location,
 }
@@ -18,7 +20,7 @@ pub async fn run(options: &Options, Arguments { target }: Arguments) -> Result<(
     output::print(&format!("Backed up {copied} to {target}.\n"))
 }
 
-/// Says how many projects it copied.
+/// Copies every project, and returns how many there were, in words.
 pub async fn copy(source: &Options, target: &Location) -> Result<String> {
     let projects = source.chosen_projects().await?;
     match target {

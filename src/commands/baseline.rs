@@ -1,3 +1,5 @@
+//! `uptake baseline` proposes thresholds as a diff of the plan.
+
 use anyhow::{Context, Result};
 use similar::TextDiff;
 use uptake_analytics::propose_thresholds;

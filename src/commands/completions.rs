@@ -1,3 +1,5 @@
+//! `uptake completions` prints a shell's completion script.
+
 use anyhow::Result;
 use clap_complete::Shell;
 

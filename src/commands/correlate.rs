@@ -1,3 +1,5 @@
+//! `uptake correlate` reconciles a gateway's log with the stored calls.
+
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -23,7 +25,7 @@ enum Format {
     Table,
     Json,
     Csv,
-    /// For the customer, with only what is theirs
+    /// A page to send to the customer, with only their own calls
     Html,
 }
 
@@ -40,13 +42,13 @@ pub struct Arguments {
     /// Delete a saved run
     #[arg(long, value_name = "NAME")]
     delete: Option<String>,
-    /// [default: by the ending of -o, else table]
+    /// The output format [default: by the ending of -o, else table]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
-    /// [default: all in JSON and CSV, else problems]
+    /// Which rows to list [default: all in JSON and CSV, else problems]
     #[arg(long, value_enum, ignore_case = true)]
     rows: Option<Listed>,
-    /// [default: stdout]
+    /// The file to write [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -61,7 +63,8 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(std::fs::read(path)?)
 }
 
-/// The file is made only once there is something to put in it.
+/// Opens the output. Call it only once there is something to write, so that an error leaves no
+/// empty file.
 fn open(path: &Option<PathBuf>) -> Result<BufWriter<Box<dyn Write>>> {
     Ok(BufWriter::new(match path {
         Some(path) => Box::new(
@@ -121,7 +124,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         let mut text = fetch(&remote, &question, saved, shaping, file).await?;
         if format == Format::Table {
             let mut findings: Findings = serde_json::from_str(&text)
-                .context("the answer is not Uptake's; is --url right?")?;
+                .context("the answer is not from Uptake; is --url right?")?;
             let total = findings.rows.len();
             let rows = findings.rows.drain(..).take(most).collect();
             text = table(&findings, PagedRows { rows, total });

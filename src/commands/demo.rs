@@ -1,3 +1,5 @@
+//! `uptake demo` serves a simulated rollout.
+
 use anyhow::{Result, bail};
 use chrono::Utc;
 use prost::Message;
@@ -31,7 +33,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
     let server = open_server(options, arguments, plan).await?;
     let rollout = rollout_of(&project).await?;
 
-    let (now, mut simulator) = (Utc::now(), Simulator::new(0));
+    let now = Utc::now();
+    let mut simulator = Simulator::new(0);
     let collector = Collector::start(&project, &options.config()?.collector()?).await?;
     let bar = output::progress("simulating", rollout.days(now).end, "{pos}/{len} days");
     for day in bar.wrap_iter(rollout.days(now)) {

@@ -1,3 +1,5 @@
+//! `uptake doctor` says what the telemetry lacks.
+
 use anyhow::Result;
 use itertools::Itertools;
 use uptake_analytics::{Diagnosis, FilterArgs};
@@ -37,8 +39,14 @@ fn summary(diagnosis: &Diagnosis) -> String {
         parts.push(output::table(&headings.map(str::to_owned), rows, |index| index >= 3));
     }
     if *calls > 0 {
-        let headings =
-            ["field", "of calls", "of writes", "from", "figures it limits", "checks it rules out"];
+        let headings = [
+            "field",
+            "of calls",
+            "of writes",
+            "from",
+            "figures it limits",
+            "checks that cannot pass",
+        ];
         let share = |share: Option<f64>| share.map_or("-".into(), |share| percent(share, None));
         let rows = fields.iter().map(|it| {
             let shares = [it.field.clone(), share(it.share), share(it.share_of_writes)];

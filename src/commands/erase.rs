@@ -1,3 +1,5 @@
+//! `uptake erase` removes a user or a tenant.
+
 use anyhow::{Result, bail, ensure};
 use uptake_correlate::saved_correlation;
 use uptake_otlp::Pseudonyms;
@@ -12,18 +14,19 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true).args(["user", "tenant"]))]
 pub struct Arguments {
-    /// As it was sent, in the same letter case; may be repeated
+    /// The user id to erase, exactly as it was sent. May be repeated
     #[arg(long, value_name = "ID")]
     user: Vec<String>,
-    /// With the users who are in no other tenant
+    /// The tenant to erase, along with its users who belong to no other tenant
     #[arg(long, value_name = "ID")]
     tenant: Vec<String>,
-    /// Only say how many calls it would change
+    /// Only show how many calls would change
     #[arg(long)]
     dry_run: bool,
 }
 
-/// A saved run is the customer's own log as much as our calls, so it goes whole.
+/// Deletes each saved correlation that names an erased id. A run is part customer's log, so it is
+/// deleted whole.
 async fn delete_runs(options: &Options, project: &Project, ids: &[String]) -> Result<()> {
     let snapshot = Snapshot::committed(options.engine()?, project, None).await?;
     for name in snapshot.metadata.correlations.keys() {
@@ -39,9 +42,10 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
     let is_nobody = |id: &String| id == ERASED || is_placeholder(Field::UserId, id);
     ensure!(
         !user.iter().chain(&tenant).any(is_nobody),
-        "an id that is empty, or such as `unknown`, is nobody's"
+        "an empty id, or a placeholder such as `unknown`, is nobody's and cannot be erased"
     );
-    let (project, settings) = (options.existing().await?, options.config()?.collector()?);
+    let project = options.existing().await?;
+    let settings = options.config()?.collector()?;
     settings.check_key(&project).await?;
     let asked =
         [plural(user.len() as u64, "user"), plural(tenant.len() as u64, "tenant")].join(" and ");
@@ -54,8 +58,8 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
         Vec::from_iter(settings.pseudonyms.iter().flat_map(|key| user.iter().map(|id| key.of(id))));
     let subject = Subject { users: [user, pseudonyms].concat(), tenants: tenant };
     let mut refiner = Refiner::new(project.clone(), Timestamp::now);
-    let (found, plan) =
-        (refiner.find(&subject).await?, options.plan_source().load(&project).await?);
+    let found = refiner.find(&subject).await?;
+    let plan = options.plan_source().load(&project).await?;
     let mut marked = plan.iter().flat_map(|plan| plan.test.users.iter().chain(&plan.test.tenants));
     if let Some(id) = marked.find(|id| found.ids.contains(id)) {
         bail!(
@@ -89,7 +93,9 @@ pub async fn run(options: &Options, Arguments { user, tenant, dry_run }: Argumen
         );
     }
     if calls == 0 {
-        eprintln!("note: no call has this id, or it is erased already. It is kept out from now on");
+        eprintln!(
+            "note: no call has this id, or it is erased already. The id will be removed from any spans that arrive later"
+        );
     }
     output::print(&format!(
         "Erased the caller from {}, and rewrote {}.\n",

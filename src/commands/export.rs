@@ -1,3 +1,5 @@
+//! `uptake export` writes the tables as plain files.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -10,7 +12,7 @@ use crate::staging::NewFolder;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A new or empty folder
+    /// Where to write the files: a new or empty folder
     dir: PathBuf,
     #[command(flatten)]
     export_args: ExportArgs,

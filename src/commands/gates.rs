@@ -1,6 +1,9 @@
+//! `uptake gates` prints the verdict of each check.
+
 use std::process::ExitCode;
 
 use anyhow::Result;
+use chrono::NaiveDate;
 use itertools::Itertools;
 use uptake_analytics::GatesRequest;
 use uptake_dashboards::gate_as_junit;
@@ -14,7 +17,7 @@ use crate::output;
 pub struct Arguments {
     #[command(flatten)]
     question: GatesRequest,
-    /// The mildest verdict that exits with other than 0
+    /// Exit with a non-zero code on this verdict or a worse one
     #[arg(long, value_enum, default_value = "inconclusive", ignore_case = true)]
     fail_on: FailOn,
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
@@ -55,13 +58,12 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     }))
 }
 
-fn describe(check: &Check) -> Vec<String> {
+fn describe(check: &Check, today: NaiveDate) -> Vec<String> {
     let counts = check.counts().map(|counts| format!(", {counts}"));
     let mut details = vec![check.reason.clone()];
     details.extend(check.next.as_ref().map(|next| format!("next: {next}")));
-    details.extend(
-        check.earliest_pass.map(|date| format!("It could pass on {date} at the earliest.")),
-    );
+    let later = check.earliest_pass.filter(|&date| date > today);
+    details.extend(later.map(|date| format!("It could pass on {date} at the earliest.")));
     details.extend(
         check
             .excluded
@@ -82,9 +84,10 @@ fn summary(gate: &Gate) -> String {
     let Gate { stage, verdict, window, timezone, recommendation, .. } = gate;
     let subject =
         gate.server.iter().chain(&gate.environments).map(|name| format!("{name}, ")).join("");
+    let is_partial = if gate.not_checked.is_empty() { "" } else { " (only some checks were run)" };
     let mut lines = vec![
-        format!("Stage {stage}: {verdict}. Recommendation: {recommendation}."),
-        format!("{subject}from {} and before {} ({timezone})", window.from, window.to),
+        format!("Stage {stage}: {verdict}. Recommendation: {recommendation}{is_partial}."),
+        format!("{subject}{} ({timezone})", window.in_words()),
     ];
     if *stage != gate.stage_in_force {
         lines.push(format!("This is a preview: the stage in force is {}.", gate.stage_in_force));
@@ -94,7 +97,7 @@ fn summary(gate: &Gate) -> String {
         .extend(newest.map(|seconds| {
             format!("The newest span is {:.1} hours old.", seconds as f64 / 3600.0)
         }));
-    lines.extend(gate.checks.iter().flat_map(describe));
+    lines.extend(gate.checks.iter().flat_map(|check| describe(check, window.to)));
     if !gate.not_checked.is_empty() {
         lines.extend([String::new(), format!("Not checked: {}.", gate.not_checked.join(", "))]);
     }

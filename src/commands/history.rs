@@ -1,3 +1,5 @@
+//! `uptake history` prints the gate's earlier verdicts.
+
 use anyhow::Result;
 use itertools::Itertools;
 use uptake_store::GateRun;

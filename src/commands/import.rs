@@ -1,3 +1,5 @@
+//! `uptake import` reads spans from OTLP files.
+
 use std::fs::File;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -118,9 +120,12 @@ struct Import {
 
 impl Import {
     fn read(&mut self, entry: &DirEntry) -> Result<(), IngestError> {
-        let (mut faults, mut rejected) = (Vec::new(), Rejected::default());
-        let (mut has_traces, mut is_otlp, mut is_cut_off, mut stored) =
-            (false, false, false, Ok(()));
+        let mut faults = Vec::new();
+        let mut rejected = Rejected::default();
+        let mut has_traces = false;
+        let mut is_otlp = false;
+        let mut is_cut_off = false;
+        let mut stored = Ok(());
         let decoder = self.collector.decoder();
         let bar = self.bar.clone();
         match File::open(entry.path()) {

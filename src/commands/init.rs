@@ -1,3 +1,5 @@
+//! `uptake init` drafts a plan.
+
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -12,10 +14,10 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Its service.name [default: what the server calls itself, or the only one stored]
+    /// The server's service.name [default: what the server calls itself, or the only one stored]
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// A file that does not exist yet, or - for stdout
+    /// The file to create, or - for stdout
     #[arg(short, long, value_name = "FILE", default_value = "rollout.toml")]
     output: PathBuf,
     #[command(flatten)]

@@ -1,3 +1,5 @@
+//! `uptake member` manages a project's members.
+
 use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::json;
@@ -9,7 +11,7 @@ use crate::output::{self, Format};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Give a role in the project, or change one
+    /// Add a member to the project, or change a member's role
     Add {
         /// An e-mail address, or group:NAME
         who: Principal,
@@ -17,9 +19,9 @@ pub enum Command {
         #[arg(long, default_value = "viewer", value_parser = Role::from_typed)]
         role: Role,
     },
-    /// Take a role away, at once
+    /// Remove a member. This takes effect at once
     Remove { who: Principal },
-    /// List who has a role
+    /// List the members and their roles
     List {
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: Format,

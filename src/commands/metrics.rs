@@ -1,3 +1,5 @@
+//! `uptake metrics` prints the figures.
+
 use anyhow::Result;
 use itertools::Itertools;
 use uptake_analytics::{Attempt, BreakdownRow, Figures, Metrics, MetricsRequest};

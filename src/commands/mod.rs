@@ -1,3 +1,5 @@
+//! One file for each subcommand, with its arguments and its output.
+
 pub mod auth;
 pub mod backup;
 pub mod baseline;

@@ -1,3 +1,5 @@
+//! `uptake plan` checks or stores the plan.
+
 use anyhow::{Context, Result};
 use reqwest::Method;
 use uptake_analytics::validate_custom_checks;
@@ -9,7 +11,7 @@ use crate::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Read the plan, and show any mistake with its line
+    /// Validate the plan, and show any mistake with its line number
     Check,
     /// Store the plan in the project, with its segments' files
     Push,
@@ -37,7 +39,7 @@ async fn push(options: &Options) -> Result<String> {
         let info: ProjectInfo = remote.call(Method::PUT, &["plan"], body).await?;
         if info.plan_hash.as_ref() != Some(&plan.hash) {
             eprintln!(
-                "warning: the server reads another plan from a file, which goes before this one"
+                "warning: the server reads another plan from a file, which overrides this one"
             );
         }
         info.name

@@ -1,3 +1,5 @@
+//! `uptake project` creates and lists projects.
+
 use anyhow::{Result, ensure};
 use serde_json::json;
 use uptake_schemas::ProjectId;

@@ -1,3 +1,5 @@
+//! `uptake proxy` runs the tap in front of an HTTP server.
+
 use std::net::TcpListener;
 
 use anyhow::{Context, Result};
@@ -8,10 +10,10 @@ use crate::tap_args::{TapArgs, url};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The MCP server. A request keeps its path, except that `/` means this URL's
+    /// The MCP server's URL. A request keeps its own path, except that `/` goes to this URL's path
     #[arg(long, value_name = "URL", value_parser = url)]
     upstream: Uri,
-    /// Where clients connect
+    /// The address that clients connect to
     #[arg(long, value_name = "ADDR")]
     listen: String,
     /// Always send the upstream's host name as `Host`
@@ -31,7 +33,7 @@ pub struct Arguments {
         help_heading = "Caller"
     )]
     tenant_claim: Vec<String>,
-    /// A header that names the user; something you trust must set it
+    /// A header that names the user. It must be set by something that you trust
     #[arg(long, value_name = "NAME", value_parser = public_header, help_heading = "Caller")]
     user_header: Option<HeaderName>,
     /// A header that names the tenant

@@ -1,3 +1,5 @@
+//! `uptake pseudonym` prints the pseudonyms of user ids.
+
 use anyhow::{Context, Result};
 
 use crate::options::Options;
@@ -5,7 +7,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// As they are sent
+    /// The user ids, exactly as your server sends them
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
 }

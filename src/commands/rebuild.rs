@@ -1,3 +1,5 @@
+//! `uptake rebuild` recomputes calls from the stored spans.
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -14,10 +16,10 @@ use crate::refining::refine_inbox;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Only from this UTC day on. Several ranges can be rebuilt at once
+    /// Rebuild only from this UTC day on. Several ranges can be rebuilt at once
     #[arg(long)]
     from: Option<Moment>,
-    /// The first UTC day left out
+    /// Rebuild only before this UTC day
     #[arg(long)]
     to: Option<Moment>,
     /// From now on, also read a field from this attribute, as in `user_id=app.account`
@@ -29,7 +31,7 @@ pub struct Arguments {
     /// Also apply today's redaction to the stored spans and calls. This cannot be undone
     #[arg(long, conflicts_with_all = ["from", "to"])]
     redact: bool,
-    /// With --redact: only say which attributes it would change
+    /// With --redact, only show which attributes would change
     #[arg(long, requires = "redact", conflicts_with_all = ["map", "clear_map"])]
     dry_run: bool,
 }
@@ -41,7 +43,7 @@ fn mapping(text: &str) -> Result<(Field, String), String> {
 }
 
 impl Arguments {
-    /// Files hold whole UTC days, so a time widens the range to its day.
+    /// The range, widened to whole UTC days, since each file holds one such day.
     fn days(&self) -> Result<Interval> {
         let [from, to] =
             [self.from, self.to].map(|it| it.map(|it| Calendar(Default::default()).instant(it)));
@@ -62,14 +64,16 @@ impl Arguments {
 }
 
 async fn rebuild(project: &Project, refiner: &mut Refiner, arguments: &Arguments) -> Result<()> {
-    let (days, head) = (arguments.days()?, project.catalog().await?);
+    let days = arguments.days()?;
+    let head = project.catalog().await?;
     let to_read = spans_to_rebuild(&head, days).iter().map(|file| file.rows as u64).sum();
     let bar = output::progress("rebuilding", to_read, output::SPANS);
     Ok(refiner.rebuild(days, |names| arguments.map(names), |spans| bar.inc(spans as u64)).await?)
 }
 
 pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
-    let (days, project) = (arguments.days()?, options.existing().await?);
+    let days = arguments.days()?;
+    let project = options.existing().await?;
     let head = project.catalog().await?;
     // A new mapping would take every figure away, for a range that is likely a slip.
     let mut files = head.files.iter().chain(head.damaged.iter().map(|it| &it.file));

@@ -1,3 +1,5 @@
+//! `uptake report` writes or verifies the readiness report.
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -21,10 +23,10 @@ pub struct Arguments {
     verify: Option<Verify>,
     #[command(flatten)]
     gate: GateArgs,
-    /// [default: by the ending of -o, else html]
+    /// The report's format [default: by the ending of -o, else html]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
-    /// [default: stdout]
+    /// The file to write [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// An earlier report, to list what has changed in the plan since
@@ -65,7 +67,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     let by_ending = || Format::from_str(ending, true).ok();
     let format = format.or_else(by_ending).unwrap_or(Format::Html);
     let text = render(options, ReportRequest { gate, format, since, ..Default::default() }).await?;
-    if stamp_in(&text).context("the answer is no report; is --url right?")?.plan_hash.is_empty() {
+    if stamp_in(&text).context("the answer is not a report; is --url right?")?.plan_hash.is_empty()
+    {
         eprintln!("note: there is no plan, so this is stage 1, in UTC, with the default limits");
     }
     match &path {
@@ -76,7 +79,8 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Compares the text itself, so that an edit to what a reader sees is found too.
+/// Recomputes a report and compares the whole text, so that an edit to anything that a reader sees
+/// is found.
 async fn verify(options: &Options, path: &Path) -> Result<ExitCode> {
     let (old, stamp) = read(path)?;
     let format = match old.trim_start().as_bytes() {
@@ -133,7 +137,7 @@ async fn verify(options: &Options, path: &Path) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!changed.is_empty() || plan_hash != stamp.plan_hash)))
 }
 
-/// Of the data, and of the plan that applies.
+/// The data's version, and the hash of the plan in force.
 async fn versions(options: &Options) -> Result<(u64, String)> {
     let source = options.plan_source();
     let (data_version, plan_hash) = if let Some(remote) = options.remote()? {

@@ -1,3 +1,5 @@
+//! `uptake restore` copies a backup into place.
+
 use anyhow::Result;
 use uptake_store::Location;
 
@@ -7,7 +9,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What `backup` wrote
+    /// The folder or s3://BUCKET/PREFIX that `uptake backup` wrote
     #[arg(value_name = "DIR|URL")]
     backup: Location,
 }

@@ -1,3 +1,5 @@
+//! `uptake retention` shows or sets how long data is kept.
+
 use anyhow::{Result, ensure};
 use uptake_refine::Refiner;
 use uptake_schemas::Timestamp;
@@ -22,10 +24,11 @@ fn days(text: &str) -> Result<Days, &'static str> {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Keep spans so many days, or `forever`. Their calls stay, and no longer change
+    /// Keep spans for this many days, or `forever`. Calls stay after their spans expire, and no
+    /// longer change
     #[arg(long, value_name = "DAYS", value_parser = days)]
     spans: Option<Days>,
-    /// Keep calls so many days, or `forever`. Their spans go a day later
+    /// Keep calls for this many days, or `forever`. Their spans are deleted a day later
     #[arg(long, value_name = "DAYS", value_parser = days)]
     calls: Option<Days>,
 }

@@ -1,4 +1,4 @@
-//! `uptake serve`.
+//! `uptake serve` runs the server.
 
 use anyhow::Result;
 use uptake_query::PlanSource;

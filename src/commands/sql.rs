@@ -1,3 +1,5 @@
+//! `uptake sql` runs a read-only query.
+
 use anyhow::Result;
 use uptake_analytics::SqlRequest;
 use uptake_query::Rows;

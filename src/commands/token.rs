@@ -1,3 +1,5 @@
+//! `uptake token` manages a project's tokens.
+
 use anyhow::{Context, Result, anyhow};
 use reqwest::Method;
 use uptake_dashboards::NewToken;
@@ -11,10 +13,10 @@ use crate::output::{self, Format};
 pub enum Command {
     /// Print a new token for the project, which is created if needed
     Create {
-        /// ingest, read or admin
+        /// What the token may do: ingest, read or admin
         #[arg(long, value_parser = Scope::from_typed)]
         scope: Scope,
-        /// What it is for
+        /// A note on what the token is for
         #[arg(long)]
         name: Option<String>,
         /// For an ingest token: the environment of spans that name none
@@ -26,9 +28,9 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: Format,
     },
-    /// Revoke a token, at once
+    /// Revoke a token. This takes effect at once
     Revoke {
-        /// As `token list` shows it, or the token itself
+        /// The token's id from `uptake token list`, or the token itself
         id: String,
     },
 }

@@ -1,3 +1,5 @@
+//! `uptake tools` compares a server's tools with the plan.
+
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};

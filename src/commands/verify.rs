@@ -1,3 +1,5 @@
+//! `uptake verify` checks and repairs the stored files.
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -15,10 +17,12 @@ const AFTER_REPAIR: &str = "What is left cannot be rebuilt. Put each file back f
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Set damaged files aside, take back restored ones, and rebuild what can be
+    /// Quarantine damaged files, take back restored ones, and rebuild calls from spans where
+    /// possible
     #[arg(long)]
     repair: bool,
-    /// Repair, and then forget what is still damaged. Figures of its time will be too small, unless its spans are sent again
+    /// Repair, and then give up on what is still damaged. Figures for that time will be too low,
+    /// unless the spans are sent again
     #[arg(long)]
     accept_loss: bool,
 }
@@ -31,7 +35,8 @@ async fn check(project: &Project) -> Result<VerifyReport, StoreError> {
 
 /// Prints the result, and returns whether the project is sound.
 async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
-    let (id, checked) = (project.id(), check(project).await);
+    let id = project.id();
+    let checked = check(project).await;
     let mut report = match checked {
         Err(StoreError::Damaged { path, reason }) => {
             output::print(&format!(
@@ -46,7 +51,8 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
             .repair(&report, arguments.accept_loss)
             .await?;
         for QuarantinedFile { file, .. } in lost {
-            let (rows, day) = (plural(file.rows as u64, "row"), file.time.first.utc_day());
+            let rows = plural(file.rows as u64, "row");
+            let day = file.time.first.utc_day();
             let change =
                 format!("gave up on {rows} of {} from {day}, in a damaged file", file.table);
             project.note(&change, &author()).await?;
@@ -66,13 +72,13 @@ async fn one(project: &Project, arguments: &Arguments) -> Result<bool> {
         other => other.to_string(),
     });
     let faults = Vec::from_iter(faults.chain(
-        restored.iter().map(|path| format!("{path} is set aside, and its checksum is right")),
+        restored.iter().map(|path| format!("{path} is quarantined, but its checksum is right")),
     ));
     for fault in &faults {
         output::print(&format!("{id}: {}.\n", printable(fault)))?;
     }
     let [files, found] = [plural(files as u64, "sound file"), plural(faults.len() as u64, "fault")];
-    output::print(&format!("{id}: {files} of {}, and {found}.\n", indicatif::HumanBytes(bytes)))?;
+    output::print(&format!("{id}: {files} ({}), and {found}.\n", indicatif::HumanBytes(bytes)))?;
     let advice = if arguments.repair { AFTER_REPAIR } else { ADVICE };
     output::print(if faults.is_empty() { "" } else { advice })?;
     Ok(faults.is_empty())

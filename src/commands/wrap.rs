@@ -1,3 +1,5 @@
+//! `uptake wrap` runs the tap around a stdio server.
+
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
@@ -11,10 +13,10 @@ use crate::tap_args::TapArgs;
 pub struct Arguments {
     #[command(flatten)]
     tap_args: TapArgs,
-    /// The user of every call
+    /// The user id to record on every call
     #[arg(long, value_name = "ID")]
     user: Option<String>,
-    /// The tenant of every call
+    /// The tenant id to record on every call
     #[arg(long, value_name = "ID")]
     tenant: Option<String>,
     /// The server's command line

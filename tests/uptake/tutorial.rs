@@ -50,7 +50,9 @@ fn the_tutorial_runs_as_written() {
             ("sh", Some(_)) => {}
             ("sh", None) => {
                 if body.starts_with("kill") {
-                    script += &format!("curl --silent {dashboard}/projects/default/tools | grep acme_get_invoice >/dev/null\n");
+                    script += &format!(
+                        "curl --silent {dashboard}/projects/default/tools | grep acme_get_invoice >/dev/null\n"
+                    );
                 }
                 script += &format!("{body}printf -- '{SEPARATOR}'\n");
                 expected.push(None);

@@ -1,4 +1,4 @@
-//! What the telemetry can and cannot show, and the shortest way to mend it.
+//! What the telemetry can and cannot show, and the easiest way to fix it.
 
 mod fields;
 
@@ -29,7 +29,8 @@ const DROPPED: &str = "
     SELECT sum(TRY_CAST(attributes['uptake.dropped_spans'] AS BIGINT)) AS spans
     FROM selected WHERE scope = 'uptake.tap' AND NOT superseded";
 
-/// Counts are of the calls really received, not weighted.
+/// What `uptake doctor` prints. Its counts are of the calls received, and are not weighted by
+/// sampling.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub calls: u64,
@@ -45,7 +46,7 @@ pub struct Diagnosis {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metrics_and_logs: Option<u64>,
     pub notes: Vec<String>,
-    /// The one that mends the most comes first.
+    /// Steps that would supply the missing fields. The one that supplies the most comes first.
     pub fixes: Vec<String>,
 }
 
@@ -66,7 +67,7 @@ pub struct FieldCoverage {
     pub calls: u64,
     pub share: Option<f64>,
     pub share_of_writes: Option<f64>,
-    /// Those that calls without the field leave incomplete or rule out.
+    /// The figures that are incomplete, or impossible, because some calls lack the field.
     pub figures: Vec<String>,
     pub checks: Vec<String>,
 }
@@ -77,7 +78,7 @@ impl FieldCoverage {
     }
 }
 
-/// By name, a count over all calls and over writes.
+/// Named counts of calls, for writes and for all other calls.
 struct Counts(Vec<(bool, HashMap<String, u64>)>);
 
 impl Counts {
@@ -90,8 +91,8 @@ impl Counts {
     }
 
     fn coverage(&self, needed: &Needed, plan: Option<&Plan>) -> FieldCoverage {
-        let ([calls, writes], [with, writes_with]) =
-            (self.of("seen"), self.of(needed.field.name()));
+        let [calls, writes] = self.of("seen");
+        let [with, writes_with] = self.of(needed.field.name());
         let share = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
         let may_write = writes > 0 || self.of("tier")[0] < calls;
         let is_lacking = match needed.field {
@@ -129,7 +130,8 @@ impl Counts {
     }
 }
 
-/// With what a report leaves out, because it would change after the report is made.
+/// Diagnoses the selection as of `now`. It adds the notes that a report leaves out, because they
+/// would change after the report is made.
 pub async fn diagnose_at(
     selection: &Selection<'_>,
     now: Timestamp,
@@ -175,7 +177,7 @@ pub(crate) async fn diagnose(selection: &Selection<'_>) -> Result<Diagnosis, Que
     let [sampled, _] = counts.of("sampled");
     notes.extend((sampled > 0).then(|| {
         format!(
-            "{} came by sampling, so counts are estimates and no safety check can pass.",
+            "{} came from sampled traces, so counts are estimates and no safety check can pass.",
             plural(sampled, "call")
         )
     }));
@@ -252,7 +254,8 @@ async fn count_dropped_spans(selection: &Selection<'_>) -> Result<u64, QueryErro
     Ok(dropped.iter().filter_map(|it| it.spans).sum::<i64>().max(0) as u64)
 }
 
-/// A span that continues its caller's trace may have let the caller decide how it is sampled.
+/// Notes on spans that continue their caller's trace, and so may have let the caller decide how
+/// they are sampled.
 fn notes_on_callers_sampling(counts: &Counts) -> impl Iterator<Item = String> {
     let note = |name: &str, text: &str| {
         let [calls, _] = counts.of(name);
@@ -308,8 +311,8 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
             "For {names}: have callers send a bearer token, or give `uptake proxy` --user-header, \
              --tenant-header or --tenant-claim."
         ),
-        "token_id" => "For token_id: nothing, since stdio has no token.".into(),
-        _ => "For user_id and tenant_id: give `uptake wrap` --user and --tenant.".into(),
+        "token_id" => "For token_id: nothing can be done, since stdio has no token.".into(),
+        _ => format!("For {}: give `uptake wrap` --user and --tenant.", names.trim_end_matches(", token_id")),
     });
     let by_plan = lacking(&[Supplier::Plan])
         .map(|_| "For tier: give each tool a tier in rollout.toml.".into());

@@ -24,14 +24,14 @@ pub struct TraceSpan {
     pub attributes: Attributes,
     pub peer: Option<String>,
     pub duration_ms: Option<f64>,
-    /// From the start of the trace.
+    /// The time since the start of the trace.
     #[serde(default)]
     pub offset_ms: f64,
     #[serde(default)]
     pub depth: usize,
 }
 
-/// Each span before its children, and siblings in order of time.
+/// The spans of a trace, with each span before its children and siblings in order of time.
 pub async fn spans_of_trace(snapshot: &Snapshot, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
     let id = id.to_ascii_lowercase();
     let without = snapshot.tables.files_without_trace(&id).await?;
@@ -50,7 +50,8 @@ pub async fn spans_of_trace(snapshot: &Snapshot, id: &str) -> Result<Vec<TraceSp
     Ok(as_tree(spans))
 }
 
-/// Its calls and requests. Each has the time of one of `spans`, unless that span has expired.
+/// The calls and requests of a trace. Each has the time of one of `spans`, unless that span has
+/// expired.
 pub async fn calls_of_trace(
     snapshot: &Snapshot,
     id: &str,
@@ -78,7 +79,8 @@ fn as_tree(spans: Vec<TraceSpan>) -> Vec<TraceSpan> {
     // After the roots comes every span again, for those whose parents form a cycle.
     let starts = children.remove(&None).into_iter().flatten().chain(0..spans.len());
     let mut open = starts.map(|index| (index, 0)).rev().collect_vec();
-    let (mut left, mut tree) = (spans.into_iter().map(Some).collect_vec(), Vec::new());
+    let mut left = spans.into_iter().map(Some).collect_vec();
+    let mut tree = Vec::new();
     while let Some((index, depth)) = open.pop() {
         let Some(span) = left[index].take() else { continue };
         let offset_ms = (span.time - start).as_seconds_f64() * 1e3;

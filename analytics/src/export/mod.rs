@@ -15,7 +15,8 @@ use parquet::file::properties::WriterProperties;
 use uptake_query::{Condition, Dimension, Filter, QueryError, Snapshot, deserialize, user_tables};
 use uptake_schemas::{Calendar, Moment, Table};
 
-/// Messages, attributes and dependencies tell of our insides, or of other customers, so they stay here.
+/// The columns that a tenant may see. Messages, attributes and dependencies are left out, since
+/// they can reveal the server's internals or other customers.
 const FOR_A_TENANT: [&str; 26] = [
     "time",
     "server",
@@ -44,29 +45,30 @@ const FOR_A_TENANT: [&str; 26] = [
     "weight",
     "result_bytes",
 ];
-/// Under the 4 MiB that most collectors take in one request.
+/// The spans in one OTLP file, which keeps it under the 4 MiB that most collectors accept in one
+/// request.
 const SPANS_IN_A_FILE: usize = 2000;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum ExportFormat {
     #[default]
     Parquet,
-    /// OTLP/JSON, one request a file. It takes --tenant
+    /// OTLP/JSON, with one request in each file. Requires --tenant
     Otlp,
 }
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
-    /// Only this tenant's calls, with only the columns that are theirs to see
+    /// Export only this tenant's calls, with only the columns that they may see
     #[arg(long, value_name = "ID")]
     tenant: Option<String>,
-    /// The first instant: a date in the plan's time zone, or an RFC 3339 time
+    /// Start of the time range: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     from: Option<Moment>,
-    /// The first instant left out
+    /// End of the time range, which is not included
     #[arg(long)]
     to: Option<Moment>,
-    /// [default: all]
+    /// Export only this server [default: all]
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
@@ -101,7 +103,9 @@ async fn as_parquet(rows: DataFrame, folder: &Path, day: NaiveDate) -> Result<u6
 }
 
 async fn as_otlp(rows: DataFrame, folder: &Path, day: NaiveDate) -> Result<u64, QueryError> {
-    let (mut batches, mut numbers, mut written) = (rows.execute_stream().await?, 0.., 0);
+    let mut batches = rows.execute_stream().await?;
+    let mut numbers = 0..;
+    let mut written = 0;
     while let Some(batch) = batches.try_next().await? {
         for (calls, number) in deserialize(&batch)?.chunks(SPANS_IN_A_FILE).zip(&mut numbers) {
             let mut file = create(&folder.join(format!("{day}-{number:04}.json")))?;

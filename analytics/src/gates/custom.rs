@@ -5,7 +5,7 @@ use uptake_query::{Filter, QueryEngine, QueryError, Rows, Snapshot, result_colum
 use uptake_schemas::{CustomCheck, Plan};
 use uptake_store::Project;
 
-/// A fault of the storage stays what it is.
+/// Adds the check's id to the message of a mistake in its query. Other errors pass unchanged.
 fn naming_the_check(check: &CustomCheck, error: QueryError) -> QueryError {
     match error {
         QueryError::InvalidRequest(reason) => {

@@ -137,10 +137,11 @@ async fn silent_days(
     Ok(silent)
 }
 
-/// Of a call: the plan leaves its error out of `error_rate`. It then leaves both sides of the rate, so
-/// that it cannot dilute the others.
+/// True of a call whose error the plan leaves out of `error_rate`. Such a call leaves both sides of
+/// the rate, so that it cannot dilute the others.
 pub(super) fn is_excluded(plan: &Plan) -> Expr {
-    let (causes, codes) = (&plan.error_rate.exclude_causes, &plan.error_rate.exclude_codes);
+    let causes = &plan.error_rate.exclude_causes;
+    let codes = &plan.error_rate.exclude_codes;
     let by_cause = causes.iter().map(|cause| col("cause").eq(lit(cause.as_str())));
     let by_code =
         codes.iter().flat_map(|code| ["error_code", "error_type"].map(|it| col(it).eq(lit(code))));

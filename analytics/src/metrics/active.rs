@@ -20,7 +20,7 @@ pub struct Active {
     pub distinct: Distinct,
 }
 
-/// Each is null if some of the days have expired.
+/// Distinct counts. Each is null if some of the days have expired.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Distinct {
     pub users: Option<u64>,
@@ -28,7 +28,8 @@ pub struct Distinct {
     pub sessions: Option<u64>,
 }
 
-/// For 1, 7 and 28 days up to the end of the range, wherever the range starts.
+/// The active callers of the 1, 7 and 28 days up to the end of the range, wherever the range
+/// starts.
 pub async fn active_callers(
     selection: &Selection<'_>,
     now: Timestamp,

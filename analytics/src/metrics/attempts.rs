@@ -46,6 +46,8 @@ async fn all_names(selection: &Selection<'_>) -> Result<BTreeMap<String, Attempt
     Ok(called.chain(known.into_iter().map(|name| (name.to_owned(), Attempt::No))).collect())
 }
 
+/// The names that are known to be the server's tools. Every other name that was called is an
+/// attempt.
 pub(crate) async fn real_tools(selection: &Selection<'_>) -> Result<BTreeSet<String>, QueryError> {
     Ok(all_names(selection)
         .await?
@@ -55,7 +57,7 @@ pub(crate) async fn real_tools(selection: &Selection<'_>) -> Result<BTreeSet<Str
         .collect())
 }
 
-/// The rows must be by tool.
+/// Marks the rows of a breakdown by tool whose names are not the server's tools.
 pub(super) async fn mark_attempts(
     selection: &Selection<'_>,
     rows: &mut [BreakdownRow],

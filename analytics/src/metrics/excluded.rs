@@ -16,7 +16,8 @@ const COUNTS: &str = "
 
 const NO_SERVER: &str = "SELECT coalesce(sum(seen), 0) AS seen FROM selected WHERE server IS NULL";
 
-/// Only among the sealed calls of format 1. Later ones are paired as twins.
+/// Finds calls that two sources may both have reported. Only sealed calls of format 1 can be like
+/// that, since later ones are paired as twins.
 const LOOK_ALIKE: &str = "
     SELECT 1 FROM (
         SELECT time, emitter, jsonrpc_id, lag(time) OVER turn AS other_time,
@@ -27,7 +28,7 @@ const LOOK_ALIKE: &str = "
     WHERE emitter <> other_emitter AND coalesce(jsonrpc_id = other_id, true)
       AND time - INTERVAL '20 milliseconds' <= other_time";
 
-/// Numbers of rows received, not weighted.
+/// The numbers of reports that are not counted as calls. They are not weighted by sampling.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Apart")]
 pub struct ExcludedCounts {

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Counts are weighted by sampling. A rate is `None` when it would divide by zero.
+/// The figures of a set of calls. Counts are weighted by sampling. A rate is `None` when it would
+/// divide by zero.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Figures {
     pub calls: u64,
@@ -12,14 +13,14 @@ pub struct Figures {
     pub writes: u64,
     pub write_share: Option<f64>,
     pub unclassified: u64,
-    /// Like `sessions` and `tenants`, null only if it was not asked for.
+    /// The distinct users. Like `sessions` and `tenants`, it is null only if it was not asked for.
     pub users: Option<u64>,
     pub sessions: Option<u64>,
     pub p50_ms: Option<f64>,
     pub p95_ms: Option<f64>,
     pub p99_ms: Option<f64>,
     pub tenants: Option<u64>,
-    /// Of all selected calls.
+    /// The share of all selected calls.
     pub share: Option<f64>,
     pub tool_errors: u64,
     pub protocol_errors: u64,
@@ -38,7 +39,7 @@ pub struct Figures {
     pub needing_tier: u64,
     #[serde(skip)]
     pub calls_with_session: u64,
-    /// Those without a user whose caller was erased.
+    /// The calls that have no user because their caller was erased.
     #[serde(skip)]
     pub calls_erased: u64,
 }

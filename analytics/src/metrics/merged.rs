@@ -1,5 +1,5 @@
-//! One pass over the ids for all of a page's breakdowns. Tallies merge, so those of all days are first
-//! merged by every key that the page shows, and each breakdown then reads those few.
+//! Reads the ids once for all of a page's breakdowns. The rollups of all days are first merged by
+//! every dimension that the page shows, and each breakdown then reads those few rows.
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -12,9 +12,9 @@ use uptake_query::{Dimension, QueryError, Selection, of_rollups};
 use super::measure::Measure;
 use super::measure_set::MeasureSet;
 
-/// With more, merging saves nothing.
+/// The most merged rollups. With more, merging saves nothing.
 const MAX_ROWS: usize = 10_000;
-/// What `figures.sql` tells calls apart by.
+/// The columns that `figures.sql` filters on, which merging must keep apart.
 const ALIKE: [&str; 10] = [
     "is_write",
     "status",

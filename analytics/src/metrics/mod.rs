@@ -41,7 +41,7 @@ pub struct Metrics {
     pub to: Option<DateTime<Utc>>,
     #[schemars(with = "String")]
     pub timezone: chrono_tz::Tz,
-    /// The plan's.
+    /// The plan's limit on the error rate.
     pub error_rate_limit: f64,
     pub totals: Figures,
     pub rows: Vec<BreakdownRow>,

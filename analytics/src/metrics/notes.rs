@@ -7,14 +7,14 @@ use super::breakdown::total_figures;
 use super::excluded::{ExcludedCounts, excluded_counts};
 use super::figures::Figures;
 
-/// If the range reaches back to calls that have expired.
+/// A note if the range reaches back to calls that have expired.
 pub fn note_on_expiry(selection: &Selection<'_>) -> Option<String> {
     let end =
         selection.snapshot.calls_expired_before().filter(|&it| selection.filter.from < Some(it))?;
     Some(format!("These figures lack the calls before {}, which have expired.", end.utc_day()))
 }
 
-/// If the range reaches the present, and a sender's clock is ahead.
+/// A note if the range reaches the present and a sender's clock is ahead.
 pub async fn note_on_future_calls(
     selection: &Selection<'_>,
     now: Timestamp,
@@ -53,7 +53,7 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
     let notes = [
         lacking(
             totals.calls_with_errors_visible,
-            "A returned isError or a refusal would go unseen",
+            "A result with isError, or a refused call, would go unseen",
             "The error rate is a lower bound; set error.type on failed calls.",
         ),
         lacking(totals.calls_with_client, "The client is unknown", "Set mcp.client.name."),
@@ -65,14 +65,18 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
         lacking(
             totals.calls.saturating_sub(totals.calls_erased),
             "The caller was erased",
-            "They count toward no user.",
+            "Those calls are not counted for any user.",
         ),
         lacking(
             totals.calls.saturating_sub(totals.needing_tier),
             "Whether the tool writes is unknown",
             "Give each tool a tier in the plan.",
         ),
-        lacking(totals.calls_with_duration, "Latency is unknown", "No span times the handler."),
+        lacking(
+            totals.calls_with_duration,
+            "Latency is unknown",
+            "Put a span around the tool's handler to measure it.",
+        ),
     ];
     notes.into_iter().flatten()
 }

@@ -11,7 +11,7 @@ const LABELS: &str = "
     SELECT label, sum(weight) / sum(sum(weight)) OVER () AS call_share, count(DISTINCT user_id) AS users
     FROM selected GROUP BY label ORDER BY 2 DESC, 1";
 
-/// Shares of all calls.
+/// How concentrated use is. Each field is a share of all calls.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Breadth {
     pub top_user: Option<f64>,
@@ -71,8 +71,8 @@ pub async fn segments_of(
     Ok(rows)
 }
 
-/// The week of `today` is not whole, and so is left out. There are none once any calls have expired,
-/// since a user's first stored call may not have been their first.
+/// The weekly cohorts, without the unfinished week of `today`. There are none once any calls have
+/// expired, since a user's first stored call may not have been their first.
 pub async fn cohorts_of(
     selection: &Selection<'_>,
     today: NaiveDate,

@@ -30,15 +30,16 @@ pub struct Report {
     pub gate: Gate,
     /// In stage 1, `write_controls` for the writes about to be enabled. The verdict leaves it out.
     pub previews: Vec<Check>,
-    /// Each on the last day of its stage, unless the calls of its window have expired.
+    /// The gate of each earlier stage on its last day, unless the calls of its window have expired.
     pub earlier_gates: Vec<Gate>,
-    /// Over the gate's window, without test traffic, as are the next four.
+    /// The figures of the gate's window, without test traffic. The next four fields cover the same
+    /// calls.
     pub totals: Figures,
     pub clients: Vec<BreakdownRow>,
     pub breadth: Breadth,
     pub segments: Vec<SegmentRow>,
     pub tools: Vec<ToolRow>,
-    /// Whole weeks.
+    /// The figures of each whole week.
     pub weeks: Vec<BreakdownRow>,
     /// Empty once any calls have expired.
     pub cohorts: Vec<Cohort>,
@@ -50,7 +51,7 @@ pub struct Report {
     pub statements: Vec<Statement>,
     pub waivers: Vec<Waiver>,
     pub incidents: Vec<Incident>,
-    /// Those that pass `evidence`.
+    /// The plan's claims that pass the check `evidence`.
     pub claims: Vec<Claim>,
     pub data_quality: Diagnosis,
 }
@@ -67,7 +68,7 @@ pub struct ToolRow {
     pub figures: Figures,
 }
 
-/// Fixes what a report will be about.
+/// Decides which data, plan and date a report will be about.
 pub async fn stamp_for(
     snapshot: &Snapshot,
     request: &GateRequest,
@@ -121,7 +122,8 @@ async fn report_on(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryErr
         server: Some(stamp.server.clone()),
         environment: stamp.environment.clone(),
     };
-    let (plan, gate) = (judged_plan(snapshot, &request)?, evaluate_gate(snapshot, &request).await?);
+    let plan = judged_plan(snapshot, &request)?;
+    let gate = evaluate_gate(snapshot, &request).await?;
     let previews = match stamp.stage.number() {
         1 => {
             evaluate_gate(
@@ -172,8 +174,10 @@ async fn report_on(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryErr
     let tool = |row: BreakdownRow| {
         let name = row.key(Dimension::Tool).map(str::to_owned);
         let it = name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();
-        let (tier, unconfirmed, irreversible, off_by_default) =
-            (it.tier, it.unconfirmed, it.irreversible, it.off_by_default);
+        let tier = it.tier;
+        let unconfirmed = it.unconfirmed;
+        let irreversible = it.irreversible;
+        let off_by_default = it.off_by_default;
         ToolRow {
             tool: name,
             tier,

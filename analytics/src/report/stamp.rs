@@ -51,7 +51,7 @@ pub(super) fn of_thresholds(thresholds: &Thresholds) -> BTreeMap<String, String>
         .collect()
 }
 
-/// All in the plan that can loosen a check. What is unset or empty is left out.
+/// Every setting in the plan that can loosen a check, by key. Unset and empty ones are left out.
 pub(super) fn settings(plan: &Plan) -> BTreeMap<String, String> {
     fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
         items.into_iter().map(|it| it.to_string()).sorted().join(", ")

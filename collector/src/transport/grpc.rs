@@ -46,7 +46,8 @@ pub(super) fn refuse(headers: &HeaderMap, error: IngestError) -> Response {
 }
 
 fn unframe(mut frame: Bytes, encoding: Option<&str>) -> Result<(Bytes, Compression), IngestError> {
-    let (flag, length) = (frame.try_get_u8(), frame.try_get_u32());
+    let flag = frame.try_get_u8();
+    let length = frame.try_get_u32();
     match flag.ok().filter(|_| length.is_ok_and(|length| length as usize == frame.len())) {
         Some(0) => Ok((frame, Compression::None)),
         Some(1) => Ok((frame, Compression::from_header(encoding)?)),
@@ -65,7 +66,8 @@ pub(super) fn respond(result: Result<ExportTraceServiceResponse, IngestError>) -
             ([(CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
         }
         Err(error) => {
-            let (code, message) = (error.statuses().1, error.to_string());
+            let code = error.statuses().1;
+            let message = error.to_string();
             let status = match error.retry_after_seconds().map(Duration::from_secs) {
                 None => Status::new(code, message),
                 delay => {

@@ -70,7 +70,8 @@ pub(super) fn respond(
         }
         Err(error) => {
             let (status, code) = error.statuses();
-            let (code, message) = (code as i32, error.to_string());
+            let code = code as i32;
+            let message = error.to_string();
             let json = json!({"code": code, "message": message});
             let protobuf = tonic_types::Status { code, message, details: Vec::new() };
             let mut response = encode(status, protobuf.encode_to_vec(), json);

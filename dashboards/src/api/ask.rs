@@ -1,4 +1,4 @@
-//! A question over HTTP.
+//! Answers an analytics `Request` over HTTP.
 
 use axum::body::{Body, Bytes};
 use axum::extract::RawQuery;
@@ -16,10 +16,10 @@ use super::parameters;
 use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
 
-/// Each holds something that the answer's reader should know.
+/// A response header that may repeat. Each holds a warning about the answer.
 pub const NOTE_HEADER: &str = "uptake-note";
 
-/// The question, and what to ask it of: all that is acknowledged, as for a local command.
+/// Parses the request, and opens a snapshot of all acknowledged spans, as a local command does.
 pub(super) async fn read<Q: JsonSchema + DeserializeOwned>(
     visit: &ProjectAccess,
     query: Option<String>,
@@ -29,7 +29,7 @@ pub(super) async fn read<Q: JsonSchema + DeserializeOwned>(
     let mut sent: Map<String, Value> = match body {
         [] => Map::new(),
         body => serde_json::from_slice(body)
-            .map_err(|error| Problem::invalid(format!("the body is no JSON object: {error}")))?,
+            .map_err(|error| Problem::invalid(format!("the body is not a JSON object: {error}")))?,
     };
     let plan = serde_json::from_value::<Option<PlanFiles>>(sent.remove("plan").unwrap_or_default());
     if let Some(name) = sent.keys().find(|name| object.contains_key(*name)) {
@@ -59,7 +59,7 @@ pub(super) async fn answer<Q: Request>(
     Ok(with_notes(&snapshot, Json(question.answer(&snapshot).await?)))
 }
 
-/// A result can be far larger than the memory, so it is sent from disk.
+/// Answers a SQL request. The result can be far larger than memory, so it is sent from disk.
 pub(super) async fn answer_sql(
     Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,

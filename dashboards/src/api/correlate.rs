@@ -49,7 +49,7 @@ fn from_query<T: JsonSchema + serde::de::DeserializeOwned>(
     parameters::from_object(parameters::of_query::<T>(&query.unwrap_or_default())?)
 }
 
-/// A log is held in memory while it is matched, so uploads take turns.
+/// Makes uploads take turns, since a log is held in memory while it is matched.
 pub(crate) async fn in_turn(
     Extension(visit): Seen,
     request: axum::extract::Request,
@@ -84,7 +84,8 @@ pub(crate) async fn run<'a>(
     Ok((correlation, findings))
 }
 
-/// A CSV file has no place for notes and bad rows, so the headers have them.
+/// The response for a correlation. Notes and bad rows go in headers, since a CSV file has no place
+/// for them.
 async fn answer(
     correlation: Correlation<'_>,
     findings: Findings,
@@ -126,8 +127,8 @@ async fn upload(
     RawQuery(query): RawQuery,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Problem> {
-    let (Upload { question, shaping }, body) =
-        (from_query(query)?, body.map_err(|it| unreceived(it.status(), it.body_text()))?);
+    let Upload { question, shaping } = from_query(query)?;
+    let body = body.map_err(|it| unreceived(it.status(), it.body_text()))?;
     let snapshot = visit.acknowledged(visit.plan().await?).await?;
     let file = Some(body).filter(|it| !it.is_empty() || question.gateway_service.is_none());
     let (correlation, findings) = run(&visit, &snapshot, &question, file).await?;
@@ -139,7 +140,8 @@ async fn saved(
     Path((_, name)): Named,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    let (name, Reprint { tenant, shaping }) = (saved_name(&name)?, from_query(query)?);
+    let name = saved_name(&name)?;
+    let Reprint { tenant, shaping } = from_query(query)?;
     let snapshot = visit.committed(None).await?;
     let mut correlation =
         saved_correlation(&snapshot, &name).await?.ok_or_else(|| no_run(&name))?;
@@ -167,7 +169,7 @@ pub(super) fn routes() -> [Route; 4] {
     let one = format!("{PROJECT}/correlations/{{id}}");
     [
         route(Method::POST, &format!("{PROJECT}/correlate"), RequiredAccess::Viewer, upload)
-            .gives::<Findings>("What `uptake correlate` prints. Saving takes an admin")
+            .gives::<Findings>("What `uptake correlate` prints. Saving requires an admin")
             .asks::<Upload>()
             .takes_a_file(),
         route(Method::GET, &format!("{PROJECT}/correlations"), RequiredAccess::Viewer, all)

@@ -19,6 +19,7 @@ use crate::problem::Problem;
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Access {
     name: ProjectId,
+    /// The caller's role in the project.
     role: Role,
 }
 
@@ -29,13 +30,13 @@ pub struct ProjectInfo {
     pub role: Role,
     /// The number of the last commit.
     pub data_version: u64,
-    /// Of the plan in force. A file on the server goes before the stored one.
+    /// The hash of the plan in force. A plan file on the server overrides the stored plan.
     pub plan_hash: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct NewToken {
-    /// It cannot be read again.
+    /// The token itself, which cannot be read again.
     pub secret: String,
     #[serde(flatten)]
     pub token: Token,
@@ -96,7 +97,7 @@ pub(crate) async fn revoke_token(visit: &ProjectAccess, id: &str) -> Result<Toke
     revoked.ok_or(not_found("token with that id".into()))
 }
 
-/// Returns the members as they then are.
+/// Gives or removes a role, and returns the members afterwards.
 pub(crate) async fn set_member(
     visit: &ProjectAccess,
     who: &str,

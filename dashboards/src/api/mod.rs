@@ -43,7 +43,7 @@ struct MemberRole {
     role: Role,
 }
 
-/// As GET with parameters, and as POST with a body that may also hold a plan.
+/// The routes of a request: GET with parameters, and POST with a body that may also hold a plan.
 fn question<Q: Request>(summary: &'static str) -> [Route; 2] {
     question_with::<Q, _>(ask::answer::<Q>, summary)
 }

@@ -94,7 +94,8 @@ fn describe(route: &Route, operation: &Operation, schemas: &mut SchemaGenerator)
 pub(super) async fn show(State(app): State<Arc<AppState>>) -> Json<Value> {
     let settings = SchemaSettings::draft2020_12()
         .with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
+    let mut schemas = settings.into_generator();
+    let mut paths = json!({});
     for route in routes() {
         if let Some(operation) = &route.operation {
             paths[&route.path][route.method.as_str().to_lowercase()] =

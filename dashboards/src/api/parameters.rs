@@ -1,5 +1,5 @@
-//! A question from named values, checked against its schema. A name that is not known is an error,
-//! because a filter that was ignored would give a wrong number.
+//! Parses a request from named values, and checks it against its schema. An unknown name is an
+//! error, because ignoring a filter would give a wrong number.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -9,7 +9,7 @@ use uptake_schemas::did_you_mean;
 
 use crate::problem::Problem;
 
-/// With no references, which some MCP clients cannot follow.
+/// The JSON Schema of a request. It has no references, which some MCP clients cannot follow.
 pub(crate) fn schema_of<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft2020_12()
         .with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
@@ -26,16 +26,18 @@ pub(crate) fn from_object<T: JsonSchema + DeserializeOwned>(
         || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
     if let Some(name) = object.keys().find(|name| known().all(|it| it != *name)) {
         return Err(Problem::invalid(format!(
-            "`{name}` is no parameter{}",
+            "`{name}` is not a parameter{}",
             did_you_mean(name, known())
         )));
     }
     serde_json::from_value(object.into()).map_err(Problem::invalid)
 }
 
-/// A list is repeated, or but for `map`, whose columns may have them, separated by commas.
+/// Reads a URL's query. A list is given by repeating the name or with commas, except that `map`
+/// must be repeated, since a column's name may have commas.
 pub(crate) fn of_query<T: JsonSchema>(query: &str) -> Result<Map<String, Value>, Problem> {
-    let (schema, mut object) = (schema_of::<T>(), Map::new());
+    let schema = schema_of::<T>();
+    let mut object = Map::new();
     for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
         let value = match (schema["properties"][&*name]["type"].as_str(), object.remove(&*name)) {
             (Some("array"), earlier) => {
@@ -54,7 +56,7 @@ pub(crate) fn of_query<T: JsonSchema>(query: &str) -> Result<Map<String, Value>,
             (Some("boolean"), _) => match text.to_lowercase().as_str() {
                 "" | "true" | "1" => true.into(),
                 "false" | "0" => false.into(),
-                _ => return Err(Problem::invalid(format!("`{name}` is true or false"))),
+                _ => return Err(Problem::invalid(format!("`{name}` must be true or false"))),
             },
             _ if schema["properties"][&*name]["type"][0] == "integer" => {
                 text.parse::<i64>().map_or(text.into(), Value::from)

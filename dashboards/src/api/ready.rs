@@ -12,11 +12,11 @@ use uptake_store::Store;
 use crate::AppState;
 
 const LONGEST_PROBE: Duration = Duration::from_secs(3);
-/// Anyone may ask, and a bucket bills each request.
+/// How long a probe's result is reused. Anyone may ask, and a bucket bills each request.
 const REMEMBER_FOR: Duration = Duration::from_secs(1);
 
 pub struct Readiness {
-    /// The node is a collector or a refiner.
+    /// Whether the node must be able to write, as a collector or a refiner must.
     must_write: bool,
     /// When the last probe ended, and whether it succeeded.
     last: Mutex<Option<(Instant, bool)>>,
@@ -47,7 +47,8 @@ impl Readiness {
     }
 }
 
-/// The reason goes to the log, since it may name a bucket or a path.
+/// Answers `/readyz`. The reason for a failure goes only to the log, since it may name a bucket or
+/// a path.
 pub(crate) async fn show(State(app): State<Arc<AppState>>) -> Response {
     if app.readiness.is_ready(&app.store).await {
         return "ready\n".into_response();

@@ -1,4 +1,4 @@
-//! The report as a question. Its answer is a whole file.
+//! The request for the readiness report, whose answer is a whole file.
 
 use axum::Extension;
 use axum::body::Bytes;

@@ -42,7 +42,8 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 impl Caller {
-    /// Roles and revocations are read for each request, so a change holds at once.
+    /// Identifies the caller. Roles and revocations are read for each request, so a change applies
+    /// at once.
     pub async fn of(app: &AppState, headers: &HeaderMap) -> Result<Self, Problem> {
         // Hashes compare in constant time.
         let hash = |text: &str| blake3::hash(text.as_bytes());
@@ -79,7 +80,7 @@ impl Caller {
         })
     }
 
-    /// For the project's log.
+    /// The caller's name in the project's log.
     pub fn name(&self) -> String {
         match self {
             Self::Anonymous | Self::Local => "anonymous".into(),
@@ -107,7 +108,8 @@ impl Caller {
         })
     }
 
-    /// A project whose members cannot be read is left out, so that its fault reaches no other team.
+    /// The projects that the caller may see. One whose members cannot be read is left out, so that
+    /// its damage affects no other team.
     pub async fn projects(&self, app: &AppState) -> Result<Projects, Problem> {
         let all = app.store.projects().await?;
         let roles = all.iter().map(|project| timeout(LONGEST_ROLE_LOOKUP, self.role_in(project)));

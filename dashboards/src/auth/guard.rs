@@ -1,4 +1,5 @@
-//! What stands before every handler: the access check, the deadline, and one way to fail.
+//! The middleware around every handler: it checks access, sets the deadline, and gives errors one
+//! shape.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,7 +25,7 @@ use crate::{AppState, RequiredAccess};
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
 
-/// For reading the caller's token, session and roles.
+/// The time allowed for reading the caller's token, session and roles.
 const LONGEST_ACCESS_CHECK: Duration = Duration::from_secs(15);
 
 pub(crate) async fn guard(
@@ -32,7 +33,9 @@ pub(crate) async fn guard(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (started, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
+    let started = Instant::now();
+    let method = request.method().clone();
+    let uri = request.uri().clone();
     // The query is never logged: it may hold SQL, or a sign-in's code.
     let path = uri.path();
     let is_for_programs = ["/api/", "/mcp", "/metrics"].iter().any(|start| path.starts_with(start));
@@ -96,19 +99,22 @@ pub(crate) async fn guard(
     ] {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
-    let (status, ms) = (response.status().as_u16(), started.elapsed().as_millis() as u64);
+    let status = response.status().as_u16();
+    let ms = started.elapsed().as_millis() as u64;
     tracing::info!(target: "uptake_access", %method, path, status, ms, caller, "request");
     response
 }
 
-/// False if the route is for the caller's first project, and they have none.
+/// Checks that the caller may use the route. Returns false if the route is for the caller's first
+/// project and there is none to show.
 async fn admit(
     app: &Arc<AppState>,
     access: RequiredAccess,
     request: &mut Request,
     frame: &mut Frame,
 ) -> Result<bool, Problem> {
-    let (headers, is_safe) = (request.headers(), request.method().is_safe());
+    let headers = request.headers();
+    let is_safe = request.method().is_safe();
     let has_token = bearer(headers).is_some();
     let caller = match access {
         RequiredAccess::Nothing => Caller::Anonymous,
@@ -197,7 +203,8 @@ fn site_url(app: &AppState, request: &Request) -> Option<String> {
     Some(format!("{}://{authority}", if app.is_https { "https" } else { "http" }))
 }
 
-/// Only a site's admin can tell a project that is missing from one that is another team's.
+/// Finds the project that a path names, and the caller's role in it. Only a site admin can tell a
+/// missing project from another team's.
 async fn named(app: &AppState, caller: &Caller, name: &str) -> Result<(Project, Role), Problem> {
     let id = name.parse().map_err(Problem::invalid)?;
     let refusal = || Problem::forbidden(format!("you have no access to a project `{id}`"));
@@ -212,12 +219,13 @@ async fn named(app: &AppState, caller: &Caller, name: &str) -> Result<(Project, 
     }
 }
 
-/// A failure shows its reason, never partial figures.
+/// Runs the handler on the query runtime, within the deadline. A failure shows its reason, and
+/// never partial figures.
 async fn run(app: &AppState, request: Request, next: Next) -> Response {
     let deadline = app.engine.limits().deadline();
     let running =
         app.queries.spawn(async move { tokio::time::timeout(deadline, next.run(request)).await });
-    // A reader who leaves takes the queries along.
+    // If the client disconnects, its queries are cancelled.
     match AbortOnDropHandle::new(running).await {
         Ok(Ok(response)) => in_our_shape(response).await,
         Ok(Err(_)) => {
@@ -228,9 +236,10 @@ async fn run(app: &AppState, request: Request, next: Next) -> Response {
     }
 }
 
-/// Axum's extractors refuse in plain text.
+/// Turns the plain-text errors of Axum's extractors into a [`Problem`].
 async fn in_our_shape(response: Response) -> Response {
-    let (status, kind) = (response.status(), response.headers().get(header::CONTENT_TYPE));
+    let status = response.status();
+    let kind = response.headers().get(header::CONTENT_TYPE);
     if !status.is_client_error() || kind.is_some_and(|it| !it.as_bytes().starts_with(b"text/plain"))
     {
         return response;

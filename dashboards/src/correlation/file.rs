@@ -1,3 +1,5 @@
+//! A correlation as a JSON, CSV or HTML file.
+
 use std::io::Write;
 
 use askama::Template;
@@ -41,7 +43,7 @@ fn failed(error: impl ToString) -> QueryError {
     QueryError::Engine(error.to_string())
 }
 
-/// One file that loads nothing.
+/// The correlation as one HTML file that loads nothing else.
 pub(crate) fn standalone(
     correlation: &Correlation,
     findings: &Findings,
@@ -84,7 +86,7 @@ impl Shaped<'_> {
     pub fn withheld(&self) -> Option<String> {
         let note = self.2.notes.iter().find(|note| note.starts_with(uptake_correlate::WITHHELD))?;
         Some(format!(
-            "The customer's file says: {note} A match by time is theirs only with --tenant or --user."
+            "The customer's file says: {note} To include the calls that were matched by time, name the customer with --tenant or --user."
         ))
     }
 

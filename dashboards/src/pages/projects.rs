@@ -38,7 +38,8 @@ pub(crate) async fn show(
     Extension(frame): Extension<Frame>,
 ) -> Result<Response, Problem> {
     let found = caller.projects(&app).await?;
-    let (own, may_lack_some) = (found.own.into_iter(), found.may_lack_some);
+    let own = found.own.into_iter();
+    let may_lack_some = found.may_lack_some;
     let has_admin_token = app.admin_token.is_some();
     let projects = own.map(|(project, role)| (project.id().clone(), role)).collect();
     let may_create = caller.is_site_admin();

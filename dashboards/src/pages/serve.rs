@@ -132,10 +132,8 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
                 show(page, layout, visit, params).await
             }
         };
-        let (html, json) = (
-            format!("/projects/{{project}}{}", page.path()),
-            format!("/api/v1/projects/{{project}}/pages/{page}"),
-        );
+        let html = format!("/projects/{{project}}{}", page.path());
+        let json = format!("/api/v1/projects/{{project}}/pages/{page}");
         [
             route(Method::GET, &html, RequiredAccess::Viewer, handler(Layout::Html)),
             route(Method::GET, &json, RequiredAccess::Viewer, handler(Layout::Json))

@@ -34,7 +34,8 @@ fn charts(report: &Report) -> Option<Block> {
             Some((row.key(Dimension::Week)?.parse::<NaiveDate>().ok()?, &row.figures))
         })
         .collect_vec();
-    let (first, none) = (weeks.first()?.0, Figures::default());
+    let first = weeks.first()?.0;
+    let none = Figures::default();
     let mondays =
         first.iter_weeks().take_while(|&monday| monday + Days::new(7) <= report.stamp.as_of);
     let chart = |title: &str, series, values: fn(&Figures) -> Vec<u64>| {

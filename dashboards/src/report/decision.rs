@@ -82,7 +82,7 @@ fn chart(Plot { title, bars, rate_limit }: &Plot) -> Option<Chart> {
     let period = |(day, &[good, bad]): (&chrono::NaiveDate, &[f64; 2])| {
         let label = day.format("%-d %b").to_string();
         let tooltip = format!(
-            "{label}: {} in all, {} at fault",
+            "{label}: {} in all, {} with a problem",
             count((good + bad) as u64),
             count(bad as u64)
         );
@@ -105,7 +105,7 @@ fn chart(Plot { title, bars, rate_limit }: &Plot) -> Option<Chart> {
 fn card(check: &Check, prefix: &str) -> Block {
     let mut facts = vec![check.basis.to_string()];
     facts.extend(check.counts());
-    facts.push(format!("from {} and before {}", check.window.from, check.window.to));
+    facts.push(check.window.in_words());
     facts.extend(
         check
             .excluded
@@ -115,7 +115,8 @@ fn card(check: &Check, prefix: &str) -> Block {
     let earliest =
         check.earliest_pass.map(|day| format!(" It could pass on {day} at the earliest."));
     let example = |it: &uptake_gates::Example| {
-        let (tool, trace) = (it.tool.as_deref().unwrap_or("a call"), &it.trace_id[..8]);
+        let tool = it.tool.as_deref().unwrap_or("a call");
+        let trace = &it.trace_id[..8];
         (format!("{tool} on {} (trace {trace})", it.day), it.link.clone())
     };
     Block::Check(Box::new(Card {

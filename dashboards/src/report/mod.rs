@@ -51,8 +51,8 @@ fn table(
     numbers_from: usize,
     rows: impl Iterator<Item = Vec<String>>,
 ) -> Option<Block> {
-    let (headings, rows) =
-        (headings.iter().map(|&it| it.into()).collect(), rows.collect::<Vec<_>>());
+    let headings = headings.iter().map(|&it| it.into()).collect();
+    let rows = rows.collect::<Vec<_>>();
     (!rows.is_empty()).then_some(Block::Table(Grid { headings, numbers_from, rows }))
 }
 
@@ -74,8 +74,8 @@ impl<'a> Document<'a> {
     fn new(report: &'a Report) -> Self {
         let parts = [decision::checks(report), adoption::blocks(report), record::blocks(report)];
         let stamp = BASE64_STANDARD.encode(serde_json::to_vec(&report.stamp).expect("plain data"));
-        let (blocks, stamp) =
-            (parts.into_iter().flatten().collect(), format!("{STAMP}{stamp} -->"));
+        let blocks = parts.into_iter().flatten().collect();
+        let stamp = format!("{STAMP}{stamp} -->");
         Self { report, decision: decision::of(report), blocks, stamp }
     }
 }
@@ -100,7 +100,8 @@ struct Junit<'a> {
     failures: usize,
 }
 
-/// Callers choose tool and client names, which must not become markup, a link or a mention.
+/// Escapes text for Markdown. Callers choose tool and client names, which must not become markup, a
+/// link or a mention.
 fn md(text: impl ToString) -> String {
     let escape = |letter: char| match letter {
         '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{letter}"),
@@ -124,7 +125,8 @@ pub fn report_as_markdown(report: &Report) -> askama::Result<String> {
     Markdown { document: Document::new(report) }.render()
 }
 
-/// A check with this verdict or a worse one is a failure. Any other that did not pass is skipped.
+/// The gate as JUnit XML. A check with the verdict `fails_from`, or a worse one, is a failure. Any
+/// other that did not pass is skipped.
 pub fn gate_as_junit(gate: &Gate, fails_from: Verdict) -> askama::Result<String> {
     let failures = gate.checks.iter().filter(|check| check.verdict >= fails_from).count();
     let xml = Junit { gate, fails_from, failures }.render()?;
@@ -136,7 +138,7 @@ pub fn gate_as_junit(gate: &Gate, fails_from: Verdict) -> askama::Result<String>
     ) + "\n")
 }
 
-/// Of a report in any of its formats.
+/// Finds the stamp in a report of any format.
 pub fn stamp_in(report: &str) -> Option<Stamp> {
     if let Ok(mut json) = serde_json::from_str::<serde_json::Value>(report) {
         return serde_json::from_value(json.get_mut("stamp")?.take()).ok();

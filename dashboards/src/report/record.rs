@@ -91,7 +91,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         stamp.generated_at.format("%F %R UTC"),
         stamp.data_version,
         if stamp.plan_hash.is_empty() { "(none)" } else { &stamp.plan_hash },
-        newest.unwrap_or("no time at all".into())
+        newest.unwrap_or("(none)".into())
     );
     let thresholds = changes(&["Threshold", "Default", "In the plan"], &report.changed_thresholds);
     [

@@ -22,7 +22,8 @@ pub(crate) struct Segment {
 pub(crate) struct Bar {
     pub segments: Vec<Segment>,
     pub href: Option<String>,
-    /// It is drawn faint, so that an unfinished week does not read as a fall.
+    /// Whether the bar's period is unfinished. It is then drawn faint, so that it does not read as
+    /// a fall.
     pub is_partial: bool,
     pub tooltip: String,
 }
@@ -77,7 +78,8 @@ impl Chart {
         }
     }
 
-    /// Those are for the mouse. A keyboard or a screen reader has the chart's table.
+    /// Whether the bars are links. Those are for the mouse, and a keyboard or a screen reader uses
+    /// the chart's table.
     pub fn has_links(&self) -> bool {
         self.bars.iter().any(|bar| bar.href.is_some())
     }

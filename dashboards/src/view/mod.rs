@@ -48,7 +48,7 @@ pub(crate) struct View {
     pub lead: Option<String>,
     /// What is missing, and how to get it.
     pub notes: Vec<String>,
-    /// Or why there can be no verdict.
+    /// The gate, or the reason why there can be no verdict.
     pub gate: Option<Result<Gate, String>>,
     /// Why the query in the form has no answer.
     pub mistake: Option<String>,

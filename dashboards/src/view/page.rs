@@ -44,7 +44,7 @@ impl Page {
         }
     }
 
-    /// After the project's.
+    /// The page's path, after the project's.
     pub fn path(self) -> String {
         match self {
             Self::Overview => String::new(),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use url::form_urlencoded;
 
-/// They go along from page to page.
+/// The filters that carry over from page to page.
 pub(super) const MAIN: [&str; 10] = [
     "days",
     "from",
@@ -16,10 +16,10 @@ pub(super) const MAIN: [&str; 10] = [
     "tool",
     "exclude_test",
 ];
-/// They choose what a page shows of the calls, and filter none.
+/// The parameters that choose what a page shows, and do not filter calls.
 pub(super) const OF_VIEW: [&str; 8] =
     ["table", "sort", "offset", "format", "q", "show", "trace", "run"];
-/// Each adds to the earlier ones.
+/// The filters that may repeat, each adding to the earlier ones.
 const REPEATED: [&str; 3] = ["is", "has", "lacks"];
 /// Stands for an unknown value. A real one that looks so gets a `=` before it.
 pub(super) const NONE: &str = "(none)";
@@ -75,7 +75,7 @@ impl QueryParams {
         self.keeping(|name, _| !OF_VIEW.contains(&name))
     }
 
-    /// With its `?`, if there is anything.
+    /// The query string, with its `?` unless it is empty.
     pub fn query(&self) -> String {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish();
         if query.is_empty() { query } else { format!("?{query}") }

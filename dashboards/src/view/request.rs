@@ -35,7 +35,7 @@ pub(crate) struct PageRequest<'a> {
     pub filter: Filter,
     pub selection: Selection<'a>,
     pub now: Timestamp,
-    /// Of the server's calls.
+    /// When the server's calls begin and end.
     extent: Option<Interval>,
     offset: usize,
     /// See [`Self::merge_rollups`].
@@ -46,7 +46,8 @@ fn mistake(text: impl Into<String>) -> QueryError {
     QueryError::InvalidRequest(text.into())
 }
 
-/// With no range given, the last 28 days; or if those are empty, the 28 that end with the last call.
+/// The time range. By default it is the last 28 days, or if those are empty, the 28 that end with
+/// the last call.
 fn range(
     params: &QueryParams,
     calendar: Calendar,
@@ -85,7 +86,8 @@ impl<'a> PageRequest<'a> {
         snapshot: &'a Snapshot,
         params: QueryParams,
     ) -> Result<Self, QueryError> {
-        let (now, calendar) = (Timestamp::now(), snapshot.calendar);
+        let now = Timestamp::now();
+        let calendar = snapshot.calendar;
         let server = match params.get("server") {
             Some("") => None,
             Some(server) => Some(decode(server).unwrap_or_default().to_owned()),
@@ -239,7 +241,8 @@ impl<'a> PageRequest<'a> {
         let calendar = self.snapshot.calendar;
         let from =
             self.filter.from.filter(|_| !self.filter.conditions.iter().any(Condition::is_of_time));
-        let (from, to) = (from?, self.filter.to.unwrap_or(self.end()));
+        let from = from?;
+        let to = self.filter.to.unwrap_or(self.end());
         let [first, end] = [from, to].map(|time| calendar.day_of(time));
         let start = match [first, end].map(|day| calendar.start_of(day)) == [from, to] {
             true => calendar.start_of(first - (end - first)),

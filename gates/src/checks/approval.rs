@@ -11,7 +11,8 @@ use crate::builder::ExampleCall;
 use crate::context::name_list;
 use crate::inputs::CallGroup;
 
-/// A call that failed may have written first. One that was cut off may have gone on to write.
+/// Whether a call may have changed something. A call that failed may have written first, and one
+/// that was cut off may have gone on to write.
 fn may_have_written(call: &CallGroup) -> bool {
     let is_possible = match call.server_outcome {
         ServerOutcome::Succeeded => true,
@@ -47,8 +48,8 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         .collect_vec();
     let [requests, failures] =
         [&asked, &broken].map(|calls| total_calls(calls) + abandoned.len() as u64);
-    let (rate, limit) =
-        (failures as f64 / requests.max(1) as f64, context.plan.thresholds.approval_failure_rate);
+    let rate = failures as f64 / requests.max(1) as f64;
+    let limit = context.plan.thresholds.approval_failure_rate;
 
     // The user said no, or gave no answer. What a tool sends and then fails on may be its own audit log.
     let (ignored, unproven): (Vec<&CallGroup>, Vec<_>) = (asked.iter().copied())
@@ -130,7 +131,8 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     })
 }
 
-/// These calls went on without the user's approval, and no span proves that they wrote.
+/// Handles the calls that went on without the user's approval, where no span proves that they
+/// wrote.
 fn check_unproven_writes(context: &CheckContext, check: &mut CheckBuilder, calls: Vec<&CallGroup>) {
     let statement_for = |tool: &str| {
         let is_in_name = |letter: char| letter.is_alphanumeric() || "_-./".contains(letter);
@@ -141,7 +143,10 @@ fn check_unproven_writes(context: &CheckContext, check: &mut CheckBuilder, calls
                 .any(|word| word.trim_end_matches('.') == tool)
         })
     };
-    let (mut declined, mut unanswered, mut failed, mut cut_off) = (vec![], vec![], vec![], vec![]);
+    let mut declined = vec![];
+    let mut unanswered = vec![];
+    let mut failed = vec![];
+    let mut cut_off = vec![];
     let mut statements = Vec::new();
     for call in calls {
         match (call.server_outcome, statement_for(call.name())) {
@@ -171,17 +176,17 @@ fn check_unproven_writes(context: &CheckContext, check: &mut CheckBuilder, calls
     if let Some(tools) = name_list(cut_off.iter().map(|it| it.name())) {
         check.mark_inconclusive(
             format!(
-                "The user declined {}, and how the server went on is unknown: {tools}.",
+                "The user declined {}, and what the server did next is unknown: {tools}.",
                 plural(total_calls(&cut_off), "call")
             ),
-            &format!("See that nothing was written. {RECORD_INCIDENT}"),
+            &format!("Check that nothing was written. {RECORD_INCIDENT}"),
         );
     }
     if let Some(tools) = name_list(unanswered.iter().map(|it| it.name())) {
         let calls = plural(total_calls(&unanswered), "call");
         check.mark_inconclusive(
             format!("{calls} got no answer from the user, and returned success: {tools}."),
-            &format!("See that nothing was written, and return isError then. {RECORD_INCIDENT}"),
+            &format!("Check that nothing was written, and make the tool return isError in that case. {RECORD_INCIDENT}"),
         );
     }
     if let Some(tools) = name_list(declined.iter().map(|it| it.name())) {

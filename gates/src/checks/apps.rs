@@ -16,7 +16,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         ));
     }
     check.pass_unless_problems(
-        "It is stated that customers' security teams accept embedded UI.".into(),
+        "The plan states that customers' security teams accept embedded UI.".into(),
     )
 }
 

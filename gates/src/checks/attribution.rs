@@ -24,7 +24,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         check.warnings.push(warning.into());
     }
     check.pass_unless_problems(format!(
-        "Each of {} names its client, its caller and any session.",
+        "Every write names its client, its caller and any session ({}).",
         plural(writes, "write")
     ))
 }

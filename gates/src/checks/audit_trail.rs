@@ -42,11 +42,12 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         check.basis = Basis::Waived;
         check.warnings.push(format!("The plan waives {field}: {reason}"));
     }
-    check.pass_unless_problems(format!(
-        "Each of {} has {} of the 8 fields.",
-        plural(writes, "write"),
-        8 - waived.len()
-    ))
+    let subject = match writes {
+        1 => "The 1 write has".into(),
+        _ => format!("All {} have", plural(writes, "write")),
+    };
+    let but_waived = if waived.is_empty() { "" } else { ", apart from the waived fields" };
+    check.pass_unless_problems(format!("{subject} a complete audit record{but_waived}."))
 }
 
 #[cfg(test)]

@@ -10,7 +10,8 @@ use super::safety::total_calls;
 use super::{CheckBuilder, CheckContext, Outcome};
 use crate::check::Basis;
 
-/// A success that is older no longer counts. A failure stands until its step passes.
+/// For how many days a successful probe counts. A failure stands until a later probe passes that
+/// step.
 const PROBE_DAYS: u64 = 90;
 
 const CLAIMS: [(&str, &str); 4] = [
@@ -21,7 +22,8 @@ const CLAIMS: [(&str, &str); 4] = [
 ];
 
 pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome {
-    let (probes, planned) = (&context.inputs.probes, context.plan.hosting.transport);
+    let probes = &context.inputs.probes;
+    let planned = context.plan.hosting.transport;
     let networked =
         total_calls(&context.calls().filter(|it| it.is_piped == Some(false)).collect_vec());
     let is_piped =
@@ -62,12 +64,12 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     for (step, url, day) in failed {
         check.basis = Basis::Probed;
         let reason = format!("The probe of {url} on {day} failed. {}", step.detail);
-        check.fail(reason, "Mend it, and run `uptake auth check` again in the same way.");
+        check.fail(reason, "Fix that, and run `uptake auth check` again in the same way.");
     }
     check.pass_unless_problems(match probed.is_empty() {
-        true => format!("It is stated, and not probed, that the server {stated}."),
+        true => format!("The plan states, and no probe has confirmed, that the server {stated}."),
         false => format!(
-            "The probe of {sources} shows that the server {probed}. It is stated that it {stated}."
+            "The probe of {sources} shows that the server {probed}. The plan states that it {stated}."
         ),
     })
 }

@@ -13,8 +13,10 @@ use crate::context::name_list;
 const VERBS: &str = include_str!("verbs.txt");
 
 pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome {
-    let (plan, defaults) = (context.plan, Thresholds::default());
-    let (served, mut tools) = (served_names(context), served_tools(context));
+    let plan = context.plan;
+    let defaults = Thresholds::default();
+    let served = served_names(context);
+    let mut tools = served_tools(context);
     // An old name may stay beside the new one, so that its clients keep working.
     let is_current = |name: &&str| {
         planned_name(context, name) == *name || !served.contains(planned_name(context, name))
@@ -32,7 +34,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     if let Some(list) = name_list(unseen) {
         check.basis = Basis::Stated;
         check.warnings.push(format!(
-            "No tool listing has been seen, so these names rest on the plan's word: {list}."
+            "No tool listing has been seen, so these names come only from the plan: {list}."
         ));
     }
     let Thresholds { min_tools: fewest, max_tools: most, .. } = plan.thresholds;
@@ -68,7 +70,8 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     let misnamed = judged.iter().filter(|name| !is_well_named(name)).collect_vec();
     check.window = context.with_today();
     check.measure(misnamed.len() as u64, tools.len() as u64, Some(tools.len() as f64), most.into());
-    let (misnamed, statement) = (name_list(misnamed), plan.statement(&check.id, context.today()));
+    let misnamed = name_list(misnamed);
+    let statement = plan.statement(&check.id, context.today());
     if let Some(misnamed) = misnamed.as_ref().filter(|_| statement.is_none()) {
         check.fail(
             format!("These names are not snake_case with the service prefix, then a verb: {misnamed}."),
@@ -79,11 +82,11 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
 
     let is_complete = !plan.tools.is_empty() || !context.inputs.listings.is_empty();
     if tools.len() > most.into() || (is_complete && tools.len() < fewest.into()) {
-        let next = "Change the set of tools, set another range with a statement of the reason, or add a waiver for curation.";
-        check.fail(format!("The server has {counted}, and the range is {fewest} to {most}."), next);
+        let next = "Add or remove tools. Or, in the plan, set thresholds.min_tools and thresholds.max_tools with a statement of the reason, or add a waiver for curation.";
+        check.fail(format!("The server has {counted}, but should have {fewest} to {most}."), next);
     } else if !is_complete {
         check.mark_inconclusive(
-            format!("Only what ran is known: {counted}."),
+            format!("Only the tools that were called are known: {counted}."),
             "List the tools in the plan: `uptake init` drafts it.",
         );
     } else if !(defaults.min_tools..=defaults.max_tools).contains(&(tools.len() as u16)) {

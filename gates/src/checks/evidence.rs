@@ -1,4 +1,4 @@
-//! `evidence`: each outside claim has a source that may be cited.
+//! `evidence`: each claim that the plan adds to the report has a source that may be cited.
 
 use uptake_schemas::{Claim, Plan, plural};
 
@@ -23,7 +23,7 @@ pub(super) fn check(
 ) -> Outcome {
     check.basis = Basis::Stated;
     if plan.claims.is_empty() {
-        return Outcome::not_applicable("The plan adds no outside claim.");
+        return Outcome::not_applicable("Nothing to check: the plan cites no external sources.");
     }
     let mut faults = 0;
     for (number, fault) in

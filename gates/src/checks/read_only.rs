@@ -22,7 +22,8 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     let (pilots, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(is_pilot);
     let with =
         |outcome| rest.iter().copied().filter(|it| it.server_outcome == outcome).collect_vec();
-    let (succeeded, unknown) = (with(ServerOutcome::Succeeded), with(ServerOutcome::Unknown));
+    let succeeded = with(ServerOutcome::Succeeded);
+    let unknown = with(ServerOutcome::Unknown);
     check.exclude("dry runs", total_calls(&dry_runs));
     check.exclude("writes of dated pilots", total_calls(&pilots));
     check.exclude("writes that failed", total_calls(&with(ServerOutcome::Failed)));
@@ -30,7 +31,9 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     let calls = context.calls().collect_vec();
     record_faults(context, check, "Calls a day, and writes that succeeded", &calls, &succeeded);
     if let Some(tools) = name_list(succeeded.iter().map(|it| it.name())) {
-        let next = format!("Lock these tools, or give a pilot its pilot_from. {RECORD_INCIDENT}");
+        let next = format!(
+            "Disable these tools, or set pilot_from in the plan for a tool that is being piloted. {RECORD_INCIDENT}"
+        );
         check.fail(
             format!("{} succeeded: {tools}.", plural(total_calls(&succeeded), "write")),
             &next,
@@ -39,7 +42,10 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     if !unknown.is_empty() {
         let reason =
             format!("The outcome of {} is unknown.", plural(total_calls(&unknown), "write"));
-        check.mark_inconclusive(reason, &format!("Look at what the server did. {RECORD_INCIDENT}"));
+        check.mark_inconclusive(
+            reason,
+            &format!("Check in the server's logs whether anything was written. {RECORD_INCIDENT}"),
+        );
     }
     check_blind_spots(context, check);
     check.pass_unless_problems(format!(

@@ -1,5 +1,6 @@
-//! What the checks that something never happened share. They see every call up to now, test traffic
-//! and tools run in process too, and go by the server's own outcome.
+//! Code shared by the safety checks, which show that something never happened. They see every call
+//! up to now, including test traffic and tools that other tools ran, and go by the server's own
+//! outcome.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +11,13 @@ use super::{CheckBuilder, CheckContext};
 use crate::context::name_list;
 use crate::inputs::CallGroup;
 
-pub(super) const RECORD_INCIDENT: &str = "Once it is mended, record an incident in the plan.";
+pub(super) const RECORD_INCIDENT: &str = "Once it is fixed, record an incident in the plan.";
 
 pub(super) fn total_calls<'a>(all: impl IntoIterator<Item = &'a &'a CallGroup>) -> u64 {
     all.into_iter().map(|it| it.seen).sum()
 }
 
-/// The writes that ran. The others are listed apart.
+/// The writes that ran. Dry runs and refused attempts are recorded as excluded.
 pub(super) fn writes_that_ran<'a>(
     context: &CheckContext<'a>,
     check: &mut CheckBuilder,
@@ -59,7 +60,8 @@ pub(super) fn record_faults(
     );
 }
 
-/// No counter-example shows nothing while a write could have gone unseen.
+/// Makes the check inconclusive if a write could have gone unseen, since finding no counter-example
+/// then proves nothing.
 pub(super) fn check_blind_spots(context: &CheckContext, check: &mut CheckBuilder) {
     let sampled = context.calls().filter(|it| it.is_sampled).collect_vec();
     if !sampled.is_empty() {
@@ -103,7 +105,8 @@ pub(super) fn check_blind_spots(context: &CheckContext, check: &mut CheckBuilder
     check_doubtful_duplicates(context, check);
 }
 
-/// Sealed calls of format 1 set a report aside whenever a higher-ranked source was near.
+/// Makes the check inconclusive if sealed calls of format 1 may hide a write. That format dropped a
+/// report as a duplicate whenever a higher-ranked source was near.
 pub(super) fn check_doubtful_duplicates(context: &CheckContext, check: &mut CheckBuilder) {
     // A stock source reports each round as a call, so rounds count among those kept.
     let rows = || context.all_groups().filter(|it| it.kind != CallKind::InProcess);
@@ -119,13 +122,13 @@ pub(super) fn check_doubtful_duplicates(context: &CheckContext, check: &mut Chec
         );
         if reports > kept {
             let reason = format!(
-                "{name} may write, and has {} set aside against {} kept.",
+                "{name} may write, and has {} dropped as duplicates against {} kept.",
                 plural(reports, "report"),
                 count(kept)
             );
             check.mark_inconclusive(
                 reason,
-                "An earlier release set these aside, and their spans have expired. Wait until they leave the window.",
+                "An earlier release dropped these, and their spans have expired. Wait until they leave the window.",
             );
         }
     }
@@ -135,7 +138,7 @@ pub(super) fn check_doubtful_duplicates(context: &CheckContext, check: &mut Chec
 pub(super) struct RequiredField {
     pub name: &'static str,
     pub attribute: &'static str,
-    /// `None` where it does not apply.
+    /// Whether the calls carry the field. It gives `None` where the field does not apply.
     pub is_on: fn(&CallGroup) -> Option<bool>,
 }
 
@@ -145,7 +148,8 @@ pub(super) const CALLER: RequiredField = RequiredField {
     is_on: |it| Some(it.has_caller),
 };
 
-/// A field that no write carries is not instrumented. One that only some lack is a fault.
+/// Checks that every write has these fields, and returns the number of writes. A field that no
+/// write has is not instrumented, and one that only some lack is a failure.
 pub(super) fn require_fields(
     context: &CheckContext,
     check: &mut CheckBuilder,
@@ -156,7 +160,8 @@ pub(super) fn require_fields(
     for RequiredField { name, attribute, is_on } in fields {
         let [with, without] = [true, false]
             .map(|has| writes.iter().copied().filter(|it| is_on(it) == Some(has)).collect_vec());
-        let (lacking, all) = (total_calls(&without), total_calls(&with) + total_calls(&without));
+        let lacking = total_calls(&without);
+        let all = total_calls(&with) + total_calls(&without);
         if lacking > 0 && with.is_empty() {
             check.mark_inconclusive(
                 format!("No write carries its {name}: it is not instrumented."),

@@ -69,10 +69,10 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     if let Some(list) =
         name_list(planned(&|name, it| it.tier.is_some() && hint(name) == Some(it.writes())))
     {
-        check.warnings.push(format!("readOnlyHint disagrees with the plan, which stands: {list}."));
+        check.warnings.push(format!("The readOnlyHint of these tools disagrees with their tier, and the plan's tier is used: {list}."));
     }
     check.pass_unless_problems(format!(
-        "The plan has all {}, with safeguards for its {writing}.",
+        "Every tool is in the plan ({}), and every write tool has a safeguard ({writing}).",
         plural(all as u64, "tool")
     ))
 }

@@ -25,14 +25,16 @@ fn lists(listing: &Listing, tool: &str) -> bool {
 
 /// When `new` was first seen after the last of `old`, to the day.
 fn took_over(context: &CheckContext, old: &Listing, new: &Listing) -> Timestamp {
-    let (calendar, end) = (context.calendar(), Timestamp::from(old.last));
+    let calendar = context.calendar();
+    let end = Timestamp::from(old.last);
     let day = new.days.iter().filter(|&&day| day >= calendar.day_of(end)).min();
     day.map_or(end, |&day| calendar.start_of(day)).max(end).max(new.first.into())
 }
 
-/// Returns how many versions changed their tools.
+/// Fails the check for each version whose tools changed, and returns how many there were.
 fn check_versions(context: &CheckContext, check: &mut CheckBuilder) -> u64 {
-    let (listings, mut faults) = (&context.inputs.listings, 0);
+    let listings = &context.inputs.listings;
+    let mut faults = 0;
     let by_version = listings.iter().into_group_map_by(|it| &it.version);
     for (version, own) in by_version.into_iter().sorted_by_key(|it| it.0) {
         let Some(new) = own.last() else { continue };
@@ -71,9 +73,11 @@ fn check_versions(context: &CheckContext, check: &mut CheckBuilder) -> u64 {
     faults
 }
 
-/// Returns on how many days tools went without notice.
+/// Fails the check for tools that were removed without notice, and returns on how many days that
+/// happened.
 fn check_removals(context: &CheckContext, in_order: &[&Listing], check: &mut CheckBuilder) -> u64 {
-    let (plan, listings) = (context.plan, &context.inputs.listings);
+    let plan = context.plan;
+    let listings = &context.inputs.listings;
     let Some(latest) = listings.last() else { return 0 };
     let day = |time| context.calendar().day_of(time);
     let notice = Days::new(plan.thresholds.deprecation_days.into());
@@ -121,7 +125,7 @@ fn check_removals(context: &CheckContext, in_order: &[&Listing], check: &mut Che
         let days = plural(plan.thresholds.deprecation_days.into(), "day");
         let list = name_list(tools).unwrap_or_default();
         check.fail(
-            format!("These tools went on {when} without {days} of notice: {list}."),
+            format!("These tools were removed on {when} without {days} of notice: {list}."),
             "Restore them, and set `deprecated` or an alias.",
         );
     }
@@ -153,7 +157,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     }
     check.require_statement(context, "that golden-prompt tests run");
     check.pass_unless_problems(format!(
-        "The tools had {}, each in a new version, and none went without notice.",
+        "The tools had {}, each in a new version, and none was removed without notice.",
         plural(changes, "change")
     ))
 }

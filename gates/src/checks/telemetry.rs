@@ -31,7 +31,10 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         // The window must move past all but the last few gaps.
         Outcome::inconclusive_until(
             gap + Days::new(u64::from(plan.thresholds.window_days) + 1),
-            format!("{counted}, and {MAX_GAPS} are allowed: no span arrived on {}.", ranges(&gaps)),
+            format!(
+                "The data has {counted}, and at most {MAX_GAPS} are allowed: no span arrived on {}.",
+                ranges(&gaps)
+            ),
             "Fix the exporter, or list the explained days in the plan's telemetry.excused_days. For \
              days before Uptake was installed, set stage_started.",
         )

@@ -1,4 +1,4 @@
-//! `write_controls`: each write tool has the controls that its tier takes.
+//! `write_controls`: each write tool has the controls that its tier requires.
 
 use uptake_schemas::{Safeguard, Tier, Tool, plural};
 
@@ -46,7 +46,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         check.require_statement(context, &format!("that credentials are scoped for {list}"));
     }
     check.pass_unless_problems(format!(
-        "Each of {} has the controls of its tier, and scoped credentials.",
+        "Every write tool has the controls that its tier requires, and scoped credentials ({}).",
         plural(all, "write tool")
     ))
 }

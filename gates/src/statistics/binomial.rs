@@ -4,7 +4,8 @@ use statrs::function::beta::beta_reg;
 
 const ALPHA: f64 = 0.05;
 
-/// Neither need be whole: `total` is an effective sample size, and `failures` the rate times that.
+/// A number of failures among a number of trials. Neither need be whole: `total` is an effective
+/// sample size, and `failures` is the rate times that.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Trials {
     pub failures: f64,
@@ -68,7 +69,8 @@ impl Trials {
 
 /// The least number up to `most` for which a test holds that, once true, stays true.
 fn least(most: u64, holds: impl Fn(u64) -> bool) -> u64 {
-    let (mut low, mut high) = (0, most);
+    let mut low = 0;
+    let mut high = most;
     while low < high {
         let middle = low + (high - low) / 2;
         if holds(middle) { high = middle } else { low = middle + 1 }

@@ -11,14 +11,14 @@ pub(crate) fn median(values: Vec<f64>) -> Option<f64> {
 #[derive(Debug)]
 pub(crate) struct Trend {
     pub slope: f64,
-    /// One-sided, at 95%.
+    /// The one-sided 95% upper bound on the slope.
     pub upper: f64,
     /// The chance of so steady a rise in a series with no trend.
     pub p: f64,
 }
 
 impl Trend {
-    /// Of at least two points, whose x rises.
+    /// The trend of at least two points, in order of x.
     pub fn of(points: &[(f64, f64)]) -> Self {
         let slope = |(a, b): (&(f64, f64), &(f64, f64))| (b.1 - a.1) / (b.0 - a.0);
         let slopes =
@@ -46,7 +46,8 @@ impl Trend {
     }
 }
 
-/// In a random order of `size` things. The nth adds from 0 to n − 1 inversions, each as likely.
+/// The chance that a random order of `size` things has at most `most` inversions. The nth thing
+/// adds from 0 to n − 1 of them, each as likely.
 fn chance_of_so_few_inversions(size: usize, most: usize) -> f64 {
     let mut chances = vec![0.0; most + 1];
     chances[0] = 1.0;

@@ -43,7 +43,8 @@ pub(super) fn decode(body: Bytes, batch: &mut BatchBuilder) -> Result<Signal, pr
         batch.fail(DecodeError::TooMany);
         return Ok(Signal::Traces);
     }
-    let (mut records, mut decoded) = (0, 0);
+    let mut records = 0;
+    let mut decoded = 0;
     for group in Request::decode(body.clone())?.resource_spans {
         batch.set_resource(group.resource.unwrap_or_default().attributes);
         for ScopeSpans { scope, spans } in group.scope_spans {

@@ -49,8 +49,8 @@ impl Message {
 /// Whether the bytes hold more than `most` messages. Malformed bytes are left for the decoder to
 /// report.
 pub(super) fn protobuf_exceeds(bytes: &[u8], message: Message, most: usize) -> bool {
-    let (mut open, mut count) =
-        (Vec::from_iter((bytes.len() > 2 * most).then_some((bytes, message))), 0);
+    let mut open = Vec::from_iter((bytes.len() > 2 * most).then_some((bytes, message)));
+    let mut count = 0;
     while let Some((mut bytes, message)) = open.pop() {
         while let Ok((field, kind)) = decode_key(&mut bytes) {
             let length = match kind {
@@ -82,7 +82,10 @@ pub(crate) fn json_exceeds(text: &str, deepest: usize, most: usize) -> bool {
     if text.len() <= most {
         return false;
     }
-    let (mut depth, mut count, mut is_quoted, mut bytes) = (0_usize, 0, false, text.bytes());
+    let mut depth = 0_usize;
+    let mut count = 0;
+    let mut is_quoted = false;
+    let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_quoted = !is_quoted,

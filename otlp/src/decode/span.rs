@@ -66,7 +66,8 @@ fn field<'a>(number: u32, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 /// Reads an attribute that consists of a key and a string value, and nothing else.
 fn plain_text(mut bytes: &[u8]) -> Option<Attribute<'_>> {
-    let (key, mut value) = (field(1, &mut bytes)?, field(2, &mut bytes)?);
+    let key = field(1, &mut bytes)?;
+    let mut value = field(2, &mut bytes)?;
     let text = field(1, &mut value).filter(|_| bytes.is_empty() && value.is_empty())?;
     Some(Attribute::Text(str::from_utf8(key).ok()?, str::from_utf8(text).ok()?))
 }

@@ -56,7 +56,8 @@ pub(super) fn is_huge(text: &str) -> bool {
 fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Payload {
     let parsed = (!is_huge(text)).then(|| serde_json::from_str(text).ok()).flatten();
     let value = parsed.unwrap_or_else(|| Value::String(text.to_owned()));
-    let (shape, kept) = (mask::shape(&value), keep(&value));
+    let shape = mask::shape(&value);
+    let kept = keep(&value);
     Payload { bytes: text.len(), hash: hash(value, key), shape, kept, suspected: false }
 }
 

@@ -32,7 +32,8 @@ use url::Url;
 use super::link::QUERY;
 use super::{Cluster, shape};
 
-/// A union gives each of its small parts a task, and its large one must still reach every worker.
+/// The most tasks of one stage for each worker. A union gives each of its small inputs a task, and
+/// its large input must still reach every worker.
 const TASKS_OF_A_WORKER: usize = 2;
 
 #[derive(Clone)]
@@ -42,13 +43,15 @@ pub(super) struct Attempt {
     workers: Arc<[Url]>,
     /// The workers that took each stage.
     stages: Arc<Mutex<BTreeMap<usize, BTreeSet<Url>>>>,
-    /// The first that a plan met on its way. Unwatched, it would leave the others waiting for that plan.
+    /// The first error in sending a plan to a worker. The query fails on it, since the other
+    /// workers would wait for that plan for ever.
     fault: Arc<SetOnce<String>>,
 }
 
 impl Attempt {
     pub fn new(cluster: Arc<Cluster>, id: &str, workers: &[Url]) -> Self {
-        let (id, workers) = (id.try_into().expect("plain text"), workers.into());
+        let id = id.try_into().expect("plain text");
+        let workers = workers.into();
         Self { cluster, id, workers, stages: Arc::default(), fault: Arc::default() }
     }
 
@@ -109,7 +112,7 @@ impl Attempt {
     }
 }
 
-/// With a larger result, moving the rows is most of the work, and a local run can stream them.
+/// Collects the workers' result. It fails for a large one, which a local run can stream instead.
 async fn collect(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
@@ -119,7 +122,8 @@ async fn collect(
         _ => usize::MAX,
     };
     let held = MemoryConsumer::new("the workers' answer").register(context.memory_pool());
-    let (mut stream, mut batches) = (execute_stream(plan, context)?, Vec::new());
+    let mut stream = execute_stream(plan, context)?;
+    let mut batches = Vec::new();
     while let Some(batch) = stream.try_next().await? {
         held.try_grow(datafusion::common::utils::memory::get_record_batch_memory_size(&batch))?;
         if held.size() > most {
@@ -178,8 +182,9 @@ impl WorkerChannel for Watched {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
-        let (attempt, url, stage) =
-            (self.attempt.clone(), self.url.clone(), request.task_key.stage_id);
+        let attempt = self.attempt.clone();
+        let url = self.url.clone();
+        let stage = request.task_key.stage_id;
         headers.insert(QUERY, attempt.id.clone());
         let replies =
             self.inner.coordinator_channel(headers, request, messages, metrics, context).await;

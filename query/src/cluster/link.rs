@@ -27,17 +27,20 @@ const LONGEST_CONNECT: Duration = Duration::from_secs(3);
 const PING_EVERY: Duration = Duration::from_secs(2);
 /// A worker that answers no ping for this long is dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
-/// Nor is it asked again for this long, so that not every query waits for it.
+/// How long a dead worker is not asked again, so that not every query waits for it.
 const SHUNNED_FOR: Duration = Duration::from_secs(10);
 
-/// Rows are split among workers by hashes, which other code or another processor may compute otherwise.
+/// Names this build and processor. Rows are split among workers by hashes, which another release or
+/// processor may compute differently, so all nodes must match.
 pub(crate) fn release() -> HeaderValue {
-    let (version, processor) = (env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
+    let version = env!("CARGO_PKG_VERSION");
+    let processor = std::env::consts::ARCH;
     let text = format!("{version} on {processor} ({:04x})", hash_of(version) as u16);
     text.try_into().expect("plain text")
 }
 
-/// The secret itself may hold what a header cannot.
+/// The `Authorization` header for the cluster's secret. It is a hash, since the secret may hold
+/// characters that a header cannot.
 pub(crate) fn credential(secret: &str) -> HeaderValue {
     let key =
         blake3::Hash::from(blake3::derive_key("Uptake cluster credential", secret.as_bytes()));
@@ -66,7 +69,7 @@ impl Links {
         }
     }
 
-    /// It connects when it is used, and again after a break.
+    /// The connection to a worker. It connects on first use, and again after a break.
     fn channel(&self, url: &Url) -> Result<BoxCloneSyncChannel, tonic::transport::Error> {
         let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(channel) = channels.get(url) {
@@ -79,7 +82,8 @@ impl Links {
         if url.scheme() == "https" {
             endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
         }
-        let (_inside, headers) = (self.runtime.enter(), self.headers.clone());
+        let _inside = self.runtime.enter();
+        let headers = self.headers.clone();
         let channel = endpoint.connect_lazy().map_request(move |mut request: Request<Body>| {
             request.headers_mut().extend(headers.clone());
             request

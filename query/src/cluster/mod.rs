@@ -1,7 +1,8 @@
-//! Large scans on other machines. `datafusion-distributed` plans the stages and moves the rows. This
-//! decides when to use it, tells workers our functions, and makes sure that an answer is whole.
+//! Runs large queries on worker machines. The crate `datafusion-distributed` plans the stages and
+//! moves the rows. This module decides when to use it, sends workers our functions, and makes sure
+//! that an answer is complete.
 //!
-//! A query goes through `planner`, which makes an `attempt` over the `link` to each `worker`.
+//! A query goes through `planner`, which makes an `attempt` over the `link` to each worker.
 
 mod attempt;
 pub(crate) mod link;

@@ -21,8 +21,9 @@ use super::attempt::Attempt;
 use super::{Cluster, ClusterCounters, shape};
 use crate::functions::UdfSpec;
 
-/// A distributed query runs to its end while it is planned, and its plan is then its rows. So no row
-/// gets out before all are there, and a failure can always start again.
+/// A planner that sends large queries to workers. It runs such a query to its end while planning,
+/// and returns the rows as the plan. No row gets out before all are there, so a failed run can
+/// always start again.
 #[derive(Debug)]
 pub(crate) struct Distributing {
     pub cluster: Arc<Cluster>,
@@ -62,7 +63,7 @@ impl QueryPlanner for Distributing {
 }
 
 impl Distributing {
-    /// `None` if there turns out to be nothing to split.
+    /// Runs the query on the workers. Returns `None` if there turns out to be nothing to split.
     async fn on_workers(
         &self,
         query: &LogicalPlan,
@@ -93,7 +94,7 @@ impl Distributing {
     }
 }
 
-/// By name, our functions that the query calls.
+/// The definitions of our own functions that the query calls, as JSON by name.
 fn specs_of(query: &LogicalPlan) -> Result<Bytes> {
     let mut specs = BTreeMap::new();
     let mut note = |expr: &Expr| {

@@ -20,7 +20,7 @@ use crate::tables::scan::is_stored;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// A plan of one partition has no seam to cut at.
+/// The number of partitions to plan with. It is at least two, since one partition cannot be split.
 pub(super) fn partitions(session: &dyn Session) -> usize {
     session.config().target_partitions().max(2)
 }
@@ -29,7 +29,8 @@ fn files_of(plan: &Plan) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
-/// A scalar subquery and a recursion hand their rows on in memory, so they cannot cross machines.
+/// Whether a plan reads enough to be worth splitting, and can be split. A scalar subquery or a
+/// recursion passes its rows on in memory, so it cannot cross machines.
 pub(super) fn is_for_workers(plan: &Plan, most_local_bytes: usize) -> Result<bool> {
     let is_large = |scan: &FileScanConfig| {
         let files = scan.file_groups.iter().flat_map(|group| group.iter());
@@ -42,7 +43,8 @@ pub(super) fn is_for_workers(plan: &Plan, most_local_bytes: usize) -> Result<boo
         })?)
 }
 
-/// Files that only this process has are read here, and their rows travel with the plan.
+/// Replaces each scan of files that only this process has with their rows, which then travel with
+/// the plan.
 pub(super) async fn with_unrefined_rows(plan: Plan, context: &Arc<TaskContext>) -> Result<Plan> {
     if files_of(&plan).is_some_and(|scan| !is_stored(scan)) {
         let rows = collect_partitioned(plan.clone(), context.clone()).await?;
@@ -55,8 +57,8 @@ pub(super) async fn with_unrefined_rows(plan: Plan, context: &Arc<TaskContext>) 
     replace_children_if_necessary(plan, children)
 }
 
-/// Over one partition, an aggregate, a sort or a limit is planned in a single step. Split among tasks,
-/// each would do that step for its own part alone.
+/// Keeps a step over one partition in one task. Such an aggregate, sort or limit is planned without
+/// a merging step, so each task would apply it to its own part alone.
 pub(super) fn keep_one_partition_whole(
     event: DesiredTaskCountEvent,
 ) -> Option<Result<DesiredTaskCountEventResponse>> {

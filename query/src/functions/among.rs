@@ -1,4 +1,4 @@
-//! A test for a million values, which an `IN` list cannot be.
+//! A membership test for up to millions of values, which is too many for an `IN` list.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ pub fn hash_of(text: &str) -> u64 {
     FixedState::default().hash_one(text)
 }
 
-/// `None` if there are no values. It compares hashes, so once in a great while it passes another.
+/// Tests whether a text is one of the values, or gives `None` if there are no values. It compares
+/// hashes, so very rarely it passes another text.
 pub fn is_among<'a>(
     column: &str,
     values: impl Iterator<Item = &'a str>,

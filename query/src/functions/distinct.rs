@@ -28,7 +28,8 @@ fn as_count_ids(expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
     if !(func.name() == "count" && params.distinct && params.order_by.is_empty() && is_of_text) {
         return Ok(Transformed::no(expr));
     }
-    let ([count_ids, _], mut params) = (ids::functions(), params.clone());
+    let [count_ids, _] = ids::functions();
+    let mut params = params.clone();
     params.args.push(lit(ScalarValue::try_from(list_of(DataType::Utf8View))?));
     params.distinct = false;
     let func = Arc::new(count_ids);

@@ -38,7 +38,8 @@ impl Ids {
         if let Some(texts) = self.texts.take() {
             self.numbers_of(&texts);
         }
-        let (mut next, mut numbers) = (self.numbers.len() as u32.., Vec::with_capacity(ids.len()));
+        let mut next = self.numbers.len() as u32..;
+        let mut numbers = Vec::with_capacity(ids.len());
         self.numbers.insert_if_new(ids, |_| next.next().unwrap_or_default(), |it| numbers.push(it));
         numbers
     }

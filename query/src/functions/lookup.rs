@@ -11,7 +11,8 @@ pub(super) fn lookup<const N: usize>(
 ) -> Result<ArrayRef> {
     let columns: [_; N] = std::array::from_fn(|index| arrays[index].as_string_view());
     // Texts out of one dictionary have equal views, which are quicker to compare.
-    let (mut by_view, mut by_text) = (HashMap::default(), HashMap::default());
+    let mut by_view = HashMap::default();
+    let mut by_text = HashMap::default();
     let mut results = Vec::new();
     let place = |row| {
         let views = columns.map(|it| if it.is_valid(row) { it.views()[row] } else { u128::MAX });

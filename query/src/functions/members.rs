@@ -1,4 +1,5 @@
-//! The numbers of one group's ids: a set while they are few of all, and a bit for each id after that.
+//! The set of one group's ids, by number. It is a hash set while it holds few of all ids, and a
+//! bitmap after that.
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashSet;
@@ -81,7 +82,8 @@ mod tests {
     #[test]
     fn it_holds_each_number_once_as_a_set_and_as_bits() {
         let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
-        let (mut members, mut expected) = (Members::default(), BTreeSet::new());
+        let mut members = Members::default();
+        let mut expected = BTreeSet::new();
         for all in (1..100).map(|round| round * 50) {
             let numbers = Vec::from_iter((0..20).map(|_| random.random_range(0..all)));
             members.extend(&numbers, all as usize);

@@ -1,5 +1,6 @@
-//! Aggregates whose state is a list that can be stored. The last argument is such a list, and the
-//! others are those of a single call, so one query takes tallies and calls alike.
+//! Aggregates whose state is a list that can be stored in a rollup. The last argument is such a
+//! list, and the others are the values of a single call, so one query reads rollups and calls
+//! alike.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -43,7 +44,8 @@ pub(super) fn functions<M: Mergeable>(names: [&'static str; 2]) -> [AggregateUDF
     let arguments = M::ARGUMENTS.iter().cloned().chain([list_of(M::ITEM)]);
     let signature = Signature::exact(arguments.collect(), Volatility::Immutable);
     [(names[0], false), (names[1], true)].map(|(name, gives_list)| {
-        let (signature, kind) = (signature.clone(), Kind::<M>::default());
+        let signature = signature.clone();
+        let kind = Kind::<M>::default();
         AggregateUDF::new_from_impl(Function { name, signature, gives_list, kind })
     })
 }
@@ -119,7 +121,7 @@ impl<M: Mergeable> Running<M> {
         Self { state: M::default(), gives_list }
     }
 
-    /// A batch is all calls or all tallies, so one half of this is skipped.
+    /// Adds a batch. It holds either calls or rollups, so one half of this is skipped.
     fn update(&mut self, arguments: &[ArrayRef], group_of: impl GroupOf) {
         let has_values = |array: &ArrayRef| array.null_count() < array.len();
         let (single, lists) = arguments.split_at(M::ARGUMENTS.len());
@@ -175,7 +177,8 @@ impl<M: Mergeable> GroupsAccumulator for Running<M> {
         arguments: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let (mut apart, rows) = (Self::new(true), Vec::from_iter(0..arguments[0].len()));
+        let mut apart = Self::new(true);
+        let rows = Vec::from_iter(0..arguments[0].len());
         GroupsAccumulator::update_batch(&mut apart, arguments, &rows, filter, rows.len())?;
         GroupsAccumulator::state(&mut apart, EmitTo::All)
     }

@@ -57,7 +57,7 @@ pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
     UdfSpec::LocalDay(calendar.0).named("local_day")
 }
 
-/// For our own queries. Users' SQL does not get them, so they can change.
+/// Adds our own aggregates to a session. Users' SQL does not get them, so they are free to change.
 pub(crate) fn with_aggregates(context: SessionContext) -> SessionContext {
     aggregates().for_each(|function| context.register_udaf(function));
     context

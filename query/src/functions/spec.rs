@@ -38,18 +38,19 @@ pub(crate) enum UdfSpec {
 }
 
 impl UdfSpec {
-    /// In one query, a name must stand for one recipe. Otherwise it does not go to workers.
+    /// Makes the function. Within one query a name must stand for one spec, or the query cannot go
+    /// to workers.
     pub fn named(self, name: &str) -> ScalarUDF {
         let signature = Signature::exact(self.types().0, Volatility::Immutable);
         ScalarUDF::new_from_impl(Function { name: name.into(), signature, spec: self.into() })
     }
 
-    /// `None` for a function of DataFusion's.
+    /// The spec of one of our functions. It is `None` for a function of DataFusion's.
     pub fn of(function: &ScalarUDF) -> Option<&Arc<Self>> {
         Some(&function.inner().downcast_ref::<Function>()?.spec)
     }
 
-    /// Of the arguments, and of the result.
+    /// The types of the arguments and of the result.
     fn types(&self) -> (Vec<DataType>, DataType) {
         use DataType::{Boolean, Date32, Timestamp, Utf8, Utf8View};
         match self {
@@ -96,7 +97,7 @@ struct Function {
     spec: Arc<UdfSpec>,
 }
 
-// A recipe may be large, and planning prints, compares and hashes functions.
+// A spec may be large, and planning prints, compares and hashes functions.
 impl std::fmt::Debug for Function {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.name.fmt(formatter)

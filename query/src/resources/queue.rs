@@ -1,5 +1,5 @@
-//! Whose queries run next. A request first waits among its own project's, and only then among all, so
-//! a project with a hundred requests holds another up no longer than a project with two.
+//! A fair queue of requests. A request first waits among its own project's, and only then among
+//! all, so a project with a hundred requests delays another no longer than a project with two.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -39,7 +39,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Whether another turn has run at any time during this one, and so may have held memory.
+    /// Whether other requests may have held memory or spill space during this turn.
     pub fn was_crowded(&self) -> bool {
         !self.began_alone || self.turns_begun.load(Relaxed) != self.number
     }

@@ -1,5 +1,6 @@
-//! Where a query puts rows that do not fit in memory. Those are plain telemetry, so the files have no
-//! name: nobody else can open them, and the system frees them however the process ends.
+//! Disk space for the rows that do not fit in a query's memory. The rows are plain telemetry, so
+//! the files have no name: nobody else can open them, and the system frees them however the process
+//! ends.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -17,8 +18,8 @@ use futures::Stream;
 
 use super::budget::Budget;
 
-/// A query may keep thousands of spills. They share files of about this size, or they would use up the
-/// process's file descriptors.
+/// The size of the files that spills share. A query may keep thousands of spills, and a file for
+/// each would use up the process's file descriptors.
 const SEGMENT_BYTES: usize = 64 << 20;
 /// The most that is written or read at once.
 const EXTENT_BYTES: usize = 128 << 10;

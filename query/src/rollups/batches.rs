@@ -1,5 +1,6 @@
-//! A filter gathers its output into batches of thousands of rows. One tally may list thousands of
-//! ids, so that would copy a whole range's lists, and hold them at once.
+//! An optimizer rule that keeps batches of rollups short. A filter normally gathers thousands of
+//! rows into each batch. One rollup may list thousands of ids, so that would copy and hold the
+//! lists of a whole range at once.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 
-/// A batch of over half as many passes as it is.
+/// The batch size of a filter whose rows hold lists. A batch of over half this size passes through
+/// uncopied.
 const ROWS_OF_LISTS: usize = 32;
 
 #[derive(Debug)]

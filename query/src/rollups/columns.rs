@@ -1,4 +1,4 @@
-//! Calls and stored tallies, brought to the same columns.
+//! Gives single calls and stored rollups the same columns, so that one query can read both.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -11,7 +11,8 @@ use super::RollupBasis;
 use crate::QueryError;
 use crate::expr::holds;
 
-/// What a call has in place of a tally's lists: the name, and the column of `calls`.
+/// The columns that a single call has in place of a rollup's lists. Each entry is the new name, the
+/// column of `calls` and its type.
 const SINGLE: [(&str, &str, DataType); 4] = [
     ("one_user", "user_id", DataType::Utf8View),
     ("one_tenant", "tenant_id", DataType::Utf8View),
@@ -28,7 +29,7 @@ fn all_of(table: &DataFrame) -> Vec<Expr> {
     table.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
-/// Adds what makes each call a tally of one.
+/// Adds the columns that make each call a rollup of one.
 pub(crate) fn of_calls(calls: DataFrame, basis: &RollupBasis) -> Result<DataFrame, QueryError> {
     let has = |name| col(name).is_not_null();
     let attribute = |name| get_field(col("attributes"), name);
@@ -63,7 +64,7 @@ pub(crate) fn of_calls(calls: DataFrame, basis: &RollupBasis) -> Result<DataFram
     Ok(calls.select(columns)?)
 }
 
-/// The columns that stored tallies have too, and no others.
+/// Keeps only the columns that stored rollups have too.
 pub(crate) fn shared(calls: DataFrame) -> Result<DataFrame, QueryError> {
     let stored = Table::Rollups.schema();
     let names = stored.fields().iter().map(|field| field.name().as_str());
@@ -71,7 +72,7 @@ pub(crate) fn shared(calls: DataFrame) -> Result<DataFrame, QueryError> {
         .select(Vec::from_iter(names.chain(OF_PLAN).chain(SINGLE.map(|it| it.0)).map(ident)))?)
 }
 
-/// With the columns of a single call, empty.
+/// Adds `more` to stored rollups, along with null values for the columns of a single call.
 pub fn of_rollups<const N: usize>(
     rollups: DataFrame,
     more: [Expr; N],

@@ -1,8 +1,9 @@
-//! Figures without a pass over every call.
+//! Rollups, which let figures be computed without reading every call. A rollup is one row that sums
+//! the calls of a day which agree in every column of [`uptake_schemas::rollup`].
 //!
-//! Each large file of calls gets a file of tallies, with the columns in [`uptake_schemas::tally`]. A
-//! query over [`Selection::rollups`] reads those where they can answer it, and takes every other call
-//! as a tally of one. So it is the same SQL either way, and its answer is the same.
+//! Each large file of calls gets a file of rollups. A query reads those where they can answer it,
+//! and treats every other call as a rollup of one. The SQL is the same either way, and so is the
+//! answer.
 
 mod batches;
 pub(crate) mod columns;
@@ -15,14 +16,16 @@ use uptake_store::{DataFile, FileId, TableSnapshot};
 
 pub(crate) use batches::ShortBatches;
 
-/// Rises whenever the same calls would give other tallies.
+/// The version of the rollups' definition. Raise it whenever the same calls would give other
+/// rollups.
 const VERSION: u32 = 2;
 
-/// What tallies take from the plan and the store. All else in the plan joins at query time.
+/// The settings that stored rollups depend on. Rollups made under another basis are not used. The
+/// rest of the plan is joined at query time.
 #[derive(Clone)]
 pub(crate) struct RollupBasis {
     pub calendar: Calendar,
-    /// Of a call: the plan lists its user or its tenant as a test.
+    /// True of a call whose user or tenant the plan lists as test traffic.
     pub is_test_caller: Option<Expr>,
     pub hash: String,
 }
@@ -47,7 +50,7 @@ impl RollupBasis {
         Self { calendar, is_test_caller: is_marked.reduce(Expr::or), hash }
     }
 
-    /// By file of calls, its file of tallies.
+    /// For each file of calls that has rollups under this basis, the file that holds them.
     pub fn rollups(&self, tables: &TableSnapshot) -> HashMap<FileId, FileId> {
         let pair = |file: &DataFile| {
             file.summary
@@ -59,8 +62,8 @@ impl RollupBasis {
         tables.files(Table::Rollups).filter_map(|file| pair(file)).collect()
     }
 
-    /// Which of the wanted files of calls can be read as tallies, by a query that tells the times on
-    /// either side of each cut apart.
+    /// Finds which wanted files of calls can be read as rollups. A file cannot if one of `cuts`
+    /// falls inside it at any time but midnight.
     pub fn split(
         &self,
         tables: &TableSnapshot,
@@ -72,8 +75,9 @@ impl RollupBasis {
                 cuts.iter().filter(|&&cut| file.time.first < cut && cut <= file.time.last);
             inside.all(|&cut| self.calendar.start_of(self.calendar.day_of(cut)) == cut)
         };
-        let (known, mut split) = (self.rollups(tables), Split::default());
-        // It is the scan of calls that refuses to do without a damaged file.
+        let known = self.rollups(tables);
+        let mut split = Split::default();
+        // The scan of calls must run if a file is quarantined, since that scan reports the damage.
         split.has_rest = !tables.damaged.is_empty();
         for file in tables.files(Table::Calls).filter(|file| is_wanted(file)) {
             match known.get(&file.id).filter(|_| is_whole(file)) {
@@ -85,10 +89,12 @@ impl RollupBasis {
     }
 }
 
+/// Which files a query reads as rollups.
 #[derive(Default)]
 pub(crate) struct Split {
-    /// The tallies to read, and the calls that they stand for.
+    /// The files of rollups to read, and the files of calls that they replace.
     pub files: HashSet<FileId>,
+    /// Whether some calls must still be read one by one.
     pub has_rest: bool,
 }
 

@@ -52,6 +52,7 @@ impl Selection<'_> {
         Ok(rows.filter(test)?)
     }
 
+    /// The test for a predicate.
     pub fn matching(&self, predicate: CallPredicate) -> Result<Expr, QueryError> {
         let listed =
             |test| is_one_of(&self.snapshot.tools.listed_as(self.filter.server.as_deref(), test));
@@ -86,8 +87,8 @@ impl Selection<'_> {
         Ok(self.rows.parse_sql_expr(sql)?)
     }
 
-    /// The rows, each with its `label` in one of the plan's segments. An attribute with a value for
-    /// each customer must neither list them all nor name one.
+    /// Adds each row's `label` in one of the plan's segments. Rare labels are grouped, and labels
+    /// that look like ids are hidden, so that a report never names a customer.
     pub fn with_label(&self, rows: DataFrame, segment: &str) -> Result<DataFrame, QueryError> {
         let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
         let missing = || QueryError::InvalidRequest(format!("the plan has no segment `{segment}`"));
@@ -126,7 +127,7 @@ impl Selection<'_> {
         Ok(joined.drop_columns(&["first_user"])?)
     }
 
-    /// As `top`, the known values that have the most calls.
+    /// The `most` known values that have the most calls, in a column named `top`.
     pub fn top(&self, value: Expr, most: usize) -> Result<DataFrame, QueryError> {
         let values = (self.calls()?.select(vec![value.alias("top"), col("weight")])?)
             .filter(col("top").is_not_null())?

@@ -15,10 +15,11 @@ use crate::records::collect;
 use crate::tables::one_caller::OneCaller;
 use crate::{Condition, Dimension, Filter, QueryError, Snapshot};
 
+/// The rows of a snapshot that match a [`Filter`].
 pub struct Selection<'a> {
     pub snapshot: &'a Snapshot,
     pub filter: Filter,
-    /// Rows of every kind that match the filter.
+    /// The matching rows of every kind: calls, other requests, interim rounds and duplicates.
     pub rows: DataFrame,
     is_wanted: fn(&DataFile) -> bool,
 }
@@ -28,7 +29,7 @@ impl Snapshot {
         self.select_from(filter, |_| true)
     }
 
-    /// The files that are not wanted may be skipped.
+    /// Like [`Self::select`], but may skip the files for which `is_wanted` is false.
     pub fn select_from(
         &self,
         mut filter: Filter,
@@ -42,14 +43,15 @@ impl Snapshot {
                 *name = self.tools.planned_name(filter.server.as_deref(), name).to_owned();
             }
         }
-        let (time, caller) = (filter.time(), OneCaller::of(&filter.conditions));
+        let time = filter.time();
+        let caller = OneCaller::of(&filter.conditions);
         let rows = self.rows_of(caller, |file| file.time.overlaps(time) && is_wanted(file))?;
         Selection { snapshot: self, filter, rows, is_wanted }.narrowed()
     }
 }
 
 impl<'a> Selection<'a> {
-    /// Leaves the rows that match the filter.
+    /// Applies the filter to the rows.
     fn narrowed(mut self) -> Result<Self, QueryError> {
         let filter = &self.filter;
         let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
@@ -71,16 +73,17 @@ impl<'a> Selection<'a> {
         Ok(self)
     }
 
-    /// The same filter over other rows.
+    /// Applies the same filter to other rows.
     fn among(&self, rows: DataFrame) -> Result<Self, QueryError> {
         Self { rows, filter: self.filter.clone(), ..*self }.narrowed()
     }
 
-    /// Whether a file of calls may hold any of its rows.
+    /// Whether a file of calls may hold any of the selected rows.
     fn reads(&self, file: &DataFile) -> bool {
         file.time.overlaps(self.filter.time()) && (self.is_wanted)(file)
     }
 
+    /// The rows that count as calls.
     pub fn calls(&self) -> Result<DataFrame, QueryError> {
         Ok(self.rows.clone().filter(is_kept(CallKind::Call))?)
     }
@@ -94,6 +97,7 @@ impl<'a> Selection<'a> {
         self.snapshot.select(Filter { from, to, ..self.filter.clone() })
     }
 
+    /// The same filter, less some of its conditions.
     pub fn without(&self, is_dropped: fn(&Condition) -> bool) -> Result<Selection<'a>, QueryError> {
         let mut filter = self.filter.clone();
         filter.conditions.retain(|it| !is_dropped(it));

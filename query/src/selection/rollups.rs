@@ -9,7 +9,7 @@ use crate::rollups::columns;
 use crate::{CallPredicate, Condition, QueryError};
 
 impl Condition {
-    /// All the calls of a tally meet it, or none does.
+    /// Whether the condition can be tested on a rollup, because all of its calls agree on it.
     fn is_in_rollups(&self) -> bool {
         use CallPredicate::*;
         match self {
@@ -23,23 +23,25 @@ impl Condition {
 }
 
 impl Selection<'_> {
-    /// The rows as tallies of one, beside all their own columns.
+    /// The selected calls, each as a rollup of one call that also keeps its own columns.
     pub fn as_single_rollups(&self) -> Result<DataFrame, QueryError> {
         columns::of_calls(self.rows.clone(), &self.snapshot.basis)
     }
 
-    /// The rows of every kind, as tallies with the plan's columns.
+    /// The selected rows of every kind, as rollups with the plan's columns.
     pub fn rollups(&self) -> Result<DataFrame, QueryError> {
         self.rollups_cut_at(&[])
     }
 
+    /// Like [`Self::rollups`], for only the rows that count as calls.
     pub fn call_rollups(&self) -> Result<DataFrame, QueryError> {
         Ok(self.rollups()?.filter(is_kept(CallKind::Call))?)
     }
 
-    /// No tally holds calls from both sides of a cut.
+    /// Like [`Self::rollups`], where no rollup holds calls from both sides of any of these times.
     pub fn rollups_cut_at(&self, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
-        let (snapshot, filter) = (self.snapshot, &self.filter);
+        let snapshot = self.snapshot;
+        let filter = &self.filter;
         let ends = [filter.from, filter.to, snapshot.end].into_iter().flatten();
         let cuts = Vec::from_iter(ends.chain(cuts.iter().copied()));
         let split = snapshot.basis.split(&snapshot.tables, &cuts, |file| self.reads(file));

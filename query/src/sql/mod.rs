@@ -1,4 +1,4 @@
-//! Users' own SQL, and query results as plain values.
+//! Runs users' own SQL, read-only and within limits.
 
 mod result;
 
@@ -24,9 +24,10 @@ const CORRELATION_PREFIX: &str = "correlation_";
 /// The most steps that a query's plan may have. A `WITH` table is planned again for each use, so a
 /// short query can double its steps on every line.
 const MAX_PLAN_STEPS: usize = 4000;
-/// A chain of operators is a tree as deep as it is long, and planning recurses over it.
+/// The most words and operators in a query. A chain of operators is a tree as deep as it is long,
+/// and planning recurses over it.
 const MAX_WORDS: usize = 2000;
-/// Stored columns that serve the refine job and our own queries alone.
+/// Columns that only the refine job and our own queries use. Users do not see them.
 const BOOKKEEPING: [&str; 16] = [
     "is_write",
     "had_user",
@@ -57,7 +58,7 @@ const OF_CALLS_ONLY: [&str; 9] = [
     "arguments_hash",
 ];
 
-/// The tables as users know them. Of the filter, `spans` follows the time and the server alone.
+/// The tables as users see them. `spans` follows only the filter's time and server.
 pub fn user_tables(
     snapshot: &Snapshot,
     filter: Filter,
@@ -175,7 +176,7 @@ fn refuse_if_large(plan: &LogicalPlan) -> Result<(), QueryError> {
     Ok(())
 }
 
-/// Values in a list are not counted.
+/// Refuses a query with over [`MAX_WORDS`] words. Numbers, strings and commas are not counted.
 fn refuse_if_long(query: &str) -> Result<(), QueryError> {
     let tokens = Tokenizer::new(&GenericDialect, query).tokenize();
     let tokens = tokens.map_err(|error| QueryError::InvalidRequest(error.to_string()))?;

@@ -1,4 +1,4 @@
-//! The rows of a user's SQL, and the ways to take them. A server never holds them outside its limits.
+//! The result of a user's SQL, and the ways to read it within the memory limit.
 
 use std::io::Write;
 use std::panic::AssertUnwindSafe;
@@ -19,19 +19,20 @@ use crate::records::deserialize;
 use crate::{QueryError, Snapshot};
 
 const MAX_ROWS: usize = 2_000_000;
-/// Of a result as [`Rows`], where each value takes about `VALUE_BYTES` beside its text.
+/// The largest result, measured as [`Rows`], where each value takes about `VALUE_BYTES` beside its
+/// text.
 const MAX_BYTES: usize = 1 << 30;
 const VALUE_BYTES: usize = 128;
-/// So many rows at a time become JSON values, which take far more memory than Arrow's.
+/// How many rows become JSON values at a time. Those take far more memory than Arrow's.
 const CHUNK_ROWS: usize = 512;
-/// Longer JSON waits on disk.
+/// The most JSON text that is held in memory. The rest waits on disk.
 const MAX_JSON_IN_MEMORY: usize = 1 << 20;
 
 type Row = Map<String, Value>;
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Rows {
-    /// No two are the same.
+    /// The columns' names. No two are the same.
     pub columns: Vec<String>,
     pub rows: Vec<Row>,
 }
@@ -42,7 +43,7 @@ pub struct JsonText {
     pub chunks: BoxStream<'static, std::io::Result<Bytes>>,
 }
 
-/// A query that has begun.
+/// A query that has started, and whose rows have not been read yet.
 pub struct SqlResult<'a> {
     snapshot: &'a Snapshot,
     pub(crate) schema: SchemaRef,
@@ -55,7 +56,8 @@ pub struct SqlResult<'a> {
 fn with_distinct_names(schema: &Schema) -> SchemaRef {
     let mut fields: Vec<arrow::datatypes::Field> = Vec::new();
     for field in schema.fields() {
-        let (mut name, mut copy) = (field.name().clone(), 1);
+        let mut name = field.name().clone();
+        let mut copy = 1;
         while fields.iter().any(|earlier| *earlier.name() == name) {
             copy += 1;
             name = format!("{}_{copy}", field.name());
@@ -142,13 +144,15 @@ impl<'a> SqlResult<'a> {
         Ok(result)
     }
 
-    /// The query runs to its end first, so that a failure is an error and never a shorter answer.
+    /// All rows as JSON. The query runs to its end first, so that a failure is an error and never a
+    /// shorter answer.
     pub async fn into_json(mut self) -> Result<JsonText, QueryError> {
         let columns = serde_json::to_string(&self.no_rows().columns)?;
         let mut text = format!(r#"{{"columns":{columns},"rows":["#).into_bytes();
         let spill =
             self.snapshot.runtime.environment.disk_manager.create_tmp_file("a SQL result")?;
-        let (mut on_disk, mut separator) = (spill.open_writer()?, "");
+        let mut on_disk = spill.open_writer()?;
+        let mut separator = "";
         while let Some(batch) = self.next().await? {
             for rows in chunks_of(&batch) {
                 for row in rows? {
@@ -174,7 +178,7 @@ impl<'a> SqlResult<'a> {
     }
 }
 
-/// In a user's own SQL, all but a fault of the storage or a limit is the query's.
+/// Treats an error in a user's SQL as that user's mistake, unless the storage or a limit caused it.
 pub(super) fn blame(error: impl Into<QueryError>) -> QueryError {
     match error.into() {
         QueryError::Engine(reason) => QueryError::InvalidRequest(reason),

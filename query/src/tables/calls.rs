@@ -8,7 +8,8 @@ use super::scan::scan;
 use crate::QueryError;
 use crate::expr::{holds, is_value};
 
-/// The stored `calls` table with erased ids and the leads of twins taken out, and with more columns.
+/// Scans the stored `calls` table, hides erased ids and the unmerged first report of each pair of
+/// twins, and adds the columns `more`.
 pub(crate) fn stored_rows<const N: usize>(
     context: &SessionContext,
     tables: &TableSnapshot,

@@ -21,7 +21,7 @@ use crate::tool_catalog::Listings;
 
 const LISTING_BYTES: u64 = 16 << 20;
 
-/// The listings that are wanted. Both ends are exclusive.
+/// The time range of the listings that are wanted. Both ends are exclusive.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Period {
     after: Option<Timestamp>,
@@ -36,7 +36,7 @@ impl Period {
     }
 }
 
-/// The files that they are in, and the time that they are of.
+/// A cache key: the files that hold the listings, and the wanted time range.
 type Source = (Vec<FileId>, Period);
 
 #[derive(Clone)]
@@ -61,7 +61,7 @@ impl ListingReader {
         Self { cache: Cache::with_weighter(32, LISTING_BYTES, ByBytes), rollups }
     }
 
-    /// Without a `basis` it reads no tallies.
+    /// Reads the listings of a period. Without a `basis`, it reads calls and no rollups.
     async fn read_period(
         &self,
         context: &SessionContext,
@@ -105,8 +105,8 @@ impl ListingReader {
         Ok(Arc::new(servers))
     }
 
-    /// Every query begins with the listings, so a damaged file must not fail this. Returns the end of the
-    /// last damaged file too.
+    /// Reads the latest listings before a time. Every query needs them, so this skips damaged files
+    /// instead of failing, and also returns the end of the last one that it skipped.
     pub async fn read(
         &self,
         context: &SessionContext,

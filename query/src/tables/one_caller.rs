@@ -1,5 +1,5 @@
-//! The calls of one user or tenant, which no tally tells apart. A page asks some ten queries of
-//! them, so a snapshot finds their rows once, and reads each column of those once.
+//! A cache of one user's or tenant's calls, which rollups cannot provide. A page runs about ten
+//! queries on them, so a snapshot finds their rows once and reads each column once.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use uptake_store::{DataFile, FileId, StoreError, TableSnapshot};
 use crate::tables::scan::files;
 use crate::{Condition, Dimension};
 
-/// With more, each query scans for them again.
+/// The most rows that are cached. With more, each query scans for them again.
 const MAX_ROWS: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ struct Rows {
     columns: HashMap<String, ArrayRef>,
 }
 
-/// What a snapshot has read so far.
+/// The rows and columns that a snapshot has read so far, by caller and file.
 #[derive(Clone, Default)]
 pub(crate) struct CallerCache(Arc<Mutex<HashMap<(OneCaller, FileId), Rows>>>);
 
@@ -81,12 +81,13 @@ impl CallerCache {
         is_wanted: impl Fn(&DataFile) -> bool,
     ) -> Result<DataFrame> {
         let stored = files(context, tables, Table::Calls, &is_wanted)?;
-        // It is the plain scan that refuses to do without a damaged file.
+        // Only the plain scan reports a quarantined file.
         if !tables.damaged.is_empty() {
             return context.read_table(stored);
         }
         let wanted = tables.files(Table::Calls).filter(|it| is_wanted(it)).cloned().collect();
-        let (known, tables) = (self.clone(), tables.clone());
+        let known = self.clone();
+        let tables = tables.clone();
         context.read_table(Arc::new(Calls { caller, known, tables, wanted, stored }))
     }
 }
@@ -127,7 +128,7 @@ impl Calls {
         Ok(rows)
     }
 
-    /// `None` if they are too many to hold.
+    /// The caller's rows, or `None` if they are too many to hold.
     async fn read(&self, schema: &SchemaRef, at_once: usize) -> Result<Option<RecordBatch>> {
         let mut known = self.known.0.lock().await;
         let key = |file: &DataFile| (self.caller.clone(), file.id);
@@ -143,7 +144,8 @@ impl Calls {
         let work = Vec::from_iter(self.wanted.iter().cloned().zip(so_far).map(fill));
         let mut filled =
             futures::stream::iter(work).map(SpawnedTask::spawn).buffered(at_once).boxed();
-        let (mut batches, mut count) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut count = 0;
         while let Some(rows) = filled.next().await {
             let rows = rows.map_err(|it| DataFusionError::ExecutionJoin(it.into()))??;
             let options = RecordBatchOptions::new().with_row_count(Some(rows.numbers.len()));

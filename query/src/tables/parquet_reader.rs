@@ -1,5 +1,5 @@
-//! DataFusion's Parquet reader turns a fault in a footer into text. This one keeps the fault's type, by
-//! which a damaged file is told from an outage.
+//! A Parquet reader that keeps the type of an error in a file's footer. DataFusion's own reader
+//! turns that error into text, and the type is what tells a damaged file from an outage.
 
 use std::ops::Range;
 use std::sync::Arc;

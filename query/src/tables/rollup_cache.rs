@@ -1,5 +1,6 @@
-//! Tallies that are kept decoded. Their files are many and short, so opening them is most of a query,
-//! and a page asks some twenty. The lists of ids and of buckets are large, and always read anew.
+//! A cache of decoded rollups. Their files are many and short, so opening them is most of a query's
+//! time, and a page runs about twenty queries. The lists of ids and of latency buckets are large,
+//! and are never cached.
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ use uptake_store::{DataFile, TableSnapshot};
 use super::scan::files;
 
 const HELD_BYTES: u64 = 96 << 20;
-/// More would push each other out.
+/// The most rollups that one scan reads through the cache. More would evict each other.
 const MAX_ROWS: usize = 80_000;
 
 #[derive(Clone)]

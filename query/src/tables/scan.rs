@@ -30,7 +30,7 @@ use super::parquet_reader::Readers;
 
 pub(crate) const STORED: &str = "uptake://stored";
 
-/// Otherwise its files are in this process's memory.
+/// Whether a scan reads stored files, and not unrefined ones in this process's memory.
 pub(crate) fn is_stored(scan: &FileScanConfig) -> bool {
     scan.object_store_url.as_str().starts_with(STORED)
 }
@@ -38,12 +38,13 @@ pub(crate) fn is_stored(scan: &FileScanConfig) -> bool {
 #[derive(Debug)]
 struct Files {
     schema: SchemaRef,
-    /// On storage, and in the reader's own memory.
+    /// The files on storage, and those in this process's memory.
     groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
-    /// The files that are set aside. Only a query that reads the table at their time fails.
+    /// The quarantined files. Only a query that reads the table at their time fails.
     damaged: Vec<QuarantinedFile>,
 }
 
+/// Scans one of the snapshot's tables, skipping the files for which `is_wanted` is false.
 pub fn scan(
     context: &SessionContext,
     tables: &TableSnapshot,
@@ -85,7 +86,7 @@ pub(crate) fn files(
     Ok(Arc::new(Files { schema, groups, damaged: damaged.cloned().collect() }))
 }
 
-/// A file of the project's that belongs to no table.
+/// Scans one Parquet file that belongs to no table, such as a saved correlation.
 pub(crate) fn scan_one(
     context: &SessionContext,
     schema: SchemaRef,
@@ -105,7 +106,8 @@ pub(crate) fn is_id(column: &str) -> bool {
     ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&column)
 }
 
-/// So few rows pass it that the other columns are best decoded afterwards, for those rows alone.
+/// Whether a filter looks up one id. So few rows pass that the other columns are best decoded
+/// afterwards, for those rows alone.
 fn is_lookup(filter: &Expr) -> bool {
     let Expr::BinaryExpr(test) = filter else { return false };
     test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))

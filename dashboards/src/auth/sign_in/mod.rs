@@ -32,7 +32,7 @@ struct SignIn<'a> {
     mistake: Option<&'a str>,
 }
 
-/// Held by the browser alone, so that any web node can finish it.
+/// A sign-in that is under way. Only the browser holds it, so that any web node can finish it.
 #[derive(Serialize, Deserialize)]
 struct Attempt {
     secrets: provider::Secrets,
@@ -62,7 +62,7 @@ fn provider_of(app: &AppState) -> Result<&Provider, Problem> {
         .ok_or(Problem::new(StatusCode::NOT_FOUND, "no sign-in provider is set up"))
 }
 
-/// Anything that could lead to another site becomes our first page.
+/// The path to return to after signing in. Anything that could lead to another site becomes `/`.
 fn own_path(path: &str) -> &str {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }

@@ -40,12 +40,12 @@ type Token = IdToken<
 >;
 
 pub struct Provider {
-    /// Exactly as the provider writes it.
+    /// The issuer's URL, exactly as the provider writes it.
     pub issuer: String,
     pub client_id: String,
     pub client_secret: Option<String>,
     pub redirect: Url,
-    /// Beside `openid`.
+    /// The scopes to request, beside `openid`.
     pub scopes: Vec<String>,
     pub groups_claim: String,
     pub trust_unverified_email: bool,
@@ -66,7 +66,8 @@ struct OtherClaims {
 
 impl openidconnect::AdditionalClaims for OtherClaims {}
 
-/// It follows no redirect, so the client secret goes only where the provider's metadata says.
+/// Sends a request to the provider. It follows no redirect, so the client secret goes only where
+/// the provider's metadata says.
 async fn send(request: HttpRequest) -> Result<HttpResponse, reqwest::Error> {
     let client =
         reqwest::Client::builder().timeout(PATIENCE).redirect(reqwest::redirect::Policy::none());
@@ -84,7 +85,8 @@ fn with_causes(error: impl std::error::Error) -> String {
 }
 
 impl Provider {
-    /// Asked for each sign-in, so that new signing keys need no restart.
+    /// Discovers the provider's endpoints and keys. This runs for each sign-in, so that new keys
+    /// need no restart.
     async fn client(&self) -> Result<Client, Problem> {
         let issuer = IssuerUrl::new(self.issuer.clone()).map_err(Problem::internal)?;
         let metadata =
@@ -124,7 +126,8 @@ impl Provider {
         Ok((url, Secrets { state: state.into_secret(), nonce, verifier }))
     }
 
-    /// The inner error says why the person is refused. It holds no token.
+    /// Exchanges the code for the person's identity. The inner error says why the person is
+    /// refused, and holds no token.
     pub(super) async fn finish(
         &self,
         code: String,
@@ -134,7 +137,7 @@ impl Provider {
         Ok(self.claims(&client, code, secrets).await.map(|sources| self.identity(&sources)))
     }
 
-    /// Those of the ID token, then those of the user-info endpoint if the token lacks any.
+    /// The claims of the ID token, and then those of the user-info endpoint if the token lacks any.
     async fn claims(
         &self,
         client: &Client,

@@ -9,14 +9,15 @@ use crate::api::manage;
 use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
 
-/// A nonce stands in for the token's own randomness.
+/// The shortest nonce that is accepted. A new token is derived from the form's nonce, so that must
+/// be as random as a token.
 const MIN_NONCE_LENGTH: usize = 32;
 
 pub(super) enum Outcome {
     Done(Done),
-    /// Its secret.
+    /// A token was created, with this secret.
     NewToken(String),
-    /// Nothing has changed yet.
+    /// The change needs confirming, and nothing has changed yet.
     Ask(Question),
     /// Someone else has stored a plan since the page was shown, so nothing has changed.
     Conflict {
@@ -98,7 +99,7 @@ pub(super) async fn perform(visit: &ProjectAccess, fields: &Fields) -> Result<Ou
             create_token(visit, fields).await
         }
         "enter" | "cancel" => Ok(Outcome::Nothing),
-        _ => Err(Problem::invalid(format!("`{action}` is no action of this page."))),
+        _ => Err(Problem::invalid(format!("`{action}` is not an action of this page."))),
     }
 }
 

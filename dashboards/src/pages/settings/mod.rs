@@ -24,7 +24,7 @@ use form::{Fields, TypedPlan};
 use plans::EarlierVersion;
 
 const ENTRIES_SHOWN: usize = 100;
-/// Of a form that is read though its sender may be a stranger.
+/// The most that is read of a form whose sender failed the access check.
 const MAX_REFUSED_FORM_BYTES: usize = 1 << 20;
 const LONGEST_REFUSED_FORM: Duration = Duration::from_secs(10);
 
@@ -35,7 +35,7 @@ struct Settings {
     reply: Reply,
     plan: TypedPlan,
     has_unsaved_plan: bool,
-    /// A file on the server goes before the stored plan.
+    /// Whether a plan file on the server overrides the stored plan.
     is_plan_overridden: bool,
     has_provider: bool,
     /// Makes a form that is sent twice create one token.
@@ -103,7 +103,8 @@ fn unsaved(frame: Frame, problem: Problem, plan: Option<TypedPlan>) -> Response 
     }
 }
 
-/// For a form that failed the access check, as it does once the session has expired.
+/// Shows the typed plan again when a form fails the access check, as it does once the session has
+/// expired.
 pub(crate) async fn keep_typed_plan(
     mut request: Request,
     problem: Problem,

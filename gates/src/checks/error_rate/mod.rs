@@ -55,7 +55,8 @@ impl Rate {
 
     fn describe(self, limit: f64) -> String {
         let rate = percent(self.value().unwrap_or(0.0), Some(limit));
-        let (errors, calls) = (count(self.errors_seen), plural(self.seen, "call"));
+        let errors = count(self.errors_seen);
+        let calls = plural(self.seen, "call");
         match self.is_estimate() {
             true => format!("an estimated {rate} ({errors} of {calls} sampled)"),
             false => format!("{rate} ({errors} of {calls})"),
@@ -72,7 +73,7 @@ enum Bounds {
     Across,
 }
 
-/// `recent` are the window's last [`RECENT_DAYS`].
+/// Compares the bounds with the limit. `recent` are the window's last [`RECENT_DAYS`].
 fn bounds(whole: Trials, recent: Trials, limit: f64) -> Bounds {
     if whole.is_over(limit) {
         Bounds::Over
@@ -124,8 +125,8 @@ impl Sample {
 
     /// What it would take to pass, as in "20 more sessions with no error, or 2 fewer errors".
     fn shortfall(self, limit: f64) -> String {
-        let (trials, SessionSizes { sessions, calls_without_session, .. }) =
-            (self.trials(), self.sizes);
+        let trials = self.trials();
+        let SessionSizes { sessions, calls_without_session, .. } = self.sizes;
         let more = trials.successes_to_pass(limit) as f64 * sessions as f64 / trials.total;
         let more = plural(
             more.round() as u64,
@@ -141,7 +142,8 @@ fn outcome(context: &CheckContext, check: &mut CheckBuilder, sample: Sample) -> 
     let CheckContext { inputs, plan, window, .. } = *context;
     let limit = plan.thresholds.error_rate;
     let recent = Sample::of(context, window.last(RECENT_DAYS));
-    let (shown, limit_text) = (|bound| percent(bound, Some(limit)), exact_percent(limit));
+    let shown = |bound| percent(bound, Some(limit));
+    let limit_text = exact_percent(limit);
     let mut observed = format!("The error rate is {}", sample.rate.describe(limit));
     if sample.sizes.calls_without_session < sample.sizes.sessions {
         observed += &format!(" in {}", plural(sample.sizes.sessions, "session"));
@@ -151,7 +153,8 @@ fn outcome(context: &CheckContext, check: &mut CheckBuilder, sample: Sample) -> 
         format!("at least {lower} with 95% confidence, and the limit is {limit_text}.")
     };
     let fix = "Fix the failing tools, or record a past outage as an incident in the plan.";
-    let (upper, tomorrow) = (shown(sample.trials().upper()), window.to + Days::new(1));
+    let upper = shown(sample.trials().upper());
+    let tomorrow = window.to + Days::new(1);
 
     match (bounds(sample.trials(), recent.trials(), limit), staleness(inputs, window, is_judged)) {
         (Bounds::Over, _) => Outcome::fail(format!("{observed}: {}", over(sample)), fix),
@@ -201,7 +204,7 @@ fn hidden_failures(
     let missed = (failures(&inputs.doubtful_duplicates) - failures(&inputs.daily_counts)).max(0.0);
     if !sample.is_under_with(missed, limit) {
         let more = plural(missed.ceil() as u64, "more failure");
-        let why = format!("a source that an earlier release set aside reports {more}");
+        let why = format!("a source that an earlier release dropped as a duplicate reports {more}");
         return Some((why, "Their spans have expired, so wait until those days leave the window."));
     }
 

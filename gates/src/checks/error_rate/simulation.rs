@@ -28,11 +28,11 @@ fn traffic(rate: f64, sessions_a_day: u64, days: u64, seed: u64) -> Traffic {
     let mut traffic = Traffic { sessions: SessionsByDay::default(), errors: BTreeMap::new() };
     let single = rate / 2.0 / (1.0 - rate / 2.0);
     for day in NaiveDate::default().iter_days().take(days as usize) {
-        let (mut sizes, mut errors) =
-            (SessionSizes { sessions: sessions_a_day, ..SessionSizes::default() }, 0);
+        let mut sizes = SessionSizes { sessions: sessions_a_day, ..SessionSizes::default() };
+        let mut errors = 0;
         for _ in 0..sessions_a_day {
-            let (calls, is_doomed) =
-                (random.random_range(1..=19_u32), random.random_bool(rate / 2.0));
+            let calls = random.random_range(1..=19_u32);
+            let is_doomed = random.random_bool(rate / 2.0);
             errors += (0..calls).filter(|_| is_doomed || random.random_bool(single)).count();
             sizes.calls += f64::from(calls);
             sizes.squares += f64::from(calls * calls);
@@ -47,7 +47,8 @@ fn look(Traffic { sessions, errors }: &Traffic, day: u64) -> Bounds {
     let to = NaiveDate::default() + Days::new(day);
     let window = sessions.lengthen(Window { from: to - Days::new(WINDOW_DAYS), to }, None, LIMIT);
     let trials = |window: Window| {
-        let (sizes, errors) = (sessions.within(window), errors.range(window.from..window.to));
+        let sizes = sessions.within(window);
+        let errors = errors.range(window.from..window.to);
         sizes.trials(errors.map(|it| it.1).sum::<f64>() / sizes.calls)
     };
     bounds(trials(window), trials(window.last(RECENT_DAYS)), LIMIT)

@@ -16,7 +16,7 @@ use crate::freshness::staleness;
 use crate::inputs::CallsByDay;
 use crate::window::Window;
 
-/// Before asking who carries it.
+/// Whether volume rises, before asking which callers carry the rise.
 pub(crate) fn has_rise(context: &CheckContext) -> bool {
     let periods =
         periods(&daily(context), &CallsByDay::new(), &context.inputs.silent_days, context.today());
@@ -36,7 +36,7 @@ fn daily(context: &CheckContext) -> CallsByDay {
     calls
 }
 
-/// Each of the last two quarters is whole, and shown to be flat.
+/// Whether each of the last two quarters is complete, and is shown to be flat.
 pub(crate) fn has_stalled(context: &CheckContext) -> bool {
     [0, 7 * GROWTH_WEEKS].into_iter().all(|back| {
         let periods = periods(
@@ -51,8 +51,9 @@ pub(crate) fn has_stalled(context: &CheckContext) -> bool {
 }
 
 pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome {
-    let (today, least, calls) =
-        (context.today(), context.plan.thresholds.weekly_growth, daily(context));
+    let today = context.today();
+    let least = context.plan.thresholds.weekly_growth;
+    let calls = daily(context);
     let periods = periods(&calls, &context.inputs.top_risers, &context.inputs.silent_days, today);
     let window = Window { from: periods.first().map_or(today, |it| it.start), to: today };
     let slope = (periods.len() >= 2).then(|| trend(&periods, |it| it.calls));
@@ -95,7 +96,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         Growth::Flat => {
             let upper = percent(slope.map_or(0.0, |trend| trend.upper.exp_m1()), Some(least));
             let reason = format!(
-                "{observed}: at most {upper} with 95% confidence, and it takes {}.",
+                "{observed}: at most {upper} with 95% confidence, and passing requires {}.",
                 exact_percent(least)
             );
             Outcome::fail(reason, "Find out why use does not grow before you add writes.")
@@ -104,7 +105,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
             let first_call = calls.keys().next().map_or(today, |&first| first.min(today));
             let day = (first_call + Days::new(7 * MIN_WEEKS as u64)).max(today + Days::new(1));
             let reason = format!(
-                "There are {} whole weeks of calls, and it takes {MIN_WEEKS}.",
+                "Judging growth requires {MIN_WEEKS} whole weeks of calls, and the server has {}.",
                 periods.len()
             );
             Outcome::inconclusive_until(day, reason, wait)

@@ -12,10 +12,11 @@ use crate::statistics::trend::{Trend, median};
 pub const GROWTH_WEEKS: u64 = 13;
 pub(super) const MIN_WEEKS: usize = 8;
 
+/// One week's calls.
 pub(super) struct Period {
     pub start: NaiveDate,
     pub calls: f64,
-    /// Less those of the three callers who rose most.
+    /// The calls, less those of the three callers who rose most.
     pub without_top_risers: f64,
 }
 
@@ -70,7 +71,7 @@ pub(super) fn trend<'a>(
     Trend::of(&periods.into_iter().map(point).collect_vec())
 }
 
-/// `least` is the rise in a week, as a fraction.
+/// Classifies the weekly volumes. `least` is the required rise in a week, as a fraction.
 pub(super) fn judge(periods: &[Period], least: f64) -> Growth {
     if periods.len() < MIN_WEEKS {
         return Growth::TooShort;

@@ -30,8 +30,10 @@ fn passes(shape: Shape, calls_a_day: f64, seed: u64) -> bool {
     let start = NaiveDate::default() + Days::new(seed % 7);
     let spike = random.random_range(0..DAYS);
     let spike = spike..spike + random.random_range(1..=14);
-    let (collapse, bots) = (random.random_range(45..80), random.random_range(1..=3));
-    let (mut callers, mut silent) = (vec![CallsByDay::new(); USERS + 3], BTreeSet::new());
+    let collapse = random.random_range(45..80);
+    let bots = random.random_range(1..=3);
+    let mut callers = vec![CallsByDay::new(); USERS + 3];
+    let mut silent = BTreeSet::new();
     for (number, day) in (0..DAYS).zip(start.iter_days()) {
         let growth = 1.05_f64.powf(number as f64 / 7.0);
         let level = match shape {
