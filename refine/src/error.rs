@@ -1,5 +1,8 @@
+//! The errors of refining spans and of opening the tables for a query.
+
 use uptake_store::StoreError;
 
+/// Why spans could not be refined, or the tables could not be opened for a query.
 #[derive(Debug, thiserror::Error)]
 pub enum RefineError {
     #[error(transparent)]
@@ -10,7 +13,7 @@ pub enum RefineError {
     )]
     Backlog { spans: usize, limit: usize },
     #[error(
-        "the calls must be counted anew after an upgrade, a repair or a new mapping; a running `uptake serve` is doing that, or else run `uptake rebuild`"
+        "the calls must be recomputed after an upgrade, a repair or a new mapping; a running `uptake serve` is doing that, or else run `uptake rebuild`"
     )]
     Outdated,
 }

@@ -12,6 +12,7 @@ use crate::maintenance::compact::{Pace, compact};
 use crate::pass::index::Indexes;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass};
 
+/// Turns one project's inbox into calls, and maintains the project's tables.
 pub struct Refiner {
     pub(crate) project: Project,
     pub(crate) indexes: Indexes,
@@ -67,11 +68,12 @@ impl Refiner {
         }
         .await;
         transaction.discard().await;
-        // After a race, the other writer will tidy up in its turn.
+        // A lost race needs no retry, since the writer that won will compact the files later.
         self.get_past(result).await.map(drop)
     }
 
-    /// `None` if it is worth trying again: a race was lost, or a damaged file is now set aside.
+    /// Handles recoverable errors. Returns `None` if the caller should retry, because another
+    /// writer committed first or because a damaged file has now been quarantined.
     pub(crate) async fn get_past<T>(
         &mut self,
         result: Result<T, StoreError>,
@@ -90,7 +92,7 @@ impl Refiner {
         Ok(None)
     }
 
-    /// Commits a change to the head, whoever else is committing.
+    /// Applies `change` to the latest commit and commits it, retrying if another writer wins.
     pub(crate) async fn amend(
         &mut self,
         change: impl AsyncFn(&mut Transaction) -> Result<(), StoreError>,
@@ -131,7 +133,8 @@ impl Refiner {
                 .catch_unwind()
                 .await;
             transaction.discard().await;
-            // A span that brings a pass down must not stop all others, so its file is singled out.
+            // If a pass panics, halve the batch until the file that causes the panic is alone, and
+            // quarantine that file. One bad span must not block all the others.
             let result = match (result, &taken[..]) {
                 (Ok(result), _) => result,
                 (Err(panic), []) => std::panic::resume_unwind(panic),
@@ -153,7 +156,8 @@ impl Refiner {
         }
     }
 
-    /// `done` are in the inbox still, though a commit has taken them.
+    /// Refines the inbox files in `taken`, commits, and returns the number of spans. `done` lists
+    /// the files that an earlier commit consumed but that have not been deleted yet.
     async fn attempt(
         &mut self,
         transaction: &mut Transaction,
@@ -173,9 +177,10 @@ impl Refiner {
         if consumed.is_empty() {
             return Ok(0);
         }
-        // This goes first, because on a full disk it may be all that can make room.
+        // Collect garbage first: on a full disk, it may be the only way to free space.
         transaction.gc_retired((self.clock)()).await?;
-        // Names of deleted files drop out here. Forgetting one early only costs a repeat.
+        // This drops the names of deleted files. Dropping a name too early is harmless: the file is
+        // refined again.
         transaction.consumed = consumed.iter().cloned().collect();
         transaction.rules.version = RULES_VERSION;
         pass::admit(transaction, &mut self.indexes, spans).await?;

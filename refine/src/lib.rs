@@ -39,7 +39,8 @@ pub use reader::{read_acknowledged, read_committed, require_current_rules};
 pub use rules::horizon::JOIN_WINDOW;
 pub use schedule::Cadence;
 
-/// Rises whenever the same spans would give other calls. Tables of an older version are rebuilt.
+/// The version of the counting rules. Raise it whenever the same spans would produce different
+/// calls. Tables of an older version are rebuilt.
 const RULES_VERSION: u32 = 2;
 
 /// The most spans that one pass takes on, which bounds its memory.

@@ -1,4 +1,4 @@
-//! What readers see. They refine waiting spans in memory, and never write.
+//! Opening the tables for queries. A reader refines waiting spans in memory, and never writes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,8 @@ use crate::{PASS_SPANS, RULES_VERSION, RefineError, pass, spans_to_rebuild};
 
 /// The most unrefined spans that a reader refines for itself.
 const BACKLOG_SPANS: usize = 1_000_000;
-/// A smaller backlog is refined so quickly that readers need not wait for each other.
+/// The backlog size from which readers share their work. A smaller backlog is quicker to refine
+/// than to wait for.
 const SHARED_FROM_SPANS: usize = 10_000;
 /// How long a refined backlog is kept for the next reader, who may be waiting for a turn.
 const KEEP_SHARED: Duration = Duration::from_secs(10);
@@ -32,8 +33,9 @@ pub fn require_current_rules(tables: &TableSnapshot) -> Result<(), RefineError> 
     if is_outdated(tables)? { Err(RefineError::Outdated) } else { Ok(()) }
 }
 
-/// The last commit's tables by today's rules. After an upgrade, a small store is counted anew in memory,
-/// so that commands keep working before anything has rebuilt it, and an older release still can too.
+/// Opens the last commit's tables under the current rules. After an upgrade, a small store is
+/// recomputed in memory. Commands therefore work before the store is rebuilt, and an older release
+/// can still read it.
 async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Overlay, RefineError> {
     let mut tables = Overlay::from(TableSnapshot::open(project).await?);
     if !is_outdated(&tables)? {
@@ -61,8 +63,8 @@ async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Overl
     Ok(tables)
 }
 
-/// The tables with every span that was acknowledged before this call. Readers of a large backlog take
-/// turns, and each uses the last one's work if that has all the spans which it must see.
+/// Opens the tables, including every span acknowledged before this call. Readers of a large backlog
+/// take turns, and each reuses the previous result if that includes all the spans it must see.
 pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, RefineError> {
     let mut waiting = project.inbox().list().await?;
     let before = TableSnapshot::open(project).await?;
@@ -79,7 +81,7 @@ pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, 
     {
         return Ok(tables);
     }
-    // What has come during the wait is taken in too, for the readers that came with it.
+    // Include the files that arrived during the wait, so that later readers can reuse the result.
     let mut listed = project.inbox().list().await?;
     listed.retain(|file| !before.consumed.contains(&file.name) && !before.is_quarantined(file));
     backlog_of(&listed)?;
@@ -94,7 +96,7 @@ pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, 
     Ok(tables)
 }
 
-/// The number of spans in these files, unless they are too many for a reader.
+/// Counts the spans in these files. Fails if there are too many for a reader to refine.
 fn backlog_of(files: &[InboxFile]) -> Result<usize, RefineError> {
     match files.iter().map(|file| file.spans).sum() {
         spans if spans > BACKLOG_SPANS => Err(RefineError::Backlog { spans, limit: BACKLOG_SPANS }),
@@ -106,7 +108,7 @@ async fn refine_in_memory(
     project: &Project,
     files: &[InboxFile],
 ) -> Result<TableSnapshot, RefineError> {
-    // Fetch first and read the head after: a file that has gone by then is in that head.
+    // Fetch the files before reading the head: any file deleted by then is committed in that head.
     let files = Vec::from_iter(files);
     let contents = files.iter().zip(project.inbox().fetch_all(&files).await);
     let mut fetched =
@@ -119,13 +121,13 @@ async fn refine_in_memory(
     for (_, content) in fetched {
         match content.and_then(FetchedFile::spans) {
             Ok(more) => spans.extend(more),
-            // Only the figures of its time are refused.
+            // Only queries that cover the damaged file's time range will fail.
             Err(StoreError::Damaged { path, reason }) => _ = tables.quarantine(&path, &reason),
             Err(error) => return Err(error.into()),
         }
         if spans.len() >= PASS_SPANS {
             pass::admit(&mut tables, &mut indexes, std::mem::take(&mut spans)).await?;
-            // A pass in memory never waits, so it would keep this thread from other projects' queries.
+            // An in-memory pass never awaits I/O, so yield to let other projects' queries run.
             yield_now().await;
         }
     }

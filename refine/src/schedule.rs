@@ -1,4 +1,4 @@
-//! When the refine job does what. A bucket bills each request, so an idle project is looked at seldom.
+//! The refine job's schedule. Object stores bill each request, so an idle project is polled rarely.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,26 +8,26 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{PASS_SPANS, RefineError, Refiner};
 
-/// With no span for this long, small files are merged, and the pause between looks starts to grow.
+/// After this long with no span, small files are merged and the polling interval starts to grow.
 const QUIET_AFTER: Duration = Duration::from_secs(10);
 /// With no span for this long, the project is idle.
 const IDLE_AFTER: Duration = Duration::from_secs(25);
-/// An idle project's log is read once in so many looks at its inbox.
+/// An idle project's commit log is read once per this many polls of its inbox.
 const LOOKS_BETWEEN_UPKEEP: u32 = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 const EXPIRE_EVERY: Duration = Duration::from_mins(1);
 const ORPHANS_EVERY: Duration = Duration::from_hours(6);
 
-/// How often the job looks at the inbox.
+/// How often the refine job polls the inbox.
 #[derive(Clone, Copy)]
 pub struct Cadence {
-    /// While spans arrive.
+    /// The polling interval while spans are arriving.
     pub busy: Duration,
-    /// At the least. A span that this same process takes in ends the pause.
+    /// The longest polling interval. A span that this same process receives ends the wait early.
     pub idle: Duration,
 }
 
-/// When each thing last happened.
+/// When each of the job's activities last happened.
 struct Progress {
     arrival: Instant,
     settling: Instant,
@@ -42,8 +42,8 @@ fn is_due(last: Option<Instant>, every: Duration) -> bool {
 }
 
 impl Refiner {
-    /// Refines until stopped. After a fault the spans stay in the inbox, and it tries again.
-    /// `spare_time` runs after a pass that was not full, and says whether it has more to do.
+    /// Refines until stopped. After an error, the spans stay in the inbox and the job retries.
+    /// `spare_time` runs after a small pass, and returns whether it has more work to do.
     pub async fn run(
         mut self,
         cadence: Cadence,
@@ -83,7 +83,8 @@ impl Refiner {
         }
     }
 
-    /// One look at the inbox, with the upkeep that is due. Returns whether the job is behind.
+    /// Polls the inbox once, and runs any maintenance that is due. Returns whether the job is
+    /// behind.
     async fn look(
         &mut self,
         cadence: Cadence,
@@ -91,7 +92,7 @@ impl Refiner {
         spare_time: &mut impl AsyncFnMut() -> bool,
     ) -> Result<bool, RefineError> {
         let listed = self.project.inbox().list().await?;
-        // The first look also finds tables that are outdated.
+        // The first poll always runs a pass, which also detects outdated tables.
         let is_empty = listed.is_empty() && last.sweep.is_some();
         let spans = if is_empty { 0 } else { self.pass_over(&listed).await? };
         if spans > 0 {

@@ -1,5 +1,5 @@
-//! Merging small files. Only files of like size merge, so a row is rewritten a few times in all,
-//! however many passes a day has.
+//! Compaction: merging small files. Only files of similar size are merged, so a row is rewritten
+//! only a few times, however many passes run in a day.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,15 +11,16 @@ use uptake_store::{DataFile, StoreError, Transaction};
 use crate::pass::session::offers_clients;
 use crate::pass::tables::FILE_ROWS;
 
-/// Files under this size all count as alike.
+/// Files with up to this many rows count as similar in size.
 const SMALL_ROWS: usize = 4096;
 const FILE_BYTES: u64 = 64 << 20;
-/// So late spans make a past day's large file be copied no more often than this.
+/// How long a past day must go without a write before its final merge while spans are arriving.
+/// This limits how often late spans cause the day's large file to be copied.
 const AT_REST: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pace {
-    /// Spans are arriving. Merge seldom, and leave the newest files, which late spans still change.
+    /// Spans are arriving. Merge rarely, and skip the newest files, which late spans still change.
     Busy,
     Quiet,
 }
@@ -30,7 +31,8 @@ struct Rule {
 }
 
 impl Rule {
-    /// For a day that is over. A small file would stay for good, and every query would open it.
+    /// The rule for a day that has ended: merge small files even into large ones. Otherwise a small
+    /// file would remain forever, and every query would open it.
     const CLOSING: Self = Self { fewest: 2, small_joins_any: true };
 }
 

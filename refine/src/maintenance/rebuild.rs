@@ -16,7 +16,8 @@ use crate::maintenance::repair::holds_up_rebuild;
 use crate::rules::horizon::needed_for;
 use crate::{PASS_SPANS, RULES_VERSION, RefineError, Refiner, pass};
 
-/// A commit on an older head would likely be overtaken, and all the work lost with it.
+/// The maximum age of the head that a rebuild commits on. With an older head, another writer would
+/// probably commit first, and all the work would be lost.
 const FRESH_HEAD: Duration = Duration::from_secs(10);
 
 /// The files that a rebuild of the UTC days in this time reads.
@@ -26,7 +27,8 @@ pub fn spans_to_rebuild(head: &Catalog, time: Interval) -> Vec<Arc<DataFile>> {
     spans.cloned().sorted_by_key(|file| file.time).collect()
 }
 
-/// A span that starts in the days may end long after them.
+/// The time range of the spans needed to rebuild `days`. It allows for spans that start in those
+/// days and end long after them.
 fn needed_in(head: &Catalog, days: Interval) -> Interval {
     let times = head.files.iter().map(|file| file.time).filter(|time| days.contains(time.first));
     needed_for(times.fold(days, Interval::hull))
@@ -36,7 +38,7 @@ fn midnight_of(day: NaiveDate) -> Timestamp {
     day.and_time(NaiveTime::MIN).and_utc().into()
 }
 
-/// The days that still have tables of other rules once these are rebuilt.
+/// The days whose tables will still be outdated after `days` are rebuilt.
 fn outdated_after(head: &Catalog, names: &ExtraNames, days: Interval) -> BTreeSet<NaiveDate> {
     let mut outdated = head.rules.outdated.clone();
     if (head.rules.version, &head.rules.names) != (RULES_VERSION, names) {
@@ -49,13 +51,13 @@ fn outdated_after(head: &Catalog, names: &ExtraNames, days: Interval) -> BTreeSe
 }
 
 impl Refiner {
-    /// Feeds stored spans through the ordinary pass into empty tables, and publishes those of the UTC
-    /// days in this time in one commit. Until then readers see the old ones, and other refine jobs and
-    /// rebuilds may keep running: what they commit meanwhile is fed too. Sealed calls stay as they are.
+    /// Rebuilds the UTC days that `time` touches, by running the ordinary pass over stored spans
+    /// into empty tables. The result is published in one commit, and readers see the old tables
+    /// until then. Other refine jobs and rebuilds may keep running, and the spans that they commit
+    /// meanwhile are included. Sealed calls do not change.
     ///
-    /// `map` changes the project's attribute names, and is asked again if another changes them meanwhile.
-    /// If the rules are new, readers are refused until every
-    /// other day is rebuilt too.
+    /// `map` edits the project's attribute names, and is called again if another writer changes
+    /// them meanwhile. If the rules have changed, reads fail until all other days are rebuilt too.
     pub async fn rebuild(
         &mut self,
         time: Interval,
@@ -65,7 +67,7 @@ impl Refiner {
         self.rebuild_while(time.utc_days(), map, progress, |_| true).await
     }
 
-    /// It gives way if others get there first.
+    /// Rebuilds the outdated days. Stops early if another writer rebuilds them first.
     pub(crate) async fn rebuild_outdated(
         &mut self,
         head: &TableSnapshot,
@@ -108,7 +110,7 @@ impl Refiner {
             if !is_needed(&head) {
                 return Ok(());
             }
-            // Another has changed the mapping, which this must not undo by accident.
+            // Another writer changed the mapping or the rules. Start over, so as not to undo that.
             if ![&first_names, &transaction.rules.names].contains(&&head.rules.names)
                 || head.rules.version > RULES_VERSION
             {

@@ -1,4 +1,4 @@
-//! What is done about damaged files.
+//! Repairing damaged files: quarantining, restoring, rebuilding or abandoning them.
 
 use uptake_schemas::Table;
 use uptake_store::{QuarantinedFile, StoreError, TableSnapshot, VerifyReport};
@@ -6,8 +6,9 @@ use uptake_store::{QuarantinedFile, StoreError, TableSnapshot, VerifyReport};
 use crate::{RefineError, Refiner};
 
 impl Refiner {
-    /// Sets aside what `verify` found damaged, takes back what is whole again, and rebuilds what can be.
-    /// With `accepts_loss`, it forgets the rest, and returns those files.
+    /// Quarantines the files that `verify` found damaged, restores those that are intact again, and
+    /// rebuilds derived tables. With `accepts_loss`, also abandons the remaining quarantined files
+    /// and returns them.
     pub async fn repair(
         &mut self,
         report: &VerifyReport,
@@ -42,7 +43,7 @@ impl Refiner {
                 .filter(|it| it.is_in_inbox || can_rebuild)
                 .for_each(|it| transaction.restore(&it.path));
             transaction.abandon(|it| accepts_loss && lost.contains(&it));
-            // Until the rebuild is in, readers must not count on the tables.
+            // Version 0 marks the tables as outdated, so reads fail until the rebuild commits.
             transaction.rules.version = if must_rebuild { 0 } else { transaction.rules.version };
             Ok(())
         })

@@ -1,4 +1,5 @@
-//! Expiry. It goes by whole UTC days, as files do, so it rewrites nothing.
+//! Deleting data past its retention period. Both expiry and files follow whole UTC days, so no file
+//! needs rewriting.
 
 use uptake_schemas::{DAY, Table, Timestamp};
 use uptake_store::{DataFile, RetentionState};
@@ -6,7 +7,8 @@ use uptake_store::{DataFile, RetentionState};
 use crate::rules::horizon::inheritable;
 use crate::{RefineError, Refiner};
 
-/// The calls just after the seal still need the spans and the sessions before it.
+/// Whether the file can be deleted. Spans and contexts are kept for a while after their day is
+/// sealed, because the calls of the following days still depend on them.
 fn has_expired(file: &DataFile, past: &RetentionState) -> bool {
     match file.table {
         Table::Spans => past.is_sealed(file.time.first + DAY),
@@ -27,7 +29,7 @@ impl Refiner {
         if sealed.is_none() {
             return Ok(());
         }
-        // What was acknowledged becomes calls before its time is sealed.
+        // Refine all acknowledged spans before their day is sealed.
         if sealed > self.project.catalog().await?.rules.retention_state.sealed {
             self.drain(|_| {}).await?;
         }

@@ -1,4 +1,4 @@
-//! Changing rows in every stored file, sealed ones too, while other writers go on.
+//! Rewriting rows in every stored file, including sealed ones, while other writers keep running.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use uptake_store::{DataFile, StoreError, TableSnapshot, Transaction};
 use crate::pass::tables::{TableRow, replace};
 use crate::{RefineError, Refiner};
 
-/// A change to stored rows. Each method says whether it changed the row. It must leave its own result
-/// as it is, or a rewrite would never end.
+/// An edit to stored rows. Each method returns whether it changed the row. The edit must be
+/// idempotent, or a rewrite would never finish.
 pub trait RowEditor {
     fn span(&mut self, span: &mut Span) -> bool;
     fn call(&mut self, call: &mut Call) -> bool;
@@ -22,19 +22,21 @@ fn edit_all<R: TableRow>(mut edit: impl FnMut(&mut R) -> bool) -> impl FnOnce(&m
 }
 
 impl Refiner {
-    /// Replaces each file that has a row to change, and returns how many those were. The old files stay
-    /// on storage until they are swept or purged. If this is cut short, running it again finishes it.
+    /// Replaces each file in which `editor` changes a row, and returns the number replaced. The old
+    /// files stay in storage until they are garbage-collected or purged. If this is interrupted,
+    /// running it again finishes the work.
     pub async fn rewrite(
         &mut self,
         editor: &mut impl RowEditor,
         mut progress: impl FnMut(),
     ) -> Result<u64, RefineError> {
-        // A pass may copy from a file that is not clean yet, so it goes on until a whole head is.
+        // A concurrent pass may copy rows from a file that is not yet edited, so repeat until no
+        // file of the latest commit needs a change.
         let (mut clean, mut replaced) = (HashSet::default(), 0);
         loop {
             let head = TableSnapshot::open(&self.project).await?;
             let mut is_done = true;
-            // Tallies go with the calls that they sum up.
+            // Rollups need no editing: they are removed with the calls that they summarise.
             let tables = [Table::Spans, Table::Contexts, Table::Calls];
             let all = tables.into_iter().flat_map(|table| head.files(table));
             for file in all.filter(|file| !clean.contains(&file.id)).cloned().collect::<Vec<_>>() {

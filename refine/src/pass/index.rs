@@ -16,7 +16,8 @@ use uptake_store::{DataFile, FileId, StoreError, TableSnapshot};
 use crate::pass::tables::FILE_ROWS;
 
 const CACHE_BYTES: u64 = 192 << 20;
-/// Spans seldom come later, and an index is quick to build again.
+/// How long an unused index stays cached. Spans rarely arrive later than this, and an index is
+/// quick to rebuild.
 const KEPT_UNUSED: Duration = Duration::from_mins(2);
 const NEARBY: usize = 64;
 const ROW_BITS: u32 = FILE_ROWS.ilog2() + 1;
@@ -31,8 +32,8 @@ pub(crate) enum Key {
 /// Sorted entries, each the high bits of a key's hash above a row number.
 type Index = Arc<[u64]>;
 
-/// Where a hash's entries begin. Hashes are spread evenly, so two guesses come within a few entries,
-/// for a fraction of the cache misses of halving.
+/// Finds the position of a hash's first entry by interpolation search. Hashes are evenly spread, so
+/// two guesses land within a few entries, with far fewer cache misses than binary search.
 fn start_of(hash: u64, index: &[u64]) -> usize {
     let place = |entry: u64| ((u128::from(entry) * index.len() as u128) >> u64::BITS) as usize;
     let Some(&met) = index.get(place(hash)) else { return 0 };
@@ -57,7 +58,7 @@ pub(crate) fn hash(key: &[u8]) -> u64 {
     foldhash::quality::FixedState::default().hash_one(key) & !ROW_MASK
 }
 
-/// Each with the time of its last use.
+/// A cache of file indexes, each with the time of its last use.
 pub(crate) struct Indexes(Cache<(FileId, Key), (Index, Instant), ByBytes>);
 
 impl Default for Indexes {
@@ -67,7 +68,8 @@ impl Default for Indexes {
 }
 
 impl Indexes {
-    /// The rows with one of these [`hash`]es, and their numbers. Now and then one has another key.
+    /// Returns the rows whose key has one of these [`hash`]es, with their row numbers. A hash
+    /// collision can add a row with a different key.
     pub async fn find<R: Row>(
         &mut self,
         tables: &TableSnapshot,

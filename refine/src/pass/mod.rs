@@ -20,7 +20,7 @@ use crate::rules::observed::Observer;
 use crate::rules::trace::{Held, Stored, Trace};
 use crate::rules::twins::{Anchor, anchor};
 
-/// For spans from the inbox, which may be of a sealed time.
+/// Refines spans from the inbox. Spans of a sealed day are dropped and counted as late.
 pub(crate) async fn admit(
     tables: &mut Overlay,
     indexes: &mut Indexes,
@@ -32,6 +32,7 @@ pub(crate) async fn admit(
     refine(tables, indexes, arrived).await
 }
 
+/// Stores the spans, and recomputes the contexts and calls that they affect.
 pub(crate) async fn refine(
     tables: &mut Overlay,
     indexes: &mut Indexes,
@@ -61,7 +62,7 @@ pub(crate) async fn refine(
     replace_calls(tables, indexes, redone, calls).await
 }
 
-/// What these spans alone say, with no session or twin applied.
+/// Assembles calls from these spans alone, without session inheritance or twin pairing.
 pub fn calls_in(spans: Vec<Span>) -> Vec<Call> {
     let observer = Observer::new(&Default::default(), spans.iter());
     let mut traces = BTreeMap::<_, Trace>::new();
@@ -91,8 +92,8 @@ impl Search {
     }
 }
 
-/// Groups the arrivals by trace, with every stored span that could be tied to one. Each span found
-/// may widen the time to look in, so this repeats until none does.
+/// Groups the new spans by trace, and loads every stored span that could be related to them. Each
+/// span found may widen the time range to search, so this repeats until the range stops growing.
 async fn gather(
     tables: &TableSnapshot,
     indexes: &mut Indexes,

@@ -1,8 +1,8 @@
-//! A call that names no client, user or tenant takes its session's.
+//! Session inheritance: a call with no client, user or tenant takes the value from its session.
 //!
-//! `contexts` holds what single spans said about each session, so it only ever grows. A call
-//! inherits a value if it is the only one that covers the call's time: a session id that several
-//! users share tells nothing.
+//! The `contexts` table holds what individual spans said about each session, so it only grows. A
+//! call inherits a value only if no other value covers the call's time, because a session id that
+//! several users share identifies nobody.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ const INHERITED: [&str; 4] = ["client_name", "client_version", "user_id", "tenan
 
 type Session = (Arc<str>, String);
 
-/// A session, and the fields and time that matter of it.
+/// The fields and time range to look up for one session.
 struct Wanted {
     hash: u64,
     fields: i32,
@@ -72,8 +72,9 @@ fn has_fields(file: &DataFile, server: &str, fields: i32) -> bool {
     file.summary.session_fields.get(server).is_some_and(|held| held & fields != 0)
 }
 
-/// Mostly a session names its client once and its user on every call, and its calls lack only the
-/// client. So the few contexts with a client have files of their own, and a search skips the others.
+/// Whether this is a contexts file that names clients. A session usually names its client once and
+/// its user on every call, so its calls lack only the client. The few contexts with a client are
+/// therefore stored in separate files, and a search can skip the rest.
 pub(crate) fn offers_clients(file: &DataFile) -> bool {
     file.table == Table::Contexts
         && file.summary.session_fields.values().any(|held| held & Context::CLIENT != 0)
@@ -117,7 +118,7 @@ pub(crate) async fn learn(
 ) -> Result<(), StoreError> {
     contexts.sort_unstable();
     contexts.dedup_by(|later, earlier| {
-        // A day's rows tell of that day's spans alone, so that days can be rebuilt apart.
+        // Merge only within a UTC day, so that each day can be rebuilt independently.
         let joins = say_the_same(earlier, later)
             && earlier.time.utc_midnight() == later.time.utc_midnight();
         if joins {
@@ -143,7 +144,8 @@ pub(crate) async fn learn(
     Ok(())
 }
 
-/// A busy session repeats itself on every span, and that adds only time to come, where no call is.
+/// Finds the sessions and times that these contexts cover for the first time. A busy session
+/// repeats its context on every span, which adds only future time that has no calls yet.
 async fn newly_covered(
     tables: &TableSnapshot,
     indexes: &mut Indexes,
@@ -162,7 +164,7 @@ async fn newly_covered(
     let useful: Vec<_> = contexts.iter().filter(is_useful).collect();
     let mut sessions = Sessions::default();
     for context in &useful {
-        // Only those that say the same are of use, so one with a client needs no file without.
+        // Only identical contexts matter, so one with a client can skip the files without clients.
         let fields = if context.client_name.is_some() { Context::CLIENT } else { context.fields() };
         sessions.want(session_of_context(context), fields, covered_by(context));
     }
@@ -179,7 +181,7 @@ async fn newly_covered(
     Ok(newly)
 }
 
-/// Fills each field that the calls leave to their session, or empties it.
+/// Sets each field that a call inherits from its session, or clears it if there is no single value.
 pub(crate) async fn inherit(
     tables: &TableSnapshot,
     indexes: &mut Indexes,

@@ -1,4 +1,4 @@
-//! Adding and changing rows in an overlay, with each file's summary kept true.
+//! Adding and changing rows in an overlay, while keeping each file's summary accurate.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use uptake_schemas::{
 };
 use uptake_store::{Coverage, DataFile, FileId, Overlay, StoreError, Summary, TableSnapshot};
 
-/// The most rows in a file, which is the most that changing one row copies.
+/// The maximum number of rows in a file. This bounds how much is copied to change one row.
 pub(crate) const FILE_ROWS: usize = 250_000;
 
 pub(crate) trait TableRow: Row {
@@ -28,7 +28,7 @@ impl TableRow for Span {
             let suspected = attributes.iter().filter(|(_, value)| Payload::is_suspected(value));
             suspected.for_each(|(name, _)| summary.add_suspected_payload(name));
         };
-        // Parsing is slow, and nearly no resource or event has one.
+        // Parsing JSON is slow, and very few resources or events contain a suspected payload.
         let may_have_one = |json: &&str| json.contains("suspected");
         for span in spans {
             note(&span.attributes);
@@ -65,11 +65,11 @@ impl TableRow for Call {
     }
 }
 
-/// Who reported these rows, each given as its server, method and sources.
+/// Lists the sources that reported these rows. Each row is given as (server, method, sources).
 pub(crate) fn coverage<'a>(
     rows: impl Iterator<Item = (&'a Option<Arc<str>>, &'a str, &'a Option<Arc<str>>)>,
 ) -> BTreeSet<Coverage> {
-    // A caller can make up any number of methods, so all but calls share one entry.
+    // A caller can invent any number of methods, so all but `tools/call` share one entry.
     let distinct = rows.filter_map(|(server, method, sources)| {
         Some((server.as_ref()?, method == TOOL_CALL, sources.as_ref()?))
     });
@@ -116,8 +116,8 @@ pub(crate) async fn append<'a, R: TableRow + 'a>(
     Ok(())
 }
 
-/// Takes these columns from `rows` for the rows of their numbers, unless the file is frozen. What
-/// the summary says of them must stay true.
+/// Overwrites `columns` in the numbered rows with the values in `rows`. Does nothing if the file is
+/// frozen. The change must keep the file's summary accurate.
 pub(crate) async fn update<R: TableRow>(
     tables: &mut Overlay,
     file: &Arc<DataFile>,
@@ -131,7 +131,8 @@ pub(crate) async fn update<R: TableRow>(
     tables.set_columns(file, columns, &changes).await.map(drop)
 }
 
-/// Changes to stored calls. They are made together, since each change of a file renumbers its rows.
+/// Pending edits to stored calls. They are applied together, because editing a file renumbers its
+/// rows.
 #[derive(Default)]
 pub(crate) struct CallEdits(BTreeMap<FileId, FileEdits>);
 
@@ -164,7 +165,7 @@ impl CallEdits {
         self.of(file).paired_anew.insert(number, call);
     }
 
-    /// Frozen files stay as they are.
+    /// Applies the edits. Frozen files are skipped.
     pub async fn apply(self, tables: &mut Overlay) -> Result<(), StoreError> {
         for FileEdits { mut file, removed, paired_anew } in self.0.into_values() {
             if tables.retention_state().is_frozen(&file) {
@@ -191,7 +192,8 @@ async fn remove_calls(
     let Some(time) = left().map(|call| Interval::at(call.time)).reduce(Interval::hull) else {
         return tables.remove(file).await;
     };
-    // The rest of a summary only saves work, so it may go on claiming too much.
+    // Only coverage must be exact. The other fields just let readers skip files, so they may
+    // overstate what the file holds.
     let coverage = coverage(left().map(|it| (&it.server, &*it.method, &it.sources)));
     let summary = Summary { coverage, ..file.summary.clone() };
     tables.drop_rows(file, &numbers, (time, summary)).await

@@ -21,7 +21,7 @@ use crate::rules::twins::anchor;
 use crate::rules::twins::{matching, pool};
 use matching::{Candidates, share_a_source};
 
-/// How far around a changed report the first search reads. It doubles until it is enough.
+/// The margin that the first search reads around a changed report. It doubles until it is enough.
 const FIRST_MARGIN: Duration = Duration::from_millis(500);
 
 /// A row of `calls`, and where it is stored.
@@ -38,7 +38,7 @@ enum Origin {
     New(usize),
     /// Its position among the stored rows that were read.
     Stored(usize),
-    /// The pass removes it.
+    /// A stored report that this pass removes.
     Stale,
 }
 
@@ -129,7 +129,7 @@ pub(crate) async fn pair(
     Ok(())
 }
 
-/// From the first start of a file's calls to their last end.
+/// The time from the earliest start to the latest end of a file's calls.
 fn reach_of(file: &DataFile) -> Interval {
     Interval { last: file.summary.last_end.unwrap_or(file.time.last), ..file.time }
 }
@@ -184,8 +184,8 @@ async fn read_overlapping(
     Ok(rows)
 }
 
-/// `stored` are the rows of the window. If the outcome depends on others, the error has the times
-/// that must be read too.
+/// Finds the reports whose pairing may change. `stored` holds the rows in `window`. If the result
+/// depends on rows outside the window, the error lists the additional times to read.
 fn affected(
     new: &[Call],
     stale: &[Call],

@@ -15,7 +15,7 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     toml::from_str::<File>(include_str!("../../data/causes.toml")).expect("valid rules").rule
 });
 
-/// The top of the data file describes each field.
+/// One rule of `data/causes.toml`. The top of that file describes each field.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use uptake_schemas::{Context, DAY, Interval, Span};
 
-/// Spans further apart are never related.
+/// The maximum gap between related spans. Spans further apart are never joined.
 pub const JOIN_WINDOW: Duration = Duration::from_mins(15);
 
-/// Two reports of one request overlap in time, or lie within this of each other.
+/// The maximum gap between two reports of one request that do not overlap in time.
 pub(crate) const TWIN_GAP: Duration = Duration::from_millis(50);
 
 /// A handler that starts more than this after the handler above it ended is not part of that request.
@@ -19,13 +19,14 @@ pub(crate) fn are_near(one: &Span, other: &Span) -> bool {
     one.reach().widened(JOIN_WINDOW).overlaps(other.reach())
 }
 
-/// When a session's calls can inherit what was seen in this time. It reaches a little backward,
-/// for clocks that disagree and for emitters that name the client on only some calls.
+/// The time range in which a session's calls can inherit a context seen during `seen`. It extends
+/// slightly backward, for clock skew and for emitters that name the client on only some calls.
 pub(crate) fn inheritable(seen: Interval) -> Interval {
     Interval { first: seen.first - JOIN_WINDOW, last: seen.last + SESSION_MEMORY }
 }
 
-/// The spans that calls of this time can depend on. The day on each side is for chains of parents and children.
+/// The time range of the spans that calls in this range can depend on. The extra day on each side
+/// allows for chains of parents and children.
 pub(crate) fn needed_for(calls: Interval) -> Interval {
     Interval { first: calls.first - SESSION_MEMORY, last: calls.last }.widened(DAY)
 }

@@ -8,7 +8,7 @@ use uptake_schemas::{Attributes, ExtraNames, Field, STATELESS, Span, is_placehol
 
 type ByField<T> = [Option<T>; Field::VARIANTS.len()];
 
-/// What a whole process can have, and a resource may therefore state.
+/// The fields that can apply to a whole process, and so may be read from a resource.
 const RESOURCE_FIELDS: [Field; 8] = [
     Field::Environment,
     Field::ServerVersion,
@@ -20,7 +20,7 @@ const RESOURCE_FIELDS: [Field; 8] = [
     Field::TenantId,
 ];
 
-/// Knows the project's attribute names, and the resources of one pass.
+/// Extracts fields from spans, using the project's attribute names and one pass's resources.
 pub(crate) struct Observer {
     /// By attribute name, each field that it can fill and its place in that field's list.
     names: HashMap<String, Vec<(Field, usize)>>,
@@ -72,7 +72,7 @@ impl Observer {
         best.map(|slot| slot.map(|(_, value)| value))
     }
 
-    /// The span must be one of those that the observer was made with.
+    /// Extracts a span's fields. The span must be one of those that the observer was created with.
     pub fn observe<'a>(&'a self, span: &'a Span) -> Observed<'a> {
         let mut fields = self.fields(&span.attributes);
         // Where the protocol has no sessions, FastMCP makes one up for each request.

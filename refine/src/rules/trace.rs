@@ -1,4 +1,4 @@
-//! The spans of one trace that a pass has in hand: which are copies, and which are related.
+//! The spans of one trace that a pass has loaded: which are copies, and which are related.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use crate::rules::horizon::{JOIN_WINDOW, are_near};
 use crate::rules::observed::Observer;
 
 pub(crate) struct Held {
-    /// Its `superseded` flag is false until [`Trace::resolve`].
+    /// The span. Its `superseded` flag is false until [`Trace::resolve`] runs.
     pub span: Span,
     /// `None` for a span that has just arrived.
     pub stored: Option<Stored>,
@@ -34,7 +34,7 @@ pub(crate) struct Trace {
 pub(crate) type Linked<'a> = (&'a Span, Option<usize>);
 
 impl Trace {
-    /// Sorts by id and content, and drops arrivals that are already here.
+    /// Sorts the spans by id and content, and drops new spans that repeat one already held.
     pub fn sort_and_dedup(&mut self) {
         self.spans.sort_by(|left, right| {
             let by_id = left.span.span_id.cmp(&right.span.span_id);
@@ -50,8 +50,8 @@ impl Trace {
         start..self.spans.partition_point(|held| Some(held.span.span_id) <= id)
     }
 
-    /// Which spans are tied to an arrival by any chain of copies, parents and children. Links of
-    /// losing copies count too, so that the set can only grow as spans arrive.
+    /// Flags the spans linked to a new span by any chain of copies, parents and children. Links of
+    /// superseded copies count too, so that the set can only grow as spans arrive.
     fn affected(&self) -> Vec<bool> {
         if self.spans.iter().all(|held| held.stored.is_none()) {
             return vec![true; self.spans.len()];
@@ -77,7 +77,7 @@ impl Trace {
         affected
     }
 
-    /// The time in which more spans could be tied to an arrival.
+    /// The time range in which further spans could be linked to a new span.
     pub fn window(&self) -> Option<Interval> {
         let affected = self.spans.iter().zip(self.affected()).filter(|(_, affected)| *affected);
         Some(
@@ -88,7 +88,7 @@ impl Trace {
         )
     }
 
-    /// Keeps the affected spans alone, and marks each copy that loses.
+    /// Keeps only the affected spans, and marks the losing copies as superseded.
     pub fn resolve(&mut self, observer: &Observer) {
         let mut affected = self.affected().into_iter();
         self.spans.retain(|_| affected.next() == Some(true));
@@ -131,7 +131,8 @@ impl Trace {
     }
 }
 
-/// Of conflicting copies, the one that shows a failure wins, then the finished one, then the fuller.
+/// Ranks conflicting copies of a span. One that shows a failure wins, then the one that ended last,
+/// then the one with more attributes.
 fn precedence(span: &Span, observer: &Observer) -> impl Ord {
     let observed = observer.observe(span);
     let failed = has_failed(&observed, dialect::read(&observed, None).as_ref());

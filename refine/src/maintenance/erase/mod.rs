@@ -1,5 +1,6 @@
-//! Erasure: a tombstone that every later pass applies, and then a rewrite of each file that has the id.
-//! Calls stay and are counted, with [`ERASED`] for who made them.
+//! Erasing users and tenants. Erasure commits a tombstone that every later pass applies, and then
+//! rewrites each file that contains the id. Calls are kept and still counted, with [`ERASED`] in
+//! place of the caller.
 
 mod scrub;
 
@@ -13,22 +14,24 @@ use crate::{RefineError, Refiner};
 pub(crate) use scrub::Scrubber;
 use scrub::{Kind, is_detail, tombstone};
 
+/// The users and tenants to erase.
 #[derive(Default)]
 pub struct Subject {
     pub users: Vec<String>,
     pub tenants: Vec<String>,
 }
 
+/// What an erasure covers: the subject's calls, the files rewritten and the ids erased.
 #[derive(Default)]
 pub struct Erased {
     pub calls: u64,
     pub files: u64,
-    /// Those asked for, and the users, tokens and names that were theirs alone.
+    /// The requested ids, plus the users, tokens and names that belong only to the subject.
     pub ids: Vec<String>,
 }
 
 impl Refiner {
-    /// The number of the subject's calls, and the ids to erase.
+    /// Previews an erasure: counts the subject's calls and lists the ids to erase.
     pub async fn find(&mut self, subject: &Subject) -> Result<Erased, RefineError> {
         let (calls, ids) = self.ids_of(subject).await?;
         Ok(Erased { calls, files: 0, ids: ids.into_iter().map(|it| it.1).collect() })
@@ -62,7 +65,7 @@ impl Refiner {
         for is_second_look in [false, true] {
             for file in tables.files(Table::Calls) {
                 let rows = tables.read::<Call>(file, None).await?.into_iter();
-                // A pooled row knows more of whose call it is than each of its reports does.
+                // A pooled row identifies its caller more completely than its separate reports do.
                 for call in rows.filter(|it| it.twin.is_none() || !it.set_aside || !is_second_look)
                 {
                     let is_anothers = |kind| {
@@ -89,7 +92,8 @@ impl Refiner {
         Ok((calls, asked.chain(exclusive).filter(|it| it.1 != ERASED).collect()))
     }
 
-    /// `serve` may be running. If this is cut short, running it again finishes the work.
+    /// Erases the subject from all stored data. This is safe while `serve` is running. If it is
+    /// interrupted, running it again finishes the work.
     pub async fn erase(
         &mut self,
         subject: &Subject,

@@ -1,8 +1,9 @@
-//! Taking erased ids out of rows. It knows only their keyed hashes.
+//! Removes erased ids from rows, given only the keyed hashes of those ids.
 //!
-//! An id goes wherever its attribute's name is about a person or an account. A distinctive one also
-//! goes from any other text, and a plain one, such as `admin` or `42`, only on the spans that it
-//! names, and never from what figures are counted by. Those spans also lose all else about the person.
+//! An id is removed from every attribute whose name refers to a person or an account. A distinctive
+//! id is also removed from any other text. A common one, such as `admin` or `42`, is removed from
+//! other text only on that subject's own spans, and never from the values that figures are grouped
+//! by. The subject's spans also lose all other personal attributes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,7 +29,8 @@ pub(crate) enum Kind {
     Detail,
 }
 
-/// It starts with the id's length, so that few texts need hashing.
+/// Builds the stored record of an erased id: its length and a keyed hash. The length lets the
+/// scrubber skip hashing most text.
 pub(crate) fn tombstone(key: &[u8; 32], kind: Kind, id: &str) -> String {
     let hash = blake3::keyed_hash(key, format!("erased {kind} {id}").as_bytes());
     format!("{}:{}", id.len(), &hash.to_hex()[..32])
@@ -39,9 +41,9 @@ enum Role {
     Id(Kind),
     Personal,
     OfAccount,
-    /// Figures are counted by it.
+    /// A value that figures are grouped or counted by.
     Structural,
-    /// Other spans have the same value, so it must change on all of them or none.
+    /// An id that links spans, so it must change on all of those spans or on none.
     Link,
     Other,
 }
@@ -72,14 +74,14 @@ fn role(key: &str, names: &ExtraNames) -> Role {
     }
 }
 
-/// Its value tells who someone is, as a plan or a role does not.
+/// Whether the attribute identifies a person, as a name or an address does and a role does not.
 pub(crate) fn is_detail(key: &str) -> bool {
     let lower = key.to_lowercase();
     PERSONAL.iter().any(|it| lower.contains(it))
         && ["name", "email", "address", "phone"].iter().any(|it| lower.ends_with(it))
 }
 
-/// No word, number or version is likely to be spelt the same.
+/// Whether the id is unlikely to match an ordinary word, number or version by chance.
 fn is_distinctive(id: &str) -> bool {
     let has = |test: fn(char) -> bool| id.contains(test);
     id.len() >= 12
@@ -92,7 +94,7 @@ pub(crate) struct Scrubber {
     lengths: BTreeSet<usize>,
     names: ExtraNames,
     roles: HashMap<String, Role>,
-    /// By a resource's JSON: what is left of it, and the erased ids that it named.
+    /// A cache from a resource's JSON to its scrubbed JSON and the erased ids that it contained.
     resources: HashMap<Arc<str>, (Arc<str>, Named)>,
 }
 
@@ -100,7 +102,7 @@ pub(crate) struct Scrubber {
 type Named = Vec<(Kind, String)>;
 
 impl Scrubber {
-    /// `None` if nobody is erased.
+    /// Creates a scrubber for the project's tombstones. Returns `None` if nobody has been erased.
     pub async fn of(tables: &TableSnapshot) -> Result<Option<Self>, StoreError> {
         let tombstones = tables.retention_state().erased.clone();
         if tombstones.is_empty() {
@@ -133,7 +135,8 @@ impl Scrubber {
         attributes.iter().filter_map(named).collect()
     }
 
-    /// `None` if it stays as it is. An id may be any part that neither starts nor ends inside a word.
+    /// Replaces each part of `text` that `is_gone` accepts, or returns `None` if nothing changes. A
+    /// part may not start or end inside a word.
     fn text(&self, text: &str, is_gone: impl Fn(&str) -> bool) -> Option<String> {
         let is_word =
             |place: usize| text.as_bytes().get(place).is_some_and(u8::is_ascii_alphanumeric);
@@ -175,7 +178,7 @@ impl Scrubber {
                 _ => named.iter().any(|it| it.1 == part),
             }
         })?;
-        // Two sessions must not become one.
+        // Append a hash to a link, so that two different sessions stay distinct.
         Some(if role == Role::Link {
             format!("{ERASED}{}", &blake3::keyed_hash(&self.key, text.as_bytes()).to_hex()[..12])
         } else {
@@ -223,7 +226,7 @@ impl Scrubber {
             .is_some()
     }
 
-    /// Events and links are JSON.
+    /// Scrubs each item of a JSON list of events or links, and returns whether any changed.
     fn list<T: serde::Serialize + serde::de::DeserializeOwned>(
         json: &mut Option<String>,
         mut scrub: impl FnMut(&mut T) -> bool,

@@ -7,7 +7,8 @@ use super::Unit;
 use super::forest::{DEPTH, Forest};
 use crate::rules::dialect::Side;
 
-/// Requests from before the user was asked for approval are not counted, where a span shows the asking.
+/// Whether the handler sent a request that changes data. If a span shows that the user was asked
+/// for approval, requests sent before that do not count.
 pub(super) fn were_sent(unit: &Unit, forest: &Forest) -> bool {
     let (mut last_change, mut last_question) = (None, None);
     let mut open: Vec<_> = unit.spans.iter().map(|&index| (index, 0)).collect();

@@ -1,4 +1,4 @@
-//! From the spans of a call to its row.
+//! Builds a call's row from its spans.
 
 use uptake_schemas::{Approval, Call, CallKind, Cause, Field, ListedTool, Status, Vantage};
 
@@ -43,7 +43,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
     let has_run = !downstream.is_empty()
         || own().any(|it| it.reading.as_ref().is_some_and(|it| it.is_inside_tool));
     let tool_exists = match (failure.as_ref().and_then(|it| it.tool_exists), has_run) {
-        // Either a server looked the name up in its database, or a tool passed on another's refusal.
+        // Ambiguous: either the server looked the name up in its database, or a tool relayed
+        // another server's "unknown tool" error.
         (Some(false), true) => None,
         (worded, has_run) => worded.or(has_run.then_some(true)),
     };
@@ -57,7 +58,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         .filter(|(key, _)| kind != CallKind::Request && !observer.fills_column(key));
 
     let weight = of_server().find_map(|node| weight::stated(node.span()));
-    // The tap samples for itself, whatever the caller did.
+    // The tap makes its own sampling decision, regardless of the caller's.
     let entry = of_server().last().filter(|_| !own().any(|it| &*it.span().scope == "uptake.tap"));
     let can_have_twin = is_handler && kind != CallKind::InProcess;
 

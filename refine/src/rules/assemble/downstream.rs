@@ -1,4 +1,4 @@
-//! The work that a call handed on: outgoing requests, other services and other tools.
+//! A call's downstream work: outgoing requests, other services and other tools.
 
 use itertools::Itertools;
 use uptake_schemas::{Attributes, Field, Interval, Span};
@@ -9,9 +9,10 @@ use crate::rules::dialect::{Side, is_outgoing};
 use crate::rules::failure::http_error;
 
 pub(super) struct Downstream {
-    /// Each with the name of what it used.
+    /// Each operation's dependency name and time range.
     operations: Vec<(String, Interval)>,
-    /// What the last operation used, if it failed, and not by refusing what it was asked (HTTP 4xx but 408 and 429).
+    /// The dependency of the last operation, if that operation failed. A rejected request (HTTP 4xx
+    /// other than 408 and 429) does not count.
     pub at_fault: Option<String>,
 }
 
@@ -59,7 +60,7 @@ impl Downstream {
         (!self.is_empty()).then(|| covered(times, span))
     }
 
-    /// Milliseconds, or nothing where no span times the call.
+    /// The milliseconds spent in each dependency. The values are empty if no span times the call.
     pub fn by_dependency(&self, timed: Option<&Span>) -> Attributes {
         let spent = |times| timed.map(|span| format!("{:.3}", covered(times, span) as f64 / 1e6));
         let grouped = self.operations.iter().cloned().into_group_map().into_iter();

@@ -7,7 +7,8 @@ use crate::rules::failure;
 use crate::rules::observed::{Observed, Observer};
 use crate::rules::trace::Linked;
 
-/// How far up or down a call looks, which keeps an absurdly deep trace from stalling a pass.
+/// The maximum number of levels to search up or down, so that a very deep trace cannot stall a
+/// pass.
 pub(super) const DEPTH: usize = 256;
 
 pub(super) struct Node<'a> {
@@ -69,7 +70,7 @@ impl<'a> Forest<'a> {
         }
     }
 
-    /// Nearest first.
+    /// The node's ancestors, nearest first.
     pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.nodes[index].parent, |&above| self.nodes[above].parent)
             .take(DEPTH)

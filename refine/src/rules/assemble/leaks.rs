@@ -1,5 +1,5 @@
-//! Leaked trace context. A server that keeps one request's context hangs later requests under it, and
-//! each of those is a request of its own.
+//! Handles leaked trace context. A server that fails to clear one request's context records later
+//! requests as its children, although each is a separate request.
 
 use uptake_schemas::Field;
 
@@ -35,7 +35,7 @@ fn top_of_leaked_request(forest: &Forest, index: usize) -> Option<usize> {
     if outer.span().duration_ns.is_none() || !is_late(node) || was_forwarded_by(node, outer) {
         return None;
     }
-    // Times never separate a handler from the asking side, or from another service.
+    // Timing alone never separates a handler from a client-side span or from another service.
     let is_its_own = |&above: &usize| {
         let other = &forest.nodes[above];
         is_late(other)
@@ -46,8 +46,8 @@ fn top_of_leaked_request(forest: &Forest, index: usize) -> Option<usize> {
     Some(between.filter(is_its_own).last().unwrap_or(index))
 }
 
-/// The tap may run on a machine with another clock, and its span ends when the client gives up. So the
-/// very request that it passed on may seem to start late.
+/// Whether `outer` is the tap's span for the same request as `node`. Such a request may appear to
+/// start late, because the tap may use another clock and its span ends when the client gives up.
 fn was_forwarded_by(node: &Node, outer: &Node) -> bool {
     let is_same = |field| node.get(field).is_some() && node.get(field) == outer.get(field);
     &*outer.span().scope == "uptake.tap"

@@ -1,4 +1,4 @@
-//! Which spans are one call.
+//! Decides which spans form one call.
 //!
 //! Spans of one method are first joined into *units*: the handlers that one service nested for one
 //! request, or a single asking-side span. Each unit then absorbs the units above it that report the
@@ -31,7 +31,7 @@ struct Unit<'a> {
     tool: Option<&'a str>,
     /// The tool's name for the innermost handler, which is what a proxy asks its upstream for.
     inner_tool: Option<&'a str>,
-    /// Outermost first. Empty once the unit has been joined to a twin.
+    /// The unit's spans, outermost first. Empty once the unit has been joined to a twin.
     spans: Vec<usize>,
     /// The nearest unit of the same method above.
     above: Option<usize>,
@@ -44,7 +44,7 @@ struct Assembled<'a> {
     unit: &'a Unit<'a>,
     kind: CallKind,
     tool: Option<&'a str>,
-    /// Nearest first.
+    /// The spans of the absorbed units, nearest first.
     absorbed: Vec<usize>,
     /// The absorbed spans that have no other call below them, and so share this one's outcome.
     exclusive: Vec<usize>,
@@ -88,13 +88,14 @@ fn is_final(kind: Option<CallKind>) -> bool {
     matches!(kind, Some(CallKind::Call | CallKind::Request))
 }
 
-/// A span that names no tool agrees with any.
+/// Whether two tool names match. A missing name matches any.
 fn same_tool(one: Option<&str>, other: Option<&str>) -> bool {
     one.is_none() || other.is_none() || one == other
 }
 
-/// A handler directly under one of the same service is the same request if the tool matches, and
-/// otherwise runs in process. Spans of other methods, or none, are looked through.
+/// Groups spans into units. A handler directly under another handler of the same service is the
+/// same request if the tool matches, and otherwise an in-process call. Spans in between that have
+/// another method, or none, are ignored.
 fn nest<'a>(forest: &'a Forest) -> Vec<Unit<'a>> {
     let mut units: Vec<Unit> = Vec::new();
     let mut unit_of: Vec<Option<usize>> = vec![None; forest.nodes.len()];
@@ -134,8 +135,8 @@ fn nest<'a>(forest: &'a Forest) -> Vec<Unit<'a>> {
     units
 }
 
-/// Two sources on one service may each hang their handler under the asking span. Siblings from one
-/// source are separate calls, so the sources are paired off in order of time.
+/// Joins the units that two sources on one service recorded under the same client-side span.
+/// Siblings from one source are separate calls, so units are paired across sources in time order.
 fn join_twins(units: &mut [Unit], forest: &Forest) {
     let first_node = |unit: &Unit| &forest.nodes[unit.spans[0]];
     let mut siblings = BTreeMap::<_, BTreeMap<_, Vec<usize>>>::new();
@@ -194,7 +195,7 @@ fn absorb<'a>(units: &[Unit<'a>], index: usize) -> (Option<&'a str>, Vec<usize>)
     (tool, chain)
 }
 
-/// `None` for a unit that gets no row.
+/// The kind of row that a unit produces, or `None` if it produces no row.
 fn kind(unit: &Unit, is_absorbed: bool, forest: &Forest) -> Option<CallKind> {
     if is_absorbed || unit.spans.is_empty() {
         return None;

@@ -1,4 +1,4 @@
-//! Whether a call failed, how, and through whose fault.
+//! Decides whether a call failed, how it failed, and what caused the failure.
 
 use uptake_schemas::{Cause, Field, STATELESS, ServerOutcome, Status};
 
@@ -8,7 +8,7 @@ use crate::rules::causes::{self, Rule};
 use crate::rules::failure::{exception, http_error};
 
 const TOOL_ERROR: &str = "tool_error";
-/// The `error.type`s with which the tap and the middleware say that no response passed them.
+/// The `error.type` values with which the tap and the middleware report that they saw no response.
 const UNANSWERED: [&str; 6] =
     ["cancelled", "timeout", "disconnected", "no_response", "proxy_stopped", "unreachable"];
 
@@ -22,7 +22,8 @@ pub(super) struct Failure {
     pub tool_exists: Option<bool>,
 }
 
-/// Any sign of failure on any of the spans outranks OK. The first to give a detail is believed.
+/// Describes the failure of these spans, if any. A sign of failure on any span overrides OK. Each
+/// detail comes from the first span that has it.
 pub(super) fn failure<'a>(
     nodes: impl Iterator<Item = &'a Node<'a>>,
     downstream: &Downstream,
@@ -77,8 +78,9 @@ pub(super) fn failure<'a>(
     })
 }
 
-/// Whether a failure in no SDK's wording came from inside a tool. A server that picks the tool itself
-/// may refuse a name in any words, so a message that speaks of a tool or repeats the name tells nothing.
+/// Whether a failure that matches no SDK's wording came from inside a tool. A server that
+/// dispatches tools itself may reject a name in any words, so a message that mentions a tool or
+/// repeats its name proves nothing.
 fn shows_a_handler(cause: Cause, message: Option<&str>, tool: Option<&str>) -> bool {
     const OF_DISPATCH: [&str; 4] = ["tool", "handler", "method", "function"];
     let message = message.map(str::to_lowercase);
@@ -94,8 +96,9 @@ fn shows_a_handler(cause: Cause, message: Option<&str>, tool: Option<&str>) -> b
     }
 }
 
-/// On the stateless revision an HTTP client cancels by closing its stream, and it does the same when
-/// a hung tool runs out its time. Only the tap tells a closed stream from a message that cancels.
+/// Whether the client may have just closed its stream. On the stateless revision, an HTTP client
+/// does that both to cancel and when a hung tool times out. Only the tap can distinguish a closed
+/// stream from a cancellation message.
 fn is_closed_stream(node: &Node, clues: &Clues) -> bool {
     let is_stateless_http = node.get(Field::ProtocolVersion) >= Some(STATELESS)
         && node.get(Field::Transport) != Some("pipe");
@@ -108,7 +111,7 @@ fn is_unanswered(node: &Node) -> bool {
         && node.get(Field::ErrorType).is_some_and(|it| UNANSWERED.contains(&it))
 }
 
-/// A call that the client gave up on may have run all the same.
+/// The call's outcome on the server. A call that the client abandoned may still have run.
 pub(super) fn of_server<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> ServerOutcome {
     let (mut is_unknown, mut is_late) = (false, false);
     for node in own {
@@ -130,7 +133,8 @@ pub(super) fn of_server<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> ServerOu
     if is_unknown && !is_late { ServerOutcome::Unknown } else { ServerOutcome::Succeeded }
 }
 
-/// MCP 2025-11-25 asks the user to open a URL with the error -32042. The client then calls again.
+/// Whether the span has the error -32042, with which MCP 2025-11-25 asks the user to open a URL.
+/// The client then calls again.
 pub(super) fn asks_to_open_a_url(node: &Node) -> bool {
     rpc_code(node) == Some("-32042")
         || node.get(Field::ErrorType).is_some_and(|it| it.ends_with("UrlElicitationRequiredError"))
@@ -142,7 +146,7 @@ fn rpc_code<'a>(node: &'a Node) -> Option<&'a str> {
     node.get(Field::RpcCode).or(node.get(Field::ErrorType).filter(is_code))
 }
 
-/// What a failure's spans say, as far as its cause depends on it.
+/// The evidence in a failure's spans that determines its cause.
 struct Clues {
     rules: Vec<&'static Rule>,
     http_status: Option<u16>,

@@ -1,4 +1,5 @@
-//! Who reported a call, and which of its ids another source would report alike. Twins pair by these.
+//! The sources that reported a call, and which of its ids another source would also see. Twin
+//! pairing uses both.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use uptake_schemas::{Field, Rank};
 
 use super::forest::Node;
 
-/// See [`Call::sources`](uptake_schemas::Call::sources). One emitter with two ranks is two sources.
+/// Builds [`Call::sources`](uptake_schemas::Call::sources). One emitter with two ranks counts as
+/// two sources.
 pub(super) fn of<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> Arc<str> {
     let readings = own.filter_map(|node| node.reading.as_ref());
     let sources = readings.map(|it| [it.rank.as_str(), &it.emitter.replace('\n', " ")].join(" "));
@@ -18,7 +20,8 @@ pub(super) fn of<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> Arc<str> {
 pub(super) fn has_wire_session(node: &Node) -> bool {
     let Some(id) = node.get(Field::SessionId) else { return false };
     let is_minted = node.reading.as_ref().is_some_and(|reading| match &*reading.emitter {
-        // Where the request has no header, FastMCP makes up a UUID. The SDK's own have no dashes.
+        // If the request has no session header, FastMCP generates a UUID. The SDK's real session
+        // ids have no dashes.
         "fastmcp" => id.len() != 32,
         "shinzo" | "Experimental.ModelContextProtocol" => true,
         _ => reading.rank == Rank::Analytics,
@@ -28,7 +31,7 @@ pub(super) fn has_wire_session(node: &Node) -> bool {
     !is_minted && !is_conversation && node.get(Field::Transport) != Some("pipe")
 }
 
-/// Likewise for the JSON-RPC id.
+/// Whether the span's JSON-RPC id is the one in the request, and not made up by its source.
 pub(super) fn has_wire_jsonrpc_id(node: &Node) -> bool {
     node.reading.as_ref().is_some_and(|reading| &*reading.emitter != "shinzo")
 }

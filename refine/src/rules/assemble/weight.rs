@@ -1,4 +1,4 @@
-//! How many spans a sampled one stands for.
+//! Sampling weights: how many spans a sampled span represents.
 
 use uptake_schemas::{CallerSampling, Span};
 
@@ -19,7 +19,8 @@ pub(super) fn stated(span: &Span) -> Option<f64> {
     })
 }
 
-/// `ot=th:c` rejects spans under the threshold `c0000000000000` out of 2^56, so one in four is kept.
+/// Reads the weight from a trace state. For example, `ot=th:c` rejects spans under the threshold
+/// `c0000000000000` out of 2^56, so one in four is kept.
 fn from_trace_state(state: &str) -> Option<f64> {
     const DIGITS: usize = 14;
     let list = state.split(',').find_map(|member| member.trim().strip_prefix("ot="))?;

@@ -1,4 +1,4 @@
-//! AgentCat and MCPcat. Their spans have no parent, so they meet an SDK's only as twins.
+//! AgentCat and MCPcat. Their spans have no parent, so only twin pairing links them to an SDK's.
 
 use uptake_schemas::Rank;
 

@@ -11,7 +11,7 @@ pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<
         let mut methods = ["rpc.method", "gen_ai.operation.name"].into_iter();
         methods.find_map(|key| attributes.get(key).filter(|method| *method == TOOL_CALL))
     })?;
-    // Several emitters give a handler the kind INTERNAL, so only the asking kinds tell anything.
+    // Several emitters give a handler the kind INTERNAL, so only CLIENT and PRODUCER are reliable.
     let side = match span.span.kind {
         SpanKind::Client | SpanKind::Producer => Side::Asking,
         _ => Side::Handler,
@@ -35,7 +35,8 @@ pub(super) fn read<'a>(span: &Observed<'a>, _: Option<&Observed<'a>>) -> Option<
         let target = span.span.name.split_once("tools/call ").map(|(_, tool)| tool.to_owned());
         reading.facts.tool = target;
     }
-    // A server may have both. The tap also sees the requests that never reach a handler.
+    // A server may use both the tap and the middleware. The tap also sees the requests that never
+    // reach a handler.
     reading.rank = match &*span.span.scope {
         "uptake.tap" => Rank::Tap,
         "uptake.middleware" | "uptake" => Rank::Middleware,

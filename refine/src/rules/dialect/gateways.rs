@@ -1,4 +1,5 @@
-//! Gateways that would otherwise pass for the server, or be missed. They are on the asking side.
+//! Gateways whose spans would otherwise be mistaken for the server's, or missed. They count as
+//! client-side spans.
 
 use uptake_schemas::TOOL_CALL;
 

@@ -19,7 +19,7 @@ use crate::rules::observed::Observed;
 
 type Dialect = for<'a> fn(&Observed<'a>, Option<&Observed<'a>>) -> Option<Reading<'a>>;
 
-/// The first that recognises a span decides.
+/// The dialects in order of priority. The first one that recognises a span reads it.
 const DIALECTS: [Dialect; 8] = [
     agentcat::read,
     logfire::read,
@@ -48,12 +48,13 @@ pub(crate) struct Reading<'a> {
     pub sees_is_error: bool,
     /// The span lasts as long as the request.
     pub is_timed: bool,
-    /// The handler above passed its own request on, under this span's name for the tool.
+    /// The parent handler forwarded its own request to this span, which may name the tool
+    /// differently.
     pub is_delegated: bool,
     /// The span wraps the tool's own function, so a call of an unknown tool has none.
     pub is_inside_tool: bool,
     pub result_bytes: Option<i64>,
-    /// The span's attributes, where it has them, go before what is here.
+    /// Facts that the dialect extracted. The span's own attributes take precedence over these.
     pub facts: Box<Kept>,
 }
 

@@ -7,7 +7,8 @@ use uptake_schemas::{Field, Span, SpanKind, TOOL_CALL};
 use super::{Reading, Side, payload};
 use crate::rules::observed::Observed;
 
-/// Its other spans are of the SDK's functions, such as `add_tool` and `run`, and are no requests.
+/// Whether OpenLIT emitted the span. Apart from calls, its spans cover SDK functions such as
+/// `add_tool` and `run`, which are not requests.
 pub(super) fn made(span: &Span) -> bool {
     span.scope.starts_with("openlit.instrumentation.mcp") || is_call(span)
 }

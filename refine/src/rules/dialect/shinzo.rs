@@ -1,7 +1,7 @@
 //! Shinzo wraps the tool's function alone, and gives a returned `isError` the status OK.
 //!
-//! Its scope is the server's own name. What gives it away is an INTERNAL span with a made-up UUID
-//! for a request id.
+//! Its scope is the server's own name, so it is recognised by an INTERNAL span whose request id is
+//! a generated UUID.
 
 use uptake_schemas::SpanKind;
 

@@ -38,7 +38,8 @@ pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Op
     Some(reading)
 }
 
-/// The span of writing any message. Only a response's shape tells which request it answers.
+/// Reads the span that Traceloop emits for each message written. The method has to be inferred from
+/// the shape of the response.
 fn read_response<'a>(span: &Observed<'a>) -> Option<Reading<'a>> {
     let response = payload(span, "mcp.response.value")?;
     let has = |key: &str| response.shape.get(key).is_some();

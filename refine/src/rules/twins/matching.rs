@@ -1,4 +1,4 @@
-//! Which reports are twins.
+//! Decides which reports are twins.
 //!
 //! Every two reports that could be twins form a *candidate pair*. The pairs are taken best first, and
 //! each joins its two groups unless that would put reports that disagree in one group. The order is
@@ -16,12 +16,12 @@ use crate::rules::twins::anchor;
 /// that started last. It keeps a burst from costing the square of its size.
 const MAX_CONCURRENT: usize = 512;
 
-/// Each argument is a [`Call::sources`].
+/// Whether two [`Call::sources`] values have a source in common.
 pub(crate) fn share_a_source(one: &str, other: &str) -> bool {
     one.split('\n').any(|source| other.split('\n').contains(&source))
 }
 
-/// Whether nothing but their times could tell two reports of one server and method apart.
+/// Whether two reports of one server and method could be the same request, ignoring their times.
 fn agree(one: &Call, other: &Call) -> bool {
     let alike = |one: Option<&str>, other: Option<&str>| one.zip(other).is_none_or(|(a, b)| a == b);
     let sources = one.sources.as_deref().zip(other.sources.as_deref());
@@ -43,7 +43,7 @@ fn wire_session(call: &Call) -> Option<&str> {
 /// The candidate pairs among some reports, which are known by their positions.
 pub(crate) struct Candidates<'a> {
     reports: &'a [&'a Call],
-    /// Best first.
+    /// The pairs, best match first.
     pairs: Vec<[u32; 2]>,
 }
 
@@ -84,9 +84,10 @@ impl<'a> Candidates<'a> {
 
     /// For each report, whether its group can depend on a report that `is_changed`.
     ///
-    /// A change spreads through the pairs in their order, and stops at any group that better pairs have
-    /// already closed to it. So does doubt, from each report that `has_unread_neighbours`. If the two
-    /// meet, the error lists the reports that the doubt came from.
+    /// A change propagates through the pairs in order, and stops at any group that better pairs
+    /// have already made unjoinable. Uncertainty propagates in the same way from each report that
+    /// `has_unread_neighbours`. If both reach one group, the error lists the reports that the
+    /// uncertainty came from.
     pub fn affected(
         &self,
         is_changed: impl Fn(usize) -> bool,

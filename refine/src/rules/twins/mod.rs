@@ -6,7 +6,7 @@ pub(crate) mod pool;
 
 use uptake_schemas::{Call, SpanId, Timestamp, TraceId};
 
-/// A call has the trace, id and time of one of its spans.
+/// Identifies a call by the trace id, span id and time of one of its spans.
 pub(crate) type Anchor = (TraceId, SpanId, Timestamp);
 
 pub(crate) fn anchor(call: &Call) -> Anchor {

@@ -1,13 +1,14 @@
-//! One call from the reports of its twins.
+//! Merges twin reports into one call.
 
 use itertools::Itertools;
 use uptake_schemas::{Attributes, Call, CallKind, Cause, Context, ServerOutcome, Status, Twin};
 
-/// The call takes each fact from the first report that has it. `reports` are in order of rank.
+/// Builds the pooled call, taking each fact from the first report that has it. `reports` must be in
+/// order of rank.
 pub(crate) fn pooled(reports: &[&Call]) -> Call {
     let all = || reports.iter().copied();
     let first = |fact: fn(&Call) -> &Option<String>| all().find_map(|call| fact(call).clone());
-    // What a report took from its own session is not its fact. The pooled call inherits anew.
+    // Ignore values that a report inherited from its session. The pooled call inherits its own.
     let stated_by = |field: i32| all().filter(move |call| call.session_fields & field == 0);
     let client = stated_by(Context::CLIENT).find(|call| call.client_name.is_some());
     let downstream = all().find(|call| call.dependencies != Attributes::default());
@@ -83,15 +84,15 @@ pub(crate) fn pooled(reports: &[&Call]) -> Call {
     call
 }
 
-/// A source that lost sight of a call cannot be put right by one that saw no failure, since stock
-/// spans end unmarked when their handler is cancelled.
+/// The worst outcome among the reports. A report with no failure does not override an unknown
+/// outcome, because stock SDK spans end unmarked when their handler is cancelled.
 fn server_outcome(reports: &[&Call]) -> ServerOutcome {
     let outcomes = reports.iter().map(|call| call.server_outcome).collect_vec();
     let worst_first = [ServerOutcome::Failed, ServerOutcome::Unknown];
     worst_first.into_iter().find(|it| outcomes.contains(it)).unwrap_or(ServerOutcome::Succeeded)
 }
 
-/// Any report of a failure outranks OK.
+/// Copies the failure details from the reports. Any report of a failure overrides OK.
 fn add_failure(call: &mut Call, reports: &[&Call]) {
     let failed = || reports.iter().filter(|report| report.status != Status::Ok);
     let Some(first) = failed().next() else { return };
@@ -105,7 +106,8 @@ fn add_failure(call: &mut Call, reports: &[&Call]) {
     // From outside, a failed dependency looks like the server's own fault.
     let is_cut_off = |report: &Call| report.server_outcome == ServerOutcome::Unknown;
     let explained = failed().min_by_key(|report| match report.cause {
-        // A handler is cancelled alike whether its caller cancelled, hung up or ran out of time.
+        // A handler sees the same cancellation whether its caller cancelled, disconnected or timed
+        // out.
         Some(Cause::Caller)
             if is_cut_off(first) && is_cut_off(report) && !std::ptr::eq(*first, **report) =>
         {
