@@ -1,4 +1,4 @@
-//! Which alerts the webhook has taken, and which still wait for it.
+//! Tracks which alerts were delivered to the webhook, and which are still waiting.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -12,16 +12,16 @@ const MAX_UNDELIVERED: usize = 100;
 /// A message for the project's webhook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
-    /// The same for as long as it is the same event. It holds no id.
+    /// Identifies the event, and stays the same for as long as the event does. It contains no ids.
     pub key: String,
     pub text: String,
 }
 
-/// A time that the webhook did not take an alert.
+/// A failed attempt to deliver an alert to the webhook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AlertFailure {
     pub time: DateTime<Utc>,
-    /// It never holds the webhook's URL, which is a secret.
+    /// Why delivery failed. This never includes the webhook's URL, which is a secret.
     pub reason: String,
 }
 
@@ -43,7 +43,8 @@ impl Project {
         self.record(|| MetadataChange::Alert(key.to_owned())).await
     }
 
-    /// `undelivered` are all the alerts that wait now, oldest first.
+    /// Records a failed delivery. `undelivered` lists all alerts that are now waiting, oldest
+    /// first.
     pub async fn store_alert_failure(
         &self,
         failure: &AlertFailure,

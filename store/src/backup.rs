@@ -1,4 +1,4 @@
-//! A copy of a project as it was at one moment, made while it is in use.
+//! Backups: a consistent copy of a project, made while the project is in use.
 
 use std::collections::HashSet;
 
@@ -11,9 +11,9 @@ use crate::{Project, Store, StoreError, gc};
 
 const COPIED_AT_ONCE: usize = 4;
 
-/// A bucket has no rename, so a copy into one is marked until it is whole.
+/// A bucket has no rename, so a copy into one has a marker file until the copy is complete.
 impl Store {
-    /// False if anything is there already.
+    /// Writes the marker of an unfinished copy. Returns false if the store is not empty.
     pub async fn begin_copy(&self) -> Result<bool, StoreError> {
         if self.objects.list(None).try_next().await?.is_some() {
             return Ok(false);
@@ -26,7 +26,8 @@ impl Store {
         gc::delete(&*self.objects, [UNFINISHED.into()]).await
     }
 
-    /// It lists, because a bucket that does not exist answers any get with "no such file".
+    /// Whether the marker of an unfinished copy exists. This uses a listing, because a get cannot
+    /// tell a missing bucket from a missing file.
     pub async fn has_unfinished_copy(&self) -> Result<bool, StoreError> {
         let top = self.objects.list_with_delimiter(None).await?;
         Ok(top.objects.iter().any(|it| it.location.as_ref() == UNFINISHED))
@@ -34,7 +35,7 @@ impl Store {
 }
 
 impl Project {
-    /// False if it has gone.
+    /// Copies one file. Returns false if the file no longer exists.
     async fn copy(
         &self,
         path: &Path,
@@ -46,9 +47,10 @@ impl Project {
         to.create_file(path, bytes).await.map(|()| true)
     }
 
-    /// The copy holds all that was acknowledged before this call. `to` must be empty, and have the same name.
+    /// Copies the project to `to`, including everything acknowledged before this call. `to` must be
+    /// empty, and have the same name.
     pub async fn back_up(&self, to: &Project, progress: impl Fn(u64)) -> Result<(), StoreError> {
-        // The inbox goes first: a file that has left it by then is in any later head.
+        // Copy the inbox first: a file already deleted from it is committed in any later head.
         for file in self.inbox().list().await? {
             self.copy(&self.inbox().path(&file.name), to, &progress).await?;
         }
@@ -60,7 +62,7 @@ impl Project {
             }
             let tables = catalog.state.files.iter().rev().map(|file| self.layout.data_file(file));
             let runs = metadata.state.correlations.values().flat_map(|run| self.files_of_run(run));
-            // The newest first, since those are the first to be replaced.
+            // Copy the newest files first, since they are the most likely to be replaced.
             let paths: Vec<_> = tables.chain(runs).collect();
             let due = Vec::from_iter(paths.iter().filter(|it| !copied.contains(*it)));
             let copies = Vec::from_iter(due.iter().map(|path| self.copy(path, to, &progress)));

@@ -1,4 +1,4 @@
-//! The state that a project's main log holds: which files are live.
+//! The catalog: the state of a project's main commit log, which says which files are live.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -10,54 +10,57 @@ use uptake_schemas::{ExtraNames, Interval, Table, Timestamp};
 use crate::QuarantinedFile;
 use crate::log::State;
 
+/// A data file's id: a version 7 UUID, which includes the time of its creation.
 pub type FileId = uuid::Uuid;
 
+/// A project's live files and related state, as of one commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
-    /// Oldest first.
+    /// The live files, oldest first.
     pub files: Vec<Arc<DataFile>>,
-    /// Inbox files that are refined but may not be deleted yet.
+    /// Inbox files that have been refined, but might still be in the inbox.
     pub consumed: BTreeSet<String>,
     pub rules: Rules,
     pub damaged: Vec<QuarantinedFile>,
-    /// Spans that were acknowledged just as their time was sealed, and so were dropped.
+    /// The number of spans dropped because their day was sealed just after they were acknowledged.
     pub late_spans: u64,
     pub committed_at: Option<Timestamp>,
     pub(crate) retired: Vec<Retired>,
 }
 
 impl Catalog {
-    /// The files that were replaced of late.
+    /// The paths of replaced files that have not been garbage-collected yet.
     pub fn replaced(&self) -> impl Iterator<Item = Path> {
         self.retired.iter().map(|file| Path::from(&*file.path))
     }
 }
 
-/// What the derived tables were computed with.
+/// The rules and settings that the derived tables were computed with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     pub version: u32,
     pub names: ExtraNames,
-    /// The UTC days that still have tables made by other rules, while a rebuild goes range by range.
+    /// The UTC days whose tables still follow other rules, while a rebuild proceeds range by range.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outdated: BTreeSet<chrono::NaiveDate>,
     #[serde(rename = "past")]
     pub retention_state: RetentionState,
 }
 
-/// What has been given up for good.
+/// Records the data that has been permanently sealed, expired or erased.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RetentionState {
-    /// A UTC midnight. Earlier calls no longer change, and earlier spans are refused.
+    /// The UTC midnight before which days are sealed: calls no longer change, and spans are
+    /// refused.
     pub sealed: Option<Timestamp>,
-    /// Earlier calls are deleted.
+    /// The time before which calls are deleted.
     pub expired: Option<Timestamp>,
-    /// No call was old enough to be deleted, so the stored calls are all that there ever were.
+    /// True if no call has been old enough to delete, so the stored history is complete.
     #[serde(default)]
     pub nothing_expired: bool,
     /// A keyed hash for each id that was erased.
     pub erased: Arc<BTreeSet<String>>,
-    /// Raising it dooms every transaction that is under way.
+    /// The catalog's epoch. A transaction that began in an earlier epoch cannot commit.
     #[serde(rename = "fence")]
     pub epoch: u64,
 }
@@ -72,7 +75,8 @@ impl RetentionState {
         self.expired.filter(|_| !self.nothing_expired)
     }
 
-    /// It cannot be made again from the spans that are left.
+    /// Whether the file holds calls or contexts of a sealed day. Such a file cannot be rebuilt from
+    /// the remaining spans.
     pub fn is_frozen(&self, file: &DataFile) -> bool {
         matches!(file.table, Table::Calls | Table::Contexts) && self.is_sealed(file.time.first)
     }
@@ -92,13 +96,14 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    /// When the file was written, according to its id.
     pub fn written(&self) -> Timestamp {
         let (seconds, nanos) = self.id.get_timestamp().map_or((0, 0), |time| time.to_unix());
         Timestamp(seconds as i64 * 1_000_000_000 + i64::from(nanos))
     }
 }
 
-/// What a refine pass needs to know of a file to avoid opening it.
+/// Facts about a file that let a refine pass skip it without opening it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
@@ -107,31 +112,32 @@ pub struct Summary {
     /// When the last of its calls ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_end: Option<Timestamp>,
-    /// It was written with rows that are [`Twin`](uptake_schemas::Twin)s. Each twin has a pooled row,
-    /// so where no file says this, no file has any.
+    /// Whether the file was written with [`Twin`](uptake_schemas::Twin) rows. Each twin has a
+    /// pooled row, so if no file has this flag, no file has twins.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_twins: bool,
     /// By server, the session fields that the rows offer (`contexts`) or lack (`calls`).
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub session_fields: BTreeMap<Arc<str>, i32>,
     pub has_listing: bool,
-    /// In a file of spans, some of the attributes whose values were taken for payloads by their looks.
+    /// In a file of spans, some of the attributes whose values were redacted because they looked
+    /// like payloads.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub suspected_payloads: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none", rename = "tallies")]
     pub rollups: Option<RollupSource>,
 }
 
-/// What a file of tallies sums up.
+/// What a file of rollups was computed from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RollupSource {
-    /// A file of calls.
+    /// The file of calls that the rollups summarise.
     pub of: FileId,
-    /// Stands for all else that they depend on. A reader with another basis must pass them by.
+    /// A fingerprint of all other inputs. A reader with a different basis must ignore the rollups.
     pub basis: String,
 }
 
-/// Who reported some of the requests in a file of calls.
+/// The sources that reported some of the requests in a file of calls.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Coverage {
     pub server: Arc<str>,
@@ -143,7 +149,8 @@ pub struct Coverage {
 }
 
 impl Summary {
-    /// A sender can make up any number of attribute names, and the catalog must stay small.
+    /// Records an attribute that held a suspected payload. The number and length of names are
+    /// capped, because a sender can invent any number of them and the catalog must stay small.
     pub fn add_suspected_payload(&mut self, name: &str) {
         const MAX_NAMES: usize = 20;
         const MAX_NAME_BYTES: usize = 128;
@@ -181,7 +188,7 @@ pub(crate) struct Commit {
     /// Files retired before this time have been deleted.
     pub swept_until: Option<Timestamp>,
     pub consumed: BTreeSet<String>,
-    /// Where they have changed.
+    /// The new rules, if they changed.
     pub rules: Option<Rules>,
     pub damaged: Vec<QuarantinedFile>,
     pub late_spans: u64,

@@ -1,5 +1,6 @@
-//! Parquet as we write it has no checksum, so a flipped bit could read as another number. Each file's
-//! name ends with one, as in `NAME.1a2b3c4d.parquet`.
+//! File checksums. The Parquet that we write has no checksums of its own, so a flipped bit could
+//! silently change a number. Each file's name therefore ends with one, as in
+//! `NAME.1a2b3c4d.parquet`.
 
 use object_store::path::Path;
 
@@ -15,13 +16,13 @@ pub(crate) fn name(stem: impl std::fmt::Display, checksum: u32) -> String {
     format!("{stem}.{checksum:08x}.parquet")
 }
 
-/// The stem, and the checksum.
+/// Splits a file name into its stem and checksum.
 pub(crate) fn parts(name: &str) -> Option<(&str, u32)> {
     let (stem, digits) = name.strip_suffix(".parquet")?.rsplit_once('.')?;
     Some((stem, u32::from_str_radix(digits, 16).ok()?))
 }
 
-/// A name that has no checksum passes.
+/// Fails if `found` differs from the checksum in the file's name. A name with no checksum passes.
 pub(crate) fn check(path: &Path, found: u32) -> Result<(), StoreError> {
     match path.filename().and_then(parts) {
         Some((_, stated)) if stated != found => {

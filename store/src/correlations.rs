@@ -1,4 +1,5 @@
-//! Saved correlations and mappings. A run's files are written first, and live once a record names them.
+//! Saved correlations and mappings. A run's files are written first, and become live once the
+//! project's metadata refers to them.
 
 use std::sync::Arc;
 
@@ -29,7 +30,8 @@ pub struct SavedRun {
 }
 
 impl ProjectMetadata {
-    /// A run that had the name gets its time added to it, as in `acme_2026_03_02_120000`.
+    /// Adds a run. An earlier run of the same name is renamed by appending its time, as in
+    /// `acme_2026_03_02_120000`.
     pub(crate) fn add_run(&mut self, name: String, run: SavedRun) {
         let stem: String = name.chars().take(40).collect();
         if let Some(earlier) = self.correlations.insert(name, run) {
@@ -43,21 +45,24 @@ impl ProjectMetadata {
 }
 
 impl Project {
-    /// Of its rows, and of what they are about.
+    /// The paths of a run's two files: its rows (Parquet) and its description (JSON).
     pub(crate) fn files_of_run(&self, run: &SavedRun) -> [Path; 2] {
         [checksum::name(&run.id, run.checksum), format!("{}.json", run.id)]
             .map(|name| self.layout.correlations().join(name))
     }
 
+    /// The object store and path of the Parquet file with a run's rows.
     pub fn rows_of_run(&self, run: &SavedRun) -> (Arc<dyn ObjectStore>, Path) {
         let [rows, _] = self.files_of_run(run);
         (self.objects.clone(), rows)
     }
 
+    /// Reads a run's JSON description.
     pub async fn about_run(&self, run: &SavedRun) -> Result<Bytes, StoreError> {
         Ok(self.objects.get(&self.files_of_run(run)[1]).await?.bytes().await?)
     }
 
+    /// Saves a correlation run under `name`. An earlier run of that name is kept, and renamed.
     pub async fn save_run(
         &self,
         name: &str,
@@ -105,7 +110,7 @@ impl Project {
         Ok(runs.map(|it| it.0.clone()).collect())
     }
 
-    /// False if there is none of this name.
+    /// Deletes a saved run. Returns false if no run has this name.
     pub async fn delete_run(&self, name: &str, author: &str) -> Result<bool, StoreError> {
         let Some(run) = self.metadata().await?.correlations.get(name).cloned() else {
             return Ok(false);
@@ -113,7 +118,7 @@ impl Project {
         let edit = Edit::Correlation { name: name.into(), run: None };
         let change = format!("deleted the correlation {name}");
         self.edit(author, &change, edit, |it| it.correlations.get(name) == Some(&run)).await?;
-        // A save under this name may have come first, and moved the run to another.
+        // A concurrent save under this name may have renamed the run, which then keeps its files.
         if self.metadata().await?.correlations.values().all(|other| other.id != run.id) {
             for path in self.files_of_run(&run) {
                 if_present(self.objects.delete(&path).await)?;

@@ -1,4 +1,4 @@
-//! A local disk whose puts survive a power cut, and whose reads notice damage.
+//! An object store on local disk whose puts survive a power cut, and whose reads detect damage.
 //!
 //! `LocalFileSystem` never syncs, and a sync after its put is too late: the name could reach the
 //! disk before the bytes.
@@ -28,20 +28,20 @@ use crate::{StoreError, checksum};
 
 const FILES_REMEMBERED: usize = 100_000;
 
-/// One system call of a put. They are data so that the simulation of power cuts runs these very steps.
+/// One system call of a put. Steps are data so that the power-cut simulation runs the same ones.
 #[derive(Debug)]
 pub enum Step<'a> {
     MakeDirectory(&'a Place),
     SyncDirectory(&'a Place),
-    /// To a file that has no name yet, as far as readers know.
+    /// Writes to a staging file, which readers cannot see.
     Write,
     SyncFile,
-    /// It fails if the name is taken.
+    /// Links the staging file to its final name. Fails if the name is taken.
     Link(&'a Place),
 }
 
-/// Another process may have made the directory and not synced it yet, so only one that this process
-/// has put a file in is `known`.
+/// Lists the steps that create `target` durably. Set `is_known` only if this process has already
+/// put a file in the directory, because another process may have created it without syncing.
 pub fn steps_of_a_put<'a>(root: &Place, target: &'a Place, is_known: bool) -> Vec<Step<'a>> {
     let (directory, mut steps) = (target.parent().unwrap_or(target), Vec::new());
     if !is_known {
@@ -68,7 +68,7 @@ pub(crate) struct DurableDisk {
 struct Disk {
     root: PathBuf,
     known: Mutex<HashSet<PathBuf>>,
-    /// The size and time of each file when its checksum was right.
+    /// The size and modification time of each file when its checksum was last verified.
     verified: Cache<Path, (u64, SystemTime)>,
 }
 
@@ -86,7 +86,8 @@ impl DurableDisk {
         })
     }
 
-    /// Before a part of a file is read, the whole is checked: once, and again if it changes.
+    /// Verifies the whole file before a part of it is read. The result is cached until the file
+    /// changes.
     async fn verify_checksum(&self, path: &Path) -> Result<()> {
         let (place, disk, path) =
             (self.inner.path_to_filesystem(path)?, self.disk.clone(), path.clone());

@@ -1,14 +1,17 @@
+//! The store's error type, and its conversions to and from `object_store` errors.
+
 use object_store::path::Path;
 
+/// Why a read or a write of the store failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Nothing was committed. Start again from the log's new head.
     #[error("another writer committed first")]
     Conflict,
-    /// The commit may or may not have landed. Start again with a new transaction.
+    /// The commit may or may not have succeeded. Start again with a new transaction.
     #[error("other writers moved the log on during this commit")]
     CommitUnknown,
-    /// Worth a retry.
+    /// The storage backend failed. A retry may succeed.
     #[error("storage failed: {0}")]
     Unavailable(String),
     #[error("{0}")]
@@ -27,13 +30,13 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    /// Whether another writer got in the way, so that the work should be done again on the newest commit.
+    /// Whether another writer committed first, so the work should be redone on the newest commit.
     pub fn is_lost_race(&self) -> bool {
         matches!(self, Self::Conflict | Self::CommitUnknown)
     }
 
-    /// The fault of the storage that caused another library's error, if one did. Only types are looked
-    /// at: an error's text can quote whatever a user typed.
+    /// Finds the storage error, if any, that caused another library's error. Only error types are
+    /// inspected, because an error's text can quote user input.
     pub fn behind(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
         let causes = || std::iter::successors(Some(error), |cause| cause.source());
         causes().find_map(|cause| cause.downcast_ref().cloned()).or_else(|| {
@@ -66,7 +69,8 @@ impl From<object_store::Error> for StoreError {
     }
 }
 
-/// A bucket's refusal comes as a page of XML, and a failed connection has its reason last.
+/// Shortens an error to its useful part. A bucket's error is a page of XML, and a connection error
+/// has its reason at the end of its chain of causes.
 fn in_short(error: &(dyn std::error::Error + 'static)) -> String {
     let text = error.to_string();
     let field = |name| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
@@ -79,7 +83,7 @@ fn in_short(error: &(dyn std::error::Error + 'static)) -> String {
     }
 }
 
-/// It comes out again as it went in.
+/// Wraps the error so that converting it back returns the original.
 impl From<StoreError> for object_store::Error {
     fn from(error: StoreError) -> Self {
         Self::Generic { store: "Uptake", source: error.into() }
@@ -90,7 +94,7 @@ pub(crate) fn create_only() -> object_store::Error {
     object_store::Error::NotSupported { source: "files are only ever created whole".into() }
 }
 
-/// Makes a missing object an answer instead of an error.
+/// Turns a "not found" error into `None`.
 pub(crate) fn if_present<T>(result: object_store::Result<T>) -> Result<Option<T>, StoreError> {
     match result {
         Ok(value) => Ok(Some(value)),

@@ -27,11 +27,11 @@ use crate::StoreError;
 
 /// Rows in one Arrow batch, and in one page, which is the least that a lookup decodes.
 pub(crate) const BATCH_ROWS: usize = 4096;
-/// The most that changing or removing one row encodes again.
+/// Rows in one row group. This bounds how much is re-encoded to change or remove one row.
 const ROW_GROUP_ROWS: usize = 32 * 1024;
 const FOOTER_GUESS: usize = 64 * 1024;
 
-/// With the nested ones, the columns that make up most of a file.
+/// The columns that, along with the nested ones, make up most of a file's size.
 const WIDE: [&str; 15] = [
     "trace_id",
     "span_id",
@@ -50,7 +50,8 @@ const WIDE: [&str; 15] = [
     "links",
 ];
 
-/// For a file that is kept. Setting up zstd takes longer than reading a narrow column does.
+/// Writer properties for long-lived files: zstd for wide columns, and LZ4 for narrow ones, where
+/// setting up zstd takes longer than reading the column.
 fn compact_properties(schema: &SchemaRef) -> WriterPropertiesBuilder {
     let narrow = (schema.fields().iter())
         .filter(|it| !it.data_type().is_nested() && !WIDE.contains(&it.name().as_str()));
@@ -74,7 +75,7 @@ fn properties(codec: Compression) -> WriterPropertiesBuilder {
         properties =
             properties.set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
     }
-    // They seldom repeat, or only in the next few rows, which compression sees to.
+    // No dictionary: these values repeat rarely, or only in nearby rows, which compression handles.
     for column in ["time", "duration_ns", "trace_id", "span_id", "parent_span_id"]
         .into_iter()
         .chain(["duration_ms", "downstream_ms", "request_id", "arguments_hash"])
@@ -90,12 +91,12 @@ impl FileWriter {
     pub fn new(table: Table) -> Result<Self, StoreError> {
         let schema = table.schema();
         let properties = match table {
-            // Nothing else tells which files hold a trace.
+            // The bloom filter is the only way to tell which files hold a trace.
             Table::Spans => compact_properties(&schema)
                 .set_column_bloom_filter_fpp("trace_id".into(), 0.01)
                 .set_column_bloom_filter_max_ndv("trace_id".into(), ROW_GROUP_ROWS as u64),
             Table::Calls | Table::Contexts => compact_properties(&schema),
-            // They are small, and a page reads them many times.
+            // Rollups are small and a page reads them many times, so use the faster codec.
             Table::Rollups => properties(Compression::LZ4_RAW),
         };
         Self::with_properties(schema, properties)
@@ -118,8 +119,8 @@ impl FileWriter {
         schema: SchemaRef,
         properties: WriterPropertiesBuilder,
     ) -> Result<Self, StoreError> {
-        // The Parquet types say it all, and the Arrow schema would outweigh a small file's rows. But a
-        // query takes the type of a list's items from nowhere else.
+        // Omit the Arrow schema, which would outweigh a small file's rows, unless there are lists:
+        // a query has no other source for the type of a list's items.
         let has_lists =
             schema.fields().iter().any(|it| matches!(it.data_type(), DataType::List(_)));
         let options = ArrowWriterOptions::new()
@@ -143,14 +144,14 @@ impl FileWriter {
     }
 }
 
-/// The part of a file to read. By default, all.
+/// The part of a file to read. The default is the whole file.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Projection<'a> {
-    /// Ascending numbers.
+    /// Row numbers, in ascending order.
     pub rows: Option<&'a [usize]>,
     pub group: Option<usize>,
     pub columns: Option<&'a [&'a str]>,
-    /// A column of text to read as its distinct values, and a number for each row.
+    /// A text column to read as an Arrow dictionary.
     pub as_dictionary: Option<&'a str>,
 }
 
@@ -174,7 +175,7 @@ impl FileReader {
         }
     }
 
-    /// One for each group of rows, unless it has none.
+    /// Reads the column's bloom filter in each row group, or `None` where a group has none.
     pub async fn bloom_filters(self, column: &str) -> Result<Vec<Option<Sbbf>>, StoreError> {
         let explain = self.explain();
         let mut file = ParquetRecordBatchStreamBuilder::new(self).await.map_err(&explain)?;

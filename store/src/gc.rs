@@ -1,4 +1,4 @@
-//! Deleting the files that no reader can need any more.
+//! Garbage collection: deleting the files that no reader can need any more.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -12,15 +12,15 @@ use crate::error::if_present;
 use crate::layout::STAGING;
 use crate::{Project, StoreError, Transaction};
 
-/// How long a replaced file stays. A query's deadline must be shorter.
+/// How long a replaced file is kept. A query's deadline must be shorter.
 pub const GRACE: Duration = Duration::from_mins(10);
 
-/// A file that no commit names may belong to a transaction until it is this old.
+/// The age at which an uncommitted file is an orphan. A younger one may belong to a transaction.
 pub(crate) const ORPHAN_AGE: Duration = Duration::from_hours(24);
 
 const LONGEST_PUT: Duration = Duration::from_secs(30);
 
-/// A bucket takes a thousand in one request. One that has gone already is no error.
+/// Deletes files in bulk, up to a thousand per bucket request. A missing file is not an error.
 pub(crate) async fn delete(
     objects: &dyn ObjectStore,
     paths: impl IntoIterator<Item = Path>,
@@ -34,7 +34,8 @@ pub(crate) async fn delete(
 }
 
 impl Transaction {
-    /// Deletes replaced files whose grace has run out. The commit then forgets them.
+    /// Deletes replaced files whose grace period has ended. The commit then drops them from the
+    /// catalog.
     pub async fn gc_retired(&mut self, now: Timestamp) -> Result<(), StoreError> {
         let until = now - GRACE;
         let due = self.base.state.retired.iter().filter(|file| file.since < until);
@@ -48,7 +49,7 @@ impl Transaction {
 }
 
 impl Project {
-    /// Deletes what crashed writers left behind.
+    /// Deletes the uncommitted files that crashed writers left behind.
     pub async fn gc_orphans(&self, now: Timestamp) -> Result<(), StoreError> {
         let old = self.stored_before(now - ORPHAN_AGE, now - ORPHAN_AGE).await?;
         let catalog = self.catalog().await?;
@@ -60,11 +61,11 @@ impl Project {
         self.delete_unreferenced(old.into_iter().filter(|it| !retired.contains(it))).await
     }
 
-    /// Deletes every file that is not live, with no grace: a query under way may fail.
+    /// Deletes every file that is not live, with no grace period. A running query may fail.
     pub async fn purge(&self, now: Timestamp) -> Result<(), StoreError> {
         let stored =
             self.stored_before(uptake_schemas::Interval::ALL.last, now - LONGEST_PUT).await?;
-        // No transaction that wrote one of those can commit after this.
+        // Start a new epoch, so that no transaction that wrote one of those files can still commit.
         Transaction::with_retries(self, async |transaction| {
             transaction.rules.retention_state.epoch += 1;
             transaction.commit(now).await?;
@@ -74,7 +75,8 @@ impl Project {
         self.delete_unreferenced(stored).await
     }
 
-    /// No fence holds back a put or a saved run, so those have a time of their own.
+    /// Lists table files older than `of_tables`, and other files older than `of_others`. The epoch
+    /// does not stop a put or a saved run in progress, so those need their own cutoff.
     async fn stored_before(
         &self,
         of_tables: Timestamp,

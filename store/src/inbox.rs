@@ -12,10 +12,11 @@ use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
 use crate::format::{BATCH_ROWS, FileWriter};
 use crate::{DataFile, FileId, Project, QuarantinedFile, StoreError, Summary, checksum, gc};
 
+/// A project's inbox: the files of spans that are waiting to be refined.
 pub struct Inbox<'a>(pub(crate) &'a Project);
 
-/// Its name tells what it holds, so that a listing gives the size of the backlog, and the time of a
-/// file that cannot be read.
+/// A file in the inbox. Its name includes its span count and time range, so a listing gives the
+/// size of the backlog, and the time range of a file that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct InboxFile {
     pub name: String,
@@ -52,12 +53,13 @@ impl InboxFile {
 #[derive(Clone)]
 pub struct EncodedSpans {
     bytes: Bytes,
-    /// All of its name but the id and the checksum.
+    /// The middle of the file's name: the span count and the time range.
     about: String,
 }
 
 impl EncodedSpans {
-    /// From batches of [`Span`]s. It computes for a while.
+    /// Encodes batches of [`Span`]s as Parquet. This is CPU-bound, so call it from
+    /// `spawn_blocking`.
     pub fn new(batches: &[RecordBatch]) -> Result<Self, StoreError> {
         let mut writer = FileWriter::for_inbox()?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
@@ -76,7 +78,7 @@ impl Inbox<'_> {
         self.0.layout.inbox().join(name)
     }
 
-    /// The spans are durable when this returns.
+    /// Stores the spans in a new inbox file. They are durable when this returns.
     pub async fn put(&self, EncodedSpans { bytes, about }: EncodedSpans) -> Result<(), StoreError> {
         let name =
             checksum::name(format!("{}_{about}", uuid::Uuid::now_v7()), checksum::of(&bytes));
@@ -85,12 +87,12 @@ impl Inbox<'_> {
         Ok(())
     }
 
-    /// Returns once this process has put a file, since the last time that it returned.
+    /// Waits until this process has put a file since the previous wait ended.
     pub async fn arrival(&self) {
         self.0.meters.arrivals.notified().await
     }
 
-    /// Oldest first.
+    /// Lists the inbox's files, oldest first.
     pub async fn list(&self) -> Result<Vec<InboxFile>, StoreError> {
         let objects: Vec<_> =
             self.0.objects.list(Some(&self.0.layout.inbox())).try_collect().await?;
@@ -100,7 +102,7 @@ impl Inbox<'_> {
         Ok(files)
     }
 
-    /// `None` means that a refine pass has committed the file's spans and deleted it.
+    /// Reads an inbox file. Returns `None` if a refine pass has committed its spans and deleted it.
     pub async fn fetch(&self, file: &InboxFile) -> Result<Option<FetchedFile>, StoreError> {
         let path = self.path(&file.name);
         Ok(self.0.read_whole(&path).await?.map(|bytes| FetchedFile { path, bytes }))
@@ -115,7 +117,7 @@ impl Inbox<'_> {
         futures::stream::iter(fetches).buffered(self.0.reads_at_once).collect().await
     }
 
-    /// Only for files that a commit has consumed.
+    /// Deletes inbox files. Call this only for files that a commit has consumed.
     pub async fn delete(&self, names: &[String]) -> Result<(), StoreError> {
         gc::delete(&*self.0.objects, names.iter().map(|name| self.path(name))).await
     }
@@ -128,7 +130,8 @@ pub struct FetchedFile {
 }
 
 impl FetchedFile {
-    /// The checksum was right, so a file that cannot be decoded was written wrongly.
+    /// Decodes the spans. The checksum has already passed, so a failure here means that the file
+    /// was written incorrectly.
     pub fn spans(self) -> Result<Vec<Span>, StoreError> {
         let decode = || -> Result<_, ArrowError> {
             let options = ArrowReaderOptions::new().with_schema(Span::schema());

@@ -1,4 +1,4 @@
-//! Where everything lives.
+//! The storage layout: the path of every kind of file.
 //!
 //! ```text
 //! staging/                                  files being written, and probes

@@ -1,4 +1,5 @@
-//! Each project's Parquet files, the commit log that says which of them are live, and its records.
+//! Stores each project's Parquet files, its metadata, and the commit log that says which files are
+//! live.
 //!
 //! - A write that returns is on stable storage.
 //! - Files never change. A [`Transaction`] collects new and replaced files, and one log entry publishes

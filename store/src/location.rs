@@ -1,4 +1,4 @@
-//! Where a store is, as users type it.
+//! Parses and prints a store's location: a directory or an S3 URL.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -6,13 +6,14 @@ use std::str::FromStr;
 
 use object_store::path::Path;
 
+/// Where a store keeps its data.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Location {
     Disk(PathBuf),
     Bucket(Bucket),
 }
 
-/// `s3://NAME/PREFIX`
+/// A bucket and a prefix in it, written as `s3://NAME/PREFIX`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bucket {
     pub(crate) name: String,
@@ -48,7 +49,7 @@ impl FromStr for Location {
         let Some((scheme, rest)) = text.split_once("://") else {
             return match text {
                 "" => Err("it is empty".into()),
-                // As a folder it would quietly keep the data on this machine.
+                // Treating this typo as a folder would silently keep the data on this machine.
                 _ if text.to_lowercase().starts_with("s3:") => {
                     Err("write it as s3://BUCKET/PREFIX".into())
                 }

@@ -16,7 +16,7 @@ use crate::{DataFile, FileId, StoreError, TableSnapshot};
 
 const FILTER_BYTES: u64 = 64 << 20;
 
-/// For each group of a file's rows, its bloom filter of trace ids.
+/// The bloom filter of trace ids for each of a file's row groups.
 type Filters = Arc<[Option<Sbbf>]>;
 
 #[derive(Clone)]
@@ -28,12 +28,13 @@ impl Weighter<FileId, Filters> for ByBytes {
     }
 }
 
-/// For the whole process. Files never change, and no two have one id.
+/// A process-wide cache of bloom filters. It is never stale: files are immutable and ids are
+/// unique.
 static FILTERS: LazyLock<Cache<FileId, Filters, ByBytes>> =
     LazyLock::new(|| Cache::with_weighter(256, FILTER_BYTES, ByBytes));
 
 impl TableSnapshot {
-    /// The files of spans that surely lack this trace.
+    /// The files of spans whose bloom filters prove that they do not contain this trace.
     pub async fn files_without_trace(&self, id: &str) -> Result<HashSet<FileId>, StoreError> {
         let lacks = async |file: &DataFile| {
             let read = async { self.reader(file).bloom_filters("trace_id").await.map(Arc::from) };

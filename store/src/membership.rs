@@ -1,5 +1,5 @@
-//! Which refiners are alive, so that each project has one. It only saves work: two refiners of one
-//! project are safe, since the log lets one commit win.
+//! Tracks which refiners are alive, so that each project is assigned to one. This only avoids
+//! duplicate work: two refiners of one project are safe, since the log lets only one commit win.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,15 +13,16 @@ use uuid::Uuid;
 use crate::layout::REFINERS;
 use crate::{Store, StoreError, gc};
 
+/// One refiner's membership of the group of live refiners, kept up by heartbeat files.
 pub struct Membership {
     objects: Arc<dyn ObjectStore>,
-    /// They sort by age.
+    /// This refiner's id. Ids sort by age.
     id: String,
     heartbeats: u64,
     silence: Duration,
 }
 
-/// A refiner's place among the living.
+/// A refiner's position among the live refiners, which determines its share of the projects.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Share {
     place: usize,
@@ -31,7 +32,8 @@ pub struct Share {
 impl Share {
     pub const WHOLE: Self = Self { place: 0, of: 1 };
 
-    /// Projects are dealt out in order of name, to the oldest refiner first.
+    /// The projects in this share. They are assigned round-robin in order of name, starting with
+    /// the oldest refiner.
     pub fn of<T>(self, projects: &[T]) -> impl Iterator<Item = &T> {
         projects.iter().skip(self.place).step_by(self.of)
     }
@@ -42,7 +44,7 @@ fn owner(heartbeat: &ObjectMeta) -> &str {
 }
 
 impl Store {
-    /// A refiner that has not been heard of for `silence` counts as dead.
+    /// Creates a refiner's membership. A refiner with no heartbeat for `silence` counts as dead.
     pub fn membership(&self, silence: Duration) -> Membership {
         Membership {
             objects: self.objects.clone(),
@@ -54,7 +56,8 @@ impl Store {
 }
 
 impl Membership {
-    /// Says that this refiner lives. Every time compared is the store's own, so clocks may disagree.
+    /// Writes a heartbeat and returns this refiner's current share. Only the store's timestamps are
+    /// compared, so clock skew between machines does not matter.
     pub async fn heartbeat(&mut self) -> Result<Share, StoreError> {
         self.heartbeats += 1;
         let path = Path::from(REFINERS).join(format!("{}.{}", self.id, self.heartbeats));
@@ -74,7 +77,7 @@ impl Membership {
         Ok(Share { place: live.range(..self.id.as_str()).count(), of: live.len() })
     }
 
-    /// The others then take over at their next beat.
+    /// Deletes this refiner's heartbeats. The other refiners take over at their next heartbeat.
     pub async fn leave(self) -> Result<(), StoreError> {
         let own = self.list().await?.into_iter().filter(|it| owner(it) == self.id);
         gc::delete(&*self.objects, own.map(|it| it.location)).await

@@ -1,5 +1,5 @@
-//! What a project keeps beside its telemetry. It has its own log, so that a change here never
-//! races a refine pass.
+//! A project's metadata: everything that it stores other than telemetry. The metadata has its own
+//! commit log, so that a change never races a refine pass.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,46 +13,49 @@ use uptake_schemas::{PlanFiles, Principal, Probe, Role};
 use crate::log::State;
 use crate::{Alert, AlertFailure, EarlierPlan, Project, SavedRun, StoreError, Token};
 
+/// A project's plan, tokens, members, settings and history.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProjectMetadata {
     hash_key: Option<HashKey>,
-    /// It applies when no file is given.
+    /// The stored plan, which applies when no plan file is given.
     pub plan: Option<PlanFiles>,
     /// The plans that the stored one has replaced, oldest first.
     pub earlier_plans: Vec<EarlierPlan>,
-    /// By name, the segments' files that a plan once named and the stored one does not.
+    /// Segment files that an earlier plan used and the stored plan does not, by name.
     pub unused_plan_files: BTreeMap<String, String>,
-    /// By the hash of their secret.
+    /// The tokens, keyed by the hash of their secret.
     pub(crate) tokens: BTreeMap<String, Token>,
     members: BTreeMap<Principal, Role>,
     /// The project holds the demo's traffic.
     pub simulated: bool,
-    /// Oldest first, as are the rest.
+    /// The changes to the project's settings. This and the next two lists are oldest first.
     pub log: Vec<LogEntry>,
     pub probes: Vec<Probe>,
     pub gate_history: Vec<GateRun>,
-    /// By UTC day.
+    /// Rejected spans, by UTC day.
     pub rejections: BTreeMap<NaiveDate, Rejection>,
-    /// By UTC day, the requests of metrics or logs that were answered and dropped.
+    /// The number of metrics or logs requests that were acknowledged and dropped, by UTC day.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub other_signals: BTreeMap<NaiveDate, u64>,
     /// The keys of the latest alerts that were delivered.
     pub alerts: Vec<String>,
-    /// Alerts that the webhook has not taken yet, oldest first.
+    /// Alerts that have not been delivered to the webhook yet, oldest first.
     pub undelivered_alerts: Vec<Alert>,
     pub last_alert_failure: Option<AlertFailure>,
-    /// By name, as are the ways to read a gateway's log.
+    /// Saved correlation runs, by name. `mappings` holds the saved mappings of gateway logs, by
+    /// name.
     pub correlations: BTreeMap<String, SavedRun>,
     pub mappings: BTreeMap<String, serde_json::Value>,
     pub retention: Retention,
-    /// The catalog has had a commit, so an empty one has been lost.
+    /// Whether the catalog has ever had a commit. If so, an empty catalog means that its log was
+    /// lost.
     pub(crate) has_tables: bool,
-    /// Tells the key that user ids are pseudonymised with from any other.
+    /// A fingerprint of the key that pseudonymises user ids, to detect a change of key.
     pub pseudonym_check: Option<String>,
 }
 
-/// In whole UTC days before today. `None` is for ever.
+/// How long spans and calls are kept, in whole UTC days before today. `None` means forever.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Retention {
     pub spans_days: Option<u16>,
@@ -60,7 +63,7 @@ pub struct Retention {
 }
 
 impl Retention {
-    /// Of spans and of calls. Spans go with their calls at the latest.
+    /// The effective retention of spans and of calls. Spans are never kept longer than calls.
     pub fn days(self) -> [Option<u16>; 2] {
         [self.spans_days.into_iter().chain(self.calls_days).min(), self.calls_days]
     }
@@ -78,7 +81,7 @@ impl std::fmt::Display for Retention {
 }
 
 impl ProjectMetadata {
-    /// Oldest first, the revoked ones too.
+    /// All tokens, including revoked ones, oldest first.
     pub fn tokens(&self) -> Vec<Token> {
         let mut tokens: Vec<_> = self.tokens.values().cloned().collect();
         tokens.sort_by_key(|token| token.created);
@@ -93,7 +96,7 @@ impl ProjectMetadata {
         self.members.iter().map(|(who, &role)| Member { who: who.clone(), role }).collect()
     }
 
-    /// The highest that any of them has.
+    /// The highest role that any of these principals has.
     pub fn role_of(&self, principals: &[Principal]) -> Option<Role> {
         principals.iter().filter_map(|who| self.members.get(who)).max().copied()
     }
@@ -131,11 +134,11 @@ pub struct GateRun {
     pub checks: BTreeMap<String, String>,
 }
 
-/// Bad spans that the collector turned away.
+/// A count of invalid spans that the collector rejected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     pub spans: u64,
-    /// For the last of them.
+    /// The reason for the latest rejection.
     pub reason: String,
 }
 
@@ -152,7 +155,7 @@ impl std::fmt::Debug for HashKey {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum MetadataChange {
     HashKey(HashKey),
-    /// One commit holds both, so there is no change without its entry.
+    /// An edit and its log entry. They share one commit, so no edit goes unlogged.
     Edit {
         entry: LogEntry,
         edit: Edit,
@@ -173,12 +176,12 @@ pub(crate) enum MetadataChange {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Edit {
-    /// Its entry says it all.
+    /// Changes nothing, and only adds the log entry.
     Note,
     Retention(Retention),
     Pseudonyms(String),
     Plan(PlanFiles),
-    /// The ids of earlier plans, and the names of unused files.
+    /// Deletes earlier plans by id, and unused files by name.
     ForgetPlans {
         plans: Vec<String>,
         files: Vec<String>,
@@ -260,7 +263,7 @@ impl Project {
         Ok(self.metadata.head().await?.state)
     }
 
-    /// The key of payload hashes. The first caller creates it.
+    /// The key used to hash payloads. The first call creates it.
     pub async fn hash_key(&self) -> Result<[u8; 32], StoreError> {
         loop {
             if let Some(key) = &self.metadata().await?.hash_key {
@@ -286,12 +289,13 @@ impl Project {
         self.edit(author, "created the project", Edit::Note, |it| it.log.is_empty()).await
     }
 
-    /// Adds to the project's log what was done to its data.
+    /// Adds an entry to the project's log that describes an operation on its data.
     pub async fn note(&self, change: &str, author: &str) -> Result<(), StoreError> {
         self.edit(author, change, Edit::Note, |_| true).await
     }
 
-    /// Logs an erasure, and deletes the earlier versions of the metadata, which may name the erased.
+    /// Logs an erasure, and deletes the earlier versions of the metadata, which may contain erased
+    /// ids.
     pub async fn note_erasure(&self, change: &str, author: &str) -> Result<(), StoreError> {
         let entry = LogEntry::now(author, change);
         self.metadata
@@ -313,7 +317,8 @@ impl Project {
         .await
     }
 
-    /// Only the first call has any effect.
+    /// Records that user ids are pseudonymised, with the key's fingerprint. Only the first call has
+    /// any effect.
     pub async fn begin_pseudonyms(&self, check: &str) -> Result<(), StoreError> {
         let is_new = self.metadata().await?.pseudonym_check.is_none();
         if is_new && !self.catalog().await?.rules.retention_state.erased.is_empty() {
@@ -326,7 +331,8 @@ impl Project {
         .await
     }
 
-    /// `None` removes the member. False if there is no such member to remove.
+    /// Sets a member's role, or removes the member if `role` is `None`. Returns false if there is
+    /// no such member to remove.
     pub async fn set_role(
         &self,
         who: &Principal,
@@ -342,7 +348,7 @@ impl Project {
         Ok(true)
     }
 
-    /// Only after a durable commit.
+    /// Records that the catalog has had a commit. Call this only after a durable commit.
     pub async fn mark_tables(&self) -> Result<(), StoreError> {
         self.metadata.change(|it| (!it.has_tables).then_some(MetadataChange::HasTables)).await
     }
@@ -351,7 +357,7 @@ impl Project {
         self.record(|| MetadataChange::Simulated).await
     }
 
-    /// Stores the rejections that this process has counted since it last did.
+    /// Stores the rejections that this process has counted since the previous call.
     pub async fn store_rejections(&self, day: NaiveDate) -> Result<(), StoreError> {
         let unstored = || self.meters.unstored.lock().unwrap_or_else(PoisonError::into_inner);
         let rejection = unstored().clone();
@@ -362,8 +368,8 @@ impl Project {
         Ok(())
     }
 
-    /// Stores the requests of metrics and logs that this process has counted since it last did.
-    /// False if there were none.
+    /// Stores the number of metrics and logs requests that this process has counted since the
+    /// previous call. Returns false if there were none.
     pub async fn store_other_signals(&self, day: NaiveDate) -> Result<bool, StoreError> {
         let requests = self.meters.other_signals.load(Relaxed);
         if requests > 0 {

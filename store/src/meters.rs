@@ -1,4 +1,4 @@
-//! What this process knows of a project beside its stored data. It is lost on a restart.
+//! A project's in-memory counters and flags. They belong to this process, and reset on restart.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use crate::metadata::Rejection;
 
+/// The counters and flags that this process keeps for one project.
 #[derive(Debug, Default)]
 pub struct Meters {
     pub spans_accepted: AtomicU64,
@@ -27,20 +28,21 @@ pub struct Meters {
     pub is_idle: AtomicBool,
     pub(crate) arrivals: Notify,
     pub(crate) unstored: Mutex<Rejection>,
-    /// The path and the fault of each file that a query could not read, until it is looked into.
+    /// The path and error of each file that a query could not read, until the file is rechecked.
     suspects: Mutex<BTreeMap<String, String>>,
 }
 
 impl Meters {
+    /// Counts rejected spans, and remembers the latest reason.
     pub fn reject(&self, spans: u64, reason: String) {
         self.spans_rejected.fetch_add(spans, Ordering::Relaxed);
         let mut unstored = self.unstored.lock().unwrap_or_else(PoisonError::into_inner);
         *unstored = Rejection { spans: unstored.spans + spans, reason };
     }
 
-    /// Notes the path and the fault of a file that a query could not read.
+    /// Records the path and error of a file that a query could not read.
     pub fn suspect(&self, damage: Option<(String, String)>) {
-        // A log cannot be set aside.
+        // Only data files can be quarantined, not commit log files.
         let damage = damage.filter(|(path, _)| path.ends_with(".parquet"));
         self.suspects.lock().unwrap_or_else(PoisonError::into_inner).extend(damage);
     }

@@ -63,7 +63,8 @@ impl Overlay {
         Ok(self.keep(writer.finish()?, file).await?.id)
     }
 
-    /// Adds the tallies of a file of calls, in place of any others. They go when it does.
+    /// Adds the rollups of a file of calls, replacing any earlier ones. They are removed when that
+    /// file is.
     pub async fn add_rollups(
         &mut self,
         of: &DataFile,
@@ -107,7 +108,8 @@ impl Overlay {
         Ok(())
     }
 
-    /// For a reader that makes the tables again from the spans, and never commits.
+    /// Drops all files except frozen ones, for a reader that recomputes the tables in memory and
+    /// never commits.
     pub fn forget_all_but_frozen_files(&mut self) {
         let retention_state = self.retention_state().clone();
         self.files.retain(|file| retention_state.is_frozen(file));

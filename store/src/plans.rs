@@ -8,9 +8,10 @@ use crate::metadata::Edit;
 use crate::{LogEntry, Project, ProjectMetadata, StoreError};
 
 const MAX_EARLIER_PLANS: usize = 20;
-/// Of all earlier plans with their files. The newest is kept whatever its size.
+/// The size limit of all earlier plans and their files. The newest is kept whatever its size.
 const MAX_EARLIER_BYTES: usize = 16 << 20;
 
+/// A plan that has been replaced, with when and by whom.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EarlierPlan {
     pub plan: PlanFiles,
@@ -18,7 +19,7 @@ pub struct EarlierPlan {
     pub replaced_by: String,
 }
 
-/// The same for two versions only if their texts and files are.
+/// A hash that identifies a version of the plan by its text and the text of its files.
 pub fn plan_id(plan: &PlanFiles) -> String {
     let mut hasher = blake3::Hasher::new();
     for text in plan.texts() {
@@ -60,7 +61,7 @@ impl ProjectMetadata {
 }
 
 impl Project {
-    /// The plan must be valid, and `hash` its own.
+    /// Stores the plan. The plan must be valid, and `hash` must be its hash.
     pub async fn store_plan(
         &self,
         plan: &PlanFiles,
@@ -70,8 +71,8 @@ impl Project {
         self.store_plan_if(plan, hash, author, |_| true).await
     }
 
-    /// Stores the plan only if the plan that it would replace passes the test. The two are one step,
-    /// so a plan that is pushed meanwhile is never overwritten.
+    /// Stores the plan only if `may_replace` accepts the current one. The check and the write are
+    /// atomic, so a plan that is pushed meanwhile is never overwritten.
     pub async fn store_plan_if(
         &self,
         plan: &PlanFiles,
@@ -86,7 +87,7 @@ impl Project {
         self.edit(author, &change, edit, is_needed).await
     }
 
-    /// Drops the earlier plans and the unused files with a text that passes the test. Returns how many.
+    /// Deletes the earlier plans and unused files whose text `must_go` matches. Returns how many.
     pub async fn forget_earlier_plans(
         &self,
         must_go: impl Fn(&str) -> bool,

@@ -1,3 +1,5 @@
+//! The handle through which one project's files and commit logs are reached.
+
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -12,7 +14,8 @@ use crate::layout::Layout;
 use crate::log::{Head, Log};
 use crate::{Catalog, Inbox, Meters, ProjectMetadata, StoreError, TableSnapshot};
 
-/// Each read of a disk takes a thread, and the allocator keeps memory for every thread. A bucket's only wait.
+/// The number of concurrent reads on a disk. Each occupies a thread, and the allocator keeps memory
+/// for every thread. Reads of a bucket only wait, so more of those can run at once.
 pub(crate) const READS_ON_DISK: usize = 2;
 pub(crate) const READS_IN_A_BUCKET: usize = 16;
 
@@ -29,11 +32,11 @@ pub struct Project {
     pub(crate) metadata: Arc<Log<ProjectMetadata>>,
 }
 
-/// The tables with a backlog refined in memory, which readers that come together share.
+/// A snapshot that includes a backlog refined in memory, shared by concurrent readers.
 #[derive(Debug, Default)]
 pub struct SharedRead {
     pub tables: Weak<TableSnapshot>,
-    /// The names of the inbox files that the snapshot has taken in.
+    /// The names of the inbox files that the snapshot includes.
     pub inbox_files: HashSet<String>,
 }
 
@@ -54,7 +57,7 @@ impl Project {
         }
     }
 
-    /// The directory must exist. Opening writes nothing.
+    /// Opens a project in an existing directory. Opening writes nothing.
     pub fn on_disk(directory: &Path, id: &ProjectId) -> Result<Self, StoreError> {
         Ok(Self::new(Arc::new(DurableDisk::open(directory)?), id))
     }
@@ -87,7 +90,7 @@ impl Project {
     pub(crate) async fn head(&self) -> Result<Head<Catalog>, StoreError> {
         let mut head = self.catalog.head().await?;
         if head.version == 0 && self.metadata().await?.has_tables {
-            // Its first commit may have come just now.
+            // The catalog's first commit may have happened between the two reads.
             head = self.catalog.head().await?;
             if head.version == 0 {
                 return Err(StoreError::missing(&self.layout.catalog_log().entries()));

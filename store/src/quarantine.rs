@@ -1,4 +1,5 @@
-//! Files that cannot be read. One that is set aside stays where it is, so that it can be restored.
+//! Verifying and quarantining damaged files. A quarantined file stays at its path, so that it can
+//! be restored.
 
 use std::sync::Arc;
 
@@ -13,11 +14,12 @@ use crate::{
     DataFile, InboxFile, Overlay, Project, StoreError, TableSnapshot, Transaction, checksum,
 };
 
+/// A file that is damaged or that crashed a refine pass, and is not used until it is repaired.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QuarantinedFile {
     pub path: String,
     pub reason: String,
-    /// What it held. An inbox file is described as one of spans.
+    /// The file's catalog entry. An inbox file is described as a file of spans.
     pub file: Arc<DataFile>,
     pub is_in_inbox: bool,
 }
@@ -35,7 +37,8 @@ impl QuarantinedFile {
         StoreError::Damaged { path: self.path.clone(), reason: self.reason.clone() }
     }
 
-    /// Calls come from spans and contexts too.
+    /// Whether the damage affects this table. Calls are also affected by damaged spans and
+    /// contexts.
     pub fn affects(&self, table: Table) -> bool {
         table == Table::Calls || table == self.file.table
     }
@@ -46,24 +49,24 @@ impl QuarantinedFile {
 pub struct VerifyReport {
     pub files: usize,
     pub bytes: u64,
-    /// Each a [`StoreError::Damaged`].
+    /// The problems found. Each is a [`StoreError::Damaged`].
     pub faults: Vec<StoreError>,
-    /// The paths of files that were set aside and are whole again.
+    /// The paths of quarantined files that are intact again.
     pub restored: Vec<String>,
-    /// Those among the faults that are whole, and crashed a pass. Another version may get through them.
+    /// The paths in `faults` that are intact but crashed a pass. Another release may refine them.
     pub untried: Vec<String>,
 }
 
 impl Project {
-    /// `None` if there is no such file.
+    /// Reads a whole file and verifies its checksum. Returns `None` if there is no such file.
     pub(crate) async fn read_whole(&self, path: &Path) -> Result<Option<Bytes>, StoreError> {
         let Some(object) = if_present(self.objects.get(path).await)? else { return Ok(None) };
         let bytes = object.bytes().await?;
         checksum::check(path, checksum::of(&bytes)).map(|()| Some(bytes))
     }
 
-    /// Sets a file aside, if reading it again confirms the damage. The rest then goes on without it, and
-    /// the figures of its time are refused. Returns false if the file is whole.
+    /// Quarantines a file if reading it again confirms the damage. Work then continues without the
+    /// file, and queries that cover its time range fail. Returns false if the file is intact.
     pub async fn quarantine(
         &self,
         path: &str,
@@ -89,7 +92,8 @@ impl Project {
         .await
     }
 
-    /// Sets aside the files that a query of this process could not read, if they are really damaged.
+    /// Quarantines the files that this process's queries could not read, if they are really
+    /// damaged.
     pub async fn quarantine_suspects(&self, now: Timestamp) -> Result<(), StoreError> {
         for (path, reason) in self.meters.take_suspects() {
             if !self.quarantine(&path, &reason, now).await? {
@@ -103,7 +107,7 @@ impl Project {
         Ok(())
     }
 
-    /// All that the logs name now.
+    /// The paths of all files that the catalog and the metadata currently refer to.
     pub(crate) async fn referenced_files(&self) -> Result<Vec<Path>, StoreError> {
         let (catalog, metadata) = (self.catalog().await?, self.metadata().await?);
         let tables = catalog.files.iter().map(|file| self.layout.data_file(file));
@@ -114,7 +118,8 @@ impl Project {
             .collect())
     }
 
-    /// Reads every file that a log names, and the inbox. It writes nothing, and `serve` may run.
+    /// Verifies every file that a commit log refers to, and the inbox. This writes nothing, and is
+    /// safe while `serve` is running.
     pub async fn verify(&self, mut progress: impl FnMut(u64)) -> Result<VerifyReport, StoreError> {
         let (mut report, quarantined) =
             (VerifyReport::default(), self.catalog().await?.damaged.clone());
@@ -137,7 +142,7 @@ impl Project {
                     report.bytes += bytes.len() as u64;
                     progress(bytes.len() as u64);
                 }
-                // Otherwise it has been refined or replaced since.
+                // A missing file that is no longer referenced was refined or replaced meanwhile.
                 Ok(None) if self.referenced_files().await?.contains(&path) => {
                     report.faults.push(StoreError::missing(&path))
                 }
@@ -161,7 +166,8 @@ impl TableSnapshot {
 }
 
 impl Overlay {
-    /// False if the path is neither a live file's nor an unrefined one's.
+    /// Moves a file to quarantine. Returns false if the path is neither a live file nor an
+    /// unrefined inbox file.
     pub fn quarantine(&mut self, path: &str, reason: &str) -> bool {
         let live =
             self.files.iter().position(|file| self.project.layout.data_file(file).as_ref() == path);
@@ -169,7 +175,7 @@ impl Overlay {
         let waiting =
             waiting.filter(|it| !self.consumed.contains(&it.name) && !self.is_quarantined(it));
         let (file, is_in_inbox) = match (live, waiting) {
-            // Nothing is lost with them, and they are made again.
+            // Rollups can be recomputed, so damaged ones are simply removed.
             (Some(place), _) if self.files[place].table == Table::Rollups => {
                 let rollups = self.files.remove(place);
                 self.retired.push(rollups);
@@ -188,7 +194,7 @@ impl Overlay {
         true
     }
 
-    /// Takes back a file that was set aside. Calls must then be rebuilt, since passes went on without it.
+    /// Restores a quarantined file. Calls must then be rebuilt, since passes ran without the file.
     pub fn restore(&mut self, path: &str) {
         let restored = Vec::from_iter(self.damaged.extract_if(.., |damage| damage.path == path));
         self.files.extend(
@@ -196,7 +202,7 @@ impl Overlay {
         );
     }
 
-    /// Gives up on those that were set aside and pass the test. They are deleted in due course.
+    /// Abandons the quarantined files that `is_lost` accepts. They are deleted later.
     pub fn abandon(&mut self, is_lost: impl Fn(&QuarantinedFile) -> bool) {
         for damage in Vec::from_iter(self.damaged.extract_if(.., |damage| is_lost(damage))) {
             match damage.path.rsplit('/').next().filter(|_| damage.is_in_inbox) {

@@ -14,7 +14,8 @@ use crate::format::{FileWriter, Projection};
 use crate::splice::{Source, Splicer};
 use crate::{DataFile, FileId, Overlay, StoreError, Summary};
 
-/// Smaller row groups compress badly, and slow every scan.
+/// The fewest rows for a file to be merged without re-encoding. Smaller row groups compress badly,
+/// and slow every scan.
 const SPLICED_ROWS: usize = 12 * 1024;
 
 impl Overlay {
@@ -56,8 +57,8 @@ impl Overlay {
         self.keep(splicer.finish()?, merged).await.map(drop)
     }
 
-    /// Replaces a file by one in which the rows of these numbers have new values in some columns. None
-    /// of those may be nested. Returns the new file.
+    /// Replaces a file with one in which the numbered rows have new values in `columns`, and
+    /// returns the new file. The columns must not be nested.
     pub async fn set_columns<R: Row>(
         &mut self,
         file: &Arc<DataFile>,
@@ -98,8 +99,8 @@ impl Overlay {
         self.keep(splicer.finish()?, changed).await
     }
 
-    /// Replaces a file by one without the rows of these numbers, and with this time and summary. A row
-    /// must be left.
+    /// Replaces a file with one that lacks the numbered rows, and has the given time and summary.
+    /// At least one row must remain.
     pub async fn drop_rows(
         &mut self,
         file: &Arc<DataFile>,

@@ -1,4 +1,4 @@
-//! Who is signed in. Every web node reads the same log, so signing out holds on all of them.
+//! Sign-in sessions. Every web node reads the same log, so signing out takes effect on all of them.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use crate::log::State;
 use crate::tokens::{hash_of, new_secret};
 use crate::{Store, StoreError};
 
+/// Who a session belongs to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Identity {
@@ -36,7 +37,7 @@ pub(crate) struct Session {
     expires: Timestamp,
 }
 
-/// By the hash of their secret.
+/// The sessions, keyed by the hash of their secret.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Sessions(BTreeMap<String, Session>);
 
@@ -62,7 +63,7 @@ impl State for Sessions {
 }
 
 impl Store {
-    /// Returns the session's secret, which is not stored.
+    /// Starts a session and returns its secret, which is not stored.
     pub async fn begin_session(
         &self,
         identity: Identity,

@@ -92,7 +92,7 @@ impl TableSnapshot {
         FileReader { objects, path, bytes: file.bytes }
     }
 
-    /// Reads the rows of these ascending numbers, or else all.
+    /// Reads the rows with these numbers, which must be ascending, or all rows if `None`.
     pub async fn read<R: Row>(
         &self,
         file: &DataFile,
@@ -111,7 +111,7 @@ impl TableSnapshot {
         Ok(rows)
     }
 
-    /// Like [`Self::read`]. The columns come in the table's order.
+    /// Like [`Self::read`], but returns Arrow batches of the named columns, in the table's order.
     pub async fn read_columns(
         &self,
         file: &DataFile,

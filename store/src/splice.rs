@@ -14,7 +14,7 @@ use uptake_schemas::Table;
 use crate::StoreError;
 use crate::format::FileWriter;
 
-/// A whole file whose checksum is right.
+/// A whole file in memory, whose checksum has been verified.
 pub(crate) struct Source {
     bytes: Bytes,
     metadata: ParquetMetaData,
@@ -28,7 +28,7 @@ impl Source {
         Ok(Self { bytes, metadata })
     }
 
-    /// The numbers of the rows in each.
+    /// The range of row numbers in each row group.
     pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
         self.metadata.row_groups().iter().scan(0, |next, group| {
             let first = std::mem::replace(next, *next + group.num_rows() as usize);
@@ -72,7 +72,8 @@ impl Splicer {
         self.mix_group(source, group, None)
     }
 
-    /// `changed` has one group of as many rows. Its columns take the place of those of their names.
+    /// Copies a row group, taking any column that `changed` has from there instead. `changed` must
+    /// have one row group with the same number of rows.
     pub fn mix_group(
         &mut self,
         source: &Source,

@@ -16,12 +16,12 @@ use crate::project::{READS_IN_A_BUCKET, READS_ON_DISK};
 use crate::sessions::Sessions;
 use crate::{Bucket, Project, StoreError, gc, s3};
 
-/// Clones share their handles to projects.
+/// A handle to all the projects in one location. Clones share their project handles.
 #[derive(Clone, Debug)]
 pub struct Store {
     pub(crate) objects: Arc<dyn ObjectStore>,
     reads_at_once: usize,
-    /// Only projects that exist, so that a stranger's guesses cannot fill it.
+    /// Cached project handles. Only existing projects are cached, so guessed names cannot fill it.
     known: Arc<Mutex<BTreeMap<ProjectId, Project>>>,
     pub(crate) sessions: Arc<Log<Sessions>>,
 }
@@ -32,12 +32,13 @@ impl Store {
         Self { objects, reads_at_once: READS_ON_DISK, known: Arc::default(), sessions }
     }
 
-    /// The directory must exist. Opening writes nothing.
+    /// Opens a store in an existing directory. Opening writes nothing.
     pub fn on_disk(directory: &Path) -> Result<Self, StoreError> {
         Ok(Self::new(Arc::new(DurableDisk::open(directory)?)))
     }
 
-    /// With the process's `AWS_` variables. Opening sends nothing, and the first write is preceded by a probe.
+    /// Opens a store in a bucket, using the `AWS_` environment variables. Opening sends no request.
+    /// The first write checks that the bucket supports create-if-absent.
     pub fn in_bucket(bucket: &Bucket) -> Result<Self, StoreError> {
         let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
         let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
@@ -47,7 +48,8 @@ impl Store {
         })
     }
 
-    /// For a process that should fail at its start, and not at its first write.
+    /// Writes and deletes a test file, so that a process can fail at start-up and not on its first
+    /// write.
     pub async fn try_writing(&self) -> Result<(), StoreError> {
         let path =
             object_store::path::Path::from(layout::STAGING).join(uuid::Uuid::now_v7().to_string());
@@ -55,7 +57,7 @@ impl Store {
         gc::delete(&*self.objects, [path]).await
     }
 
-    /// For a scan of files that another process has named.
+    /// The underlying object store, for scanning files whose paths came from another process.
     pub fn objects(&self) -> Arc<dyn ObjectStore> {
         self.objects.clone()
     }
@@ -74,17 +76,17 @@ impl Store {
         project
     }
 
-    /// One that does not exist reads as empty.
+    /// A handle to a project. A project that does not exist reads as empty.
     pub fn project(&self, id: &ProjectId) -> Project {
         self.known().get(id).cloned().unwrap_or_else(|| self.handle(id))
     }
 
-    /// Those that this process has met. It reads nothing.
+    /// The projects that this process already knows of. This does not read storage.
     pub fn opened_projects(&self) -> Vec<Project> {
         self.known().values().cloned().collect()
     }
 
-    /// In order of name.
+    /// Lists all projects, in order of name.
     pub async fn projects(&self) -> Result<Vec<Project>, StoreError> {
         let listed = self.objects.list_with_delimiter(Some(&layout::PROJECTS.into())).await?;
         let mut known = self.known();
@@ -104,7 +106,7 @@ impl Store {
         Ok(self.known().get(id).cloned())
     }
 
-    /// It changes nothing if the project exists.
+    /// Creates a project. Does nothing if the project already exists.
     pub async fn create(&self, id: &ProjectId, author: &str) -> Result<Project, StoreError> {
         let project = self.project(id);
         project.log_creation(author).await?;

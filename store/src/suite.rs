@@ -15,7 +15,7 @@ use crate::{GRACE, Location, Project, Share, Store, StoreError, Transaction, s3}
 
 pub(crate) type Objects = Arc<dyn ObjectStore>;
 
-/// Makes three tests of each function.
+/// Generates three tests from each function: in memory, on disk and on MinIO.
 macro_rules! on_every_backend {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {

@@ -8,7 +8,8 @@ use uptake_schemas::{ProjectId, Scope};
 use crate::metadata::Edit;
 use crate::{Project, Store, StoreError};
 
-/// It lets secret scanners find a token, and a server tell ours from another backend's.
+/// The prefix of every token. It lets secret scanners find a token, and lets a server tell an
+/// Uptake token from another backend's.
 pub const TOKEN_PREFIX: &str = "uptake_";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +23,7 @@ pub struct TokenRequest {
 }
 
 impl TokenRequest {
-    /// A blank text is none.
+    /// Validates the request and trims its texts. A blank text becomes `None`.
     pub fn checked(self) -> Result<Self, &'static str> {
         let [name, environment] = [self.name, self.environment]
             .map(|text| Some(text?.trim().to_owned()).filter(|text| !text.is_empty()));
@@ -48,7 +49,7 @@ pub struct Token {
 }
 
 impl Token {
-    /// Of a token's secret. Any other text is taken to be an id already.
+    /// The id of the token with this secret. Text that is not a secret is treated as an id already.
     pub fn id_of(text: &str) -> String {
         let text = text.trim();
         if text.starts_with(TOKEN_PREFIX) {
@@ -59,18 +60,18 @@ impl Token {
     }
 }
 
-/// 256 random bits, in hexadecimal.
+/// Generates a secret: 256 random bits, in hexadecimal.
 pub fn new_secret() -> String {
     hex::encode(rand::random::<[u8; 32]>())
 }
 
-/// A secret has 256 random bits, so a fast hash is enough.
+/// Hashes a secret for storage. A secret has 256 random bits, so a fast hash is enough.
 pub(crate) fn hash_of(secret: &str) -> String {
     blake3::hash(secret.as_bytes()).to_hex().to_string()
 }
 
 impl Project {
-    /// Returns the token's secret too, which cannot be read again.
+    /// Creates a token and returns it with its secret, which cannot be read again.
     pub async fn create_token(
         &self,
         request: TokenRequest,
@@ -108,7 +109,7 @@ impl Project {
         Ok((self.metadata().await?.tokens.get(&hash).cloned().unwrap_or(token), secret))
     }
 
-    /// `None` if there is no such token.
+    /// Revokes a token and returns it, or `None` if there is no such token.
     pub async fn revoke_token(&self, id: &str, author: &str) -> Result<Option<Token>, StoreError> {
         let (change, edit) = (format!("revoked the token {id}"), Edit::RevokeToken(id.into()));
         self.edit(author, &change, edit, |it| it.live_token(id).is_some()).await?;
@@ -117,7 +118,7 @@ impl Project {
 }
 
 impl Store {
-    /// `None` if the token is unknown or revoked.
+    /// Finds the project and token of a secret. Returns `None` if the token is unknown or revoked.
     pub async fn authenticate(&self, secret: &str) -> Result<Option<(Project, Token)>, StoreError> {
         let Some(id) = project_of_token(secret) else { return Ok(None) };
         let Some(project) = self.find(&id).await? else { return Ok(None) };
@@ -126,13 +127,13 @@ impl Store {
     }
 }
 
-/// From the value of an `Authorization` header.
+/// Extracts the bearer token from the value of an `Authorization` header.
 pub fn bearer_token(header: &str) -> Option<&str> {
     let (scheme, token) = header.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// The project that a token says it is for, which proves nothing.
+/// The project that a token claims to belong to. This does not authenticate the token.
 pub fn project_of_token(secret: &str) -> Option<ProjectId> {
     secret.strip_prefix(TOKEN_PREFIX)?.rsplit_once('_')?.0.parse().ok()
 }

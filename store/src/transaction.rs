@@ -18,7 +18,7 @@ use crate::{Catalog, DataFile, Overlay, Project, RollupSource, StoreError, Table
 pub struct Transaction {
     overlay: Overlay,
     opened: Instant,
-    /// The files that it has put on storage, and that no commit can have named.
+    /// The files that this transaction has flushed to storage, and that no commit can refer to yet.
     uncommitted_paths: Vec<Path>,
     pub(crate) swept_until: Option<Timestamp>,
 }
@@ -49,7 +49,7 @@ impl Transaction {
         })
     }
 
-    /// Runs `work`, which commits, on a new transaction each time until it does not lose a race.
+    /// Runs `work` on a new transaction, and retries whenever it loses a race. `work` must commit.
     pub async fn with_retries<T>(
         project: &Project,
         mut work: impl AsyncFnMut(&mut Self) -> Result<T, StoreError>,
@@ -78,14 +78,15 @@ impl Transaction {
         Ok(())
     }
 
-    /// Deletes what it has flushed in vain, so that failing again and again cannot fill the disk.
-    /// Whatever this misses is an orphan.
+    /// Deletes the files that were flushed but not committed, so that repeated failures cannot fill
+    /// the disk. Any file that this misses is later collected as an orphan.
     pub async fn discard(self) {
         let _ = gc::delete(&*self.overlay.project.objects, self.uncommitted_paths).await;
     }
 
-    /// Moves the transaction onto the log's newest head and returns that, so that its commit replaces every
-    /// file there but the frozen ones. Only for a transaction that takes in all the spans of that head.
+    /// Rebases the transaction onto the log's newest head, and returns that head. The commit will
+    /// then replace all of the head's files except frozen ones. Use this only in a transaction that
+    /// refines all the spans of that head.
     pub async fn supersede_head(&mut self) -> Result<Arc<Catalog>, StoreError> {
         let head = self.project.catalog.head().await?;
         if head.state.rules.retention_state != self.rules.retention_state {
@@ -102,8 +103,8 @@ impl Transaction {
         Ok(self.base.state.clone())
     }
 
-    /// After [`Self::supersede_head`]: publishes its own files of these days, and keeps the head's of all
-    /// others. After a conflict it is as it was.
+    /// Commits this transaction's files for `days`, and keeps the head's files for all other days.
+    /// Call [`Self::supersede_head`] first. After a conflict, the transaction is unchanged.
     pub async fn commit_days(&mut self, days: Interval, now: Timestamp) -> Result<(), StoreError> {
         self.flush().await?;
         let before = (self.files.clone(), self.retired.clone());
@@ -120,8 +121,8 @@ impl Transaction {
         self.commit(now).await.inspect_err(|_| (self.files, self.retired) = before)
     }
 
-    /// Commits on the newest head for as long as the files that it replaces are live there. Only for a
-    /// transaction whose new files depend on nothing else.
+    /// Commits on the newest head, retrying as long as the files being replaced are still live. Use
+    /// this only if the new files depend on nothing but the files that they replace.
     pub async fn commit_over_others(&mut self, now: Timestamp) -> Result<(), StoreError> {
         self.flush().await?;
         let old: HashSet<_> = self.base.state.files.iter().map(|file| file.id).collect();
@@ -148,14 +149,14 @@ impl Transaction {
         }
     }
 
-    /// Makes another commit the base, and takes from it what this transaction has no changes to.
+    /// Makes `head` the base, and adopts its lists of consumed and quarantined files.
     fn move_to(&mut self, head: Head<Catalog>) {
         self.consumed = head.state.consumed.clone();
         self.damaged = head.state.damaged.clone();
         self.base = head;
     }
 
-    /// Removes the tallies of files that are gone.
+    /// Removes the rollups whose file of calls is gone.
     fn remove_stale_rollups(&mut self) -> Vec<Arc<DataFile>> {
         let calls: HashSet<_> = self.files(Table::Calls).map(|file| file.id).collect();
         let is_stale = |it: &RollupSource| !calls.contains(&it.of);
@@ -169,7 +170,7 @@ impl Transaction {
         self.flush().await?;
         let stale = self.remove_stale_rollups();
         if self.opened.elapsed() > ORPHAN_AGE / 2 {
-            // Its first files may be taken for orphans before long.
+            // The transaction's oldest files could soon be collected as orphans.
             return Err(StoreError::Unavailable("the work took more than 12 hours".into()));
         }
         let [old, new] = [&self.base.state.files, &self.files]
@@ -196,7 +197,8 @@ impl Transaction {
         Ok(())
     }
 
-    /// The commit that it stands on is sure to survive a power cut, so what that replaced may go.
+    /// Whether the base commit is certain to survive a power cut, so that what it replaced can be
+    /// deleted.
     pub fn is_durable(&self) -> bool {
         self.base.is_durable
     }

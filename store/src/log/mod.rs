@@ -1,9 +1,9 @@
 //! A commit log on an object store. It knows nothing of what it records.
 //!
-//! Version N is whoever creates entry N. A checkpoint holds the whole state at one version, and
-//! doubles as the boundary: only entries at or below a checkpoint are ever deleted. A stalled
-//! writer could create such a number again, so both readers and writers look at the boundary
-//! *after* they touch entries, and distrust any entry at or below it.
+//! The writer that creates entry N commits version N. A checkpoint holds the whole state at one
+//! version, and the newest is the *boundary*: only entries at or below it are ever deleted. A
+//! stalled writer could recreate a deleted entry, so readers and writers check the boundary *after*
+//! they touch entries, and distrust any entry at or below it.
 
 #[cfg(test)]
 mod tests;
@@ -40,8 +40,8 @@ pub(crate) trait State: Clone + Default + Serialize + DeserializeOwned {
 pub(crate) struct Head<S> {
     pub version: u64,
     pub state: Arc<S>,
-    /// Our own put of this version has returned. An entry that we have only read may not be synced
-    /// yet, so nothing may be deleted on its word.
+    /// Whether this process wrote this version and its put returned. An entry that was only read
+    /// may not be synced yet, so it does not justify deleting anything.
     pub is_durable: bool,
 }
 
@@ -51,7 +51,7 @@ struct Entry<C> {
     change: C,
 }
 
-/// Around an entry, or a checkpoint's state.
+/// Wraps an entry or a checkpoint's state with its format version and checksum.
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {
     format: u32,
@@ -65,7 +65,7 @@ pub(crate) struct Log<S> {
     objects: Arc<dyn ObjectStore>,
     layout: LogLayout,
     known: Mutex<Head<S>>,
-    /// How many reads of the head have begun, and the number of the last that ended well.
+    /// How many reads of the head have begun, and the number of the last one that succeeded.
     reads: [AtomicU64; 2],
 }
 
@@ -102,7 +102,7 @@ impl<S: State> Log<S> {
                 ended.store(number, SeqCst);
                 return Ok(head);
             }
-            // If it has gone, a newer one has replaced it, and the next round finds that.
+            // A missing checkpoint was replaced by a newer one, which the next iteration finds.
             if let Some(state) = self.read(&self.layout.checkpoint(boundary)).await? {
                 *known = Head { version: boundary, state: Arc::new(state), is_durable: false };
             }
@@ -111,8 +111,8 @@ impl<S: State> Log<S> {
 
     /// Makes `change` the version after `base`.
     ///
-    /// After any error but `Conflict`, the change may have been committed all the same. The caller
-    /// must leave alone the files it names, and decide anew from the next head.
+    /// After any error except `Conflict`, the change may still have been committed. The caller must
+    /// not delete the files that it names, and must decide again from the next head.
     pub async fn commit(&self, base: &Head<S>, change: S::Change) -> Result<Head<S>, StoreError> {
         let version = base.version + 1;
         let path = self.layout.entry(version);
@@ -147,8 +147,8 @@ impl<S: State> Log<S> {
         Ok(head)
     }
 
-    /// Commits what `decide` makes of the latest state, if anything. After a race it is asked again,
-    /// and its change may then be in that state already.
+    /// Commits the change, if any, that `decide` returns for the latest state. After a lost race,
+    /// `decide` is called again, and the state may then already include its change.
     pub async fn change(&self, decide: impl Fn(&S) -> Option<S::Change>) -> Result<(), StoreError> {
         loop {
             let head = self.head().await?;
@@ -178,14 +178,15 @@ impl<S: State> Log<S> {
         self.delete_before(head.version).await
     }
 
-    /// Begins an empty log with another's state.
+    /// Initialises an empty log with another log's state.
     pub async fn start_at(&self, head: &Head<S>) -> Result<(), StoreError> {
         if head.version == 0 { Ok(()) } else { self.checkpoint(head, 0).await }
     }
 
     async fn checkpoint(&self, head: &Head<S>, previous: u64) -> Result<(), StoreError> {
         self.create(&self.layout.checkpoint(head.version), &*head.state).await?;
-        // The previous checkpoint and the entries after it stay, as a spare way to the same state.
+        // Keep the previous checkpoint and the entries after it, as a second route to the same
+        // state.
         self.delete_before(previous).await
     }
 
@@ -199,7 +200,8 @@ impl<S: State> Log<S> {
         gc::delete(&*self.objects, older).await
     }
 
-    /// A lost entry must not pass for the end of the log, or every figure would quietly shrink.
+    /// Fails if the entry after `version` is missing but later ones exist. Mistaking a lost entry
+    /// for the end of the log would silently shrink every figure.
     async fn refuse_a_hole_after(&self, version: u64) -> Result<(), StoreError> {
         let next = self.layout.entry(version + 1);
         let later = self.versions(self.layout.entries()).await?.into_iter().any(|it| it > version);

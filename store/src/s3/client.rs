@@ -1,4 +1,4 @@
-//! The client of a bucket, from the `AWS_` variables.
+//! Builds an S3 client from the `AWS_` environment variables.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,13 +13,15 @@ use super::S3;
 use super::requests::Counted;
 use crate::{Bucket, StoreError};
 
-/// A sender waits for us meanwhile, and tries again by itself.
+/// How long to retry a request. This is short, because a sender is waiting and will retry by
+/// itself.
 const RETRY_FOR: Duration = Duration::from_secs(10);
 const RETRIES: usize = 4;
-/// Of one request, which may carry a file of 64 MiB.
+/// The timeout of one request, which may carry a file of 64 MiB.
 const LONGEST_REQUEST: &str = "120s";
 
-/// Its requests run on the current runtime, so that busy queries cannot stall a connection.
+/// Creates a client for the bucket. Its requests run on the current runtime, so that busy queries
+/// cannot stall a connection.
 pub(crate) fn connect(
     bucket: &Bucket,
     variables: impl IntoIterator<Item = (String, String)>,
@@ -66,7 +68,8 @@ fn endpoint(builder: &AmazonS3Builder) -> Result<Option<Url>, StoreError> {
         .transpose()
 }
 
-/// With none, the client asks the machine's metadata service. That is right only on EC2, for Amazon's own S3.
+/// Fails if no credentials are configured. Without them, the client falls back to the instance
+/// metadata service, which is appropriate only on EC2 and for Amazon's own S3.
 fn require_credentials(
     builder: &AmazonS3Builder,
     variables: &BTreeMap<String, String>,

@@ -26,7 +26,8 @@ use crate::{StoreError, checksum};
 pub(crate) use client::connect;
 pub use requests::requests_to_s3;
 
-/// On a file that Uptake put. The store checked its bytes on the way in, and keeps them whole.
+/// The object metadata that marks a file uploaded by Uptake. The store verified such a file on
+/// upload and keeps it intact, so reads need not verify it again.
 const CHECKSUM_METADATA: Attribute =
     Attribute::Metadata(std::borrow::Cow::Borrowed("uptake-checksum"));
 const FILES_REMEMBERED: usize = 100_000;
@@ -46,9 +47,10 @@ impl Weighter<Path, Bytes> for ByBytes {
 pub(crate) struct S3 {
     inner: Arc<dyn ObjectStore>,
     probed: OnceCell<()>,
-    /// The ETag of each file of another uploader's when its checksum was right.
+    /// For files that another program uploaded, the ETag at which the checksum was verified.
     verified: Cache<Path, Option<String>>,
-    /// Tables that this process has just put. The next passes read them in many small parts.
+    /// A cache of table files that this process has just put. The next passes read them in many
+    /// small parts.
     fresh: Cache<Path, Bytes, ByBytes>,
 }
 
@@ -63,8 +65,9 @@ impl S3 {
         Self { inner, probed: OnceCell::new(), verified, fresh }
     }
 
-    /// Amazon answers 409 while another put of the key is under way. The client takes that for "exists",
-    /// though the other may yet fail.
+    /// Creates a file, retrying on 409. Amazon returns 409 while another put of the key is in
+    /// progress. The client reports that as "already exists", although the other put may still
+    /// fail.
     async fn create(&self, path: &Path, data: &PutPayload, opts: &PutOptions) -> Result<PutResult> {
         let mut may_break = true;
         for pause in PAUSES_MS {
@@ -82,7 +85,8 @@ impl S3 {
         Err(StoreError::Unavailable(format!("others keep writing {path}")).into())
     }
 
-    /// Where a second create succeeds, two writers would both commit, and one's spans be lost.
+    /// Checks that the store refuses to create a file twice. Otherwise two writers could both
+    /// commit, and one writer's spans would be lost.
     async fn probe(&self) -> Result<()> {
         let path = Path::from(STAGING).join(format!("probe-{}", uuid::Uuid::now_v7()));
         let create = async || self.create(&path, &"probe".into(), &PutMode::Create.into()).await;

@@ -21,14 +21,14 @@ enum Kind {
     Delete,
 }
 
-/// How long a bucket has to begin its reply, beside a second for each MiB that we send.
+/// How long a bucket has to begin its reply, plus one second for each MiB sent.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
-/// One request deletes up to a thousand files.
+/// The deadline of a delete request, which may cover up to a thousand files.
 const LONGEST_DELETE: Duration = Duration::from_secs(60);
 
 static SENT: [AtomicU64; Kind::COUNT] = [const { AtomicU64::new(0) }; Kind::COUNT];
 
-/// By kind, all that this process has sent, retries too.
+/// The number of S3 requests that this process has sent, by kind, including retries.
 pub fn requests_to_s3() -> impl Iterator<Item = (&'static str, u64)> {
     Kind::iter().map(|kind| (kind.into(), SENT[kind as usize].load(Relaxed)))
 }
