@@ -1,5 +1,5 @@
-//! Pairing by a shared id. Each is one join of the log's distinct ids with our calls, so an id that
-//! thousands share costs no more than thousands of ids.
+//! Pairing by a shared id. Each kind of id needs one join of the log's distinct ids with the
+//! server's calls, so an id that thousands of calls share costs no more than thousands of ids.
 
 use std::sync::Arc;
 
@@ -14,13 +14,13 @@ use crate::fit::{Fit, Gap, SECOND};
 use crate::names::REQUEST;
 use crate::pairing::{By, Pairing, State};
 
-/// How far off the gateway's clock is first taken to be, and then, for a log in the wrong zone.
+/// The clock offsets to allow for: first ordinary skew, then a log in the wrong time zone.
 const MARGINS: [i64; 2] = [15 * 60 * SECOND, 26 * 3600 * SECOND];
-/// A request and the one call with its id are a match though they are this far apart.
+/// How far apart a request and the only call with its id may be, and still match.
 const LENIENCE: i64 = 60 * SECOND;
 const GAPS_MEASURED: usize = 50_000;
 
-/// The records and the calls that have one id, where that alone does not pair them.
+/// Records and calls that share an id, where the id alone is not enough to pair them.
 pub(crate) struct Group {
     by: By,
     records: Vec<u32>,
@@ -28,7 +28,8 @@ pub(crate) struct Group {
 }
 
 impl By {
-    /// A session with no JSON-RPC id is no key, but it narrows the search by time.
+    /// The log fields and call columns that make up this key. A session id without a JSON-RPC id is
+    /// not unique, but it narrows the search by time.
     pub(crate) fn fields(self) -> &'static [(Text, &'static str)] {
         match self {
             Self::Trace => &[(Text::TraceId, "trace_id")],
@@ -45,13 +46,14 @@ impl<'a> Pairing<'a> {
         for (part, &(text, _)) in id.iter_mut().zip(by.fields()) {
             *part = self.text(record, text)?;
         }
-        // Every client counts from 1.
+        // A short number is a counter, not a unique id: every client counts from 1.
         let is_counter =
             by == By::RequestId && id[0].len() < 7 && id[0].bytes().all(|it| it.is_ascii_digit());
         (!is_counter).then_some(id)
     }
 
-    /// Pairs what its id alone can, learns the offset from that, and returns the rest, the narrowest ids first.
+    /// Pairs the records that an id identifies uniquely, and learns the clock offset from those
+    /// pairs. Returns the remaining groups, with the most specific kind of id first.
     pub async fn by_ids(&mut self) -> Result<Vec<Group>, QueryError> {
         let (mut groups, assumed) = (Vec::new(), self.fit.offset);
         for margin in MARGINS {
@@ -61,7 +63,7 @@ impl<'a> Pairing<'a> {
             }
         }
         self.learn_from_pairs();
-        // Then the calls at one end of the log were out of reach.
+        // With so large an offset, the first search missed the calls at one end of the log.
         if self.fit.offset.abs_diff(assumed) > MARGINS[0] as u64 / 2 {
             groups = self.by_each_id(MARGINS[0]).await?;
         }
@@ -72,7 +74,8 @@ impl<'a> Pairing<'a> {
         Ok(groups)
     }
 
-    /// Our calls are read once, and those with any id of the log are joined with it key by key.
+    /// Reads the server's calls once, keeps those with an id that is in the log, and joins them
+    /// with the log on each key in turn.
     async fn by_each_id(&mut self, margin: i64) -> Result<Vec<Group>, QueryError> {
         let has_id = |by: By| {
             let ids = self.open_records().filter_map(|record| Some(self.id(record, by)?[0]));
@@ -120,7 +123,7 @@ impl<'a> Pairing<'a> {
 
         records.sort_unstable();
         calls.sort_unstable();
-        // Where another tenant uses the customer's ids too, none of its calls is one of theirs.
+        // If another tenant uses the same ids as the customer, exclude that tenant's calls.
         let is_foreign = |it: &(u32, u32)| self.ours.held[it.1 as usize].is_foreign;
         if calls
             .iter()
@@ -152,7 +155,8 @@ impl<'a> Pairing<'a> {
         Ok(())
     }
 
-    /// As far as their tools tell, when they share an id. A gateway may rename a tool past knowing.
+    /// Whether the tools of a record and a call that share an id are compatible. An unknown tool
+    /// name is accepted, because a gateway may rename a tool beyond recognition.
     fn may_be_one(&self, record: u32, call: u32) -> bool {
         let (theirs, ours) = (self.record(record), self.call(call));
         let is_renamed = self.names.is_strange(theirs.tool) && theirs.outcome != Outcome::Denied;
@@ -178,7 +182,8 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// An id is shared by more than one request now and then, and only the time shows it.
+    /// Undoes or doubts the pairs whose times are implausible. Different requests sometimes share
+    /// an id, and only their times reveal it.
     fn part_the_unlikely(&mut self) {
         let judge = |(record, call, by): (u32, u32, By)| {
             let (theirs, ours) = (self.record(record), self.call(call));
@@ -206,7 +211,7 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// Tells apart by tool and time those that share an id.
+    /// Pairs the records and calls that share an id, using their tools and times.
     pub fn settle(&mut self, Group { by, mut records, mut calls }: Group) {
         let (fit, all_calls) = (self.fit, calls.clone());
         self.keep_open(&mut records, &mut calls);
@@ -217,7 +222,7 @@ impl<'a> Pairing<'a> {
             it.may_be_one(record, call) && fit.is_near(it.record(record), it.call(call))
         };
         self.pair_lone(&mut records, &mut calls, fit.near, by, is_near);
-        // A gateway may number its own requests anew, so this id only breaks a tie.
+        // A gateway may renumber its requests, so the JSON-RPC id only breaks ties.
         self.pair_lone(&mut records, &mut calls, fit.near, by, |it, record, call| {
             is_near(it, record, call)
                 && it
@@ -256,7 +261,8 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// A gateway that retries logs one request, with the outcome of its last attempt.
+    /// Pairs a record with the last of several attempts, and marks the others as retries. A gateway
+    /// that retries logs one request, with the outcome of the last attempt.
     fn pair_last_attempt(&mut self, record: u32, calls: &[u32], by: By) {
         let theirs = self.record(record);
         let unlogged = if by == By::RequestId { LENIENCE } else { 0 };

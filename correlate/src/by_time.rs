@@ -1,4 +1,4 @@
-//! Pairing by tool and time. A pair is a match only if neither of the two fits anything else.
+//! Pairing by tool and time. A record and a call match only if neither fits anything else.
 
 use std::sync::Arc;
 
@@ -14,9 +14,10 @@ use crate::fit::{Fit, Point};
 use crate::names::{Names, REQUEST, UNNAMED};
 use crate::pairing::{By, Pairing, State};
 
-/// With more neighbours in time than this, none is believed. It keeps a burst from being quadratic.
+/// With more neighbours in time than this, the match is ambiguous. The limit keeps a burst from
+/// taking quadratic time.
 const MAX_NEIGHBOURS: usize = 1024;
-/// An id has proved itself once it has paired this share of the answered records that have it.
+/// A kind of id is trusted once it has paired this share of the answered records that have it.
 const PROVEN: f64 = 0.9;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +63,7 @@ impl Pairing<'_> {
         calls.retain(|&it| self.state_of(it).is_open());
     }
 
-    /// For each record and each call, in order of time, which of the others fit it.
+    /// For each record and each call, in order of time, finds what fits it on the other side.
     fn search_both(
         &self,
         records: &[u32],
@@ -94,7 +95,7 @@ impl Pairing<'_> {
         ]
     }
 
-    /// The records and the calls that fit anything.
+    /// The records and the calls that fit at least one on the other side.
     fn fitting(
         &self,
         records: &[u32],
@@ -105,8 +106,8 @@ impl Pairing<'_> {
         self.search_both(records, calls, reach, fits).map(with_any).into()
     }
 
-    /// Pairs those that fit each other alone, takes them off the lists, and returns the others that
-    /// fit anything.
+    /// Pairs the records and calls that fit only each other, and removes them from the lists.
+    /// Returns the others that fit anything.
     pub fn pair_lone(
         &mut self,
         records: &mut Vec<u32>,
@@ -131,7 +132,8 @@ impl Pairing<'_> {
         doubted
     }
 
-    /// The keys that have paired some records, each with whether it has proved itself.
+    /// The kinds of id that have paired some records, each with whether it is trusted (see
+    /// [`PROVEN`]).
     fn working_keys(&self) -> Vec<(By, bool)> {
         let judge = |by: By| {
             let answered = (0..self.theirs.len() as u32)
@@ -158,7 +160,8 @@ impl Pairing<'_> {
                 .is_some_and(|(theirs, ours)| theirs != ours)
     }
 
-    /// A prefix can be undone only once all our tools are known.
+    /// Loads the server's tool names if the log has an unknown one. A gateway's prefix can be
+    /// stripped only once all the server's tools are known.
     pub async fn learn_tools(&mut self, records: &[u32], margin: i64) -> Result<(), QueryError> {
         #[derive(Deserialize)]
         struct Called {
@@ -185,7 +188,8 @@ impl Pairing<'_> {
         let keys_of = |it: &Self, record| {
             keys.iter().filter(|key| it.id(record, key.0).is_some()).map(|key| key.1).max()
         };
-        // A proven id that finds no call is believed, unless the call of an answered request can only be the customer's.
+        // If a trusted id found no call, do not search by time, unless the request was answered and
+        // the scope limits the search to the customer's calls.
         let is_left = |&it: &u32| {
             keys_of(self, it) != Some(true)
                 || (scope.names_someone() && !self.record(it).outcome.is_failure())
@@ -198,7 +202,7 @@ impl Pairing<'_> {
                 && !it.is_another_session(record, call)
         };
 
-        // Most records have no call in a sample, and would take a stranger's.
+        // Under sampling, most records have no call, and would wrongly match someone else's.
         let mut calls =
             self.hold_fitting(&records, scope.may_hold(), fit.near, Fit::is_near).await?;
         calls.retain(|&it| {
@@ -220,7 +224,7 @@ impl Pairing<'_> {
                 && keys_of(self, it).is_none()
         });
 
-        // If most of the rest fit other tenants' calls, the gateway is not the customer's alone.
+        // If most remaining records fit other tenants' calls, the gateway serves other tenants too.
         if scope.names_someone() {
             let foreign =
                 self.hold_fitting(&records, not(scope.may_hold()), fit.near, Fit::is_near).await?;
@@ -232,7 +236,8 @@ impl Pairing<'_> {
                 self.is_shared = true;
             }
         }
-        // Further off, a call is too likely to be another's to match, and too likely its own to ignore.
+        // A call further away is too uncertain to match but too close to ignore, so it is
+        // ambiguous.
         let calls =
             self.hold_fitting(&records, scope.may_hold(), fit.wide, Fit::is_possible).await?;
         self.doubt(self.fitting(&records, &calls, fit.wide, |it, record, call| {
@@ -243,7 +248,7 @@ impl Pairing<'_> {
         Ok(())
     }
 
-    /// A join on slices of time finds the open calls near the records.
+    /// Loads the unpaired calls near these records, by joining on slices of time.
     async fn hold_fitting(
         &mut self,
         records: &[u32],

@@ -1,4 +1,4 @@
-//! What became of each record and call, and whose fault each failure was.
+//! Classifies each record and call, and decides which side caused each failure.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::pairing::{By, Pairing, State};
 use crate::server_calls::Held;
 use crate::watched::{Seconds, Watched};
 
-/// A timeout is ours if our call took this much of the time that the gateway waited.
+/// A timeout is the server's fault if the call took at least this share of the gateway's wait.
 const MOSTLY: f32 = 0.5;
 /// A client that hangs up after waiting this long has timed out.
 const LONG_WAIT_MS: f32 = 10_000.0;
@@ -34,29 +34,30 @@ pub(crate) enum Class {
 
 /// One row of the result.
 pub(crate) struct Line {
-    /// By our clock.
+    /// The time by the server's clock.
     pub time: i64,
     pub class: Class,
     pub record: Option<u32>,
     pub call: Option<u32>,
     pub by: Option<By>,
-    /// The gateway's time holds more than this one call.
+    /// The gateway retried the request, so its duration covers more than this one call.
     pub was_retried: bool,
-    /// It is known to be the customer's own.
+    /// The row is known to belong to the customer.
     pub is_shareable: bool,
 }
 
 pub(crate) struct Classed {
     pub lines: Vec<Line>,
-    /// Records that turned out to be about no call in question, by why.
+    /// The number of records that turned out not to be relevant tool calls, by reason.
     pub skipped: BTreeMap<String, u64>,
     pub knows_server_only: bool,
-    /// The log is one customer's, as far as anyone knows.
+    /// As far as is known, the log covers only one customer.
     pub is_own: bool,
 }
 
 impl Pairing<'_> {
-    /// The calls in scope that are not matched, or `None` if those cannot be told.
+    /// The unmatched calls in scope, which bypassed the gateway. `None` if they cannot be
+    /// determined.
     async fn bypassing(&mut self) -> Result<Option<Vec<u32>>, QueryError> {
         let scope = self.ours.scope;
         if !scope.is_given() {
@@ -154,7 +155,7 @@ impl Pairing<'_> {
                 }),
                 _ if watched.is_blind(time, point.outcome) => Ok(alone(Class::Unobserved)),
                 State::Doubtful => Ok(alone(Class::Ambiguous)),
-                // We store no handshakes and listings, and this may be one.
+                // No handshake or listing has been matched, and this record may be one of those.
                 _ if !is_surely_call && !sees_requests && !point.outcome.is_failure() => {
                     Err("answered, of an unknown method")
                 }
@@ -170,7 +171,7 @@ impl Pairing<'_> {
             is_shareable: held(call).is_in_scope || is_own,
             ..of_call(Class::Retried, call)
         }));
-        // A time that is cut to a step may be on either side of a call, so the ends are drawn in.
+        // A truncated time may fall on either side of a call, so narrow the range at both ends.
         let (Interval { first, last }, half) = (self.around(0), self.log.precision / 2);
         let matched = self.pairs().map(|it| Interval::at(Timestamp(self.call(it.1).at)));
         let span = matched.fold(
@@ -198,7 +199,7 @@ impl Pairing<'_> {
         self.record(record).disagrees_with(self.call(call))
     }
 
-    /// `None` for what did not fail.
+    /// The side that caused the row's failure, or `None` if it did not fail.
     pub fn side(&self, line: &Line) -> Option<&'static str> {
         let record = line.record.filter(|_| line.class != Class::Retried).map(|it| self.record(it));
         let told = record.map(|it| it.outcome).filter(|it| it.is_failure());

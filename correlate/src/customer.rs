@@ -1,4 +1,4 @@
-//! The part of a correlation that may go to the customer.
+//! The part of a correlation that can be shared with the customer.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use uptake_schemas::{correlation_schema, plural};
 use crate::Correlation;
 use crate::server_calls::texts;
 
-/// How the note begins that says what the customer's file leaves out.
+/// The start of the note that says what the customer's file omits.
 pub const WITHHELD: &str = "Left out of every figure, because it is not certain whose they are";
 
 impl Correlation<'_> {
-    /// The tenants of the calls in it, in order of name.
+    /// The tenants of the correlation's calls, in order of name.
     pub fn tenants(&self) -> Vec<&str> {
         let all = self.rows.iter().flat_map(|batch| texts(batch, "tenant_id")).flatten();
         all.unique().sorted().collect()
@@ -28,7 +28,7 @@ impl Correlation<'_> {
             && (self.tenants().len() > 1 || !self.rows.iter().all(is_whole))
     }
 
-    /// Says whose log a saved run was, where that was not said when it was made.
+    /// Sets the tenant of a saved run that was made without one.
     pub fn name_tenant(&mut self, tenant: &str) -> Result<(), QueryError> {
         let mistake = |text: String| Err(QueryError::InvalidRequest(text));
         match &self.about.log.scope.tenant {
@@ -60,7 +60,7 @@ impl Correlation<'_> {
         Ok(())
     }
 
-    /// Only the rows that are known to be the customer's own, and none of our notes to ourselves.
+    /// Keeps only the rows that are known to belong to the customer, and removes internal notes.
     pub fn for_customer(mut self) -> Result<Self, QueryError> {
         let count =
             |rows: &[RecordBatch]| rows.iter().map(RecordBatch::num_rows).sum::<usize>() as u64;

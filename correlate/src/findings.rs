@@ -1,4 +1,4 @@
-//! A correlation's rows, summed up and listed.
+//! Summarises and lists a correlation's rows.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use uptake_schemas::correlation_schema;
 use crate::server_calls::texts;
 use crate::{Compared, Correlation};
 
-/// Every other count is a sum of these few rows.
+/// Groups the rows once. Every other count is a sum over this query's few rows.
 const GROUPS: &str = "
     SELECT tool, date_trunc('hour', time) AS hour, class, matched_by, outcome_mismatch, side,
            coalesce(gateway_outcome NOT IN ('ok', 'answered'), false) AS is_logged_failure,
@@ -53,14 +53,15 @@ pub struct ClassCounts {
     /// The log's tool calls: `matched`, `gateway_only`, `unobserved` and `ambiguous` together.
     pub records: u64,
     pub matched: u64,
-    /// Of the matched. Null if the log has no outcomes.
+    /// The matches whose outcome differs between the log and the server. Null if the log has no
+    /// outcomes.
     pub outcome_mismatch: Option<u64>,
     pub gateway_only: u64,
-    /// Null without a scope.
+    /// The calls that bypassed the gateway. Null without a scope.
     pub server_only: Option<u64>,
     pub unobserved: u64,
     pub ambiguous: u64,
-    /// Our calls that were further attempts at a matched request.
+    /// The server's calls that were additional attempts at a matched request.
     pub retried: u64,
     /// The records that the log shows as failed. Null if it has no outcomes.
     pub gateway_failures: Option<u64>,
@@ -72,17 +73,17 @@ pub struct ClassCounts {
 pub struct Summary {
     #[serde(flatten)]
     pub counts: ClassCounts,
-    /// The log's lines that are about no tool call.
+    /// The number of log lines that were skipped because they are not relevant tool calls.
     #[serde(rename = "set_aside")]
     pub skipped: u64,
     pub bad_rows: u64,
-    /// The gateway's clock less ours. Null if it is unknown.
+    /// The gateway's clock minus the server's. Null if it is unknown.
     pub clock_offset_ms: Option<f64>,
     pub added_p50_ms: Option<f64>,
     pub added_p95_ms: Option<f64>,
 }
 
-/// The matches that rest on one kind of key.
+/// The number of matches made by one kind of key.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KeyCount {
     pub matched_by: String,
@@ -141,7 +142,8 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// For a format that has no place for the table of columns.
+    /// Describes the used and ignored columns in a note, for formats that cannot show them as a
+    /// table.
     pub fn note_on_columns(&self) -> Option<String> {
         let columns = Some(&self.log.columns).filter(|it| !it.used.is_empty())?;
         let used = Vec::from_iter(
@@ -153,13 +155,13 @@ impl Findings {
     }
 }
 
-/// Which rows an answer lists.
+/// Which rows the output lists.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Listed {
     #[default]
     All,
-    /// All but the matches that neither side saw fail
+    /// All rows except the matches that failed on neither side
     Problems,
     None,
 }
@@ -173,7 +175,7 @@ impl Correlation<'_> {
         correlation_schema().fields().iter().map(|it| it.name().clone()).collect()
     }
 
-    /// Exact, by nearest rank.
+    /// The exact latency percentiles of one part of the path, by nearest rank.
     fn latency(&self, part: &str, column: &str) -> PartLatency {
         let mut values = Vec::new();
         for batch in &self.rows {
@@ -275,7 +277,7 @@ impl Correlation<'_> {
         Ok(())
     }
 
-    /// The findings with their `rows`, which are too many to build in memory.
+    /// Writes the findings as JSON, streaming their `rows`, which are too many to build in memory.
     pub fn write_json(
         &self,
         findings: &Findings,

@@ -1,4 +1,4 @@
-//! When a record and a call are close enough to be one request.
+//! Decides whether a record and a call are close enough to be the same request.
 
 use uptake_gateway_logs::Outcome;
 
@@ -6,12 +6,12 @@ use crate::names::Name;
 
 pub(crate) const MILLISECOND: i64 = 1_000_000;
 pub(crate) const SECOND: i64 = 1000 * MILLISECOND;
-/// So many median deviations cover a long-tailed latency.
+/// The tolerance, in median absolute deviations. It is large because latency has a long tail.
 const DEVIATIONS: f64 = 8.0;
-/// A failure that took less was no wait for us.
+/// A failure faster than this is not treated as the gateway timing out on the server.
 const SHORTEST_WAIT_MS: f32 = 500.0;
 
-/// What matching needs of a record or a call.
+/// The fields of a record or a call that matching uses.
 #[derive(Clone, Copy)]
 pub(crate) struct Point {
     /// In nanoseconds, by its own side's clock.
@@ -22,7 +22,8 @@ pub(crate) struct Point {
 }
 
 impl Point {
-    /// The server goes on after the gateway's timeout, which a log may call just an error.
+    /// Whether the gateway stopped waiting for the call. A log may show a timeout as a plain error,
+    /// which is recognised by the call outlasting the request.
     pub fn gave_up_on(&self, call: &Self) -> bool {
         let was_outlasted = self
             .ms
@@ -37,7 +38,8 @@ impl Point {
         matches!(self.outcome, Outcome::Denied | Outcome::Unreachable)
     }
 
-    /// `None` unless the record tells. An HTTP success can carry any error of ours.
+    /// Whether the record's outcome contradicts the call's, or `None` if the record has no outcome.
+    /// An HTTP success contradicts nothing, since it can carry any MCP error.
     pub fn disagrees_with(&self, call: &Self) -> Option<bool> {
         match self.outcome {
             Outcome::Unknown => None,
@@ -63,11 +65,13 @@ impl Gap {
     }
 }
 
+/// The clock offset and the tolerances within which a record and a call can match.
 #[derive(Clone, Copy)]
 pub(crate) struct Fit {
-    /// The gateway's clock less ours.
+    /// The gateway's clock minus the server's.
     pub offset: i64,
-    /// How far from the offset nearly all true pairs lie, and how far a slow one may.
+    /// The distance from the offset within which nearly all true pairs lie. `wide` is the distance
+    /// that a slow pair may reach.
     pub near: i64,
     pub wide: i64,
     added_ms: [f32; 2],
@@ -83,13 +87,14 @@ fn centre(mut values: Vec<f64>) -> Option<(f64, f64)> {
 }
 
 impl Fit {
-    /// From the gaps of true pairs. `step` is the precision of the log's times.
+    /// Estimates the offset and tolerances from the gaps of known pairs. `step` is the precision of
+    /// the log's times.
     pub fn learnt(gaps: &[Gap], step: i64) -> Self {
-        // A few pairs say little of how far the next may be off.
+        // With few pairs the estimate is poor, so the minimum tolerance is wider.
         let least_ms = (250.0 / gaps.len().max(1) as f64).max(10.0);
         let (offset, spread) =
             centre(gaps.iter().map(|it| it.time as f64).collect()).unwrap_or_default();
-        // Times that are cut to a step deviate by a quarter of it, with no tail.
+        // Truncating times to a step adds a deviation of a quarter step, with no tail.
         let tail =
             DEVIATIONS * (spread - step as f64 / 4.0).max(0.0) + least_ms * MILLISECOND as f64;
         let near = step + tail.min(1e17) as i64;
@@ -105,7 +110,7 @@ impl Fit {
         }
     }
 
-    /// The record's time by our clock.
+    /// The record's time by the server's clock.
     pub fn ours(&self, record: &Point) -> i64 {
         record.at.saturating_sub(self.offset)
     }
@@ -114,7 +119,7 @@ impl Fit {
         self.ours(record).saturating_sub(call.at).saturating_abs()
     }
 
-    /// They start together, and last about as long.
+    /// Whether the record and the call start together and last about as long.
     pub fn is_near(&self, record: &Point, call: &Point) -> bool {
         let [least, most] = self.added_ms;
         self.distance(record, call) <= self.near
@@ -126,7 +131,8 @@ impl Fit {
             }
     }
 
-    /// A request that was answered did reach us, so its call is sought further off.
+    /// A looser [`Self::is_near`]. An answered request did reach the server, so its call may be
+    /// further away.
     pub fn is_possible(&self, record: &Point, call: &Point) -> bool {
         let is_longer = Gap::between(record, call).added_ms.is_some_and(|it| it < self.added_ms[0]);
         self.is_near(record, call)

@@ -1,7 +1,9 @@
-//! Reconciling a gateway's log with our calls.
+//! Reconciles a gateway's log with the server's calls. In names, "ours" is the server's side and
+//! "theirs" is the gateway's.
 //!
-//! Records are paired one to one: `by_id`, then, with the clock `offset` known, `by_time`. `classes`
-//! says what became of each, `rows` makes a table of that, and `findings` sums the table up.
+//! Each record of the log is paired with at most one call: first `by_id`, and then, once the clock
+//! `offset` is known, `by_time`. `classes` classifies each record and call, `rows` builds the
+//! result table, and `findings` summarises it.
 
 mod by_id;
 mod by_time;
@@ -50,13 +52,13 @@ pub struct Compared {
     pub preset: String,
     #[serde(default)]
     pub columns: Columns,
-    /// Of the first record and the last, by our clock.
+    /// The time of the first record, by the server's clock. `to` is that of the last.
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
     pub server: Option<String>,
     pub environment: Option<String>,
     pub scope: Scope,
-    /// The lines that are about no tool call in question, by why.
+    /// The number of lines skipped because they are not relevant tool calls, by reason.
     #[serde(rename = "set_aside")]
     pub skipped: BTreeMap<String, u64>,
     pub bad_rows: Vec<BadRow>,
@@ -71,6 +73,7 @@ struct About {
     notes: Vec<String>,
 }
 
+/// The result of matching a gateway's log with the server's calls.
 pub struct Correlation<'a> {
     snapshot: &'a Snapshot,
     about: About,
@@ -79,7 +82,8 @@ pub struct Correlation<'a> {
     mapping: Mapping,
 }
 
-/// `file` is the log, unless the question names a service.
+/// Matches a gateway's log with the server's calls. `file` holds the log, unless the request names
+/// a gateway service.
 pub async fn correlate<'a>(
     snapshot: &'a Snapshot,
     request: &CorrelateRequest,

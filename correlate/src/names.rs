@@ -1,18 +1,18 @@
-//! Tool names as numbers, with what a gateway did to them undone.
+//! Interns tool names as numbers, and maps a gateway's renamed tools back to the server's.
 
 use foldhash::HashMap;
 
 pub(crate) type Name = u32;
 pub(crate) const UNNAMED: Name = 0;
-/// In place of a tool, for a request of another MCP method.
+/// Stands in for the tool of a request that is not a tool call.
 pub(crate) const REQUEST: Name = 1;
 
 #[derive(Default)]
 struct Entry {
-    /// As we spell it if it is ours, else as the log does.
+    /// The server's spelling for one of its own tools, and otherwise the log's.
     spelling: String,
     is_ours: bool,
-    /// The tool of ours that it stands for.
+    /// The server's tool that this name refers to.
     meant: Option<Name>,
 }
 
@@ -22,7 +22,7 @@ pub(crate) struct Names {
     entries: Vec<Entry>,
 }
 
-/// Without case and separators.
+/// The name in lower case, without separators.
 fn bare(name: &str) -> String {
     name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
@@ -52,7 +52,7 @@ impl Names {
         name
     }
 
-    /// Gives each of the log's names the longest of our tools that it ends with.
+    /// Maps each of the log's names to the longest server tool name that it ends with.
     pub fn resolve(&mut self) {
         for name in 0..self.entries.len() {
             let Entry { spelling, is_ours: false, meant } = &self.entries[name] else { continue };
@@ -67,7 +67,7 @@ impl Names {
         }
     }
 
-    /// An id has shown that the gateway calls our tool so.
+    /// Records that the gateway's name `theirs` means the tool `ours`, as a match by id has shown.
     pub fn learn(&mut self, theirs: Name, ours: Name) {
         if self.is_strange(theirs) && self.is_ours(ours) {
             self.entries[theirs as usize].meant = Some(ours);
@@ -78,7 +78,7 @@ impl Names {
         self.entries[name as usize].is_ours
     }
 
-    /// No tool of ours has it, even behind a prefix.
+    /// Whether the name matches none of the server's tools, even with a prefix removed.
     pub fn is_strange(&self, name: Name) -> bool {
         name != UNNAMED && self.entries[name as usize].meant.is_none()
     }
@@ -87,7 +87,7 @@ impl Names {
         theirs == UNNAMED || ours == UNNAMED || self.entries[theirs as usize].meant == Some(ours)
     }
 
-    /// Our own spelling of the tool that the name stands for, else the log's.
+    /// The server's spelling of the tool that the name refers to, or else the log's.
     pub fn spelling(&self, name: Name) -> Option<&str> {
         let meant = self.entries[name as usize].meant.unwrap_or(name);
         (name != UNNAMED).then(|| &*self.entries[meant as usize].spelling)

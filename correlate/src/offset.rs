@@ -1,4 +1,5 @@
-//! The clock offset, where no id has paired anything: the gap at which most records have a call.
+//! Estimates the clock offset when no id has paired anything. The estimate is the time gap at which
+//! the most records have a call.
 
 use itertools::Itertools;
 use uptake_query::QueryError;
@@ -7,15 +8,15 @@ use crate::fit::{Fit, Gap, MILLISECOND, Point, SECOND};
 use crate::names::Names;
 use crate::pairing::Pairing;
 
-/// How far off the gateway's clock may be, and how far from an offset that was given.
+/// The largest clock offset to search for. `AROUND_GIVEN` applies instead if the user gave one.
 pub(crate) const SOUGHT: i64 = 300 * SECOND;
 const AROUND_GIVEN: i64 = 2 * SECOND;
 const AGREEMENT: i64 = 100 * MILLISECOND;
 const SAMPLES: usize = 500;
 const MAX_GAPS: usize = 10_000_000;
-/// Of the peak. The narrowest that holds half of the samples is taken.
+/// The peak widths to try. The narrowest that holds half of the samples is used.
 const WIDTHS_MS: [i64; 4] = [20, 100, 500, 2500];
-/// A second peak this high casts doubt on the first.
+/// A second peak of this height, relative to the first, makes the first unreliable.
 const RIVAL: f64 = 0.6;
 
 /// A record of the sample, and a call of its tool.
@@ -36,7 +37,7 @@ struct Peak {
 }
 
 impl Peak {
-    /// Of equal ones, the nearest to `hint`. `times` are sorted.
+    /// The highest peak of this width in the sorted `times`. A tie goes to the one nearest `hint`.
     fn highest(
         times: &[i64],
         width: i64,
@@ -62,7 +63,7 @@ impl Peak {
     }
 }
 
-/// Records in a burst fit at many offsets, so those that stand alone go first.
+/// Samples the records. Isolated ones are preferred, because those in a burst fit many offsets.
 fn samples(mut points: Vec<Point>) -> Vec<Point> {
     points.sort_unstable_by_key(|it| (it.tool, it.at));
     let bursts =
@@ -76,7 +77,8 @@ fn samples(mut points: Vec<Point>) -> Vec<Point> {
         .collect()
 }
 
-/// The gap that is the offset, and whether others fit as well. `gaps` are sorted.
+/// Picks the peak that gives the offset, and says whether others fit equally well. `gaps` must be
+/// sorted.
 fn believed(gaps: &[&Near], samples: usize, step: i64, range: (i64, i64)) -> Option<(Peak, bool)> {
     let (times, sampled) = (gaps.iter().map(|it| it.gap.time).collect_vec(), samples as f64);
     let mut peaks = WIDTHS_MS
@@ -101,7 +103,7 @@ fn believed(gaps: &[&Near], samples: usize, step: i64, range: (i64, i64)) -> Opt
             (agrees_within(2 * SECOND) && peak.excess() >= 0.3 * sampled)
                 || (peak.gaps >= 3 && (stands_out || is_whole))
         }
-        // Calls at a steady beat fit at many gaps, but seldom by chance at none.
+        // Evenly spaced calls fit at many offsets, but rarely fit the expected one by chance.
         false => agrees_within(AGREEMENT) && peak.gaps >= samples,
     };
     is_believed.then_some((peak, !is_highest))
@@ -151,7 +153,8 @@ impl Pairing<'_> {
         let samples = samples(if answered.is_empty() { failed } else { answered });
         let all = self.neighbours(&samples, range).await?;
 
-        // Pairs that are alike in outcome and length tell a beat's gaps apart, where there are enough.
+        // Pairs with similar outcome and duration help to separate evenly spaced calls, so try
+        // those first.
         let alike = all.iter().filter(|it| it.is_alike).collect_vec();
         let found = believed(&alike, samples.len(), step, range)
             .filter(|it| it.0.excess() >= 0.7 * samples.len() as f64);

@@ -1,4 +1,4 @@
-//! The two sides, and which of them are paired so far.
+//! The state of a correlation in progress: the records, the calls, and the pairs found so far.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use crate::fit::{Fit, Point};
 use crate::names::Names;
 use crate::server_calls::ServerCalls;
 
-/// What a match rests on, strongest first.
+/// The key that a match is based on, strongest first.
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum By {
     Trace,
     RequestId,
-    /// With the JSON-RPC id.
+    /// The session id together with the JSON-RPC id.
     Session,
     Time,
 }
@@ -24,10 +24,10 @@ pub(crate) enum By {
 pub(crate) enum State {
     #[default]
     Free,
-    /// It may be paired, and nothing tells with what.
+    /// It may have a match, but the match cannot be identified.
     Doubtful,
     Paired(u32, By),
-    /// One more attempt at the request of this record.
+    /// The call is an additional attempt at this record's request.
     Retried(u32),
 }
 
@@ -44,16 +44,16 @@ pub(crate) struct Pairing<'a> {
     pub ours: ServerCalls<'a>,
     pub names: Names,
     pub records: Vec<State>,
-    /// As far as any has left [`State::Free`].
+    /// The state of each held call. Calls past the end of this list are [`State::Free`].
     calls: Vec<State>,
     /// From the first record to the last, by the gateway's clock.
     pub span: Interval,
     pub fit: Fit,
-    /// Otherwise no time can be compared.
+    /// Whether the clock offset is known. Until it is, times cannot be compared.
     pub knows_offset: bool,
-    /// The gateway's session ids are ours too.
+    /// The gateway and the server use the same session ids.
     pub shares_sessions: bool,
-    /// The log may hold others than the customer.
+    /// The log may include other customers' requests.
     pub is_shared: bool,
     pub notes: Vec<String>,
 }
@@ -89,7 +89,7 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// The log's time by our clock, and so many nanoseconds on each side.
+    /// The log's time range by the server's clock, widened by `margin` nanoseconds on each side.
     pub fn around(&self, margin: i64) -> Interval {
         let [first, last] = [self.span.first, self.span.last]
             .map(|it| Timestamp(it.0.saturating_sub(self.fit.offset)));
@@ -112,6 +112,7 @@ impl<'a> Pairing<'a> {
         self.calls.get(call as usize).copied().unwrap_or_default()
     }
 
+    /// Sets a call's state.
     pub fn predicate(&mut self, call: u32, state: State) {
         self.calls.resize(self.ours.held.len(), State::Free);
         self.calls[call as usize] = state;
@@ -122,6 +123,7 @@ impl<'a> Pairing<'a> {
         self.predicate(call, State::Paired(record, by));
     }
 
+    /// Marks these records and calls as ambiguous.
     pub fn doubt(&mut self, (records, calls): (Vec<u32>, Vec<u32>)) {
         records.into_iter().for_each(|record| self.records[record as usize] = State::Doubtful);
         calls.into_iter().for_each(|call| self.predicate(call, State::Doubtful));

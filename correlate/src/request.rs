@@ -1,4 +1,4 @@
-//! What a correlation can be asked, as the command's flags and the API's parameters.
+//! The options of a correlation, shared by the command's flags and the API's parameters.
 
 use datafusion::prelude::*;
 use schemars::JsonSchema;
@@ -10,13 +10,13 @@ use uptake_schemas::Moment;
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Scope {
-    /// The customer whose gateway it is
+    /// The tenant id of the customer who owns the gateway
     #[arg(long, value_name = "ID")]
     pub tenant: Option<String>,
-    /// Their users, where calls name no tenant
+    /// The customer's user ids, for calls that have no tenant id
     #[arg(long, value_name = "ID[,ID]", value_delimiter = ',')]
     pub user: Vec<String>,
-    /// The sessions that have a call matched by an id
+    /// Treat every session with a call matched by id as the customer's
     #[arg(long)]
     pub matched_sessions: bool,
 }
@@ -38,11 +38,13 @@ impl Scope {
             .map(|(name, ids)| (col(name), col(name).in_list(ids.iter().map(lit).collect(), false)))
     }
 
+    /// A filter for the calls that are certainly in scope.
     pub(crate) fn holds(&self) -> Expr {
         self.tests().map(|it| it.1).reduce(Expr::and).unwrap_or(lit(false))
     }
 
-    /// A call that was refused before sign-in names nobody.
+    /// A filter for the calls that may be in scope. It accepts missing ids, because a call refused
+    /// before sign-in has none.
     pub(crate) fn may_hold(&self) -> Expr {
         self.tests().map(|(id, test)| id.is_null().or(test)).reduce(Expr::and).unwrap_or(lit(true))
     }
@@ -54,34 +56,34 @@ pub struct CorrelateRequest {
     #[command(flatten)]
     #[serde(flatten)]
     pub scope: Scope,
-    /// [default: the plan's server, else all]
+    /// The server whose calls to match [default: the plan's server, else all]
     #[arg(long, value_name = "NAME")]
     pub server: Option<String>,
-    /// One environment; "" for calls that name none
+    /// Only this environment; use "" for calls that have none
     #[arg(long, value_name = "NAME")]
     pub environment: Option<String>,
-    /// The gateway's clock less ours, to within 2 seconds [default: estimated]
+    /// The gateway's clock minus the server's, to within 2 seconds [default: estimated]
     #[arg(long, value_name = "MS", allow_negative_numbers = true)]
     pub clock_offset_ms: Option<i32>,
-    /// In place of a file, the spans that this service has sent to the collector
+    /// Use the spans that this service sent to the collector, instead of a log file
     #[arg(long, value_name = "NAME")]
     pub gateway_service: Option<String>,
-    /// Leave out earlier records: a date in the plan's time zone, or an RFC 3339 time
+    /// Skip earlier records: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     pub from: Option<Moment>,
-    /// Leave out the records from this time on
+    /// Skip records at or after this time
     #[arg(long)]
     pub to: Option<Moment>,
     #[command(flatten)]
     #[serde(flatten)]
     pub reading: Mapping,
-    /// Read the log as this saved mapping says, where no other option does
+    /// Read the log with this saved mapping; other options override it
     #[arg(long, value_name = "NAME")]
     pub mapping: Option<String>,
-    /// Keep the options that say how to read the log under this name
+    /// Save the options for reading the log as a mapping with this name
     #[arg(long, value_name = "NAME")]
     pub save_mapping: Option<String>,
-    /// Keep the result, on the dashboard and as the SQL table correlation_NAME
+    /// Save the result, for the dashboard and as the SQL table correlation_NAME
     #[arg(long, value_name = "NAME")]
     pub save: Option<String>,
 }

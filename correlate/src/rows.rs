@@ -34,7 +34,8 @@ fn times(lines: &[Line], value: impl Fn(&Line) -> Option<i64>) -> ArrayRef {
 }
 
 impl Pairing<'_> {
-    /// Each batch of calls is let go once its last row is placed, so that they are not held twice.
+    /// Builds the result table. Each batch of calls is freed once its last row is placed, so that
+    /// calls are not held in memory twice.
     pub fn into_rows(mut self, lines: &[Line]) -> Result<Vec<RecordBatch>, ArrowError> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let wave = 2 * cores * BATCH_ROWS;
@@ -67,7 +68,7 @@ impl Pairing<'_> {
     }
 
     fn batch(&self, lines: &[Line]) -> Result<RecordBatch, ArrowError> {
-        // An earlier attempt names its request's line, and has none of its values.
+        // An earlier attempt refers to its request's line, but takes no values from it.
         let logged = |line: &Line| line.record.filter(|_| line.class != Class::Retried);
         let record = |line: &Line| logged(line).map(|it| &self.log.records[it as usize]);
         let alone =
@@ -88,7 +89,7 @@ impl Pairing<'_> {
         };
         let places = lines.iter().map(&mut find).collect_vec();
 
-        // The call's value, and for a record with no call what the log says.
+        // Use the call's value, or the log's for a record with no call.
         let ours = |field: &Field| {
             let said = |text| {
                 Arc::new(StringArray::from_iter(alone.iter().map(|&it| self.text(it, text))))

@@ -1,11 +1,12 @@
-//! Keeping a result, and reading it back.
+//! Saving a result, and reading it back.
 
 use crate::server_calls::texts;
 use crate::{CorrelateRequest, Correlation, Summary};
 use uptake_query::{QueryError, Snapshot, saved_rows};
 use uptake_schemas::correlation_schema;
 
-/// As it is stored. It ends the name of a SQL table, which should need no quotes.
+/// Normalises a name for saving. The name becomes part of a SQL table's name, which should need no
+/// quotes.
 pub fn saved_name(typed: &str) -> Result<String, QueryError> {
     let name = typed.trim().to_ascii_lowercase().replace(['-', ' ', '.'], "_");
     let is_plain = (1..=64).contains(&name.len())
@@ -16,6 +17,7 @@ pub fn saved_name(typed: &str) -> Result<String, QueryError> {
 }
 
 impl Correlation<'_> {
+    /// Whether any of these user or tenant ids appears in the scope or the rows.
     pub fn names_any(&self, ids: &[String]) -> bool {
         let (ids, scope) =
             (foldhash::HashSet::from_iter(ids.iter().map(String::as_str)), &self.about.log.scope);
@@ -34,7 +36,8 @@ impl Correlation<'_> {
             .any(|it| ids.contains(it))
     }
 
-    /// Saves what the question asks to. An earlier run of the same name is kept under another.
+    /// Saves the mapping and the result, if the request asks for that. An earlier run of the same
+    /// name is kept, and renamed.
     pub async fn save(
         &self,
         request: &CorrelateRequest,
@@ -64,6 +67,7 @@ impl Correlation<'_> {
     }
 }
 
+/// Loads a saved run. Returns `None` if no run has this name.
 pub async fn saved_correlation<'a>(
     snapshot: &'a Snapshot,
     name: &str,

@@ -1,4 +1,5 @@
-//! Our side. All calls of the time are scanned, and only those that a record may be about are held.
+//! The server's side of a correlation. All calls in the time range are scanned, but only those that
+//! may match a record are held in memory.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -39,7 +40,7 @@ pub(crate) struct Held {
     /// Its batch, and its row there.
     pub place: (u32, u32),
     pub is_in_scope: bool,
-    /// It is known to be someone else's.
+    /// The call is known to belong to another customer.
     pub is_foreign: bool,
     pub is_sampled: bool,
 }
@@ -48,11 +49,11 @@ pub(crate) struct ServerCalls<'a> {
     snapshot: Snapshot,
     filter: Filter,
     pub scope: &'a Scope,
-    /// A gateway that sends us spans is a server too, and its calls are not ours.
+    /// Gateways that send spans. They appear as servers too, and their calls must be excluded.
     gateways: &'a [String],
     /// Some records may be of other MCP methods.
     pub with_requests: bool,
-    /// The log tells when requests ended, and not when they began.
+    /// Match on end times, because the log has only the times at which requests ended.
     pub by_end: bool,
     pub batches: Vec<RecordBatch>,
     pub held: Vec<Held>,
@@ -69,7 +70,7 @@ pub(crate) fn texts<'b>(batch: &'b RecordBatch, name: &str) -> &'b StringArray {
     column(batch, name).as_string()
 }
 
-/// As plain text, whatever it was read as.
+/// Selects a column, casting `Utf8View` to `Utf8`.
 fn selected(calls: &DataFrame, name: &str) -> Expr {
     match calls.schema().field_with_unqualified_name(name).map(|it| it.data_type()) {
         Ok(DataType::Utf8View) => cast(col(name), DataType::Utf8).alias(name),
@@ -123,7 +124,7 @@ impl<'a> ServerCalls<'a> {
         }
     }
 
-    /// Of every kind, and whoever's they are.
+    /// The rows in this time range, of every kind and regardless of scope.
     pub fn rows(&self, time: Interval) -> Result<DataFrame, QueryError> {
         let filter = Filter {
             from: Some(time.first),
@@ -164,7 +165,8 @@ impl<'a> ServerCalls<'a> {
             .read_batch(keys)?
             .join_on(calls, JoinType::Inner, equalities)?
             .into_parts();
-        // The keys are one hash table that the calls stream past, however many each are.
+        // Always build one hash table of the keys and stream the calls past it, whatever their
+        // sizes.
         let options = &mut state.config_mut().options_mut().optimizer;
         (
             options.hash_join_single_partition_threshold,
@@ -173,7 +175,7 @@ impl<'a> ServerCalls<'a> {
         Ok(DataFrame::new(state, plan))
     }
 
-    /// The held calls whose `columns` equal a row of `keys`: that row's number, and the call's.
+    /// Joins the held calls with `keys` on `columns`. Returns pairs of key row and call index.
     pub async fn held_with(
         &self,
         keys: Vec<ArrayRef>,
@@ -221,7 +223,7 @@ impl<'a> ServerCalls<'a> {
         Ok(())
     }
 
-    /// Holds the wanted calls, each once, and returns their places among the held.
+    /// Loads the wanted calls into `held`, each only once, and returns their indexes.
     pub async fn hold(
         &mut self,
         calls: DataFrame,

@@ -1,4 +1,4 @@
-//! The gateway's side: a file, or the spans that it has sent us.
+//! Loads the gateway's side of a correlation: a log file, or the spans that the gateway has sent.
 
 use bytes::Bytes;
 use datafusion::prelude::*;

@@ -1,4 +1,5 @@
-//! When we would have seen a call. Only then does it mean something that we did not.
+//! Finds the times at which the server's telemetry was working. A missing call is meaningful only
+//! at those times.
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
@@ -15,15 +16,17 @@ use crate::fit::SECOND;
 use crate::pairing::Pairing;
 
 const NEAR_SECONDS: i64 = JOIN_WINDOW.as_secs() as i64;
-/// A shorter silence is one of our telemetry if it is this long, and hides so many answers.
+/// A shorter silence counts as a telemetry outage if it lasts this many seconds and covers this
+/// many answered requests.
 const OUTAGE: (i64, usize) = (60, 10);
 
 #[derive(Default)]
 pub(crate) struct Watched {
-    /// Those in which the server reported anything, sorted.
+    /// The seconds in which the server reported anything, sorted.
     seconds: Vec<i64>,
     sampled: Vec<i64>,
-    /// The open records that were answered, by the place in `seconds` that they come before.
+    /// The number of answered but unpaired records in each gap, keyed by the next index in
+    /// `seconds`.
     missed: HashMap<usize, usize>,
 }
 
@@ -40,7 +43,7 @@ pub(crate) struct Seconds {
 }
 
 impl Seconds {
-    /// With room for a clock offset of some minutes.
+    /// Starts the query, with a margin for a clock offset of several minutes.
     pub fn ask(pairing: &Pairing) -> Result<Self, QueryError> {
         let (time, second) = (
             pairing.around(2 * NEAR_SECONDS * SECOND),
@@ -83,6 +86,7 @@ impl Watched {
         self.seconds.partition_point(|&it| it < second)
     }
 
+    /// Whether a call at this time could have gone unrecorded, through an outage or sampling.
     pub fn is_blind(&self, time: i64, outcome: Outcome) -> bool {
         let (second, gap) = (time / SECOND, self.gap(time / SECOND));
         let (before, after) =
@@ -95,7 +99,8 @@ impl Watched {
         let is_absent = is_outage || !is_near(&self.seconds, second);
         match outcome {
             Outcome::Denied => self.seconds.is_empty(),
-            // A server that is down is silent too, so the gateway's word for that stands.
+            // A server that is down is silent too, so trust the gateway's report that it was
+            // unreachable.
             Outcome::Unreachable => self.seconds.is_empty() || is_near(&self.sampled, second),
             _ => is_absent || is_near(&self.sampled, second),
         }
