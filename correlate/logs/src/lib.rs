@@ -1,9 +1,10 @@
-//! A gateway's log, in whatever form a customer sent it, as one [`Log`] of requests.
+//! Reads a gateway's log, in whatever format a customer sent it, into one [`Log`] of requests.
 //!
-//! - Each row ends as a record, as a count of what is no tool call, or as a [`BadRow`] with its line.
-//! - Nothing is guessed. A time with no zone, or a date or number that reads two ways, stops the
-//!   whole file with the option that settles it.
-//! - What is particular to one gateway is in `presets.toml`.
+//! - Each row becomes a record, is skipped and counted because it is not a tool call, or becomes a
+//!   [`BadRow`] with its line number.
+//! - Nothing is guessed. A time with no zone, or an ambiguous date or number, fails the whole file
+//!   with an error that names the option to set.
+//! - Everything specific to one gateway is in `presets.toml`.
 //!
 //! This crate is internal: its API may change in any release.
 //!

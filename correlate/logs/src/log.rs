@@ -1,3 +1,5 @@
+//! A parsed gateway log and its records.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -6,10 +8,11 @@ use uptake_schemas::Timestamp;
 
 use crate::Outcome;
 
+/// A text field of a [`Record`]. Read it with [`Log::text`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Text {
     Tool,
-    /// As the gateway wrote it.
+    /// The status as the gateway wrote it.
     Status,
     TraceId,
     RequestId,
@@ -19,34 +22,36 @@ pub enum Text {
 
 pub(crate) const TEXTS: usize = 6;
 
+/// One request in a gateway's log.
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// For spans and Parquet, its place in order.
+    /// The line number. For spans and Parquet, this is the record's position instead.
     pub line: u32,
     /// The start by the gateway's clock, unless [`Self::marks_end`].
     pub time: Timestamp,
-    /// The log has only the time of the answer.
+    /// `time` is the end of the request, because the log has only the time of the response.
     pub marks_end: bool,
     pub duration_ms: Option<f64>,
     pub outcome: Outcome,
-    /// Otherwise the log does not say which MCP method it was.
+    /// Whether this is known to be a tool call. If false, the log does not name the MCP method.
     pub is_call: bool,
-    /// Where each of its texts starts in the log's, and where the last ends.
+    /// The offsets in `Log::texts` at which each text field starts, and at which the last ends.
     pub(crate) bounds: [u32; TEXTS + 1],
 }
 
+/// A row of the log that could not be read, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BadRow {
     pub line: u32,
     pub reason: String,
 }
 
-/// What was made of a log's columns. Both are empty for spans.
+/// How a log's columns were interpreted. Both lists are empty for spans.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Columns {
-    /// The field that each was read as.
+    /// The field that each column was read as.
     pub used: BTreeMap<String, String>,
-    /// The first 100 of the others.
+    /// The first 100 columns that were not used.
     pub ignored: Vec<String>,
 }
 
@@ -65,17 +70,18 @@ impl Columns {
     }
 }
 
+/// A gateway's log: its records, and an account of the rows that did not become records.
 #[derive(Debug, Default)]
 pub struct Log {
     pub records: Vec<Record>,
-    /// Those of all records, end to end.
+    /// The text fields of all records, concatenated.
     pub(crate) texts: String,
     pub preset: String,
     pub columns: Columns,
-    /// How many rows are no tool calls, by why.
+    /// The number of rows skipped because they are not tool calls, by reason.
     pub skipped: BTreeMap<String, u64>,
     pub bad_rows: Vec<BadRow>,
-    /// The step of its times, in nanoseconds.
+    /// The resolution of the log's times, in nanoseconds.
     pub precision: i64,
     /// The services that sent the spans.
     pub services: Vec<String>,
@@ -88,7 +94,7 @@ impl Log {
         (start < end).then(|| &self.texts[start..end])
     }
 
-    /// `texts` are in the order of [`Text`].
+    /// Stores a record's text fields, given in the order of [`Text`], and returns their offsets.
     pub(crate) fn keep(&mut self, texts: [Option<&str>; TEXTS]) -> [u32; TEXTS + 1] {
         let mut bounds = [self.texts.len() as u32; TEXTS + 1];
         for (text, end) in texts.iter().zip(&mut bounds[1..]) {
@@ -98,7 +104,7 @@ impl Log {
         bounds
     }
 
-    /// Sets aside the records at these places, which are in order.
+    /// Removes the records at these sorted positions, and counts them as skipped.
     pub(crate) fn remove(&mut self, places: &[usize], why: &str) {
         if !places.is_empty() {
             *self.skipped.entry(why.into()).or_default() += places.len() as u64;
@@ -108,6 +114,7 @@ impl Log {
             .retain(|_| all.next().is_none_or(|place| places.binary_search(&place).is_err()));
     }
 
+    /// Counts one row as skipped for this reason.
     pub(crate) fn put_aside(&mut self, why: &str) {
         *self.skipped.entry(why.into()).or_default() += 1;
     }

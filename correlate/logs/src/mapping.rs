@@ -1,4 +1,4 @@
-//! Which column holds what.
+//! Maps a log's columns to fields, using presets and the user's options.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -16,13 +16,14 @@ use crate::{Columns, Unreadable};
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Mapping {
-    /// Name a field's column: time, tool, status, duration_ms, trace_id, request_id, session_id, jsonrpc_id
+    /// Map a field to a column: time, tool, status, duration_ms, trace_id, request_id, session_id,
+    /// jsonrpc_id
     #[arg(long, value_name = "FIELD=COLUMN")]
     pub map: Vec<String>,
-    /// [default: recognised from the columns]
+    /// The gateway's log format [default: recognised from the columns]
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
-    /// The zone of times that name none, as in Europe/Berlin or UTC
+    /// The time zone for times that have none, such as Europe/Berlin or UTC
     #[arg(long, value_name = "ZONE")]
     pub timezone: Option<String>,
     /// dmy or mdy, for dates such as 03/04/2026
@@ -31,13 +32,13 @@ pub struct Mapping {
     /// comma or point, for numbers such as 1,250
     #[arg(long, value_name = "SIGN")]
     pub decimal: Option<String>,
-    /// Only requests whose path starts so [default: those with `mcp` in it, if there are any]
+    /// Only requests whose path has this prefix [default: those with `mcp` in it, if there are any]
     #[arg(long, value_name = "PREFIX")]
     pub path: Option<String>,
 }
 
 impl Mapping {
-    /// What this one leaves open comes from the other.
+    /// Fills in the options that this mapping leaves unset from `saved`.
     pub fn over(self, saved: Self) -> Self {
         Self {
             map: saved.map.into_iter().chain(self.map).collect(),
@@ -69,11 +70,11 @@ impl Mapping {
 pub(crate) enum Field {
     Time,
     EndTime,
-    /// Where the time's column has none.
+    /// The date, if the time column has none.
     Date,
     Tool,
     Status,
-    /// A status, in a column whose name could as well mean the answer's text.
+    /// A column that may hold either a status or the text of the response.
     Result,
     Success,
     Error,
@@ -82,7 +83,7 @@ pub(crate) enum Field {
     Flags,
     DurationMs,
     DurationS,
-    /// With its unit in each value.
+    /// A duration with a unit in each value.
     Duration,
     #[strum(serialize = "traceparent", to_string = "trace_id")]
     TraceId,
@@ -97,7 +98,8 @@ pub(crate) enum Field {
 }
 
 impl Field {
-    /// Mapping one of a kind puts the others' usual columns out of use.
+    /// The group of interchangeable fields that this one is in. Mapping any field of a group
+    /// disables the default columns of the whole group.
     fn kind(self) -> Self {
         match self {
             Self::EndTime => Self::Time,
@@ -130,7 +132,7 @@ pub(crate) static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
     file.into_values().flatten().collect()
 });
 
-/// `Duration (ms)` is `duration_ms`.
+/// Normalises a column name: `Duration (ms)` becomes `duration_ms`.
 pub(crate) fn normal(name: &str) -> String {
     name.to_lowercase()
         .split(|it: char| !it.is_alphanumeric())
@@ -150,7 +152,8 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// `known` is the preset whose pattern a text log has.
+    /// Chooses a preset and maps the columns. `known` is the preset whose pattern matched a text
+    /// log.
     pub fn new(
         mapping: &Mapping,
         columns: &[String],
@@ -215,7 +218,7 @@ impl Layout {
                 listed(columns)
             )));
         }
-        // A log of records leaves out the error where there is none.
+        // A structured log omits the error field when there is no error.
         fields.extend(
             preset
                 .fields

@@ -1,4 +1,4 @@
-//! How a request ended, as the gateway tells it.
+//! How a request ended, according to the gateway.
 
 use crate::mapping::normal;
 

@@ -1,4 +1,4 @@
-//! From a row's cells to a record. Every format but spans ends here.
+//! Converts a row's cells to a record. Every format except spans goes through this.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub(crate) struct Reader<'a> {
     log: Log,
     /// The records whose path does not look like an MCP server's, and whether any does.
     elsewhere: (Vec<usize>, bool),
-    /// The first value that reads two ways, and the option that settles it.
+    /// The error for the first ambiguous value, which names the option to set.
     doubt: Option<String>,
     bad_trace: Option<String>,
     /// Whether any row has had something in its error column.
@@ -62,7 +62,8 @@ fn choice<T>(
     chosen.map(|it| Ok(it.ok_or(Unreadable(advice))?.1)).transpose()
 }
 
-/// Reads the rows once, or twice if a later one has shown how to read an earlier one.
+/// Reads the rows. They are read again if a later row reveals the date order or decimal sign of an
+/// earlier one.
 pub(crate) fn read_rows(
     mapping: &Mapping,
     rows: impl Fn(&mut Reader) -> Result<(), Unreadable>,
@@ -108,7 +109,7 @@ pub(crate) fn read_rows(
 }
 
 impl Reader<'_> {
-    /// It comes before the first row.
+    /// Chooses the layout for these columns. Call this before the first row.
     pub fn choose(
         &mut self,
         columns: &[String],
@@ -120,7 +121,7 @@ impl Reader<'_> {
         Ok(self.layout.insert(layout))
     }
 
-    /// Counts a line that is the gateway's own chatter.
+    /// Counts a line as skipped because it is the gateway's own message, not a request.
     pub fn skip_chatter(&mut self) {
         self.log.put_aside(CHATTER);
     }
@@ -158,7 +159,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The inner error is the row's, and the outer one the file's.
+    /// Adds the row to the log. The inner error rejects the row, and the outer one fails the file.
     fn record(&mut self, line: u32, cells: &Cells) -> Result<Result<(), String>, Unreadable> {
         // nginx escapes the quotes of a body that it logs as text.
         let body: Value = cells
@@ -270,9 +271,9 @@ impl Reader<'_> {
             .is_some_and(|layout| layout.fields.iter().any(|field| fields.contains(field)))
     }
 
-    /// Whether the log's other lines say which tool was called or how it ended, and this one says
-    /// nothing of the kind. A status word alone is not a sign where requests have more, because a
-    /// gateway's housekeeping logs `status: failed` too.
+    /// Whether this row lacks the request details and outcome that the log has columns for. If
+    /// requests have other details, a status word alone is not enough, because a gateway's
+    /// housekeeping logs `status: failed` too.
     fn lacks_every_sign_of_a_request(&self, cells: &Cells) -> bool {
         use Field::*;
         let details = [DurationMs, DurationS, Duration, Path, JsonrpcId, RequestId, TraceId];
@@ -410,7 +411,8 @@ impl Reader<'_> {
     fn finish(self) -> Log {
         let mut log = self.log;
         let (elsewhere, has_mcp_path) = self.elsewhere;
-        // An error column that is always empty shows nothing, if a column that we do not read may hold the outcome.
+        // An error column that is always empty proves nothing if an ignored column may hold the
+        // outcome.
         if !self.has_seen_error && log.preset == "generic" && !log.columns.ignored.is_empty() {
             for place in self.presumed_answered {
                 log.records[place].outcome = Outcome::Unknown;

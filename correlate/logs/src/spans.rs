@@ -24,6 +24,7 @@ fn outcome(call: &Call) -> Outcome {
     }
 }
 
+/// Builds a log from a gateway's spans, with one record for each call or plain HTTP request.
 pub fn of_spans(spans: Vec<Span>) -> Log {
     let services = spans.iter().map(|it| it.service.to_string()).unique().collect();
     let mut log = Log { preset: "spans".into(), services, ..Log::default() };

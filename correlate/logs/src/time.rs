@@ -1,4 +1,4 @@
-//! Times as logs and spreadsheets spell them.
+//! Parses times in the formats that logs and spreadsheets use.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,8 @@ use regex::Regex;
 use uptake_schemas::Timestamp;
 
 const SECOND: i64 = 1_000_000_000;
-/// 2001 to 2100, in seconds. Any other time is a slip, and would stretch the log's span over all our calls.
+/// The years 2001 to 2100, in Unix seconds. Any other time is a mistake, and would stretch the
+/// log's time range over all the server's calls.
 const CENTURY: std::ops::Range<i64> = 978_307_200..4_133_980_800;
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,9 +28,9 @@ pub(crate) enum Order {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fault {
     NoZone,
-    /// It is a date with the day first, and another with the month first.
+    /// The date is ambiguous between day-first and month-first order.
     NoOrder,
-    /// The clocks changed, so that it happened twice or never.
+    /// The local time occurred twice or not at all, because the clocks changed.
     ClockChange,
     Unreadable,
 }
@@ -38,11 +39,11 @@ pub(crate) enum Fault {
 pub(crate) struct Clock {
     pub zone: Option<Tz>,
     pub order: Option<Order>,
-    /// What a date with a day over 12 has shown.
+    /// The date order inferred from a date whose day is over 12.
     pub shown: Option<Order>,
 }
 
-/// The nanoseconds that these digits after a point stand for, and those of their last place.
+/// Converts the digits after a decimal point to nanoseconds. Returns the value and its resolution.
 fn fraction(digits: &str, unit: i64) -> Option<(i64, i64)> {
     let digits = &digits[..digits.len().min(12)];
     let scale = 10_i128.pow(digits.len() as u32);
@@ -51,7 +52,7 @@ fn fraction(digits: &str, unit: i64) -> Option<(i64, i64)> {
 }
 
 impl Clock {
-    /// The time, and the step of its last digit in nanoseconds.
+    /// Parses a time. Returns it with its resolution in nanoseconds.
     pub fn read(&mut self, text: &str) -> Result<(Timestamp, i64), Fault> {
         Some(self.of_any(text)?)
             .filter(|it| CENTURY.contains(&(it.0.0 / SECOND)))
@@ -73,7 +74,8 @@ impl Clock {
         }
     }
 
-    /// Since 1970, in the unit that puts it between 2001 and 2286; or a spreadsheet's days.
+    /// Parses a Unix time, in whichever unit puts it between 2001 and 2286, or a spreadsheet's
+    /// serial day number.
     fn of_number(&self, whole: i64, digits: &str) -> Result<(Timestamp, i64), Fault> {
         if (36_526..73_051).contains(&whole) && !digits.is_empty() {
             let (nanos, step) = fraction(digits, 86_400 * SECOND).ok_or(Fault::Unreadable)?;

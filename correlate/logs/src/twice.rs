@@ -43,8 +43,8 @@ pub(crate) fn join_by_request_id(log: &mut Log) {
     log.remove(&pairs.iter().map(|pair| pair.1).sorted().collect_vec(), WHY);
 }
 
-/// For a log in which every tool call has a line of its own. An HTTP line then tells something only
-/// if it failed with no failed call inside it, as when a client is refused at the door.
+/// Drops redundant HTTP lines from a log in which every tool call has its own line. An HTTP line is
+/// kept only if it failed with no failed call inside it, as when a client is refused outright.
 pub(crate) fn drop_other_http_lines(log: &mut Log) {
     join_hang_ups(log);
     let failed_calls = log.records.iter().filter(|it| it.is_call && it.outcome.is_failure());

@@ -1,4 +1,4 @@
-//! Durations and ids as logs and spreadsheets spell them.
+//! Parses durations and ids in the formats that logs and spreadsheets use.
 
 use std::borrow::Cow;
 
@@ -6,12 +6,12 @@ pub(crate) const LONGEST_MS: f64 = 1e10;
 
 #[derive(Default)]
 pub(crate) struct Numbers {
-    /// The decimal sign, by the option or as a number has shown it.
+    /// The decimal sign that the user gave. `shown` is the one inferred from an unambiguous number.
     pub given: Option<char>,
     pub shown: Option<char>,
-    /// What it is where no number shows it.
+    /// The decimal sign to assume if no number reveals it.
     pub usual: Option<char>,
-    /// A number has been read by `usual`.
+    /// Whether a number has been read with an assumed decimal sign.
     pub has_assumed: bool,
 }
 
@@ -51,7 +51,8 @@ impl Numbers {
             .map_err(|_| Fault::Unreadable)
     }
 
-    /// `unit` is the milliseconds that a bare number stands for.
+    /// Parses a duration into milliseconds. `unit` is the milliseconds that a bare number stands
+    /// for.
     pub fn milliseconds(&mut self, text: &str, unit: Option<f64>) -> Result<f64, Fault> {
         // Go writes 62.5 seconds as 1m2.5s.
         if let Some((whole, rest)) = text.split_once('h').or(text.split_once('m'))
@@ -78,7 +79,8 @@ impl Numbers {
     }
 }
 
-/// Of a trace id or a `traceparent`. `Err` if it is neither, and `None` for one of zeros.
+/// Parses a trace id or a `traceparent`. Returns `Err` if the text is neither, and `None` if the id
+/// is all zeros.
 pub(crate) fn trace_id(text: &str) -> Result<Option<Cow<'_, str>>, ()> {
     let is_plain = |it: u8| it.is_ascii_digit() | (b'a'..=b'f').contains(&it);
     if text.len() == 32
@@ -89,7 +91,7 @@ pub(crate) fn trace_id(text: &str) -> Result<Option<Cow<'_, str>>, ()> {
     }
     let id: Cow<_> = match text.len() {
         32 => text.into(),
-        // AWS X-Ray's.
+        // An AWS X-Ray trace id.
         _ if text.contains("Root=1-") || text.starts_with("1-") => {
             text.split_once("1-").and_then(|it| it.1.get(..33)).ok_or(())?.replace('-', "").into()
         }

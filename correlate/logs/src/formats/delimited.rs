@@ -1,9 +1,9 @@
-//! CSV and its kin.
+//! Reads CSV and other delimited text.
 
 use crate::Unreadable;
 use crate::reader::Reader;
 
-/// A title and notes may stand above the header.
+/// How many rows to search for the header, since a title and notes may come before it.
 const ROWS_ABOVE: usize = 30;
 
 fn rows(text: &str, separator: u8) -> csv::Reader<&[u8]> {
@@ -14,7 +14,8 @@ fn rows(text: &str, separator: u8) -> csv::Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
-/// The header is the widest of the first rows that names a time's column, whatever its separator.
+/// Reads a delimited log. The header is the widest of the first rows that has a time column, trying
+/// each separator.
 pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
     let mut starts = Vec::new();
     for separator in *b",;\t|" {
@@ -31,7 +32,7 @@ pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
         (std::cmp::Reverse(cells.iter().filter(|it| !it.is_empty()).count()), *place)
     });
     let found = starts.iter().find(|(_, _, columns)| reader.choose(columns, None).is_ok());
-    // With none, the likeliest one says what is missing.
+    // If no row qualifies, use the likeliest header, so that the error says what is missing.
     let (separator, place, columns) =
         found.or(starts.first()).ok_or(Unreadable::of("it is empty"))?;
     let layout = reader.choose(columns, None)?;
@@ -44,14 +45,14 @@ pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
         if !all.read_record(&mut row).map_err(Unreadable::of)? {
             break;
         }
-        // The parser's own count is of where it began to look, which may be some blank lines above.
+        // Count lines here: the parser's position may be several blank lines before the row.
         let from = row.position().map_or(0, |it| it.byte() as usize);
         let start = text.len() - text[from..].trim_start_matches(['\r', '\n']).len();
         let passed = &text.as_bytes()[counted..start];
         let ends = |end: u8| passed.iter().filter(|&&it| it == end).count();
         line += if passed.ends_with(b"\r") { ends(b'\r') } else { ends(b'\n') } as u32;
         counted = start;
-        // Exports that were joined repeat their header.
+        // Concatenated exports repeat their header.
         let is_header = || row.iter().map(str::trim).eq(columns.iter().map(String::as_str));
         if number <= *place || row.iter().all(|it| it.trim().is_empty()) || is_header() {
             continue;

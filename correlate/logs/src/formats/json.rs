@@ -29,7 +29,7 @@ fn flatten(path: &str, value: &Value, cells: &mut Cells) {
     }
 }
 
-/// One row, or one for each item of the list at `each`.
+/// Flattens a record into one row, or into one row for each item of the list at `each`.
 pub(super) fn rows_of(mut record: Value, each: Option<&str>) -> Vec<Cells> {
     let list = each.and_then(|path| record.pointer_mut(&format!("/{}", path.replace('.', "/"))));
     let items = list.and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
@@ -60,7 +60,7 @@ fn records(text: &str) -> Result<Vec<(u32, &str)>, Unreadable> {
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = match document {
             Ok(document) => document,
-            // A pod's name in brackets starts as a list does.
+            // A pod name in brackets looks like the start of a JSON array.
             Err(_) if lines(text).take(3).any(is_whole) || is_prefixed() => return Ok(by_line()),
             Err(error) => return Err(Unreadable(format!("it is no JSON: {error}"))),
         };
@@ -106,7 +106,7 @@ pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
                     reader.named_row(line, cells.iter().map(|(name, text)| (&**name, &**text)))?;
                 }
             }
-            // What is left of a record that was cut in two still has its quoted keys.
+            // A fragment of a split record still has quoted keys, which marks it as a bad row.
             _ if text.starts_with('{') || text.contains("\":") => {
                 reader.reject(line, "it is no JSON object")
             }

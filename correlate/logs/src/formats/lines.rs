@@ -1,24 +1,24 @@
-//! The lines of a log as it is collected from pods: with a name or a time before each, and with the
-//! gateway's own chatter in between.
+//! Splits up a log collected from pods, where each line may have a name or a time as a prefix, and
+//! the gateway's own messages are mixed in.
 
-/// As in `[pod/edge-1/proxy] 2026-03-02T12:00:00Z stdout F `.
+/// The most words in a line's prefix, as in `[pod/edge-1/proxy] 2026-03-02T12:00:00Z stdout F `.
 const MAX_WORDS_BEFORE: usize = 4;
 const SAMPLE_RUNS: usize = 100;
 const RUN_LENGTH: usize = 20;
 
-/// With its number, each line that is not blank.
+/// The non-blank lines, with their line numbers.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> + Clone {
     (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty())
 }
 
-/// Runs of lines from all over a log. A single line at each step could meet only one kind, where
-/// every request writes the same few.
+/// Samples runs of consecutive lines from across the log. If every request writes the same few
+/// lines, sampling single lines could find only one kind.
 pub(super) fn sample<T>(all: impl Iterator<Item = T> + Clone) -> Vec<T> {
     let step = (all.clone().count() / SAMPLE_RUNS).max(RUN_LENGTH);
     all.enumerate().filter(|(place, _)| place % step < RUN_LENGTH).map(|it| it.1).collect()
 }
 
-/// The line, and then what is left without each word that a log collector may have put before it.
+/// Yields the line, and then the line with each possible prefix word removed in turn.
 pub(super) fn without_prefixes(line: &str) -> impl Iterator<Item = &str> {
     let rests = std::iter::successors(Some(line), |rest| {
         let (word, rest) = rest.trim_start_matches(' ').split_once(' ')?;

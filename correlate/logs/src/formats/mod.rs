@@ -1,4 +1,4 @@
-//! A file's format, from its content.
+//! Detects a file's format from its content, and reads the file.
 
 mod delimited;
 mod json;
@@ -14,9 +14,10 @@ use bytes::Bytes;
 use crate::reader::read_rows;
 use crate::{Log, Mapping, Unreadable};
 
-/// Of a log, after decompression. It is held in memory while it is read.
+/// The maximum size of a log after decompression. The whole log is held in memory while it is read.
 pub const MAX_BYTES: usize = 1 << 30;
 
+/// Reads a gateway's log in any supported format, gzipped or not.
 pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
     let log = tokio::task::spawn_blocking(move || read_any(bytes, &mapping))
         .await
@@ -32,7 +33,7 @@ pub async fn read(bytes: Bytes, mapping: Mapping) -> Result<Log, Unreadable> {
 
 fn read_any(mut bytes: Bytes, mapping: &Mapping) -> Result<Log, Unreadable> {
     if bytes.starts_with(&[0x1f, 0x8b]) {
-        // Only the pages that are written take memory, while growing would copy them.
+        // Reserve generously: untouched pages use no memory, whereas growing would copy the buffer.
         let mut plain = Vec::with_capacity(bytes.len().saturating_mul(1024).min(MAX_BYTES + 1));
         let mut gzip = flate2::bufread::MultiGzDecoder::new(&bytes[..]).take(MAX_BYTES as u64 + 1);
         gzip.read_to_end(&mut plain)

@@ -1,4 +1,4 @@
-//! Spans in any form that `uptake import` takes.
+//! Reads spans in any format that `uptake import` accepts.
 
 use std::ops::ControlFlow;
 

@@ -1,4 +1,4 @@
-//! Lines that fit a preset's pattern, and may go on with key=value pairs.
+//! Reads text lines that match a preset's pattern, optionally followed by key=value pairs.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,8 @@ static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?:^|\s)([\w.-]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))"#).expect("valid")
 });
 
-/// A line that names a request, and has no level as a gateway's own messages do.
+/// Recognises a line about a request. A line that also has a log level is the gateway's own
+/// message.
 static REQUEST: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bPOST\b|tools/call").expect("valid"));
 static LEVEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,7 +27,7 @@ static LEVEL: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Pattern {
     preset: &'static Preset,
     regex: Regex,
-    /// How many lines of the sample have it.
+    /// How many lines of the sample match the pattern.
     pub lines: usize,
 }
 
@@ -48,8 +49,8 @@ impl Pattern {
     }
 }
 
-/// The first preset whose pattern a line has. Bare pairs take a third of the lines, since a cell of a
-/// CSV file may hold some.
+/// Finds the first preset whose pattern matches a line. The generic key=value pattern must match a
+/// third of the lines, since a CSV cell may contain such pairs too.
 pub(super) fn preset_of(sample: &[&str]) -> Option<Pattern> {
     PRESETS.iter().find_map(|preset| {
         let regex = Regex::new(preset.pattern.as_ref()?).expect("a valid pattern");
