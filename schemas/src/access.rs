@@ -15,7 +15,7 @@ string_enum!(Role { Viewer, Admin });
 
 const GROUP: &str = "group:";
 
-/// An e-mail address, or `group:NAME`. One can never pass for the other.
+/// A project member: an e-mail address, or `group:NAME`. Neither can be mistaken for the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Principal(String);
@@ -25,7 +25,8 @@ impl Principal {
         Self(format!("{GROUP}{name}"))
     }
 
-    /// Only ASCII is folded: the Kelvin sign, say, must not become another person's `k`.
+    /// Parses an e-mail address. Only ASCII is lower-cased, so that a character such as the Kelvin
+    /// sign cannot become the `k` of another person's address.
     pub fn email(address: &str) -> Option<Self> {
         let is_odd = |letter: char| {
             letter.is_whitespace() || letter.is_control() || ":,;<>*".contains(letter)

@@ -1,20 +1,22 @@
+//! A compact, sorted map of text attributes.
+
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Attributes as text, sorted by key, each key once. They share one buffer, since a pass holds a
-/// million of them.
+/// Attributes as text, sorted by key, with unique keys. All the text shares one buffer, since a
+/// pass holds a million attributes.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Attributes {
     text: Box<str>,
-    /// Where each key ends, and where its value does.
+    /// For each entry, the offsets in `text` at which its key and its value end.
     ends: Box<[[u32; 2]]>,
 }
 
 impl Attributes {
-    /// The keys must ascend.
+    /// Builds attributes from entries in ascending key order. `bytes` is their total length.
     pub(crate) fn from_sorted<'a>(
         entries: impl ExactSizeIterator<Item = (&'a str, &'a str)>,
         bytes: usize,
@@ -58,7 +60,7 @@ impl Attributes {
     }
 }
 
-/// Of a repeated key, the first value stands.
+/// If a key is repeated, its first value wins.
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();

@@ -5,6 +5,7 @@ use chrono_tz::Tz;
 
 use crate::{Moment, Timestamp};
 
+/// Converts between timestamps and days in one time zone.
 #[derive(Clone, Copy, Debug)]
 pub struct Calendar(pub Tz);
 
@@ -13,7 +14,8 @@ impl Calendar {
         time.to_utc().with_timezone(&self.0).date_naive()
     }
 
-    /// Where a clock change skips midnight, the day starts with the first time that exists.
+    /// The first instant of a day. If a clock change skips midnight, this is the first time that
+    /// exists.
     pub fn start_of(self, day: NaiveDate) -> Timestamp {
         let midnight = day.and_time(NaiveTime::MIN);
         let candidates = (0..=96).map(|quarters| midnight + TimeDelta::minutes(15 * quarters));

@@ -1,3 +1,5 @@
+//! The row of the `calls` table, and the enums of its columns.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,14 +15,15 @@ string_enum!(Status { Ok, ToolError, ProtocolError });
 string_enum!(Cause { Caller, Denied, Server, Downstream, Unknown });
 
 string_enum! {
-    /// What the server did, whatever the asking side saw.
+    /// What the server did, regardless of what the client saw.
     ServerOutcome { Succeeded, Failed, Unknown }
 }
 
 string_enum!(Vantage { Server, Client });
 
 string_enum! {
-    /// How asking the user went. Of several answers in one call, the last of these stands.
+    /// The result of asking the user for approval. If one call has several results, the one listed
+    /// last here wins.
     Approval {
         /// An answer came that may or may not have been for this call.
         Unclear,
@@ -41,12 +44,12 @@ string_enum! {
 }
 
 string_enum! {
-    /// Which source to believe when two report one service's calls. The first is the highest.
+    /// The priority of a source when two report the same call, highest first.
     Rank { Tap, Middleware, Analytics, Named, Response }
 }
 
 string_enum! {
-    /// A row's part in a request that two or more sources reported in unrelated spans.
+    /// A row's role in a request that two or more sources reported in unrelated spans.
     Twin {
         /// The request itself, with the facts of all its reports. Figures count this row alone.
         Pooled,
@@ -87,7 +90,7 @@ row! {
         downstream_ms: Option<f64>,
         /// The milliseconds spent in each service, host, database or tool that the call used.
         dependencies: Attributes,
-        /// The one whose fault the failure is.
+        /// The dependency that caused the failure.
         failed_dependency: Option<String>,
         client_name: Option<String>,
         client_version: Option<String>,
@@ -123,9 +126,9 @@ row! {
         kind: CallKind,
         method: Arc<str>,
         rank: Rank,
-        /// Another row counts in this one's place. See [`Twin`].
+        /// True for a report that is not counted, because a pooled row replaces it. See [`Twin`].
         set_aside: bool,
-        /// The [`Context`](crate::Context) fields that the call leaves to its session.
+        /// The [`Context`](crate::Context) fields that the call inherits from its session.
         session_fields: i32,
         /// On a `tools/list` request, its [`ListedTool`](crate::ListedTool)s as JSON.
         listing: Option<String>,
@@ -133,15 +136,16 @@ row! {
         twin: Option<Twin>,
         /// The sources of its spans, sorted, one on each line. Null for a row that can have no twin.
         sources: Option<Arc<str>>,
-        /// `session_id` is the transport's own, which any other source would read alike.
+        /// Whether `session_id` came from the transport, so that any other source would see the
+        /// same id.
         session_from_wire: Option<bool>,
-        /// Likewise for `jsonrpc_id`.
+        /// Whether `jsonrpc_id` came from the request itself.
         jsonrpc_id_from_wire: Option<bool>,
-        /// Of a call that shows no failure, the dependency whose last request failed. It is the cause
-        /// if a twin shows that the call failed after all.
+        /// For a call that shows no failure, the dependency whose last request failed. It becomes
+        /// the cause if a twin shows that the call did fail.
         failing_dependency: Option<String>,
-        /// True if the call got as far as the tool, and false if the server said that it has no such
-        /// tool. Null where the spans do not tell, or where success says it all.
+        /// True if the call reached the tool, and false if the server said that it has no such
+        /// tool. Null if the spans do not say, or if success already implies it.
         tool_exists: Option<bool>,
         /// The handler sent a request that changes something, such as an HTTP DELETE.
         sent_write: Option<bool>,
@@ -150,15 +154,15 @@ row! {
 }
 
 impl Call {
-    /// Past this a call's length no longer ties it to other reports, as for a span.
+    /// The cap on a call's duration when it is matched with other reports, as for a span.
     const LONGEST_REACH: Duration = DAY;
 
-    /// From its start to its end. A call that no span times is an instant.
+    /// The time from the call's start to its end. A call with no duration is an instant.
     pub fn reach(&self) -> Interval {
         reach(self.time, self.duration_ms)
     }
 
-    /// Leaves to the session each of the client, user and tenant that the call does not name.
+    /// Marks each of the client, user and tenant that the call lacks as inherited from its session.
     pub fn leave_unknowns_to_session(&mut self) {
         let lacking = |value: &Option<String>, field| if value.is_none() { field } else { 0 };
         let has_session = self.vantage == Vantage::Server && self.session_id.is_some();

@@ -1,4 +1,4 @@
-//! From the name that a client sends to a product and an audience.
+//! Maps the name that a client sends to a product and an audience.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -9,13 +9,14 @@ use crate::Plan;
 
 string_enum!(Audience { Assistant, Fleet, Developer, Unknown, Test });
 
+/// The product and audience of a client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Client {
     pub product: String,
     pub audience: Audience,
 }
 
-/// Words by which an unlisted client gives itself away as a robot.
+/// Words in an unlisted client's name that mark it as test traffic.
 const TEST_WORDS: [&str; 6] = ["probe", "scanner", "crawler", "health", "inspector", "uptime"];
 
 static KNOWN: LazyLock<Names> = LazyLock::new(|| {
@@ -73,7 +74,7 @@ fn plain_name(name: &str) -> String {
     }
 }
 
-/// The built-in names, under those of a plan.
+/// The known client names: those in the plan, and then the built-in ones.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClientCatalogue {
     planned: Names,
@@ -98,7 +99,8 @@ impl ClientCatalogue {
         Self { planned }
     }
 
-    /// `header` is `x-anthropic-client`. Without a name, only a listed User-Agent tells the client.
+    /// Identifies a call's client. `header` is `x-anthropic-client`. If there is no name, the
+    /// User-Agent is used only if the catalogue lists it.
     pub fn identify(
         &self,
         name: Option<&str>,
@@ -126,7 +128,7 @@ impl ClientCatalogue {
     }
 }
 
-/// Three names are each sent by several products, which the HTTP headers tell apart.
+/// Resolves the three names that several products share, using the HTTP headers.
 fn shared_name(name: &str, user_agent: Option<&str>, header: Option<&str>) -> Option<Client> {
     match name.to_lowercase().as_str() {
         "anthropic/claudeai" if header?.eq_ignore_ascii_case("ClaudeCode") => {

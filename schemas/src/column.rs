@@ -18,7 +18,8 @@ type Written = Result<ArrayRef, ArrowError>;
 pub(crate) trait Column: Sized + 'static {
     fn field(name: &str) -> Field;
     fn write<'a>(values: impl ExactSizeIterator<Item = &'a Self>) -> Written;
-    /// `None` stands for a column of another type, or for a value that this type cannot hold.
+    /// Reads the column. The outer `None` means a column of another type, and an inner `None` a
+    /// value that this type cannot hold.
     fn read(array: &dyn Array) -> Option<impl Iterator<Item = Option<Self>>>;
 }
 
@@ -58,7 +59,7 @@ impl Text for Arc<str> {
 }
 
 fn write_text<'a, T: Text>(values: impl ExactSizeIterator<Item = Option<&'a T>>) -> Written {
-    // Growing copies all that is there. The first value is a fair guess at the others' size.
+    // Growing the buffer copies it, so estimate its size from the first value.
     let (mut values, mut bytes) = (values.peekable(), 0);
     if let Some(Some(first)) = values.peek() {
         first.with_text(|text| bytes = text.len().min(LONGEST_GUESS));

@@ -1,3 +1,5 @@
+//! The row of the `contexts` table: what spans said about a session.
+
 use std::sync::Arc;
 
 use crate::{Interval, Timestamp};
@@ -31,6 +33,7 @@ impl Context {
             | bit(&self.tenant_id, Self::TENANT)
     }
 
+    /// The time from the first span that gave this context to the last.
     pub fn seen(&self) -> Interval {
         Interval { first: self.time, last: self.last_time }
     }

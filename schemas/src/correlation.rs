@@ -1,4 +1,4 @@
-//! The table that a correlation with a gateway's log gives.
+//! The schema of a correlation's result table.
 
 use std::sync::LazyLock;
 

@@ -1,9 +1,11 @@
+//! The facts that Uptake reads from spans, and the attribute names that hold each one.
+
 use std::collections::BTreeMap;
 
 use strum::VariantArray;
 
 string_enum! {
-    /// A fact that emitters put in attributes of differing names.
+    /// A fact, such as the tool or the user, that different emitters put in different attributes.
     Field {
         Method,
         Tool,
@@ -96,10 +98,11 @@ impl Field {
     }
 }
 
-/// In place of an id that was erased. Someone made the call, and it is no longer known who.
+/// The value that replaces an erased id. It shows that the call had a caller who is no longer
+/// known.
 pub const ERASED: &str = "[erased]";
 
-/// What scrubbers and defaults leave where a value should be.
+/// Whether the value is a placeholder that a scrubber or a default left, such as `unknown`.
 pub fn is_placeholder(field: Field, value: &str) -> bool {
     const MARKERS: [&str; 5] = ["scrubbed", "redacted", "filtered", "masked", "hidden"];
     const NOBODY: [&str; 9] =
@@ -128,8 +131,8 @@ pub fn is_placeholder(field: Field, value: &str) -> bool {
     }
 }
 
-/// What some instrumentation puts on a success, so that every span has the same attributes. Spring
-/// and Micrometer write `error.type=none`.
+/// Whether an error attribute's value means success. Some instrumentation sets one on every span:
+/// Spring and Micrometer write `error.type=none`.
 fn means_no_error(value: &str) -> bool {
     const WORDS: [&str; 12] = [
         "",

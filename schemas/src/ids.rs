@@ -1,3 +1,5 @@
+//! The types of trace, span and project ids.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -5,12 +7,13 @@ use crate::column::Text;
 
 macro_rules! hex_id {
     ($name:ident, $bytes:literal) => {
-        /// Stored and shown as lower-case hex.
+        /// An id that is stored and shown as lower-case hex.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub [u8; $bytes]);
 
         impl $name {
-            /// OpenTelemetry counts an id of another length, or of zeros alone, as invalid.
+            /// Returns `None` for an id that OpenTelemetry considers invalid: the wrong length, or
+            /// all zeros.
             pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
                 bytes.try_into().ok().filter(|id| *id != [0; $bytes]).map(Self)
             }
@@ -74,7 +77,7 @@ impl FromStr for ProjectId {
         if !(1..=64).contains(&name.len()) || !name.chars().all(allowed) {
             return Err("a project name is 1 to 64 letters, digits, `-` and `_`");
         }
-        // Some file systems ignore case, so names do everywhere.
+        // Some file systems ignore case, so project names are case-insensitive everywhere.
         Ok(Self(name.to_ascii_lowercase()))
     }
 }

@@ -1,3 +1,5 @@
+//! The tools of a `tools/list` result, as they are stored.
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,14 +13,14 @@ pub struct ListedTool {
     pub read_only: Option<bool>,
     pub destructive: Option<bool>,
     pub has_ui: bool,
-    /// Only its app's view calls it, often by polling.
+    /// Whether only the tool's MCP App calls it, which is often by polling.
     pub is_app_only: bool,
-    /// Of its name, description and input schema, which is what a model reads.
+    /// The size of the name, description and input schema, which is what a model reads.
     pub bytes: usize,
 }
 
 impl ListedTool {
-    /// In order of name.
+    /// Reads the tools of a listing, and sorts them by name.
     pub fn all_in(tools: &[Value]) -> Vec<Self> {
         let read = |tool: &Value| {
             let mut schemas = json!([tool["inputSchema"], tool["outputSchema"]]);

@@ -1,5 +1,5 @@
-//! What may be kept of users' data. The tap masks before it sends, and the collector before it
-//! writes, so masking twice must change nothing.
+//! Masks user data in error messages and payloads. The tap masks before it sends, and the collector
+//! before it writes, so masking must be idempotent.
 
 use std::sync::LazyLock;
 
@@ -33,7 +33,7 @@ pub fn text(message: &str) -> String {
     VALUES.replace_all(line, "…").chars().take(LONGEST_MESSAGE).collect()
 }
 
-/// The keys in order, with the name of a type in place of each value.
+/// A JSON value's shape: its keys, sorted, with a type name in place of each value.
 pub fn shape(value: &Value) -> Value {
     shape_to(value, SHAPE_DEPTH)
 }
@@ -56,7 +56,8 @@ fn shape_to(value: &Value, depth: usize) -> Value {
     }
 }
 
-/// A map may be keyed by user data, such as addresses or invoice numbers.
+/// Whether a key looks like a field name. A map may instead be keyed by user data, such as
+/// addresses or invoice numbers.
 fn is_field_name(key: &str) -> bool {
     let word = key.strip_suffix(|last: char| last.is_ascii_digit()).unwrap_or(key);
     (1..=40).contains(&word.len())

@@ -1,17 +1,21 @@
+//! What redaction stores in place of arguments, results and messages.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What stands, as JSON, in an attribute that held arguments, a result or a whole message.
+/// The summary that replaces arguments, a result or a whole message in an attribute, stored as
+/// JSON.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Payload {
     pub bytes: usize,
-    /// Keyed by the project, so equal values can be matched but not looked up.
+    /// A hash with the project's key, so equal values can be matched but not looked up.
     pub hash: String,
     /// The keys, with a type name in place of each value.
     pub shape: Value,
     #[serde(default, skip_serializing_if = "Kept::is_empty")]
     pub kept: Kept,
-    /// No rule names the attribute. Its value was taken for a payload because it is long, or JSON.
+    /// No rule names the attribute. Its value was treated as a payload because it is long, or is
+    /// JSON.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspected: bool,
 }
@@ -32,7 +36,7 @@ pub struct Kept {
     pub tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_hash: Option<String>,
-    /// Their shape alone.
+    /// The shape of the arguments, without their values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]

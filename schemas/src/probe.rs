@@ -1,3 +1,5 @@
+//! The stored result of `uptake auth check`.
+
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
@@ -6,7 +8,7 @@ use crate::Timestamp;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProbeStep {
     pub name: String,
-    /// `None` if it could not be tried, or the answer told nothing.
+    /// Whether the step passed. `None` if it could not be tried, or the response was inconclusive.
     pub passed: Option<bool>,
     pub detail: String,
 }

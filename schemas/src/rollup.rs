@@ -1,5 +1,5 @@
-//! The columns of `tallies`. A tally stands for the calls of one file and one local day that are
-//! alike in every column of [`AS_STORED`] and [`DERIVED`].
+//! The columns of the rollups table, which is stored as `tallies`. One rollup summarises the calls
+//! of one file and one local day that are equal in every column of [`AS_STORED`] and [`DERIVED`].
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::{Call, Row};
 
-/// Columns of `calls`, unchanged.
+/// The grouping columns that are copied unchanged from `calls`.
 pub const AS_STORED: [&str; 30] = [
     "server",
     "environment",
@@ -41,6 +41,7 @@ pub const AS_STORED: [&str; 30] = [
     "sent_write",
 ];
 
+/// The grouping columns that are computed from a call.
 pub const DERIVED: [(&str, DataType); 14] = [
     ("call_weight", DataType::Float64),
     ("client_ui", DataType::Utf8View),
@@ -70,7 +71,7 @@ pub(crate) fn schema() -> SchemaRef {
             other => other.expect("a column of calls").clone(),
         };
         let sums = [
-            // Of the first call, and of the last.
+            // The times of the first call and the last.
             ("time", type_of("time")),
             ("last_time", type_of("time")),
             ("seen", DataType::Int64),
@@ -79,7 +80,7 @@ pub(crate) fn schema() -> SchemaRef {
             ("total_ms", DataType::Float64),
             ("total_downstream_ms", DataType::Float64),
             ("total_bytes", DataType::Float64),
-            // The greatest, to serve as an example.
+            // The greatest trace id, kept as an example.
             ("trace_id", DataType::Utf8View),
             // Every id, so that distinct counts stay exact.
             ("user_ids", list_of(DataType::Utf8View)),

@@ -1,3 +1,5 @@
+//! The stored tables, and the conversion between row structs and Arrow batches.
+
 use std::borrow::Borrow;
 
 use arrow::array::RecordBatch;
@@ -14,7 +16,7 @@ pub enum Table {
     Spans,
     Calls,
     Contexts,
-    /// Each file sums up one file of `Calls`.
+    /// Each file summarises one file of `Calls`.
     #[serde(rename = "tallies")]
     #[strum(serialize = "tallies")]
     Rollups,

@@ -1,3 +1,5 @@
+//! The row of the `spans` table.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,14 +37,15 @@ row! {
         /// [`Link`]s as JSON.
         links: Option<String>,
         redaction_version: i32,
-        /// A different copy of this span won. The loser is kept, since it was acknowledged too.
+        /// Another copy of this span took precedence. This copy is kept, since it was acknowledged
+        /// too.
         superseded: bool,
     }
 }
 
 impl Span {
-    /// Past this a span's length no longer ties it to other spans, so one bad end time cannot
-    /// make every later pass read its file.
+    /// The cap on a span's duration when it is related to other spans, so that one bad end time
+    /// cannot make every later pass read its file.
     const LONGEST_REACH: Duration = Duration::from_hours(24);
 
     pub fn end(&self) -> Timestamp {
@@ -55,6 +58,7 @@ impl Span {
     }
 }
 
+/// An event of a span, such as an exception.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Event {
     pub time_unix_nano: u64,
@@ -62,6 +66,7 @@ pub struct Event {
     pub attributes: Attributes,
 }
 
+/// A link from a span to another span.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Link {
     pub trace_id: String,

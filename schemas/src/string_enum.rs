@@ -1,3 +1,5 @@
+//! The macro for enums that are stored and typed as words.
+
 /// Declares a closed set of snake_case words. They read the same in Parquet, JSON and the plan,
 /// and people may type them in any letter case.
 macro_rules! string_enum {

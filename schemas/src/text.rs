@@ -1,13 +1,14 @@
-//! Numbers in sentences.
+//! Formats numbers for use in sentences.
 
 use itertools::Itertools;
 
-/// `1234567` as `1,234,567`.
+/// Formats `1234567` as `1,234,567`.
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
 }
 
+/// Formats a count with its noun, as in `1 call` or `2 calls`.
 pub fn plural(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
@@ -25,7 +26,7 @@ pub fn percent(fraction: f64, limit: Option<f64>) -> String {
     format!("{}%", text.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// Three significant digits, or so.
+/// Formats a duration with about three significant digits.
 pub fn duration(milliseconds: f64) -> String {
     match milliseconds {
         ..0.995 => format!("{milliseconds:.2} ms"),
@@ -35,7 +36,7 @@ pub fn duration(milliseconds: f64) -> String {
     }
 }
 
-/// A threshold, with all the digits that it was given.
+/// Formats a threshold as a percentage, with all the digits that it was given.
 pub fn exact_percent(fraction: f64) -> String {
     format!("{}%", format!("{:.8}", fraction * 100.0).trim_end_matches('0').trim_end_matches('.'))
 }

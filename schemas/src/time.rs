@@ -1,3 +1,5 @@
+//! Timestamps and intervals of time.
+
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
@@ -91,7 +93,7 @@ impl Interval {
         Self { first: self.first.min(other.first), last: self.last.max(other.last) }
     }
 
-    /// The same instants as sorted intervals that do not overlap.
+    /// Merges intervals into a sorted list of intervals that do not overlap.
     pub fn union(mut intervals: Vec<Self>) -> Vec<Self> {
         intervals.sort_unstable();
         intervals.dedup_by(|later, earlier| {

@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use crate::{ListedTool, Tier, Transport};
 
-/// From the hints, else the name. What is not known to be a read is taken for a write.
+/// Proposes a tool's tier from its hints, or else its name. A tool not known to be read-only is
+/// assumed to write.
 fn propose(tool: &ListedTool) -> Tier {
     const READS: [&str; 10] =
         ["get", "list", "search", "find", "read", "fetch", "query", "describe", "show", "view"];
@@ -21,7 +22,7 @@ fn propose(tool: &ListedTool) -> Tier {
     }
 }
 
-/// Goes above the tools, so that whoever checks a tier need not open the manual.
+/// The comment placed above the tools, so that whoever checks a tier need not open the manual.
 const LEGEND: &str = "
 # Each tool has a tier, which says how much harm it can do:
 #   read_only  changes nothing

@@ -1,8 +1,8 @@
-//! A segment's CSV file, as people save it.
+//! Parses a segment's CSV file, accepting common separators and column names.
 
 use super::Labels;
 
-/// The header is the first row that names both columns, whatever its separator.
+/// Parses the file. The header is the first row that names both columns, with any separator.
 pub(super) fn parse(text: &str) -> Result<Labels, String> {
     let text = text.trim_start_matches('\u{feff}');
     let found = [b',', b';', b'\t', b'|'].into_iter().find_map(|separator| {

@@ -1,4 +1,4 @@
-//! What is wrong with a plan, and on which line.
+//! Validates a plan, and reports each mistake with its line.
 
 use itertools::Itertools;
 use strum::VariantArray;
@@ -7,7 +7,8 @@ use toml::de::{DeTable, DeValue};
 use super::{CheckId, Plan};
 use crate::Field;
 
-/// The choice that a misspelt word is nearest to.
+/// Suggests the choice nearest to a misspelt word, as a suffix for an error message. Returns an
+/// empty string if no choice is close.
 pub fn did_you_mean<'a>(word: &str, choices: impl Iterator<Item = &'a str>) -> String {
     let likeness = |choice: &'a str| (strsim::jaro(&word.to_lowercase(), choice), choice);
     let best = choices.map(likeness).filter(|it| it.0 > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
@@ -21,7 +22,8 @@ pub(super) fn explain(error: &toml::de::Error) -> String {
     format!("{}{advice}", error.to_string().trim_end())
 }
 
-/// The bytes of the value at this path of keys and list positions, or of as much of it as exists.
+/// Finds the value at this path of keys and list positions, or at its longest prefix that exists.
+/// Returns the length of that prefix and the value's byte range.
 pub fn place_of(text: &str, path: &[&str]) -> Option<(usize, std::ops::Range<usize>)> {
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
     let (mut value, mut found) = (&root, None);
@@ -56,7 +58,7 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
     let is_sane = (7..=366).contains(&limits.window_days);
     require(is_sane, &["thresholds", "window_days"], "`window_days` must be between 7 and 366")?;
     let is_range = limits.min_tools <= limits.max_tools;
-    require(is_range, &["thresholds"], "`min_tools` is over `max_tools`")?;
+    require(is_range, &["thresholds"], "`min_tools` is greater than `max_tools`")?;
 
     let mut owners = std::collections::BTreeMap::new();
     for (name, tool) in &plan.tools {
@@ -78,7 +80,7 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
         let is_its = |field: &&Field| {
             field.attribute_names().iter().any(|&it| segment.attribute.as_deref() == Some(it))
         };
-        let message = "this attribute is a column of `calls`, and no label; label ids with `csv`";
+        let message = "this attribute is a column of `calls`, not a label; to label ids, use `csv`";
         require(Field::VARIANTS.iter().find(is_its).is_none(), &["segments", name], message)?;
     }
     let has_reasons = plan.audit_trail.waived.values().all(|reason| said(reason));
@@ -90,7 +92,11 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
     for (index, check) in plan.checks.iter().enumerate() {
         let path = ["checks", &index.to_string(), "id"];
         let is_word = check.id.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'_'));
-        require(is_word && said(&check.id), &path, "an id has only a to z, 0 to 9 and `_`")?;
+        require(
+            is_word && said(&check.id),
+            &path,
+            "an id may contain only a to z, 0 to 9 and `_`",
+        )?;
         require(!ids.contains(&&*check.id), &path, &format!("`{}` is taken", check.id))?;
         require(check.limit.is_finite(), &path[..2], "`limit` is not a number")?;
         ids.push(&check.id);

@@ -1,4 +1,4 @@
-//! `rollout.toml`: the team's decision record. It joins the data at query time.
+//! The plan, `rollout.toml`, in which a team records its decisions. It is applied at query time.
 
 mod draft;
 mod edit;
@@ -32,11 +32,12 @@ pub use values::{
 /// The plan's JSON Schema.
 pub const PLAN_SCHEMA: &str = include_str!("../../rollout.schema.json");
 
-/// It names the line.
+/// Why a plan is invalid. The message includes the line number.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct PlanError(String);
 
+/// A parsed and validated `rollout.toml`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
@@ -89,7 +90,7 @@ pub struct Plan {
     #[serde(default)]
     pub checks: Vec<CustomCheck>,
     pub procurement: Option<Procurement>,
-    /// Of what the plan says: comments, order and line ends do not count.
+    /// A hash of the plan's content. Comments, order and line endings do not affect it.
     #[serde(skip)]
     pub hash: String,
 }
@@ -105,18 +106,20 @@ impl Plan {
         Ok(plan)
     }
 
-    /// What stands in for a missing plan: stage 1, UTC and the default thresholds.
+    /// The plan to assume when there is none: stage 1, UTC and the default thresholds.
     pub fn assumed(server: String) -> Self {
         let least = Self::parse("server = '-'\nstage = 1").expect("a valid plan");
         Self { server, hash: String::new(), ..least }
     }
 
-    /// The stage in force on a day: the plan's own, less those that had not begun.
+    /// The stage in force on a day: the plan's stage, or an earlier one if that had not started
+    /// yet.
     pub fn stage_on(&self, day: NaiveDate) -> Stage {
         let first_to_come = self.stage_started.iter().find(|(_, started)| started.0 > day);
         first_to_come.map_or(self.stage, |(stage, _)| stage.previous().min(self.stage))
     }
 
+    /// The URL of a trace's page in the dashboard.
     pub fn link_to(&self, project: &crate::ProjectId, trace_id: &str) -> String {
         let base = self.dashboard_url.as_deref().unwrap_or("http://127.0.0.1:8080");
         format!("{}/projects/{project}/traces/{trace_id}", base.trim_end_matches('/'))

@@ -9,6 +9,7 @@ use super::values::{
 };
 use crate::{Audience, Cause};
 
+/// The limits that checks and alerts compare figures with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
@@ -42,11 +43,12 @@ impl Default for Thresholds {
     }
 }
 
+/// What the plan says about one tool.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tool {
     pub tier: Option<Tier>,
-    /// `uptake init` proposed the tier, and nobody has agreed yet.
+    /// `uptake init` proposed the tier, and nobody has confirmed it yet.
     pub unconfirmed: bool,
     pub aliases: Vec<String>,
     pub irreversible: bool,
@@ -89,6 +91,7 @@ pub struct TestTraffic {
     pub tenants: Vec<String>,
 }
 
+/// How the server is hosted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hosting {
@@ -97,6 +100,7 @@ pub struct Hosting {
     pub stance: Option<String>,
 }
 
+/// How the server authenticates its callers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
@@ -129,7 +133,7 @@ pub struct Curation {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AuditTrail {
-    /// Each with its reason.
+    /// The fields that writes need not have, each with the reason.
     pub waived: BTreeMap<AuditField, String>,
 }
 
@@ -139,6 +143,7 @@ pub struct Evidence {
     pub do_not_cite: Vec<String>,
 }
 
+/// A claim that the plan makes, and its source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Claim {
@@ -152,7 +157,7 @@ pub struct Procurement {
     pub requirement: String,
 }
 
-/// Someone's word for what telemetry cannot prove.
+/// A statement in which someone vouches for a fact that telemetry cannot prove.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Statement {
@@ -172,22 +177,24 @@ pub struct Waiver {
     pub check: CheckId,
     pub author: String,
     pub date: Date,
-    /// The last day on which it holds. Without one it holds for good.
+    /// The last day on which the waiver applies. Without one, it never expires.
     pub expires: Option<Date>,
     pub reason: String,
 }
 
+/// A past problem and its fix. It restarts the window of one check.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Incident {
     pub check: String,
     pub from: Moment,
-    /// A date includes the whole day.
+    /// The end of the incident. A date includes the whole day.
     pub to: Moment,
     pub cause: String,
     pub fix: String,
 }
 
+/// A check that the plan defines: a SQL query and a limit for its result.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CustomCheck {
@@ -195,7 +202,7 @@ pub struct CustomCheck {
     pub sql: String,
     pub limit: f64,
     pub direction: Option<Direction>,
-    /// Empty for all.
+    /// The stages that the check applies to. Empty means all.
     #[serde(default)]
     pub stages: Vec<Stage>,
 }
@@ -205,11 +212,12 @@ pub struct CustomCheck {
 pub struct Segment {
     pub attribute: Option<String>,
     pub csv: Option<String>,
-    /// What `csv` holds.
+    /// The contents of the `csv` file.
     #[serde(skip)]
     pub labels: Labels,
 }
 
+/// A segment's label for each tenant id or user id.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
     pub is_by_tenant: bool,

@@ -24,6 +24,7 @@ impl PlanFiles {
         [&self.text].into_iter().chain(self.files.values()).map(String::as_str)
     }
 
+    /// Parses the plan and the CSV file of each of its segments.
     pub fn parse(&self) -> Result<Plan, PlanError> {
         let mut plan = Plan::parse(&self.text)?;
         for segment in plan.segments.values_mut() {

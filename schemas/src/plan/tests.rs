@@ -1,3 +1,5 @@
+//! Tests of parsing and validating a plan.
+
 use itertools::Itertools;
 
 use super::*;

@@ -1,4 +1,4 @@
-//! The small values of a plan, read as people type them.
+//! The plan's scalar values, parsed leniently.
 
 use std::fmt;
 use std::str::FromStr;
@@ -37,7 +37,8 @@ string_enum!(Transport { Http, Stdio });
 string_enum!(Direction { AtMost, AtLeast });
 
 string_enum! {
-    /// What `audit_trail` asks of a write, beside the time, tool and result that every call has.
+    /// A field that `audit_trail` requires of a write, besides the time, tool and result that every
+    /// call has.
     AuditField { ArgumentsHash, Arguments, Caller, TokenId, RequestId }
 }
 
@@ -50,11 +51,13 @@ string_enum! {
 }
 
 impl CheckId {
-    /// Whether the plan may waive it. These judge a team's own conventions, and none is about safety.
+    /// Whether the plan may waive this check. Waivable checks concern a team's own conventions,
+    /// never safety.
     pub fn is_waivable(self) -> bool {
         matches!(self, Self::Curation | Self::Evidence | Self::Surface | Self::Apps)
     }
 
+    /// Whether this check is part of the stage's gate.
     pub fn is_of(self, stage: Stage) -> bool {
         match self {
             Self::Growth | Self::ReadOnly => stage.0 == 1,
@@ -186,7 +189,8 @@ fn bare_or_quoted<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
     text_of(toml::Value::deserialize(deserializer)?).parse().map_err(D::Error::custom)
 }
 
-/// Ids and error codes are often numbers, which people do not quote.
+/// Deserialises a list of strings, accepting numbers too, since ids and error codes are often
+/// unquoted.
 pub(super) fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     Ok(Vec::deserialize(deserializer)?.into_iter().map(text_of).collect())
 }
