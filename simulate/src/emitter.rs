@@ -1,4 +1,4 @@
-//! The spans that each kind of instrumentation leaves for a call.
+//! The spans that each kind of instrumentation emits for a call.
 
 use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
@@ -8,6 +8,7 @@ use crate::simulator::{Call, Fault, SECOND};
 use crate::world::{SERVER, TOOLS};
 use crate::{Emitted, Visit};
 
+/// The kind of instrumentation to simulate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Emitter {
     /// An HTTP span over one handler. The client is named on `initialize` alone.
@@ -92,7 +93,7 @@ pub(crate) fn connect(
         let span = root(visit, "tools/list", visit.start + 4_000_000, 1_000_000, random)
             .with("mcp.method.name", "tools/list")
             .with("mcp.session.id", session_id(session));
-        // As from the tap, only some of these carry the list.
+        // As with the tap, only some `tools/list` spans carry the listing.
         let listing = format!(r#"{{"tools":[{}]}}"#, listed.collect::<Vec<_>>().join(","));
         spans.push(if session.is_multiple_of(16) {
             span.with("uptake.tools.listing", listing)

@@ -1,8 +1,8 @@
 //! Seeded OTLP traffic that knows its own true counts.
 //!
 //! The generator decides each call first and only then writes the spans that an emitter would, so
-//! its [`Truth`] owes nothing to the code that counts spans. The demo, the tests and the benchmark
-//! all use it. This crate is internal: its API may change in any release.
+//! its [`Truth`] is independent of the code that counts spans. The demo, the tests and the
+//! benchmark all use it. This crate is internal: its API may change in any release.
 //!
 //! ```
 //! use uptake_simulate::{Emitter, Simulator, Visit};

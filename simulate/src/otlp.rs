@@ -36,6 +36,7 @@ fn attribute(key: &str, value: String) -> KeyValue {
     KeyValue { key: key.into(), value, ..KeyValue::default() }
 }
 
+/// Builds an OTLP export request, grouping the spans by service, version and scope.
 pub fn request(spans: impl IntoIterator<Item = Emitted>) -> ExportTraceServiceRequest {
     let mut groups = BTreeMap::<_, Vec<Span>>::new();
     for Emitted { service, version, scope, span } in spans {

@@ -1,4 +1,5 @@
-//! The demo's story: six months of a server that earns stage 2, stumbles, and earns stage 3.
+//! The demo's scenario: six months in which a server reaches stage 2, has setbacks, and becomes
+//! ready for stage 3.
 
 use std::ops::Range;
 
@@ -23,14 +24,15 @@ const SECURITY_REVIEW: u64 = 104;
 const RUNAWAY_AGENT: u64 = 163;
 const NEW_DESCRIPTION: u64 = 172;
 
-/// A day's traffic depends on the launch date and that day alone. So the same rollout, sent again
-/// later, repeats the old spans exactly and adds the time since.
+/// The demo's rollout. A day's traffic depends only on the launch date and that day, so sending the
+/// same rollout again later repeats the old spans exactly and adds the new ones.
 pub struct Rollout {
     pub launch: NaiveDate,
 }
 
 impl Rollout {
-    /// It always starts on the same weekday, so that no event falls on a quiet weekend by chance.
+    /// A rollout that ends about today. It always starts on the same weekday, so that no event
+    /// falls on a quiet weekend by chance.
     pub fn ending_on(today: NaiveDate) -> Self {
         Self { launch: (today - Days::new(LENGTH)).week(chrono::Weekday::Sat).first_day() }
     }
@@ -39,12 +41,13 @@ impl Rollout {
         0..(now.date_naive() - self.launch).num_days().max(0) as u64 + 1
     }
 
-    /// The days on which the verdict has moved.
+    /// Days that show how the gate's verdict changes over the rollout.
     pub fn milestones(&self) -> [NaiveDate; 5] {
         [40, BAD_RELEASE.end - 1, STAGE_2 - 2, STAGE_2 + 7, LENGTH - 2]
             .map(|day| self.launch + Days::new(day))
     }
 
+    /// The text of the demo's `rollout.toml`.
     pub fn plan(&self) -> String {
         let date = |day| (self.launch + Days::new(day)).to_string();
         let mut plan = include_str!("rollout.toml").replace("SERVER", SERVER);
@@ -73,7 +76,7 @@ impl Rollout {
         plan
     }
 
-    /// The spans of one day, as far as it has come by `now`.
+    /// The spans of one day, up to `now`.
     pub fn day(&self, day: u64, now: DateTime<Utc>, simulator: &mut Simulator) -> Vec<Emitted> {
         let date = self.launch + Days::new(day);
         let midnight = date.and_time(NaiveTime::MIN).and_utc().timestamp() as u64 * SECOND;
@@ -96,7 +99,7 @@ impl Rollout {
         };
         let on_this_day = |start, user, calls| {
             let Visit { until, may_write, outage, version, .. } = today;
-            // One client's sessions lost their caller when writes came.
+            // When writes launch, one client's sessions briefly lack a caller.
             let is_anonymous = UNATTRIBUTED.contains(&day) && user % 13 == 1;
             let visit = Visit::new(midnight + start, user, calls);
             Visit { until, may_write, outage, version, is_anonymous, is_audited: true, ..visit }
@@ -116,7 +119,7 @@ impl Rollout {
             let user =
                 if start.is_multiple_of(5) { (1000 + day + start / 5 % 12) as u32 } else { user };
             visits.push(on_this_day(start, user, random.random_range(1..7)));
-            // And some connect, and call nothing.
+            // Some users connect without calling a tool.
             visits.extend((start % 4 == 1).then(|| on_this_day(start / 2, user, 0)));
         }
         for _ in 0..4 {

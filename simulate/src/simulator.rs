@@ -1,4 +1,4 @@
-//! What happens in a session.
+//! Simulates sessions: which calls are made, how long they take and whether they fail.
 
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -23,9 +23,9 @@ pub struct Visit {
     pub may_write: bool,
     /// The chance that the billing API fails a request.
     pub outage: f64,
-    /// Calls one tool alone, which writes if it may.
+    /// The session calls one tool repeatedly. That tool is a write if `may_write` is set.
     pub is_looping: bool,
-    /// Lists its tools, and its calls carry all that an audit trail takes.
+    /// The session lists its tools, and its calls have every field that an audit trail requires.
     pub is_audited: bool,
     /// Its calls name no caller.
     pub is_anonymous: bool,
@@ -77,6 +77,7 @@ pub(crate) struct Call<'a> {
     pub fault: Option<Fault>,
 }
 
+/// Generates the spans of sessions from a seed, and records their true counts.
 pub struct Simulator {
     pub(crate) random: ChaCha8Rng,
     pub truth: Truth,
@@ -89,7 +90,7 @@ impl Simulator {
 
     /// The spans of a session, each child before its parent, as an SDK ends them.
     pub fn visit(&mut self, visit: &Visit) -> Vec<Emitted> {
-        // A generator of its own, so that cutting one visit short changes no other.
+        // Each visit has its own random generator, so that cutting one short changes no other.
         let random = &mut ChaCha8Rng::seed_from_u64(self.random.random());
         let mut spans = Vec::new();
         if visit.start > visit.until {

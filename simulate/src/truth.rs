@@ -1,5 +1,8 @@
+//! The true counts of the simulated traffic, for tests to compare with Uptake's figures.
+
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The numbers of calls, failed calls and writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub calls: u64,
@@ -7,13 +10,13 @@ pub struct Counts {
     pub writes: u64,
 }
 
-/// What really happened.
+/// The true counts of the calls that were simulated.
 #[derive(Debug, Default)]
 pub struct Truth {
     pub by_tool: BTreeMap<&'static str, Counts>,
     pub by_client_name: BTreeMap<&'static str, Counts>,
     pub by_user: BTreeMap<String, Counts>,
-    /// Those with a call.
+    /// The sessions that made at least one call.
     pub sessions: BTreeSet<u64>,
 }
 

@@ -16,7 +16,8 @@ impl Tool {
         self.tier != "read_only"
     }
 
-    /// Its entry in `tools/list`. The report has an app, and version 2.1 describes the search anew.
+    /// The tool's entry in `tools/list`. The report tool has an app, and version 2.1 changes the
+    /// search tool's description.
     pub fn listed(&self, version: &str) -> String {
         let (name, reads) = (self.name, !self.writes());
         let more = if version >= "2.1" && name.contains("search") {
@@ -57,10 +58,11 @@ pub(crate) const TOOLS: [Tool; 8] = [
     tool("demo_delete_invoice", "critical", 2, 190.0, 0.6),
 ];
 
-/// A name that agents guess.
+/// A tool name that agents guess, but that does not exist.
 pub(crate) const UNKNOWN_TOOL: &str = "demo_get_invoices";
 
-/// A user keeps to one of these, so a repeated name is a more popular client.
+/// The client names. Each user always uses the same entry, so a repeated name is a more popular
+/// client.
 pub(crate) const CLIENTS: [&str; 13] = [
     "claude-ai",
     "claude-code",
