@@ -1,4 +1,5 @@
-//! The queue between the bytes' path and the thread that makes spans. Sending never waits.
+//! The queue between the code that forwards bytes and the thread that makes spans. Sending never
+//! blocks.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,8 @@ use crate::read::Piece;
 use crate::watch::Watcher;
 
 const QUEUE_BYTES: usize = 64 << 20;
-/// Events gather for this long, so that under load a sender seldom has a thread to wake.
+/// How long the thread sleeps when the queue is empty, so that under load a sender rarely has to
+/// wake it.
 const NAP: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_secs(1);
 const FLUSH: Duration = Duration::from_millis(1200);
@@ -36,10 +38,10 @@ pub(crate) enum Ending {
 }
 
 pub(crate) enum Event {
-    /// With the request's head, unless this is stdio.
+    /// An exchange began. Holds the request's URI and headers, unless this is stdio.
     Opened(Option<Box<(Uri, HeaderMap)>>),
     Answered(StatusCode, HeaderMap),
-    /// With the lineage that the server was given.
+    /// Data passed from one side. Holds the trace context that the server was given, if any.
     Passed(Side, Piece, Option<Lineage>),
     Closed(Ending),
 }
@@ -54,7 +56,7 @@ impl Event {
     }
 }
 
-/// `None` tells the thread to finish.
+/// A queued event with its exchange number and time. `None` tells the thread to finish.
 type Item = Option<(u64, SystemTime, Event)>;
 
 #[derive(Clone)]
@@ -68,7 +70,8 @@ struct Shared {
 }
 
 impl Feed {
-    /// `None` if telemetry is switched off or cannot be set up. The server runs all the same.
+    /// Starts the background threads. Returns `None` if telemetry is switched off or cannot be set
+    /// up, in which case the server still runs.
     pub fn start(settings: Settings, fallback_service: String) -> Option<Self> {
         let outbox = Outbox::start(&settings, fallback_service)?;
         let watcher = Watcher::new(settings, outbox.clone());
@@ -80,7 +83,7 @@ impl Feed {
         Some(feed)
     }
 
-    /// `None` if the queue is full.
+    /// Begins an exchange. Returns `None` if the queue is full.
     pub fn open(&self, head: Option<Box<(Uri, HeaderMap)>>) -> Option<Exchange> {
         if self.is_full() {
             self.0.outbox.count_dropped(1);
@@ -92,7 +95,7 @@ impl Feed {
         Some(exchange)
     }
 
-    /// Ends the requests under way, and exports what it can in a short time.
+    /// Ends the pending requests, and exports as many spans as it can in a short time.
     pub fn finish(&self) {
         let _ = self.0.sender.send(None);
         self.0.outbox.wait_until_sent(FLUSH);

@@ -1,4 +1,4 @@
-//! The fuzzer's way in to the tap's parsers. It opens no connection.
+//! The fuzzer's entry point to the tap's parsers. It opens no connection.
 
 use std::sync::Arc;
 use std::time::SystemTime;

@@ -1,9 +1,10 @@
-//! Spans for an MCP server, made from the messages that pass to and from it.
+//! The tap: emits spans for an MCP server by watching the messages that pass to and from it.
 //!
 //! - [`wrap`] and [`proxy`] pass bytes on as they come. They only copy each message to a queue.
 //! - Another thread reads the messages and makes the spans, and a third exports those. Both queues
 //!   are bounded. What does not fit is dropped, counted and reported, and the client never waits.
-//! - Of arguments, results and tokens, only shapes, sizes, hashes and masked error text leave.
+//! - Arguments, results and tokens are never exported, only their shapes, sizes and hashes, and
+//!   masked error text.
 //!
 //! A message goes from `wrap` or `proxy` through `read` (framing), `feed` (the queue), `watch`
 //! (requests and their outcomes) and `export`. `probe` is a small client of its own.

@@ -11,16 +11,19 @@ use serde_json::value::RawValue;
 
 use crate::settings::variable;
 
-/// The SDK's samplers do not state their probability, without which counts cannot be weighted.
+/// The tap's own sampler. The SDK's samplers do not record their probability, which is needed to
+/// weight counts.
 struct Sampler {
     follows_parent: bool,
-    /// A trace is kept if its randomness reaches this: its `rv`, else the low 56 bits of its id.
+    /// A trace is kept if its randomness is at least this. The randomness is the trace state's
+    /// `rv`, or else the low 56 bits of the trace id.
     threshold: u64,
 }
 
 const WHOLE: u64 = 1 << 56;
 
-/// Every call is kept by default, whatever its client decided: the spans are counted.
+/// The configured sampler. By default it keeps every call, whatever the client decided, because
+/// Uptake's figures count these spans.
 static SAMPLER: LazyLock<Sampler> = LazyLock::new(|| {
     let name = variable("OTEL_TRACES_SAMPLER").unwrap_or_default().to_ascii_lowercase();
     let stated = variable("OTEL_TRACES_SAMPLER_ARG").and_then(|ratio| ratio.parse().ok());
@@ -33,6 +36,7 @@ static SAMPLER: LazyLock<Sampler> = LazyLock::new(|| {
     Sampler { follows_parent: name.starts_with("parentbased_"), threshold }
 });
 
+/// A span's trace context and its parent's id.
 #[derive(Clone, Debug)]
 pub(crate) struct Lineage {
     pub context: SpanContext,
@@ -57,7 +61,7 @@ impl Lineage {
         let is_sampled = match &parent {
             Some(parent) if SAMPLER.follows_parent => parent.is_sampled(),
             _ => {
-                // The client's own rate must not pass for ours.
+                // Replace the client's threshold, so that it is not mistaken for the tap's.
                 let theirs = state.get("ot").map(str::to_owned);
                 let entries = || theirs.iter().flat_map(|list| list.split(';'));
                 if SAMPLER.threshold > 0 || theirs.is_some() {
@@ -87,8 +91,9 @@ impl Lineage {
         format!("00-{}-{}-{:02x}", context.trace_id(), context.span_id(), context.trace_flags())
     }
 
-    /// Starts a request's span, and writes its context into `params._meta`. Every other byte stays.
-    /// `None` for anything but one request that has `params`.
+    /// Creates a request's span context, and returns it with a copy of the message that has it in
+    /// `params._meta`. No other byte changes. Returns `None` unless the message is a single request
+    /// with `params`.
     pub fn pass_on(message: &[u8], header: Option<SpanContext>) -> Option<(Self, Vec<u8>)> {
         let members = |json| serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok();
         let text = str::from_utf8(message).ok()?;

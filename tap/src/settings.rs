@@ -1,17 +1,20 @@
+//! The tap's options.
+
 use hyper::Uri;
 use hyper::header::HeaderName;
 use sha2::{Digest, Sha256};
 
-/// What is not set here comes from the `OTEL_*` variables.
+/// Options of `wrap` and `proxy`. Anything not set here comes from the `OTEL_*` variables.
 #[derive(Clone, Default)]
 pub struct Settings {
     pub endpoint: Option<Uri>,
     pub service: Option<String>,
-    /// Give the server our trace context, so that its spans nest under ours.
+    /// Pass the tap's trace context to the server, so that the server's spans nest under the tap's.
     pub propagate: bool,
-    /// Beside `dry_run`, in any of its spellings.
+    /// Names of dry-run arguments, in addition to the spellings of `dry_run`.
     pub dry_run_arguments: Vec<String>,
-    /// Goes before everything that is hashed, so that a reader of the spans cannot check a guess.
+    /// A secret prefix of everything that is hashed, so that a reader of the spans cannot check a
+    /// guess.
     pub hash_key: String,
     pub identity: Identity,
 }
@@ -19,15 +22,15 @@ pub struct Settings {
 /// Where to learn who is calling.
 #[derive(Clone, Default)]
 pub struct Identity {
-    /// For stdio, where one process has one caller.
+    /// A fixed user id, for stdio, where one process has one caller.
     pub user: Option<String>,
     pub tenant: Option<String>,
     pub user_header: Option<HeaderName>,
     pub tenant_header: Option<HeaderName>,
     pub token_id_header: Option<HeaderName>,
-    /// Holds the secret, in place of `Authorization`.
+    /// The header that holds the token, in place of `Authorization`.
     pub token_header: Option<HeaderName>,
-    /// Of a bearer token that is a JWT. The first that it has is used.
+    /// The claims of a JWT bearer token that hold the user id. The first one present is used.
     pub user_claims: Vec<String>,
     pub tenant_claims: Vec<String>,
 }
@@ -38,7 +41,7 @@ impl Settings {
     }
 }
 
-/// An empty variable counts as unset.
+/// Reads an environment variable. An empty one counts as unset.
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -1,4 +1,4 @@
-//! A stdio server as our child.
+//! Runs a stdio server as a child process, and watches its input and output.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -21,18 +21,19 @@ use crate::feed::{Ending, Event, Exchange, Feed, Side};
 use crate::lineage::Lineage;
 use crate::read::{Gather, LONGEST_VALUE};
 
-/// A process that the server left behind may hold its output open, or keep writing. So after the
-/// exit, the output counts as ended after this much silence in all, or more writes than empty a pipe.
+/// How much silence in total ends the output after the server exits. The output also ends after
+/// more writes than it takes to empty a pipe, because a process that the server left behind may
+/// hold the output open, or keep writing.
 const SILENCE: Duration = Duration::from_millis(300);
 const LAST_WRITES: u64 = 32;
 
 #[derive(Default)]
 struct Progress {
-    /// Rises before and after each write to the client, so it is odd during one.
+    /// Incremented before and after each write to the client, so it is odd during a write.
     writes: AtomicU64,
     has_client_left: AtomicBool,
     has_exited: AtomicBool,
-    /// A signal came when there was no server left to give it to.
+    /// A signal arrived after the server exited, so the tap should stop waiting for output.
     is_hurried: AtomicBool,
 }
 
@@ -95,17 +96,19 @@ pub fn wrap(command: &[OsString], settings: Settings) -> io::Result<ExitStatus> 
     Ok(status)
 }
 
-/// Waits for the server, or until the host that started us is gone and has closed our input. Some servers
-/// end only when their parent does, so we then leave, and the server is an orphan as it would be without us.
+/// Waits until the server exits, or until the host that started the tap is gone and has closed its
+/// input. Some servers exit only when their parent does, so the tap then exits and leaves the
+/// server an orphan, as it would be without the tap.
 fn wait_for_exit(mut child: Child, is_host_gone: impl Fn() -> bool) -> io::Result<ExitStatus> {
     const LOOK_EVERY: Duration = Duration::from_millis(250);
-    // Then someone may still read the output, as after `nohup uptake wrap … > out &`.
+    // Output to a file may still be read without a host, as after `nohup uptake wrap … > out &`.
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let writes_to_file = output.metadata().is_ok_and(|it| it.is_file());
     let (send, exit) = mpsc::channel();
     std::thread::spawn(move || send.send(child.wait()));
     loop {
-        // One more wait after the host has gone lets a server finish that ends with its input.
+        // Wait once more after the host has gone, so that a server that exits at end of input can
+        // finish.
         let is_last = is_host_gone() && !writes_to_file;
         match exit.recv_timeout(LOOK_EVERY) {
             Ok(status) => return status,
@@ -115,7 +118,8 @@ fn wait_for_exit(mut child: Child, is_host_gone: impl Fn() -> bool) -> io::Resul
     }
 }
 
-/// Whoever shares our input or output may have made it non-blocking, as Node.js does.
+/// Retries I/O that would block. Another process that shares stdin or stdout may have made it
+/// non-blocking, as Node.js does.
 fn patiently(mut attempt: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
     loop {
         match attempt() {
@@ -135,7 +139,7 @@ fn write_out(mut bytes: &[u8]) -> io::Result<()> {
 }
 
 impl Progress {
-    /// A client that reads slowly gets all the time that it needs.
+    /// Waits for the server's remaining output. Time spent writing to a slow client is not limited.
     fn wait_for_output(&self, has_ended: impl Fn() -> bool) {
         const STEP: Duration = Duration::from_millis(2);
         let (mut silent, at_exit) = (Duration::ZERO, self.writes.load(SeqCst));
@@ -150,13 +154,14 @@ impl Progress {
     }
 }
 
-/// Copies one direction. A line is fed before its end is written, so before anything can answer it.
+/// Copies one direction of stdio. Each line goes to the feed before its end is written, so it is
+/// always recorded before any reply.
 struct Lines<'a> {
     exchange: Option<&'a Exchange>,
     side: Side,
     propagate: bool,
     line: Gather,
-    /// The line so far, while it may still be given our trace context.
+    /// The line so far, held back while the tap's trace context may still be added to it.
     held: Option<Vec<u8>>,
 }
 

@@ -1,4 +1,4 @@
-//! Which exporter the flag and the `OTEL_*` variables ask for.
+//! Chooses the OTLP exporter from the endpoint flag and the `OTEL_*` variables.
 
 use std::error::Error;
 use std::time::Duration;
@@ -84,7 +84,7 @@ impl Exporter {
         };
         exporter.set_resource(resource);
         futures::executor::block_on(exporter.export(batch)).map_err(|error| {
-            // The SDK gives the status only in words.
+            // The SDK reports the HTTP status only in the error's text.
             let message = error.to_string();
             let is_refusal = ["code: 400", "code: 413"].iter().any(|it| message.contains(it));
             ExportError { message, remedy: if is_refusal { Remedy::Split } else { Remedy::Retry } }

@@ -1,5 +1,5 @@
-//! OTLP/gRPC. The SDK's exporter reports only a status's code, and `RESOURCE_EXHAUSTED` means "slow
-//! down" with `RetryInfo` and "too large" without.
+//! The OTLP/gRPC exporter. The SDK's own is not used because it reports only a status's code, while
+//! `RESOURCE_EXHAUSTED` means "slow down" with `RetryInfo` and "too large" without it.
 
 use std::error::Error;
 use std::time::Duration;
@@ -72,7 +72,8 @@ fn explain(status: &Status) -> ExportError {
         (Code::ResourceExhausted | Code::InvalidArgument | Code::OutOfRange, _) => Remedy::Split,
         _ => Remedy::Retry,
     };
-    // The server's own message may repeat a credential. A source is our side's, such as a refused connection.
+    // Omit the server's message, which may repeat a credential. The error's source is local, such
+    // as a refused connection, and is safe to show.
     let cause = std::iter::successors(status.source(), |&error| error.source()).last();
     let cause = cause.map(|error| format!(": {error}")).unwrap_or_default();
     ExportError { message: format!("gRPC code {:?}{cause}", status.code()), remedy }

@@ -1,7 +1,8 @@
-//! Finished spans on their way out.
+//! Queues finished spans and exports them to the collector.
 //!
 //! The SDK's batch processor gives up on a batch within seconds and does not say how many spans it
-//! dropped. These spans are counted, so this queue outlasts a restart of the collector, and tells.
+//! dropped. Uptake's figures count these spans, so this queue retries through a restart of the
+//! collector, and reports what it drops.
 
 mod endpoint;
 mod grpc;
@@ -20,7 +21,7 @@ use crate::settings::variable;
 use endpoint::{Endpoint, Exporter};
 
 const QUEUE_BYTES: usize = 64 << 20;
-/// One batch that the collector will never take must not hold up the rest for ever.
+/// How long to retry a batch, so that one that the collector never accepts cannot block the rest.
 const GIVE_UP_AFTER: Duration = Duration::from_mins(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// The bounds on a pause that the collector asks for.
@@ -28,30 +29,31 @@ const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 const WARN_EVERY: Duration = Duration::from_mins(1);
 
+/// A bounded queue of finished spans, which a background thread exports in batches.
 pub(crate) struct Outbox {
     state: Mutex<State>,
     changed: Condvar,
     capacity: usize,
     batch_size: usize,
     delay: Duration,
-    /// What the server calls itself, for when nothing else names the service.
+    /// The name that the server reports, used as the service name if none is configured.
     pub server_name: OnceLock<String>,
 }
 
 #[derive(Default)]
 struct State {
-    /// A span stays here until it is delivered.
+    /// The spans waiting for export. A span stays here until it is delivered.
     queue: VecDeque<SpanData>,
     bytes: usize,
     dropped: usize,
-    /// How many of the dropped ones the collector has been told of.
+    /// How many of the dropped spans have been reported to the collector.
     reported: usize,
     is_closed: bool,
     is_done: bool,
     last_error: Option<String>,
 }
 
-/// `eprintln!` would panic if the client has closed our stderr.
+/// Prints a warning. Unlike `eprintln!`, this does not panic if the client has closed stderr.
 fn warn(message: &str) {
     let _ = std::io::stderr().write_all(format!("uptake: {message}\n").as_bytes());
 }
@@ -80,7 +82,7 @@ fn bytes_of(span: &SpanData) -> usize {
 }
 
 impl Outbox {
-    /// Nothing sends its spans yet.
+    /// Creates an outbox with no exporter running.
     pub fn new() -> Self {
         let number = |name| variable(name).and_then(|it| it.parse().ok()).filter(|&it| it > 0);
         Self {
@@ -111,7 +113,7 @@ impl Outbox {
             let name = || {
                 service.as_ref().or(running.server_name.get()).unwrap_or(&fallback_service).clone()
             };
-            // The rest of a URL may hold a credential.
+            // Show only the host, since the rest of a URL may hold a credential.
             let host = url.authority().and_then(|it| it.as_str().rsplit('@').next());
             running.run(exporter, name, host.unwrap_or_default());
             running.lock().is_done = true;
@@ -141,7 +143,7 @@ impl Outbox {
         self.lock().dropped += spans;
     }
 
-    /// No more spans will come.
+    /// Signals that no more spans will be pushed.
     pub fn close(&self) {
         self.lock().is_closed = true;
         self.changed.notify_all();

@@ -1,4 +1,4 @@
-//! What can be seen of a server's authentication from outside. Only its own origin is asked.
+//! Probes a server's authentication from outside. Requests go only to the server's own origin.
 
 use std::io::{self, Read};
 
@@ -16,7 +16,8 @@ fn step(name: &str, passed: Option<bool>, detail: impl Into<String>) -> ProbeSte
     ProbeStep { name: name.into(), passed, detail: detail.into() }
 }
 
-/// `foreign_token` is valid, and meant for another audience.
+/// Checks the server's metadata, its challenge and its audience validation. `foreign_token` is a
+/// valid token that was issued for another audience.
 pub fn probe_auth(url: &Uri, foreign_token: Option<String>) -> io::Result<Vec<ProbeStep>> {
     let (anonymous, resource) =
         (Http::new(url, None)?, Url::parse(&url.to_string()).map_err(io::Error::other)?);
@@ -66,8 +67,9 @@ pub fn probe_auth(url: &Uri, foreign_token: Option<String>) -> io::Result<Vec<Pr
     Ok(vec![metadata, challenge, audience])
 }
 
-/// RFC 9728: at the URL that the challenge names, else at the well-known path with or without the
-/// resource's own. It must name this resource and an authorization server.
+/// Checks the protected-resource metadata (RFC 9728), which must name this resource and an
+/// authorization server. It is fetched from the URL in the challenge, or else from the well-known
+/// path with or without the resource's own path.
 fn metadata(http: &Http, resource: &Url, named: Option<&str>) -> io::Result<ProbeStep> {
     let path = resource.path().trim_end_matches('/');
     let places = match named.and_then(|url| Url::parse(url).ok()) {

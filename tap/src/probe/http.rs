@@ -1,3 +1,5 @@
+//! The probe's connection to a server over Streamable HTTP.
+
 use std::io::{self, Read};
 use std::sync::mpsc::channel;
 
@@ -22,7 +24,8 @@ pub(super) fn unreachable(error: reqwest::Error) -> io::Error {
 }
 
 impl Http {
-    /// It follows a redirect only on the same origin, so a token goes nowhere else.
+    /// Creates a client that follows only same-origin redirects, so that the token goes nowhere
+    /// else.
     pub fn new(url: &Uri, token: Option<String>) -> io::Result<Self> {
         let policy = reqwest::redirect::Policy::custom(|attempt| {
             let is_here = attempt.previous().len() < 5

@@ -1,4 +1,5 @@
-//! Asking a live server for its tools, and trying its authentication. No tool is ever called.
+//! A small MCP client that lists a live server's tools and probes its authentication. It never
+//! calls a tool.
 
 mod auth;
 mod http;
@@ -19,22 +20,24 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_PAGES: u64 = 200;
 const SESSION_PROTOCOL: &str = "2025-11-25";
 
+/// The server to connect to: a stdio command or an HTTP URL.
 pub enum Target {
     Command(Vec<OsString>),
     Url { url: Uri, token: Option<String> },
 }
 
+/// A server's name and the tools that it lists.
 pub struct Listing {
     pub server: Option<String>,
     pub tools: Vec<Value>,
 }
 
 trait Link {
-    /// Returns the response, if the message is a request.
+    /// Sends a message, and returns the response if the message is a request.
     fn send(&mut self, message: &Value) -> io::Result<Option<Message>>;
 }
 
-/// Under this name, a tap counts these requests as test traffic.
+/// The probe's `clientInfo`. Its name makes Uptake count these requests as test traffic.
 fn client_info() -> Value {
     json!({"name": "uptake-probe", "version": env!("CARGO_PKG_VERSION")})
 }
@@ -51,6 +54,7 @@ fn initialize() -> Value {
     )
 }
 
+/// Connects to the server and fetches every page of `tools/list`.
 pub fn list_tools(target: &Target) -> io::Result<Listing> {
     let link: &mut dyn Link = match target {
         Target::Command(command) => &mut stdio::Child::start(command)?,

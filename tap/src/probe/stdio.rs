@@ -1,3 +1,5 @@
+//! The probe's connection to a stdio server, which it runs as a child process.
+
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, Stdio};

@@ -1,5 +1,6 @@
-//! The first event of a legacy SSE stream names the URL that the client is to post to. A server that
-//! builds it from `Host` names its own address, which a client refuses or uses to go around the proxy.
+//! Rewrites the first event of a legacy SSE stream, which gives the URL that the client must post
+//! to. A server that builds this URL from `Host` gives its own address, and the client then either
+//! refuses it or bypasses the proxy.
 
 use bytes::Bytes;
 use hyper::Uri;
@@ -9,7 +10,7 @@ use super::upstream::own_path;
 /// The event comes first and is short, so the search gives up after this much of the stream.
 const LONGEST_SEARCH: usize = 8 << 10;
 
-/// Makes that URL relative, if it is the server's own.
+/// Makes the endpoint URL relative, if it points at the upstream server.
 pub(crate) struct EndpointEvent {
     upstream: Uri,
     /// The start of a line that has not ended yet.
@@ -23,7 +24,7 @@ impl EndpointEvent {
         Self { upstream, held: Vec::new(), left: LONGEST_SEARCH }
     }
 
-    /// What the client is to get for this chunk.
+    /// Takes a chunk from the server, and returns the bytes to send to the client.
     pub fn pass(&mut self, chunk: Bytes) -> Bytes {
         if self.left == 0 {
             return chunk;

@@ -1,4 +1,4 @@
-//! An HTTP server behind a reverse proxy: Streamable HTTP and legacy SSE alike.
+//! The reverse proxy for an HTTP server. It handles both Streamable HTTP and legacy SSE.
 
 pub(crate) mod endpoint_event;
 mod tee;
@@ -34,7 +34,8 @@ use endpoint_event::EndpointEvent;
 use tee::{Passage, Tee};
 pub use upstream::Upstream;
 
-/// Node.js and uvicorn close an idle connection after 5 seconds, and a request must not race that.
+/// The idle timeout of upstream connections. Node.js and uvicorn close theirs after 5 seconds, and
+/// a request must not race that.
 const IDLE: Duration = Duration::from_secs(4);
 const CONNECT: Duration = Duration::from_secs(30);
 const DRAIN: Duration = Duration::from_millis(500);
@@ -48,7 +49,8 @@ struct Proxy {
     propagate: bool,
 }
 
-/// Serves until SIGINT or SIGTERM, and flushes its spans. `ready` is called once those are caught.
+/// Runs the proxy until SIGINT or SIGTERM, and then flushes its spans. `ready` is called once the
+/// signal handlers are installed.
 pub fn proxy(
     listener: std::net::TcpListener,
     upstream: Upstream,
@@ -137,7 +139,7 @@ impl Proxy {
             |feed: &Feed| feed.open(Some(Box::new((head.uri.clone(), head.headers.clone()))));
         let passage = self.feed.as_ref().and_then(open).map(Passage::new);
 
-        // A small message is read whole, so that it is seen even if the server never takes it.
+        // Read a small message whole, so that it is recorded even if the server never accepts it.
         let is_small = body.size_hint().exact().is_some_and(|size| size <= LONGEST_VALUE as u64);
         let body = match &passage {
             Some(passage) if is_small && head.method == Method::POST => {
@@ -183,7 +185,7 @@ impl Proxy {
         }
     }
 
-    /// Feeds a whole request body, and returns what the server is to get.
+    /// Sends a whole request body to the feed, and returns the body to forward to the server.
     fn observe(&self, message: Bytes, head: &mut Parts, passage: &Arc<Passage>) -> Bytes {
         let header = |name: &str| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
         let changed = self.propagate.then(|| Lineage::pass_on(&message, carried(header))).flatten();

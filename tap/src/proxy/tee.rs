@@ -1,4 +1,4 @@
-//! A body that passes on each chunk as it comes, and shows it to the tap.
+//! An HTTP body that forwards each chunk as it arrives, and copies it to the tap.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use super::endpoint_event::EndpointEvent;
 use crate::feed::{Ending, Event, Exchange, Side};
 use crate::read;
 
-/// Closes its exchange when both bodies are gone. Unless told otherwise, the client left.
+/// An exchange shared by a request body and its response body. It closes when both are dropped, and
+/// counts as ended by the client unless `ended_by` says otherwise.
 pub(super) struct Passage {
     pub exchange: Exchange,
     ending: AtomicU8,
@@ -45,9 +46,9 @@ impl Drop for Passage {
 pub(super) struct Tee {
     body: Incoming,
     reader: Option<read::Body>,
-    /// Of a response, whose end is the server's doing.
+    /// Set only for a response body, whose end means that the server ended the exchange.
     passage: Option<Arc<Passage>>,
-    /// Of a response that may be a legacy SSE stream.
+    /// Set only for a response that may be a legacy SSE stream.
     pub endpoint_event: Option<EndpointEvent>,
 }
 

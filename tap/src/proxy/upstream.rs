@@ -1,4 +1,4 @@
-//! Addressing a request to the server.
+//! Rewrites a request's URL and headers for the upstream server.
 
 use std::net::IpAddr;
 
@@ -7,16 +7,19 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Uri, Version};
 
+/// The MCP server that the proxy forwards to.
 pub struct Upstream {
-    /// Has a scheme and a host.
+    /// The server's URL. It must have a scheme and a host.
     pub url: Uri,
-    /// Always send the server's own host name, for one that shares its address with others.
+    /// Always send the server's own host name in `Host`, for a server that shares its address with
+    /// others.
     pub rewrite_host: bool,
 }
 
 impl Upstream {
-    /// Paths stay as they are, so that OAuth metadata and legacy SSE work. `/` means the URL's own.
-    /// Returns the client's `Host` if it was replaced.
+    /// Points the request at the server. Paths are kept, so that OAuth metadata and legacy SSE
+    /// work, except that `/` maps to the upstream URL's path. Returns the client's `Host` if it was
+    /// replaced.
     pub(super) fn address(&self, request: &mut Parts) -> Option<HeaderValue> {
         let mut parts = self.url.clone().into_parts();
         if ["/", self.url.path()].contains(&request.uri.path()) {
@@ -31,8 +34,9 @@ impl Upstream {
         request.version = Version::HTTP_11;
         remove_hop_by_hop(&mut request.headers);
 
-        // A public name passes through, so that the server's check against DNS rebinding still sees
-        // it. The proxy's bare address would fail that check, and the client does not mean it.
+        // Keep a public host name, so that the server's check against DNS rebinding still sees it.
+        // Replace the proxy's bare address, which would fail that check and is not the name that
+        // the client means.
         let host = Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok()?;
         let name = host.host().trim_matches(['[', ']']);
         let is_bare = name == "localhost" || name.parse::<IpAddr>().is_ok();
@@ -40,11 +44,12 @@ impl Upstream {
         is_replaced.then(|| request.headers.remove(HOST))?
     }
 
-    /// A redirect to the server's own address would take the client around the proxy.
+    /// Makes a redirect to the server's own address relative, so that the client stays on the
+    /// proxy.
     pub(super) fn keep_redirect_here(&self, headers: &mut HeaderMap) {
         let path =
             headers.get(LOCATION).and_then(|location| own_path(location.as_bytes(), &self.url));
-        // A redirect from HTTP to HTTPS on the same host must stay one.
+        // A redirect from HTTP to HTTPS on the same host must keep its scheme.
         let is_same_scheme = |location: &HeaderValue| {
             Uri::try_from(location.as_bytes()).is_ok_and(|it| it.scheme() == self.url.scheme())
         };
@@ -70,7 +75,7 @@ pub(super) fn own_path(url: &[u8], upstream: &Uri) -> Option<String> {
     url.path_and_query().map(ToString::to_string).filter(|path| is_own && !path.starts_with("//"))
 }
 
-/// These headers describe one connection, and each side of the proxy has its own.
+/// Removes the hop-by-hop headers, which apply to only one side of the proxy.
 pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     if let Some(listed) = headers.remove(CONNECTION) {
         listed

@@ -8,17 +8,17 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use super::events::Events;
 use super::{Frame, Gather};
 
-/// A chunk is decompressed while other requests wait.
+/// The most bytes to decompress from one chunk, because other requests wait meanwhile.
 const MAX_FROM_A_CHUNK: usize = 8 << 20;
 
 #[derive(Debug)]
 pub(crate) enum Piece {
     Message(Frame),
-    /// Something passed that could not be read.
+    /// Data passed that could not be read.
     Lost,
     /// Where a client of the legacy SSE transport is to post.
     Endpoint(String),
-    /// The stream's events have ids, so what it lacks may come on another.
+    /// The stream's events have ids, so a missing response may arrive on a resumed stream.
     Resumable,
 }
 
@@ -28,7 +28,7 @@ impl From<Option<Frame>> for Piece {
     }
 }
 
-/// Takes a body's bytes as they pass. Dropping it ends the body.
+/// Parses a body's bytes as they pass. Dropping it ends the body.
 pub(crate) struct Body(Box<dyn Write + Send>);
 
 struct Plain<F: FnMut(Piece)> {
@@ -36,12 +36,13 @@ struct Plain<F: FnMut(Piece)> {
     events: Option<Events>,
     document: Gather,
     found: F,
-    /// Since the last flush, which is to say from one chunk on the wire.
+    /// The bytes decoded since the last flush, that is, from one chunk on the wire.
     decoded: usize,
 }
 
 impl Body {
-    /// `None` for a body that cannot hold messages, or in a compression that is not known.
+    /// Creates a parser that calls `found` for each piece. Returns `None` if the body cannot hold
+    /// messages, or has an unknown compression.
     pub fn new(headers: &HeaderMap, mut found: impl FnMut(Piece) + Send + 'static) -> Option<Self> {
         let header = |name| Some(headers.get(name)?.to_str().ok()?.trim().to_ascii_lowercase());
         let events = match header(CONTENT_TYPE) {

@@ -1,4 +1,5 @@
-//! Server-sent events. A parser that hands over whole events would hold a huge one in memory.
+//! A streaming parser of server-sent events. One that returned whole events would have to hold a
+//! huge event in memory.
 
 use super::{Gather, Piece};
 

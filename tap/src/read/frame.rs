@@ -1,4 +1,4 @@
-//! One message, gathered from pieces.
+//! Assembles one message from chunks, in bounded memory.
 //!
 //! A huge message must still be counted, and its `id` or `isError` may come last. So a long value
 //! is hashed as it streams by, and a short string takes its place.
@@ -8,20 +8,20 @@ use sha2::{Digest, Sha256};
 pub(crate) const LONGEST_VALUE: usize = 1 << 20;
 const LONGEST_FRAME: usize = 4 * LONGEST_VALUE;
 
-/// The members whose own members are the values that may be replaced.
+/// The keys whose objects are kept. Only the values inside them may be replaced by a hash.
 const SPINE: [&[u8]; 3] = [b"\"params\"", b"\"result\"", b"\"error\""];
 
 #[derive(Debug, Default)]
 pub(crate) struct Frame {
     pub json: Vec<u8>,
-    /// How much shorter than the message this is.
+    /// How many bytes shorter `json` is than the original message.
     pub elided: usize,
 }
 
 #[derive(Default)]
 pub(crate) struct Gather {
     frame: Frame,
-    /// Starts only once the message is long.
+    /// The JSON scanner, which starts only once the message is long.
     scan: Option<Box<Scan>>,
     is_lost: bool,
 }
@@ -30,7 +30,7 @@ pub(crate) struct Gather {
 struct Scan {
     in_string: bool,
     is_escaped: bool,
-    /// The coming value is on the spine, if it is an object.
+    /// The last key was in [`SPINE`], so the next value is kept if it is an object.
     after_spine_key: bool,
     value: Option<Leaf>,
 }
@@ -57,12 +57,12 @@ impl Gather {
         if self.frame.json.len() > LONGEST_FRAME {
             self.is_lost = self.frame.json.trim_ascii_start().starts_with(b"{")
                 || self.frame.json.trim_ascii_start().starts_with(b"[");
-            // What is not JSON was never a message, so nothing is lost with it.
+            // Text that is not JSON was never a message, so it does not count as lost.
             self.frame = Frame { json: b"?".into(), elided: 0 };
         }
     }
 
-    /// `None` if the message was too long even without its long values.
+    /// Returns the message, or `None` if it was too long even without its long values.
     pub fn finish(&mut self) -> Option<Frame> {
         let Self { frame, is_lost, .. } = std::mem::take(self);
         (!is_lost).then_some(frame)

@@ -10,7 +10,7 @@ use super::Frame;
 
 const LONGEST_TEXT: usize = 256;
 
-/// An absent member is null.
+/// A JSON-RPC request, notification or response. An absent member is null.
 #[derive(Debug)]
 pub(crate) struct Message {
     pub id: Value,
@@ -49,7 +49,8 @@ impl Message {
     }
 }
 
-/// Half an emoji or very deep nesting must not hide a call, so such a value gives way to its hash.
+/// Parses a value, replacing any part that cannot be parsed with its hash. A lone surrogate or very
+/// deep nesting must not hide a call.
 fn lenient(raw: &RawValue, depth: usize) -> Value {
     let by_member = || {
         let members: Members = serde_json::from_str(raw.get()).ok().filter(|_| depth > 0)?;

@@ -5,7 +5,8 @@ use uptake_schemas::Approval;
 
 const MAX_QUESTIONS: usize = super::MAX_PENDING;
 
-/// What a submitted form says, if it is one that asks for consent. Its box may be left unticked.
+/// Whether a submitted form gives consent, or `None` if it does not ask for any. A user can submit
+/// a form and leave its box unticked.
 fn consent_in(fields: &Map<String, Value>) -> Option<bool> {
     const NAMES: [&str; 3] = ["confirm", "approv", "proceed"];
     const WEAK_NAMES: [&str; 9] = [
@@ -33,8 +34,8 @@ pub(super) fn of_answer(result: &Value) -> Option<Approval> {
     })
 }
 
-/// Whether an elicitation asks the user to open a URL. Accepting that is consent to open it, and no
-/// approval of the call: what the user does on the page leaves no message.
+/// Whether an elicitation asks the user to open a URL. Accepting one does not approve the call,
+/// because the tap cannot see what the user does on that page.
 pub(super) fn opens_a_url(params: &Value) -> bool {
     params["mode"] == "url"
 }
@@ -48,13 +49,15 @@ pub(super) fn elicitations_in(result: &Value, with_url: bool) -> Vec<String> {
     requests.filter(|(_, request)| is_wanted(request)).map(|(key, _)| key.clone()).collect()
 }
 
-/// The answers that a later round, or `tasks/update`, carries, but for those to `url_requests`.
+/// The approval in the answers of a later round or of `tasks/update`. Answers to `url_requests` are
+/// ignored.
 pub(super) fn of_input(params: &Value, url_requests: &[String]) -> Option<Approval> {
     let answers = params["inputResponses"].as_object()?.iter();
     answers.filter(|(key, _)| !url_requests.contains(key)).filter_map(|it| of_answer(it.1)).max()
 }
 
-/// Likewise, where the questions did not pass through this tap. Only a form's answer has `content`.
+/// Like [`of_input`], for questions that did not pass through this tap. Only a form's answer has
+/// `content`, so an acceptance without it is unclear.
 pub(super) fn of_unseen_round(params: &Value) -> Option<Approval> {
     let of = |answer: &Value| match of_answer(answer)? {
         Approval::Approved if !answer["content"].is_object() => Some(Approval::Unclear),
@@ -66,13 +69,14 @@ pub(super) fn of_unseen_round(params: &Value) -> Option<Approval> {
 /// A call that has stopped for input.
 #[derive(Clone)]
 pub(super) struct Round {
-    /// From the answers of its earlier rounds.
+    /// The approval given in its earlier rounds.
     pub approval: Option<Approval>,
     pub url_requests: Vec<String>,
 }
 
-/// The elicitations of the session protocol. On stdio nothing says which call asks, so each keeps
-/// the calls that were under way, and an answer goes to a call only when that is certain.
+/// The elicitations of the session-based protocol. On stdio nothing says which call is asking, so
+/// each question lists the calls that were running, and an answer is attributed to a call only when
+/// that is certain.
 #[derive(Default)]
 pub(super) struct Questions {
     all: Vec<Question>,
@@ -121,7 +125,7 @@ impl Questions {
         }
     }
 
-    /// For a call that has ended.
+    /// Determines the approval of a call that has ended.
     pub fn settle(&mut self, call: u64) -> Settled {
         let is_certain = |it: &mut Question| it.calls == [call] && !it.is_doubtful;
         let own = self.all.extract_if(.., is_certain);
@@ -141,8 +145,8 @@ impl Questions {
         settled
     }
 
-    /// With as many questions open at once as calls, each call asked one. If the answers so far
-    /// agree, it does not matter which.
+    /// Attributes an answer by counting. If as many questions as calls are open at once, each call
+    /// asked one, and if the answers so far agree, it does not matter which.
     fn take_by_count(&mut self, call: u64) -> Option<Approval> {
         let shared = || self.all.iter().enumerate().filter(|(_, it)| it.calls.contains(&call));
         let answers = || shared().filter_map(|(index, it)| Some((index, it.answer?)));

@@ -1,4 +1,4 @@
-//! Who says that they are calling. Only the server can check it.
+//! The caller's identity as the request states it. Only the server can verify it.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -52,7 +52,7 @@ impl Caller {
     }
 }
 
-/// The signature is not checked.
+/// Decodes a JWT's claims. The signature is not checked.
 fn claims_of(token: &str) -> Option<Value> {
     let payload = token.split('.').nth(1)?.trim_end_matches('=');
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()

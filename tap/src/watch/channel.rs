@@ -42,13 +42,14 @@ impl Origin {
 pub(super) struct Channel {
     pub origin: Arc<Origin>,
     pub session: Option<String>,
-    /// The session, or else a name for this exchange alone. JSON-RPC ids mean something within it.
+    /// The scope within which JSON-RPC ids are unique: the session, or else this exchange alone.
     pub scope: String,
     pub request_id: Option<String>,
     pub status: Option<StatusCode>,
-    /// The requests that came on it, unless it is stdio.
+    /// The requests that arrived on this exchange, unless it is stdio.
     pub requests: Vec<u64>,
-    /// Every response of the session comes on it: stdio, or the stream of legacy SSE.
+    /// Whether all the session's responses arrive on this exchange, as with stdio or a legacy SSE
+    /// stream.
     pub carries_session: bool,
     pub endpoint: Option<String>,
     pub is_resumable: bool,
@@ -88,7 +89,7 @@ impl Channel {
     }
 }
 
-/// The part of a legacy SSE endpoint that tells sessions apart, whether the URL is whole or relative.
+/// The part of a legacy SSE endpoint that identifies the session, in an absolute or a relative URL.
 pub(super) fn endpoint_key(url: &str) -> String {
     let last_segment = || url.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     short(&url.split_once('?').map_or_else(last_segment, |(_, query)| query).into())
@@ -99,7 +100,8 @@ pub(super) fn posted_to(uri: &Uri) -> String {
     endpoint_key(uri.path_and_query().map_or("", |it| it.as_str()))
 }
 
-/// The rest of a query may be a credential, so without a session id in it, its hash serves.
+/// The session id in an endpoint's query. If there is none, the query's hash is used, since the
+/// query may contain a credential.
 pub(super) fn session_in(key: &str, settings: &Settings) -> String {
     let mut pairs = key.split('&').filter_map(|pair| pair.split_once('='));
     let id = pairs.find(|(name, _)| name.to_ascii_lowercase().starts_with("session"));

@@ -1,4 +1,4 @@
-//! What each message means for the requests under way.
+//! Applies each JSON-RPC message to the pending requests.
 
 use std::time::SystemTime;
 
@@ -15,7 +15,7 @@ use crate::feed::Side;
 use crate::lineage::{Lineage, carried};
 use crate::read::{Message, short};
 
-/// 1 and "1" are different ids.
+/// The key that matches a response to its request. The ids 1 and "1" have different keys.
 fn key(channel: &Channel, id: &Value) -> (String, String) {
     let quote = if id.is_string() { "\"" } else { "" };
     // Some JSON libraries write every number with a fraction, as in 3.0.
@@ -23,8 +23,8 @@ fn key(channel: &Channel, id: &Value) -> (String, String) {
     (channel.scope.clone(), format!("{quote}{}", whole.or_else(|| short(id)).unwrap_or_default()))
 }
 
-/// The key of the id as it was sent, and then as the other JSON type. The official SDKs take a reply to
-/// the id 3 that says "3".
+/// The keys to try for a reply: the id as sent, and then as the other JSON type. The official SDKs
+/// accept "3" as a reply to the id 3.
 fn keys_of_reply(channel: &Channel, id: &Value) -> [(String, String); 2] {
     let (scope, exact) = key(channel, id);
     let retyped = exact.strip_prefix('"').map_or_else(|| format!("\"{exact}"), str::to_owned);
@@ -32,7 +32,7 @@ fn keys_of_reply(channel: &Channel, id: &Value) -> [(String, String); 2] {
 }
 
 impl Request {
-    /// The same in each round of one call.
+    /// A key that is the same for every round of one call.
     pub(super) fn round_key(&self) -> String {
         let caller = &self.origin.caller;
         format!(
@@ -41,7 +41,8 @@ impl Request {
         )
     }
 
-    /// A server without sessions forgets the handshake, but one token is still one client.
+    /// The key under which the handshake is remembered: the session, or else the token and user
+    /// agent. A server without sessions forgets the handshake, but one token is still one client.
     fn handshake_key(&self) -> Option<String> {
         let by_token = || {
             let token = self.origin.caller.fingerprint.as_ref()?;
@@ -70,7 +71,7 @@ impl Watcher {
                     self.linger(number, Outcome::of_cancellation(params), time, LINGER, true);
                 }
             }
-            // A subscription lasts as long as the client does, which is no latency.
+            // A subscription lasts as long as the client does, so its duration is not a latency.
             (Side::Client, Some("subscriptions/listen")) => {}
             (Side::Client, Some(method)) if !id.is_null() => {
                 let request = self.begin(exchange, channel, method, &message, lineage, time);
@@ -165,7 +166,8 @@ impl Watcher {
         request
     }
 
-    /// An answer counts only if the server is known to have asked: it may ignore one that it did not.
+    /// Carries approval over from a call's earlier round. An answer counts only if the server is
+    /// known to have asked, since a server may ignore an unsolicited one.
     fn continue_round(&mut self, request: &mut Request, params: &Value) {
         if params.get("inputResponses").or(params.get("requestState")).is_none() {
             return;

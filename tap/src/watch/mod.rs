@@ -37,7 +37,7 @@ use tools::Tools;
 const MAX_PENDING: usize = 20_000;
 const MAX_SESSIONS: usize = 50_000;
 const LONGEST_REQUEST: Duration = Duration::from_hours(24);
-/// How long after a disconnection or a cancellation the rest of the story may come.
+/// How long to wait for a late message after a disconnection or a cancellation.
 const LINGER: Duration = Duration::from_secs(5);
 /// How long a client may take to resume a stream, or to fetch a finished task's result.
 const COME_BACK: Duration = Duration::from_mins(1);
@@ -46,14 +46,14 @@ pub(crate) struct Watcher {
     settings: Settings,
     outbox: Arc<Outbox>,
     channels: HashMap<u64, Channel>,
-    /// By the key of a legacy SSE endpoint, its session.
+    /// The session of each legacy SSE endpoint, by the endpoint's key.
     endpoints: HashMap<String, String>,
     pending: Pending,
     questions: Questions,
     tools: Tools,
-    /// What `initialize` said. `None` where clients that differ share the key.
+    /// What each `initialize` said. `None` if different clients share the key.
     handshakes: Cache<String, Option<Peers>>,
-    /// The server as last heard, for requests that come without a handshake.
+    /// The server's last known name and version, for requests that come without a handshake.
     server: Peers,
     accepted: Cache<Caller, ()>,
     rounds: Cache<String, Round>,
@@ -233,7 +233,7 @@ impl Watcher {
             self.rounds.insert(request.round_key(), round);
         }
 
-        // Another failure, or none yet, says nothing of a caller that the server never took.
+        // Any other status, or none, counts only if the server has accepted this caller before.
         let caller = &request.origin.caller;
         let is_accepted = match request.http_status.map(|status| status.as_u16()) {
             _ if !request.origin.is_http => true,

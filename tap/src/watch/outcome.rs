@@ -29,16 +29,17 @@ pub(super) enum Outcome {
     },
     /// An HTTP error with no response in it.
     Refused(StatusCode),
-    /// No response came. With the `error.type`.
+    /// No response came. Holds the `error.type` and the cause.
     Broken(&'static str, Cause),
-    /// The response may have come, and we did not see it.
+    /// A response may have come, but the tap did not see it.
     Unseen,
 }
 
 pub(super) const CANCELLED: Outcome = Outcome::Broken("cancelled", Cause::Caller);
 pub(super) const TIMEOUT: Outcome = Outcome::Broken("timeout", Cause::Server);
 pub(super) const DISCONNECTED: Outcome = Outcome::Broken("disconnected", Cause::Caller);
-/// On the stateless revision, a client that is tired of a hung tool closes its stream too.
+/// The client closed its stream on the stateless revision. The cause is unknown, because a client
+/// does that both to cancel and to give up on a hung tool.
 pub(super) const STREAM_CLOSED: Outcome = Outcome::Broken("disconnected", Cause::Unknown);
 pub(super) const NO_RESPONSE: Outcome = Outcome::Broken("no_response", Cause::Server);
 pub(super) const PROXY_STOPPED: Outcome = Outcome::Broken("proxy_stopped", Cause::Unknown);
@@ -71,13 +72,14 @@ impl Outcome {
         }
     }
 
-    /// The SDKs report their own deadline as a cancellation, and say so in the reason.
+    /// The outcome of a cancellation. The SDKs also cancel when their own deadline passes, and say
+    /// so in the reason.
     pub fn of_cancellation(params: &Value) -> Self {
         let reason = params["reason"].as_str().unwrap_or_default().to_lowercase();
         if reason.contains("timed out") || reason.contains("timeout") { TIMEOUT } else { CANCELLED }
     }
 
-    /// From a task's state. `None` while it runs, or while its result is still to be fetched.
+    /// The outcome of a task. `None` while it runs, or while its result has not been fetched.
     pub fn of_task(task: &Value) -> Option<Self> {
         let has_response = task["result"].is_object() || task["error"].is_object();
         match task["status"].as_str()? {

@@ -18,12 +18,13 @@ const CONVERSATION_KEYS: [&str; 5] = [
     "gen_ai.conversation.id",
 ];
 
-/// Said once in `initialize`, or in each message of the stateless protocol.
+/// The client's and the server's details, from `initialize` or from each message of the stateless
+/// protocol.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Peers {
     pub client_name: Option<String>,
     client_version: Option<String>,
-    /// With the ids of extensions.
+    /// The names of the client's capabilities, including the ids of its extensions.
     capabilities: Option<Arc<[String]>>,
     protocol_version: Option<String>,
     pub server_name: Option<String>,
@@ -38,7 +39,7 @@ fn stated<'a>(body: &'a Value, is_handshake: bool, member: &str, in_meta: &str) 
 }
 
 impl Peers {
-    /// Takes in a request's `params` or a response's `result`.
+    /// Updates the details from a request's `params` or a response's `result`.
     pub fn learn(&mut self, method: &str, body: &Value) {
         let is_handshake = ["initialize", "server/discover"].contains(&method);
         let get = |member, in_meta| stated(body, is_handshake, member, in_meta);

@@ -9,9 +9,9 @@ type Key = (String, String);
 #[derive(Default)]
 pub(super) struct Pending {
     requests: BTreeMap<u64, Request>,
-    /// Those that await a response. A careless client may use one id twice.
+    /// The requests that await a response. A client may wrongly use one id twice.
     awaiting: BTreeSet<(Key, u64)>,
-    /// By session and task id.
+    /// The calls that run as tasks, by session and task id.
     tasks: HashMap<(Option<String>, String), u64>,
     next: u64,
 }
@@ -47,13 +47,13 @@ impl Pending {
         })
     }
 
-    /// Those of a session that await a response.
+    /// The requests of a session that await a response.
     pub fn in_scope(&self, scope: &str) -> Vec<u64> {
         let from_scope = self.awaiting.range(((scope.to_owned(), String::new()), 0)..);
         from_scope.take_while(|((other, _), _)| other == scope).map(|&(_, number)| number).collect()
     }
 
-    /// From now on the call's outcome is that of the task.
+    /// Ties the call to a task, whose outcome becomes the call's.
     pub fn hand_to_task(&mut self, number: u64, task: String) {
         if let Some(request) = self.requests.get_mut(&number) {
             self.awaiting.remove(&(request.key.clone(), number));

@@ -1,4 +1,4 @@
-//! A request under way, and the span that it becomes.
+//! A pending request, and its conversion to a span.
 
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
@@ -29,7 +29,7 @@ impl Attributes {
 
 pub(super) struct Request {
     pub exchange: u64,
-    /// Where a response can come from, and the id that it will have.
+    /// The scope and the JSON-RPC id that its response will have.
     pub key: (String, String),
     pub method: String,
     /// The tool or prompt.
@@ -50,7 +50,7 @@ pub(super) struct Request {
     pub approval: Option<Approval>,
     /// The keys of its task's requests to open a URL.
     pub url_requests: Vec<String>,
-    /// It seems to be over, but a response may yet come.
+    /// Set if the request seems to be over, but a response may still come.
     pub lingering: Option<Lingering>,
 }
 
@@ -63,7 +63,8 @@ pub(super) struct Lingering {
 }
 
 impl Request {
-    /// `is_accepted` says whether the server took the caller's word.
+    /// Builds the request's span. `is_accepted` says whether the server accepted the caller's
+    /// identity.
     pub fn into_span(self, outcome: Outcome, end: SystemTime, is_accepted: bool) -> SpanData {
         let Self { mut attributes, origin, lineage, method, .. } = self;
         let name = self.target.map_or(method.clone(), |target| format!("{method} {target}"));

@@ -9,7 +9,7 @@ use super::{COME_BACK, LINGER, Watcher, approval};
 use crate::read::{Message, short};
 
 impl Watcher {
-    /// Takes in the response to a `tasks/*` request about the task `subject`.
+    /// Handles the response to a `tasks/*` request about the task `subject`.
     pub(super) fn task_answered(
         &mut self,
         method: &str,
@@ -43,7 +43,7 @@ impl Watcher {
         }
     }
 
-    /// Takes in a task's state.
+    /// Updates a call from its task's latest state.
     pub(super) fn follow_task(&mut self, session: &Option<String>, task: &Value, time: SystemTime) {
         let Some(call) = self.pending.of_task(session, short(&task["taskId"])) else { return };
         if let Some(request) = self.pending.get(call).filter(|_| task["inputRequests"].is_object())

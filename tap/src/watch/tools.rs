@@ -14,7 +14,7 @@ use crate::read::short;
 const MAX_TOOLS: usize = 10_000;
 const LONGEST_LISTING: usize = 1 << 20;
 const LONGEST_SHAPE: usize = 4096;
-/// A listing is long and every session asks for it, so the same one is sent this seldom.
+/// How often an unchanged listing is exported. A listing is long, and every session asks for it.
 const LISTING_EVERY: Duration = Duration::from_hours(1);
 
 const HINTS: [(&str, &str); 4] = [
@@ -54,7 +54,7 @@ fn canonical(mut value: Value) -> String {
 }
 
 impl Tools {
-    /// Takes in one page of `tools/list`. The last page's span describes the whole list.
+    /// Records one page of `tools/list`. The last page's span describes the whole list.
     pub fn learn(
         &mut self,
         cursor: Option<&str>,
@@ -97,7 +97,8 @@ impl Tools {
         Some(())
     }
 
-    /// Returns the hash of the arguments.
+    /// Adds a call's argument shape, tool hints and dry-run flag to `attributes`, and returns the
+    /// hash of the arguments.
     pub fn describe_call(
         &self,
         params: &Value,
