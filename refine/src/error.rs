@@ -8,7 +8,7 @@ pub enum RefineError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(
-        "{spans} spans are waiting to be refined, more than the {limit} that a query takes on; \
+        "{spans} spans are waiting to be refined, more than the {limit} that a query can refine; \
          wait for `uptake serve` to catch up, or run `uptake rebuild`"
     )]
     Backlog { spans: usize, limit: usize },

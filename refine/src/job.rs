@@ -83,7 +83,7 @@ impl Refiner {
             Err(error) if error.is_lost_race() => {}
             Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
                 if !self.project.quarantine(&path, &reason, (self.clock)()).await? {
-                    let reason = format!("{path} is whole, but could not be read: {reason}");
+                    let reason = format!("{path} is intact, but could not be read: {reason}");
                     return Err(StoreError::Unavailable(reason).into());
                 }
             }
@@ -108,7 +108,7 @@ impl Refiner {
     async fn open(&mut self) -> Result<Transaction, RefineError> {
         let mut transaction = Transaction::begin(&self.project).await?;
         while is_outdated(&transaction)? {
-            tracing::info!("rebuilding the calls that other rules made");
+            tracing::info!("rebuilding calls that were computed with outdated rules");
             self.rebuild_outdated(&transaction).await?;
             transaction = Transaction::begin(&self.project).await?;
         }
