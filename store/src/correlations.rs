@@ -21,7 +21,7 @@ use crate::{Project, StoreError, checksum};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SavedRun {
     pub id: String,
-    /// Of its rows' file.
+    /// The size in bytes of the file that holds the run's rows.
     pub bytes: u64,
     pub checksum: u32,
     pub saved: DateTime<Utc>,

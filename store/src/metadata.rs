@@ -122,7 +122,7 @@ impl LogEntry {
     }
 }
 
-/// A gate as `serve` evaluated it.
+/// One evaluation of a gate by `uptake serve`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GateRun {
     pub date: String,

@@ -84,7 +84,7 @@ impl Project {
         let (path, reason) = (path.to_owned(), reason.to_owned());
         Transaction::with_retries(self, async move |transaction: &mut Transaction| {
             if transaction.quarantine(&path, &reason) {
-                tracing::error!(path, reason, "setting a damaged file aside");
+                tracing::error!(path, reason, "quarantining a damaged file");
                 transaction.commit(now).await?;
             }
             Ok(true)

@@ -16,7 +16,7 @@ pub const TOKEN_PREFIX: &str = "uptake_";
 #[serde(deny_unknown_fields)]
 pub struct TokenRequest {
     pub scope: Scope,
-    /// What it is for.
+    /// A description of what the token is for.
     pub name: Option<String>,
     /// For an ingest token: the environment of spans that name none.
     pub environment: Option<String>,
@@ -39,7 +39,7 @@ impl TokenRequest {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
-    /// No secret.
+    /// The token's id, which is not secret.
     pub id: String,
     pub scope: Scope,
     pub name: Option<String>,
