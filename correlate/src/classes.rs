@@ -61,7 +61,7 @@ impl Pairing<'_> {
     async fn bypassing(&mut self) -> Result<Option<Vec<u32>>, QueryError> {
         let scope = self.ours.scope;
         if !scope.is_given() {
-            self.notes.push("Calls that went around the gateway are not counted. That takes --tenant, --user or --matched-sessions.".into());
+            self.notes.push("Calls that went around the gateway are not counted. To count them, give --tenant, --user or --matched-sessions.".into());
             return Ok(None);
         } else if !self.knows_offset && self.records.contains(&State::Doubtful) {
             return Ok(None);

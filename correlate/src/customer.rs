@@ -41,7 +41,7 @@ impl Correlation<'_> {
             let known =
                 if tenants.is_empty() { "none".into() } else { tenants.iter().take(10).join(", ") };
             return mistake(format!(
-                "no call in this run is of the tenant `{tenant}`; its calls name {known}"
+                "no call in this run belongs to the tenant `{tenant}`; its calls name {known}"
             ));
         }
         let is_own = self.about.is_own && tenants.len() == 1;
@@ -68,7 +68,7 @@ impl Correlation<'_> {
         let shareable = |batch| filter_record_batch(batch, batch["shareable"].as_boolean());
         self.rows = self.rows.iter().map(shareable).try_collect()?;
         if self.tenants().len() > 1 {
-            let reason = "the log's calls are of several tenants; give --tenant, to say whom the file is for";
+            let reason = "the log's calls belong to several tenants; give --tenant, to say whom the file is for";
             return Err(QueryError::InvalidRequest(reason.into()));
         }
         let withheld = all - count(&self.rows);

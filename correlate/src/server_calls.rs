@@ -269,7 +269,7 @@ impl<'a> ServerCalls<'a> {
             if self.held.len() > MAX_HELD {
                 let most = count(MAX_HELD as u64);
                 return Err(QueryError::InvalidRequest(format!(
-                    "over {most} of our calls are in question; give --tenant, or a log of a shorter time"
+                    "over {most} calls could match the log; give --tenant, or a log of a shorter time"
                 )));
             } else if self.held.len() > before {
                 self.batches.push(filter_record_batch(&batch, &BooleanArray::from(is_new))?);

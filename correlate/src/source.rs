@@ -88,7 +88,9 @@ async fn spans_of(
         }
     }
     if spans.is_empty() {
-        return Err(mistake(format!("no stored span of this time has the service.name {service}")));
+        return Err(mistake(format!(
+            "no stored span in this time range has the service.name {service}"
+        )));
     }
     Ok(spans)
 }
