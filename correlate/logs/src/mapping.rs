@@ -181,7 +181,7 @@ impl Layout {
             let field: Field = normal(field).parse().map_err(|_| {
                 let advice = did_you_mean(field, Field::VARIANTS.iter().copied());
                 Unreadable(format!(
-                    "--map: `{field}` is none of {}{advice}",
+                    "--map: `{field}` is not one of {}{advice}",
                     Field::VARIANTS.join(", ")
                 ))
             })?;
@@ -190,7 +190,7 @@ impl Layout {
         if let Some((name, column)) = mapped.values().find(|it| !names.contains(&it.0)) {
             let advice = did_you_mean(name, names.iter().map(String::as_str));
             return Err(Unreadable(format!(
-                "--map: `{column}` is none of the columns {}{advice}",
+                "--map: `{column}` is not one of the columns {}{advice}",
                 listed(columns)
             )));
         }

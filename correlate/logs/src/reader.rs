@@ -70,7 +70,7 @@ pub(crate) fn read_rows(
 ) -> Result<Log, Unreadable> {
     let zone = mapping.timezone.as_ref().map(|name| {
         Tz::from_str_insensitive(name.trim()).map_err(|_| {
-            Unreadable(format!("--timezone: `{name}` is no zone such as Europe/Berlin"))
+            Unreadable(format!("--timezone: `{name}` is not a time zone such as Europe/Berlin"))
         })
     });
     let (zone, mut shown) = (zone.transpose()?, None);
@@ -305,13 +305,13 @@ impl Reader<'_> {
             }
             Some((text, Err(values::Fault::NoDecimalSign))) => {
                 self.doubt.get_or_insert(format!(
-                    "line {line}: {} reads two ways; give --decimal comma or --decimal point",
+                    "line {line}: {} is ambiguous; give --decimal comma or --decimal point",
                     shown(text)
                 ));
                 None
             }
             Some((text, Err(values::Fault::Unreadable))) => {
-                return Ok(Err(format!("{} is no duration", shown(text))));
+                return Ok(Err(format!("{} is not a duration", shown(text))));
             }
         };
 
@@ -339,8 +339,8 @@ impl Reader<'_> {
             let text = shown(&text);
             return Ok(Err(match fault {
                 time::Fault::NoZone => return Err(Unreadable(format!("line {line}: {text} names no time zone; give --timezone, as in UTC or Europe/Berlin"))),
-                time::Fault::NoOrder => self.doubt.get_or_insert(format!("line {line}: {text} reads two ways; give --date-order dmy or --date-order mdy")).clone(),
-                time::Fault::ClockChange => format!("{text} came twice or never, as the clocks changed"),
+                time::Fault::NoOrder => self.doubt.get_or_insert(format!("line {line}: {text} is ambiguous; give --date-order dmy or --date-order mdy")).clone(),
+                time::Fault::ClockChange => format!("{text} is ambiguous or does not exist, as the clocks changed"),
                 time::Fault::Unreadable => format!("{text} is no date and time"),
             }));
         }
@@ -374,7 +374,7 @@ impl Reader<'_> {
                 .get(field)
                 .map(|text| {
                     read(text).ok_or_else(|| {
-                        format!("{} is no status: write ok, error or a code", shown(text))
+                        format!("{} is not a status: write ok, error or a code", shown(text))
                     })
                 })
                 .transpose()

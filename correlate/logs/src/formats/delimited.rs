@@ -61,7 +61,7 @@ pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
         if row.iter().skip(slots.len()).any(|it| !it.is_empty()) {
             reader.reject(
                 line,
-                format!("it has {} cells, and the header {}", row.len(), slots.len()),
+                format!("it has {} cells, but the header has {}", row.len(), slots.len()),
             );
         } else if row.as_slice().contains('\n') && (quotes() % 2 == 1 || row.len() < slots.len()) {
             return Err(Unreadable(format!("line {line}: a quote is not closed")));

@@ -62,7 +62,7 @@ fn records(text: &str) -> Result<Vec<(u32, &str)>, Unreadable> {
             Ok(document) => document,
             // A pod name in brackets looks like the start of a JSON array.
             Err(_) if lines(text).take(3).any(is_whole) || is_prefixed() => return Ok(by_line()),
-            Err(error) => return Err(Unreadable(format!("it is no JSON: {error}"))),
+            Err(error) => return Err(Unreadable(format!("it is not valid JSON: {error}"))),
         };
         let list = |value: &'_ RawValue| {
             value.get().starts_with('[') && value.get()[1..].trim_start().starts_with('{')
@@ -108,7 +108,7 @@ pub(super) fn read(text: &str, reader: &mut Reader) -> Result<(), Unreadable> {
             }
             // A fragment of a split record still has quoted keys, which marks it as a bad row.
             _ if text.starts_with('{') || text.contains("\":") => {
-                reader.reject(line, "it is no JSON object")
+                reader.reject(line, "it is not a JSON object")
             }
             _ => reader.skip_chatter(),
         }

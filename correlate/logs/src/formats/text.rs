@@ -75,7 +75,7 @@ pub(super) fn read(
             None if REQUEST.is_match(line) && !LEVEL.is_match(line) => {
                 reader.reject(
                     number,
-                    format!("it is no line of {}'s access log", pattern.preset.name),
+                    format!("it is not a line of {}'s access log", pattern.preset.name),
                 );
             }
             None => reader.skip_chatter(),
