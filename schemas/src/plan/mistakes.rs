@@ -80,7 +80,7 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
         let is_its = |field: &&Field| {
             field.attribute_names().iter().any(|&it| segment.attribute.as_deref() == Some(it))
         };
-        let message = "this attribute is a column of `calls`, not a label; to label ids, use `csv`";
+        let message = "this attribute is a column of `calls`, and no label; label ids with `csv`";
         require(Field::VARIANTS.iter().find(is_its).is_none(), &["segments", name], message)?;
     }
     let has_reasons = plan.audit_trail.waived.values().all(|reason| said(reason));
