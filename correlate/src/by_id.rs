@@ -207,7 +207,7 @@ impl<'a> Pairing<'a> {
         };
         for (record, call, state) in self.pairs().filter_map(judge).collect_vec() {
             self.records[record as usize] = state;
-            self.predicate(call, state);
+            self.set_state(call, state);
         }
     }
 
@@ -255,7 +255,7 @@ impl<'a> Pairing<'a> {
             _ if !records.is_empty() && !calls.is_empty() => self.doubt((records, calls)),
             (By::RequestId, Some((record, paired))) => {
                 calls.retain(|&it| self.ours.have_one_caller(it, paired));
-                calls.into_iter().for_each(|call| self.predicate(call, State::Retried(record)))
+                calls.into_iter().for_each(|call| self.set_state(call, State::Retried(record)))
             }
             _ => {}
         }
@@ -291,7 +291,7 @@ impl<'a> Pairing<'a> {
             && (repeat("request_id") || repeat("jsonrpc_id"))
         {
             self.pair(record, *last, by);
-            earlier.iter().for_each(|&call| self.predicate(call, State::Retried(record)));
+            earlier.iter().for_each(|&call| self.set_state(call, State::Retried(record)));
         }
     }
 }

@@ -113,20 +113,20 @@ impl<'a> Pairing<'a> {
     }
 
     /// Sets a call's state.
-    pub fn predicate(&mut self, call: u32, state: State) {
+    pub fn set_state(&mut self, call: u32, state: State) {
         self.calls.resize(self.ours.held.len(), State::Free);
         self.calls[call as usize] = state;
     }
 
     pub fn pair(&mut self, record: u32, call: u32, by: By) {
         self.records[record as usize] = State::Paired(call, by);
-        self.predicate(call, State::Paired(record, by));
+        self.set_state(call, State::Paired(record, by));
     }
 
     /// Marks these records and calls as ambiguous.
     pub fn doubt(&mut self, (records, calls): (Vec<u32>, Vec<u32>)) {
         records.into_iter().for_each(|record| self.records[record as usize] = State::Doubtful);
-        calls.into_iter().for_each(|call| self.predicate(call, State::Doubtful));
+        calls.into_iter().for_each(|call| self.set_state(call, State::Doubtful));
     }
 
     pub fn open_records(&self) -> impl Iterator<Item = u32> {

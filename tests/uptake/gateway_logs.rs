@@ -78,7 +78,7 @@ fn a_bad_row_is_reported_with_its_line() {
     folder.write("log", format!("{CLEAN}\nyesterday,get,ok,1,a\n2026-03-02T12:00:06Z,get,maybe,1,b\n2026-03-02T12:00:07Z,get,ok,1,c,d\n"));
     let outcome = folder.succeed(&["correlate", "log", "--format", "json"]);
     assert_eq!(pick(&outcome.json()["log"]["bad_rows"], &["line"]), json!([[5], [6], [7]]));
-    assert!(outcome.stderr.contains("line 5: `yesterday` is no date and time"), "{outcome:?}");
+    assert!(outcome.stderr.contains("line 5: `yesterday` is not a date and time"), "{outcome:?}");
 }
 
 #[test]

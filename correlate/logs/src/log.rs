@@ -115,7 +115,7 @@ impl Log {
     }
 
     /// Counts one row as skipped for this reason.
-    pub(crate) fn put_aside(&mut self, why: &str) {
+    pub(crate) fn skip(&mut self, why: &str) {
         *self.skipped.entry(why.into()).or_default() += 1;
     }
 }

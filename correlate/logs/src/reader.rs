@@ -123,7 +123,7 @@ impl Reader<'_> {
 
     /// Counts a line as skipped because it is the gateway's own message, not a request.
     pub fn skip_chatter(&mut self) {
-        self.log.put_aside(CHATTER);
+        self.log.skip(CHATTER);
     }
 
     pub fn reject(&mut self, line: u32, reason: impl ToString) {
@@ -202,7 +202,7 @@ impl Reader<'_> {
                 .then_some(CHATTER),
         };
         if let Some(why) = why_not {
-            self.log.put_aside(why);
+            self.log.skip(why);
             return Ok(Ok(()));
         }
 
@@ -341,7 +341,7 @@ impl Reader<'_> {
                 time::Fault::NoZone => return Err(Unreadable(format!("line {line}: {text} names no time zone; give --timezone, as in UTC or Europe/Berlin"))),
                 time::Fault::NoOrder => self.doubt.get_or_insert(format!("line {line}: {text} is ambiguous; give --date-order dmy or --date-order mdy")).clone(),
                 time::Fault::ClockChange => format!("{text} is ambiguous or does not exist, as the clocks changed"),
-                time::Fault::Unreadable => format!("{text} is no date and time"),
+                time::Fault::Unreadable => format!("{text} is not a date and time"),
             }));
         }
         let (time, marks_end) = match (times, duration_ms) {

@@ -48,7 +48,7 @@ pub fn of_spans(spans: Vec<Span>) -> Log {
     let calls = uptake_refine::calls_in(spans.clone());
     for call in &calls {
         if call.kind != CallKind::Call {
-            log.put_aside("another MCP method");
+            log.skip("another MCP method");
             continue;
         }
         let (trace, status) =
@@ -71,7 +71,7 @@ pub fn of_spans(spans: Vec<Span>) -> Log {
         let get = |names: &[&str]| names.iter().find_map(|it| span.attributes.get(it));
         let status = http_status(span);
         if get(&["http.request.method", "http.method"]) != Some("POST") || status == Some("202") {
-            log.put_aside(if status == Some("202") { "a notification" } else { "no POST" });
+            log.skip(if status == Some("202") { "a notification" } else { "no POST" });
             continue;
         }
         let by_status = status.and_then(Outcome::of_status);

@@ -1,14 +1,13 @@
 //! Runs users' own SQL, read-only and within limits.
 
 mod result;
+mod size;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::*;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::parser::Statement;
 use std::sync::Arc;
 use uptake_schemas::{CallKind, Table, correlation_schema};
 use uptake_store::SavedRun;
@@ -21,12 +20,6 @@ pub use result::{JsonText, Rows, SqlResult};
 
 /// What the name of a saved correlation's table starts with.
 const CORRELATION_PREFIX: &str = "correlation_";
-/// The most steps that a query's plan may have. A `WITH` table is planned again for each use, so a
-/// short query can double its steps on every line.
-const MAX_PLAN_STEPS: usize = 4000;
-/// The most words and operators in a query. A chain of operators is a tree as deep as it is long,
-/// and planning recurses over it.
-const MAX_WORDS: usize = 2000;
 /// Columns that only the refine job and our own queries use. Users do not see them.
 const BOOKKEEPING: [&str; 16] = [
     "is_write",
@@ -109,16 +102,36 @@ fn user_session(snapshot: &Snapshot, filter: Option<Filter>) -> Result<SessionCo
     Ok(context)
 }
 
-/// Plans a user's query, and refuses one that is too large or would change anything.
-async fn plan_read_only(context: &SessionContext, query: &str) -> Result<LogicalPlan, QueryError> {
-    let plan = context.state().create_logical_plan(query).await.map_err(blame)?;
-    refuse_if_large(&plan)?;
+fn not_read_only() -> QueryError {
+    QueryError::InvalidRequest(
+        "SQL is read-only: it cannot create, change, copy or set anything".into(),
+    )
+}
+
+/// Parses a user's query, and refuses one that is too large to plan.
+fn parse(context: &SessionContext, query: &str) -> Result<Statement, QueryError> {
+    size::refuse_if_long(query)?;
+    let state = context.state();
+    let statement =
+        state.sql_to_statement(query, &state.config_options().sql_parser.dialect).map_err(blame)?;
+    let mut inner = &statement;
+    while let Statement::Explain(explain) = inner {
+        inner = &explain.statement;
+    }
+    let Statement::Statement(plain) = inner else { return Err(not_read_only()) };
+    size::refuse_if_complex(plain)?;
+    Ok(statement)
+}
+
+/// Plans a user's query, and refuses one that would change anything.
+async fn plan_read_only(
+    context: &SessionContext,
+    statement: Statement,
+) -> Result<LogicalPlan, QueryError> {
+    let plan = context.state().statement_to_plan(statement).await.map_err(blame)?;
     let read_only =
         SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    if read_only.verify_plan(&plan).is_err() {
-        let reason = "SQL is read-only: it cannot create, change, copy or set anything";
-        return Err(QueryError::InvalidRequest(reason.into()));
-    }
+    read_only.verify_plan(&plan).map_err(|_| not_read_only())?;
     Ok(plan)
 }
 
@@ -129,9 +142,8 @@ pub async fn start_sql<'a>(
     query: &str,
     filter: Option<Filter>,
 ) -> Result<SqlResult<'a>, QueryError> {
-    refuse_if_long(query)?;
     let context = user_session(snapshot, filter)?;
-    let plan = plan_read_only(&context, query).await?;
+    let plan = plan_read_only(&context, parse(&context, query)?).await?;
     let result = context.execute_logical_plan(plan).await.map_err(blame)?;
     Ok(SqlResult::new(snapshot, result.execute_stream().await.map_err(blame)?))
 }
@@ -139,12 +151,9 @@ pub async fn start_sql<'a>(
 /// The columns that a query would give, without running it. The query may name a saved correlation
 /// that does not exist yet.
 pub async fn result_columns(snapshot: &Snapshot, query: &str) -> Result<SchemaRef, QueryError> {
-    refuse_if_long(query)?;
     let context = user_session(snapshot, None)?;
-    let state = context.state();
-    let statement =
-        state.sql_to_statement(query, &state.config_options().sql_parser.dialect).map_err(blame)?;
-    for table in state.resolve_table_references(&statement).map_err(blame)? {
+    let statement = parse(&context, query)?;
+    for table in context.state().resolve_table_references(&statement).map_err(blame)? {
         if table.table().starts_with(CORRELATION_PREFIX)
             && !context.table_exist(table.clone()).map_err(blame)?
         {
@@ -153,44 +162,7 @@ pub async fn result_columns(snapshot: &Snapshot, query: &str) -> Result<SchemaRe
                 .map_err(blame)?;
         }
     }
-    let plan = plan_read_only(&context, query).await?;
+    let plan = plan_read_only(&context, statement).await?;
     let checked = context.state().optimize(&plan).map_err(blame)?;
     Ok(checked.schema().inner().clone())
-}
-
-fn refuse_if_large(plan: &LogicalPlan) -> Result<(), QueryError> {
-    let mut steps = 0;
-    plan.apply_with_subqueries(|_| {
-        steps += 1;
-        Ok(if steps > MAX_PLAN_STEPS {
-            TreeNodeRecursion::Stop
-        } else {
-            TreeNodeRecursion::Continue
-        })
-    })?;
-    if steps > MAX_PLAN_STEPS {
-        return Err(QueryError::InvalidRequest(format!(
-            "the query is too complex: its plan has over {MAX_PLAN_STEPS} steps. A WITH table counts again each time it is used"
-        )));
-    }
-    Ok(())
-}
-
-/// Refuses a query with over [`MAX_WORDS`] words. Numbers, strings and commas are not counted.
-fn refuse_if_long(query: &str) -> Result<(), QueryError> {
-    let tokens = Tokenizer::new(&GenericDialect, query).tokenize();
-    let tokens = tokens.map_err(|error| QueryError::InvalidRequest(error.to_string()))?;
-    let is_free = |token: &&Token| {
-        matches!(
-            token,
-            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
-        )
-    };
-    if tokens.iter().filter(|token| !is_free(token)).count() > MAX_WORDS {
-        let advice = format!(
-            "the query is too long: it may have {MAX_WORDS} words and operators. Use IN for a long OR"
-        );
-        return Err(QueryError::InvalidRequest(advice));
-    }
-    Ok(())
 }

@@ -102,7 +102,7 @@ pub(super) fn contradiction(plan: &Plan, text: &str) -> Result<(), String> {
         ids.push(&check.id);
     }
     let is_check = |list: &str, index: &str, id: &str| {
-        let message = format!("`{id}` is no check{}", did_you_mean(id, ids.iter().copied()));
+        let message = format!("`{id}` is not a check{}", did_you_mean(id, ids.iter().copied()));
         require(ids.iter().any(|it| it.eq_ignore_ascii_case(id)), &[list, index, "check"], &message)
     };
     for (index, it) in plan.statements.iter().enumerate() {

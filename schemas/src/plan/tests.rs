@@ -28,7 +28,7 @@ fn a_mistake_is_named() {
         ("[tools.a]\nteir = 'minimal'", "did you mean `tier`?"),
         (
             "\n[[incidents]]\ncheck = 'aproval'\nfrom = 2026-01-01\nto = 2026-01-01\ncause = 'a'\nfix = 'b'",
-            "line 5: `aproval` is no check; did you mean `approval`?",
+            "line 5: `aproval` is not a check; did you mean `approval`?",
         ),
         ("[[checks]]\nid = 'growth'\nsql = ''\nlimit = 1", "line 4: `growth` is taken"),
         ("thresholds.error_rate = 2", "write 0.02 for 2%"),
