@@ -180,7 +180,7 @@ fn measure(calls_a_second: f64, length: Duration) -> Result<()> {
     while backlog()? > 0.0 {
         std::thread::sleep(Duration::from_millis(200));
     }
-    // By then it has merged and tallied.
+    // By then it has merged its files and built their rollups.
     std::thread::sleep(Duration::from_secs(25));
     for what in ["web, the overview", "web, the overview again"] {
         let before = site.used(&web)?;

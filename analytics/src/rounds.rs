@@ -10,7 +10,7 @@ use uptake_refine::JOIN_WINDOW;
 /// [`JOIN_WINDOW`].
 ///
 /// The columns are `day`, `tool`, `time` in nanoseconds, `trace_id`, `asks_user` and `is_overdue`. A
-/// round is overdue once the data reaches past its window. Until then, its answer may still come.
+/// round is overdue once any selected call is past its window. Until then, its answer may still come.
 pub(crate) async fn unanswered_rounds(selection: &Selection<'_>) -> Result<DataFrame, QueryError> {
     let Filter { from, to, .. } = selection.filter;
     let with_late_answers = selection.during(from, to.map(|to| to + JOIN_WINDOW))?;

@@ -1,4 +1,4 @@
-//! What a check concludes. Every check returns one, so none can pass by saying nothing.
+//! What a check concludes: a verdict, its reason and the next step.
 
 use chrono::NaiveDate;
 use itertools::Itertools;

@@ -118,8 +118,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// The snapshot as it was before `end`, without later calls or listings. A past verdict is
-    /// computed from it, and so never changes.
+    /// The snapshot as it was before `end`, without later calls or listings, so that those do not
+    /// change a past verdict.
     pub async fn before(&self, end: Timestamp) -> Result<Self, QueryError> {
         let mut then = self.clone();
         let has_later = self.tables.files(Table::Calls).any(|file| file.time.last >= end);

@@ -17,7 +17,7 @@ pub struct Refiner {
     pub(crate) project: Project,
     pub(crate) indexes: Indexes,
     pub(crate) clock: fn() -> Timestamp,
-    has_marked: bool,
+    has_marked_tables: bool,
 }
 
 /// Whether the tables must be rebuilt before anything is added to them or read from them.
@@ -35,7 +35,7 @@ pub(crate) fn is_outdated(tables: &TableSnapshot) -> Result<bool, StoreError> {
 
 impl Refiner {
     pub fn new(project: Project, clock: fn() -> Timestamp) -> Self {
-        Self { project, indexes: Indexes::default(), clock, has_marked: false }
+        Self { project, indexes: Indexes::default(), clock, has_marked_tables: false }
     }
 
     /// Refines all that is in the inbox now, and tells `progress` how many spans each pass took.
@@ -69,12 +69,12 @@ impl Refiner {
         .await;
         transaction.discard().await;
         // A lost race needs no retry, since the writer that won will compact the files later.
-        self.get_past(result).await.map(drop)
+        self.recover(result).await.map(drop)
     }
 
     /// Handles recoverable errors. Returns `None` if the caller should retry, because another
     /// writer committed first or because a damaged file has now been quarantined.
-    pub(crate) async fn get_past<T>(
+    pub(crate) async fn recover<T>(
         &mut self,
         result: Result<T, StoreError>,
     ) -> Result<Option<T>, RefineError> {
@@ -150,7 +150,7 @@ impl Refiner {
                     continue;
                 }
             };
-            if let Some(spans) = self.get_past(result).await? {
+            if let Some(spans) = self.recover(result).await? {
                 return Ok(spans);
             }
         }
@@ -183,7 +183,7 @@ impl Refiner {
         // refined again.
         transaction.consumed = consumed.iter().cloned().collect();
         transaction.rules.version = RULES_VERSION;
-        pass::admit(transaction, &mut self.indexes, spans).await?;
+        pass::refine_unsealed(transaction, &mut self.indexes, spans).await?;
         compact(transaction, Pace::Busy, (self.clock)()).await?;
         transaction.commit((self.clock)()).await?;
         self.indexes.keep_only(&transaction.base().files);
@@ -191,9 +191,9 @@ impl Refiner {
         if transaction.is_durable() {
             project.inbox().delete(&consumed).await?;
         }
-        if !self.has_marked && transaction.is_durable() {
+        if !self.has_marked_tables && transaction.is_durable() {
             project.mark_tables().await?;
-            self.has_marked = true;
+            self.has_marked_tables = true;
         }
         Ok(count)
     }

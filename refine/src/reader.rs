@@ -126,11 +126,11 @@ async fn refine_in_memory(
             Err(error) => return Err(error.into()),
         }
         if spans.len() >= PASS_SPANS {
-            pass::admit(&mut tables, &mut indexes, std::mem::take(&mut spans)).await?;
+            pass::refine_unsealed(&mut tables, &mut indexes, std::mem::take(&mut spans)).await?;
             // An in-memory pass never awaits I/O, so yield to let other projects' queries run.
             yield_now().await;
         }
     }
-    pass::admit(&mut tables, &mut indexes, spans).await?;
+    pass::refine_unsealed(&mut tables, &mut indexes, spans).await?;
     Ok(tables.into_snapshot())
 }

@@ -32,7 +32,7 @@ struct Progress {
     arrival: Instant,
     settling: Instant,
     expiry: Option<Instant>,
-    sweep: Option<Instant>,
+    orphan_gc: Option<Instant>,
     /// The last run of `spare_time` left work.
     has_spare_work: bool,
 }
@@ -55,7 +55,7 @@ impl Refiner {
             arrival: now,
             settling: now,
             expiry: None,
-            sweep: None,
+            orphan_gc: None,
             has_spare_work: false,
         };
         while !stop.is_cancelled() {
@@ -93,7 +93,7 @@ impl Refiner {
     ) -> Result<bool, RefineError> {
         let listed = self.project.inbox().list().await?;
         // The first poll always runs a pass, which also detects outdated tables.
-        let is_empty = listed.is_empty() && last.sweep.is_some();
+        let is_empty = listed.is_empty() && last.orphan_gc.is_some();
         let spans = if is_empty { 0 } else { self.pass_over(&listed).await? };
         if spans > 0 {
             (last.arrival, last.settling) = (Instant::now(), Instant::now());
@@ -115,8 +115,8 @@ impl Refiner {
             last.expiry = Some(Instant::now());
             self.expire().await?;
         }
-        if is_due(last.sweep, ORPHANS_EVERY) {
-            last.sweep = Some(Instant::now());
+        if is_due(last.orphan_gc, ORPHANS_EVERY) {
+            last.orphan_gc = Some(Instant::now());
             self.project.gc_orphans((self.clock)()).await?;
         }
         Ok(spans < listed.iter().map(|file| file.spans).sum() && spans > PASS_SPANS / 2)

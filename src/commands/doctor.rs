@@ -29,7 +29,7 @@ fn summary(diagnosis: &Diagnosis) -> String {
     let Diagnosis { calls, writes, emitters, fields, notes, fixes, .. } = diagnosis;
     let mut parts = vec![format!("{}, {}.\n", plural(*calls, "call"), plural(*writes, "write"))];
     if !emitters.is_empty() {
-        let headings = ["emitter", "server", "last seen", "calls", "set aside", "client side"];
+        let headings = ["emitter", "server", "last seen", "calls", "duplicates", "client side"];
         let rows = emitters.iter().map(|it| {
             let server = it.server.as_deref().unwrap_or("(unknown)");
             let names = [&it.emitter, server, &it.last_seen.format("%F %R UTC").to_string()]

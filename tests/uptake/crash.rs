@@ -132,10 +132,10 @@ fn refuses_and_recovers<Mend: FnOnce()>(folder: &Folder, break_disk: impl FnOnce
         server.post(PROTOBUF, request(times(BATCH, |_| call(name))).encode_to_vec()).status()
     };
     assert_eq!(send("before"), 200);
-    let mend = break_disk();
+    let repair = break_disk();
     assert_eq!(send_until_refused(&server.http, "during", &acknowledged), Some(503));
     assert!(server.page("/").contains("Uptake"));
-    mend();
+    repair();
     assert_eq!(send("after"), 200);
     acknowledged.lock().unwrap().extend(["before".into(), "after".into()]);
     wait_until_refined(folder);

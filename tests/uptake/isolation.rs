@@ -71,7 +71,7 @@ fn an_old_damaged_file_fails_only_what_needs_it() {
     };
     check();
     let server = folder.serve();
-    wait_until("the file is set aside", || {
+    wait_until("the file is quarantined", || {
         for page in ["overview", "tools", "errors", "calls", "quality"] {
             assert_eq!(server.view(page, "days=7")["figures"]["calls"].as_u64().unwrap_or(1), 1);
         }

@@ -221,7 +221,7 @@ fn a_project_that_sends_too_fast_is_told_when_to_try_again_and_no_other_is() {
 #[test]
 fn a_backlog_holds_senders_off() {
     capped("collector.max_backlog_spans = 1000", |folder, server| {
-        // One that is set aside is never refined.
+        // One that is quarantined is never refined.
         folder.write("uptake-data/projects/default/inbox/0_2000_1_1.00000001.parquet", "");
         let send = || server.post(PROTOBUF, body([call("get")]));
         wait_until("it is refused", || send().text().unwrap().contains("waiting to be refined"));

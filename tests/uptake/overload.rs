@@ -152,15 +152,17 @@ fn work_that_would_never_yield_is_refused_before_it_starts() {
     let folder = Folder::with([call("get")]);
     folder.plan("");
     let server = serve(&folder, "");
-    let doublings = (1..30)
-        .map(|n| format!(", t{n} AS (SELECT x FROM t{0} UNION ALL SELECT x FROM t{0})", n - 1));
-    let query = format!(
-        "WITH t0 AS (SELECT 1 AS x){} SELECT count(*) FROM t29",
-        String::from_iter(doublings)
-    );
-    let refused = sql(&server, &query);
-    assert_eq!(refused.status(), 400);
-    assert!(refused.text().unwrap().contains("too complex"));
+    for step in ["SELECT x FROM {t} UNION ALL SELECT x FROM {t}", "SELECT x + x AS x FROM {t}"] {
+        let doublings =
+            (1..30).map(|n| format!(", t{n} AS ({})", step.replace("{t}", &format!("t{}", n - 1))));
+        let query = format!(
+            "WITH t0 AS (SELECT weight AS x FROM calls){} SELECT count(*) FROM t29 WHERE x > 0",
+            String::from_iter(doublings)
+        );
+        let refused = sql(&server, &query);
+        assert_eq!(refused.status(), 400);
+        assert!(refused.text().unwrap().contains("too complex"));
+    }
     assert!(server.page("/api/v1/projects/default/gates?as_of=9999-12-31").contains("years ahead"));
 }
 

@@ -91,5 +91,5 @@ fn a_web_node_alone_sets_aside_the_damage_that_it_meets() {
     let reply =
         client().get(format!("{}/api/v1/projects/default/metrics", web.url)).send().unwrap();
     assert!(reply.status().is_server_error());
-    wait_until("it is set aside", || web.metric("damaged_files") == 1);
+    wait_until("it is quarantined", || web.metric("damaged_files") == 1);
 }

@@ -1,4 +1,4 @@
-//! Tallies make figures quicker, and never different.
+//! Rollups make figures quicker, and never different.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use crate::verdicts::{incident, listing};
 pub const PLAN: &str = "timezone = 'Asia/Kolkata'\ntest.users = ['user-3']\ntools.put.tier = 'minimal'\n\
                     tools.get = { tier = 'read_only', aliases = ['fetch'] }\n";
 
-/// Enough for tallies. They run from noon to 22:00 UTC, past midnight in the plan's zone.
+/// Enough for rollups. They run from noon to 22:00 UTC, past midnight in the plan's zone.
 pub fn busy_day() -> Vec<Emitted> {
     times(4800, |number| {
         let every = |step| number.is_multiple_of(step);
@@ -51,12 +51,12 @@ fn folder() -> Folder {
 }
 
 impl Folder {
-    fn tallies(&self) -> Vec<PathBuf> {
+    fn rollups(&self) -> Vec<PathBuf> {
         self.files().into_iter().filter(|it| it.iter().any(|it| it == "tallies")).collect()
     }
 
-    fn lose_tallies(&self) {
-        self.tallies().iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    fn lose_rollups(&self) {
+        self.rollups().iter().for_each(|file| std::fs::remove_file(file).unwrap());
         self.succeed(&["verify", "--repair"]);
     }
 }
@@ -88,11 +88,11 @@ fn answers(folder: &Folder) -> Vec<Value> {
 #[test]
 fn every_answer_is_the_same_without_them() {
     let (with, without) = (folder(), Folder::new());
-    assert_eq!(with.tallies().len(), 1);
+    assert_eq!(with.rollups().len(), 1);
     // `serve` would make them again, unless it cannot store them.
     with.succeed(&["backup", without.path().join("uptake-data").to_str().unwrap()]);
     std::fs::copy(with.path().join("rollout.toml"), without.path().join("rollout.toml")).unwrap();
-    without.lose_tallies();
+    without.lose_rollups();
     let place = without.path().join("uptake-data/projects/default/tables/tallies");
     std::fs::remove_dir_all(&place).and_then(|()| std::fs::write(&place, "")).unwrap();
     for (one, other) in answers(&with).iter().zip(answers(&without)) {
@@ -117,7 +117,7 @@ fn a_table_can_be_sorted_by_what_its_filter_fixes() {
 }
 
 #[test]
-fn a_page_that_merges_its_tallies_first_agrees_with_plain_breakdowns() {
+fn a_page_that_merges_its_rollups_first_agrees_with_plain_breakdowns() {
     let folder = folder();
     let server = folder.serve();
     let overview = server.view("overview", "days=all");
@@ -184,7 +184,7 @@ fn a_caller_with_too_many_rows_to_hold_is_counted_whole() {
 #[test]
 fn they_are_read_only_where_they_are_right() {
     let folder = folder();
-    let (file, whole_days) = (&folder.tallies()[0], ["metrics", "--from", "2026-03-03"]);
+    let (file, whole_days) = (&folder.rollups()[0], ["metrics", "--from", "2026-03-03"]);
     std::fs::write(file, "damaged").unwrap();
     folder.run(&whole_days).assert_error(file.file_name().unwrap().to_str().unwrap());
     for other in [PLAN.replace("Asia/Kolkata", "UTC"), PLAN.replace("user-3", "user-4")] {
@@ -196,7 +196,7 @@ fn they_are_read_only_where_they_are_right() {
     folder.succeed(&["verify", "--repair"]);
     folder.succeed(&whole_days);
     let _server = folder.serve();
-    wait_until("serve makes them again", || folder.tallies().len() == 2);
+    wait_until("serve makes them again", || folder.rollups().len() == 2);
 }
 
 #[test]
@@ -212,9 +212,9 @@ fn they_follow_a_late_span_and_an_erasure() {
     };
     assert_eq!(rare(), json!([1, 0, 1]));
     folder.import([first.failed("late")]);
-    assert_eq!((rare(), folder.tallies().len()), (json!([1, 1, 1]), 2));
+    assert_eq!((rare(), folder.rollups().len()), (json!([1, 1, 1]), 2));
     folder.succeed(&["erase", "--user", "to-be-erased"]);
     assert!(!every_file(&folder).contains("to-be-erased"));
     folder.succeed(&["rebuild"]);
-    assert_eq!((rare(), folder.tallies().len()), (json!([1, 1, 0]), 1));
+    assert_eq!((rare(), folder.rollups().len()), (json!([1, 1, 0]), 1));
 }

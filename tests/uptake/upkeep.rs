@@ -59,7 +59,7 @@ fn damaged_calls_are_named_never_counted_short_and_rebuilt() {
     assert!(asked().contains("\"calls\":3"));
     flip_a_bit(&file);
     assert!(asked().contains(name(&file)), "{}", asked());
-    wait_until("it is set aside", || {
+    wait_until("it is quarantined", || {
         server.page("/metrics").contains("damaged_files{project=\"default\"} 1")
     });
     folder.run(&["metrics"]).assert_error(name(&file));

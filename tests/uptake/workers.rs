@@ -30,7 +30,7 @@ const QUERIES: [&str; 12] = [
     "SELECT tool, user_id FROM calls WHERE session_id = '7' ORDER BY span_id",
 ];
 
-/// A day with tallies, a day without, and the log of a gateway that saw every ninth call.
+/// A day with rollups, a day without, and the log of a gateway that saw every ninth call.
 fn folder() -> Folder {
     let folder = Folder::new();
     folder.write("plans.csv", "user,label\nuser-1,gold\nuser-2,gold\nuser-5,free");

@@ -82,26 +82,26 @@ pub fn notes_on_coverage(totals: &Figures) -> impl Iterator<Item = String> {
 }
 
 pub(super) fn notes_on_excluded(
-    apart: &ExcludedCounts,
+    excluded: &ExcludedCounts,
     filter: &Filter,
 ) -> impl Iterator<Item = String> {
     let note = |rows: u64, text: &str| (rows > 0).then(|| format!("{text}: {}.", count(rows)));
-    let client_side = if filter.include_client_side { 0 } else { apart.client_side };
+    let client_side = if filter.include_client_side { 0 } else { excluded.client_side };
     let notes = [
         note(
-            apart.set_aside,
+            excluded.set_aside,
             "Duplicate reports from a second source, whose calls count once with the facts of both",
         ),
         note(client_side, "Calls left out because only a client or gateway saw them"),
         note(
-            if filter.server.is_some() { apart.no_server } else { 0 },
+            if filter.server.is_some() { excluded.no_server } else { 0 },
             "Calls that only a client saw and that name no server, which count only over all servers",
         ),
         note(
-            apart.look_alike,
+            excluded.look_alike,
             "Calls that an earlier release may have counted twice, and whose spans have expired",
         ),
-        note(apart.unanswered, "Requests for input that were not answered, which are not calls"),
+        note(excluded.unanswered, "Requests for input that were not answered, which are not calls"),
     ];
     notes.into_iter().flatten()
 }

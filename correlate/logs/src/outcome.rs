@@ -49,7 +49,7 @@ impl Outcome {
     fn of_word(word: &str) -> Option<Self> {
         Some(match word {
             "ok" | "success" | "succeeded" | "successful" | "completed" | "true" => Self::Ok,
-            "allow" | "allowed" => Self::Answered,
+            "allow" | "allowed" | "created" | "accepted" | "no_content" => Self::Answered,
             "fail" | "failed" | "failure" | "false" | "cancelled" | "canceled" | "aborted"
             | "not_implemented" => Self::Failed,
             "bad_request" | "not_found" | "method_not_allowed" | "not_acceptable"
@@ -67,10 +67,18 @@ impl Outcome {
         if text.starts_with(['{', '[']) {
             return None;
         }
-        if text.split_whitespace().count() <= MAX_STATUS_WORDS {
+        // "500 Internal Server Error" is a status, and "500 orders" is an answer.
+        let is_count = text.split_once(' ').is_some_and(|(number, rest)| {
+            let phrase = rest.split([':', '(', ';']).next().unwrap_or(rest);
+            number.parse::<u32>().is_ok() && Self::of_word(&normal(phrase)).is_none()
+        });
+        if is_count || normal(text).starts_with("no_") && !normal(text).starts_with("no_healthy") {
+            return None;
+        }
+        if text.split_whitespace().count() <= MAX_STATUS_WORDS && !text.contains(':') {
             return Self::of_status(text);
         }
-        let opening = text.split([':', '(', ';', '-']).next().unwrap_or(text).trim();
+        let opening = text.split([':', '(', ';']).next().unwrap_or(text).trim();
         let is_status = opening.split_whitespace().count() <= MAX_STATUS_WORDS;
         match Self::of_status(opening).filter(|outcome| is_status && outcome.is_failure()) {
             Some(Self::Failed) => Some(Self::of_error(text)),

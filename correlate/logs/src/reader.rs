@@ -399,7 +399,8 @@ impl Reader<'_> {
             cells.get(Field::Flags).and_then(|flags| Outcome::of_flags(flags, status)),
             reason.filter(|&it| is_general && it != Outcome::Failed),
             status,
-            result,
+            // Beside a status, a bare number is more likely the tool's answer than a second code.
+            result.filter(|_| cells.result().is_some_and(|text| text.parse::<u32>().is_err())),
             reason,
             read(Field::Success, Outcome::of_success)?,
             (is_error_line && status.is_none()).then_some(Outcome::Failed),

@@ -55,7 +55,7 @@ pub(crate) fn drop_other_http_lines(log: &mut Log) {
     let mut repeats = Vec::new();
     // The shortest first, since a long request may enclose other requests' calls too.
     for (place, outer) in failed_requests.sorted_by_key(|(_, it)| end(it) - it.time.0) {
-        let slack = slack(log.precision);
+        let slack = slack_of(outer, log.precision);
         let first = starts.partition_point(|&start| start < outer.time.0 - slack);
         let last = starts.partition_point(|&start| start <= end(outer) + slack);
         let mut inside = unclaimed[first..last].iter_mut();
@@ -107,7 +107,12 @@ fn slack(precision: i64) -> i64 {
     precision.saturating_add(2_000_000).min(60_000_000_000)
 }
 
+/// The [`slack`] around an HTTP line, which is a second more if the line has no duration.
+fn slack_of(outer: &Record, precision: i64) -> i64 {
+    slack(precision) + if outer.duration_ms.is_none() { 1_000_000_000 } else { 0 }
+}
+
 fn encloses(outer: &Record, inner: &Record, precision: i64) -> bool {
-    let slack = slack(precision) + if outer.duration_ms.is_none() { 1_000_000_000 } else { 0 };
+    let slack = slack_of(outer, precision);
     outer.time.0 - slack <= inner.time.0 && end(inner) <= end(outer) + slack
 }

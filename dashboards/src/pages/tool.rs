@@ -71,7 +71,7 @@ fn dependencies_table(rows: Vec<Dependency>) -> Table<Dependency> {
         ])
         .rows_are_about([field!(Dependency.dependency)])
         .with_bars(field!(Dependency.calls))
-        .if_empty("No outgoing request was seen in these calls. To see them, instrument the server's HTTP and database clients.")
+        .if_empty("No outgoing request was seen in these calls. Instrument the server's HTTP and database clients to see them.")
 }
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {

@@ -111,7 +111,7 @@ pub(super) fn blocks(report: &Report) -> Vec<Block> {
         section(
             "Data quality",
             [
-                table(&["Emitter", "Calls", "Set aside"], 1, emitters),
+                table(&["Emitter", "Calls", "Duplicates"], 1, emitters),
                 table(
                     &["Field", "Share of calls", "Share of writes"],
                     1,

@@ -132,6 +132,7 @@ async fn plan_read_only(
     let read_only =
         SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     read_only.verify_plan(&plan).map_err(|_| not_read_only())?;
+    size::refuse_if_expressions_explode(&plan)?;
     Ok(plan)
 }
 

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{ObjectName, Query, Statement, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -15,6 +18,8 @@ const MAX_WORDS: usize = 2000;
 /// The most times that a query may read a table. A `WITH` table is planned again for each use, so a
 /// short query can double this number on every line.
 const MAX_TABLE_READS: usize = 1000;
+/// The most nodes in one expression, once its columns are replaced by their definitions.
+const MAX_EXPRESSION_NODES: usize = 20_000;
 
 /// Refuses a query with over [`MAX_WORDS`] words. Numbers, strings and commas are not counted.
 pub(super) fn refuse_if_long(query: &str) -> Result<(), QueryError> {
@@ -88,4 +93,45 @@ impl Visitor for ReadCounter {
             ControlFlow::Continue(())
         }
     }
+}
+
+/// Refuses a plan in which an expression would have over [`MAX_EXPRESSION_NODES`] once the columns
+/// that it names are replaced by their definitions, as the optimizer does when it moves a filter.
+pub(super) fn refuse_if_expressions_explode(plan: &LogicalPlan) -> Result<(), QueryError> {
+    expanded_sizes(plan).map(drop).map_err(|_| {
+        QueryError::InvalidRequest(
+            "the query is too complex: its columns are defined from each other too many times"
+                .into(),
+        )
+    })
+}
+
+/// By name, the number of nodes in each column's expanded definition. Fails past the limit.
+fn expanded_sizes(plan: &LogicalPlan) -> datafusion::error::Result<HashMap<String, usize>> {
+    plan.apply_subqueries(|subquery| {
+        expanded_sizes(subquery).map(|_| TreeNodeRecursion::Continue)
+    })?;
+    let mut of_inputs = HashMap::<String, usize>::new();
+    for input in plan.inputs() {
+        let sizes = expanded_sizes(input)?;
+        // A union matches columns by position, and takes their names from its first input.
+        let named_by = if let LogicalPlan::Union(_) = plan { plan } else { input };
+        for (field, named) in input.schema().fields().iter().zip(named_by.schema().fields()) {
+            let size = of_inputs.entry(named.name().clone()).or_default();
+            *size = sizes.get(field.name()).map_or(1, |&own| own).max(*size);
+        }
+    }
+    let mut sizes = of_inputs.clone();
+    for expression in plan.expressions() {
+        let mut size = 0;
+        expression.apply(|node| {
+            size += node.try_as_col().and_then(|column| of_inputs.get(&column.name)).unwrap_or(&1);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if size > MAX_EXPRESSION_NODES {
+            return plan_err!("an expression is too large");
+        }
+        sizes.insert(expression.qualified_name().1, size);
+    }
+    Ok(sizes)
 }

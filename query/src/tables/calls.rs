@@ -24,7 +24,7 @@ pub(crate) fn as_shown<const N: usize>(
     tables: &TableSnapshot,
     more: [Expr; N],
 ) -> Result<DataFrame, QueryError> {
-    // An erased caller is attributed, and is no user.
+    // An erased caller is attributed, but does not count as a user.
     let has_erased = !tables.retention_state().erased.is_empty();
     let was_erased =
         |name: &str| if has_erased { holds(col(name).eq(lit(ERASED))) } else { lit(false) };

@@ -21,7 +21,7 @@ use crate::rules::trace::{Held, Stored, Trace};
 use crate::rules::twins::{Anchor, anchor};
 
 /// Refines spans from the inbox. Spans of a sealed day are dropped and counted as late.
-pub(crate) async fn admit(
+pub(crate) async fn refine_unsealed(
     tables: &mut Overlay,
     indexes: &mut Indexes,
     mut arrived: Vec<Span>,

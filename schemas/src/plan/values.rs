@@ -65,7 +65,12 @@ impl CheckId {
                 stage.0 >= 2
             }
             Self::Surface | Self::Apps => stage.0 == 3,
-            _ => true,
+            Self::Telemetry
+            | Self::ErrorRate
+            | Self::Curation
+            | Self::SafetyCoverage
+            | Self::Auth
+            | Self::Evidence => true,
         }
     }
 }
