@@ -89,7 +89,7 @@ fn a_pipeline_that_cannot_ask_exits_2() {
     let read = hosted.token("red", "read");
     hosted.remotely(&pipeline, "", &["gates"]).assert_error("UPTAKE_TOKEN");
     hosted.remotely(&pipeline, &read, &["gates", "--project", "blue"]).assert_error("no access");
-    hosted.remotely(&pipeline, &read, &["rebuild"]).assert_error("takes no --url");
+    hosted.remotely(&pipeline, &read, &["rebuild"]).assert_error("cannot be used with --url");
     pipeline.run(&["gates", "--url", &hosted.server.http]).assert_error("404");
 }
 
@@ -104,7 +104,7 @@ fn every_error_has_one_shape() {
         ("GET", "/metrics?exclude_test=maybe", "", 400, "invalid", "true or false"),
         ("GET", "/gates?as_of=03/04/26", "", 400, "invalid", "year first"),
         ("GET", "/sql?query=SELECT 1 / 0", "", 400, "invalid", "zero"),
-        ("POST", "/sql", "[", 400, "invalid", "no JSON object"),
+        ("POST", "/sql", "[", 400, "invalid", "not a JSON object"),
         ("POST", "/tokens", r#"{"scope": "all"}"#, 422, "invalid", "ingest, read, admin"),
         ("PUT", "/plan", r#"{"text": "stag = 1"}"#, 400, "invalid", "line 1"),
         ("PUT", "/plan", &" ".repeat((8 << 20) + 1), 413, "too_large", "limit"),

@@ -64,7 +64,7 @@ fn auth_is_probed_where_it_can_be_and_stated_for_the_rest() {
     folder.plan("hosting.transport = 'stdio'");
     auth("not_applicable", "stdio");
     folder.plan(&statement("auth", "2999-01-01"));
-    assert_eq!(auth("pass", "not probed")["basis"], "stated");
+    assert_eq!(auth("pass", "no probe has confirmed")["basis"], "stated");
     probe(&folder, &server([401, 200], "/mcp"), "canary");
     auth("fail", "another audience gets 200");
     probe(&folder, &server([401, 200], "/mcp"), "");
@@ -73,7 +73,7 @@ fn auth_is_probed_where_it_can_be_and_stated_for_the_rest() {
     assert_eq!(auth("fail", "The probe of http://127.0.0.1:")["basis"], "probed");
     folder.plan(&statement("auth", "2999-01-01"));
     probe(&folder, &server([401, 401], "/mcp"), "canary");
-    assert_eq!(auth("pass", "stated that it checks its issuer and passes no")["basis"], "stated");
+    assert_eq!(auth("pass", "states that it checks its issuer and passes no")["basis"], "stated");
     folder.plan("");
     auth("inconclusive", "no statement");
 }

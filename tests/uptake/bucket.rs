@@ -212,5 +212,5 @@ fn missing_settings_are_named_before_anything_is_sent() {
     folder.run(&["metrics", "--data", "gs://a/b"]).assert_error("s3://BUCKET/PREFIX");
     Folder::with([call("get")])
         .run(&["export", "s3://a/b"])
-        .assert_error("no folder on this machine");
+        .assert_error("not a folder on this machine");
 }

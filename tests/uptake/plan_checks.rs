@@ -65,7 +65,7 @@ fn curation_judges_the_names_that_the_server_lists() {
 
     let unlisted = in_use();
     unlisted.plan(&reads(5));
-    assert_eq!(assert_check(&unlisted, "curation", "pass", "the plan's word")["basis"], "stated");
+    assert_eq!(assert_check(&unlisted, "curation", "pass", "come only from the plan")["basis"], "stated");
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_waiver_shows_while_it_holds_and_never_covers_safety() {
         )
     };
     folder.plan(&waiver("curation", AS_OF));
-    let check = assert_check(&folder, "curation", "pass", "As measured, it is fail");
+    let check = assert_check(&folder, "curation", "pass", "Without the waiver, the verdict would be fail");
     assert_eq!(check["basis"], "waived");
     let report = folder.succeed(&["report", "--as-of", AS_OF]).stdout;
     assert!(report.contains("Waived by Platform team on 2026-01-01: The names are published."));
@@ -96,7 +96,7 @@ fn safety_coverage_wants_a_tier_and_a_safeguard_for_each_write() {
     let folder = in_use();
     let irreversible = "tier = 'critical', irreversible = true, safeguards = ['dry_run']";
     for (tool, verdict, words) in [
-        ("tier = 'minimal', safeguards = ['idempotency']", "pass", "its 1 write tool"),
+        ("tier = 'minimal', safeguards = ['idempotency']", "pass", "has a safeguard (1 write tool)"),
         ("tier = 'minimal'", "fail", "no safeguard: put"),
         (irreversible, "fail", "irreversible"),
         (&format!("{irreversible}, off_by_default = true"), "pass", "all 2 tools"),
@@ -117,7 +117,7 @@ fn a_tool_that_is_listed_or_ran_must_be_in_the_plan_and_an_attempt_need_not() {
         recent("guess").with("rpc.response.status_code", -32602),
         listing(1, "1.0.0", hinted),
     ]);
-    assert_check(&folder, "safety_coverage", "pass", "readOnlyHint disagrees");
+    assert_check(&folder, "safety_coverage", "pass", "readOnlyHint of these tools disagrees");
     folder.import([recent("ran"), listing(2, "2", json!([{"name": "listed"}]))]);
     assert_check(&folder, "safety_coverage", "fail", "not in the plan: listed, ran.");
 }
@@ -126,7 +126,7 @@ fn a_tool_that_is_listed_or_ran_must_be_in_the_plan_and_an_attempt_need_not() {
 fn a_claim_needs_a_source_that_may_be_cited() {
     let folder = in_use();
     folder.plan("");
-    assert_check(&folder, "evidence", "not_applicable", "no outside claim");
+    assert_check(&folder, "evidence", "not_applicable", "cites no external sources");
     for (source, verdict, words) in [
         ("https://papers.example/1", "pass", "1 claim"),
         (" ", "fail", "no source"),
@@ -212,9 +212,9 @@ fn a_change_counts_though_its_listing_was_seen_before_the_window() {
         (
             vec![(january, "1.0.0", one), (february, "2", two), (march, "1.0.0", one)],
             "fail",
-            "went on 2026-03-20",
+            "removed on 2026-03-20",
         ),
-        (vec![(january, "0.9", two), (february, "1.0.0", one)], "fail", "went on 2026-02-10"),
+        (vec![(january, "0.9", two), (february, "1.0.0", one)], "fail", "removed on 2026-02-10"),
         (
             vec![("2025-10-01T09:00:00Z", "0.9", two), ("2025-12-01T09:00:00Z", "1.0.0", one)],
             "pass",

@@ -134,8 +134,8 @@ fn a_field_that_no_write_has_is_inconclusive_and_one_that_some_lack_fails() {
 fn a_token_is_a_caller_and_a_stateless_write_needs_no_session() {
     let stateless = without("put", &["mcp.session.id"]).with("mcp.protocol.version", "2026-07-28");
     let folder = planned([stateless, without("put", &["user.id"])]);
-    assert_check(&folder, "attribution", "pass", "Each of 2 writes");
-    assert_check(&folder, "audit_trail", "pass", "8 of the 8 fields");
+    assert_check(&folder, "attribution", "pass", "any session (2 writes)");
+    assert_check(&folder, "audit_trail", "pass", "a complete audit record.");
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn an_incident_covers_its_own_time_and_no_more() {
     let early = |time| without("put", &["mcp.client.name"]).at(time);
     let folder = planned([early("2026-03-10T09:00:00Z"), whole("put")]);
     folder.plan(&format!("{TOOLS}{}", incident("attribution", "2026-03-10T10:00:00Z")));
-    assert_check(&folder, "attribution", "pass", "Each of 1 write");
+    assert_check(&folder, "attribution", "pass", "any session (1 write)");
     assert_check(&folder, "read_only", "fail", "2 writes");
     folder.import([early("2026-03-10T11:00:00Z")]);
     assert_check(&folder, "attribution", "fail", "1 of 2 writes");
@@ -238,7 +238,7 @@ fn a_declined_write_is_judged_by_what_it_sent_however_it_ended() {
     let cut_off = || declined().with("uptake.outcome_seen", false);
     for (call, method, verdict, words) in [
         (cut_off(), "DELETE", "fail", "sent a request that changes something"),
-        (cut_off(), "GET", "inconclusive", "how the server went on is unknown: drop"),
+        (cut_off(), "GET", "inconclusive", "what the server did next is unknown: drop"),
         (declined().failed("no"), "DELETE", "inconclusive", "and then failed: drop"),
         (declined().failed("no"), "GET", "pass", "No write ran without"),
     ] {

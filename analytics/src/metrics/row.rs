@@ -32,7 +32,7 @@ impl Attempt {
 /// The figures of the calls that share one value of each dimension.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(from = "FlatRow")]
-#[schemars(with = "FlatRow")]
+#[schemars(with = "FlatRow", rename = "Row")]
 pub struct BreakdownRow {
     /// An unknown value is `None`.
     pub keys: Vec<(Dimension, Option<String>)>,
@@ -43,7 +43,7 @@ pub struct BreakdownRow {
 
 /// The figures, beside a field for each key. An unknown value is null.
 #[derive(Deserialize, JsonSchema)]
-#[schemars(rename = "Row")]
+#[schemars(inline)]
 struct FlatRow {
     #[serde(flatten)]
     figures: Figures,
