@@ -35,7 +35,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the collector, the refine job and the dashboard, or one role of a cluster
+    /// Receive spans, turn them into calls and serve the dashboard
     Serve(uptake_server::Arguments),
     /// Start the dashboard with six months of simulated traffic
     Demo(uptake_server::Arguments),

@@ -10,7 +10,7 @@ use crate::builder::CheckBuilder;
 use crate::check::{Check, Verdict};
 use crate::checks::{self, custom, growth};
 use crate::context::CheckContext;
-use crate::freshness::CHECK_EXPORTER;
+use crate::freshness::{CHECK_EXPORTER, WAIT_A_DAY};
 use crate::gate::{Gate, GateRequest, Recommendation};
 use crate::incidents::{self, CLEAN_DAYS, after_incidents, first_clean_day};
 use crate::inputs::GateInputs;
@@ -243,6 +243,11 @@ fn require_fresh_data(id: &str, context: &CheckContext, outcome: Outcome) -> Out
     let is_fresh =
         id == CheckId::Growth.as_str() || context.calls().any(|calls| context.is_recent(calls.day));
     if outcome.verdict == Verdict::Pass && !is_fresh {
+        if context.window.from == context.today() {
+            let reason =
+                "No whole day has passed since the stage began or the check's incident ended.";
+            return Outcome::inconclusive_until(context.today() + Days::new(1), reason, WAIT_A_DAY);
+        }
         let reason = "The data is stale or absent: the window's last 3 days have no call.";
         return Outcome::inconclusive(reason, CHECK_EXPORTER);
     }

@@ -15,6 +15,9 @@ pub(crate) const BUSY_DAY_CALLS: f64 = 20.0;
 pub(crate) const CHECK_EXPORTER: &str =
     "Run `uptake doctor` to check that the server's spans arrive.";
 
+/// The next step for a window that is still empty.
+pub(crate) const WAIT_A_DAY: &str = "Wait until there is a whole day of calls.";
+
 /// From 0 for Monday to 6 for Sunday.
 pub(crate) fn weekday_of(day: NaiveDate) -> usize {
     day.weekday().num_days_from_monday() as usize
@@ -55,13 +58,8 @@ pub(crate) fn staleness(
     let days =
         inputs.daily_counts.iter().filter(|counts| is_judged(counts)).map(|counts| counts.day);
     let (before, today): (Vec<_>, Vec<_>) = days.partition(|day| *day < window.to);
-    let wait_a_day = |reason| {
-        Some(Outcome::inconclusive_until(
-            window.to + Days::new(1),
-            reason,
-            "Run the gate again tomorrow.",
-        ))
-    };
+    let wait_a_day =
+        |reason| Some(Outcome::inconclusive_until(window.to + Days::new(1), reason, WAIT_A_DAY));
     let reason = match before.into_iter().max() {
         Some(newest) if window.last(STALE_AFTER_DAYS).contains(newest) => return None,
         _ if window.from == window.to => {

@@ -88,6 +88,7 @@ fn summary(gate: &Gate) -> String {
     let mut lines = vec![
         format!("Stage {stage}: {verdict}. Recommendation: {recommendation}{is_partial}."),
         format!("{subject}{} ({timezone})", window.in_words()),
+        format!("Checks of writes and tools also see the calls of {}.", window.to),
     ];
     if *stage != gate.stage_in_force {
         lines.push(format!("This is a preview: the stage in force is {}.", gate.stage_in_force));

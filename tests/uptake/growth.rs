@@ -28,7 +28,12 @@ fn a_steady_rise_passes_once_it_has_eight_whole_weeks() {
     let check = assert_check(&Folder::with(weekly(14, rising)), "growth", "pass", "over 13 weeks");
     assert!((check["observed"].as_f64().unwrap() - 0.08).abs() < 0.005, "{check}");
     let young = Folder::with(weekly(8, rising));
-    let check = assert_check(&young, "growth", "inconclusive", "8 whole weeks of calls, and the server has 7.");
+    let check = assert_check(
+        &young,
+        "growth",
+        "inconclusive",
+        "8 whole weeks of calls, and the server has 7.",
+    );
     assert_eq!(check["earliest_pass"], "2026-04-05");
 }
 

@@ -65,7 +65,10 @@ fn curation_judges_the_names_that_the_server_lists() {
 
     let unlisted = in_use();
     unlisted.plan(&reads(5));
-    assert_eq!(assert_check(&unlisted, "curation", "pass", "come only from the plan")["basis"], "stated");
+    assert_eq!(
+        assert_check(&unlisted, "curation", "pass", "come only from the plan")["basis"],
+        "stated"
+    );
 }
 
 #[test]
@@ -78,7 +81,8 @@ fn a_waiver_shows_while_it_holds_and_never_covers_safety() {
         )
     };
     folder.plan(&waiver("curation", AS_OF));
-    let check = assert_check(&folder, "curation", "pass", "Without the waiver, the verdict would be fail");
+    let check =
+        assert_check(&folder, "curation", "pass", "Without the waiver, the verdict would be fail");
     assert_eq!(check["basis"], "waived");
     let report = folder.succeed(&["report", "--as-of", AS_OF]).stdout;
     assert!(report.contains("Waived by Platform team on 2026-01-01: The names are published."));
@@ -96,7 +100,11 @@ fn safety_coverage_wants_a_tier_and_a_safeguard_for_each_write() {
     let folder = in_use();
     let irreversible = "tier = 'critical', irreversible = true, safeguards = ['dry_run']";
     for (tool, verdict, words) in [
-        ("tier = 'minimal', safeguards = ['idempotency']", "pass", "has a safeguard (1 write tool)"),
+        (
+            "tier = 'minimal', safeguards = ['idempotency']",
+            "pass",
+            "for every write tool (1 write tool)",
+        ),
         ("tier = 'minimal'", "fail", "no safeguard: put"),
         (irreversible, "fail", "irreversible"),
         (&format!("{irreversible}, off_by_default = true"), "pass", "all 2 tools"),

@@ -302,7 +302,7 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
     let by_tap = match lacking(&[Supplier::Tap, Supplier::Token]) {
         _ if calls == 0 => Some(format!("Launch the server as {launch}.")),
         Some(names) if tapped < calls => Some(format!("For {names}: launch the server as {launch}.")),
-        _ => lacking(&[Supplier::Tap]).map(|names| {
+        _ => lacking(&[Supplier::Tap]).map(|names| { if names == "server_version" { return "For server_version: give the server a version, which it then reports in serverInfo.".into(); }
             format!("For {names}: the messages did not carry it. See \"What it cannot see\" in docs/tap.md.")
         }),
     };

@@ -32,7 +32,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
     record_faults(context, check, "Calls a day, and writes that succeeded", &calls, &succeeded);
     if let Some(tools) = name_list(succeeded.iter().map(|it| it.name())) {
         let next = format!(
-            "Disable these tools, or set pilot_from in the plan for a tool that is being piloted. {RECORD_INCIDENT}"
+            "To allow a tool as a pilot, add `pilot_from = DATE` under its [tools.NAME] in the plan. Otherwise disable it. {RECORD_INCIDENT}"
         );
         check.fail(
             format!("{} succeeded: {tools}.", plural(total_calls(&succeeded), "write")),
@@ -48,8 +48,14 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         );
     }
     check_blind_spots(context, check);
+    let but_pilots = match total_calls(&pilots) {
+        0 => String::new(),
+        piloted => {
+            format!(", apart from {} of tools that the plan pilots", plural(piloted, "call"))
+        }
+    };
     check.pass_unless_problems(format!(
-        "No write succeeded in {}.",
+        "No write succeeded in {}{but_pilots}.",
         plural(total_calls(&calls), "call")
     ))
 }

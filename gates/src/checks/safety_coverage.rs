@@ -33,7 +33,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         (
             planned(&|_, it| it.writes() && it.safeguards.is_empty()),
             "write and have no safeguard",
-            "Give each a safeguard.",
+            "List each one's safeguards under its [tools.NAME] in the plan.",
         ),
         (
             planned(&|_, it| is_unguarded(it)),
@@ -72,7 +72,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         check.warnings.push(format!("The readOnlyHint of these tools disagrees with their tier, and the plan's tier is used: {list}."));
     }
     check.pass_unless_problems(format!(
-        "Every tool is in the plan ({}), and every write tool has a safeguard ({writing}).",
+        "Every tool is in the plan ({}), and the plan lists a safeguard for every write tool ({writing}).",
         plural(all as u64, "tool")
     ))
 }

@@ -254,11 +254,9 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
             plural(sample.sizes.calls_without_session, "call")
         ));
     }
-    let reported = if sample.rate.seen == 0 {
-        judged(context, context.with_today()).collect()
-    } else {
-        sample.rate
-    };
+    // Until there is a whole day of calls, the provisional figures are today's.
+    let reported_days = if sample.rate.seen == 0 { context.with_today() } else { window };
+    let reported: Rate = judged(context, reported_days).collect();
     check.measure(
         reported.errors.round() as u64,
         reported.calls.round() as u64,
@@ -279,7 +277,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
         });
         check.set_examples(context, failed);
     }
-    check.warnings.extend(tools_over(judged(context, window), limit));
+    check.warnings.extend(tools_over(judged(context, reported_days), limit));
     note_what_is_left_out(context, check);
     for emitter in judged(context, window).map(|counts| &counts.emitter).unique().sorted() {
         if !inputs.daily_counts.iter().any(|counts| counts.failed && counts.emitter == *emitter) {
@@ -354,6 +352,18 @@ mod tests {
             server.add_reads(1, calls, errors);
             assert_eq!(server.verdict("error_rate"), expected, "{errors} of {calls}");
         }
+    }
+
+    #[test]
+    fn a_failing_tool_is_named_on_the_first_day() {
+        let mut server = Scenario::without_calls("");
+        server.add_reads(0, 20, 4);
+        let check = server.check("error_rate");
+        assert_eq!(check.verdict, Inconclusive);
+        assert!(
+            check.warnings[0].contains("acme_get_invoice is at or over the limit: 20% (4 of 20"),
+            "{check:?}"
+        );
     }
 
     #[test]
