@@ -76,9 +76,8 @@ impl RollupBasis {
             inside.all(|&cut| self.calendar.start_of(self.calendar.day_of(cut)) == cut)
         };
         let known = self.rollups(tables);
-        let mut split = Split::default();
         // The scan of calls must run if a file is quarantined, since that scan reports the damage.
-        split.has_rest = !tables.damaged.is_empty();
+        let mut split = Split { files: HashSet::new(), has_rest: !tables.damaged.is_empty() };
         for file in tables.files(Table::Calls).filter(|file| is_wanted(file)) {
             match known.get(&file.id).filter(|_| is_whole(file)) {
                 Some(&rollups) => split.files.extend([file.id, rollups]),
