@@ -119,7 +119,7 @@ fn a_baseline_is_a_diff_that_changes_the_threshold_alone() {
     }
     let thin = Folder::with(traffic(0..28, 1, 0));
     thin.plan("");
-    thin.run(&["baseline"]).assert_error("takes 149");
+    thin.run(&["baseline"]).assert_error("needs 149");
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn safety_coverage_wants_a_tier_and_a_safeguard_for_each_write() {
         ),
         ("tier = 'minimal'", "fail", "no safeguard: put"),
         (irreversible, "fail", "irreversible"),
-        (&format!("{irreversible}, off_by_default = true"), "pass", "all 2 tools"),
+        (&format!("{irreversible}, off_by_default = true"), "pass", "in the plan (2 tools)"),
         ("tier = 'read_only', unconfirmed = true", "inconclusive", "no confirmed tier: put"),
         ("", "inconclusive", "no confirmed tier: put"),
     ] {

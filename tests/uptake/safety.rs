@@ -203,7 +203,12 @@ fn a_gap_in_the_telemetry_is_no_clean_day() {
 fn calls_before_the_stage_began_are_no_evidence() {
     let folder = planned([]);
     folder.plan(&format!("stage_started.1 = {AS_OF}\n{TOOLS}"));
-    assert_check(&folder, "read_only", "inconclusive", "no call");
+    assert_check(
+        &folder,
+        "read_only",
+        "inconclusive",
+        "No whole day has passed since the stage began",
+    );
 }
 
 #[test]
