@@ -66,7 +66,8 @@ await tab("Writes");
 await tab("Readiness");
 seen.report = (await download("text=Download the report")).includes("Rollout readiness report");
 await tab("Gateway logs");
-const log = `time;tool;status\n${new Date().toISOString()};demo_get_invoice;403\nsoon;demo_get_invoice;200`;
+// The time is before the demo begins. Near a call, the page would first ask whose log this is.
+const log = `time;tool;status\n2020-01-01T12:00:00Z;demo_get_invoice;403\nsoon;demo_get_invoice;200`;
 await page.setInputFiles("[name=file]", {
   name: "log.csv",
   mimeType: "",

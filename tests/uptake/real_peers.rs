@@ -240,10 +240,13 @@ fn two_replicas_with_the_tap_on_one_give_the_clients_own_tally() {
 #[test]
 #[ignore = "needs the Python and TypeScript SDKs"]
 fn the_middleware_counts_each_call_once_whatever_the_client_sampled() {
-    for path in ["python/sdk_server.py", "typescript/sdk2-server.ts"] {
+    // The TypeScript server keeps no session, so only the stateless protocol names its client.
+    for (path, is_stateless) in
+        [("python/sdk_server.py", false), ("typescript/sdk2-server.ts", true)]
+    {
         let call = json!({"tool": "acme_get_invoice", "arguments": {"invoice_id": "INV-1"}});
         let setup = Setup { calls: with_each_sampling(&call), ..example(path, true) };
-        setup.count((PYTHON, false), Source::Middleware);
+        setup.count((PYTHON, is_stateless), Source::Middleware);
     }
 }
 
