@@ -75,7 +75,7 @@ pub async fn current_alerts(
             let text = format!(
                 "One caller of {server} made {} in the last hour: {}",
                 plural(writes, "write"),
-                plan.link_to(&snapshot.project, &trace_id)
+                plan.link_to(&snapshot.project, &trace_id, snapshot.calendar.day_of(now))
             );
             alerts.push(Alert {
                 key: format!("runaway {server} {} {}", &who[..16], snapshot.calendar.day_of(now)),

@@ -8,7 +8,7 @@ use uptake_query::{QueryError, Selection, collect};
 const LISTINGS: &str = "
     SELECT listing, server_version AS version, min(time) AS first, max(last_time) AS last,
            array_agg(DISTINCT local_day(time)) AS days
-    FROM selected WHERE listing IS NOT NULL AND NOT set_aside GROUP BY 1, 2 ORDER BY 4, 3, 1, 2";
+    FROM selected WHERE NOT set_aside GROUP BY 1, 2 ORDER BY 4, 3, 1, 2";
 
 /// The distinct listings in the selection. The last one is the latest.
 pub(crate) async fn listings_in(selection: &Selection<'_>) -> Result<Vec<Listing>, QueryError> {
@@ -20,10 +20,7 @@ pub(crate) async fn listings_in(selection: &Selection<'_>) -> Result<Vec<Listing
         last: DateTime<Utc>,
         days: Vec<NaiveDate>,
     }
-    let rows = selection
-        .snapshot
-        .select_from(selection.filter.clone(), |file| file.summary.has_listing)?
-        .rollups()?;
+    let rows = selection.listing_rollups()?;
     let parse = |Stored { listing, version, first, last, days }| {
         Ok(Listing { tools: serde_json::from_str(&listing)?, version, first, last, days })
     };

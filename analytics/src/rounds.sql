@@ -1,6 +1,6 @@
 -- Interim rounds, each with the time of the next round of the same server, tool and caller.
 SELECT * FROM (
-    SELECT time, local_day(time) AS day, plan_tool, kind, trace_id, max(time) OVER () AS newest_time,
+    SELECT time, local_day(time) AS day, plan_tool, kind, trace_id,
            -- The error -32042 asks the user to open a URL, which is not a request for approval.
            CASE WHEN attributes['rpc.response.status_code'] = '-32042' THEN false
                 ELSE attributes['uptake.approval_requested'] = 'true' END AS asks_user,

@@ -13,11 +13,16 @@ def live_files(data: Path) -> dict[str, list[Path]]:
     """By table, oldest day first. Nothing may be committing meanwhile."""
     project = data / "projects/default"
     checkpoint = max(project.glob("catalog/checkpoints/*.json"), default=None)
-    live = {file["id"] for file in content(checkpoint)["files"]} if checkpoint else set()
+    state = content(checkpoint) if checkpoint else {"files": []}
+    live, manifests = {file["id"] for file in state["files"]}, state.get("manifests", [])
     for entry in sorted(project.glob("catalog/entries/*.json")):
         if checkpoint is None or entry.name > checkpoint.name:
             change = content(entry)["change"]
             live = live - set(change["removed"]) | {file["id"] for file in change["added"]}
+            manifests = change.get("manifests", manifests)
+    for manifest in manifests:
+        [listing] = project.glob(f"tables/manifests/{manifest['id']}.*")
+        live |= {file["id"] for file in json.loads(listing.read_bytes())}
     tables: dict[str, list[Path]] = {}
     for file in sorted(project.glob("tables/*/*/*")):
         if file.name.partition(".")[0] in live:

@@ -10,12 +10,19 @@ from timing import LIMIT_GIB, LIMIT_SECONDS, THREADS, OverLimit
 
 
 class DuckDB:
-    def __init__(self, temporary: Path, views: dict[str, list[Path]]) -> None:
+    def __init__(
+        self,
+        temporary: Path,
+        views: dict[str, list[Path]],
+        limit_gib: int = LIMIT_GIB,
+        limit_seconds: int = LIMIT_SECONDS,
+    ) -> None:
         """Each view is of some Parquet files."""
+        self.limit_gib, self.limit_seconds = limit_gib, limit_seconds
         self.connection = duckdb.connect(
             config={
                 "threads": THREADS,
-                "memory_limit": f"{LIMIT_GIB}GiB",
+                "memory_limit": f"{self.limit_gib}GiB",
                 "temp_directory": str(temporary),
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
@@ -38,7 +45,7 @@ class DuckDB:
         self.connection.close()
 
     def run(self, statement: str, deadline: float | None = None) -> Rows:
-        seconds = deadline - time.monotonic() if deadline else LIMIT_SECONDS
+        seconds = deadline - time.monotonic() if deadline else self.limit_seconds
         alarm = threading.Timer(max(seconds, 0.01), self.connection.interrupt)
         alarm.start()
         try:
@@ -46,8 +53,8 @@ class DuckDB:
             names = [column[0] for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
         except duckdb.InterruptException as error:
-            raise OverLimit(f"over {LIMIT_SECONDS} s") from error
+            raise OverLimit(f"over {self.limit_seconds} s") from error
         except duckdb.OutOfMemoryException as error:
-            raise OverLimit(f"over {LIMIT_GIB} GiB") from error
+            raise OverLimit(f"over {self.limit_gib} GiB") from error
         finally:
             alarm.cancel()

@@ -54,11 +54,11 @@ impl Workload {
                 let spans = number * self.batch;
                 let due = self.spans_per_second.map_or(0.0, |rate| spans as f64 / rate);
                 std::thread::sleep(Duration::from_secs_f64(due).saturating_sub(started.elapsed()));
-                self.post(&client, &body)?;
+                post(&client, &self.url, &body)?;
                 let repeated = number / REPEAT_EVERY * self.batch;
                 println!("{}", json!({"calls": calls, "spans": spans, "repeated_spans": repeated}));
                 if number.is_multiple_of(REPEAT_EVERY) {
-                    self.post(&client, &body)?;
+                    post(&client, &self.url, &body)?;
                 }
             }
         };
@@ -67,16 +67,17 @@ impl Workload {
             all.into_iter().try_for_each(|it| it.join().ok().context("a sender crashed")?)
         })
     }
+}
 
-    fn post(&self, client: &Client, body: &[u8]) -> Result<()> {
-        loop {
-            let post = client.post(&self.url).header("content-type", "application/x-protobuf");
-            let status = post.body(body.to_vec()).send()?.status();
-            if ![429, 503].contains(&status.as_u16()) {
-                ensure!(status.is_success(), "the receiver answered {status}");
-                return Ok(());
-            }
-            std::thread::sleep(Duration::from_millis(200));
+/// Sends one request, and tries again for as long as the receiver is busy.
+pub fn post(client: &Client, url: &str, body: &[u8]) -> Result<()> {
+    loop {
+        let post = client.post(url).header("content-type", "application/x-protobuf");
+        let status = post.body(body.to_vec()).send()?.status();
+        if ![429, 503].contains(&status.as_u16()) {
+            ensure!(status.is_success(), "the receiver answered {status}");
+            return Ok(());
         }
+        std::thread::sleep(Duration::from_millis(200));
     }
 }

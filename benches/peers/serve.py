@@ -15,8 +15,8 @@ from urllib.request import ProxyHandler, build_opener
 
 from processes import cpu_seconds, running, wait_for
 
-# It merges and summarises files about 10 seconds after the last arrival.
-QUIET_SECONDS = 12
+# It merges files 10 seconds after the last arrival, and builds their rollups 10 seconds later.
+QUIET_SECONDS = 26
 IDLE_SHARE = 0.02
 
 
@@ -28,16 +28,19 @@ class Serve:
         wait_for(lambda: announced("Dashboard"), "serve to listen", process, 600)
         self.process = process
         self.otlp = announced("OTLP/HTTP")[0] + "/v1/traces"
-        self.api = announced("Dashboard")[0].rstrip("/") + "/api/v1/projects/default"
+        self.web = announced("Dashboard")[0].rstrip("/")
         self.inbox = folder / "data/projects/default/inbox"
         self.opener = build_opener(ProxyHandler({}))
 
     def get(self, route: str, parameters: dict[str, str]) -> Any:
+        return json.loads(self.read(f"/api/v1/projects/default/{route}?{urlencode(parameters)}"))
+
+    def read(self, path: str) -> str:
         try:
-            with self.opener.open(f"{self.api}/{route}?{urlencode(parameters)}") as response:
-                return json.load(response)
+            with self.opener.open(self.web + path) as response:
+                return str(response.read().decode())
         except HTTPError as error:
-            error.add_note(f"{route} {parameters}: {error.read().decode()}")
+            error.add_note(f"{path}: {error.read().decode()}")
             raise
 
     def unrefined(self) -> list[str]:

@@ -35,7 +35,7 @@ impl AdmissionControl {
     pub async fn open(project: &Project, settings: &Settings) -> Result<Self, StoreError> {
         let rate = f64::from(settings.max_spans_per_second.get());
         let now = Instant::now();
-        let sealed = project.catalog().await?.rules.retention_state.sealed;
+        let sealed = project.recent_catalog().await?.rules.retention_state.sealed;
         let state = Mutex::new(State {
             refreshed_at: now,
             backlog: 0,
@@ -62,7 +62,7 @@ impl AdmissionControl {
             let waiting = project.inbox().list().await.map_err(IngestError::unavailable)?;
             // The inbox can take spans while the log is damaged.
             let sealed =
-                project.catalog().await.ok().and_then(|it| it.rules.retention_state.sealed);
+                project.recent_catalog().await.ok().and_then(|it| it.rules.retention_state.sealed);
             let mut state = self.state();
             state.backlog = waiting.iter().map(|file| file.spans).sum();
             state.sealed = state.sealed.max(sealed);

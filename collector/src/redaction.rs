@@ -20,7 +20,7 @@ struct RedactionInputs {
 
 impl RedactionInputs {
     pub async fn read(project: &Project) -> Result<Self, StoreError> {
-        let (catalog, metadata) = tokio::try_join!(project.catalog(), project.metadata())?;
+        let (catalog, metadata) = tokio::try_join!(project.recent_catalog(), project.metadata())?;
         let plan_text = metadata.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
         Ok(Self { mapped: catalog.rules.names.clone(), plan_text })
     }

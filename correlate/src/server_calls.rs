@@ -131,7 +131,7 @@ impl<'a> ServerCalls<'a> {
             to: Some(Timestamp(time.last.0.saturating_add(1))),
             ..self.filter.clone()
         };
-        let mut rows = self.snapshot.select(filter)?.rows;
+        let mut rows = self.snapshot.select(filter)?.rows()?;
         for gateway in self.gateways.iter().filter(|_| self.filter.server.is_none()) {
             rows = rows.filter(col("server").not_eq(lit(gateway)))?;
         }

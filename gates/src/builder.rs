@@ -158,7 +158,7 @@ impl CheckBuilder {
         let example = |call: ExampleCall| Example {
             day: call.day,
             tool: call.tool.clone(),
-            link: context.plan.link_to(context.project, call.trace_id),
+            link: context.plan.link_to(context.project, call.trace_id, call.day),
             trace_id: call.trace_id.into(),
         };
         let latest_first = calls.map_into().sorted().rev().dedup();

@@ -29,18 +29,22 @@ impl CallField {
         self.into()
     }
 
-    /// SQL that is true of a call that carries the field.
+    /// SQL that is true of a call or a rollup that carries the field.
     pub fn sql(self) -> String {
         match self {
             Self::Outcome => "errors_visible".into(),
             Self::ClientName => "client IS NOT NULL".into(),
             // The stateless protocol has no sessions, so such a call lacks nothing.
             Self::SessionId => {
-                format!("session_id IS NOT NULL OR protocol_version >= '{STATELESS}'")
+                format!("has_session OR protocol_version >= '{STATELESS}'")
             }
-            Self::UserId => "user_id IS NOT NULL OR had_user".into(),
-            Self::TokenId => "token_id IS NOT NULL OR had_token".into(),
-            Self::Arguments => "arguments IS NOT NULL AND arguments_hash IS NOT NULL".into(),
+            Self::UserId => "has_user OR had_user".into(),
+            Self::TokenId => "has_token OR had_token".into(),
+            Self::Arguments => "has_arguments AND has_arguments_hash".into(),
+            Self::TenantId => "has_tenant".into(),
+            Self::RequestId => "has_request_id".into(),
+            Self::DurationMs => "has_duration".into(),
+            Self::ResultBytes => "has_size".into(),
             Self::Tier => "tier <> 'unclassified'".into(),
             column => format!("{} IS NOT NULL", column.name()),
         }

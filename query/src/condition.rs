@@ -30,6 +30,13 @@ pub enum CallPredicate {
     UnknownUi,
 }
 
+impl CallPredicate {
+    /// Whether it depends on the call's tool alone.
+    pub(crate) fn is_of_tools(self) -> bool {
+        matches!(self, Self::Write | Self::App | Self::FromView)
+    }
+}
+
 /// One test that selected calls must pass.
 #[derive(Clone, Debug)]
 pub enum Condition {
@@ -79,6 +86,15 @@ impl Condition {
                 Self::Is(key, value.map(Into::into))
             }
         })
+    }
+
+    /// Whether any rollups of all callers can be tested for it.
+    pub(crate) fn is_in_rollups(&self) -> bool {
+        match self {
+            Self::Is(dimension, _) => dimension.is_in_rollups(),
+            Self::Matches(_) | Self::Has(_) | Self::Lacks(_) => true,
+            _ => false,
+        }
     }
 
     pub fn is_of_time(&self) -> bool {

@@ -59,7 +59,7 @@ impl Dimension {
             Self::Tenant => "tenant_id".into(),
             Self::User => "user_id".into(),
             Self::Session => "session_id".into(),
-            Self::Caller => "coalesce(user_id, token_id)".into(),
+            Self::Caller => "coalesce(user_id, lone_token_id)".into(),
             Self::Day => "local_day(time)".into(),
             Self::Week => "local_week(time)".into(),
             same_name => same_name.to_string(),
@@ -71,8 +71,22 @@ impl Dimension {
         matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
     }
 
+    /// Whether rollups of all callers have it.
     pub fn is_in_rollups(self) -> bool {
         !matches!(self, Self::Tenant | Self::User | Self::Session | Self::Caller)
+    }
+
+    pub(crate) fn is_in_all_rollups(self) -> bool {
+        use Dimension::*;
+        matches!(
+            self,
+            Server | Environment | ServerVersion | Client | ClientName | Audience | Day | Week
+        )
+    }
+
+    /// Whether it depends on the call's tool alone.
+    pub(crate) fn is_of_tools(self) -> bool {
+        matches!(self, Self::Tool | Self::Tier)
     }
 
     pub fn is_time(self) -> bool {

@@ -3,11 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::prelude::*;
 use uptake_store::{Meters, Project, Store, TableSnapshot};
 
@@ -18,7 +21,6 @@ use crate::resources::queue::{Queue, Turn};
 use crate::resources::spill::{SpillDir, SpillSpace};
 use crate::rollups::ShortBatches;
 use crate::tables::listings::ListingReader;
-use crate::tables::rollup_cache::RollupCache;
 use crate::tables::scan::STORED;
 use crate::{Limits, QueryError};
 
@@ -42,7 +44,6 @@ struct Shared {
     spill: Pool,
     spill_dir: SpillDir,
     footers: Arc<FileMetadataCache>,
-    rollups: RollupCache,
     listings: ListingReader,
     cluster: Option<Arc<Cluster>>,
     cluster_counters: Arc<ClusterCounters>,
@@ -62,7 +63,6 @@ impl QueryEngine {
             (None, Some(data)) => SpillDir::InData(data.into()),
             (None, None) => SpillDir::System,
         };
-        let rollups = RollupCache::default();
         Self(Arc::new(Shared {
             queue: Queue::new(limits.max_running.get(), limits.max_waiting, limits.deadline()),
             memory: Pool::new((limits.max_memory_mib.get() as usize) << 20),
@@ -70,8 +70,7 @@ impl QueryEngine {
             spill_dir,
             limits,
             footers: RuntimeEnv::default().cache_manager.get_file_metadata_cache(),
-            listings: ListingReader::new(rollups.clone()),
-            rollups,
+            listings: ListingReader::default(),
             cluster: cluster.map(Arc::new),
             cluster_counters: Arc::default(),
         }))
@@ -94,14 +93,6 @@ impl QueryEngine {
         Ok(turn)
     }
 
-    pub(crate) fn has_workers(&self) -> bool {
-        self.0.cluster.is_some()
-    }
-
-    pub(crate) fn rollup_cache(&self) -> &RollupCache {
-        &self.0.rollups
-    }
-
     pub(crate) fn listings(&self) -> &ListingReader {
         &self.0.listings
     }
@@ -110,7 +101,6 @@ impl QueryEngine {
     pub(crate) fn forget_replaced_files(&self, tables: &TableSnapshot) {
         for file in tables.base().replaced() {
             self.0.footers.remove(&file);
-            self.0.rollups.forget(&file);
         }
     }
 
@@ -164,6 +154,23 @@ impl ProjectRuntime {
     /// Makes queries spawn no tasks, so that they stay off the threads that take in spans.
     pub fn on_one_core(self) -> Self {
         Self { config: self.config.with_target_partitions(1), planner: None, ..self }
+    }
+
+    /// A session that only turns a scan of our files into a plan. It optimises no more than that
+    /// needs, since the query around the scan is optimised anyway.
+    pub fn scan_planner(&self) -> SessionState {
+        let mut config = self.config.clone();
+        config.options_mut().optimizer.max_passes = 1;
+        SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(self.environment.clone())
+            .with_optimizer_rules(vec![
+                Arc::new(SimplifyExpressions::new()),
+                Arc::new(PushDownFilter::new()),
+                Arc::new(OptimizeProjections::new()),
+            ])
+            .with_physical_optimizer_rules(Vec::new())
+            .build()
     }
 
     pub fn context(&self) -> SessionContext {

@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::*;
-use uptake_schemas::{CallKind, NON_WRITE_TIERS, Timestamp};
+use uptake_schemas::{CallKind, NON_WRITE_TIERS, Plan, Timestamp};
 
 /// A timestamp as a literal that can be compared with the `time` column.
 pub fn time_literal(time: Timestamp) -> Expr {
@@ -43,4 +43,22 @@ pub fn is_kept(kind: CallKind) -> Expr {
 /// True if `tier` is one that writes.
 pub fn is_write(tier: Expr) -> Expr {
     tier.in_list(NON_WRITE_TIERS.map(lit).into(), true)
+}
+
+/// Tests whether a row's time is at or after `from`, and before `to`.
+pub fn is_during(from: Option<Timestamp>, to: Option<Timestamp>) -> Expr {
+    let from = from.map(|from| col("time").gt_eq(time_literal(from)));
+    let to = to.map(|to| col("time").lt(time_literal(to)));
+    from.into_iter().chain(to).reduce(Expr::and).unwrap_or(lit(true))
+}
+
+/// True of a call whose error the plan leaves out of `error_rate`. Such a call leaves both sides of
+/// the rate, so that it cannot dilute the others.
+pub fn is_excluded(plan: &Plan) -> Expr {
+    let causes = &plan.error_rate.exclude_causes;
+    let codes = &plan.error_rate.exclude_codes;
+    let by_cause = causes.iter().map(|cause| col("cause").eq(lit(cause.as_str())));
+    let by_code =
+        codes.iter().flat_map(|code| ["error_code", "error_type"].map(|it| col(it).eq(lit(code))));
+    by_cause.chain(by_code).reduce(Expr::or).map_or(lit(false), holds)
 }

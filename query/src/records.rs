@@ -3,6 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use datafusion::prelude::DataFrame;
+use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 
 use crate::QueryError;
@@ -25,4 +26,16 @@ pub fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, Q
     writer.write(batch)?;
     writer.finish()?;
     Ok(serde_json::from_slice(&writer.into_inner())?)
+}
+
+/// Runs a query whose result is too large to hold, and shows `visit` each batch of it.
+pub async fn for_each_batch(
+    query: DataFrame,
+    mut visit: impl FnMut(&RecordBatch) -> Result<(), QueryError>,
+) -> Result<(), QueryError> {
+    let mut batches = query.execute_stream().await?;
+    while let Some(batch) = batches.try_next().await? {
+        visit(&batch)?;
+    }
+    Ok(())
 }

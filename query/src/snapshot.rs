@@ -2,29 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
-use datafusion::common::ScalarValue;
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
+    MemorySchemaProvider,
+};
+use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::prelude::*;
 use uptake_schemas::{
-    Audience, Calendar, Cause, Interval, Plan, ProjectId, TOOL_CALL, Table, Thresholds, Timestamp,
+    Calendar, Interval, Plan, ProjectId, TOOL_CALL, Table, Thresholds, Timestamp,
 };
 use uptake_store::{DataFile, Project, ProjectMetadata, TableSnapshot};
 
 use crate::engine::ProjectRuntime;
-use crate::expr::{is_value, is_write};
-use crate::functions::Functions;
-use crate::rollups::RollupBasis;
-use crate::tables::calls::{as_shown, stored_rows};
-use crate::tables::one_caller::{CallerCache, OneCaller};
+use crate::functions::{Functions, IdKey};
+use crate::rollups::{Batch, RollupBasis};
+use crate::tables::calls::CallFiles;
+use crate::tables::columns::Columns;
 use crate::tool_catalog::ToolCatalog;
 use crate::{QueryEngine, QueryError};
-
-/// The most rows that a snapshot reads into memory once for all of its queries. A quiet server has
-/// a tiny file for each day, and opening those files would be most of each query's time.
-const LOADED_ROWS: usize = 100_000;
-const FEW_FILES: usize = 8;
 
 /// One version of a project's tables, with a plan joined to it. Every query of one request uses the
 /// same snapshot, so their results agree.
@@ -37,10 +33,10 @@ pub struct Snapshot {
     pub(crate) runtime: ProjectRuntime,
     /// Reservations for the SQL results that the request holds in memory.
     pub(crate) results: Arc<std::sync::Mutex<Vec<MemoryReservation>>>,
-    pub(crate) basis: RollupBasis,
-    /// The result of [`Self::rows`], if it is small enough to hold.
-    loaded: Option<RecordBatch>,
-    callers: CallerCache,
+    pub(crate) files: Arc<CallFiles>,
+    pub(crate) columns: Arc<Columns>,
+    /// What every query's session starts as.
+    session: Arc<SessionState>,
     /// If set, the snapshot hides all calls from this time on.
     pub end: Option<Timestamp>,
     pub tools: Arc<ToolCatalog>,
@@ -59,7 +55,8 @@ impl Snapshot {
         project: &Project,
         plan: Option<Plan>,
     ) -> Result<Self, QueryError> {
-        Self::new(engine, project, uptake_refine::read_acknowledged(project).await?, plan).await
+        let tables = uptake_refine::read_acknowledged(project).await?;
+        Self::new(engine, engine.runtime_for(&project.meters)?, tables, plan).await
     }
 
     /// Opens a snapshot of the last commit, which trails the inbox by about a second.
@@ -68,54 +65,63 @@ impl Snapshot {
         project: &Project,
         plan: Option<Plan>,
     ) -> Result<Self, QueryError> {
-        Self::new(engine, project, uptake_refine::read_committed(project).await?.into(), plan).await
+        let tables = uptake_refine::read_committed(project).await?;
+        Self::new(engine, engine.runtime_for(&project.meters)?, tables.into(), plan).await
+    }
+
+    /// Like [`Self::committed`], for a background job, whose queries run on its own thread.
+    pub(crate) async fn for_a_job(
+        engine: &QueryEngine,
+        project: &Project,
+        plan: Option<Plan>,
+    ) -> Result<Self, QueryError> {
+        let tables = uptake_refine::read_committed(project).await?;
+        Self::new(engine, engine.runtime_for(&project.meters)?.on_one_core(), tables.into(), plan)
+            .await
     }
 
     async fn new(
         engine: &QueryEngine,
-        project: &Project,
+        runtime: ProjectRuntime,
         tables: Arc<TableSnapshot>,
         plan: Option<Plan>,
     ) -> Result<Self, QueryError> {
         engine.forget_replaced_files(&tables);
-        let runtime = engine.runtime_for(&project.meters)?;
-        let basis = RollupBasis::new(plan.as_ref(), &tables);
-        let (listings, lost_until) =
-            engine.listings().read(&runtime.context(), &tables, &basis, None).await?;
-        let tools = Arc::new(ToolCatalog::new(plan.as_ref(), &listings, lost_until));
+        let project = tables.project().clone();
+        let metadata = project.metadata().await?;
+        let basis = RollupBasis::new(plan.as_ref(), &tables, &metadata);
         let calendar = basis.calendar;
-        let mut snapshot = Self {
+        let files = Arc::new(CallFiles {
+            calls: tables.files(Table::Calls).cloned().collect(),
+            batches: Batch::all_in(&tables, &basis),
+            tables: tables.clone(),
+            basis,
+            planner: runtime.scan_planner().into(),
+        });
+        let context = runtime.context();
+        let (listings, lost_until) = engine.listings().read(&context, &files, None).await?;
+        let tools = Arc::new(ToolCatalog::new(plan.as_ref(), &listings, lost_until));
+        let functions = Functions::new(plan.as_ref(), &tools, calendar);
+        context.register_udf(functions.local_day.clone());
+        context.register_udf(functions.local_week.clone());
+        Ok(Self {
             project: project.id().clone(),
-            handle: project.clone(),
+            handle: project,
             tables,
-            metadata: project.metadata().await?,
+            metadata,
             engine: engine.clone(),
             runtime,
-            basis,
+            columns: Columns::with_plan(&files.basis, plan.as_ref(), &functions)?.into(),
+            files,
+            session: context.state().into(),
             results: Arc::default(),
             site_url: None,
-            loaded: None,
-            callers: CallerCache::default(),
             end: None,
-            functions: Functions::new(plan.as_ref(), &tools, calendar),
+            functions,
             tools,
             plan,
             calendar,
-        };
-        snapshot.load().await?;
-        Ok(snapshot)
-    }
-
-    async fn load(&mut self) -> Result<(), QueryError> {
-        self.loaded = None;
-        let sizes: Vec<_> = self.tables.files(Table::Calls).map(|file| file.rows).collect();
-        if sizes.len() > FEW_FILES && sizes.iter().sum::<usize>() <= LOADED_ROWS {
-            // A file that cannot be read fails only the queries that need it.
-            let batches = self.rows(&self.context(), |_| true)?.collect().await.unwrap_or_default();
-            let whole = batches.first().map(|first| concat_batches(first.schema_ref(), &batches));
-            self.loaded = whole.transpose()?;
-        }
-        Ok(())
+        })
     }
 
     /// The snapshot as it was before `end`, without later calls or listings, so that those do not
@@ -125,16 +131,15 @@ impl Snapshot {
         let has_later = self.tables.files(Table::Calls).any(|file| file.time.last >= end);
         if has_later && self.end.is_none_or(|own| end < own) {
             then.end = Some(end);
-            let (listings, lost_until) = self
-                .engine
-                .listings()
-                .read(&self.context(), &self.tables, &self.basis, then.end)
-                .await?;
+            let (listings, lost_until) =
+                self.engine.listings().read(&self.context(), &self.files, then.end).await?;
             let tools = ToolCatalog::new(self.plan.as_ref(), &listings, lost_until);
             if tools != *self.tools {
                 then.tools = Arc::new(tools);
                 then.functions = Functions::new(self.plan.as_ref(), &then.tools, self.calendar);
-                then.load().await?;
+                then.columns =
+                    Columns::with_plan(&self.files.basis, self.plan.as_ref(), &then.functions)?
+                        .into();
             }
         }
         Ok(then)
@@ -222,90 +227,20 @@ impl Snapshot {
         times.filter(|time| time.first <= now).reduce(Interval::hull)
     }
 
+    /// The key of the hashes that `session_hash` and the sets of ids hold.
+    pub fn id_key(&self) -> IdKey {
+        self.files.basis.id_key
+    }
+
+    /// A new session, with no tables.
     pub fn context(&self) -> SessionContext {
-        let context = self.runtime.context();
-        context.register_udf(self.functions.local_day.clone());
-        context.register_udf(self.functions.local_week.clone());
+        let names = &self.session.config_options().catalog;
+        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
+        let schema = Arc::new(MemorySchemaProvider::new());
+        catalog.register_schema(&names.default_schema, schema).expect("it is in memory");
+        catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
+        let context = SessionContext::new_with_state(SessionState::clone(&self.session));
+        context.register_catalog_list(Arc::new(catalogs));
         context
-    }
-
-    /// The stored `calls` table, rows of every kind, with the plan's columns added. `is_wanted` only
-    /// skips files.
-    pub(crate) fn rows(
-        &self,
-        context: &SessionContext,
-        is_wanted: impl Fn(&DataFile) -> bool,
-    ) -> Result<DataFrame, QueryError> {
-        if let Some(rows) = &self.loaded {
-            return Ok(context.read_batch(rows.clone())?);
-        }
-        let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
-        self.with_planned_causes(stored_rows(context, &self.tables, is_wanted, of_plan)?)
-    }
-
-    /// Like [`Self::rows`], but may leave out the rows of callers other than `caller`.
-    pub(crate) fn rows_of(
-        &self,
-        caller: Option<OneCaller>,
-        is_wanted: impl Fn(&DataFile) -> bool,
-    ) -> Result<DataFrame, QueryError> {
-        // Finding a caller's rows would read every file in this process, which is the work that
-        // workers are there to share.
-        let Some(caller) = caller.filter(|_| !self.is_loaded() && !self.engine.has_workers())
-        else {
-            return self.rows(&self.context(), is_wanted);
-        };
-        let stored = self.callers.scan(&self.context(), &self.tables, caller, is_wanted)?;
-        let of_plan = self.plan_columns(self.basis.is_test_caller.clone())?;
-        self.with_planned_causes(as_shown(stored, &self.tables, of_plan)?)
-    }
-
-    /// Applies the plan's `[causes]` to calls or rollups, which overrides the cause of an error
-    /// code or type.
-    pub(crate) fn with_planned_causes(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
-        let Some(plan) = self.plan.as_ref().filter(|plan| !plan.causes.is_empty()) else {
-            return Ok(rows);
-        };
-        let text = |text: &str| lit(ScalarValue::Utf8View(Some(text.into())));
-        let mut cause = when(is_value(col("server"), &plan.server).is_not_true(), col("cause"));
-        // A code says more than a type, so it goes first.
-        for column in ["error_code", "error_type"] {
-            for (code, planned) in &plan.causes {
-                cause = cause.when(col(column).eq(text(code)), text(planned.as_str()));
-            }
-        }
-        let rows = rows.with_column("cause", cause.otherwise(col("cause"))?)?;
-        let is_downstream = col("cause").eq(text(Cause::Downstream.as_str()));
-        Ok(rows.with_column(
-            "failed_dependency",
-            when(is_downstream, col("failed_dependency")).end()?,
-        )?)
-    }
-
-    pub(crate) fn is_loaded(&self) -> bool {
-        self.loaded.is_some()
-    }
-
-    /// The columns that are computed from the plan: `plan_tool`, `tier`, `is_write`, `client` and
-    /// `audience`.
-    pub(crate) fn plan_columns(
-        &self,
-        is_test_caller: Option<Expr>,
-    ) -> Result<[Expr; 5], QueryError> {
-        let Functions { plan_tool, tier, product, audience, .. } = &self.functions;
-        let tool = || vec![col("server"), col("tool")];
-        let client = || vec![col("client_name"), col("user_agent"), col("client_header")];
-        let mut audience = audience.call(client());
-        if let Some(is_test) = is_test_caller.filter(|_| self.basis.is_test_caller.is_some()) {
-            let test = ScalarValue::Utf8View(Some(Audience::Test.to_string()));
-            audience = when(is_test, lit(test)).otherwise(audience)?;
-        }
-        Ok([
-            plan_tool.call(tool()).alias("plan_tool"),
-            tier.call(tool()).alias("tier"),
-            is_write(tier.call(tool())).alias("is_write"),
-            product.call(client()).alias("client"),
-            audience.alias("audience"),
-        ])
     }
 }

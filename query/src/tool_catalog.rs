@@ -61,6 +61,15 @@ impl ToolCatalog {
         self.of(server).and_then(|tools| tools.aliases.get(tool)).map_or(tool, String::as_str)
     }
 
+    /// Every name that may stand for this planned one, on any server.
+    pub fn names_of<'a>(&'a self, planned: &'a str) -> impl Iterator<Item = &'a str> {
+        let aliases = self.servers.values().flat_map(|tools| &tools.aliases);
+        aliases
+            .filter(move |(_, name)| *name == planned)
+            .map(|(alias, _)| &**alias)
+            .chain([planned])
+    }
+
     pub fn listed(&self, server: &str, tool: &str) -> Option<&ListedTool> {
         self.servers.get(server)?.listed.get(tool)
     }

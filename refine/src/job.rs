@@ -28,7 +28,7 @@ pub(crate) fn is_outdated(tables: &TableSnapshot) -> Result<bool, StoreError> {
         }
         Ordering::Equal => Ok(!tables.rules.outdated.is_empty()),
         Ordering::Less => {
-            Ok(!(tables.base().files.is_empty() && tables.damaged.iter().all(|it| it.is_in_inbox)))
+            Ok(tables.base().has_files() || !tables.damaged.iter().all(|it| it.is_in_inbox))
         }
     }
 }
@@ -43,7 +43,7 @@ impl Refiner {
         let waiting = self.project.inbox().list().await?;
         loop {
             let mut listed = self.project.inbox().list().await?;
-            let head = TableSnapshot::open(&self.project).await?;
+            let head = TableSnapshot::open_recent(&self.project).await?;
             listed.retain(|file| waiting.binary_search(file).is_ok() && !head.is_quarantined(file));
             progress(self.pass_over(&listed).await?);
             if listed.is_empty() {
@@ -60,10 +60,12 @@ impl Refiner {
 
     /// Merges the small files that passes leave behind.
     pub async fn settle(&mut self) -> Result<(), RefineError> {
+        let _turn = self.project.turn_to_commit.clone().lock_owned().await;
         let mut transaction = self.open().await?;
         let result = async {
             transaction.gc_retired((self.clock)()).await?;
             compact(&mut transaction, Pace::Quiet, (self.clock)()).await?;
+            transaction.list_old_files((self.clock)()).await?;
             self.commit(&mut transaction).await
         }
         .await;
@@ -105,17 +107,20 @@ impl Refiner {
         Ok(Transaction::with_retries(&project, work).await?)
     }
 
+    /// Begins a transaction on the files of recent days. A pass adds any older ones that it needs.
     async fn open(&mut self) -> Result<Transaction, RefineError> {
-        let mut transaction = Transaction::begin(&self.project).await?;
-        while is_outdated(&transaction)? {
+        loop {
+            let tables = TableSnapshot::open_recent(&self.project).await?;
+            if !is_outdated(&tables)? {
+                return Ok(Transaction::on(tables));
+            }
             tracing::info!("rebuilding calls that were computed with outdated rules");
-            self.rebuild_outdated(&transaction).await?;
-            transaction = Transaction::begin(&self.project).await?;
+            self.rebuild_outdated(&tables).await?;
         }
-        Ok(transaction)
     }
 
     pub(crate) async fn pass_over(&mut self, listed: &[InboxFile]) -> Result<usize, RefineError> {
+        let _turn = self.project.turn_to_commit.clone().lock_owned().await;
         let mut most = usize::MAX;
         loop {
             let mut transaction = self.open().await?;
@@ -185,6 +190,7 @@ impl Refiner {
         transaction.rules.version = RULES_VERSION;
         pass::refine_unsealed(transaction, &mut self.indexes, spans).await?;
         compact(transaction, Pace::Busy, (self.clock)()).await?;
+        transaction.list_old_files((self.clock)()).await?;
         transaction.commit((self.clock)()).await?;
         self.indexes.keep_only(&transaction.base().files);
         tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");

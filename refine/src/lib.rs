@@ -31,6 +31,7 @@ mod schedule;
 
 pub use error::RefineError;
 pub use job::Refiner;
+pub use maintenance::compact::finished_calls;
 pub use maintenance::erase::{Erased, Subject};
 pub use maintenance::rebuild::spans_to_rebuild;
 pub use maintenance::rewrite::RowEditor;

@@ -67,7 +67,7 @@ async fn read_upgraded(project: &Project, indexes: &mut Indexes) -> Result<Overl
 /// take turns, and each reuses the previous result if that includes all the spans it must see.
 pub async fn read_acknowledged(project: &Project) -> Result<Arc<TableSnapshot>, RefineError> {
     let mut waiting = project.inbox().list().await?;
-    let before = TableSnapshot::open(project).await?;
+    let before = TableSnapshot::open_recent(project).await?;
     waiting.retain(|file| !before.consumed.contains(&file.name) && !before.is_quarantined(file));
     let spans = backlog_of(&waiting)?;
     if spans < SHARED_FROM_SPANS && !is_outdated(&before)? {

@@ -27,14 +27,19 @@ pub struct Cadence {
     pub idle: Duration,
 }
 
+impl Cadence {
+    /// How often the background jobs read an idle project's commit log.
+    pub fn idle_upkeep(self) -> Duration {
+        self.idle * LOOKS_BETWEEN_UPKEEP
+    }
+}
+
 /// When each of the job's activities last happened.
 struct Progress {
     arrival: Instant,
     settling: Instant,
     expiry: Option<Instant>,
     orphan_gc: Option<Instant>,
-    /// The last run of `spare_time` left work.
-    has_spare_work: bool,
 }
 
 fn is_due(last: Option<Instant>, every: Duration) -> bool {
@@ -43,24 +48,12 @@ fn is_due(last: Option<Instant>, every: Duration) -> bool {
 
 impl Refiner {
     /// Refines until stopped. After an error, the spans stay in the inbox and the job retries.
-    /// `spare_time` runs after a small pass, and returns whether it has more work to do.
-    pub async fn run(
-        mut self,
-        cadence: Cadence,
-        stop: CancellationToken,
-        mut spare_time: impl AsyncFnMut() -> bool,
-    ) {
+    pub async fn run(mut self, cadence: Cadence, stop: CancellationToken) {
         let now = Instant::now();
-        let mut last = Progress {
-            arrival: now,
-            settling: now,
-            expiry: None,
-            orphan_gc: None,
-            has_spare_work: false,
-        };
+        let mut last = Progress { arrival: now, settling: now, expiry: None, orphan_gc: None };
         while !stop.is_cancelled() {
             let started = Instant::now();
-            let shortest = match self.look(cadence, &mut last, &mut spare_time).await {
+            let shortest = match self.look(cadence, &mut last).await {
                 Ok(true) => continue,
                 Ok(false) => cadence.busy.saturating_sub(started.elapsed()),
                 Err(error) => {
@@ -70,7 +63,7 @@ impl Refiner {
                 }
             };
             let quiet_for = last.arrival.elapsed();
-            let longest = match quiet_for < QUIET_AFTER || last.has_spare_work {
+            let longest = match quiet_for < QUIET_AFTER {
                 true => shortest,
                 false => quiet_for.min(cadence.idle),
             };
@@ -85,12 +78,7 @@ impl Refiner {
 
     /// Polls the inbox once, and runs any maintenance that is due. Returns whether the job is
     /// behind.
-    async fn look(
-        &mut self,
-        cadence: Cadence,
-        last: &mut Progress,
-        spare_time: &mut impl AsyncFnMut() -> bool,
-    ) -> Result<bool, RefineError> {
+    async fn look(&mut self, cadence: Cadence, last: &mut Progress) -> Result<bool, RefineError> {
         let listed = self.project.inbox().list().await?;
         // The first poll always runs a pass, which also detects outdated tables.
         let is_empty = listed.is_empty() && last.orphan_gc.is_some();
@@ -101,15 +89,11 @@ impl Refiner {
         let is_idle = last.arrival.elapsed() > IDLE_AFTER;
         self.project.meters.is_idle.store(is_idle, Relaxed);
 
-        let idle_upkeep =
-            if is_idle { cadence.idle * LOOKS_BETWEEN_UPKEEP } else { Duration::ZERO };
-        let is_settling_due = last.settling.elapsed() > QUIET_AFTER.max(idle_upkeep);
-        if is_settling_due {
+        let idle_upkeep = if is_idle { cadence.idle_upkeep() } else { Duration::ZERO };
+
+        if last.settling.elapsed() > QUIET_AFTER.max(idle_upkeep) {
             last.settling = Instant::now();
             self.settle().await?;
-        }
-        if spans < PASS_SPANS / 4 && (!is_idle || is_settling_due || last.has_spare_work) {
-            last.has_spare_work = spare_time().await;
         }
         if is_due(last.expiry, EXPIRE_EVERY.max(idle_upkeep)) {
             last.expiry = Some(Instant::now());

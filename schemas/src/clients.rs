@@ -128,13 +128,25 @@ impl ClientCatalogue {
     }
 }
 
+/// What marks the Claude Agent SDK in a User-Agent.
+const AGENT_SDK: &str = "(sdk-";
+
+/// As much of a User-Agent as [`ClientCatalogue::identify`] can depend on, under any plan. Beside a
+/// client's name, most say nothing more, and there are thousands of them.
+pub fn deciding_user_agent<'a>(name: Option<&str>, user_agent: &'a str) -> Option<&'a str> {
+    let Some(name) = name else { return Some(user_agent) };
+    let name = plain_name(name);
+    let decides = shared_name(&name, Some(user_agent), None).is_some();
+    decides.then_some(if name.eq_ignore_ascii_case("openai-mcp") { user_agent } else { AGENT_SDK })
+}
+
 /// Resolves the three names that several products share, using the HTTP headers.
 fn shared_name(name: &str, user_agent: Option<&str>, header: Option<&str>) -> Option<Client> {
     match name.to_lowercase().as_str() {
         "anthropic/claudeai" if header?.eq_ignore_ascii_case("ClaudeCode") => {
             KNOWN.find("claude-code").cloned()
         }
-        name if name.starts_with("claude-code") && user_agent?.contains("(sdk-") => {
+        name if name.starts_with("claude-code") && user_agent?.contains(AGENT_SDK) => {
             Some(Client { product: "Claude Agent SDK".into(), audience: Audience::Fleet })
         }
         "openai-mcp" if user_agent?.starts_with("openai-mcp") => KNOWN.find(user_agent?).cloned(),
@@ -180,6 +192,20 @@ mod tests {
         let found = catalogue.identify(Some("openai-mcp"), Some("openai-mcp/1.0 (ChatGPT)"), None);
         assert_eq!(found, client("ChatGPT", Assistant));
         assert_eq!(catalogue.identify(None, Some("python-httpx/0.29.0"), None), None);
+    }
+
+    #[test]
+    fn the_deciding_part_of_a_user_agent_identifies_the_same_client() {
+        let catalogue = ClientCatalogue::default();
+        let names = ["claude-code", "Claude-Code/2", "openai-mcp", "Anthropic/ClaudeAI", "zed"];
+        let agents = ["claude-code/2.1 (sdk-ts)", "openai-mcp/1.0 (Codex)", "zed/1.4 (linux)"];
+        for name in names.map(Some).into_iter().chain([None]) {
+            for agent in agents {
+                let identify = |agent| catalogue.identify(name, agent, Some("ClaudeCode"));
+                assert_eq!(identify(deciding_user_agent(name, agent)), identify(Some(agent)));
+            }
+        }
+        assert_eq!(deciding_user_agent(Some("zed"), agents[2]), None);
     }
 
     #[test]

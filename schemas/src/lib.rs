@@ -19,7 +19,6 @@ mod row;
 mod string_enum;
 
 pub mod mask;
-pub mod rollup;
 
 mod access;
 mod attributes;
@@ -46,7 +45,7 @@ pub use call::{
     Approval, Call, CallKind, CallSource, CallTime, CallerSampling, Cause, Rank, STATELESS,
     ServerOutcome, Status, TOOL_CALL, Twin, Vantage,
 };
-pub use clients::{Audience, Client, ClientCatalogue};
+pub use clients::{Audience, Client, ClientCatalogue, deciding_user_agent};
 pub use context::Context;
 pub use correlation::correlation_schema;
 pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder, is_read_by_uptake};

@@ -16,19 +16,20 @@ pub enum Table {
     Spans,
     Calls,
     Contexts,
-    /// Each file summarises one file of `Calls`.
+    /// Summaries of files of `Calls`, which can be made again at any time.
     #[serde(rename = "tallies")]
     #[strum(serialize = "tallies")]
     Rollups,
 }
 
 impl Table {
+    /// The table's columns. Those of rollups differ from file to file, so none are given.
     pub fn schema(self) -> SchemaRef {
         match self {
             Self::Spans => crate::Span::schema(),
             Self::Calls => crate::Call::schema(),
             Self::Contexts => crate::Context::schema(),
-            Self::Rollups => crate::rollup::schema(),
+            Self::Rollups => arrow::datatypes::Schema::empty().into(),
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Runs a refine job and a [`Watch`] for each project that this refiner is responsible for,
-//! including projects created later.
+//! Runs a refine job, a rollup job and a [`Watch`] for each project that this refiner is
+//! responsible for, including projects created later.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -41,7 +41,7 @@ pub struct Jobs {
 type Running = JoinSet<io::Result<()>>;
 
 impl Jobs {
-    /// Returns once every refine job has ended after `stop`, or one cannot be started.
+    /// Returns once every job has ended after `stop`, or one cannot be started.
     pub async fn run(self, stop: CancellationToken) -> io::Result<()> {
         let mut membership = self.takeover.map(|silence| self.store.membership(silence));
         let pause = self.takeover.map_or(LOOK_EVERY, |silence| silence / BEATS_TO_MISS);
@@ -92,17 +92,23 @@ impl Jobs {
                 }
                 let stop = stop.child_token();
                 project.meters.is_refined_here.store(true, Relaxed);
-                running.spawn(refine(
-                    self.engine.clone(),
-                    project.clone(),
-                    self.plan_of(project),
-                    self.cadence,
-                    stop.clone(),
-                ));
+                self.start(project, running, &stop);
                 self.watch(project.clone(), stop.clone());
                 (project.clone(), stop)
             });
         }
+    }
+
+    fn start(&self, project: &Project, running: &mut Running, stop: &CancellationToken) {
+        let (cadence, own, its_stop) = (self.cadence, project.clone(), stop.clone());
+        let refine =
+            move || Refiner::new(own.clone(), Timestamp::now).run(cadence, its_stop.clone());
+        running.spawn(keep_running("refine", project.clone(), stop.clone(), refine));
+
+        let job = RollupJob::new(self.engine.clone(), project.clone(), self.plan_of(project));
+        let its_stop = stop.clone();
+        let roll_up = move || its_stop.clone().run_until_cancelled_owned(job.clone().run(cadence));
+        running.spawn(keep_running("rollup", project.clone(), stop.clone(), roll_up));
     }
 
     fn plan_of(&self, project: &Project) -> PlanSource {
@@ -126,53 +132,28 @@ impl Jobs {
     }
 }
 
-/// Runs a project's refine job, and restarts it after a crash, so that one project's data cannot
-/// stop the server.
-async fn refine(
-    engine: QueryEngine,
+/// Runs one of a project's jobs on a thread of its own, since it is CPU-bound for long stretches.
+/// The job is restarted after a crash, so that one project's data cannot stop the server.
+async fn keep_running<F: Future>(
+    name: &'static str,
     project: Project,
-    plan: PlanSource,
-    cadence: Cadence,
     stop: CancellationToken,
+    job: impl Fn() -> F + Clone + Send + 'static,
 ) -> io::Result<()> {
-    while spawn_refiner(engine.clone(), project.clone(), plan.clone(), cadence, stop.clone())?
-        .await
-        .is_err()
-    {
+    loop {
+        let (runtime, job) = (Handle::current(), job.clone());
+        let (done, finished) = oneshot::channel();
+        std::thread::Builder::new().name(name.into()).stack_size(QUERY_STACK_BYTES).spawn(
+            move || {
+                runtime.block_on(job());
+                done.send(())
+            },
+        )?;
+        if finished.await.is_ok() {
+            return Ok(());
+        }
         project.meters.refine_failures.fetch_add(1, Relaxed);
-        tracing::error!(project = %project.id(), "the refine job crashed, which is a bug in Uptake");
+        tracing::error!(project = %project.id(), "the {name} job crashed, which is a bug in Uptake");
         stop.run_until_cancelled(tokio::time::sleep(RESTART_AFTER)).await;
     }
-    Ok(())
-}
-
-/// Starts the refine job on its own thread, since a pass is CPU-bound for long stretches. The
-/// receiver fails after a crash.
-fn spawn_refiner(
-    engine: QueryEngine,
-    project: Project,
-    plan: PlanSource,
-    cadence: Cadence,
-    stop: CancellationToken,
-) -> io::Result<oneshot::Receiver<()>> {
-    let runtime = Handle::current();
-    let (done, finished) = oneshot::channel();
-    std::thread::Builder::new().name("refine".into()).stack_size(QUERY_STACK_BYTES).spawn(
-        move || {
-            let mut rollup_job = RollupJob::new(engine, project.clone(), plan);
-            let build_rollups = async || {
-                rollup_job.take_turn().await.unwrap_or_else(|error| {
-tracing::warn!(project = %project.id(), %error, "cannot build rollups, so figures are slower");
-false
-})
-            };
-            runtime.block_on(Refiner::new(project.clone(), Timestamp::now).run(
-                cadence,
-                stop,
-                build_rollups,
-            ));
-            done.send(())
-        },
-    )?;
-    Ok(finished)
 }

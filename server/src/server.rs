@@ -43,7 +43,7 @@ async fn is_home_sound(store: &Store, home: &ProjectId, plan: &PlanSource) -> Re
     let project = store.project(home);
     let checked: Result<_, QueryError> = async {
         plan.load(&project).await?;
-        Ok((project.metadata().await?, project.catalog().await?))
+        Ok((project.metadata().await?, project.recent_catalog().await?))
     }
     .await;
     match checked {

@@ -15,6 +15,7 @@
 
 pub mod by_hand;
 mod emitter;
+mod long_tails;
 mod otlp;
 mod rollout;
 mod simulator;
@@ -22,6 +23,7 @@ mod truth;
 mod world;
 
 pub use emitter::Emitter;
+pub use long_tails::LongTails;
 pub use otlp::{Emitted, request};
 pub use rollout::Rollout;
 pub use simulator::{Simulator, Visit};

@@ -7,6 +7,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, Key
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+use prost::Message;
 
 /// A span, and the process that sends it.
 #[derive(Clone, Debug)]
@@ -31,9 +32,20 @@ impl Emitted {
     }
 }
 
-fn attribute(key: &str, value: String) -> KeyValue {
+pub(crate) fn attribute(key: &str, value: String) -> KeyValue {
     let value = Some(AnyValue { value: Some(any_value::Value::StringValue(value)) });
     KeyValue { key: key.into(), value, ..KeyValue::default() }
+}
+
+fn resource(service: &str, version: &str) -> Resource {
+    let attributes = [
+        ("service.name", service),
+        ("service.version", version),
+        ("deployment.environment.name", "production"),
+        ("telemetry.sdk.name", "uptake-simulate"),
+    ];
+    let attributes = attributes.map(|(key, value)| attribute(key, value.into())).into();
+    Resource { attributes, ..Default::default() }
 }
 
 /// Builds an OTLP export request, grouping the spans by service, version and scope.
@@ -43,19 +55,31 @@ pub fn request(spans: impl IntoIterator<Item = Emitted>) -> ExportTraceServiceRe
         groups.entry((service, version, scope)).or_default().push(span);
     }
     let group = |((service, version, scope), spans): ((&str, &str, &str), _)| {
-        let attributes = [
-            ("service.name", service),
-            ("service.version", version),
-            ("deployment.environment.name", "production"),
-            ("telemetry.sdk.name", "uptake-simulate"),
-        ];
-        let attributes = attributes.map(|(key, value)| attribute(key, value.into())).into();
         let scope = Some(InstrumentationScope { name: scope.into(), ..Default::default() });
         ResourceSpans {
-            resource: Some(Resource { attributes, ..Default::default() }),
+            resource: Some(resource(service, version)),
             scope_spans: vec![ScopeSpans { scope, spans, ..Default::default() }],
             ..Default::default()
         }
     };
     ExportTraceServiceRequest { resource_spans: groups.into_iter().map(group).collect() }
+}
+
+/// Appends a protobuf field that holds a message, given in parts.
+pub(crate) fn add_field(message: &mut Vec<u8>, number: u8, parts: &[&[u8]]) {
+    const LENGTH_DELIMITED: u8 = 2;
+    message.push(number << 3 | LENGTH_DELIMITED);
+    let length = parts.iter().map(|part| part.len()).sum();
+    prost::encode_length_delimiter(length, message).expect("a vector grows");
+    parts.iter().for_each(|part| message.extend_from_slice(part));
+}
+
+/// An encoded export request that holds one encoded `ScopeSpans`.
+pub(crate) fn encoded_request(service: &str, version: &str, scope_spans: &[u8]) -> Vec<u8> {
+    let resource = Some(resource(service, version));
+    let mut resource_spans = ResourceSpans { resource, ..Default::default() }.encode_to_vec();
+    add_field(&mut resource_spans, 2, &[scope_spans]);
+    let mut request = Vec::new();
+    add_field(&mut request, 1, &[&resource_spans]);
+    request
 }

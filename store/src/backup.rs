@@ -7,6 +7,7 @@ use object_store::PutMode;
 use object_store::path::Path;
 
 use crate::layout::UNFINISHED;
+use crate::manifest::OpenCatalog;
 use crate::{Project, Store, StoreError, gc};
 
 const COPIED_AT_ONCE: usize = 4;
@@ -56,11 +57,12 @@ impl Project {
         }
         let mut copied = HashSet::new();
         loop {
-            let (metadata, catalog) = (self.metadata.head().await?, self.head().await?);
+            let (metadata, catalog) =
+                (self.metadata.head().await?, OpenCatalog::whole(self).await?);
             if let Some(damage) = catalog.state.damaged.first() {
                 return Err(damage.error());
             }
-            let tables = catalog.state.files.iter().rev().map(|file| self.layout.data_file(file));
+            let tables = self.layout.files_of(&catalog.state).rev();
             let runs = metadata.state.correlations.values().flat_map(|run| self.files_of_run(run));
             // Copy the newest files first, since they are the most likely to be replaced.
             let paths: Vec<_> = tables.chain(runs).collect();
@@ -79,7 +81,7 @@ impl Project {
             }
             gc::delete(&*to.objects, &copied - &paths.into_iter().collect()).await?;
             to.metadata.start_at(&metadata).await?;
-            return to.catalog.start_at(&catalog).await;
+            return to.catalog.start_at(&catalog.head).await;
         }
     }
 }

@@ -9,6 +9,7 @@ use uptake_schemas::{ExtraNames, Interval, Table, Timestamp};
 
 use crate::QuarantinedFile;
 use crate::log::State;
+use crate::manifest::Manifest;
 
 /// A data file's id: a version 7 UUID, which includes the time of its creation.
 pub type FileId = uuid::Uuid;
@@ -16,8 +17,10 @@ pub type FileId = uuid::Uuid;
 /// A project's live files and related state, as of one commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
-    /// The live files, oldest first.
+    /// The live files, oldest first. In the log, this leaves out those that `manifests` list.
     pub files: Vec<Arc<DataFile>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) manifests: Vec<Manifest>,
     /// Inbox files that have been refined, but might still be in the inbox.
     pub consumed: BTreeSet<String>,
     pub rules: Rules,
@@ -29,6 +32,10 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty() || !self.manifests.is_empty()
+    }
+
     /// The paths of replaced files that have not been garbage-collected yet.
     pub fn replaced(&self) -> impl Iterator<Item = Path> {
         self.retired.iter().map(|file| Path::from(&*file.path))
@@ -82,7 +89,7 @@ impl RetentionState {
     }
 }
 
-/// A Parquet file whose rows all start on one UTC day.
+/// A Parquet file. Its rows all start on one UTC day, unless they are rollups.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DataFile {
     pub id: FileId,
@@ -124,17 +131,29 @@ pub struct Summary {
     /// like payloads.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub suspected_payloads: BTreeSet<String>,
-    #[serde(skip_serializing_if = "Option::is_none", rename = "tallies")]
+    /// In a file of spans, whether no tap is known to have dropped any. Format 1 did not say.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_drops: bool,
+    /// In a file of calls, whether the rows have been sorted by server, tenant, user and time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_sorted: bool,
+    /// A file of rollups without this is of format 1. It is never read, and the next commit drops it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollups: Option<RollupSource>,
 }
 
 /// What a file of rollups was computed from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RollupSource {
-    /// The file of calls that the rollups summarise.
-    pub of: FileId,
+    /// The files of calls that the rollups summarise, in order of id. The rollups are dropped when
+    /// any of them is.
+    pub of: Vec<FileId>,
+    /// The name of the kind of rollups.
+    pub kind: String,
     /// A fingerprint of all other inputs. A reader with a different basis must ignore the rollups.
     pub basis: String,
+    /// Whether the rollups take so long to make again that compaction should leave `of` alone.
+    pub pins_files: bool,
 }
 
 /// The sources that reported some of the requests in a file of calls.
@@ -168,6 +187,8 @@ impl Summary {
             *self.session_fields.entry(server.clone()).or_default() |= fields;
         }
         self.has_listing |= other.has_listing;
+        self.has_no_drops &= other.has_no_drops;
+        self.is_sorted = false;
         other.suspected_payloads.iter().for_each(|name| self.add_suspected_payload(name));
     }
 }
@@ -184,6 +205,9 @@ pub(crate) struct Commit {
     pub time: Timestamp,
     pub added: Vec<Arc<DataFile>>,
     pub removed: HashSet<FileId>,
+    /// All the manifests, if they changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Vec<Manifest>>,
     pub retired: Vec<Arc<str>>,
     /// Files retired before this time have been deleted.
     pub swept_until: Option<Timestamp>,
@@ -200,6 +224,9 @@ impl State for Catalog {
     fn apply(&mut self, commit: Commit) {
         self.files.retain(|file| !commit.removed.contains(&file.id));
         self.files.extend(commit.added);
+        if let Some(manifests) = commit.manifests {
+            self.manifests = manifests;
+        }
         self.retired.retain(|file| Some(file.since) >= commit.swept_until);
         let since = commit.time;
         self.retired.extend(commit.retired.into_iter().map(|path| Retired { path, since }));

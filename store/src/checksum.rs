@@ -18,7 +18,8 @@ pub(crate) fn name(stem: impl std::fmt::Display, checksum: u32) -> String {
 
 /// Splits a file name into its stem and checksum.
 pub(crate) fn parts(name: &str) -> Option<(&str, u32)> {
-    let (stem, digits) = name.strip_suffix(".parquet")?.rsplit_once('.')?;
+    let (stem, digits) =
+        name.strip_suffix(".parquet").or(name.strip_suffix(".json"))?.rsplit_once('.')?;
     Some((stem, u32::from_str_radix(digits, 16).ok()?))
 }
 

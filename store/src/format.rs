@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -60,18 +60,18 @@ fn compact_properties(schema: &SchemaRef) -> WriterPropertiesBuilder {
     })
 }
 
-fn zstd() -> Compression {
+pub(crate) fn zstd() -> Compression {
     Compression::ZSTD(Default::default())
 }
 
-fn properties(codec: Compression) -> WriterPropertiesBuilder {
+pub(crate) fn properties(codec: Compression) -> WriterPropertiesBuilder {
     let mut properties = WriterProperties::builder()
         .set_compression(codec)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(BATCH_ROWS)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_column_encoding("time".into(), Encoding::DELTA_BINARY_PACKED);
-    for column in ["time", "server", "service"] {
+    for column in ["time", "server", "service", "tenant_id"] {
         properties =
             properties.set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
     }
@@ -95,9 +95,7 @@ impl FileWriter {
             Table::Spans => compact_properties(&schema)
                 .set_column_bloom_filter_fpp("trace_id".into(), 0.01)
                 .set_column_bloom_filter_max_ndv("trace_id".into(), ROW_GROUP_ROWS as u64),
-            Table::Calls | Table::Contexts => compact_properties(&schema),
-            // Rollups are small and a page reads them many times, so use the faster codec.
-            Table::Rollups => properties(Compression::LZ4_RAW),
+            _ => compact_properties(&schema),
         };
         Self::with_properties(schema, properties)
     }
@@ -115,7 +113,7 @@ impl FileWriter {
         Self::with_properties(schema, properties)
     }
 
-    fn with_properties(
+    pub fn with_properties(
         schema: SchemaRef,
         properties: WriterPropertiesBuilder,
     ) -> Result<Self, StoreError> {
@@ -139,6 +137,14 @@ impl FileWriter {
         self.0.write(batch).map_err(StoreError::encoding)
     }
 
+    /// Ends the current row group if it has reached this size.
+    pub fn end_group_at(&mut self, bytes: usize) -> Result<(), StoreError> {
+        if self.0.in_progress_size() >= bytes {
+            self.0.flush().map_err(StoreError::encoding)?;
+        }
+        Ok(())
+    }
+
     pub fn finish(self) -> Result<Bytes, StoreError> {
         self.0.into_inner().map(Bytes::from).map_err(StoreError::encoding)
     }
@@ -151,8 +157,6 @@ pub(crate) struct Projection<'a> {
     pub rows: Option<&'a [usize]>,
     pub group: Option<usize>,
     pub columns: Option<&'a [&'a str]>,
-    /// A text column to read as an Arrow dictionary.
-    pub as_dictionary: Option<&'a str>,
 }
 
 #[derive(Clone)]
@@ -198,15 +202,7 @@ impl FileReader {
         table: Table,
         part: Projection<'_>,
     ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
-        let (explain, mut schema) = (self.explain(), table.schema());
-        if let Some(name) = part.as_dictionary {
-            let kind = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-            let fields = schema.fields().iter().map(|field| match field.name() == name {
-                true => Arc::new(Field::clone(field).with_data_type(kind.clone())),
-                false => field.clone(),
-            });
-            schema = Schema::new(Vec::from_iter(fields)).into();
-        }
+        let (explain, schema) = (self.explain(), table.schema());
         let metadata = self.get_metadata(None).await.map_err(&explain)?;
         // Columns are only ever added at the end, so a file of an earlier format has the first few.
         let stored = metadata.file_metadata().schema().get_fields().len();

@@ -8,6 +8,7 @@
 //! projects/NAME/
 //!     inbox/UUID_SPANS_FROM_TO.CRC.parquet  acknowledged, not yet refined
 //!     tables/TABLE/UTC-DAY/UUID.CRC.parquet live only if the catalog says so
+//!     tables/manifests/UUID.CRC.json        lists old files, and is live only if the catalog says so
 //!     correlations/UUID.{CRC.parquet,json}  a saved correlation, live only if a record names it
 //!     catalog/{entries,checkpoints}/N.json  the log of live files
 //!     records/{entries,checkpoints}/N.json  the log of the plan, tokens, members and the like
@@ -16,7 +17,8 @@
 use object_store::path::Path;
 use uptake_schemas::ProjectId;
 
-use crate::{DataFile, checksum};
+use crate::manifest::Manifest;
+use crate::{Catalog, DataFile, checksum};
 
 pub(crate) const STAGING: &str = "staging";
 pub(crate) const PROJECTS: &str = "projects";
@@ -54,6 +56,16 @@ impl Layout {
             .join(file.table.to_string())
             .join(day)
             .join(checksum::name(file.id, file.checksum))
+    }
+
+    pub fn manifest(&self, Manifest { id, checksum, .. }: &Manifest) -> Path {
+        self.tables().join("manifests").join(format!("{id}.{checksum:08x}.json"))
+    }
+
+    /// The data files and the manifests that a catalog names.
+    pub fn files_of(&self, catalog: &Catalog) -> impl DoubleEndedIterator<Item = Path> {
+        let manifests = catalog.manifests.iter().map(|manifest| self.manifest(manifest));
+        manifests.chain(catalog.files.iter().map(|file| self.data_file(file)))
     }
 
     pub fn catalog_log(&self) -> LogLayout {

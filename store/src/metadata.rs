@@ -142,6 +142,13 @@ pub struct Rejection {
     pub reason: String,
 }
 
+impl ProjectMetadata {
+    /// The key of [`Project::hash_key`], if that has made one yet.
+    pub fn existing_hash_key(&self) -> Option<[u8; 32]> {
+        self.hash_key.as_ref().map(|key| key.0)
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HashKey(#[serde(with = "hex")] [u8; 32]);
 
@@ -321,7 +328,7 @@ impl Project {
     /// any effect.
     pub async fn begin_pseudonyms(&self, check: &str) -> Result<(), StoreError> {
         let is_new = self.metadata().await?.pseudonym_check.is_none();
-        if is_new && !self.catalog().await?.rules.retention_state.erased.is_empty() {
+        if is_new && !self.recent_catalog().await?.rules.retention_state.erased.is_empty() {
             tracing::warn!(project = %self.id(), "user ids are now pseudonymised, so earlier erasures no longer match new spans; run `uptake erase` again for each erased user");
         }
         let edit = Edit::Pseudonyms(check.into());

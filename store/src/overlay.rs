@@ -3,13 +3,12 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
-use uptake_schemas::{Interval, Row, Table};
+use uptake_schemas::{Interval, Row};
 
 use crate::format::{BATCH_ROWS, FileWriter};
-use crate::{DataFile, FileId, RollupSource, StoreError, Summary, TableSnapshot, checksum};
+use crate::{DataFile, FileId, StoreError, Summary, TableSnapshot, checksum};
 
 /// A snapshot with added and removed files that nobody else sees. It cannot write to storage: a
 /// reader turns it back into a snapshot, and only a [`Transaction`](crate::Transaction) commits one.
@@ -61,28 +60,6 @@ impl Overlay {
         let (id, table, rows) = (FileId::now_v7(), R::TABLE, rows.len());
         let file = DataFile { id, table, rows, bytes: 0, checksum: 0, time, summary };
         Ok(self.keep(writer.finish()?, file).await?.id)
-    }
-
-    /// Adds the rollups of a file of calls, replacing any earlier ones. They are removed when that
-    /// file is.
-    pub async fn add_rollups(
-        &mut self,
-        of: &DataFile,
-        basis: String,
-        batches: &[RecordBatch],
-    ) -> Result<(), StoreError> {
-        let is_old =
-            |file: &&Arc<DataFile>| file.summary.rollups.as_ref().is_some_and(|it| it.of == of.id);
-        if let Some(old) = self.files.iter().find(is_old).cloned() {
-            self.remove(&old).await?;
-        }
-        let (table, rows) = (Table::Rollups, batches.iter().map(RecordBatch::num_rows).sum());
-        let mut writer = FileWriter::new(table)?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
-        let summary =
-            Summary { rollups: Some(RollupSource { of: of.id, basis }), ..Summary::default() };
-        let file = DataFile { id: FileId::now_v7(), table, rows, summary, ..of.clone() };
-        self.keep(writer.finish()?, file).await.map(drop)
     }
 
     pub(crate) async fn keep(

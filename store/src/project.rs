@@ -12,6 +12,7 @@ use uptake_schemas::ProjectId;
 use crate::durable::DurableDisk;
 use crate::layout::Layout;
 use crate::log::{Head, Log};
+use crate::manifest::{ManifestCache, OpenCatalog};
 use crate::{Catalog, Inbox, Meters, ProjectMetadata, StoreError, TableSnapshot};
 
 /// The number of concurrent reads on a disk. Each occupies a thread, and the allocator keeps memory
@@ -25,6 +26,10 @@ pub struct Project {
     id: ProjectId,
     pub meters: Arc<Meters>,
     pub shared_read: Arc<tokio::sync::Mutex<SharedRead>>,
+    /// This process's background jobs hold it while they commit, so that one does not make the
+    /// other start again. Nothing depends on it to be right.
+    pub turn_to_commit: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) manifests: Arc<ManifestCache>,
     pub(crate) objects: Arc<dyn ObjectStore>,
     pub(crate) reads_at_once: usize,
     pub(crate) layout: Layout,
@@ -49,6 +54,8 @@ impl Project {
             id: id.clone(),
             meters: Arc::default(),
             shared_read: Arc::default(),
+            turn_to_commit: Arc::default(),
+            manifests: Arc::default(),
             objects,
             reads_at_once: READS_ON_DISK,
             layout,
@@ -83,7 +90,13 @@ impl Project {
         Inbox(self)
     }
 
+    /// The newest catalog, with every live file.
     pub async fn catalog(&self) -> Result<Arc<Catalog>, StoreError> {
+        Ok(OpenCatalog::whole(self).await?.state)
+    }
+
+    /// The newest catalog, whose `files` may lack old ones. It is quick however long the history is.
+    pub async fn recent_catalog(&self) -> Result<Arc<Catalog>, StoreError> {
         Ok(self.head().await?.state)
     }
 

@@ -110,7 +110,7 @@ impl Project {
     /// The paths of all files that the catalog and the metadata currently refer to.
     pub(crate) async fn referenced_files(&self) -> Result<Vec<Path>, StoreError> {
         let (catalog, metadata) = (self.catalog().await?, self.metadata().await?);
-        let tables = catalog.files.iter().map(|file| self.layout.data_file(file));
+        let tables = self.layout.files_of(&catalog);
         let damaged = catalog.damaged.iter().map(|it| Path::from(&*it.path));
         Ok(tables
             .chain(damaged)

@@ -8,18 +8,19 @@ use futures::TryStreamExt;
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
 use object_store::path::Path;
-use uptake_schemas::{Row, Table};
+use uptake_schemas::{Interval, Row, Table};
 
 use crate::format::{FileReader, Projection};
-use crate::log::Head;
+use crate::manifest::OpenCatalog;
 use crate::{
     Catalog, DataFile, FileId, Project, QuarantinedFile, RetentionState, Rules, StoreError,
 };
 
 /// A fixed list of files, and the means to read them. It has no way to write to storage.
+#[derive(Clone)]
 pub struct TableSnapshot {
     pub(crate) project: Project,
-    pub(crate) base: Head<Catalog>,
+    pub(crate) base: OpenCatalog,
     pub(crate) files: Vec<Arc<DataFile>>,
     /// Holds the files that an overlay has made, whose ids are `in_scratch`.
     pub(crate) scratch: Arc<InMemory>,
@@ -33,8 +34,16 @@ pub struct TableSnapshot {
 impl TableSnapshot {
     /// Takes a snapshot of the newest commit.
     pub async fn open(project: &Project) -> Result<Self, StoreError> {
-        let base = project.head().await?;
-        Ok(Self {
+        Ok(Self::of(project, OpenCatalog::whole(project).await?))
+    }
+
+    /// Like [`Self::open`], but without the files of old days until [`Self::include`] adds them.
+    pub async fn open_recent(project: &Project) -> Result<Self, StoreError> {
+        Ok(Self::of(project, OpenCatalog::recent(project).await?))
+    }
+
+    fn of(project: &Project, base: OpenCatalog) -> Self {
+        Self {
             project: project.clone(),
             files: base.state.files.clone(),
             scratch: Arc::default(),
@@ -43,7 +52,14 @@ impl TableSnapshot {
             consumed: base.state.consumed.clone(),
             rules: base.state.rules.clone(),
             base,
-        })
+        }
+    }
+
+    /// Makes sure that the snapshot has every file with rows of this time.
+    pub async fn include(&mut self, time: Interval) -> Result<(), StoreError> {
+        let older = self.base.read_manifests(&self.project, time).await?;
+        self.files.splice(..0, older);
+        Ok(())
     }
 
     /// The catalog as of the commit that the snapshot was taken at.
@@ -53,7 +69,7 @@ impl TableSnapshot {
 
     /// The number of that commit.
     pub fn version(&self) -> u64 {
-        self.base.version
+        self.base.head.version
     }
 
     pub fn project(&self) -> &Project {

@@ -11,8 +11,8 @@ use uptake_schemas::{Interval, Table, Timestamp};
 
 use crate::catalog::Commit;
 use crate::gc::{self, ORPHAN_AGE};
-use crate::log::Head;
-use crate::{Catalog, DataFile, Overlay, Project, RollupSource, StoreError, TableSnapshot};
+use crate::manifest::{Listing, Manifest, OpenCatalog};
+use crate::{Catalog, DataFile, Overlay, Project, StoreError, TableSnapshot};
 
 /// An [`Overlay`] that can be committed. One log entry then publishes all of its changes.
 pub struct Transaction {
@@ -20,6 +20,7 @@ pub struct Transaction {
     opened: Instant,
     /// The files that this transaction has flushed to storage, and that no commit can refer to yet.
     uncommitted_paths: Vec<Path>,
+    new_manifests: Vec<Manifest>,
     pub(crate) swept_until: Option<Timestamp>,
 }
 
@@ -40,13 +41,18 @@ impl DerefMut for Transaction {
 impl Transaction {
     /// Begins a transaction on the newest commit.
     pub async fn begin(project: &Project) -> Result<Self, StoreError> {
-        let overlay = TableSnapshot::open(project).await?.into();
-        Ok(Self {
-            overlay,
+        Ok(Self::on(TableSnapshot::open(project).await?))
+    }
+
+    /// Begins a transaction on a snapshot that has not been changed.
+    pub fn on(snapshot: TableSnapshot) -> Self {
+        Self {
+            overlay: snapshot.into(),
             opened: Instant::now(),
             uncommitted_paths: Vec::new(),
+            new_manifests: Vec::new(),
             swept_until: None,
-        })
+        }
     }
 
     /// Runs `work` on a new transaction, and retries whenever it loses a race. `work` must commit.
@@ -88,7 +94,7 @@ impl Transaction {
     /// then replace all of the head's files except frozen ones. Use this only in a transaction that
     /// refines all the spans of that head.
     pub async fn supersede_head(&mut self) -> Result<Arc<Catalog>, StoreError> {
-        let head = self.project.catalog.head().await?;
+        let head = OpenCatalog::whole(&self.project).await?;
         if head.state.rules.retention_state != self.rules.retention_state {
             return Err(StoreError::CommitUnknown);
         }
@@ -129,7 +135,7 @@ impl Transaction {
         let added: Vec<_> =
             self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect();
         loop {
-            let head = self.project.catalog.head().await?;
+            let head = OpenCatalog::whole(&self.project).await?;
             let kept = head
                 .state
                 .files
@@ -150,19 +156,30 @@ impl Transaction {
     }
 
     /// Makes `head` the base, and adopts its lists of consumed and quarantined files.
-    fn move_to(&mut self, head: Head<Catalog>) {
+    fn move_to(&mut self, head: OpenCatalog) {
         self.consumed = head.state.consumed.clone();
         self.damaged = head.state.damaged.clone();
         self.base = head;
     }
 
-    /// Removes the rollups whose file of calls is gone.
+    /// Removes the rollups of any file of calls that is gone.
     fn remove_stale_rollups(&mut self) -> Vec<Arc<DataFile>> {
-        let calls: HashSet<_> = self.files(Table::Calls).map(|file| file.id).collect();
-        let is_stale = |it: &RollupSource| !calls.contains(&it.of);
-        self.files
-            .extract_if(.., |file| file.summary.rollups.as_ref().is_some_and(is_stale))
-            .collect()
+        let calls: foldhash::HashSet<_> = self.files(Table::Calls).map(|file| file.id).collect();
+        let TableSnapshot { base, files, .. } = &mut *self.overlay;
+        let is_stale = |file: &mut Arc<DataFile>| match &file.summary.rollups {
+            Some(source) => !source.of.iter().all(|id| calls.contains(id)) && base.knows(file.time),
+            None => file.table == Table::Rollups,
+        };
+        files.extract_if(.., is_stale).collect()
+    }
+
+    /// Moves the entries of old files from the log to manifests, if there are enough of them.
+    pub async fn list_old_files(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        let TableSnapshot { base, project, files, .. } = &mut *self.overlay;
+        self.new_manifests = base.write_manifests(project, files, now).await?;
+        self.uncommitted_paths
+            .extend(self.new_manifests.iter().map(|it| project.layout.manifest(it)));
+        Ok(())
     }
 
     /// Publishes the changes. It fails with a conflict if another writer has committed since the base.
@@ -173,25 +190,31 @@ impl Transaction {
             // The transaction's oldest files could soon be collected as orphans.
             return Err(StoreError::Unavailable("the work took more than 12 hours".into()));
         }
-        let [old, new] = [&self.base.state.files, &self.files]
-            .map(|all| all.iter().map(|it| it.id).collect::<HashSet<_>>());
-        let path = |file: &Arc<DataFile>| self.project.layout.data_file(file).as_ref().into();
+        let Listing { manifests, dropped, loose } =
+            self.base.listing(&self.files, &self.new_manifests);
+        let (logged, layout) = (&self.base.head.state, &self.project.layout);
+        let [old, new] =
+            [&logged.files, &loose].map(|all| all.iter().map(|it| it.id).collect::<HashSet<_>>());
+        let retired = (self.retired.iter().chain(&stale).map(|file| layout.data_file(file)))
+            .chain(dropped.iter().map(|manifest| layout.manifest(manifest)));
         let commit = Commit {
             time: now,
-            added: self.files.iter().filter(|file| !old.contains(&file.id)).cloned().collect(),
+            added: loose.into_iter().filter(|file| !old.contains(&file.id)).collect(),
             removed: &old - &new,
-            retired: self.retired.iter().chain(&stale).map(path).collect(),
+            manifests: (manifests != logged.manifests).then_some(manifests),
+            retired: retired.map(|path| path.as_ref().into()).collect(),
             swept_until: self.swept_until,
             consumed: self.consumed.clone(),
             rules: (self.rules != self.base.state.rules).then(|| self.rules.clone()),
             damaged: self.damaged.clone(),
             late_spans: self.late_spans,
         };
-        let committed = self.project.catalog.commit(&self.base, commit).await;
+        let committed = self.project.catalog.commit(&self.base.head, commit).await;
         if !matches!(committed, Err(StoreError::Conflict)) {
             self.uncommitted_paths.clear();
         }
-        self.base = committed?;
+        self.base.advance(committed?);
+        self.new_manifests.clear();
         self.retired.clear();
         self.late_spans = 0;
         Ok(())
@@ -200,7 +223,7 @@ impl Transaction {
     /// Whether the base commit is certain to survive a power cut, so that what it replaced can be
     /// deleted.
     pub fn is_durable(&self) -> bool {
-        self.base.is_durable
+        self.base.head.is_durable
     }
 
     /// Whether a commit would do anything.
@@ -208,6 +231,7 @@ impl Transaction {
         let base = &self.base.state;
         !self.retired.is_empty()
             || self.files.len() != base.files.len()
+            || !self.new_manifests.is_empty()
             || self.swept_until.is_some()
             || !self.consumed.is_subset(&base.consumed)
             || self.rules != base.rules

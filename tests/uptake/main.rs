@@ -44,6 +44,7 @@ mod import;
 mod ingest;
 mod isolation;
 mod limits;
+mod long_history;
 mod messy_logs;
 mod overload;
 mod page_figures;

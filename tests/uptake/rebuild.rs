@@ -19,14 +19,7 @@ fn folder() -> Folder {
 fn it_replaces_the_files_of_its_days_alone() {
     let folder = folder();
     let every_call = || folder.sql("SELECT * FROM calls ORDER BY time");
-    let live = || {
-        let tables = async {
-            uptake_store::Project::on_disk(&folder.path().join("uptake-data"), &Default::default())?
-                .catalog()
-                .await
-        };
-        tokio::runtime::Runtime::new().unwrap().block_on(tables).unwrap().files.clone()
-    };
+    let live = || folder.catalog().files.clone();
     let (calls, before) = (every_call(), live());
     let said =
         folder.succeed(&["rebuild", "--from", "2026-03-05", "--to", "2026-03-06T08:00:00Z"]).stdout;

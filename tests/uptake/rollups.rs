@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use uptake_simulate::Emitted;
+use std::sync::Arc;
+use uptake_simulate::{Emitted, Emitter, SERVER, Simulator, Visit};
+use uptake_store::{Catalog, Project};
 
 use crate::harness::{Folder, pick, rounded, wait_until};
 use crate::privacy::every_file;
@@ -50,54 +52,185 @@ fn folder() -> Folder {
     folder
 }
 
+/// Two days of whole sessions, some of which go on past midnight, with duplicates, rounds that ask for
+/// input, dependencies, loops and a release. The first day's file is large enough to be sorted.
+fn varied_folder() -> Folder {
+    let folder = Folder::new();
+    folder.write(
+        "rollout.toml",
+        format!(
+            "server = '{SERVER}'\nstage = 2\ntimezone = 'Asia/Kolkata'\ntest.users = ['user-3']\n\
+             causes.HTTPError = 'server'\nsegments.plan.attribute = 'account.plan'\n\
+             tools.demo_send_reminder.tier = 'minimal'\n\
+             tools.demo_get_invoice = {{ tier = 'read_only', aliases = ['demo_get_invoices'] }}"
+        ),
+    );
+    let mut simulator = Simulator::new(5);
+    let visit = |number: u64| Visit {
+        emitter: [Emitter::Tapped, Emitter::Interactive]
+            .get(number as usize % 20)
+            .copied()
+            .unwrap_or(Emitter::Sdk),
+        pause: if number.is_multiple_of(50) { 90 * MINUTE } else { MINUTE },
+        outage: 0.1,
+        is_audited: !number.is_multiple_of(9),
+        is_anonymous: number.is_multiple_of(13),
+        is_looping: number.is_multiple_of(70),
+        version: if number < 700 { "2.0.0" } else { "2.1.0" },
+        ..Visit::new(nanos(NOON) + number * MINUTE * 2 / 3, (number * number % 301) as u32, 6)
+    };
+    folder.import((0..1250).flat_map(|number| simulator.visit(&visit(number))));
+    folder
+}
+
 impl Folder {
-    fn rollups(&self) -> Vec<PathBuf> {
-        self.files().into_iter().filter(|it| it.iter().any(|it| it == "tallies")).collect()
+    pub fn catalog(&self) -> Arc<Catalog> {
+        let project =
+            Project::on_disk(&self.path().join("uptake-data"), &Default::default()).unwrap();
+        tokio::runtime::Runtime::new().unwrap().block_on(project.catalog()).unwrap()
     }
 
-    fn lose_rollups(&self) {
-        self.rollups().iter().for_each(|file| std::fs::remove_file(file).unwrap());
-        self.succeed(&["verify", "--repair"]);
+    /// How many files of calls each batch of rollups has, in order of time.
+    fn batches(&self) -> Vec<usize> {
+        let mut files = self.catalog().files.clone();
+        files.sort_by_key(|file| file.time);
+        let sources = files.iter().filter_map(|file| file.summary.rollups.as_ref());
+        sources.filter(|it| it.kind == "totals").map(|it| it.of.len()).collect()
+    }
+
+    /// The stored files of rollups whose kind passes the test.
+    fn rollups(&self, is_wanted: fn(&str) -> bool) -> Vec<PathBuf> {
+        let catalog = self.catalog();
+        let wanted = catalog
+            .files
+            .iter()
+            .filter(|it| it.summary.rollups.as_ref().is_some_and(|it| is_wanted(&it.kind)));
+        let ids = Vec::from_iter(wanted.map(|file| file.id.to_string()));
+        self.files()
+            .into_iter()
+            .filter(|path| ids.iter().any(|id| path.to_str().unwrap().contains(id)))
+            .collect()
+    }
+
+    /// A copy whose every figure comes from single calls.
+    fn without_rollups(&self) -> Self {
+        let copy = Folder::new();
+        self.succeed(&["backup", copy.path().join("uptake-data").to_str().unwrap()]);
+        std::fs::copy(self.path().join("rollout.toml"), copy.path().join("rollout.toml")).unwrap();
+        copy.rollups(|_| true).iter().for_each(|file| std::fs::remove_file(file).unwrap());
+        copy.succeed(&["verify", "--repair"]);
+        // `serve` would make them again, unless it cannot store them.
+        let place = copy.path().join("uptake-data/projects/default/tables/tallies");
+        std::fs::remove_dir_all(&place).and_then(|()| std::fs::write(&place, "")).unwrap();
+        assert_eq!(copy.batches(), [0; 0]);
+        copy
     }
 }
 
-fn answers(folder: &Folder) -> Vec<Value> {
-    let server = folder.serve();
-    let pages = [
-        ("overview", "from=2026-03-01&to=2026-03-05"),
-        ("overview", "from=2026-03-03&to=2026-03-04&exclude_test=true&client=Claude"),
-        ("tools", "days=all"),
-        ("clients", "days=all&tool=get"),
-        ("errors", "from=2026-03-02T15:00:00Z&is=write"),
-        ("adoption", "days=all&tenant=a-tenant-with-a-long-name-2"),
-    ];
-    let metrics = [
-        folder.metrics(&["--by", "day,tool", "--to", "2026-03-04"]),
-        folder.metrics(&["--by", "tenant", "--to", "2026-03-02T20:00:00Z"]),
-    ];
-    pages
-        .map(|(page, query)| {
-            server.view(page, query).to_string().replace(&server.web, "").parse().unwrap()
-        })
-        .into_iter()
-        .chain(metrics)
-        .map(rounded)
-        .collect()
+/// Fails unless these pages and commands answer the same with and without rollups.
+fn assert_same_without_rollups(folder: &Folder, pages: &[(&str, &str)], commands: &[&str]) {
+    let answers = |folder: &Folder| {
+        let server = folder.serve();
+        let page = |(page, query): &(&str, &str)| {
+            server.view(page, query).to_string().replace(&server.web, "")
+        };
+        let command = |line: &&str| {
+            let arguments = Vec::from_iter(line.split(' ').chain(["--format", "json"]));
+            let mut answer = folder.run(&arguments).json();
+            // A report says when it was made.
+            answer.as_object_mut().unwrap().remove("stamp");
+            answer.to_string()
+        };
+        let texts = pages.iter().map(page).chain(commands.iter().map(command));
+        Vec::from_iter(texts.map(|text| rounded(text.parse().unwrap())))
+    };
+    let questions =
+        pages.iter().map(|it| format!("{it:?}")).chain(commands.iter().map(|it| it.to_string()));
+    for (question, (with, without)) in
+        questions.zip(answers(folder).into_iter().zip(answers(&folder.without_rollups())))
+    {
+        assert_eq!(with, without, "{question}");
+    }
 }
 
 #[test]
-fn every_answer_is_the_same_without_them() {
-    let (with, without) = (folder(), Folder::new());
-    assert_eq!(with.rollups().len(), 1);
-    // `serve` would make them again, unless it cannot store them.
-    with.succeed(&["backup", without.path().join("uptake-data").to_str().unwrap()]);
-    std::fs::copy(with.path().join("rollout.toml"), without.path().join("rollout.toml")).unwrap();
-    without.lose_rollups();
-    let place = without.path().join("uptake-data/projects/default/tables/tallies");
-    std::fs::remove_dir_all(&place).and_then(|()| std::fs::write(&place, "")).unwrap();
-    for (one, other) in answers(&with).iter().zip(answers(&without)) {
-        assert_eq!(*one, other);
-    }
+fn sampled_figures_are_the_same_without_them() {
+    let folder = folder();
+    assert_eq!(folder.batches(), [2]);
+    let pages = [
+        ("overview", "from=2026-03-01&to=2026-03-05"),
+        ("overview", "from=2026-03-03&to=2026-03-04&exclude_test=true&client=Claude"),
+        ("clients", "days=all&tool=get"),
+        ("errors", "from=2026-03-02T15:07:00Z&is=write"),
+        ("adoption", "days=all&tenant=a-tenant-with-a-long-name-2"),
+        ("quality", "days=all"),
+    ];
+    let commands =
+        ["metrics --by day,tool --to 2026-03-04", "metrics --by tenant --to 2026-03-02T20:00:00Z"];
+    assert_same_without_rollups(&folder, &pages, &commands);
+}
+
+#[test]
+fn every_page_and_gate_is_the_same_without_them() {
+    let folder = varied_folder();
+    assert!(folder.catalog().files.iter().any(|file| file.summary.is_sorted));
+    assert_eq!(
+        (folder.batches(), folder.rollups(|kind| kind == "session_sizes").len()),
+        (vec![2], 2)
+    );
+    let pages = [
+        ("adoption", "from=2026-03-03&to=2026-03-12"),
+        ("adoption", "days=all&tool=demo_get_invoice"),
+        ("tools", "days=all&client=Claude"),
+        ("tool", "days=all&tool=demo_get_invoice"),
+        ("tenant", "days=all&tenant=tenant-2"),
+        ("clients", "from=2026-03-02T13:20:00Z&to=2026-03-03T00:30:00Z"),
+        ("writes", "days=all"),
+        ("sessions", "days=all&exclude_test=true"),
+        ("calls", "days=all&is=failed&cause=server"),
+        ("calls", "days=all&top=10_users&segment=plan&label=team&first_from=2026-03-02T13:00:00Z"),
+    ];
+    let commands =
+        ["report --as-of 2026-03-05", "metrics --by client_version,status --to 2026-03-05"];
+    assert_same_without_rollups(&folder, &pages, &commands);
+}
+
+#[test]
+fn lists_that_read_a_part_of_the_range_agree_with_sql_over_all_of_it() {
+    let folder = varied_folder();
+    let server = folder.serve();
+    let assert_lists = |page, table: &str, fields: &[&str], sql: &str| {
+        let expected = folder.sql(sql);
+        let expected = expected.as_array().unwrap();
+        let found =
+            &server.view(page, &format!("days=all&table={table}&offset=3"))["tables"][table];
+        assert!(expected.len() > 10 && found["total_rows"] == expected.len(), "{table}");
+        assert_eq!(
+            pick(&found["rows"], fields),
+            json!(expected[3..expected.len().min(1003)]),
+            "{table}"
+        );
+    };
+    assert_lists(
+        "calls",
+        "calls",
+        &["trace_id"],
+        "SELECT trace_id FROM calls ORDER BY time DESC, span_id",
+    );
+    let sessions = "SELECT session_id, count(*) FROM calls GROUP BY 1 ORDER BY min(time) DESC, 1";
+    assert_lists("sessions", "sessions", &["session", "calls"], sessions);
+    let looping = "SELECT session_id, repeats FROM (
+        SELECT session_id, min(time) AS started, count(arguments_hash) - count(DISTINCT plan_tool || arguments_hash) AS repeats
+        FROM calls GROUP BY 1) WHERE repeats > 0 ORDER BY 2 DESC, started DESC, 1";
+    assert_lists("sessions", "looping", &["session", "repeats"], looping);
+    let hours = "SELECT user_id, max(writes) FROM (
+        SELECT user_id, count(*) OVER (PARTITION BY user_id ORDER BY CAST(time AS BIGINT)
+                                       RANGE BETWEEN CURRENT ROW AND 3599999999999 FOLLOWING) AS writes
+        FROM calls WHERE tier NOT IN ('read_only', 'unclassified') AND NOT dry_run AND user_id IS NOT NULL)
+        GROUP BY 1 ORDER BY 2 DESC, 1";
+    assert_lists("writes", "callers", &["caller", "writes"], hours);
+    let users = "SELECT user_id, count(*), count(DISTINCT session_id) FROM calls GROUP BY 1 ORDER BY 2 DESC, 1 NULLS FIRST";
+    assert_lists("adoption", "users", &["user", "calls", "sessions"], users);
 }
 
 #[test]
@@ -117,7 +250,7 @@ fn a_table_can_be_sorted_by_what_its_filter_fixes() {
 }
 
 #[test]
-fn a_page_that_merges_its_rollups_first_agrees_with_plain_breakdowns() {
+fn a_page_agrees_with_the_command() {
     let folder = folder();
     let server = folder.serve();
     let overview = server.view("overview", "days=all");
@@ -171,20 +304,10 @@ fn a_page_of_one_caller_agrees_with_the_breakdown_of_all() {
 }
 
 #[test]
-fn a_caller_with_too_many_rows_to_hold_is_counted_whole() {
-    let folder = Folder::new();
-    folder.import(times(100_010, |number| {
-        let tenant = if number < 5 { "small" } else { "large" };
-        call("get").with("tenant.id", tenant).later(number as u64 % 2 * DAY)
-    }));
-    let server = folder.serve();
-    assert_eq!(server.view("overview", "days=all&tenant=large")["figures"]["calls"], 100_005);
-}
-
-#[test]
 fn they_are_read_only_where_they_are_right() {
     let folder = folder();
-    let (file, whole_days) = (&folder.rollups()[0], ["metrics", "--from", "2026-03-03"]);
+    let (file, whole_days) =
+        (&folder.rollups(|kind| kind == "totals")[0], ["metrics", "--from", "2026-03-03"]);
     std::fs::write(file, "damaged").unwrap();
     folder.run(&whole_days).assert_error(file.file_name().unwrap().to_str().unwrap());
     for other in [PLAN.replace("Asia/Kolkata", "UTC"), PLAN.replace("user-3", "user-4")] {
@@ -196,7 +319,7 @@ fn they_are_read_only_where_they_are_right() {
     folder.succeed(&["verify", "--repair"]);
     folder.succeed(&whole_days);
     let _server = folder.serve();
-    wait_until("serve makes them again", || folder.rollups().len() == 2);
+    wait_until("serve makes them again", || folder.rollups(|kind| kind == "totals").len() == 1);
 }
 
 #[test]
@@ -212,9 +335,21 @@ fn they_follow_a_late_span_and_an_erasure() {
     };
     assert_eq!(rare(), json!([1, 0, 1]));
     folder.import([first.failed("late")]);
-    assert_eq!((rare(), folder.rollups().len()), (json!([1, 1, 1]), 2));
+    assert_eq!((rare(), folder.batches()), (json!([1, 1, 1]), vec![1]));
     folder.succeed(&["erase", "--user", "to-be-erased"]);
     assert!(!every_file(&folder).contains("to-be-erased"));
+    assert_eq!(rare(), json!([1, 1, 0]));
     folder.succeed(&["rebuild"]);
-    assert_eq!((rare(), folder.rollups().len()), (json!([1, 1, 0]), 1));
+    assert_eq!((rare(), folder.batches()), (json!([1, 1, 0]), vec![1]));
+}
+
+#[test]
+fn quiet_days_share_a_batch_that_late_calls_leave_alone() {
+    let of_day = |day: usize| call("get").with("user.id", day % 7).later(day as u64 * DAY);
+    let folder = Folder::with(times(40, of_day));
+    assert_eq!(folder.batches(), [32, 8]);
+    let built = folder.rollups(|_| true);
+    folder.import([of_day(3), call("put").with("user.id", "new").later(3 * DAY)]);
+    assert_eq!(folder.rollups(|_| true), built);
+    assert_eq!(pick(&folder.metrics(&[])["totals"], &["calls", "users"]), json!([42, 8]));
 }

@@ -9,7 +9,7 @@ use datafusion::prelude::*;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Interval, Plan, Table, Timestamp, plural};
+use uptake_schemas::{Plan, Table, Timestamp, plural};
 
 use crate::metrics::{note_on_future_calls, notes_on_excluded_rows};
 use fields::{FIELDS, Needed, Supplier};
@@ -18,12 +18,11 @@ use uptake_query::{CallField, Filter, QueryError, Selection, collect, scan, why_
 
 const EMITTERS: &str = "
     SELECT emitter, server,
-           count(*) FILTER (WHERE NOT set_aside AND vantage = 'server') AS calls,
-           count(*) FILTER (WHERE set_aside) AS set_aside,
-           count(*) FILTER (WHERE vantage = 'client') AS client_side,
-           max(time) AS last_seen
-    FROM selected WHERE kind = 'call'
-    GROUP BY emitter, server ORDER BY calls DESC, emitter, server";
+           sum(CASE WHEN NOT set_aside AND vantage = 'server' THEN seen ELSE 0 END) AS calls,
+           sum(CASE WHEN set_aside THEN seen ELSE 0 END) AS set_aside,
+           sum(CASE WHEN vantage = 'client' THEN seen ELSE 0 END) AS client_side,
+           max(last_time) AS last_seen
+    FROM selected WHERE kind = 'call' GROUP BY emitter, server ORDER BY calls DESC, emitter, server";
 
 const DROPPED: &str = "
     SELECT sum(TRY_CAST(attributes['uptake.dropped_spans'] AS BIGINT)) AS spans
@@ -162,9 +161,10 @@ pub async fn diagnose_at(
 
 pub(crate) async fn diagnose(selection: &Selection<'_>) -> Result<Diagnosis, QueryError> {
     let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
-    let emitters: Vec<Emitter> =
-        collect(selection.query(selection.snapshot.select(both_sides)?.rows, EMITTERS).await?)
-            .await?;
+    let emitters: Vec<Emitter> = collect(
+        selection.query(selection.snapshot.select(both_sides)?.rollups()?, EMITTERS).await?,
+    )
+    .await?;
     let counts = field_counts(selection).await?;
     let [calls, writes] = counts.of("seen");
     let fields = FIELDS
@@ -215,7 +215,7 @@ async fn field_counts(selection: &Selection<'_>) -> Result<Counts, QueryError> {
     let others = [
         ("seen", "true"),
         ("needing_tier", "selected.tier = 'unclassified' AND coalesce(cause, '') <> 'caller'"),
-        ("sampled", "weight > 1"),
+        ("sampled", "is_sampled"),
         ("rate_unstated", "caller_sampling = 'unstated'"),
         ("rate_of_caller", "caller_sampling = 'stated'"),
         ("tapped", "rank IN ('tap', 'middleware')"),
@@ -227,10 +227,13 @@ async fn field_counts(selection: &Selection<'_>) -> Result<Counts, QueryError> {
         .map(|needed| (needed.field.name(), needed.field.sql()))
         .chain(others.map(|(name, sql)| (name, sql.to_owned())));
     let counts = tests
-        .map(|(name, test)| format!("count(*) FILTER (WHERE {test}) AS \"{name}\""))
+        .map(|(name, test)| {
+            format!("sum(CASE WHEN {test} THEN selected.seen ELSE 0 END) AS \"{name}\"")
+        })
         .join(", ");
     let sql = format!("SELECT is_write, {counts} FROM selected GROUP BY 1");
-    let groups: Vec<Group> = collect(selection.query(selection.calls()?, &sql).await?).await?;
+    let groups: Vec<Group> =
+        collect(selection.query(selection.call_rollups()?, &sql).await?).await?;
     Ok(Counts(groups.into_iter().map(|group| (group.is_write, group.counts)).collect()))
 }
 
@@ -239,14 +242,10 @@ async fn count_dropped_spans(selection: &Selection<'_>) -> Result<u64, QueryErro
     struct Dropped {
         spans: Option<i64>,
     }
-    let Filter { from, to, server, .. } = &selection.filter;
-    let time = Interval {
-        first: from.unwrap_or(Interval::ALL.first),
-        last: to.unwrap_or(Interval::ALL.last),
-    };
+    let (time, server) = (selection.filter.time(), &selection.filter.server);
     let spans =
         scan(&selection.snapshot.context(), &selection.snapshot.tables, Table::Spans, |it| {
-            it.time.overlaps(time)
+            it.time.overlaps(time) && !it.summary.has_no_drops
         })?
         .filter(col("time").between(time_literal(time.first), time_literal(time.last)))?
         .filter(server.as_ref().map_or(lit(true), |server| col("service").eq(lit(server))))?;
@@ -284,9 +283,10 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
             .iter()
             .zip(coverage)
             .filter(|(it, found)| suppliers.contains(&it.supplier) && found.is_lacking());
-        Some(fields.map(|(needed, _)| needed.field.name()).join(", "))
-            .filter(|names| !names.is_empty())
+        Some(fields.map(|(needed, _)| needed.field).collect_vec())
+            .filter(|fields| !fields.is_empty())
     };
+    let names = |fields: &[CallField]| fields.iter().map(|field| field.name()).join(", ");
     let [calls, tapped, piped, on_http] =
         ["seen", "tapped", "piped", "on_http"].map(|it| counts.of(it)[0]);
     // The name came with the spans, and this line is there to be pasted into a shell.
@@ -301,19 +301,31 @@ fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<Strin
     };
     let by_tap = match lacking(&[Supplier::Tap, Supplier::Token]) {
         _ if calls == 0 => Some(format!("Launch the server as {launch}.")),
-        Some(names) if tapped < calls => Some(format!("For {names}: launch the server as {launch}.")),
-        _ => lacking(&[Supplier::Tap]).map(|names| { if names == "server_version" { return "For server_version: give the server a version, which it then reports in serverInfo.".into(); }
-            format!("For {names}: the messages did not carry it. See \"What it cannot see\" in docs/tap.md.")
+        Some(fields) if tapped < calls => Some(format!("For {}: launch the server as {launch}.", names(&fields))),
+        _ => lacking(&[Supplier::Tap]).map(|fields| match fields[..] {
+            [CallField::ServerVersion] => {
+                "For server_version: give the server a version, which it then reports in serverInfo.".into()
+            }
+            _ => format!(
+                "For {}: the messages did not carry it. See \"What it cannot see\" in docs/tap.md.",
+                names(&fields)
+            ),
         }),
     };
-    let by_token = lacking(&[Supplier::Token]).filter(|_| tapped > 0).map(|names| match names.as_str() {
-        _ if on_http > 0 => format!(
-            "For {names}: have callers send a bearer token, or give `uptake proxy` --user-header, \
-             --tenant-header or --tenant-claim."
-        ),
-        "token_id" => "For token_id: nothing can be done, since stdio has no token.".into(),
-        _ => format!("For {}: give `uptake wrap` --user and --tenant.", names.trim_end_matches(", token_id")),
-    });
+    let by_token =
+        lacking(&[Supplier::Token]).filter(|_| tapped > 0).map(|fields| match &fields[..] {
+            _ if on_http > 0 => format!(
+                "For {}: have callers send a bearer token, or give `uptake proxy` --user-header, \
+             --tenant-header or --tenant-claim.",
+                names(&fields)
+            ),
+            [CallField::TokenId] => {
+                "For token_id: nothing can be done, since stdio has no token.".into()
+            }
+            [others @ .., CallField::TokenId] | others => {
+                format!("For {}: give `uptake wrap` --user and --tenant.", names(others))
+            }
+        });
     let by_plan = lacking(&[Supplier::Plan])
         .map(|_| "For tier: give each tool a tier in rollout.toml.".into());
     let by_resource = lacking(&[Supplier::Resource]).map(|_| {

@@ -31,7 +31,7 @@ fn calls_with_first_call(selection: &Selection) -> Result<DataFrame, QueryError>
     let is_in_range =
         selection.filter.from.map_or(lit(true), |from| col("first_call").gt_eq(time_literal(from)));
     Ok(selection
-        .with_first_call(selection.calls()?)?
+        .with_first_call(selection.call_rollups()?)?
         .with_column("is_first_in_range", is_in_range)?)
 }
 
@@ -59,6 +59,6 @@ pub async fn new_and_returning_by(
 
 /// The first and last call under the selection's filters, whatever its range.
 pub async fn lifetime(selection: &Selection<'_>) -> Result<Lifetime, QueryError> {
-    let sql = "SELECT min(time) AS first_call, max(time) AS last_call FROM selected";
-    selection.fetch_one(selection.during(None, None)?.calls()?, sql).await
+    let sql = "SELECT min(time) AS first_call, max(last_time) AS last_call FROM selected";
+    selection.fetch_one(selection.during(None, None)?.call_rollups()?, sql).await
 }

@@ -7,6 +7,8 @@ use uptake_query::expr::is_kept;
 use uptake_query::{Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection};
 use uptake_schemas::{CallKind, Vantage};
 
+use super::newest::newest_first;
+
 pub(super) const LIST: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,
            client, user_id AS "user", tenant_id AS tenant, session_id AS session, request_id, trace_id, weight
@@ -66,7 +68,7 @@ pub enum ListKind {
 /// A test for the requests with one of these methods.
 pub(super) fn is_request(methods: &[&str]) -> Expr {
     let methods = methods.iter().map(|&method| lit(method)).collect();
-    is_kept(CallKind::Request).and(col("method").in_list(methods, false))
+    is_kept(CallKind::Request).and(col("known_method").in_list(methods, false))
 }
 
 /// The selection without its filter on a tool. A request has no tool, so that filter would leave none.
@@ -74,20 +76,23 @@ pub(super) fn of_any_tool<'a>(selection: &Selection<'a>) -> Result<Selection<'a>
     selection.without(|condition| matches!(condition, Condition::Is(Dimension::Tool, _)))
 }
 
-fn rows_of_kind(selection: &Selection, kind: ListKind) -> Result<DataFrame, QueryError> {
-    let requests = |methods| Ok(of_any_tool(selection)?.rows.filter(is_request(methods))?);
-    let uncounted = |test: Expr| {
-        let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
-        let is_call = col("kind").eq(lit(CallKind::Call.as_str()));
-        Ok(selection.snapshot.select(both_sides)?.rows.filter(is_call.and(test))?)
+/// The rows of one kind, and their rollups.
+fn rows_of_kind(selection: &Selection, kind: ListKind) -> Result<[DataFrame; 2], QueryError> {
+    let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
+    let uncounted = |test: Expr| col("kind").eq(lit(CallKind::Call.as_str())).and(test);
+    let (selection, test) = match kind {
+        ListKind::Calls => return Ok([selection.calls()?, selection.call_rollups()?]),
+        ListKind::Connections => (of_any_tool(selection)?, is_request(&CONNECTING)),
+        ListKind::Listings => (of_any_tool(selection)?, is_request(&LISTING)),
+        ListKind::Duplicates => {
+            (selection.snapshot.select(both_sides)?, uncounted(col("set_aside")))
+        }
+        ListKind::ClientSide => {
+            let is_client_side = col("vantage").eq(lit(Vantage::Client.as_str()));
+            (selection.snapshot.select(both_sides)?, uncounted(is_client_side))
+        }
     };
-    match kind {
-        ListKind::Calls => selection.calls(),
-        ListKind::Connections => requests(&CONNECTING[..]),
-        ListKind::Listings => requests(&LISTING[..]),
-        ListKind::Duplicates => uncounted(col("set_aside")),
-        ListKind::ClientSide => uncounted(col("vantage").eq(lit(Vantage::Client.as_str()))),
-    }
+    Ok([selection.rows()?.filter(test.clone())?, selection.rollups()?.filter(test)?])
 }
 
 /// The rows of one kind, newest first.
@@ -96,7 +101,7 @@ pub async fn list(
     kind: ListKind,
     range: RowRange,
 ) -> Result<PagedRows<CallRow>, QueryError> {
-    selection.fetch_page(rows_of_kind(selection, kind)?, LIST, range).await
+    newest_first(selection, rows_of_kind(selection, kind)?, LIST, range).await
 }
 
 /// The commonest environments, clients and tools.
@@ -115,5 +120,5 @@ pub async fn search(
     let is_found = (col("trace_id").eq(lit(trace)))
         .or(col("request_id").eq(lit(id)))
         .or(col("session_id").eq(lit(id)));
-    selection.fetch_page(selection.rows.clone().filter(is_found)?, LIST, range).await
+    selection.fetch_page(selection.rows()?.filter(is_found)?, LIST, range).await
 }

@@ -72,7 +72,7 @@ async fn changes_of(
         version: String,
     }
     let selection = snapshot.select(deployment.clone())?;
-    let versions: Vec<Version> = selection.fetch(selection.rows.clone(), VERSIONS).await?;
+    let versions: Vec<Version> = selection.fetch(selection.rollups()?, VERSIONS).await?;
     let releases = versions.iter().skip(1).filter(|release| !release.version.is_empty());
     let mut events = releases
         .map(|release| (release.time, format!("Release {}", release.version)))

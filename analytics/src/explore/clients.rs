@@ -1,11 +1,15 @@
 //! How far clients get, and which of them can show an app.
 
 use datafusion::prelude::*;
+use itertools::Itertools;
 use serde::Deserialize;
-use uptake_query::{CallPredicate, QueryError, Selection};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use uptake_query::{CallPredicate, Dimension, QueryError, Selection};
 
 use super::calls::{CONNECTING, LISTING, is_request, of_any_tool};
 use super::{count_all, count_where};
+use crate::metrics::Grouping;
 
 /// How far one client product gets: from connecting, to listing the tools, to calling one.
 #[derive(Deserialize)]
@@ -37,37 +41,78 @@ pub struct AppRow {
     pub from_view: u64,
 }
 
-/// SQL for the number of sessions that reached a step of the funnel.
-fn sessions_at(step: &str) -> String {
-    format!(
-        "CASE WHEN count(*) FILTER (WHERE step = '{step}') = 0 THEN 0
-              WHEN max(call_weight) > 1 THEN NULL
-              ELSE nullif(count_ids(one_session, session_ids) FILTER (WHERE step = '{step}'), 0) END"
-    )
+/// How many rows one product has at a step of the funnel.
+#[derive(Default, Deserialize)]
+struct Reached {
+    client: Option<String>,
+    audience: String,
+    rows: u64,
+    is_sampled: bool,
+}
+
+/// One step of the funnel, by client and audience.
+struct Step {
+    reached: HashMap<Vec<Option<String>>, Reached>,
+    sessions: HashMap<Vec<Option<String>>, u64>,
+}
+
+impl Step {
+    async fn of(
+        selection: &Selection<'_>,
+        rollups: DataFrame,
+        has_sessions: bool,
+    ) -> Result<Self, QueryError> {
+        let sql = format!(
+            "SELECT client, audience, {} AS rows, bool_or(selected.is_sampled) AS is_sampled FROM selected GROUP BY 1, 2",
+            count_all()
+        );
+        let reached: Vec<Reached> = selection.fetch(rollups.clone(), &sql).await?;
+        let keyed = |it: Reached| (vec![it.client.clone(), Some(it.audience.clone())], it);
+        let grouping =
+            Grouping { selection, rollups, dimensions: &[Dimension::Client, Dimension::Audience] };
+        let sessions = if has_sessions { grouping.sessions().await? } else { HashMap::new() };
+        Ok(Self { reached: reached.into_iter().map(keyed).collect(), sessions })
+    }
 }
 
 /// The funnel of each product, with the most connections first.
 pub async fn funnel(selection: &Selection<'_>) -> Result<Vec<FunnelRow>, QueryError> {
-    let step = |rows: DataFrame, name: &str| {
-        let columns =
-            ["client", "audience", "weight", "call_weight", "one_session", "session_ids"].map(col);
-        rows.select(Vec::from_iter(columns.into_iter().chain([lit(name).alias("step")])))
+    let any_tool = of_any_tool(selection)?;
+    let requests = |methods| Ok::<_, QueryError>(any_tool.rollups()?.filter(is_request(methods))?);
+    let (connect, list, call) = futures::try_join!(
+        Step::of(&any_tool, requests(&CONNECTING[..])?, false),
+        Step::of(&any_tool, requests(&LISTING[..])?, true),
+        Step::of(selection, selection.call_rollups()?, true),
+    )?;
+    let steps = [&connect, &list, &call];
+    let row = |key: &Vec<Option<String>>| {
+        let rows = |step: &Step| step.reached.get(key).map_or(0, |it| it.rows);
+        let is_sampled =
+            steps.iter().filter_map(|step| step.reached.get(key)).any(|it| it.is_sampled);
+        let sessions = |step: &Step| match rows(step) {
+            0 => Some(0),
+            _ => step.sessions.get(key).copied().filter(|_| !is_sampled),
+        };
+        FunnelRow {
+            client: key[0].clone(),
+            audience: key[1].clone().unwrap_or_default(),
+            connections: rows(&connect),
+            listings: rows(&list),
+            calls: rows(&call),
+            listed: sessions(&list),
+            called: sessions(&call),
+        }
     };
-    let requests = of_any_tool(selection)?.rollups()?;
-    let steps = (step(requests.clone().filter(is_request(&CONNECTING))?, "connect")?)
-        .union(step(requests.filter(is_request(&LISTING))?, "list")?)?
-        .union(step(selection.call_rollups()?, "call")?)?;
-    let sql = format!(
-        "SELECT client, audience, {connections} AS connections, {listings} AS listings, {calls} AS calls,
-                {listed} AS listed, {called} AS called
-         FROM selected GROUP BY client, audience ORDER BY connections DESC, calls DESC, client, audience",
-        connections = count_where("step = 'connect'"),
-        listings = count_where("step = 'list'"),
-        calls = count_where("step = 'call'"),
-        listed = sessions_at("list"),
-        called = sessions_at("call"),
-    );
-    selection.fetch(steps, &sql).await
+    let rows = steps.iter().flat_map(|step| step.reached.keys()).unique().map(row);
+    let order = |it: &FunnelRow| {
+        (
+            Reverse((it.connections, it.calls)),
+            it.client.is_none(),
+            it.client.clone(),
+            it.audience.clone(),
+        )
+    };
+    Ok(rows.sorted_by_key(order).collect())
 }
 
 /// The use of apps by each product, with the most calls first.

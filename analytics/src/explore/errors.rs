@@ -38,11 +38,11 @@ pub async fn error_groups(selection: &Selection<'_>) -> Result<Vec<ErrorGroup>, 
     let sql = format!(
         "SELECT cause, error_type, error_code, error_message, {errors} AS errors,
                 array_sort(array_agg(DISTINCT coalesce(plan_tool, '(unknown)'))) AS tools,
-                nullif(count_ids(one_user, user_ids), 0) AS users, max(last_time) AS last_seen
-         FROM selected WHERE status <> 'ok' GROUP BY 1, 2, 3, 4 ORDER BY errors DESC, 1, 2, 3, 4",
+                nullif(count_ids(user_ids), 0) AS users, max(last_time) AS last_seen
+         FROM selected GROUP BY 1, 2, 3, 4 ORDER BY errors DESC, 1, 2, 3, 4",
         errors = count_all()
     );
-    selection.fetch(selection.call_rollups()?, &sql).await
+    selection.fetch(selection.failure_rollups()?, &sql).await
 }
 
 /// The select list for [`ErrorsByCause`].

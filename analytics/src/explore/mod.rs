@@ -2,12 +2,17 @@
 //! those of the pages' JSON and CSV.
 
 pub mod adoption;
+pub mod busiest_hours;
 pub mod calls;
 pub mod changes;
 pub mod clients;
 pub mod errors;
+mod newest;
 pub mod quality;
+mod repeats;
 pub mod sessions;
+mod slices;
+pub mod timeline;
 pub mod tools;
 pub mod trace;
 pub mod writes;

@@ -8,7 +8,7 @@ use uptake_query::{QueryError, Selection};
 use super::count_where;
 
 const MERGES: &str = "
-    SELECT coalesce(sum(reports - 1), 0) AS merged_spans, count(*) FILTER (WHERE weight > 1) AS sampled
+    SELECT coalesce(sum(merged_spans), 0) AS merged_spans, coalesce(sum(seen) FILTER (WHERE is_sampled), 0) AS sampled
     FROM selected";
 
 /// The calls that gates and the report leave out.
@@ -43,5 +43,5 @@ pub async fn unjudged_calls(selection: &Selection<'_>) -> Result<UnjudgedCalls, 
 }
 
 pub async fn merges(selection: &Selection<'_>) -> Result<Merges, QueryError> {
-    selection.fetch_one(selection.calls()?, MERGES).await
+    selection.fetch_one(selection.call_rollups()?, MERGES).await
 }

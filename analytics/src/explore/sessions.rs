@@ -1,21 +1,26 @@
-//! Sessions, and what happened in one.
+//! Lists of sessions.
 //!
 //! A repeat is a call with the tool and the arguments of an earlier call in its session.
 
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{TimestampNanosecondType, UInt64Type};
 use chrono::{DateTime, Utc};
+use datafusion::prelude::col;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
-use uptake_query::{PagedRows, QueryError, RowRange, Selection};
+use uptake_query::expr::is_during;
+use uptake_query::{
+    PagedRows, QueryError, RowRange, Selection, for_each_batch, ids_in, is_among_hashes,
+};
+use uptake_schemas::{Interval, Timestamp};
 
+use super::newest::Extent;
+use super::repeats::looping_in;
 use super::{count_all, count_where};
-
-const TIMELINE: &str = r#"
-    SELECT time, coalesce(plan_tool, method) AS step, status, error_message, duration_ms, downstream_ms,
-           CASE kind WHEN 'interim' THEN 'asked for input' WHEN 'in_process' THEN 'run by a tool' END AS role,
-           map_keys(dependencies) AS dependencies, trace_id,
-           (CAST(time AS BIGINT) - CAST(min(time) OVER () AS BIGINT)) / 1e6 AS offset_ms,
-           CASE WHEN kind = 'call' AND arguments_hash IS NOT NULL THEN
-                row_number() OVER (PARTITION BY server, kind, plan_tool, arguments_hash ORDER BY time, span_id) > 1 END AS repeat
-    FROM selected WHERE NOT set_aside ORDER BY time, span_id"#;
+use crate::metrics::Grouping;
 
 #[derive(Deserialize)]
 pub struct SessionRow {
@@ -30,25 +35,6 @@ pub struct SessionRow {
     pub length_ms: f64,
     /// The number of repeats. It is unknown if no call has a hash of its arguments.
     pub repeats: Option<u64>,
-}
-
-/// One call or request in a session's timeline.
-#[derive(Deserialize)]
-pub struct Step {
-    pub time: DateTime<Utc>,
-    /// The tool, or else the request's method.
-    pub step: Option<String>,
-    pub status: String,
-    pub error_message: Option<String>,
-    pub duration_ms: Option<f64>,
-    pub downstream_ms: Option<f64>,
-    /// Why the step does not count as a call, if it does not.
-    pub role: Option<String>,
-    pub dependencies: Option<Vec<String>>,
-    pub trace_id: String,
-    /// The time since the session's first step.
-    pub offset_ms: f64,
-    pub repeat: Option<bool>,
 }
 
 /// SQL for the one value that a column has in a group, or `(several)`.
@@ -74,13 +60,106 @@ fn sessions_sql() -> String {
     )
 }
 
+/// The rows of the sessions with these hashes, all of whose calls are in `times`.
+async fn rows_of(
+    selection: &Selection<'_>,
+    sessions: HashSet<u64>,
+    times: Vec<Interval>,
+) -> Result<Vec<SessionRow>, QueryError> {
+    /// Sessions less than this apart are read together, so that few queries read one file.
+    const NEAR: Duration = Duration::from_hours(1);
+    let calls = selection.calls()?.filter(is_among_hashes(col("session_hash"), sessions))?;
+    let mut rows = Vec::new();
+    for time in Interval::union(times.into_iter().map(|time| time.widened(NEAR)).collect()) {
+        let then = calls.clone().filter(is_during(Some(time.first), Some(time.last)))?;
+        rows.extend(selection.fetch::<SessionRow>(then, &sessions_sql()).await?);
+    }
+    Ok(rows)
+}
+
+/// One page of sessions. `candidates` holds each one's rank, with the greatest first in the list, its
+/// hash and its time. Equal ranks go by id.
+async fn page_of<R: Ord + Copy>(
+    selection: &Selection<'_>,
+    mut candidates: Vec<(R, u64, Interval)>,
+    range: RowRange,
+) -> Result<Vec<SessionRow>, QueryError> {
+    candidates.sort_unstable_by_key(|(rank, ..)| Reverse(*rank));
+    let end = candidates.len().min(range.skip + range.most);
+    let Some(page @ [(best, ..), ..]) = candidates.get(range.skip..end) else {
+        return Ok(Vec::new());
+    };
+    // Only their ids can say which of the sessions that tie at either end are on the page.
+    let first = candidates.partition_point(|(rank, ..)| rank > best);
+    let with_ties = &candidates
+        [first..candidates.partition_point(|(rank, ..)| *rank >= page[page.len() - 1].0)];
+    let ranks: HashMap<u64, R> =
+        with_ties.iter().map(|&(rank, session, _)| (session, rank)).collect();
+    let times = with_ties.iter().map(|(_, _, time)| *time).collect();
+    let mut rows = rows_of(selection, ranks.keys().copied().collect(), times).await?;
+    let key = selection.snapshot.id_key();
+    rows.sort_by_cached_key(|row| {
+        (Reverse(ranks.get(&key.hash(&row.session)).copied()), row.session.clone())
+    });
+    Ok(rows.into_iter().skip(range.skip - first).take(range.most).collect())
+}
+
+/// The sessions whose first selected call is at `start` or later, each with the time of its calls.
+async fn sessions_started_from(
+    selection: &Selection<'_>,
+    start: Timestamp,
+) -> Result<HashMap<u64, Interval>, QueryError> {
+    let mut sessions = HashMap::<u64, Interval>::default();
+    let calls = selection.calls()?.filter(is_during(Some(start), None))?;
+    for_each_batch(calls.select_columns(&["session_hash", "time"])?, |batch| {
+        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
+        for (session, &time) in batch["session_hash"].as_primitive::<UInt64Type>().iter().zip(times)
+        {
+            let Some((session, time)) = session.zip(Some(Interval::at(Timestamp(time)))) else {
+                continue;
+            };
+            sessions
+                .entry(session)
+                .and_modify(|so_far| *so_far = so_far.hull(time))
+                .or_insert(time);
+        }
+        Ok(())
+    })
+    .await?;
+    let earlier = selection.call_rollups_cut_at(&[start])?.filter(is_during(None, Some(start)))?;
+    for_each_batch(earlier.select_columns(&["session_ids"])?, |batch| {
+        for session in batch["session_ids"].as_binary_view().iter().flatten().flat_map(ids_in) {
+            sessions.remove(&session);
+        }
+        Ok(())
+    })
+    .await?;
+    Ok(sessions)
+}
+
 /// The sessions, latest first.
 pub async fn latest_sessions(
     selection: &Selection<'_>,
     range: RowRange,
 ) -> Result<PagedRows<SessionRow>, QueryError> {
-    let sql = format!("SELECT * FROM ({}) ORDER BY started DESC, session", sessions_sql());
-    selection.fetch_page(selection.calls()?, &sql, range).await
+    let rollups = selection.call_rollups()?;
+    let extent = Extent::of(selection, rollups.clone().filter(col("has_session"))?).await?;
+    let total = Grouping { selection, rollups, dimensions: &[] }
+        .sessions()
+        .await?
+        .into_values()
+        .sum::<u64>() as usize;
+    let wanted = total.min(range.skip + range.most);
+    let mut latest = HashMap::default();
+    for start in extent.starts(wanted as f64 / total as f64) {
+        if latest.len() >= wanted {
+            break;
+        }
+        latest = sessions_started_from(selection, start).await?;
+    }
+    let candidates =
+        latest.into_iter().map(|(session, time)| (time.first, session, time)).collect();
+    Ok(PagedRows { rows: page_of(selection, candidates, range).await?, total })
 }
 
 /// The sessions that have repeats, with the most repeats first.
@@ -88,15 +167,8 @@ pub async fn looping_sessions(
     selection: &Selection<'_>,
     range: RowRange,
 ) -> Result<PagedRows<SessionRow>, QueryError> {
-    let order = "ORDER BY repeats DESC, started DESC, session";
-    let sql = format!("SELECT * FROM ({}) WHERE repeats > 0 {order}", sessions_sql());
-    selection.fetch_page(selection.calls()?, &sql, range).await
-}
-
-/// The calls and other requests, in order of time.
-pub async fn timeline(
-    selection: &Selection<'_>,
-    range: RowRange,
-) -> Result<PagedRows<Step>, QueryError> {
-    selection.fetch_page(selection.rows.clone(), TIMELINE, range).await
+    let looping = looping_in(selection).await?;
+    let candidates =
+        looping.iter().map(|it| ((it.repeats, it.time.first), it.session, it.time)).collect();
+    Ok(PagedRows { rows: page_of(selection, candidates, range).await?, total: looping.len() })
 }

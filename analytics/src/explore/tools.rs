@@ -89,7 +89,7 @@ async fn last_listed(
     selection: &Selection<'_>,
     server: &str,
 ) -> Result<Vec<ListedTool>, QueryError> {
-    let Selection { snapshot, filter, .. } = selection;
+    let Selection { snapshot, filter } = selection;
     let until_then = snapshot.select(Filter {
         server: Some(server.into()),
         environment: filter.environment.clone(),
@@ -102,7 +102,7 @@ async fn last_listed(
 
 /// The cost of each tool that is listed, or has results of a known size, in order of name.
 pub async fn token_costs(selection: &Selection<'_>) -> Result<Vec<TokenCost>, QueryError> {
-    let Selection { snapshot, filter, .. } = selection;
+    let Selection { snapshot, filter } = selection;
     let sql = format!(
         "SELECT plan_tool AS tool, {calls} AS calls_with_size,
                 round(sum(total_bytes) / {BYTES_PER_TOKEN:?} / sum(weight)) AS tokens_per_result,
@@ -131,16 +131,12 @@ pub async fn token_costs(selection: &Selection<'_>) -> Result<Vec<TokenCost>, Qu
 pub async fn dependencies(selection: &Selection<'_>) -> Result<Vec<Dependency>, QueryError> {
     let sql = format!(
         "SELECT dependency, {calls} AS calls, {errors} AS errors,
-                sum(weight * ms) / sum(weight) FILTER (WHERE ms IS NOT NULL) AS mean_ms
-         FROM (SELECT dependency, TRY_CAST(spent AS DOUBLE) AS ms, weight, failed_dependency
-               FROM (SELECT unnest(map_keys(dependencies)) AS dependency,
-                            unnest(map_values(dependencies)) AS spent, weight, failed_dependency
-                     FROM selected))
-         GROUP BY dependency ORDER BY calls DESC, dependency",
+                sum(dependency_ms) / sum(timed_weight) AS mean_ms
+         FROM selected GROUP BY dependency ORDER BY calls DESC, dependency",
         calls = count_all(),
         errors = count_where("failed_dependency = dependency"),
     );
-    selection.fetch(selection.calls()?, &sql).await
+    selection.fetch(selection.dependency_rollups()?, &sql).await
 }
 
 /// The time of each tool's last call on the selection's server, whatever its other filters.

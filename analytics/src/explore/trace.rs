@@ -1,16 +1,20 @@
 //! The spans of one trace, as a tree.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Days, NaiveDate, Utc};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
-use uptake_schemas::{Attributes, Table, Timestamp};
+use uptake_schemas::{Attributes, DAY, Interval, Table, Timestamp};
 
 use super::calls::{CallRow, LIST};
+use std::time::Duration;
 use uptake_query::{Filter, PagedRows, QueryError, RowRange, Snapshot, collect, scan};
+use uptake_refine::JOIN_WINDOW;
 
 const MAX_SPANS: usize = 20_000;
+/// A store with no more spans than this is always searched whole, unless there is a hint.
+const SPANS_SEARCHED_FIRST: usize = 10_000_000;
 
 #[derive(Debug, Deserialize)]
 pub struct TraceSpan {
@@ -31,42 +35,140 @@ pub struct TraceSpan {
     pub depth: usize,
 }
 
+/// Where to look for a trace. A trace id says nothing of its time, so without a hint every file may
+/// hold some of its spans.
+#[derive(Clone, Copy)]
+pub enum Search {
+    /// On this day, and as far beyond it as the spans reach. If it has none, as for `Newest`.
+    Day(NaiveDate),
+    /// From the newest day back. In a large store it ends a day before the earliest span found.
+    Newest,
+    Everywhere,
+}
+
 /// The spans of a trace, with each span before its children and siblings in order of time.
-pub async fn spans_of_trace(snapshot: &Snapshot, id: &str) -> Result<Vec<TraceSpan>, QueryError> {
+pub struct Trace {
+    pub spans: Vec<TraceSpan>,
+    /// The time that was searched, if some stored spans are outside it.
+    pub searched: Option<Interval>,
+}
+
+pub async fn find_trace(
+    snapshot: &Snapshot,
+    id: &str,
+    search: Search,
+) -> Result<Trace, QueryError> {
     let id = id.to_ascii_lowercase();
-    let without = snapshot.tables.files_without_trace(&id).await?;
-    let spans =
-        scan(&snapshot.context(), &snapshot.tables, Table::Spans, |it| !without.contains(&it.id))?
-            .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
-            .with_column("duration_ms", col("duration_ns") / lit(1e6))?
-            .with_column("peer", get_field(col("attributes"), "server.address"))?
-            .drop_columns(&["resource", "events", "links"])?
-            .sort_by(vec![col("time"), col("span_id")])?;
+    let mut found = Vec::new();
+    let mut time = Interval::ALL;
+    if let Search::Day(day) = search {
+        time = day_of(snapshot, day);
+        found = spans_in(snapshot, &id, time).await?;
+        while let Some(reach) = reach_of(&found).filter(|reach| reach.hull(time) != time) {
+            time = reach.hull(time);
+            found = spans_in(snapshot, &id, time).await?;
+        }
+    }
+    if found.is_empty() {
+        for start in starts_of_search(snapshot, search) {
+            time = Interval { first: start, ..Interval::ALL };
+            found = spans_in(snapshot, &id, time).await?;
+            if reach_of(&found).is_some_and(|reach| start + DAY <= reach.first) {
+                break;
+            }
+        }
+    }
+    let is_partial = snapshot.tables.files(Table::Spans).any(|file| !file.time.overlaps(time));
+    Ok(Trace { spans: as_tree(found), searched: is_partial.then_some(time) })
+}
+
+fn day_of(snapshot: &Snapshot, day: NaiveDate) -> Interval {
+    let [start, end] = [day, day + Days::new(1)].map(|day| snapshot.calendar.start_of(day));
+    Interval { first: start, last: end - Duration::from_nanos(1) }
+}
+
+/// The time in which there may be spans that are joined to these.
+fn reach_of(spans: &[TraceSpan]) -> Option<Interval> {
+    let reach = |span: &TraceSpan| {
+        let length =
+            Duration::try_from_secs_f64(span.duration_ms.unwrap_or(0.0) / 1e3).unwrap_or_default();
+        Interval { first: span.time.into(), last: Timestamp::from(span.time) + length.min(DAY) }
+    };
+    spans.iter().map(reach).reduce(Interval::hull).map(|time| time.widened(JOIN_WINDOW))
+}
+
+/// Ever earlier times to search from, each with twice the spans of the one before. The last is the
+/// start of time.
+fn starts_of_search(snapshot: &Snapshot, search: Search) -> Vec<Timestamp> {
+    let mut starts = Vec::new();
+    if !matches!(search, Search::Everywhere) {
+        let mut spans = 0;
+        for file in snapshot.tables.files(Table::Spans).sorted_by_key(|file| file.time).rev() {
+            spans += file.rows;
+            if spans > SPANS_SEARCHED_FIRST << starts.len() {
+                starts.push(file.time.first);
+            }
+        }
+    }
+    starts.push(Interval::ALL.first);
+    starts
+}
+
+/// The trace's spans in the files of this time, in order of time.
+async fn spans_in(
+    snapshot: &Snapshot,
+    id: &str,
+    time: Interval,
+) -> Result<Vec<TraceSpan>, QueryError> {
+    let tables = &snapshot.tables;
+    let files =
+        Vec::from_iter(tables.files(Table::Spans).filter(|it| it.time.overlaps(time)).cloned());
+    let mut wanted = tables.files_with_trace(&files, id).await?;
+    wanted.extend(
+        tables
+            .damaged
+            .iter()
+            .map(|it| &it.file)
+            .filter(|it| it.time.overlaps(time))
+            .map(|it| it.id),
+    );
+    let spans = scan(&snapshot.context(), tables, Table::Spans, |file| wanted.contains(&file.id))?
+        .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
+        .with_column("duration_ms", col("duration_ns") / lit(1e6))?
+        .with_column("peer", get_field(col("attributes"), "server.address"))?
+        .drop_columns(&["resource", "events", "links"])?
+        .sort_by(vec![col("time"), col("span_id")])?;
     let spans: Vec<TraceSpan> = collect(spans.limit(0, Some(MAX_SPANS + 1))?).await?;
     if spans.len() > MAX_SPANS {
         let advice = format!("the trace has over {MAX_SPANS} spans; read it with SQL");
         return Err(QueryError::InvalidRequest(advice));
     }
-    Ok(as_tree(spans))
+    Ok(spans)
 }
 
-/// The calls and requests of a trace. Each has the time of one of `spans`, unless that span has
+/// The calls and requests of a trace. Each has the time of one of its spans, unless that span has
 /// expired.
 pub async fn calls_of_trace(
     snapshot: &Snapshot,
     id: &str,
-    spans: &[TraceSpan],
+    trace: &Trace,
+    search: Search,
     range: RowRange,
 ) -> Result<PagedRows<CallRow>, QueryError> {
     let sealed = snapshot.tables.retention_state().sealed;
-    let times = || spans.iter().filter_map(|span| span.time.timestamp_nanos_opt());
-    let Some(to) = times().max().map(|last| Timestamp(last + 1)).max(sealed) else {
+    let expired = sealed.map(|sealed| Interval { last: sealed, ..Interval::ALL });
+    let may_have_expired = match search {
+        Search::Day(day) => expired.map(|_| day_of(snapshot, day)),
+        _ => expired.filter(|&time| trace.searched.is_none_or(|searched| searched.overlaps(time))),
+    };
+    let times = trace.spans.iter().map(|span| Interval::at(span.time.into()));
+    let Some(time) = times.chain(may_have_expired).reduce(Interval::hull) else {
         return Ok(PagedRows::default());
     };
-    let from = times().min().map(Timestamp).filter(|_| sealed.is_none());
-    let filter = Filter { from, to: Some(to), include_client_side: true, ..Filter::default() };
-    let then = snapshot.select(filter)?;
-    let rows = then.rows.clone().filter(col("trace_id").eq(lit(id.to_ascii_lowercase())))?;
+    let (from, to) = (Some(time.first), Some(time.last + Duration::from_nanos(1)));
+    let then =
+        snapshot.select(Filter { from, to, include_client_side: true, ..Filter::default() })?;
+    let rows = then.rows()?.filter(col("trace_id").eq(lit(id.to_ascii_lowercase())))?;
     then.fetch_page(rows, LIST, range).await
 }
 

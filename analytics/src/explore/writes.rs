@@ -1,14 +1,13 @@
 //! The audit log of writes, and what stands out in it.
 
-use std::time::Duration;
-
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_query::expr::is_kept;
 use uptake_query::{CallPredicate, PagedRows, QueryError, RowRange, Selection};
-use uptake_schemas::{CallKind, Interval};
+use uptake_schemas::CallKind;
 
+use super::newest::newest_first;
 use super::{count_all, count_where};
 
 const LOG: &str = "
@@ -81,21 +80,10 @@ pub struct Unattributed {
     pub lacks: String,
 }
 
-/// The 60 minutes in which one caller made the most writes.
-#[derive(Deserialize)]
-pub struct BusiestHour {
-    pub caller: String,
-    pub from: DateTime<Utc>,
-    pub to: DateTime<Utc>,
-    pub writes: u64,
-    /// The writes reach the plan's `runaway_writes`.
-    pub runaway: bool,
-}
-
-/// The writes, with the column `is_unattributed`.
+/// The rollups of writes, with the column `is_unattributed`.
 fn writes(selection: &Selection) -> Result<DataFrame, QueryError> {
     let calls = selection
-        .calls()?
+        .call_rollups()?
         .with_column("is_unattributed", selection.matching(CallPredicate::Unattributed)?)?;
     Ok(calls.filter(selection.matching(CallPredicate::Write)?)?)
 }
@@ -121,8 +109,9 @@ pub async fn audit_log(
     range: RowRange,
 ) -> Result<PagedRows<AuditRow>, QueryError> {
     let ran = is_kept(CallKind::Call).or(is_kept(CallKind::InProcess));
-    let rows = selection.rows.clone().filter(ran.and(selection.matching(CallPredicate::Write)?))?;
-    selection.fetch_page(rows, LOG, range).await
+    let test = ran.and(selection.matching(CallPredicate::Write)?);
+    let rows = [selection.rows()?.filter(test.clone())?, selection.rollups()?.filter(test)?];
+    newest_first(selection, rows, LOG, range).await
 }
 
 pub async fn write_counts(selection: &Selection<'_>) -> Result<WriteCounts, QueryError> {
@@ -143,38 +132,12 @@ pub async fn unattributed_writes(
     selection: &Selection<'_>,
 ) -> Result<Vec<Unattributed>, QueryError> {
     let sql = format!(
-        "SELECT client, {writes} AS writes, max(time) AS last_seen,
+        "SELECT client, {writes} AS writes, max(last_time) AS last_seen,
                 concat_ws(', ', CASE WHEN client IS NULL THEN 'client' END,
-                          CASE WHEN bool_or(coalesce(user_id, token_id) IS NULL AND NOT erased) THEN 'caller' END,
-                          CASE WHEN bool_or(session_id IS NULL) THEN 'session' END) AS lacks
+                          CASE WHEN bool_or(NOT (has_user OR has_token OR erased)) THEN 'caller' END,
+                          CASE WHEN bool_or(NOT has_session) THEN 'session' END) AS lacks
          FROM selected WHERE is_unattributed GROUP BY client ORDER BY writes DESC, client",
         writes = count_all()
     );
     selection.fetch(writes(selection)?, &sql).await
-}
-
-/// Each caller's busiest hour, without dry runs. The hour starts in the range, and may end after it.
-pub async fn busiest_hours(
-    selection: &Selection<'_>,
-    runaway: u32,
-    range: RowRange,
-) -> Result<PagedRows<BusiestHour>, QueryError> {
-    let filter = &selection.filter;
-    let end = filter.to.unwrap_or(Interval::ALL.last);
-    let sql = format!(
-        r#"WITH hours AS (
-               SELECT caller, time, sum(weight) OVER (PARTITION BY caller ORDER BY nanos
-                                                      RANGE BETWEEN CURRENT ROW AND 3599999999999 FOLLOWING) AS writes
-               FROM (SELECT coalesce(user_id, token_id) AS caller, time, CAST(time AS BIGINT) AS nanos, weight
-                     FROM selected WHERE NOT dry_run AND coalesce(user_id, token_id) IS NOT NULL))
-           SELECT caller, time AS "from", time + INTERVAL '1 hour' AS "to", CAST(round(writes) AS BIGINT) AS writes,
-                  {runaway} > 0 AND round(writes) >= {runaway} AS runaway
-           FROM (SELECT *, row_number() OVER (PARTITION BY caller ORDER BY writes DESC, time) AS place
-                 FROM hours WHERE CAST(time AS BIGINT) < {})
-           WHERE place = 1 ORDER BY 4 DESC, 1"#,
-        end.0
-    );
-    let with_next_hour =
-        selection.during(filter.from, filter.to.map(|to| to + Duration::from_hours(1)))?;
-    selection.fetch_page(writes(&with_next_hour)?, &sql, range).await
 }

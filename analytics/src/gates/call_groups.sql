@@ -5,7 +5,7 @@ SELECT local_day(time) AS day, plan_tool AS tool, tier, kind, rank, set_aside AS
        coalesce(cause = 'denied', false) AS is_denied,
        coalesce(cause = 'caller', false) AS is_mistake,
        is_dry_by_hearsay AS is_dry_run_unconfirmed,
-       call_weight > 1 AS is_sampled,
+       is_sampled,
        transport = 'pipe' AS is_piped,
        server_version AS version,
        coalesce(protocol_version >= '2026-07-28', false) AS is_stateless,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use uptake_gates::{DailyCounts, Evaluation, GateInputs, Window};
 use uptake_schemas::{Attributes, Field, Interval, Plan, Table, plural};
 
-use uptake_query::expr::{holds, time_literal};
+use uptake_query::expr::{is_excluded, time_literal};
 use uptake_query::{Filter, QueryError, Snapshot, collect, scan};
 
 use crate::metrics::real_tools;
@@ -135,17 +135,6 @@ async fn silent_days(
         silent.remove(&day);
     }
     Ok(silent)
-}
-
-/// True of a call whose error the plan leaves out of `error_rate`. Such a call leaves both sides of
-/// the rate, so that it cannot dilute the others.
-pub(super) fn is_excluded(plan: &Plan) -> Expr {
-    let causes = &plan.error_rate.exclude_causes;
-    let codes = &plan.error_rate.exclude_codes;
-    let by_cause = causes.iter().map(|cause| col("cause").eq(lit(cause.as_str())));
-    let by_code =
-        codes.iter().flat_map(|code| ["error_code", "error_type"].map(|it| col(it).eq(lit(code))));
-    by_cause.chain(by_code).reduce(Expr::or).map_or(lit(false), holds)
 }
 
 fn is_judged(plan: &Plan, environment: Option<&str>) -> bool {

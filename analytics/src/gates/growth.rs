@@ -39,7 +39,7 @@ pub(super) async fn gather(
     inputs.calls_without_caller =
         by_day(real.call_rollups()?, WITHOUT_CALLER).await?.values().sum();
     if evaluation.needs_top_risers(inputs) {
-        inputs.top_risers = by_day(real.calls()?, include_str!("top_risers.sql")).await?;
+        inputs.top_risers = by_day(real.call_rollups()?, include_str!("top_risers.sql")).await?;
     }
     Ok(())
 }

@@ -12,11 +12,6 @@ use crate::listings::listings_in;
 use crate::metrics::reached_tool;
 use crate::rounds::unanswered_rounds;
 
-const DEAD_ALIASES: &str = "
-    SELECT tool FROM selected WHERE tool <> plan_tool GROUP BY tool
-    HAVING last_value(coalesce(error_message ILIKE '%unknown tool%' OR error_message ILIKE '%tool%not found%', false) ORDER BY time)
-        OR bool_and(coalesce(cause = 'caller', false))";
-
 const WITH_UI: &str = "
     SELECT DISTINCT plan_tool AS tool FROM selected
     WHERE coalesce(client_ui, '') <> 'false' AND plan_tool IS NOT NULL";
@@ -33,6 +28,27 @@ async fn tool_names(
     }
     let rows: Vec<Named> = collect(judged.query(calls, sql).await?).await?;
     Ok(rows.into_iter().map(|row| row.tool).collect())
+}
+
+/// The aliases whose last call was refused as an unknown tool, or whose every call was the caller's
+/// mistake.
+async fn dead_aliases(judged: &Selection<'_>) -> Result<Vec<String>, QueryError> {
+    const ALL: &str = "
+        SELECT tool, max(last_time) AS last, bool_and(coalesce(cause = 'caller', false)) AS only_mistakes
+        FROM selected WHERE tool <> plan_tool GROUP BY tool";
+    const REFUSED: &str = "
+        SELECT tool AS refused_tool, max(last_time) AS last_refused FROM selected
+        WHERE error_message ILIKE '%unknown tool%' OR error_message ILIKE '%tool%not found%' GROUP BY 1";
+    let all = judged.query(judged.call_rollups()?, ALL).await?;
+    let refused = judged.query(judged.failure_rollups()?, REFUSED).await?;
+    let aliases = all.join(refused, JoinType::Left, &["tool"], &["refused_tool"], None)?;
+    let both = aliases.select_columns(&["tool", "last", "only_mistakes", "last_refused"])?;
+    tool_names(
+        judged,
+        both,
+        "SELECT tool FROM selected WHERE only_mistakes OR last_refused = last ORDER BY 1",
+    )
+    .await
 }
 
 /// `judged` is the plan's server and environments, since the window began.
@@ -65,7 +81,7 @@ pub(super) async fn gather(
     }
     let plan = evaluation.plan;
     if plan.tools.values().any(|tool| !tool.aliases.is_empty()) {
-        inputs.dead_aliases = tool_names(judged, judged.calls()?, DEAD_ALIASES).await?;
+        inputs.dead_aliases = dead_aliases(judged).await?;
     }
     let is_relevant = |probe: &&Probe| {
         probe.server.as_ref().is_none_or(|server| *server == plan.server)

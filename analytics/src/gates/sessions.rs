@@ -1,13 +1,10 @@
 //! Gathers the sizes of the sessions that `error_rate` rests on.
 
 use chrono::NaiveDate;
-use datafusion::prelude::not;
 use serde::Deserialize;
 use uptake_gates::{Evaluation, SessionSizes, SessionsByDay};
-use uptake_query::{Filter, QueryError, Snapshot, collect};
+use uptake_query::{QueryError, Snapshot, collect, session_sizes};
 use uptake_schemas::Plan;
-
-use super::daily_counts::is_excluded;
 
 /// The sessions of the window. If they are too few, also those before it, as far back as is allowed.
 pub(super) async fn gather(
@@ -35,9 +32,9 @@ async fn between(
         #[serde(flatten)]
         sizes: SessionSizes,
     }
-    let [from, to] = [from, Some(to)].map(|day| day.map(|day| snapshot.calendar.start_of(day)));
-    let real = snapshot.select(Filter { from, to, exclude_test: true, ..Filter::of_plan(plan) })?;
-    let judged = real.calls()?.filter(not(is_excluded(plan)))?;
-    let days: Vec<Day> = collect(real.query(judged, include_str!("sessions.sql")).await?).await?;
+    let mut days: Vec<Day> = Vec::new();
+    for query in session_sizes(snapshot, plan, from, to).await? {
+        days.extend(collect(query).await?);
+    }
     Ok(SessionsByDay(days.into_iter().map(|row| (row.day, row.sizes)).collect()))
 }

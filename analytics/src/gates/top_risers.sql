@@ -1,7 +1,7 @@
 -- The daily calls of the three callers who rose most, by the slope of their calls over time.
 -- A table of WITH is computed anew for each use, so `callers` has only one.
 WITH dated AS (
-    SELECT coalesce(user_id, token_id) AS caller, local_day(time) AS day, weight FROM selected
+    SELECT coalesce(user_id, lone_token_id) AS caller, local_day(time) AS day, weight FROM selected
 ), callers AS (
     SELECT caller, sum(weight) AS calls, sum(weight * CAST(day AS INT)) AS moment,
            min(CAST(day AS INT)) AS first, max(CAST(day AS INT)) AS last

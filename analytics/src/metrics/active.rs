@@ -3,13 +3,10 @@
 use chrono::{Days, NaiveDate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_query::{QueryError, Selection, collect};
+use uptake_query::{QueryError, Selection};
 use uptake_schemas::Timestamp;
 
-const DISTINCT: &str = "
-    SELECT count_ids(one_user, user_ids) AS users, count_ids(one_tenant, tenant_ids) AS tenants,
-           count_ids(one_session, session_ids) AS sessions
-    FROM selected";
+use super::{Figures, Measure, total_figures};
 
 /// The distinct callers of the `days` days that end with `last_day`.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -45,9 +42,10 @@ pub async fn active_callers(
             windows.push(Active { days, last_day, distinct: Distinct::default() });
             continue;
         }
-        let calls = selection.during(Some(from), Some(to))?.call_rollups()?;
-        let query = selection.query(calls, DISTINCT).await?;
-        let distinct = collect(query).await?.pop().unwrap_or_default();
+        let measures = [Measure::Users, Measure::Tenants, Measure::Sessions];
+        let Figures { users, tenants, sessions, .. } =
+            total_figures(&selection.during(Some(from), Some(to))?, &measures).await?;
+        let distinct = Distinct { users, tenants, sessions };
         windows.push(Active { days, last_day, distinct });
     }
     Ok(windows)

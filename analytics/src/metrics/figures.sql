@@ -13,4 +13,4 @@ sum(weight) FILTER (WHERE erased AND NOT has_user) AS erased,
 sum(weight) FILTER (WHERE has_session) AS with_session,
 sum(weight) FILTER (WHERE errors_visible) AS with_errors_visible,
 coalesce(sum(seen), 0) AS seen,
-max(call_weight) AS heaviest
+bool_or(is_sampled) AS is_sampled

@@ -3,11 +3,12 @@
 mod active;
 mod attempts;
 mod breakdown;
+mod callers;
 mod excluded;
 mod figures;
+mod groups;
 mod measure;
 mod measure_set;
-mod merged;
 mod notes;
 mod row;
 mod sums;
@@ -19,13 +20,14 @@ use uptake_schemas::Timestamp;
 
 pub use active::{Active, active_callers};
 pub(crate) use attempts::{reached_tool, real_tools};
-pub use breakdown::{Aggregator, figures_by, total_figures};
+pub use breakdown::{figures_by, total_figures};
+pub use callers::busiest_callers;
 pub use excluded::ExcludedCounts;
 use excluded::excluded_counts;
 pub use figures::Figures;
+pub(crate) use groups::Grouping;
 pub use measure::Measure;
 use measure_set::MeasureSet;
-pub use merged::MergedRollups;
 pub use notes::{
     note_on_expiry, note_on_future_calls, note_on_sampling, notes_on_coverage,
     notes_on_excluded_rows,
@@ -58,7 +60,7 @@ pub async fn compute_metrics(
     measures: &[Measure],
     now: Timestamp,
 ) -> Result<Metrics, QueryError> {
-    let Selection { snapshot, filter, .. } = selection;
+    let Selection { snapshot, filter } = selection;
     let active = async {
         match MeasureSet::of(measures).has_distinct_counts() {
             true => active_callers(selection, now).await,

@@ -7,6 +7,7 @@ use super::measure_set::MeasureSet;
 
 /// The columns of `figures.sql`, and the expensive aggregates that were asked for.
 #[derive(Debug, Default, Deserialize)]
+#[serde(default)]
 pub(super) struct Sums {
     calls: Option<f64>,
     errors: Option<f64>,
@@ -16,8 +17,7 @@ pub(super) struct Sums {
     needing_tier: Option<f64>,
     users: Option<u64>,
     tenants: Option<u64>,
-    sessions: Option<u64>,
-    #[serde(default)]
+    pub sessions: Option<u64>,
     percentiles: Vec<f64>,
     total_ms: Option<f64>,
     total_downstream_ms: Option<f64>,
@@ -28,7 +28,7 @@ pub(super) struct Sums {
     with_session: Option<f64>,
     with_errors_visible: Option<f64>,
     seen: u64,
-    heaviest: Option<f64>,
+    is_sampled: Option<bool>,
 }
 
 impl Sums {
@@ -40,6 +40,16 @@ impl Sums {
             sessions: measures.sessions.then_some(0),
             ..Self::default()
         }
+    }
+
+    /// Takes the expensive aggregates of another query of the same calls. Sessions are added, since they
+    /// may be counted a part at a time.
+    pub fn absorb(&mut self, other: Self) {
+        self.users = other.users.or(self.users);
+        self.tenants = other.tenants.or(self.tenants);
+        self.sessions =
+            other.sessions.into_iter().chain(self.sessions).reduce(|one, more| one + more);
+        self.percentiles.extend(other.percentiles);
     }
 
     pub fn calls(&self) -> f64 {
@@ -77,7 +87,7 @@ impl Sums {
             calls_with_user: whole(self.with_user),
             calls_with_errors_visible: whole(self.with_errors_visible),
             calls_seen: self.seen,
-            estimated: self.heaviest > Some(1.0),
+            estimated: self.is_sampled == Some(true),
         }
     }
 }

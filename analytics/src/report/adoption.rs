@@ -41,7 +41,7 @@ pub struct Cohort {
 }
 
 pub async fn breadth_of(selection: &Selection<'_>) -> Result<Breadth, QueryError> {
-    let query = selection.query(selection.calls()?, include_str!("breadth.sql")).await?;
+    let query = selection.query(selection.call_rollups()?, include_str!("breadth.sql")).await?;
     Ok(collect(query).await?.pop().unwrap_or_default())
 }
 
@@ -61,7 +61,7 @@ pub async fn segments_of(
         .flat_map(|plan| plan.segments.keys())
         .collect();
     for name in names {
-        let labelled = selection.with_label(selection.calls()?, name)?;
+        let labelled = selection.with_label(selection.call_rollups()?, name)?;
         for row in collect::<SegmentRow>(selection.query(labelled, LABELS).await?).await? {
             let user_share =
                 users.filter(|&it| it > 0).map(|users| row.users as f64 / users as f64);
@@ -88,7 +88,7 @@ pub async fn cohorts_of(
     }
     let ever = selection.during(None, selection.filter.to)?;
     let active: Vec<Active> =
-        collect(ever.query(ever.calls()?, include_str!("cohorts.sql")).await?).await?;
+        collect(ever.query(ever.call_rollups()?, include_str!("cohorts.sql")).await?).await?;
     let monday = |back: u64| Calendar::monday_of(today) - Days::new(7 * back);
     let cohort = |back: u64| {
         let in_week =

@@ -67,22 +67,27 @@ impl Outcome {
         if text.starts_with(['{', '[']) {
             return None;
         }
+        let (opening, words) =
+            (text.split([':', '(', ';']).next().unwrap_or(text).trim(), normal(text));
         // "500 Internal Server Error" is a status, and "500 orders" is an answer.
-        let is_count = text.split_once(' ').is_some_and(|(number, rest)| {
-            let phrase = rest.split([':', '(', ';']).next().unwrap_or(rest);
+        let is_count = opening.split_once(' ').is_some_and(|(number, phrase)| {
             number.parse::<u32>().is_ok() && Self::of_word(&normal(phrase)).is_none()
         });
-        if is_count || normal(text).starts_with("no_") && !normal(text).starts_with("no_healthy") {
+        // "No route to host" is a status, and "No errors found" is an answer.
+        let is_negation = words.starts_with("no_")
+            && !["no_content", "no_healthy", "no_route_to_host"]
+                .iter()
+                .any(|it| words.starts_with(it));
+        if is_count || is_negation {
             return None;
         }
         if text.split_whitespace().count() <= MAX_STATUS_WORDS && !text.contains(':') {
             return Self::of_status(text);
         }
-        let opening = text.split([':', '(', ';']).next().unwrap_or(text).trim();
         let is_status = opening.split_whitespace().count() <= MAX_STATUS_WORDS;
         match Self::of_status(opening).filter(|outcome| is_status && outcome.is_failure()) {
             Some(Self::Failed) => Some(Self::of_error(text)),
-            None if normal(text).starts_with("failed_to_") => Some(Self::of_error(text)),
+            None if words.starts_with("failed_to_") => Some(Self::of_error(text)),
             other => other,
         }
     }

@@ -28,6 +28,8 @@ async fn an_outcome_is_read_however_it_is_spelled() {
         ("Response", "502 Bad Gateway (upstream closed the connection)", Unreachable),
         ("Response", "500 orders were found in the last week", Unknown),
         ("Result", "the log shows no error since this morning", Unknown),
+        ("Result", "No route to host", Unreachable),
+        ("Result", "No Content", Answered),
         ("HTTP Code,Result", "200,error", Failed),
         ("HTTP Code,Result", "200,No errors found", Answered),
         ("HTTP Code,Result", "200,450", Answered),

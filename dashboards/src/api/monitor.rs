@@ -139,7 +139,7 @@ async fn read_levels(project: &Project) -> Levels {
     }
     let inbox = project.inbox();
     let (inbox, catalog, metadata) =
-        tokio::join!(soon(inbox.list()), soon(project.catalog()), soon(project.metadata()));
+        tokio::join!(soon(inbox.list()), soon(project.recent_catalog()), soon(project.metadata()));
     let is_readable = inbox.is_some() && catalog.is_some() && metadata.is_some();
     Levels {
         inbox_spans: inbox.map(|files| files.iter().map(|file| file.spans as i64).sum()),

@@ -202,7 +202,7 @@ struct Skipped {
 fn rows_table(rows: PagedRows<Record>) -> Table<Record> {
     let column = Field::of_record;
     let shown = [
-        Time.of(column("time"), "Time").link_to_trace(column("trace_id")),
+        Time.of(column("time"), "Time").link_to_trace(column("trace_id"), column("time")),
         Raw.of(column("line"), "Line"),
         Name.of(column("tool"), "Tool"),
         State.of(column("class"), "Class"),

@@ -207,8 +207,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     view.add(users_chart(request).await?.withheld_if(!has_users, NO_USERS));
     view.add(tenants_chart.withheld_if(!has_tenants, NO_TENANTS));
     view.add(retention(request).await?);
-    view.add(tenants.table(request).await?.withheld_if(!has_tenants, NO_TENANTS));
-    view.add(users.table(request).await?.withheld_if(!has_users, NO_USERS));
+    view.add(tenants.table_of_callers(request).await?.withheld_if(!has_tenants, NO_TENANTS));
+    view.add(users.table_of_callers(request).await?.withheld_if(!has_users, NO_USERS));
     view.add(
         active(request).await?.withheld_if(!(has_users || has_tenants || has_sessions), NO_USERS),
     );

@@ -10,14 +10,15 @@ use crate::view::{Column, Page, PageRequest, Table, View, field};
 
 pub(super) fn table(id: &'static str, title: &str, calls: PagedRows<CallRow>) -> Table<CallRow> {
     Table::paged(id, title, calls).columns([
-        Time.of(field!(CallRow.time), "Time").link_to_trace(field!(CallRow.trace_id)),
+        Time.of(field!(CallRow.time), "Time")
+            .link_to_trace(field!(CallRow.trace_id), field!(CallRow.time)),
         Name.of(field!(CallRow.tool), "Tool"),
         State.of(field!(CallRow.status), "Status"),
         Text.of(field!(CallRow.error_type), "Error").beside(),
         Prose.of(field!(CallRow.error_message), "Message").below(),
         Milliseconds
             .of(field!(CallRow.duration_ms), "Took")
-            .link_to_trace(field!(CallRow.trace_id)),
+            .link_to_trace(field!(CallRow.trace_id), field!(CallRow.time)),
         Text.of(field!(CallRow.client), "Client"),
         Text.of(field!(CallRow.user), "User"),
         Id.of(field!(CallRow.session), "Session").link_to_own(Page::Session),

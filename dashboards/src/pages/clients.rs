@@ -56,9 +56,6 @@ fn apps_table(rows: Vec<AppRow>) -> Table<AppRow> {
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let measures = &[Calls, Measure::Share, Users, ErrorRate, WriteShare, P95];
-    request
-        .merge_rollups(&[Client, Audience, ClientVersion, ProtocolVersion, Transport], measures)
-        .await?;
     let (mut view, totals) = start_view(request, &[]).await?;
     view.note_missing(totals.calls_with_client, totals.calls, "a client", "mcp.client.name");
     if totals.calls_with_session == 0 {
@@ -76,13 +73,19 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         Breakdown { id, title, by, measures: &[Calls, Measure::Share, Users] }.table(request)
     };
     let audiences = "The kind of client: an assistant such as Claude, a developer's tool, a fleet of agents, or test traffic.";
-    view.add(products.table(request).await?.wide().showing(15));
-    view.add(funnel_table(funnel(&request.selection).await?));
-    view.add(mix("audiences", "Audiences", &[Audience]).await?.about(audiences));
-    view.add(mix("versions", "Versions", &[Client, ClientVersion]).await?);
-    let protocols = mix("protocols", "Protocol versions", &[ProtocolVersion]).await?;
+    let (products, funnel, by_audience, versions, protocols, transports) = futures::try_join!(
+        products.table(request),
+        funnel(&request.selection),
+        mix("audiences", "Audiences", &[Audience]),
+        mix("versions", "Versions", &[Client, ClientVersion]),
+        mix("protocols", "Protocol versions", &[ProtocolVersion]),
+        mix("transports", "Transports", &[Transport]),
+    )?;
+    view.add(products.wide().showing(15));
+    view.add(funnel_table(funnel));
+    view.add(by_audience.about(audiences));
+    view.add(versions);
     view.add(protocols.about("From the mcp.protocol.version attribute."));
-    let transports = mix("transports", "Transports", &[Transport]).await?;
     view.add(
         transports.about(
             "From the network.transport attribute, where pipe means stdio and tcp means HTTP.",

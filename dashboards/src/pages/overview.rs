@@ -5,6 +5,7 @@ use uptake_analytics::Measure::{Calls, ErrorRate, Errors, P95, Share, Tenants, U
 use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::explore::errors::error_groups;
 use uptake_analytics::{Figures, notes_on_coverage, notes_on_excluded_rows};
+use uptake_gates::Gate;
 use uptake_query::{Dimension, QueryError};
 use uptake_schemas::exact_percent;
 
@@ -31,30 +32,33 @@ pub(super) fn error_rate_chart(
         .about(format!("The dashed line is the gate's limit, {}.", exact_percent(limit)))
 }
 
-pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
-    let selection = &request.selection;
+/// The gate, or why there is none.
+async fn gate(request: &PageRequest<'_>) -> Result<Result<Gate, String>, QueryError> {
+    // The gate looks further back than the page, so it may meet a damaged file that the page does not.
+    match readiness::gate(request).await {
+        Err(error) if error.damage().is_some() => {
+            request.snapshot.suspect(&error);
+            Ok(Err(error.to_string()))
+        }
+        gate => gate,
+    }
+}
+
+/// The tiles and the notes.
+async fn headline(request: &PageRequest<'_>) -> Result<(View, Figures), QueryError> {
     let measures = [Calls, Users, Tenants, ErrorRate, WriteShare, P95];
-    request
-        .merge_rollups(&[Dimension::Tool, Dimension::Client, Dimension::Audience], &measures)
-        .await?;
     let (mut view, totals) = start_compared_view(request, &measures).await?;
     view.title = match (&request.filter.server, &request.snapshot.servers()[..]) {
         (Some(server), _) | (None, [server]) => server.clone(),
         (None, _) => "All servers".into(),
     };
-    // The gate looks further back than the page, so it may meet a damaged file that the page does not.
-    view.gate = Some(match readiness::gate(request).await {
-        Err(error) if error.damage().is_some() => {
-            request.snapshot.suspect(&error);
-            Err(error.to_string())
-        }
-        gate => gate?,
-    });
     note_unjudged_calls(request, &mut view, totals.calls).await?;
     view.notes.extend(notes_on_coverage(&totals));
-    view.notes.extend(notes_on_excluded_rows(selection).await?);
+    view.notes.extend(notes_on_excluded_rows(&request.selection).await?);
+    Ok((view, totals))
+}
 
-    let periods = figures_by_period(request, &[Users]).await?;
+pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let tools = Breakdown {
         id: "tools",
         title: "Tools",
@@ -67,6 +71,15 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         by: &[Dimension::Client, Dimension::Audience],
         measures: &[Calls, Share, Users],
     };
+    let ((mut view, totals), gate, periods, tools, clients, failures) = futures::try_join!(
+        headline(request),
+        gate(request),
+        figures_by_period(request, &[Users]),
+        tools.table(request),
+        clients.table(request),
+        error_groups(&request.selection),
+    )?;
+    view.gate = Some(gate);
     let users = Table::chart(
         request,
         "users_over_time",
@@ -76,13 +89,10 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         [measure_column(Users)],
     );
     view.add(calls_chart(request, &periods));
-    view.add(tools.table(request).await?);
-    view.add(clients.table(request).await?);
+    view.add(tools);
+    view.add(clients);
     view.add(users.withheld_if(totals.users == Some(0), NO_USERS));
     view.add(error_rate_chart(request, &periods));
-    view.add(
-        errors::table(request, "errors", "What fails most", error_groups(selection).await?)
-            .showing(5),
-    );
+    view.add(errors::table(request, "errors", "What fails most", failures).showing(5));
     Ok(view)
 }

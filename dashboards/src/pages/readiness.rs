@@ -59,6 +59,7 @@ fn checks_table(gate: Option<&Gate>) -> Table<Check> {
         Some(format!("A counter-example from {}", check.counter_examples.first()?.day))
     };
     let example_trace = |check: &Check| Some(check.counter_examples.first()?.trace_id.clone());
+    let example_day = |check: &Check| Some(check.counter_examples.first()?.day);
     let excludes_test =
         |check: &Check| matches!(check.id.parse(), Ok(CheckId::ErrorRate | CheckId::Growth));
     Table::new("checks", "Checks", gate.iter().flat_map(|gate| gate.checks.clone()))
@@ -70,7 +71,10 @@ fn checks_table(gate: Option<&Gate>) -> Table<Check> {
             Advice.of(Field::new("next", next), "Next").below(),
             Advice.of(Field::new("warnings", warnings), "Warnings").below(),
             Text.of(Field::new("example", example), "Counter-example")
-                .link_to_trace(Field::new("trace_id", example_trace))
+                .link_to_trace(
+                    Field::new("trace_id", example_trace),
+                    Field::new("day", example_day),
+                )
                 .below(),
             Text.of(
                 Field::new("window", |check: &Check| format!("from {}", check.window.from)),

@@ -49,6 +49,8 @@ struct Parameters {
     exclude_test: Option<bool>,
     session: Option<String>,
     trace: Option<String>,
+    /// A date or a time at which the trace has a span, which says where to look first
+    at: Option<String>,
     /// A saved gateway correlation
     run: Option<String>,
     /// The id to search for, or the SQL to run

@@ -1,8 +1,8 @@
 //! One session, step by step.
 
-use uptake_analytics::explore::sessions::{Step, timeline};
-use uptake_analytics::{figures_by, newest_request};
-use uptake_query::{Condition, Dimension, Filter, PagedRows, QueryError};
+use uptake_analytics::explore::timeline::{Step, one_session, timeline};
+use uptake_analytics::figures_by;
+use uptake_query::{Dimension, PagedRows, QueryError};
 
 use crate::view::Unit::*;
 use crate::view::{Column, Page, PageRequest, Table, Timing, View, dimension_field, field};
@@ -11,15 +11,19 @@ fn timeline_table(steps: PagedRows<Step>) -> Table<Step> {
     let trace = || field!(Step.trace_id);
     Table::paged("timeline", "Timeline", steps)
         .columns([
-            Text.of(field!(Step.step), "Step").link_to_trace(trace()),
+            Text.of(field!(Step.step), "Step").link_to_trace(trace(), field!(Step.time)),
             Flag.of(field!(Step.repeat), "repeat"),
             Text.of(field!(Step.role), "Role").beside(),
             Names.of(field!(Step.dependencies), "Downstream").below(),
             Time.of(field!(Step.time), "Time"),
             State.of(field!(Step.status), "Status"),
             Prose.of(field!(Step.error_message), "Error").below(),
-            Milliseconds.of(field!(Step.duration_ms), "Took").link_to_trace(trace()),
-            Milliseconds.of(field!(Step.downstream_ms), "Downstream").link_to_trace(trace()),
+            Milliseconds
+                .of(field!(Step.duration_ms), "Took")
+                .link_to_trace(trace(), field!(Step.time)),
+            Milliseconds
+                .of(field!(Step.downstream_ms), "Downstream")
+                .link_to_trace(trace(), field!(Step.time)),
             Offset.of(field!(Step.offset_ms), "When"),
             Column::hidden(trace()),
         ])
@@ -36,29 +40,26 @@ fn timeline_table(steps: PagedRows<Step>) -> Table<Step> {
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let id = request.subject()?;
     // Two servers may give out the same id. But a search also leads here, for a session of any server.
-    let anywhere = Filter {
-        conditions: vec![Condition::Is(Dimension::Session, Some(id.into()))],
-        ..Filter::default()
-    };
-    let on_server = request
-        .snapshot
-        .select(Filter { server: request.filter.server.clone(), ..anywhere.clone() })?;
-    let session = match newest_request(&on_server).await? {
-        Some(_) => on_server,
-        None => request.snapshot.select(anywhere)?,
-    };
+    let mut found = one_session(request.snapshot, request.filter.server.clone(), id).await?;
+    if found.is_none() && request.filter.server.is_some() {
+        found = one_session(request.snapshot, None, id).await?;
+    }
     let dimensions = [Dimension::Server, Dimension::Client, Dimension::User, Dimension::Tenant];
-    let callers =
-        Table::new("callers", "Who called", figures_by(&session, &dimensions, &[]).await?).columns(
-            [
-                Text.of(dimension_field(Dimension::Server), "Server"),
-                Text.of(dimension_field(Dimension::Client), "Client"),
-                Text.of(dimension_field(Dimension::User), "User"),
-                Text.of(dimension_field(Dimension::Tenant), "Tenant").link_to_own(Page::Tenant),
-            ],
-        );
+    let (callers, steps) = match &found {
+        Some(session) => futures::try_join!(
+            figures_by(session, &dimensions, &[]),
+            timeline(session, request.row_range("timeline", 100))
+        )?,
+        None => Default::default(),
+    };
+    let callers = Table::new("callers", "Who called", callers).columns([
+        Text.of(dimension_field(Dimension::Server), "Server"),
+        Text.of(dimension_field(Dimension::Client), "Client"),
+        Text.of(dimension_field(Dimension::User), "User"),
+        Text.of(dimension_field(Dimension::Tenant), "Tenant").link_to_own(Page::Tenant),
+    ]);
     let mut view = View::new(format!("Session {id}"));
     view.add(callers.if_empty("The session made no call.").wide());
-    view.add(timeline_table(timeline(&session, request.row_range("timeline", 100)).await?));
+    view.add(timeline_table(steps));
     Ok(view)
 }

@@ -3,7 +3,7 @@
 use uptake_analytics::Measure;
 use uptake_analytics::explore::calls::{ListKind, list, search};
 use uptake_analytics::explore::sessions::{SessionRow, latest_sessions, looping_sessions};
-use uptake_analytics::explore::trace::spans_of_trace;
+use uptake_analytics::explore::trace::{Search, find_trace};
 use uptake_query::{Filter, PagedRows, QueryError};
 
 use super::calls;
@@ -35,7 +35,8 @@ async fn search_view(request: &PageRequest<'_>, id: &str) -> Result<View, QueryE
         request.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
     let found = search(&everything, id, request.row_range("found", 50)).await?;
     let mut view = View::new(request.page.title());
-    if found.total == 0 && !spans_of_trace(request.snapshot, id).await?.is_empty() {
+    if found.total == 0 && !find_trace(request.snapshot, id, Search::Newest).await?.spans.is_empty()
+    {
         let url = request.link(Page::Trace, &request.params.main().with("trace", id));
         view.links.push(("Open the trace, which has no MCP request", url));
     }
@@ -56,15 +57,21 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let selection = &request.selection;
     let (mut view, totals) = start_view(request, &[]).await?;
     view.note_missing(totals.calls_with_session, totals.calls, "a session", "mcp.session.id");
-    let looping = looping_sessions(selection, request.row_range("looping", 5)).await?;
+    let defers_repeats = request.defers("looping", totals.calls_seen);
+    let looping = match defers_repeats {
+        true => PagedRows::default(),
+        false => looping_sessions(selection, request.row_range("looping", 5)).await?,
+    };
     let latest = latest_sessions(selection, request.row_range("sessions", 25)).await?;
-    let no_repeats = match looping.total > 0
-        || latest.rows.iter().any(|session| session.repeats.is_some())
-    {
-        true => "No session repeats a call.",
-        false => {
-            "To find repeats, set a session id, and gen_ai.tool.call.arguments or uptake.arguments_hash, on your spans."
-        }
+    let knows_arguments =
+        looping.total > 0 || latest.rows.iter().any(|session| session.repeats.is_some());
+    let no_repeats = if !knows_arguments {
+        "To find repeats, set a session id, and gen_ai.tool.call.arguments or uptake.arguments_hash, on your spans."
+    } else if defers_repeats {
+        view.link_to_deferred(request, "looping", "Find the repeated calls");
+        "This range has too many calls to search while the page loads. Choose “Find the repeated calls”, or a shorter range."
+    } else {
+        "No session repeats a call."
     };
     let repeats = "A repeat is a call with the same tool and arguments as an earlier call in its session. Many \
                    repeats usually mean that an agent is stuck.";

@@ -12,7 +12,7 @@ pub(super) async fn start_view(
     request: &PageRequest<'_>,
     measures: &[Measure],
 ) -> Result<(View, Figures), QueryError> {
-    let totals = request.aggregator().totals(measures).await?;
+    let totals = total_figures(&request.selection, measures).await?;
     let mut view = View::new(request.page.title());
     if totals.calls == 0 {
         let unmatched =

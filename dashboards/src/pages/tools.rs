@@ -8,7 +8,7 @@ use uptake_analytics::Measure::{
     self, Calls, DownstreamShare, ErrorRate, Errors, P50, P95, P99, Unclassified, Users,
 };
 use uptake_analytics::explore::tools::{TokenCost, last_calls, nearest_tools, token_costs};
-use uptake_analytics::{BreakdownRow, Figures};
+use uptake_analytics::{BreakdownRow, Figures, figures_by};
 use uptake_query::{Dimension, QueryError};
 
 use super::start::start_view;
@@ -37,7 +37,7 @@ async fn used_table(
     rows: Vec<BreakdownRow>,
 ) -> Result<Table<BreakdownRow>, QueryError> {
     // Tools of one name on two servers may have different tiers.
-    let by_tier = request.aggregator().by(&[Dimension::Tool, Dimension::Tier], &[]).await?;
+    let by_tier = figures_by(&request.selection, &[Dimension::Tool, Dimension::Tier], &[]).await?;
     let tiers = by_tier
         .iter()
         .filter_map(|row| Some((tool_of(row).to_owned(), row.key(Dimension::Tier)?.to_owned())))
@@ -154,7 +154,7 @@ fn summarize(view: &mut View, totals: &Figures, costs: &[TokenCost]) {
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let (mut view, totals) = start_view(request, &[]).await?;
-    let all = request.aggregator().by(&[Dimension::Tool], &MEASURES).await?;
+    let all = figures_by(&request.selection, &[Dimension::Tool], &MEASURES).await?;
     let (attempts, real): (Vec<_>, Vec<_>) = all.into_iter().partition(BreakdownRow::is_attempt);
     let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
     let costs = token_costs(&request.selection).await?;

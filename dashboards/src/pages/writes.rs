@@ -1,9 +1,10 @@
 //! What agents changed, who approved it, and what cannot be traced to anyone.
 
 use uptake_analytics::Measure::{Unclassified, Writes};
+use uptake_analytics::explore::busiest_hours::{BusiestHour, busiest_hours};
 use uptake_analytics::explore::writes::{
-    AuditRow, BusiestHour, Unattributed, WriteCounts, audit_log, busiest_hours,
-    unattributed_writes, write_counts, write_counts_by_tool,
+    AuditRow, Unattributed, WriteCounts, audit_log, unattributed_writes, write_counts,
+    write_counts_by_tool,
 };
 use uptake_query::{PagedRows, QueryError};
 use uptake_schemas::plural;
@@ -76,7 +77,8 @@ fn callers_table(rows: PagedRows<BusiestHour>, runaway: u32) -> Table<BusiestHou
 fn audit_table(rows: PagedRows<AuditRow>) -> Table<AuditRow> {
     Table::paged("audit_log", "Audit log", rows)
         .columns([
-            Time.of(field!(AuditRow.time), "Time").link_to_trace(field!(AuditRow.trace_id)),
+            Time.of(field!(AuditRow.time), "Time")
+                .link_to_trace(field!(AuditRow.trace_id), field!(AuditRow.time)),
             Name.of(field!(AuditRow.tool), "Tool"),
             Flag.of(field!(AuditRow.dry_run), "dry run"),
             Flag.of(field!(AuditRow.in_process), "run by a tool"),
@@ -127,13 +129,17 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let unattributed = unattributed_table(unattributed_writes(selection).await?);
     view.add(unattributed.if_empty(unless_no_writes("Every write that ran is attributed.")));
     let runaway = request.snapshot.thresholds().runaway_writes;
-    let callers = callers_table(
-        busiest_hours(selection, runaway, request.row_range("callers", 5)).await?,
-        runaway,
-    );
-    view.add(callers.if_empty(unless_no_writes(
-        "No write names its caller. Set user.id or uptake.token.id on your spans.",
-    )));
+    let (hours, no_hours) = if totals.writes == 0 {
+        (PagedRows::default(), no_writes)
+    } else if request.defers("callers", totals.calls_seen) {
+        view.link_to_deferred(request, "callers", "Find the busiest hours");
+        let text = "This range has too many calls to search while the page loads. Choose “Find the busiest hours”, or a shorter range.";
+        (PagedRows::default(), text)
+    } else {
+        let hours = busiest_hours(selection, runaway, request.row_range("callers", 5)).await?;
+        (hours, "No write names its caller. Set user.id or uptake.token.id on your spans.")
+    };
+    view.add(callers_table(hours, runaway).if_empty(no_hours));
     view.add(
         audit_table(audit_log(selection, request.row_range("audit_log", 25)).await?)
             .if_empty(no_writes),

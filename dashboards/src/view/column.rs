@@ -83,8 +83,9 @@ impl<T> Column<T> {
         self
     }
 
-    pub fn link_to_trace(self, trace_id: Field<T>) -> Self {
-        self.link_to(Page::Trace).link_by("trace", trace_id)
+    /// Links to a trace. `time` tells its page which day's files to read.
+    pub fn link_to_trace(self, trace_id: Field<T>, time: Field<T>) -> Self {
+        self.link_to(Page::Trace).link_by("trace", trace_id).link_by("at", time)
     }
 
     /// Links each value to the page, filtered by that very value.

@@ -79,7 +79,9 @@ pub(super) fn card<'a>(
     let here = request.params.keeping(|name, _| name != "offset");
     let link = |params: QueryParams| request.link(request.page, &params);
 
-    let is_sortable = table.total.is_none() && table.rows.len() > 1 && request.page != Page::Trace;
+    let is_sortable = (table.total.is_none() || table.is_sortable_whole)
+        && visible.total > 1
+        && request.page != Page::Trace;
     let heading = |(index, column): (usize, &ColumnStyle)| {
         let is_descending = sort.filter(|sort| sort.column == index).map(|sort| sort.is_descending);
         let will_descend = is_descending.map_or(column.unit.is_number(), |now| !now);

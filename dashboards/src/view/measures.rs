@@ -2,15 +2,15 @@
 
 use chrono::NaiveDate;
 use uptake_analytics::explore::ByPeriod;
-use uptake_analytics::{Attempt, BreakdownRow, Figures, Measure};
-use uptake_query::{Dimension, QueryError};
+use uptake_analytics::{Attempt, BreakdownRow, Figures, Measure, busiest_callers, figures_by};
+use uptake_query::{Dimension, PagedRows, QueryError, RowRange};
 
 use super::column::Column;
 use super::field::Field;
 use super::page::Page;
 use super::request::PageRequest;
 use super::style::{Better, Unit};
-use super::table::Table;
+use super::table::{DEFAULT_ROWS_SHOWN, Table};
 use crate::view::chart::Series;
 
 const OUTCOMES: [Series; 2] =
@@ -98,8 +98,28 @@ pub(crate) struct Breakdown<'a> {
 impl Breakdown<'_> {
     /// The table, with the most calls first.
     pub async fn table(self, request: &PageRequest<'_>) -> Result<Table<BreakdownRow>, QueryError> {
-        let rows = request.aggregator().by(self.by, self.measures).await?;
+        let rows = figures_by(&request.selection, self.by, self.measures).await?;
         Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Calls)))
+    }
+
+    /// Like [`Self::table`], by tenant or by user. See [`busiest_callers`] for the measures that it has.
+    pub async fn table_of_callers(
+        self,
+        request: &PageRequest<'_>,
+    ) -> Result<Table<BreakdownRow>, QueryError> {
+        // Any other order needs every row.
+        let is_sorted = request
+            .params
+            .get("sort")
+            .is_some_and(|sort| sort.trim_start_matches('-').starts_with(self.id));
+        let range = match is_sorted {
+            true => RowRange { skip: 0, most: usize::MAX },
+            false => request.row_range(self.id, DEFAULT_ROWS_SHOWN),
+        };
+        let PagedRows { rows, total } =
+            busiest_callers(&request.selection, self.by[0], range).await?;
+        let table = self.of_rows(request, rows).with_bars(measure_field(Measure::Calls));
+        Ok(if is_sorted { table } else { table.sortable_part_of(total) })
     }
 
     /// The table, with the most errors first.
@@ -107,7 +127,7 @@ impl Breakdown<'_> {
         self,
         request: &PageRequest<'_>,
     ) -> Result<Table<BreakdownRow>, QueryError> {
-        let mut rows = request.aggregator().by(self.by, self.measures).await?;
+        let mut rows = figures_by(&request.selection, self.by, self.measures).await?;
         rows.sort_by_key(|row| std::cmp::Reverse(row.figures.errors));
         Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Errors)))
     }
@@ -131,7 +151,7 @@ pub(crate) async fn figures_by_period(
     measures: &[Measure],
 ) -> Result<Vec<ByPeriod<Figures>>, QueryError> {
     let (unit, _) = request.periods();
-    let rows = request.aggregator().by(&[unit], measures).await?;
+    let rows = figures_by(&request.selection, &[unit], measures).await?;
     let dated = |row: BreakdownRow| {
         Some(ByPeriod { period: row.key(unit)?.parse().ok()?, values: row.figures })
     };

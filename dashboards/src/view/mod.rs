@@ -100,6 +100,13 @@ impl View {
         self.tables.push(table.into());
     }
 
+    /// Links to a table that [`PageRequest::defers`], unless the page shows another table alone.
+    pub fn link_to_deferred(&mut self, request: &PageRequest, table: &str, text: &'static str) {
+        if request.params.get("table").is_none() {
+            self.links.push((text, request.link_to_table(table)));
+        }
+    }
+
     /// If only `have` of `all` calls carry a field, says so, and how to supply it.
     pub fn note_missing(&mut self, have: u64, all: u64, what: &str, attribute: &str) {
         let subject = match have {

@@ -17,8 +17,8 @@ pub(super) const MAIN: [&str; 10] = [
     "exclude_test",
 ];
 /// The parameters that choose what a page shows, and do not filter calls.
-pub(super) const OF_VIEW: [&str; 8] =
-    ["table", "sort", "offset", "format", "q", "show", "trace", "run"];
+pub(super) const OF_VIEW: [&str; 9] =
+    ["table", "sort", "offset", "format", "q", "show", "trace", "at", "run"];
 /// The filters that may repeat, each adding to the earlier ones.
 const REPEATED: [&str; 3] = ["is", "has", "lacks"];
 /// Stands for an unknown value. A real one that looks so gets a `=` before it.

@@ -1,9 +1,7 @@
 //! One request for a page: its filters, resolved against the data.
 
-use std::sync::OnceLock;
-
 use chrono::{Days, NaiveDate};
-use uptake_analytics::{Aggregator, Measure, MergedRollups, covers_start};
+use uptake_analytics::covers_start;
 use uptake_query::{Condition, Dimension, Filter, QueryError, RowRange, Selection, Snapshot};
 use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
 
@@ -18,6 +16,8 @@ const ROWS_OF_A_WHOLE_PAGE: usize = 200;
 /// With more days than this a chart goes by week.
 const MAX_DAYS: i64 = 100;
 const MAX_BARS: usize = 260;
+/// See [`PageRequest::defers`].
+const MAX_CALLS_SCANNED: u64 = 10_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
@@ -38,8 +38,6 @@ pub(crate) struct PageRequest<'a> {
     /// When the server's calls begin and end.
     extent: Option<Interval>,
     offset: usize,
-    /// See [`Self::merge_rollups`].
-    merged: OnceLock<MergedRollups>,
 }
 
 fn mistake(text: impl Into<String>) -> QueryError {
@@ -126,36 +124,7 @@ impl<'a> PageRequest<'a> {
         let offset = params.get("offset").map_or(Ok(0), str::parse::<u32>);
         let offset = offset.map_err(|_| mistake("`offset` is a number of rows"))? as usize;
         let selection = snapshot.select(filter.clone())?;
-        Ok(Self {
-            page,
-            layout,
-            frame,
-            snapshot,
-            params,
-            filter,
-            selection,
-            now,
-            extent,
-            offset,
-            merged: OnceLock::new(),
-        })
-    }
-
-    /// Computes the figures of the selection.
-    pub fn aggregator(&self) -> Aggregator<'_> {
-        Aggregator { selection: &self.selection, merged: self.merged.get() }
-    }
-
-    /// Reads the selection's rollups once for all of a page's figures by these dimensions.
-    pub async fn merge_rollups(
-        &self,
-        dimensions: &[Dimension],
-        measures: &[Measure],
-    ) -> Result<(), QueryError> {
-        if let Some(merged) = MergedRollups::read(&self.selection, dimensions, measures).await? {
-            self.merged.get_or_init(|| merged);
-        }
-        Ok(())
+        Ok(Self { page, layout, frame, snapshot, params, filter, selection, now, extent, offset })
     }
 
     /// The tool, tenant, session or trace that the page is about.
@@ -267,6 +236,20 @@ impl<'a> PageRequest<'a> {
             _ => usual,
         };
         RowRange { skip: if is_chosen { self.offset } else { 0 }, most }
+    }
+
+    /// Whether to leave out a table that takes a look at every one of so many calls. A page that would
+    /// wait long for it links to it instead. A program always gets it, unless it names another table.
+    pub fn defers(&self, table: &str, calls: u64) -> bool {
+        match self.params.get("table") {
+            Some(chosen) => chosen != table,
+            None => self.layout == Layout::Html && calls > MAX_CALLS_SCANNED,
+        }
+    }
+
+    /// The URL of this page with one table alone.
+    pub fn link_to_table(&self, table: &str) -> String {
+        self.link(self.page, &self.params.with("table", table))
     }
 
     pub fn link(&self, page: Page, params: &QueryParams) -> String {

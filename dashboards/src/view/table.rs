@@ -16,7 +16,7 @@ use super::style::Unit;
 use super::table_data::{Row, TableData, Timing};
 use crate::view::chart::Series;
 
-const DEFAULT_ROWS_SHOWN: usize = 10;
+pub(super) const DEFAULT_ROWS_SHOWN: usize = 10;
 
 /// A table of rows of type `T`, while a page builds it. Each column is read as it is added.
 pub(crate) struct Table<T> {
@@ -50,6 +50,12 @@ impl<T> Table<T> {
         let mut table = Self::new(id, title, rows).wide();
         table.data.total = Some(total);
         table
+    }
+
+    /// Like [`Self::paged`], for a table whose query returns every row when a request sorts it.
+    pub fn sortable_part_of(mut self, total: usize) -> Self {
+        (self.data.total, self.data.is_sortable_whole) = (Some(total), true);
+        self
     }
 
     fn edit_rows(mut self, edit: impl Fn(&T, &mut Row)) -> Self {
@@ -118,6 +124,7 @@ impl<T> Table<T> {
             return self;
         }
         self.data.rows.clear();
+        self.data.total = None;
         self.if_empty(text)
     }
 

@@ -22,6 +22,7 @@ pub(crate) struct TableData {
     pub(super) rows: Vec<Row>,
     /// The number of rows in the whole result, if `rows` are only a part of it.
     pub(super) total: Option<usize>,
+    pub(super) is_sortable_whole: bool,
     pub(super) rows_shown: usize,
     pub(super) is_wide: bool,
     /// For a chart, one for each column after the first, as far as they are drawn.

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{exec_err, internal_datafusion_err};
+use datafusion::datasource::source_as_provider;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
@@ -20,6 +21,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use super::attempt::Attempt;
 use super::{Cluster, ClusterCounters, shape};
 use crate::functions::UdfSpec;
+use crate::tables::calls::CallsTable;
 
 /// A planner that sends large queries to workers. It runs such a query to its end while planning,
 /// and returns the rows as the plan. No row gets out before all are there, so a failed run can
@@ -108,7 +110,16 @@ fn specs_of(query: &LogicalPlan) -> Result<Bytes> {
         }
         Ok(TreeNodeRecursion::Continue)
     };
-    query.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
+    query.apply_with_subqueries(|node| {
+        // The table of calls computes some of its columns with our functions.
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(table) = provider.downcast_ref::<CallsTable>()
+        {
+            table.columns.definitions().try_for_each(|expr| expr.apply(&mut note).map(drop))?;
+        }
+        node.apply_expressions(|expr| expr.apply(&mut note))
+    })?;
     serde_json::to_vec(&specs)
         .map(Bytes::from)
         .map_err(|error| DataFusionError::External(error.into()))

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::datatypes::UInt64Type;
 use datafusion::prelude::{Expr, col};
 use foldhash::quality::FixedState;
 use foldhash::{HashSet, HashSetExt};
@@ -32,4 +33,14 @@ pub(super) fn test(texts: &ArrayRef, hashes: &HashSet<u64>) -> ArrayRef {
     Arc::new(BooleanArray::from_unary(texts.as_string_view(), |text| {
         hashes.contains(&hash_of(text))
     }))
+}
+
+/// Tests whether a 64-bit hash is one of these.
+pub fn is_among_hashes(hash: Expr, hashes: HashSet<u64>) -> Expr {
+    UdfSpec::AmongHashes(hashes).named("is_wanted_hash").call(vec![hash])
+}
+
+pub(super) fn test_hashes(values: &ArrayRef, hashes: &HashSet<u64>) -> ArrayRef {
+    let values = values.as_primitive::<UInt64Type>();
+    Arc::new(BooleanArray::from_unary(values, |hash| hashes.contains(&hash)))
 }

@@ -1,25 +1,24 @@
-//! `count(DISTINCT text)` by group, as `count_ids`. DataFusion gives each group a table of texts of
+//! `count(DISTINCT text)` by group, as `count_texts`. DataFusion gives each group a table of texts of
 //! its own, which takes some 40 KiB however few it holds.
 
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
-use uptake_schemas::rollup::list_of;
 
-use super::ids;
+use super::texts;
 
 #[derive(Debug)]
 pub(crate) struct SharedDistinct;
 
-fn as_count_ids(expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
+fn as_count_texts(expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
     let Expr::AggregateFunction(AggregateFunction { func, params }) = &expr else {
         return Ok(Transformed::no(expr));
     };
@@ -28,11 +27,9 @@ fn as_count_ids(expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
     if !(func.name() == "count" && params.distinct && params.order_by.is_empty() && is_of_text) {
         return Ok(Transformed::no(expr));
     }
-    let [count_ids, _] = ids::functions();
     let mut params = params.clone();
-    params.args.push(lit(ScalarValue::try_from(list_of(DataType::Utf8View))?));
     params.distinct = false;
-    let func = Arc::new(count_ids);
+    let func = Arc::new(texts::function());
     Ok(Transformed::yes(Expr::AggregateFunction(AggregateFunction { func, params })))
 }
 
@@ -50,7 +47,7 @@ impl AnalyzerRule for SharedDistinct {
             let names = NamePreserver::new(&plan);
             plan.map_expressions(|expr| {
                 let name = names.save(&expr);
-                let expr = expr.transform_up(|it| as_count_ids(it, input.schema()))?;
+                let expr = expr.transform_up(|it| as_count_texts(it, input.schema()))?;
                 Ok(expr.update_data(|it| name.restore(it)))
             })
         };

@@ -1,66 +1,124 @@
-//! `count_ids(id, ids)`: the exact number of distinct ids. `ids(id, ids)` lists them.
+//! Sets of users, tenants or sessions. A set is the ids' 64-bit hashes, in order, as bytes.
+//! `count_ids(set)` counts the distinct ids in all of a group's sets, and `merge_ids(set)` joins them.
+//!
+//! The hash has a secret key, so a caller cannot choose ids that collide. By chance, two of 25
+//! million ids collide once in 59,000 such counts, and the count is then one too low.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, ListArray, UInt32Array};
-use arrow::datatypes::DataType;
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, Int64Array, UInt64Array,
+};
+use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
-use datafusion::physical_expr_common::binary_map::OutputType;
-use datafusion::physical_expr_common::binary_view_map::ArrowBytesViewMap;
+use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher13;
 
-use super::members::Members;
-use super::mergeable::{self, GroupOf, Mergeable};
+use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
-pub(super) fn functions() -> [AggregateUDF; 2] {
-    mergeable::functions::<Ids>(["count_ids", "ids"])
+/// The fewest hashes that a group gathers before it drops the repeated ones.
+const MIN_UNSORTED: usize = 1024;
+
+/// The key of a project's hashes of ids.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdKey([u8; 16]);
+
+impl IdKey {
+    /// Derives the key from the project's own, which thus never goes to a worker.
+    pub(crate) fn new(project_key: [u8; 32]) -> Self {
+        let derived = blake3::derive_key("Uptake hashes of ids in rollups", &project_key);
+        Self(std::array::from_fn(|index| derived[index]))
+    }
+
+    pub fn hash(self, id: &str) -> u64 {
+        SipHasher13::new_with_key(&self.0).hash(id.as_bytes())
+    }
+
+    pub(super) fn hash_each(self, ids: &ArrayRef) -> ArrayRef {
+        let ids = ids.as_string_view();
+        // A caller's rows are often next to each other, and then have equal views.
+        let mut previous = (u128::MAX, 0);
+        let hashes = ids.views().iter().enumerate().map(|(row, &view)| {
+            if view != previous.0 && ids.is_valid(row) {
+                previous = (view, self.hash(ids.value(row)));
+            }
+            previous.1
+        });
+        Arc::new(UInt64Array::new(hashes.collect(), ids.nulls().cloned()))
+    }
 }
 
-/// Each id is held once, and a group holds the numbers of its own.
-#[derive(Debug)]
-struct Ids {
-    numbers: ArrowBytesViewMap<u32>,
-    /// The ids by number. While groups are being given out, they are here and not in `numbers`.
-    texts: Option<ArrayRef>,
-    groups: Vec<Members>,
+/// The hashes in a set.
+pub fn ids_in(set: &[u8]) -> impl ExactSizeIterator<Item = u64> {
+    set.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+}
+
+/// Makes a set of each hash.
+pub(super) fn sets_of_one(hashes: &ArrayRef) -> ArrayRef {
+    let hashes = hashes.as_primitive::<UInt64Type>().iter();
+    Arc::new(BinaryViewArray::from_iter(hashes.map(|hash| hash.map(u64::to_le_bytes))))
+}
+
+pub(super) fn count() -> AggregateUDF {
+    mergeable::function::<IdSets>("count_ids", Gives::Answer)
+}
+
+pub(crate) fn merge() -> AggregateUDF {
+    mergeable::function::<IdSets>("merge_ids", Gives::State)
+}
+
+#[derive(Debug, Default)]
+struct IdSet {
+    hashes: Vec<u64>,
+    /// How many of the first hashes are known to be distinct and in order.
+    sorted: usize,
+}
+
+impl IdSet {
+    fn extend(&mut self, set: &[u8]) {
+        if self.hashes.last().is_some_and(|last| last.to_le_bytes() == set) {
+            return;
+        }
+        self.hashes.extend(ids_in(set));
+        if self.hashes.len() > MIN_UNSORTED + 2 * self.sorted {
+            self.tidy();
+        }
+    }
+
+    fn tidy(&mut self) {
+        if self.sorted < self.hashes.len() {
+            // The stable sort merges runs that are in order already, as each set is.
+            self.hashes.sort();
+            self.hashes.dedup();
+            self.sorted = self.hashes.len();
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.hashes.capacity() * size_of::<u64>()
+    }
+}
+
+#[derive(Debug, Default)]
+struct IdSets {
+    groups: Vec<IdSet>,
     bytes_of_groups: usize,
 }
 
-impl Default for Ids {
-    fn default() -> Self {
-        let numbers = ArrowBytesViewMap::new(OutputType::Utf8View);
-        Self { numbers, texts: None, groups: Vec::new(), bytes_of_groups: 0 }
-    }
-}
-
-impl Ids {
-    fn numbers_of(&mut self, ids: &ArrayRef) -> Vec<u32> {
-        if let Some(texts) = self.texts.take() {
-            self.numbers_of(&texts);
-        }
-        let mut next = self.numbers.len() as u32..;
-        let mut numbers = Vec::with_capacity(ids.len());
-        self.numbers.insert_if_new(ids, |_| next.next().unwrap_or_default(), |it| numbers.push(it));
-        numbers
-    }
-
-    fn take(&mut self, groups: EmitTo) -> Vec<Members> {
+impl IdSets {
+    fn take(&mut self, groups: EmitTo) -> impl Iterator<Item = Vec<u64>> + use<> {
         let taken = groups.take_needed(&mut self.groups);
-        self.bytes_of_groups -= taken.iter().map(Members::bytes).sum::<usize>();
-        taken
-    }
-
-    fn extend(&mut self, group: usize, numbers: &[u32]) {
-        let members = &mut self.groups[group];
-        self.bytes_of_groups -= members.bytes();
-        members.extend(numbers, self.numbers.len());
-        self.bytes_of_groups += members.bytes();
+        self.bytes_of_groups -= taken.iter().map(IdSet::bytes).sum::<usize>();
+        taken.into_iter().map(|mut set| {
+            set.tidy();
+            set.hashes
+        })
     }
 }
 
-impl Mergeable for Ids {
-    const ARGUMENTS: &[DataType] = &[DataType::Utf8View];
-    const ITEM: DataType = DataType::Utf8View;
+impl Mergeable for IdSets {
+    const ARGUMENT: DataType = DataType::BinaryView;
 
     fn answer_type() -> DataType {
         DataType::Int64
@@ -70,37 +128,41 @@ impl Mergeable for Ids {
         self.groups.resize_with(groups, Default::default);
     }
 
-    fn add(&mut self, arguments: &[ArrayRef], group_of: impl GroupOf) {
-        let nulls = arguments[0].nulls();
-        for (row, number) in self.numbers_of(&arguments[0]).into_iter().enumerate() {
-            if let Some(group) = group_of(row).filter(|_| nulls.is_none_or(|it| it.is_valid(row))) {
-                self.extend(group, &[number]);
+    fn add(&mut self, sets: &ArrayRef, group_of: impl GroupOf) {
+        for (row, set) in sets.as_binary_view().iter().enumerate() {
+            if let Some((set, group)) = set.zip(group_of(row)) {
+                let group = &mut self.groups[group];
+                self.bytes_of_groups -= group.bytes();
+                group.extend(set);
+                self.bytes_of_groups += group.bytes();
             }
         }
     }
 
-    fn merge(&mut self, lists: &ListArray, group_of: impl GroupOf) {
-        for (row, group) in (0..lists.len()).filter_map(|row| Some((row, group_of(row)?))) {
-            let numbers = self.numbers_of(&lists.value(row));
-            self.extend(group, &numbers);
+    fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
+        let mut sets = BinaryViewBuilder::new();
+        for hashes in self.take(groups) {
+            let bytes = Vec::from_iter(hashes.into_iter().map(u64::to_le_bytes));
+            sets.try_append_value(bytes.as_flattened())?;
         }
-    }
-
-    fn take_lists(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        let taken = self.take(groups);
-        let texts = self.texts.take().unwrap_or_else(|| self.numbers.take().into_state());
-        let numbers = UInt32Array::from_iter_values(taken.iter().flat_map(Members::iter));
-        let items = arrow::compute::take(&texts, &numbers, None)?;
-        self.texts = Some(texts).filter(|_| !self.groups.is_empty());
-        Ok(mergeable::lists(taken.iter().map(Members::len), items))
+        Ok(Arc::new(sets.finish()))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
-        Arc::new(Int64Array::from_iter_values(self.take(groups).iter().map(|it| it.len() as i64)))
+        Arc::new(Int64Array::from_iter_values(self.take(groups).map(|hashes| hashes.len() as i64)))
     }
 
     fn bytes(&self) -> usize {
-        let texts = self.texts.as_ref().map_or(0, |it| it.get_array_memory_size());
-        self.numbers.size() + texts + size_of_val(&self.groups[..]) + self.bytes_of_groups
+        size_of_val(&self.groups[..]) + self.bytes_of_groups
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_hash_means_the_same_in_every_release() {
+        assert_eq!(IdKey::new([7; 32]).hash("user-1"), 3_842_263_931_007_992_173);
     }
 }

@@ -1,12 +1,11 @@
-//! Aggregates whose state is a list that can be stored in a rollup. The last argument is such a
-//! list, and the others are the values of a single call, so one query reads rollups and calls
-//! alike.
+//! Aggregates of one argument, whose states can be merged. For ids and durations, the argument is
+//! itself a state: a rollup stores one, and a single call is a state of one. So the same query reads
+//! rollups and calls alike.
 
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::marker::PhantomData;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -14,7 +13,6 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
 };
-use uptake_schemas::rollup::list_of;
 
 /// A row's group, unless the row is filtered out.
 pub(super) trait GroupOf: Fn(usize) -> Option<usize> {}
@@ -22,47 +20,46 @@ impl<F: Fn(usize) -> Option<usize>> GroupOf for F {}
 
 /// The state of all groups.
 pub(super) trait Mergeable: Default + Debug + Send + Sync + 'static {
-    const ARGUMENTS: &[DataType];
-    const ITEM: DataType;
+    const ARGUMENT: DataType;
 
+    fn state_type() -> DataType {
+        Self::ARGUMENT
+    }
     fn answer_type() -> DataType;
     fn grow(&mut self, groups: usize);
-    fn add(&mut self, arguments: &[ArrayRef], group_of: impl GroupOf);
-    fn merge(&mut self, lists: &ListArray, group_of: impl GroupOf);
-    fn take_lists(&mut self, groups: EmitTo) -> Result<ArrayRef>;
+    fn add(&mut self, values: &ArrayRef, group_of: impl GroupOf);
+    fn merge(&mut self, states: &ArrayRef, group_of: impl GroupOf) {
+        self.add(states, group_of)
+    }
+    fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef>;
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef;
     fn bytes(&self) -> usize;
 }
 
-pub(super) fn lists(lengths: impl IntoIterator<Item = usize>, items: ArrayRef) -> ArrayRef {
-    let field = Field::new_list_field(items.data_type().clone(), true);
-    Arc::new(ListArray::new(field.into(), OffsetBuffer::from_lengths(lengths), items, None))
+/// What a function returns for each group.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Gives {
+    Answer,
+    /// The state, to store in a rollup.
+    State,
 }
 
-/// The function that answers, and the one that gives the list to store.
-pub(super) fn functions<M: Mergeable>(names: [&'static str; 2]) -> [AggregateUDF; 2] {
-    let arguments = M::ARGUMENTS.iter().cloned().chain([list_of(M::ITEM)]);
-    let signature = Signature::exact(arguments.collect(), Volatility::Immutable);
-    [(names[0], false), (names[1], true)].map(|(name, gives_list)| {
-        let signature = signature.clone();
-        let kind = Kind::<M>::default();
-        AggregateUDF::new_from_impl(Function { name, signature, gives_list, kind })
-    })
+pub(super) fn function<M: Mergeable>(name: &'static str, gives: Gives) -> AggregateUDF {
+    let signature = Signature::exact(vec![M::ARGUMENT], Volatility::Immutable);
+    AggregateUDF::new_from_impl(Function::<M> { name, signature, gives, state: PhantomData })
 }
-
-type Kind<M> = std::marker::PhantomData<M>;
 
 #[derive(Debug)]
 struct Function<M> {
     name: &'static str,
     signature: Signature,
-    gives_list: bool,
-    kind: Kind<M>,
+    gives: Gives,
+    state: PhantomData<M>,
 }
 
 impl<M> PartialEq for Function<M> {
     fn eq(&self, other: &Self) -> bool {
-        (self.name, self.kind) == (other.name, other.kind)
+        self.name == other.name
     }
 }
 
@@ -84,7 +81,10 @@ impl<M: Mergeable> AggregateUDFImpl for Function<M> {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(if self.gives_list { list_of(M::ITEM) } else { M::answer_type() })
+        Ok(match self.gives {
+            Gives::Answer => M::answer_type(),
+            Gives::State => M::state_type(),
+        })
     }
 
     fn is_nullable(&self) -> bool {
@@ -92,11 +92,11 @@ impl<M: Mergeable> AggregateUDFImpl for Function<M> {
     }
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Field::new(format!("{}[list]", arguments.name), list_of(M::ITEM), true).into()])
+        Ok(vec![Field::new(format!("{}[state]", arguments.name), M::state_type(), true).into()])
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let mut one = Running::<M>::new(self.gives_list);
+        let mut one = Running::<M>::new(self.gives);
         one.state.grow(1);
         Ok(Box::new(one))
     }
@@ -106,32 +106,19 @@ impl<M: Mergeable> AggregateUDFImpl for Function<M> {
     }
 
     fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Running::<M>::new(self.gives_list)))
+        Ok(Box::new(Running::<M>::new(self.gives)))
     }
 }
 
 #[derive(Debug)]
 struct Running<M> {
     state: M,
-    gives_list: bool,
+    gives: Gives,
 }
 
 impl<M: Mergeable> Running<M> {
-    fn new(gives_list: bool) -> Self {
-        Self { state: M::default(), gives_list }
-    }
-
-    /// Adds a batch. It holds either calls or rollups, so one half of this is skipped.
-    fn update(&mut self, arguments: &[ArrayRef], group_of: impl GroupOf) {
-        let has_values = |array: &ArrayRef| array.null_count() < array.len();
-        let (single, lists) = arguments.split_at(M::ARGUMENTS.len());
-        if has_values(&single[0]) {
-            self.state.add(single, &group_of);
-        }
-        if has_values(&lists[0]) {
-            self.state
-                .merge(lists[0].as_list(), |row| group_of(row).filter(|_| lists[0].is_valid(row)));
-        }
+    fn new(gives: Gives) -> Self {
+        Self { state: M::default(), gives }
     }
 }
 
@@ -145,7 +132,7 @@ impl<M: Mergeable> GroupsAccumulator for Running<M> {
     ) -> Result<()> {
         self.state.grow(all_groups);
         let passes = |row| filter.is_none_or(|it| it.is_valid(row) && it.value(row));
-        self.update(arguments, |row| passes(row).then(|| groups[row]));
+        self.state.add(&arguments[0], |row| passes(row).then(|| groups[row]));
         Ok(())
     }
 
@@ -156,19 +143,18 @@ impl<M: Mergeable> GroupsAccumulator for Running<M> {
         all_groups: usize,
     ) -> Result<()> {
         self.state.grow(all_groups);
-        self.state.merge(states[0].as_list(), |row| Some(groups[row]));
+        self.state.merge(&states[0], |row| Some(groups[row]));
         Ok(())
     }
 
     fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {
-        Ok(vec![self.state.take_lists(groups)?])
+        Ok(vec![self.state.take_states(groups)?])
     }
 
     fn evaluate(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        if self.gives_list {
-            self.state.take_lists(groups)
-        } else {
-            Ok(self.state.take_answers(groups))
+        match self.gives {
+            Gives::Answer => Ok(self.state.take_answers(groups)),
+            Gives::State => self.state.take_states(groups),
         }
     }
 
@@ -177,7 +163,10 @@ impl<M: Mergeable> GroupsAccumulator for Running<M> {
         arguments: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let mut apart = Self::new(true);
+        if filter.is_none() && M::state_type() == M::ARGUMENT {
+            return Ok(arguments.to_vec());
+        }
+        let mut apart = Self::new(Gives::State);
         let rows = Vec::from_iter(0..arguments[0].len());
         GroupsAccumulator::update_batch(&mut apart, arguments, &rows, filter, rows.len())?;
         GroupsAccumulator::state(&mut apart, EmitTo::All)
@@ -191,17 +180,17 @@ impl<M: Mergeable> GroupsAccumulator for Running<M> {
 /// Without `GROUP BY`.
 impl<M: Mergeable> Accumulator for Running<M> {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        self.update(arguments, |_| Some(0));
+        self.state.add(&arguments[0], |_| Some(0));
         Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.state.merge(states[0].as_list(), |_| Some(0));
+        self.state.merge(&states[0], |_| Some(0));
         Ok(())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        Ok(vec![ScalarValue::try_from_array(&self.state.take_lists(EmitTo::All)?, 0)?])
+        Ok(vec![ScalarValue::try_from_array(&self.state.take_states(EmitTo::All)?, 0)?])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {

@@ -3,23 +3,25 @@
 mod among;
 mod days;
 mod distinct;
-mod ids;
+pub(crate) mod ids;
 mod lookup;
 mod members;
 mod mergeable;
-mod percentiles;
+pub(crate) mod percentiles;
 mod resource;
 mod spec;
+mod texts;
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
 use uptake_schemas::{Calendar, ClientCatalogue, Plan};
 
 use crate::tool_catalog::ToolCatalog;
-pub use among::{hash_of, is_among};
+pub use among::{hash_of, is_among, is_among_hashes};
 pub(crate) use distinct::SharedDistinct;
+pub use ids::{IdKey, ids_in};
 pub(crate) use spec::UdfSpec;
 
 #[derive(Clone)]
@@ -48,17 +50,13 @@ impl Functions {
     }
 }
 
-/// The aggregates of our own queries.
-pub(crate) fn aggregates() -> impl Iterator<Item = AggregateUDF> {
-    ids::functions().into_iter().chain(percentiles::functions())
-}
-
 pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
     UdfSpec::LocalDay(calendar.0).named("local_day")
 }
 
 /// Adds our own aggregates to a session. Users' SQL does not get them, so they are free to change.
 pub(crate) fn with_aggregates(context: SessionContext) -> SessionContext {
-    aggregates().for_each(|function| context.register_udaf(function));
+    let aggregates = [ids::count(), percentiles::percentiles(), texts::function()];
+    aggregates.into_iter().for_each(|function| context.register_udaf(function));
     context
 }

@@ -1,112 +1,156 @@
-//! `percentiles(value, weight, buckets)`: the weighted p50, p95 and p99, by nearest rank.
-//! `buckets(value, weight, buckets)` lists each bucket's value and weight in turn.
+//! Histograms of durations. `percentiles(histogram)` gives the weighted p50, p95 and p99 of all of a
+//! group's histograms, by nearest rank, and `merge_durations(histogram)` joins them.
 //!
 //! Values fall into buckets that are under 0.5% wide, and each bucket answers with the largest value
 //! it saw. So the result is a real value, at most 0.5% over the true one, whatever the order of rows.
 //! DataFusion's t-digest promises neither.
+//!
+//! As bytes, a bucket is its largest value and then its weight. A small whole weight takes one byte,
+//! and any other is a zero byte and eight more.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, ListArray};
+use arrow::array::{ArrayRef, AsArray, BinaryViewBuilder, ListArray};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
 use itertools::Itertools;
-use uptake_schemas::rollup::list_of;
 
-use super::mergeable::{self, GroupOf, Mergeable};
+use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 const RANKS: [f64; 3] = [50.0, 95.0, 99.0];
 /// A bucket is a value's exponent and the first eight bits after it, so it is 1/256 wide at most.
 const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 8;
 
-pub(super) fn functions() -> [AggregateUDF; 2] {
-    mergeable::functions::<Percentiles>(["percentiles", "buckets"])
+pub(super) fn percentiles() -> AggregateUDF {
+    mergeable::function::<Histograms>("percentiles", Gives::Answer)
 }
 
-/// By bucket number, the largest value and the sum of weights.
-type Buckets = foldhash::HashMap<u32, (f64, f64)>;
+pub(crate) fn merge() -> AggregateUDF {
+    mergeable::function::<Histograms>("merge_durations", Gives::State)
+}
+
+/// The largest value in a bucket, and the sum of its weights.
+type Bucket = (f64, f64);
+
+fn write_bucket(bytes: &mut Vec<u8>, (value, weight): Bucket) {
+    bytes.extend(value.to_le_bytes());
+    match weight as u8 {
+        small @ 1.. if f64::from(small) == weight => bytes.push(small),
+        _ => bytes.extend([0].into_iter().chain(weight.to_le_bytes())),
+    }
+}
+
+fn read_bucket(bytes: &mut &[u8]) -> Option<Bucket> {
+    let number = |bytes: &mut &[u8]| Some(f64::from_le_bytes(*bytes.split_off(..8)?.as_array()?));
+    let value = number(bytes)?;
+    match *bytes.split_off_first()? {
+        0 => Some((value, number(bytes)?)),
+        small => Some((value, small.into())),
+    }
+}
+
+/// Makes a histogram of each call's duration and weight.
+pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> ArrayRef {
+    let [durations, weights] = [durations, weights].map(|it| it.as_primitive::<Float64Type>());
+    let (mut histograms, mut bytes) =
+        (BinaryViewBuilder::with_capacity(durations.len()), Vec::new());
+    for (duration, weight) in durations.iter().zip(weights) {
+        bytes.clear();
+        duration.zip(weight).into_iter().for_each(|bucket| write_bucket(&mut bytes, bucket));
+        histograms.append_value(&bytes);
+    }
+    Arc::new(histograms.finish())
+}
+
+/// The buckets by number.
+type Histogram = foldhash::HashMap<u32, Bucket>;
 
 #[derive(Debug, Default)]
-struct Percentiles {
-    groups: Vec<Buckets>,
+struct Histograms {
+    groups: Vec<Histogram>,
     buckets: usize,
 }
 
-impl Percentiles {
-    /// No value is negative.
-    fn count(&mut self, group: usize, value: f64, weight: f64) {
-        let bucket = self.groups[group].entry((value.to_bits() >> DROPPED_BITS) as u32);
-        let bucket = bucket.or_insert_with(|| {
-            self.buckets += 1;
-            (value, 0.0)
-        });
-        *bucket = (bucket.0.max(value), bucket.1 + weight);
-    }
-
-    fn take(&mut self, groups: EmitTo, as_list: fn(&Buckets) -> Vec<f64>) -> ArrayRef {
+impl Histograms {
+    fn take(&mut self, groups: EmitTo) -> Vec<Histogram> {
         let taken = groups.take_needed(&mut self.groups);
-        self.buckets -= taken.iter().map(Buckets::len).sum::<usize>();
-        let lists = taken.iter().map(as_list).collect_vec();
-        mergeable::lists(lists.iter().map(Vec::len), Arc::new(Float64Array::from(lists.concat())))
+        self.buckets -= taken.iter().map(Histogram::len).sum::<usize>();
+        taken
     }
 }
 
-fn ascending(buckets: &Buckets) -> impl Iterator<Item = (f64, f64)> {
-    buckets.iter().sorted_unstable_by_key(|(number, _)| **number).map(|(_, bucket)| *bucket)
+fn ascending(histogram: &Histogram) -> impl Iterator<Item = Bucket> {
+    histogram.iter().sorted_unstable_by_key(|(number, _)| **number).map(|(_, bucket)| *bucket)
 }
 
-fn at_ranks(buckets: &Buckets) -> Vec<f64> {
+fn at_ranks(histogram: &Histogram) -> Vec<Option<f64>> {
     let mut total = 0.0;
     let running = |(value, weight)| {
         total += weight;
         (value, total)
     };
-    let cumulative: Vec<_> = ascending(buckets).map(running).collect();
+    let cumulative: Vec<_> = ascending(histogram).map(running).collect();
     let at = |rank: f64| cumulative.iter().find(|(_, sum)| sum * 100.0 >= rank * total);
-    RANKS.into_iter().filter_map(at).map(|&(value, _)| value).collect()
+    RANKS.into_iter().filter_map(at).map(|&(value, _)| Some(value)).collect()
 }
 
-impl Mergeable for Percentiles {
-    const ARGUMENTS: &[DataType] = &[DataType::Float64, DataType::Float64];
-    const ITEM: DataType = DataType::Float64;
+impl Mergeable for Histograms {
+    const ARGUMENT: DataType = DataType::BinaryView;
 
     fn answer_type() -> DataType {
-        list_of(DataType::Float64)
+        DataType::new_list(DataType::Float64, true)
     }
 
     fn grow(&mut self, groups: usize) {
         self.groups.resize_with(groups, Default::default);
     }
 
-    fn add(&mut self, arguments: &[ArrayRef], group_of: impl GroupOf) {
-        let [values, weights] = [0, 1].map(|index| arguments[index].as_primitive::<Float64Type>());
-        for (row, pair) in values.iter().zip(weights).enumerate() {
-            if let (Some(group), (Some(value), Some(weight))) = (group_of(row), pair) {
-                self.count(group, value, weight);
+    /// No value is negative.
+    fn add(&mut self, histograms: &ArrayRef, group_of: impl GroupOf) {
+        for (row, bytes) in histograms.as_binary_view().iter().enumerate() {
+            let Some((mut bytes, group)) = bytes.zip(group_of(row)) else { continue };
+            let histogram = &mut self.groups[group];
+            self.buckets -= histogram.len();
+            while let Some((value, weight)) = read_bucket(&mut bytes) {
+                let number = (value.to_bits() >> DROPPED_BITS) as u32;
+                let bucket = histogram.entry(number).or_insert((value, 0.0));
+                *bucket = (bucket.0.max(value), bucket.1 + weight);
             }
+            self.buckets += histogram.len();
         }
     }
 
-    fn merge(&mut self, lists: &ListArray, group_of: impl GroupOf) {
-        for (row, group) in (0..lists.len()).filter_map(|row| Some((row, group_of(row)?))) {
-            for (&value, &weight) in
-                lists.value(row).as_primitive::<Float64Type>().values().iter().tuples()
-            {
-                self.count(group, value, weight);
-            }
+    fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
+        let (mut states, mut bytes) = (BinaryViewBuilder::new(), Vec::new());
+        for histogram in self.take(groups) {
+            bytes.clear();
+            ascending(&histogram).for_each(|bucket| write_bucket(&mut bytes, bucket));
+            states.try_append_value(&bytes)?;
         }
-    }
-
-    fn take_lists(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        Ok(self.take(groups, |buckets| ascending(buckets).flat_map(<[f64; 2]>::from).collect()))
+        Ok(Arc::new(states.finish()))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
-        self.take(groups, at_ranks)
+        let answers = self.take(groups).into_iter().map(|histogram| Some(at_ranks(&histogram)));
+        Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(answers))
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(&self.groups[..]) + 2 * size_of::<(u32, f64, f64)>() * self.buckets
+        size_of_val(&self.groups[..]) + 2 * size_of::<(u32, Bucket)>() * self.buckets
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_weight_is_read_back_as_it_was_written() {
+        let buckets = [1.0, 255.0, 256.0, 1.5, 4e9].map(|weight| (12.3, weight));
+        let mut bytes = Vec::new();
+        buckets.iter().for_each(|&bucket| write_bucket(&mut bytes, bucket));
+        let mut rest = &bytes[..];
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| read_bucket(&mut rest))), buckets);
     }
 }

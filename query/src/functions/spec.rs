@@ -12,10 +12,10 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue};
+use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue, deciding_user_agent};
 
 use super::lookup::lookup;
-use super::{among, days, resource};
+use super::{IdKey, among, days, ids, percentiles, resource};
 use crate::tool_catalog::ToolCatalog;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,16 @@ pub(crate) enum UdfSpec {
     Label(BTreeMap<String, String>),
     /// `(text)`: whether its hash is one of these.
     Among(foldhash::HashSet<u64>),
+    /// `(hash)`: whether it is one of these.
+    AmongHashes(foldhash::HashSet<u64>),
+    /// `(client_name, user_agent)`: see [`deciding_user_agent`].
+    DecidingAgent,
+    /// `(id)`
+    IdHash(IdKey),
+    /// `(hash)`: a set of that one id.
+    IdSet,
+    /// `(duration, weight)`: a histogram of that one call.
+    Histogram,
     LocalDay(Tz),
     LocalWeek(Tz),
     ResourceMap,
@@ -52,12 +62,18 @@ impl UdfSpec {
 
     /// The types of the arguments and of the result.
     fn types(&self) -> (Vec<DataType>, DataType) {
-        use DataType::{Boolean, Date32, Timestamp, Utf8, Utf8View};
+        use DataType::{BinaryView, Boolean, Date32, Float64, Timestamp, UInt64, Utf8, Utf8View};
         match self {
-            Self::PlanTool(_) | Self::Tier(_) => (vec![Utf8View; 2], Utf8View),
+            Self::PlanTool(_) | Self::Tier(_) | Self::DecidingAgent => {
+                (vec![Utf8View; 2], Utf8View)
+            }
             Self::Product(_) | Self::Audience(_) => (vec![Utf8View; 3], Utf8View),
             Self::Label(_) => (vec![Utf8View], Utf8View),
             Self::Among(_) => (vec![Utf8View], Boolean),
+            Self::AmongHashes(_) => (vec![UInt64], Boolean),
+            Self::IdHash(_) => (vec![Utf8View], UInt64),
+            Self::IdSet => (vec![UInt64], BinaryView),
+            Self::Histogram => (vec![Float64; 2], BinaryView),
             Self::LocalDay(_) | Self::LocalWeek(_) => {
                 (vec![Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))], Date32)
             }
@@ -82,6 +98,13 @@ impl UdfSpec {
             }),
             Self::Label(by_id) => lookup(arrays, |[id]| by_id.get(id?).cloned()),
             Self::Among(hashes) => Ok(among::test(&arrays[0], hashes)),
+            Self::AmongHashes(hashes) => Ok(among::test_hashes(&arrays[0], hashes)),
+            Self::DecidingAgent => {
+                lookup(arrays, |[name, agent]| Some(deciding_user_agent(name, agent?)?.into()))
+            }
+            Self::IdHash(key) => Ok(key.hash_each(&arrays[0])),
+            Self::IdSet => Ok(ids::sets_of_one(&arrays[0])),
+            Self::Histogram => Ok(percentiles::histograms_of_one(&arrays[0], &arrays[1])),
             Self::LocalDay(zone) => {
                 Ok(days::of(&arrays[0], Calendar(*zone), std::convert::identity))
             }

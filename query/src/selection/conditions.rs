@@ -1,6 +1,7 @@
 //! Applies a [`Condition`] to a selection's rows.
 
 use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::functions_aggregate::expr_fn::{min, sum};
 use datafusion::prelude::*;
@@ -9,7 +10,7 @@ use super::Selection;
 use crate::expr::{is_one_of, is_value, time_literal};
 use crate::functions::UdfSpec;
 use crate::tables::scan::is_id;
-use crate::{CallPredicate, Condition, QueryError};
+use crate::{CallPredicate, Condition, Dimension, QueryError};
 
 /// The most labels that a segment shows. The rest are grouped as `(other)`.
 const MAX_LABELS: usize = 10;
@@ -22,24 +23,36 @@ fn equals(expr: Expr, value: &Option<String>) -> Expr {
 }
 
 impl Selection<'_> {
-    /// The rows that also meet the condition.
-    pub fn meeting(&self, condition: &Condition) -> Result<DataFrame, QueryError> {
-        let rows = self.rows.clone();
+    /// The rows that also meet the filter's condition with this index.
+    pub(super) fn meeting(&self, rows: DataFrame, index: usize) -> Result<DataFrame, QueryError> {
+        // A ranking is of the calls that the conditions before it leave.
+        let so_far = || {
+            let mut so_far = self.clone();
+            so_far.filter.conditions.truncate(index);
+            so_far
+        };
+        let condition = &self.filter.conditions[index];
         let test = match condition {
             // A scan looks an id up only by `=`.
             Condition::Is(key, Some(id)) if is_id(&key.sql()) => col(key.sql()).eq(lit(id)),
+            // Rollups are sorted by the name that was called, so testing that lets a scan skip most.
+            Condition::Is(Dimension::Tool, Some(name)) => {
+                let called = self.snapshot.tools.names_of(name).map(lit).collect();
+                col("tool").in_list(called, false).and(is_value(col("plan_tool"), name))
+            }
             Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
             Condition::Matches(predicate) => self.matching(*predicate)?,
             Condition::Has(field) => rows.parse_sql_expr(&field.sql())?,
             Condition::Lacks(field) => rows.parse_sql_expr(&field.sql())?.is_not_true(),
             Condition::Uses(name) => get_field(col("dependencies"), name.as_str()).is_not_null(),
             Condition::Labelled(segment, label) => {
-                let rows = self.with_label(rows, segment)?.filter(equals(col("label"), label))?;
+                let rows =
+                    so_far().with_label(rows, segment)?.filter(equals(col("label"), label))?;
                 return Ok(rows.drop_columns(&["label"])?);
             }
             Condition::Top(key, most) => {
                 let value = rows.parse_sql_expr(&key.sql())?;
-                let top = self.top(value.clone(), *most)?;
+                let top = so_far().top(value.clone(), *most)?;
                 return Ok(rows.join_on(top, JoinType::LeftSemi, [value.eq(col("top"))])?);
             }
             Condition::FirstFrom(time) | Condition::FirstBefore(time) => {
@@ -64,27 +77,26 @@ impl Selection<'_> {
             CallPredicate::Write => "is_write",
             CallPredicate::DryRun => "dry_run",
             CallPredicate::Live => "NOT dry_run",
-            CallPredicate::Sampled => "weight > 1",
+            CallPredicate::Sampled => "is_sampled",
             CallPredicate::Merged => "reports > 1",
-            CallPredicate::UiClient => "attributes['uptake.client.ui'] = 'true'",
-            CallPredicate::TextClient => "attributes['uptake.client.ui'] = 'false'",
-            CallPredicate::UnknownUi => {
-                "coalesce(attributes['uptake.client.ui'], '') NOT IN ('true', 'false')"
-            }
+            CallPredicate::UiClient => "client_ui = 'true'",
+            CallPredicate::TextClient => "client_ui = 'false'",
+            CallPredicate::UnknownUi => "coalesce(client_ui, '') NOT IN ('true', 'false')",
             CallPredicate::Unattributed => {
                 let plan = self.snapshot.plan.as_ref();
                 let has_sessions = plan.is_none_or(|plan| plan.hosting.sessions != Some(false));
                 &format!(
                     "is_write AND NOT dry_run AND coalesce(approval, '') <> 'declined'
                      AND NOT (server_outcome = 'failed' AND coalesce(cause, '') IN ('denied', 'caller'))
-                     AND (client IS NULL OR coalesce(user_id, token_id) IS NULL AND NOT erased
-                          OR {has_sessions} AND session_id IS NULL
+                     AND (client IS NULL OR NOT (has_user OR has_token OR erased)
+                          OR {has_sessions} AND NOT has_session
                              AND coalesce(protocol_version, '') < '{}')",
                     uptake_schemas::STATELESS
                 )
             }
         };
-        Ok(self.rows.parse_sql_expr(sql)?)
+        let schema = DFSchema::try_from(self.snapshot.columns.schema.clone())?;
+        Ok(self.snapshot.context().parse_sql_expr(sql, &schema)?)
     }
 
     /// Adds each row's `label` in one of the plan's segments. Rare labels are grouped, and labels
@@ -95,8 +107,9 @@ impl Selection<'_> {
         let segment = found.ok_or_else(missing)?;
         let labels = &segment.labels;
         let id = col(if labels.is_by_tenant { "tenant_id" } else { "user_id" });
-        let label = match &segment.attribute {
-            Some(attribute) => get_field(col("attributes"), attribute.as_str()),
+        let mut of_attributes = self.snapshot.files.basis.label_columns();
+        let label = match of_attributes.find(|it| Some(it.1) == segment.attribute.as_deref()) {
+            Some((column, _)) => col(column),
             None => UdfSpec::Label(labels.by_id.clone()).named("label").call(vec![id]),
         };
         let is_id = (label.clone().eq(col("user_id")))
@@ -118,7 +131,7 @@ impl Selection<'_> {
 
     /// The rows that name a user, with the time of that user's first call under these filters.
     pub fn with_first_call(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
-        let firsts = (self.without(Condition::is_of_time)?.during(None, None)?.calls()?)
+        let firsts = (self.without(Condition::is_of_time)?.during(None, None)?.call_rollups()?)
             .aggregate(
                 vec![col("user_id").alias("first_user")],
                 vec![min(col("time")).alias("first_call")],
@@ -129,7 +142,7 @@ impl Selection<'_> {
 
     /// The `most` known values that have the most calls, in a column named `top`.
     pub fn top(&self, value: Expr, most: usize) -> Result<DataFrame, QueryError> {
-        let values = (self.calls()?.select(vec![value.alias("top"), col("weight")])?)
+        let values = (self.call_rollups()?.select(vec![value.alias("top"), col("weight")])?)
             .filter(col("top").is_not_null())?
             .aggregate(vec![col("top")], vec![sum(col("weight")).alias("calls")])?
             .sort(vec![col("calls").sort(false, false), col("top").sort(true, false)])?;

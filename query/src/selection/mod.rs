@@ -1,40 +1,32 @@
 //! The calls that a figure is about.
 
 mod conditions;
-mod rollups;
+mod sessions;
 
 use datafusion::prelude::*;
 use serde::de::DeserializeOwned;
-use uptake_schemas::{Audience, CallKind, Timestamp, Vantage};
-use uptake_store::DataFile;
+use uptake_schemas::{Audience, Timestamp, Vantage};
 
-use crate::expr::{is_in, is_kept, time_literal};
+use crate::expr::{is_during, is_in};
 use crate::functions::with_aggregates;
 use crate::paging::{PagedRows, RowRange};
 use crate::records::collect;
-use crate::tables::one_caller::OneCaller;
-use crate::{Condition, Dimension, Filter, QueryError, Snapshot};
+use crate::rollups::RowSet;
+use crate::tables::calls::{CallsTable, Detail};
+use crate::{CallPredicate, Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// The rows of a snapshot that match a [`Filter`].
+///
+/// A query of rollups must give the same answer however its calls are grouped into rows. It sums
+/// `weight` or `seen` and never counts rows, and it uses `time` only as a day or as the earliest time.
+#[derive(Clone)]
 pub struct Selection<'a> {
     pub snapshot: &'a Snapshot,
     pub filter: Filter,
-    /// The matching rows of every kind: calls, other requests, interim rounds and duplicates.
-    pub rows: DataFrame,
-    is_wanted: fn(&DataFile) -> bool,
 }
 
 impl Snapshot {
-    pub fn select(&self, filter: Filter) -> Result<Selection<'_>, QueryError> {
-        self.select_from(filter, |_| true)
-    }
-
-    /// Like [`Self::select`], but may skip the files for which `is_wanted` is false.
-    pub fn select_from(
-        &self,
-        mut filter: Filter,
-        is_wanted: fn(&DataFile) -> bool,
-    ) -> Result<Selection<'_>, QueryError> {
+    pub fn select(&self, mut filter: Filter) -> Result<Selection<'_>, QueryError> {
         if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
             return Err(QueryError::InvalidRequest("the range ends before it starts".into()));
         }
@@ -43,49 +35,101 @@ impl Snapshot {
                 *name = self.tools.planned_name(filter.server.as_deref(), name).to_owned();
             }
         }
-        let time = filter.time();
-        let caller = OneCaller::of(&filter.conditions);
-        let rows = self.rows_of(caller, |file| file.time.overlaps(time) && is_wanted(file))?;
-        Selection { snapshot: self, filter, rows, is_wanted }.narrowed()
+        Ok(Selection { snapshot: self, filter })
     }
 }
 
 impl<'a> Selection<'a> {
-    /// Applies the filter to the rows.
-    fn narrowed(mut self) -> Result<Self, QueryError> {
-        let filter = &self.filter;
+    /// The matching rows of every kind: calls, other requests, interim rounds and duplicates.
+    pub fn rows(&self) -> Result<DataFrame, QueryError> {
+        self.table(RowSet::All, Detail::SingleCalls)
+    }
+
+    /// The rows that count as calls.
+    pub fn calls(&self) -> Result<DataFrame, QueryError> {
+        self.table(RowSet::Calls, Detail::SingleCalls)
+    }
+
+    /// Like [`Self::rows`], as rollups.
+    pub fn rollups(&self) -> Result<DataFrame, QueryError> {
+        self.rollups_cut_at(&[])
+    }
+
+    /// Like [`Self::rollups`], where no rollup holds calls from both sides of any of these times.
+    pub fn rollups_cut_at(&self, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
+        self.rollups_of(RowSet::All, cuts)
+    }
+
+    /// Like [`Self::calls`], as rollups.
+    pub fn call_rollups(&self) -> Result<DataFrame, QueryError> {
+        self.call_rollups_cut_at(&[])
+    }
+
+    pub fn call_rollups_cut_at(&self, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
+        self.rollups_of(
+            if self.is_of_failures() { RowSet::FailedCalls } else { RowSet::Calls },
+            cuts,
+        )
+    }
+
+    /// The rollups of the calls that failed.
+    pub fn failure_rollups(&self) -> Result<DataFrame, QueryError> {
+        self.rollups_of(RowSet::FailedCalls, &[])
+    }
+
+    /// The rollups of the calls that used each `dependency`.
+    pub fn dependency_rollups(&self) -> Result<DataFrame, QueryError> {
+        self.rollups_of(RowSet::Dependencies, &[])
+    }
+
+    /// The rollups of the requests that carry a `listing`.
+    pub fn listing_rollups(&self) -> Result<DataFrame, QueryError> {
+        self.rollups_of(RowSet::Listings, &[])
+    }
+
+    /// Whether stored rollups are likely to answer for this selection. Several narrow queries are then
+    /// quicker than one wide one, since each can read another kind.
+    pub fn has_rollups(&self) -> bool {
+        let mut batches = self.snapshot.files.batches.iter();
+        batches.any(|batch| batch.time.overlaps(self.filter.time()))
+            && self.filter.conditions.iter().all(Condition::is_in_rollups)
+    }
+
+    fn is_of_failures(&self) -> bool {
+        self.filter
+            .conditions
+            .iter()
+            .any(|it| matches!(it, Condition::Matches(CallPredicate::Failed)))
+    }
+
+    fn rollups_of(&self, rows: RowSet, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
+        let ends = [self.filter.from, self.filter.to, self.snapshot.end].into_iter().flatten();
+        self.table(rows, Detail::Rollups { cuts: ends.chain(cuts.iter().copied()).collect() })
+    }
+
+    fn table(&self, rows: RowSet, detail: Detail) -> Result<DataFrame, QueryError> {
+        let Self { snapshot, filter } = self;
+        let table = CallsTable {
+            files: snapshot.files.clone(),
+            columns: snapshot.columns.clone(),
+            rows,
+            detail,
+        };
+        let end = filter.to.into_iter().chain(snapshot.end).min();
         let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
-        let conditions = [
-            filter.from.map(|from| col("time").gt_eq(time_literal(from))),
-            filter.to.map(|to| col("time").lt(time_literal(to))),
-            self.snapshot.end.map(|end| col("time").lt(time_literal(end))),
+        let tests = [
             filter.server.as_ref().map(|server| col("server").eq(lit(server))),
             filter.environment.as_ref().map(is_in),
             filter.environments.iter().map(is_in).reduce(Expr::or),
             filter.exclude_test.then(|| col("audience").not_eq(lit(Audience::Test.as_str()))),
             (!filter.include_client_side).then(|| not(is_client_side())),
         ];
-        let matches = conditions.into_iter().flatten().fold(lit(true), Expr::and);
-        self.rows = self.rows.filter(matches)?;
-        for index in 0..self.filter.conditions.len() {
-            self.rows = self.meeting(&self.filter.conditions[index])?;
+        let matches = tests.into_iter().flatten().fold(is_during(filter.from, end), Expr::and);
+        let mut rows = table.read(&snapshot.context())?.filter(matches)?;
+        for index in 0..filter.conditions.len() {
+            rows = self.meeting(rows, index)?;
         }
-        Ok(self)
-    }
-
-    /// Applies the same filter to other rows.
-    fn among(&self, rows: DataFrame) -> Result<Self, QueryError> {
-        Self { rows, filter: self.filter.clone(), ..*self }.narrowed()
-    }
-
-    /// Whether a file of calls may hold any of the selected rows.
-    fn reads(&self, file: &DataFile) -> bool {
-        file.time.overlaps(self.filter.time()) && (self.is_wanted)(file)
-    }
-
-    /// The rows that count as calls.
-    pub fn calls(&self) -> Result<DataFrame, QueryError> {
-        Ok(self.rows.clone().filter(is_kept(CallKind::Call))?)
+        Ok(rows)
     }
 
     /// The same filter over another range.

@@ -21,10 +21,7 @@ pub use result::{JsonText, Rows, SqlResult};
 /// What the name of a saved correlation's table starts with.
 const CORRELATION_PREFIX: &str = "correlation_";
 /// Columns that only the refine job and our own queries use. Users do not see them.
-const BOOKKEEPING: [&str; 16] = [
-    "is_write",
-    "had_user",
-    "had_token",
+const BOOKKEEPING: [&str; 13] = [
     "kind",
     "rank",
     "set_aside",
@@ -39,6 +36,8 @@ const BOOKKEEPING: [&str; 16] = [
     "sent_write",
     "caller_sampling",
 ];
+/// The columns that users see beside the stored ones.
+const COMPUTED: [&str; 5] = ["erased", "plan_tool", "tier", "client", "audience"];
 const OF_CALLS_ONLY: [&str; 9] = [
     "tool",
     "plan_tool",
@@ -68,9 +67,11 @@ pub fn user_tables(
     .filter(is_wanted)?
     .drop_columns(&["superseded"])?
     .with_column("resource", snapshot.functions.resource_map.call(vec![col("resource")]))?;
-    let rows = snapshot.select(filter)?.rows;
+    let (rows, stored) = (snapshot.select(filter)?.rows()?, Table::Calls.schema());
     let of_kind = |kind, hidden: &[&str]| {
-        rows.clone().filter(is_kept(kind))?.drop_columns(&[&BOOKKEEPING, hidden].concat())
+        let all = stored.fields().iter().map(|field| field.name().as_str()).chain(COMPUTED);
+        let shown = all.filter(|name| !BOOKKEEPING.contains(name) && !hidden.contains(name));
+        rows.clone().filter(is_kept(kind))?.select(shown.map(ident))
     };
     Ok([
         ("calls", of_kind(CallKind::Call, &["method"])?),

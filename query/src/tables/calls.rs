@@ -1,49 +1,211 @@
-//! The stored `calls` table as queries see it.
+//! The table that every query of calls reads. It has all the [`Columns`], and computes only those
+//! that a query names.
+//!
+//! A query that sums calls up can read the table as rollups. The table then picks the smallest kind
+//! of rollups that has the query's columns. Where none has them, or none has been built, it gives
+//! single calls, each of which is a rollup of one.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::UnnestOptions;
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{
+    LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown as PushDown, TableType,
+    UNNAMED_TABLE, Union,
+};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::*;
-use uptake_schemas::{ERASED, Table, Twin};
+use uptake_schemas::{ERASED, Interval, Table, Timestamp, Twin};
 use uptake_store::{DataFile, TableSnapshot};
 
-use super::scan::scan;
-use crate::QueryError;
-use crate::expr::{holds, is_value};
+use super::columns::Columns;
+use super::scan::{Files, looked_up_id, schema_of, time_range};
+use crate::expr::is_value;
+use crate::rollups::{Batch, Kind, Part, RollupBasis, RowSet, split};
 
-/// Scans the stored `calls` table, hides erased ids and the unmerged first report of each pair of
-/// twins, and adds the columns `more`.
-pub(crate) fn stored_rows<const N: usize>(
-    context: &SessionContext,
-    tables: &TableSnapshot,
-    is_wanted: impl Fn(&DataFile) -> bool,
-    more: [Expr; N],
-) -> Result<DataFrame, QueryError> {
-    as_shown(scan(context, tables, Table::Calls, is_wanted)?, tables, more)
+/// Some files of calls, and the rollups that they have.
+#[derive(Clone)]
+pub(crate) struct CallFiles {
+    pub tables: Arc<TableSnapshot>,
+    pub calls: Vec<Arc<DataFile>>,
+    /// No two batches share a file of calls.
+    pub batches: Vec<Batch>,
+    pub basis: RollupBasis,
+    /// Plans the reading of the files. The query's own optimiser then treats that plan as its own.
+    pub planner: Arc<SessionState>,
 }
 
-pub(crate) fn as_shown<const N: usize>(
-    rows: DataFrame,
-    tables: &TableSnapshot,
-    more: [Expr; N],
-) -> Result<DataFrame, QueryError> {
-    // An erased caller is attributed, but does not count as a user.
-    let has_erased = !tables.retention_state().erased.is_empty();
-    let was_erased =
-        |name: &str| if has_erased { holds(col(name).eq(lit(ERASED))) } else { lit(false) };
-    let column = |name: &String| match name.as_str() {
-        "user_id" | "tenant_id" | "token_id" if has_erased => {
-            nullif(col(name), lit(ERASED)).alias(name)
+/// How a table's rows may be summed up.
+#[derive(Clone)]
+pub(crate) enum Detail {
+    SingleCalls,
+    /// No row may hold calls of two days, or from both sides of any of these times.
+    Rollups {
+        cuts: Vec<Timestamp>,
+    },
+    /// No row may hold calls of two quarters of an hour.
+    QuarterHours,
+}
+
+#[derive(Clone)]
+pub(crate) struct CallsTable {
+    pub files: Arc<CallFiles>,
+    pub columns: Arc<Columns>,
+    pub rows: RowSet,
+    pub detail: Detail,
+}
+
+impl std::fmt::Debug for CallsTable {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.rows.fmt(formatter)
+    }
+}
+
+/// What one scan asks of the table.
+struct Wanted<'a> {
+    /// The columns, as expressions over facts.
+    columns: Vec<(&'a str, Expr)>,
+    /// Tests that an id has one value.
+    lookups: Vec<Expr>,
+    time: Interval,
+}
+
+/// Whether a filter finds the same rows among stored ids as among those that queries see.
+fn is_stored_lookup(filter: &Expr) -> bool {
+    looked_up_id(filter).is_some_and(|id| id != ERASED)
+}
+
+impl CallsTable {
+    pub fn read(self, context: &SessionContext) -> Result<DataFrame> {
+        context.read_table(Arc::new(self))
+    }
+
+    /// The kinds of rollups that can answer, smallest first.
+    fn kinds_for(&self, wanted: &Wanted) -> Vec<&'static Kind> {
+        let test = self.rows.test();
+        let used =
+            wanted.columns.iter().map(|(_, value)| value).chain(&wanted.lookups).chain([&test]);
+        let facts: HashSet<&str> =
+            used.flat_map(Expr::column_refs).map(|it| it.name.as_str()).collect();
+        let is_detailed_enough = |kind: &Kind| match self.detail {
+            Detail::SingleCalls => false,
+            Detail::Rollups { .. } => true,
+            Detail::QuarterHours => kind.is_by_quarter,
+        };
+        let can_answer = |kind: &&Kind| {
+            is_detailed_enough(kind)
+                && kind.rows.includes(self.rows)
+                && facts.iter().all(|fact| kind.has(fact))
+                // Calls are sorted by tenant, so one id is quicker to find there than under every tool.
+                && (wanted.lookups.is_empty() || !kind.has("tool"))
+        };
+        Kind::ALL.iter().filter(can_answer).collect()
+    }
+
+    fn read_part(&self, Part { kind, files, time }: Part, wanted: &Wanted) -> Result<LogicalPlan> {
+        let CallFiles { tables, basis, planner, .. } = &*self.files;
+        let has_twins = files.iter().any(|file| file.summary.has_twins);
+        let schema =
+            kind.map_or_else(|| schema_of(Table::Calls), |kind| kind.schema(basis, &self.columns));
+        let mut source = Files::new(planner.runtime_env(), tables, schema, &files)?;
+        if kind.is_none() {
+            source.fail_if_damaged(tables, Table::Calls, |file| self.needs(file, wanted.time));
         }
-        _ => ident(name),
-    };
-    let has_twins = tables.files(Table::Calls).any(|file| file.summary.has_twins);
-    let rows = match has_twins {
-        true => rows.filter(is_value(col("twin"), Twin::Lead.as_str()).is_not_true())?,
-        false => rows,
-    };
-    let stored = Table::Calls.schema();
-    let columns = stored.fields().iter().map(|field| column(field.name())).chain([
-        was_erased("user_id").or(was_erased("token_id")).alias("erased"),
-        was_erased("user_id").alias("had_user"),
-        was_erased("token_id").alias("had_token"),
-    ]);
-    Ok(rows.select(Vec::from_iter(columns.chain(more)))?)
+        let mut rows =
+            LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(source)), None)?;
+
+        let over_source = |over_facts: Expr| match kind {
+            Some(_) => Ok(over_facts),
+            None => self.columns.over_stored(over_facts),
+        };
+        // The first report of a pair of twins is stored only so that they can be paired again.
+        let is_shown = has_twins.then(|| is_value(col("twin"), Twin::Lead.as_str()).is_not_true());
+        let is_in_set = kind.is_none_or(|kind| kind.rows != self.rows).then(|| self.rows.test());
+        let tests = wanted.lookups.iter().cloned().chain(time).chain(is_shown).chain(is_in_set);
+        if let Some(test) = tests.reduce(Expr::and) {
+            rows = rows.filter(test)?;
+        }
+        if kind.is_none() && self.rows == RowSet::Dependencies {
+            rows = by_dependency(rows)?;
+        }
+        let column = |(name, value): &(&str, Expr)| Ok(over_source(value.clone())?.alias(*name));
+        rows.project(wanted.columns.iter().map(column).collect::<Result<Vec<_>>>()?)?.build()
+    }
+
+    /// Whether a file of calls may hold any of the table's rows of this time.
+    fn needs(&self, file: &DataFile, time: Interval) -> bool {
+        file.time.overlaps(time) && (self.rows != RowSet::Listings || file.summary.has_listing)
+    }
+}
+
+/// A row for each dependency of each stored call, with its name in `used` and its time in `spent`.
+fn by_dependency(calls: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
+    let entries = [
+        map_keys(col("dependencies")).alias("used"),
+        map_values(col("dependencies")).alias("spent"),
+    ];
+    let stored = calls.schema().columns().into_iter().map(Expr::Column);
+    let options = UnnestOptions::new().with_preserve_nulls(false);
+    calls
+        .project(stored.chain(entries))?
+        .unnest_columns_with_options(vec!["used".into(), "spent".into()], options)
+}
+
+#[async_trait]
+impl TableProvider for CallsTable {
+    fn schema(&self) -> SchemaRef {
+        self.columns.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
+        let support = |filter| match time_range(filter) {
+            Some(_) => PushDown::Inexact,
+            None if is_stored_lookup(filter) => PushDown::Exact,
+            None => PushDown::Unsupported,
+        };
+        Ok(filters.iter().copied().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let schema = datafusion::common::project_schema(&self.columns.schema, projection)?;
+        let names = schema.fields().iter().map(|field| field.name().as_str());
+        let narrow = |time: Interval, range: Interval| Interval {
+            first: time.first.max(range.first),
+            last: time.last.min(range.last),
+        };
+        let wanted = Wanted {
+            columns: names.map(|name| (name, self.columns.over_facts(name))).collect(),
+            lookups: filters.iter().filter(|it| is_stored_lookup(it)).cloned().collect(),
+            time: filters.iter().filter_map(time_range).fold(Interval::ALL, narrow),
+        };
+        let cuts = match &self.detail {
+            Detail::Rollups { cuts } => &cuts[..],
+            _ => &[],
+        };
+        let parts = split(&self.files, &self.kinds_for(&wanted), cuts, |file| {
+            self.needs(file, wanted.time)
+        });
+        let plans = parts.into_iter().map(|part| self.read_part(part, &wanted).map(Arc::new));
+        let plan = match &plans.collect::<Result<Vec<_>>>()?[..] {
+            [only] => LogicalPlan::clone(only),
+            several => LogicalPlan::Union(Union::try_new_with_loose_types(several.into())?),
+        };
+        self.files.planner.create_physical_plan(&plan).await
+    }
 }

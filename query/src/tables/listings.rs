@@ -9,14 +9,14 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::Deserialize;
 use uptake_schemas::{ListedTool, Table, Timestamp};
-use uptake_store::{DataFile, FileId, TableSnapshot};
+use uptake_store::{DataFile, FileId};
 
-use super::rollup_cache::RollupCache;
-use super::scan::scan;
+use super::calls::{CallFiles, CallsTable, Detail};
+use super::columns::Columns;
 use crate::QueryError;
-use crate::expr::time_literal;
+use crate::expr::is_during;
 use crate::records::collect;
-use crate::rollups::RollupBasis;
+use crate::rollups::RowSet;
 use crate::tool_catalog::Listings;
 
 const LISTING_BYTES: u64 = 16 << 20;
@@ -51,48 +51,44 @@ impl Weighter<Source, Listings> for ByBytes {
 }
 
 /// Reads listings, and remembers them for as long as the files that hold them stay the same.
-pub(crate) struct ListingReader {
-    cache: Cache<Source, Listings, ByBytes>,
-    rollups: RollupCache,
+pub(crate) struct ListingReader(Cache<Source, Listings, ByBytes>);
+
+impl Default for ListingReader {
+    fn default() -> Self {
+        Self(Cache::with_weighter(32, LISTING_BYTES, ByBytes))
+    }
 }
 
 impl ListingReader {
-    pub fn new(rollups: RollupCache) -> Self {
-        Self { cache: Cache::with_weighter(32, LISTING_BYTES, ByBytes), rollups }
-    }
-
-    /// Reads the listings of a period. Without a `basis`, it reads calls and no rollups.
     async fn read_period(
-        &self,
         context: &SessionContext,
-        tables: &Arc<TableSnapshot>,
-        basis: Option<&RollupBasis>,
+        files: &Arc<CallFiles>,
         period: Period,
+        uses_rollups: bool,
     ) -> Result<Listings, QueryError> {
         #[derive(Deserialize)]
         struct Listing {
             server: String,
             listing: String,
         }
-        let Period { after, before } = period;
-        let split = basis
-            .map(|basis| basis.split(tables, before.as_slice(), |file| period.is_in(file)))
-            .unwrap_or_default();
-        let part = |rows: DataFrame, time| {
-            rows.select([col("server"), col("listing"), col(time).alias("time")])
+        let from = period.after.map(|after| Timestamp(after.0.saturating_add(1)));
+        let table = CallsTable {
+            files: files.clone(),
+            columns: Columns::facts(&files.basis).into(),
+            rows: RowSet::Listings,
+            detail: match uses_rollups {
+                true => Detail::Rollups { cuts: from.into_iter().chain(period.before).collect() },
+                false => Detail::SingleCalls,
+            },
         };
-        let is_rest = |file: &DataFile| period.is_in(file) && !split.has(file);
-        let listings =
-            part(self.rollups.scan(context, tables, |file| split.has(file))?, "last_time")?
-                .union(part(scan(context, tables, Table::Calls, is_rest)?, "time")?)?
-                .filter(col("listing").is_not_null())?
-                .filter(before.map_or(lit(true), |end| col("time").lt(time_literal(end))))?
-                .filter(after.map_or(lit(true), |start| col("time").gt(time_literal(start))))?
-                .aggregate(
-                    vec![col("server"), col("listing")],
-                    vec![max(col("time")).alias("latest")],
-                )?
-                .sort_by(vec![col("latest"), col("listing")])?;
+        let listings = table
+            .read(context)?
+            .filter(is_during(from, period.before))?
+            .aggregate(
+                vec![col("server"), col("listing")],
+                vec![max(col("last_time")).alias("latest")],
+            )?
+            .sort_by(vec![col("latest"), col("listing")])?;
         let listings: Vec<Listing> = collect(listings).await?;
         let mut servers: BTreeMap<String, BTreeMap<String, ListedTool>> = BTreeMap::new();
         for Listing { server, listing } in listings {
@@ -110,21 +106,19 @@ impl ListingReader {
     pub async fn read(
         &self,
         context: &SessionContext,
-        tables: &Arc<TableSnapshot>,
-        basis: &RollupBasis,
+        files: &Arc<CallFiles>,
         before: Option<Timestamp>,
     ) -> Result<(Listings, Option<Timestamp>), QueryError> {
         let mut period = Period { after: None, before };
-        let mut basis = Some(basis);
+        let (tables, mut uses_rollups) = (&files.tables, true);
         let quarantined = tables.damaged.iter().map(|damage| &damage.file);
         period.after =
             quarantined.filter(|file| period.is_in(file)).map(|file| file.time.last).max();
         loop {
-            let files =
-                tables.files(Table::Calls).filter(|file| period.is_in(file)).map(|file| file.id);
-            let read = self.read_period(context, tables, basis, period);
-            let error = match self.cache.get_or_insert_async(&(files.collect(), period), read).await
-            {
+            let ids =
+                files.calls.iter().filter(|file| period.is_in(file)).map(|file| file.id).collect();
+            let read = Self::read_period(context, files, period, uses_rollups);
+            let error = match self.0.get_or_insert_async(&(ids, period), read).await {
                 Ok(listings) => return Ok((listings, period.after)),
                 Err(error) => error,
             };
@@ -134,7 +128,7 @@ impl ListingReader {
                 .damage()
                 .and_then(|(path, _)| tables.all_files().iter().find(|file| is_at(file, &path)));
             match damaged {
-                Some(file) if file.table == Table::Rollups && basis.is_some() => basis = None,
+                Some(file) if file.table == Table::Rollups && uses_rollups => uses_rollups = false,
                 Some(file) if period.is_in(file) => period.after = Some(file.time.last),
                 _ => return Err(error),
             }

@@ -1,6 +1,6 @@
 //! A table as a plain Parquet scan over the files that the log names.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -14,6 +14,7 @@ use datafusion::datasource::physical_plan::{
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{
     Expr, Operator, TableProviderFilterPushDown as PushDown, TableType,
 };
@@ -36,7 +37,7 @@ pub(crate) fn is_stored(scan: &FileScanConfig) -> bool {
 }
 
 #[derive(Debug)]
-struct Files {
+pub(crate) struct Files {
     schema: SchemaRef,
     /// The files on storage, and those in this process's memory.
     groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
@@ -51,39 +52,57 @@ pub fn scan(
     table: Table,
     is_wanted: impl Fn(&DataFile) -> bool,
 ) -> Result<DataFrame> {
-    context.read_table(files(context, tables, table, is_wanted)?)
+    let wanted = Vec::from_iter(tables.files(table).filter(|file| is_wanted(file)).cloned());
+    let mut files = Files::new(&context.runtime_env(), tables, schema_of(table), &wanted)?;
+    files.fail_if_damaged(tables, table, is_wanted);
+    context.read_table(Arc::new(files))
 }
 
-pub(crate) fn files(
-    context: &SessionContext,
-    tables: &TableSnapshot,
-    table: Table,
-    is_wanted: impl Fn(&DataFile) -> bool,
-) -> Result<Arc<dyn TableProvider>> {
+/// The columns of a stored table, as a scan gives them.
+pub(crate) fn schema_of(table: Table) -> SchemaRef {
     // Text as views is much cheaper to read, and to pass over.
-    let schema = match table {
-        Table::Calls => transform_schema_to_view(&table.schema()).into(),
-        _ => table.schema(),
-    };
-    let mut groups = Vec::new();
-    for (in_memory, url) in [(false, STORED), (true, "uptake://unrefined")] {
-        let url = ObjectStoreUrl::parse(url)?;
-        let mut files = Vec::new();
-        for file in
-            tables.files(table).filter(|it| tables.is_in_memory(it) == in_memory && is_wanted(it))
-        {
-            let (objects, path) = tables.locate(file);
-            if files.is_empty() {
-                context.register_object_store(url.as_ref(), objects);
+    static CALLS: LazyLock<SchemaRef> =
+        LazyLock::new(|| transform_schema_to_view(&Table::Calls.schema()).into());
+    if table == Table::Calls { CALLS.clone() } else { table.schema() }
+}
+
+impl Files {
+    pub fn new(
+        runtime: &RuntimeEnv,
+        tables: &TableSnapshot,
+        schema: SchemaRef,
+        wanted: &[Arc<DataFile>],
+    ) -> Result<Self> {
+        let mut groups = Vec::new();
+        for (in_memory, url) in [(false, STORED), (true, "uptake://unrefined")] {
+            let url = ObjectStoreUrl::parse(url)?;
+            let mut files = Vec::new();
+            for file in
+                wanted.iter().filter(|it| it.rows > 0 && tables.is_in_memory(it) == in_memory)
+            {
+                let (objects, path) = tables.locate(file);
+                if files.is_empty() {
+                    runtime.register_object_store(url.as_ref(), objects);
+                }
+                files.push((PartitionedFile::new(path, file.bytes), file.time));
             }
-            files.push((PartitionedFile::new(path, file.bytes), file.time));
+            if !files.is_empty() {
+                groups.push((url, files));
+            }
         }
-        if !files.is_empty() {
-            groups.push((url, files));
-        }
+        Ok(Self { schema, groups, damaged: Vec::new() })
     }
-    let damaged = tables.damaged.iter().filter(|it| it.affects(table) && is_wanted(&it.file));
-    Ok(Arc::new(Files { schema, groups, damaged: damaged.cloned().collect() }))
+
+    /// Makes a scan fail if it needs one of the wanted files that are in quarantine.
+    pub fn fail_if_damaged(
+        &mut self,
+        tables: &TableSnapshot,
+        table: Table,
+        is_wanted: impl Fn(&DataFile) -> bool,
+    ) {
+        let damaged = tables.damaged.iter().filter(|it| it.affects(table) && is_wanted(&it.file));
+        self.damaged.extend(damaged.cloned());
+    }
 }
 
 /// Scans one Parquet file that belongs to no table, such as a saved correlation.
@@ -106,15 +125,16 @@ pub(crate) fn is_id(column: &str) -> bool {
     ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&column)
 }
 
-/// Whether a filter looks up one id. So few rows pass that the other columns are best decoded
+/// The id, if a filter looks up one. So few rows then pass that the other columns are best decoded
 /// afterwards, for those rows alone.
-fn is_lookup(filter: &Expr) -> bool {
-    let Expr::BinaryExpr(test) = filter else { return false };
-    test.op == Operator::Eq && test.left.try_as_col().is_some_and(|column| is_id(&column.name))
+pub(crate) fn looked_up_id(filter: &Expr) -> Option<&str> {
+    let Expr::BinaryExpr(test) = filter else { return None };
+    test.left.try_as_col().filter(|column| test.op == Operator::Eq && is_id(&column.name))?;
+    test.right.as_literal()?.try_as_str()?
 }
 
 /// If the filter compares `time` with a constant, a range that holds all the rows which pass it.
-fn time_range(filter: &Expr) -> Option<Interval> {
+pub(crate) fn time_range(filter: &Expr) -> Option<Interval> {
     let Expr::BinaryExpr(test) = filter else { return None };
     test.left.try_as_col().filter(|column| column.name == "time")?;
     let &ScalarValue::TimestampNanosecond(Some(nanos), _) = test.right.as_literal()? else {
@@ -145,7 +165,7 @@ impl TableProvider for Files {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
         let support = |filter| {
-            if is_lookup(filter) || time_range(filter).is_some() {
+            if looked_up_id(filter).is_some() || time_range(filter).is_some() {
                 PushDown::Inexact
             } else {
                 PushDown::Unsupported
@@ -178,7 +198,7 @@ impl TableProvider for Files {
             let readers = Readers { objects: runtime.object_store(url)?, footers };
             let source = ParquetSource::new(self.schema())
                 .with_parquet_file_reader_factory(Arc::new(readers))
-                .with_pushdown_filters(filters.iter().any(is_lookup));
+                .with_pushdown_filters(filters.iter().any(|it| looked_up_id(it).is_some()));
             let partitions = state.config().target_partitions();
             let config = FileScanConfigBuilder::new(url.clone(), Arc::new(source))
                 .with_file_groups(FileGroup::new(files).split_files(partitions))

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use uptake_schemas::{Table, Timestamp};
-use uptake_store::{DataFile, StoreError, Transaction};
+use uptake_store::{DataFile, FileId, StoreError, TableSnapshot, Transaction};
 
 use crate::pass::session::offers_clients;
 use crate::pass::tables::FILE_ROWS;
@@ -41,31 +42,9 @@ pub(crate) async fn compact(
     pace: Pace,
     now: Timestamp,
 ) -> Result<(), StoreError> {
-    let fresh = if pace == Pace::Busy { 4 } else { 0 };
-    let rule_for = |day: &[Arc<DataFile>]| {
-        let is_past = day[0].time.first < now.utc_midnight();
-        let is_at_rest = || day.iter().all(|file| file.written() + AT_REST < now);
-        match pace {
-            _ if is_past && (pace == Pace::Quiet || is_at_rest()) => Rule::CLOSING,
-            Pace::Quiet => Rule { fewest: 2, small_joins_any: false },
-            Pace::Busy => Rule { fewest: 8, small_joins_any: false },
-        }
-    };
     for table in [Table::Spans, Table::Calls, Table::Contexts] {
         loop {
-            let mut days = BTreeMap::<_, Vec<_>>::new();
-            for file in transaction
-                .files(table)
-                .rev()
-                .skip(fresh)
-                .filter(|it| !transaction.retention_state().is_frozen(it))
-            {
-                days.entry((file.time.first.utc_day(), offers_clients(file)))
-                    .or_default()
-                    .push(file.clone());
-            }
-            let groups: Vec<_> =
-                days.into_values().filter_map(|day| choose(rule_for(&day), day)).collect();
+            let groups = groups_to_merge(transaction, table, pace, now);
             if groups.is_empty() {
                 break;
             }
@@ -80,9 +59,55 @@ pub(crate) async fn compact(
     Ok(())
 }
 
+/// The files of calls that compaction is done with, unless late spans come.
+pub fn finished_calls(tables: &TableSnapshot, now: Timestamp) -> HashSet<FileId> {
+    let groups = groups_to_merge(tables, Table::Calls, Pace::Quiet, now);
+    let busy_days: HashSet<_> = groups.iter().map(|it| it[0].time.first.utc_midnight()).collect();
+    let is_finished = |file: &&Arc<DataFile>| {
+        let day = file.time.first.utc_midnight();
+        is_large(file) || (day < now.utc_midnight() && !busy_days.contains(&day))
+    };
+    tables.files(Table::Calls).filter(is_finished).map(|file| file.id).collect()
+}
+
+/// Whether a file is too large to be merged.
+fn is_large(file: &DataFile) -> bool {
+    file.rows > FILE_ROWS / 2 || file.bytes > FILE_BYTES / 2
+}
+
+/// The next group of files to merge for each day that has one.
+fn groups_to_merge(
+    tables: &TableSnapshot,
+    table: Table,
+    pace: Pace,
+    now: Timestamp,
+) -> Vec<Vec<Arc<DataFile>>> {
+    let fresh = if pace == Pace::Busy { 4 } else { 0 };
+    let rule_for = |day: &[Arc<DataFile>]| {
+        let is_past = day[0].time.first < now.utc_midnight();
+        let is_at_rest = || day.iter().all(|file| file.written() + AT_REST < now);
+        match pace {
+            _ if is_past && (pace == Pace::Quiet || is_at_rest()) => Rule::CLOSING,
+            Pace::Quiet => Rule { fewest: 2, small_joins_any: false },
+            Pace::Busy => Rule { fewest: 8, small_joins_any: false },
+        }
+    };
+    let sources = tables.files(Table::Rollups).filter_map(|file| file.summary.rollups.as_ref());
+    let pinned: HashSet<_> = sources.filter(|it| it.pins_files).flat_map(|it| &it.of).collect();
+    let may_change = |file: &&Arc<DataFile>| {
+        !tables.retention_state().is_frozen(file) && !pinned.contains(&file.id)
+    };
+    let mut days = BTreeMap::<_, Vec<_>>::new();
+    for file in tables.files(table).rev().skip(fresh).filter(may_change) {
+        let key = (file.time.first.utc_midnight(), offers_clients(file));
+        days.entry(key).or_default().push(file.clone());
+    }
+    days.into_values().filter_map(|day| choose(rule_for(&day), day)).collect()
+}
+
 /// The smallest files that are worth merging, in order of time.
 fn choose(rule: Rule, mut files: Vec<Arc<DataFile>>) -> Option<Vec<Arc<DataFile>>> {
-    files.retain(|file| file.rows <= FILE_ROWS / 2 && file.bytes <= FILE_BYTES / 2);
+    files.retain(|file| !is_large(file));
     files.sort_by_key(|file| file.rows);
     (0..files.len()).find_map(|start| {
         let (mut rows, mut bytes, mut is_full) = (0, 0, false);

@@ -30,7 +30,7 @@ impl Refiner {
             return Ok(());
         }
         // Refine all acknowledged spans before their day is sealed.
-        if sealed > self.project.catalog().await?.rules.retention_state.sealed {
+        if sealed > self.project.recent_catalog().await?.rules.retention_state.sealed {
             self.drain(|_| {}).await?;
         }
         self.amend(async |transaction| {

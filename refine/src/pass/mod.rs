@@ -16,6 +16,7 @@ use crate::maintenance::erase::Scrubber;
 use crate::pass::index::{Indexes, Key, hash};
 use crate::pass::tables::{CallEdits, append, files_in, update};
 use crate::rules::assemble::calls_of;
+use crate::rules::horizon::{inheritable, needed_for};
 use crate::rules::observed::Observer;
 use crate::rules::trace::{Held, Stored, Trace};
 use crate::rules::twins::{Anchor, anchor};
@@ -42,6 +43,10 @@ pub(crate) async fn refine(
         arrived.iter_mut().for_each(|span| _ = scrubber.span(span));
     }
     let mut traces = gather(tables, indexes, arrived).await?;
+    let times = traces.iter().flat_map(|trace| &trace.spans).map(|held| held.span.reach());
+    if let Some(time) = times.reduce(Interval::hull) {
+        tables.include(needed_for(inheritable(time))).await?;
+    }
     let spans = traces.iter().flat_map(|trace| &trace.spans).map(|held| &held.span);
     let observer = Observer::new(&tables.rules.names, spans);
     traces.iter_mut().for_each(|trace| trace.resolve(&observer));
@@ -95,7 +100,7 @@ impl Search {
 /// Groups the new spans by trace, and loads every stored span that could be related to them. Each
 /// span found may widen the time range to search, so this repeats until the range stops growing.
 async fn gather(
-    tables: &TableSnapshot,
+    tables: &mut TableSnapshot,
     indexes: &mut Indexes,
     arrived: Vec<Span>,
 ) -> Result<Vec<Trace>, StoreError> {
@@ -124,6 +129,7 @@ async fn gather(
         }
         let windows = open.iter().filter_map(|&position| searches[position].window);
         let Some(time) = windows.reduce(Interval::hull) else { break };
+        tables.include(time).await?;
         let mut grown = Vec::new();
         for file in files_in(tables, Table::Spans, time) {
             let needing = open.iter().map(|&it| &searches[it]).filter(|it| it.needs(file.time));

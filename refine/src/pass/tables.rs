@@ -12,6 +12,9 @@ use uptake_store::{Coverage, DataFile, FileId, Overlay, StoreError, Summary, Tab
 /// The maximum number of rows in a file. This bounds how much is copied to change one row.
 pub(crate) const FILE_ROWS: usize = 250_000;
 
+/// The attribute in which a tap says how many spans it could not deliver.
+const DROPPED_SPANS: &str = "uptake.dropped_spans";
+
 pub(crate) trait TableRow: Row {
     fn interval(&self) -> Interval;
     fn summary(rows: &[&Self]) -> Summary;
@@ -23,7 +26,9 @@ impl TableRow for Span {
     }
 
     fn summary(spans: &[&Self]) -> Summary {
-        let mut summary = Summary::default();
+        let reports_drops = |span: &&Self| span.attributes.get(DROPPED_SPANS).is_some();
+        let has_no_drops = !spans.iter().any(reports_drops);
+        let mut summary = Summary { has_no_drops, ..Summary::default() };
         let mut note = |attributes: &Attributes| {
             let suspected = attributes.iter().filter(|(_, value)| Payload::is_suspected(value));
             suspected.for_each(|(name, _)| summary.add_suspected_payload(name));

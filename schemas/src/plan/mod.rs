@@ -119,10 +119,10 @@ impl Plan {
         first_to_come.map_or(self.stage, |(stage, _)| stage.previous().min(self.stage))
     }
 
-    /// The URL of a trace's page in the dashboard.
-    pub fn link_to(&self, project: &crate::ProjectId, trace_id: &str) -> String {
+    /// The URL of a trace on the dashboard. `day` tells the page which files to read.
+    pub fn link_to(&self, project: &crate::ProjectId, trace_id: &str, day: NaiveDate) -> String {
         let base = self.dashboard_url.as_deref().unwrap_or("http://127.0.0.1:8080");
-        format!("{}/projects/{project}/traces/{trace_id}", base.trim_end_matches('/'))
+        format!("{}/projects/{project}/traces/{trace_id}?at={day}", base.trim_end_matches('/'))
     }
 
     pub fn asks_for_approval(&self) -> bool {

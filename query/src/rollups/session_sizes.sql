@@ -1,7 +1,7 @@
 -- For each day, the sizes of its clusters of calls. A cluster is a session, else a caller, else the call
 -- alone. One that lasts over an hour counts once for each clock hour.
 WITH hours AS (
-    SELECT local_day(time) AS day, coalesce(session_id, user_id, token_id) AS unit,
+    SELECT local_day(time) AS day, cluster_hash AS unit,
            CAST(time AS BIGINT) / 3600000000000 AS hour,
            count(*) AS seen, sum(weight) AS calls, sum(weight * weight) AS squares,
            min(CAST(time AS BIGINT)) AS first, max(CAST(time AS BIGINT)) AS last

@@ -1,0 +1,123 @@
+//! The hour in which each caller made the most writes. It can start at any write, so this reads the
+//! time of every one.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{Float64Type, TimestampNanosecondType};
+use chrono::{DateTime, Utc};
+use datafusion::prelude::*;
+use foldhash::HashMap;
+use uptake_query::{CallPredicate, PagedRows, QueryError, RowRange, Selection, for_each_batch};
+use uptake_schemas::Timestamp;
+
+use super::slices::{Slice, slices_of};
+
+const HOUR: Duration = Duration::from_hours(1);
+/// Roughly what it takes to hold a caller.
+const BYTES_OF_A_CALLER: usize = 160;
+
+/// The 60 minutes in which one caller made the most writes.
+pub struct BusiestHour {
+    pub caller: String,
+    pub from: DateTime<Utc>,
+    pub to: DateTime<Utc>,
+    pub writes: u64,
+    /// The writes reach the plan's `runaway_writes`.
+    pub runaway: bool,
+}
+
+/// The time of a write, and its weight.
+type Write = (Timestamp, f64);
+
+#[derive(Default)]
+struct Caller {
+    /// The writes of the slice that is being read, and of the hour after it.
+    writes: Vec<Write>,
+    /// The start of the busiest hour so far, and the sum of its weights.
+    busiest: Option<Write>,
+}
+
+impl Caller {
+    /// Looks at each hour that starts with one of `writes` before `end`. Of equals, the earliest stays.
+    fn look_at_hours(&mut self, end: Timestamp) {
+        let mut writes = std::mem::take(&mut self.writes);
+        writes.sort_unstable_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
+        let (mut sum, mut later) = (0.0, writes.iter().peekable());
+        for &(start, weight) in writes.iter().take_while(|(start, _)| *start < end) {
+            while let Some((_, weight)) = later.next_if(|(time, _)| *time < start + HOUR) {
+                sum += weight;
+            }
+            // The margin is for the rounding of fractional weights.
+            if self.busiest.is_none_or(|(_, most)| sum > most + 1e-6) {
+                self.busiest = Some((start, sum));
+            }
+            sum -= weight;
+        }
+    }
+}
+
+/// Each caller's busiest hour, without dry runs. The hour starts in the range, and may end after it.
+pub async fn busiest_hours(
+    selection: &Selection<'_>,
+    runaway: u32,
+    range: RowRange,
+) -> Result<PagedRows<BusiestHour>, QueryError> {
+    let is_live_write = selection.matching(CallPredicate::Write)?.and(not(col("dry_run")));
+    let slices =
+        slices_of(selection, selection.call_rollups()?.filter(is_live_write.clone())?).await?;
+    let filter = &selection.filter;
+    let with_next_hour = selection.during(filter.from, filter.to.map(|to| to + HOUR))?;
+    let memory = selection.snapshot.reservation("the times of writes");
+
+    let mut callers = HashMap::<String, Caller>::default();
+    for slice in slices {
+        memory
+            .try_resize(2 * slice.calls * size_of::<Write>() + callers.len() * BYTES_OF_A_CALLER)?;
+        let is_near = Slice { to: slice.to + HOUR, ..slice }.test();
+        let writes = with_next_hour.calls()?.filter(is_near.and(is_live_write.clone()))?;
+        add_writes(writes, &mut callers).await?;
+        callers.values_mut().for_each(|caller| caller.look_at_hours(slice.to));
+    }
+
+    let mut hours = Vec::from_iter(callers.into_iter().filter_map(|(caller, found)| {
+        let (start, writes) = found.busiest?;
+        Some((Reverse(writes.round() as u64), caller, start))
+    }));
+    hours.sort_unstable();
+    let row = |(Reverse(writes), caller, start): (_, _, Timestamp)| BusiestHour {
+        caller,
+        from: start.to_utc(),
+        to: (start + HOUR).to_utc(),
+        writes,
+        runaway: runaway > 0 && writes >= runaway.into(),
+    };
+    let total = hours.len();
+    Ok(PagedRows {
+        rows: hours.into_iter().skip(range.skip).take(range.most).map(row).collect(),
+        total,
+    })
+}
+
+/// Gives each write that names a caller to that caller.
+async fn add_writes(
+    writes: DataFrame,
+    callers: &mut HashMap<String, Caller>,
+) -> Result<(), QueryError> {
+    let caller = coalesce(vec![col("user_id"), col("token_id")]).alias("caller");
+    for_each_batch(writes.select([caller, col("time"), col("weight")])?, |batch| {
+        let names = batch["caller"].as_string_view();
+        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
+        let weights = batch["weight"].as_primitive::<Float64Type>().values();
+        for (row, name) in names.iter().enumerate().filter_map(|(row, name)| Some((row, name?))) {
+            let write = (Timestamp(times[row]), weights[row]);
+            match callers.get_mut(name) {
+                Some(caller) => caller.writes.push(write),
+                None => callers.entry(name.into()).or_default().writes.push(write),
+            }
+        }
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,76 @@
+//! What happened in one session.
+
+use std::collections::BTreeSet;
+
+use arrow::array::AsArray;
+use arrow::datatypes::TimestampNanosecondType;
+use chrono::{DateTime, Days, Utc};
+use itertools::Itertools;
+use serde::Deserialize;
+use uptake_query::{
+    Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection, Snapshot,
+    for_each_batch, ids_in,
+};
+use uptake_schemas::Timestamp;
+
+const TIMELINE: &str = r#"
+    SELECT time, coalesce(plan_tool, method) AS step, status, error_message, duration_ms, downstream_ms,
+           CASE kind WHEN 'interim' THEN 'asked for input' WHEN 'in_process' THEN 'run by a tool' END AS role,
+           map_keys(dependencies) AS dependencies, trace_id,
+           (CAST(time AS BIGINT) - CAST(min(time) OVER () AS BIGINT)) / 1e6 AS offset_ms,
+           CASE WHEN kind = 'call' AND arguments_hash IS NOT NULL THEN
+                row_number() OVER (PARTITION BY server, kind, plan_tool, arguments_hash ORDER BY time, span_id) > 1 END AS repeat
+    FROM selected WHERE NOT set_aside ORDER BY time, span_id"#;
+
+/// One call or request in a session's timeline.
+#[derive(Deserialize)]
+pub struct Step {
+    pub time: DateTime<Utc>,
+    /// The tool, or else the request's method.
+    pub step: Option<String>,
+    pub status: String,
+    pub error_message: Option<String>,
+    pub duration_ms: Option<f64>,
+    pub downstream_ms: Option<f64>,
+    /// Why the step does not count as a call, if it does not.
+    pub role: Option<String>,
+    pub dependencies: Option<Vec<String>>,
+    pub trace_id: String,
+    /// The time since the session's first step.
+    pub offset_ms: f64,
+    pub repeat: Option<bool>,
+}
+
+/// One session's calls and requests, on one server or on any. `None` if it has none there.
+pub async fn one_session<'a>(
+    snapshot: &'a Snapshot,
+    server: Option<String>,
+    id: &str,
+) -> Result<Option<Selection<'a>>, QueryError> {
+    // Rollups say on which days it was active, so that only those are read.
+    let (hash, mut filter) = (snapshot.id_key().hash(id), Filter { server, ..Filter::default() });
+    let sets =
+        snapshot.select(filter.clone())?.rollups()?.filter(Selection::part_of_session(hash))?;
+    let mut days = BTreeSet::new();
+    for_each_batch(sets.select_columns(&["time", "session_ids"])?, |batch| {
+        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
+        let sets = times.iter().zip(batch["session_ids"].as_binary_view());
+        let found = sets.filter(|(_, set)| set.is_some_and(|set| ids_in(set).contains(&hash)));
+        days.extend(found.map(|(&time, _)| snapshot.calendar.day_of(Timestamp(time))));
+        Ok(())
+    })
+    .await?;
+    let Some((&first, &last)) = days.first().zip(days.last()) else { return Ok(None) };
+    [filter.from, filter.to] =
+        [first, last + Days::new(1)].map(|day| Some(snapshot.calendar.start_of(day)));
+    filter.conditions.push(Condition::Is(Dimension::Session, Some(id.into())));
+    snapshot.select(filter).map(Some)
+}
+
+/// The calls and other requests, in order of time.
+pub async fn timeline(
+    selection: &Selection<'_>,
+    range: RowRange,
+) -> Result<PagedRows<Step>, QueryError> {
+    selection.fetch_page(selection.rows()?, TIMELINE, range).await
+}

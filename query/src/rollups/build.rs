@@ -1,0 +1,136 @@
+//! Builds the rollups of a batch. Each kind is a query of the same table that pages read, so it is
+//! made from earlier rollups where there are some, and from single calls elsewhere.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::prelude::*;
+use futures::TryStreamExt;
+use itertools::Itertools;
+use serde::Deserialize;
+use uptake_schemas::Table;
+use uptake_store::{DataFile, FileId, RollupSource, RollupWriter, TableSnapshot, Transaction};
+
+use super::kinds::summed;
+use super::split::QUARTER;
+use super::{Batch, Kind};
+use crate::tables::calls::{CallFiles, CallsTable, Detail};
+use crate::tables::columns::Columns;
+use crate::{QueryError, Snapshot, collect};
+
+/// The most rollups that are merged at once, where they can be taken a few tools at a time. This
+/// bounds the memory of merging a busy day.
+const MERGED_AT_ONCE: usize = 300_000;
+
+/// Adds the rollups of these files of calls to the transaction, in place of any that they had.
+pub(super) async fn build(
+    snapshot: &Snapshot,
+    transaction: &mut Transaction,
+    calls: Vec<Arc<DataFile>>,
+) -> Result<(), QueryError> {
+    let mut batch = Batch::of(calls);
+    let ids = batch.calls.iter().map(|file| file.id).sorted().collect_vec();
+    let is_ours = |id: &FileId| ids.binary_search(id).is_ok();
+    let is_inside = |it: &&Batch| it.calls.iter().all(|file| is_ours(&file.id));
+    let earlier = snapshot.files.batches.iter().filter(is_inside).cloned().collect_vec();
+    let is_replaced = |file: &&Arc<DataFile>| {
+        let source = file.summary.rollups.as_ref();
+        source.is_some_and(|it| it.kind != super::session_sizes::KIND && it.of.iter().any(is_ours))
+    };
+    let replaced = snapshot.tables.files(Table::Rollups).filter(is_replaced).cloned().collect_vec();
+
+    let basis = &snapshot.files.basis;
+    let columns = Arc::new(Columns::facts(basis));
+    // The largest kinds go first, so that smaller ones can be made from them.
+    for kind in Kind::ALL.iter().rev() {
+        let files = CallFiles {
+            tables: Arc::new(TableSnapshot::clone(transaction)),
+            calls: batch.calls.clone(),
+            batches: if earlier.is_empty() { vec![batch.clone()] } else { earlier.clone() },
+            basis: basis.clone(),
+            planner: snapshot.files.planner.clone(),
+        };
+        let detail = match kind.is_by_quarter {
+            true => Detail::QuarterHours,
+            false => Detail::Rollups { cuts: Vec::new() },
+        };
+        let table =
+            CallsTable { files: files.into(), columns: columns.clone(), rows: kind.rows, detail };
+        let earlier_rows =
+            earlier.iter().filter_map(|it| it.file_of(kind)).map(|file| file.rows).sum();
+        let writer = write(snapshot, kind, table, earlier_rows).await?;
+        let source = RollupSource {
+            of: ids.clone(),
+            kind: kind.name.into(),
+            basis: basis.hash.clone(),
+            pins_files: ids.len() > 1,
+        };
+        let file = transaction.add_rollups(writer, batch.time, source).await?;
+        batch.rollups.insert(kind.name.into(), file);
+        transaction.flush().await?;
+    }
+    for file in &replaced {
+        transaction.remove(file).await?;
+    }
+    Ok(())
+}
+
+async fn write(
+    snapshot: &Snapshot,
+    kind: &Kind,
+    table: CallsTable,
+    earlier_rows: usize,
+) -> Result<RollupWriter, QueryError> {
+    let basis = &snapshot.files.basis;
+    let schema = kind.schema(basis, &table.columns);
+    let rows = table.read(&snapshot.context())?;
+    let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
+    let quarter =
+        (cast(col("time"), DataType::Int64) / lit(QUARTER.as_nanos() as i64)).alias("quarter");
+    let keys =
+        kind.keys(basis).map(ident).chain([day]).chain(kind.is_by_quarter.then_some(quarter));
+    let (keys, values) =
+        (keys.collect_vec(), kind.values().map(|it| summed(it).alias(it)).collect_vec());
+
+    let mut writer = RollupWriter::new(schema.clone(), kind.sorted_by)?;
+    let is_large = earlier_rows > MERGED_AT_ONCE && kind.sorted_by.first() == Some(&"tool");
+    for slice in if is_large { slices_by_tool(&rows).await? } else { vec![lit(true)] } {
+        let mut rollups = rows.clone().filter(slice)?.aggregate(keys.clone(), values.clone())?;
+        if !kind.sorted_by.is_empty() {
+            rollups = rollups.sort_by(kind.sorted_by.iter().copied().map(col).collect())?;
+        }
+        let names = schema.fields().iter().map(|field| ident(field.name()));
+        let mut batches = rollups.select(names)?.execute_stream().await?;
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;
+        }
+    }
+    Ok(writer)
+}
+
+/// Tests that divide the rollups into ranges of tools, in order, each of about [`MERGED_AT_ONCE`] rows.
+async fn slices_by_tool(rollups: &DataFrame) -> Result<Vec<Expr>, QueryError> {
+    #[derive(Deserialize)]
+    struct Tool {
+        tool: String,
+        rows: usize,
+    }
+    // Naming the caller makes this count the rows of the largest kind.
+    let counted = [count(coalesce(vec![col("user_id"), lit("")])).alias("rows")];
+    let named = rollups.clone().filter(col("tool").is_not_null())?;
+    let tools: Vec<Tool> =
+        collect(named.aggregate(vec![col("tool")], counted.into())?.sort_by(vec![col("tool")])?)
+            .await?;
+    let (mut slices, mut first, mut rows) = (Vec::new(), 0, 0);
+    for (last, tool) in tools.iter().enumerate() {
+        rows += tool.rows;
+        if tools.get(last + 1).is_none_or(|next| rows + next.rows > MERGED_AT_ONCE) {
+            slices.push(col("tool").between(lit(&tools[first].tool), lit(&tool.tool)));
+            (first, rows) = (last + 1, 0);
+        }
+    }
+    slices.push(col("tool").is_null());
+    Ok(slices)
+}

@@ -1,0 +1,126 @@
+//! The background job that sorts finished files of calls, and keeps rollups up to date.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use uptake_refine::Cadence;
+use uptake_schemas::{Plan, Timestamp};
+use uptake_store::{Project, TableSnapshot, Transaction};
+
+use super::build::build;
+use super::session_sizes;
+use super::work::{Work, next_work};
+use crate::{PlanSource, QueryEngine, QueryError, Snapshot};
+
+/// How old a file must be before the job works on it.
+const SETTLED: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_mins(1);
+
+async fn run_work(
+    snapshot: &Snapshot,
+    transaction: &mut Transaction,
+    work: Work,
+) -> Result<(), QueryError> {
+    match work {
+        Work::Sort(file) => {
+            let sorted = transaction.sort_calls(&file).await?;
+            build(snapshot, transaction, vec![sorted]).await?
+        }
+        Work::Build(calls) => build(snapshot, transaction, calls).await?,
+        Work::SessionSizes(plan, day) => {
+            session_sizes::store(snapshot, transaction, &plan, &day).await?
+        }
+    }
+    transaction.flush().await?;
+    let _turn = snapshot.handle.turn_to_commit.lock().await;
+    match transaction.commit_over_others(Timestamp::now()).await {
+        Err(error) if !error.is_lost_race() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Does one commit's worth of work on the files that are at least `age` old. Returns whether there
+/// was any.
+async fn step(
+    engine: &QueryEngine,
+    project: &Project,
+    plan: Option<&Plan>,
+    age: Duration,
+) -> Result<bool, QueryError> {
+    let snapshot = Snapshot::for_a_job(engine, project, plan.cloned()).await?;
+    let now = Timestamp::now();
+    let Some(work) = next_work(&snapshot, now, now - age) else { return Ok(false) };
+    if snapshot.metadata.existing_hash_key().is_none() {
+        project.hash_key().await?;
+        return Ok(true);
+    }
+    let mut transaction = Transaction::on(TableSnapshot::clone(&snapshot.tables));
+    let result = run_work(&snapshot, &mut transaction, work).await;
+    transaction.discard().await;
+    result.map(|()| true)
+}
+
+/// Builds every missing rollup. A command calls this after it has added calls.
+pub async fn build_all_rollups(
+    engine: &QueryEngine,
+    project: &Project,
+    plan: Option<&Plan>,
+) -> Result<(), QueryError> {
+    /// A file is sorted once and merged once, and has calls of two days at most.
+    const STEPS_FOR_A_FILE: usize = 4;
+    // Without a bound, this could go on undoing the work of a `serve` that has another plan.
+    for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
+        if !step(engine, project, plan, Duration::ZERO).await? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Keeps one project's rollups up to date. If it fails or falls behind, figures are only slower.
+#[derive(Clone)]
+pub struct RollupJob {
+    engine: QueryEngine,
+    project: Project,
+    plan: PlanSource,
+}
+
+impl RollupJob {
+    pub fn new(engine: QueryEngine, project: Project, plan: PlanSource) -> Self {
+        Self { engine, project, plan }
+    }
+
+    /// Works until the future is dropped. An idle project is looked at as rarely as `cadence` says.
+    pub async fn run(self, cadence: Cadence) {
+        let mut last_look = Instant::now();
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            if self.project.meters.is_idle.load(Relaxed)
+                && last_look.elapsed() < cadence.idle_upkeep()
+            {
+                continue;
+            }
+            if let Err(error) = self.catch_up().await {
+                tracing::warn!(project = %self.project.id(), %error, "cannot build rollups, so figures are slower");
+                self.project.meters.suspect(error.damage());
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+            last_look = Instant::now();
+        }
+    }
+
+    async fn catch_up(&self) -> Result<(), QueryError> {
+        loop {
+            let plan = self.plan.load(&self.project).await?;
+            match step(&self.engine, &self.project, plan.as_ref(), SETTLED).await {
+                Ok(true) => {}
+                // The refine job is rebuilding the tables.
+                Ok(false) | Err(QueryError::Refine(uptake_refine::RefineError::Outdated)) => {
+                    return Ok(());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

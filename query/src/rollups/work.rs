@@ -1,0 +1,155 @@
+//! Decides what the rollup job does next. Recent days come first, since they are read most.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+use uptake_schemas::{DAY, Interval, Plan, Timestamp};
+use uptake_store::{DataFile, FileId};
+
+use super::Batch;
+use super::session_sizes::{Day, days_in};
+use crate::Snapshot;
+
+/// The fewest calls that are worth summing up. Fewer are as quick to read as their rollups would be.
+const MIN_ROWS: usize = 4096;
+/// This many files are worth summing up however small they are, since opening them takes time.
+const MIN_FILES: usize = 8;
+/// The fewest calls in a file that is sorted. A smaller file is only a page or two.
+const MIN_SORTED_ROWS: usize = 2 * MIN_ROWS;
+/// The most calls of several days in one batch. If any of them changes, queries read them all until
+/// their rollups have been built again.
+const MAX_MERGED_ROWS: usize = 2_000_000;
+const MAX_MERGED_DAYS: u32 = 32;
+
+pub(super) enum Work {
+    /// Sorts a file of calls, and builds its rollups.
+    Sort(Arc<DataFile>),
+    /// Builds one batch of rollups for these files of calls.
+    Build(Vec<Arc<DataFile>>),
+    SessionSizes(Box<Plan>, Day),
+}
+
+struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+    /// A file written after this is likely to be merged, or changed by a late span.
+    settled: Timestamp,
+    /// The files that compaction is done with.
+    finished: HashSet<FileId>,
+    batch_of: HashMap<FileId, &'a Batch>,
+}
+
+/// The next thing to do, if there is any. Files that were written after `settled` are left for later.
+pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp) -> Option<Work> {
+    let batches = snapshot.files.batches.iter();
+    let batch_of = batches.flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect();
+    let finished = uptake_refine::finished_calls(&snapshot.tables, now);
+    let planner = Planner { snapshot, now, settled, finished, batch_of };
+    // Merging comes first, which keeps the number of files low while much history comes in.
+    planner.merge().or_else(|| planner.one_file()).or_else(|| planner.session_sizes())
+}
+
+impl Planner<'_> {
+    fn is_settled(&self, file: &DataFile) -> bool {
+        file.summary.is_sorted || file.written() <= self.settled
+    }
+
+    /// Whether the file is in a batch with others.
+    fn is_merged(&self, file: &DataFile) -> bool {
+        self.batch_of.get(&file.id).is_some_and(|batch| batch.calls.len() > 1)
+    }
+
+    fn needs_sorting(&self, file: &DataFile) -> bool {
+        !file.summary.is_sorted
+            && file.rows >= MIN_SORTED_ROWS
+            && self.finished.contains(&file.id)
+            && !self.is_merged(file)
+            && !self.snapshot.tables.retention_state().is_frozen(file)
+    }
+
+    fn needs_rollups(&self, file: &DataFile) -> bool {
+        file.rows >= MIN_ROWS && !self.batch_of.contains_key(&file.id)
+    }
+
+    fn one_file(&self) -> Option<Work> {
+        let due = self
+            .snapshot
+            .files
+            .calls
+            .iter()
+            .filter(|it| self.needs_sorting(it) || self.needs_rollups(it));
+        let file = due.filter(|file| self.is_settled(file)).max_by_key(|file| file.time)?.clone();
+        Some(if self.needs_sorting(&file) { Work::Sort(file) } else { Work::Build(vec![file]) })
+    }
+
+    /// The files of each UTC day that is over and at rest.
+    fn closed_days(&self) -> impl Iterator<Item = Vec<&Arc<DataFile>>> {
+        let mut days = BTreeMap::<_, Vec<_>>::new();
+        for file in &self.snapshot.files.calls {
+            days.entry(file.time.first.utc_midnight()).or_default().push(file);
+        }
+        days.split_off(&self.now.utc_midnight());
+        let is_at_rest = |file: &&Arc<DataFile>| {
+            self.finished.contains(&file.id)
+                && self.is_settled(file)
+                && !self.needs_sorting(file)
+                && !self.needs_rollups(file)
+        };
+        days.into_values().filter(move |files| files.iter().all(is_at_rest))
+    }
+
+    /// Joins the files of a closed day into one batch, and neighbouring days while they are small.
+    fn merge(&self) -> Option<Work> {
+        let mut runs: Vec<Batch> = Vec::new();
+        for mut day in self.closed_days() {
+            // A few late calls stay out of their day's batch, so that compaction can go on merging them.
+            if day.iter().any(|file| self.is_merged(file)) {
+                day.retain(|file| self.batch_of.contains_key(&file.id));
+            }
+            let with_batch = |file: &Arc<DataFile>| match self.batch_of.get(&file.id) {
+                Some(batch) => batch.calls.clone(),
+                None => vec![file.clone()],
+            };
+            let next =
+                Batch::of(day.into_iter().flat_map(with_batch).unique_by(|file| file.id).collect());
+            match runs.last_mut() {
+                Some(run) if belong_together(run, &next) => {
+                    let calls = run.calls.iter().chain(&next.calls).unique_by(|file| file.id);
+                    *run = Batch::of(calls.cloned().collect());
+                }
+                _ => runs.push(next),
+            }
+        }
+        let is_due = |run: &Batch| {
+            let is_built = self
+                .batch_of
+                .get(&run.calls[0].id)
+                .is_some_and(|it| it.calls.len() == run.calls.len());
+            !is_built && (run.rows() >= MIN_ROWS || run.calls.len() >= MIN_FILES)
+        };
+        runs.into_iter().rfind(is_due).map(|run| Work::Build(run.calls))
+    }
+
+    fn session_sizes(&self) -> Option<Work> {
+        let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
+        let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)))?;
+        let is_due = |day: &Day| {
+            day.stored.is_none()
+                && day.time.last < self.now
+                && day.calls.iter().map(|file| file.rows).sum::<usize>() >= MIN_ROWS
+                && day.calls.iter().all(|file| self.is_settled(file))
+                && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
+        };
+        let day = days_in(self.snapshot, &judged, Interval::ALL).into_iter().rfind(is_due)?;
+        Some(Work::SessionSizes(judged.into(), day))
+    }
+}
+
+/// Whether two runs of files, in order of time, share a day or are small enough to be one.
+fn belong_together(run: &Batch, next: &Batch) -> bool {
+    next.time.first.utc_midnight() <= run.time.last
+        || (run.rows() + next.rows() <= MAX_MERGED_ROWS
+            && next.time.last < run.time.first + DAY * MAX_MERGED_DAYS)
+}
