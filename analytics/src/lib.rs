@@ -30,6 +30,7 @@ mod metrics;
 mod report;
 mod requests;
 mod rounds;
+mod users;
 
 pub use alerts::current_alerts;
 pub use baseline::{first_day_of, observed_tools, propose_thresholds};

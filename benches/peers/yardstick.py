@@ -20,6 +20,7 @@ from timing import clocked, progress, timed
 MOST_EXPORTED = 10_000_000
 # `level` of the yardstick's rows.
 TOTAL, BY_TOOL, BY_DAY = 0b111, 0b011, 0b110
+OF_TENANTS = ["one tenant", "busiest tenants"]
 
 
 def measure(uptake: Path, folder: Path, calls: int, runs: int) -> dict[str, Any]:
@@ -44,6 +45,7 @@ def measure(uptake: Path, folder: Path, calls: int, runs: int) -> dict[str, Any]
                 seconds, result["figures"] = clocked(ask)
                 progress(f"DuckDB on the {source} calls: {seconds:.1f} s")
             result[source] = result["seconds"] = seconds
+            result |= {name: duckdb.run(queries[name]) for name in OF_TENANTS}
             if source == "exported":
                 result |= {
                     name: duckdb.run(queries[name]) for name in ("sessions", "busiest hours")
@@ -58,6 +60,17 @@ def differences(what: str, ours: dict[str, Any], theirs: dict[str, Any]) -> Iter
             yield f"{name} of {what}: {ours[name]} against DuckDB's {theirs[name]}"
 
 
+def of_tenants(serve: Serve, duckdb: dict[str, Any], dates: dict[str, str]) -> Iterator[str]:
+    metrics = serve.get("metrics", dates | {"by": "tool", "tenant": "tenant-40"})
+    ours = {row["tool"]: row for row in metrics["rows"]}
+    for row in duckdb["one tenant"]:
+        yield from differences(f"one tenant's {row['tool']}", ours[row["tool"]], row)
+    tenants = serve.get("pages/adoption", dates | {"table": "tenants"})["tables"]["tenants"]["rows"]
+    fields = ("tenant", "calls", "users")
+    if [{name: row[name] for name in fields} for row in tenants] != duckdb["busiest tenants"]:
+        yield "the busiest tenants differ from DuckDB's"
+
+
 def disagreements(serve: Serve, duckdb: dict[str, Any], dates: dict[str, str]) -> Iterator[str]:
     figures: Rows = duckdb["figures"]
     for level, key in (BY_TOOL, "tool"), (BY_DAY, "day"):
@@ -68,6 +81,7 @@ def disagreements(serve: Serve, duckdb: dict[str, Any], dates: dict[str, str]) -
                 yield from differences(str(row[key]), ours[str(row[key])], row)
             elif row["level"] == TOTAL:
                 yield from differences("all calls", metrics["totals"], row)
+    yield from of_tenants(serve, duckdb, dates)
     if "sessions" not in duckdb:
         return
     tables = serve.get("pages/sessions", dates)["tables"]

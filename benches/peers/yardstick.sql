@@ -22,3 +22,12 @@ FROM (
     FROM calls WHERE substring(tool, 11)::INTEGER % 4 = 3
 )
 GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 100;
+
+-- name: one tenant
+SELECT tool, count(*) AS calls, count(*) FILTER (WHERE status <> 'ok') AS errors,
+       count(DISTINCT user_id) AS users, 1 AS tenants, quantile_disc(duration_ms, 0.95) AS p95_ms
+FROM calls WHERE tenant_id = 'tenant-40' GROUP BY tool;
+
+-- name: busiest tenants
+SELECT tenant_id AS tenant, count(*) AS calls, count(DISTINCT user_id) AS users
+FROM calls GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1000;

@@ -88,9 +88,10 @@ impl Condition {
         })
     }
 
-    /// Whether any rollups of all callers can be tested for it.
+    /// Whether the usual figures can still come from rollups under it.
     pub(crate) fn is_in_rollups(&self) -> bool {
         match self {
+            Self::Is(Dimension::Tenant, _) => true,
             Self::Is(dimension, _) => dimension.is_in_rollups(),
             Self::Matches(_) | Self::Has(_) | Self::Lacks(_) => true,
             _ => false,

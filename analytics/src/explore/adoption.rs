@@ -1,21 +1,32 @@
 //! New and returning users.
 
-use chrono::{DateTime, Utc};
-use datafusion::prelude::*;
+use chrono::{DateTime, NaiveDate, Utc};
+use foldhash::HashSet;
 use serde::Deserialize;
-use uptake_query::expr::time_literal;
-use uptake_query::{Dimension, QueryError, Selection};
+use uptake_query::{Condition, Dimension, QueryError, Selection};
 
 use super::ByPeriod;
+use crate::users::{first_calls, period_of, users_by};
 
-const COUNTS: &str = "
-    count(DISTINCT user_id) FILTER (WHERE is_new) AS new_users,
-    count(DISTINCT user_id) FILTER (WHERE NOT is_new) AS returning_users";
-
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 pub struct NewAndReturning {
     pub new_users: u64,
     pub returning_users: u64,
+}
+
+impl NewAndReturning {
+    fn of(users: &HashSet<u64>, is_new: impl Fn(&u64) -> bool) -> Self {
+        let new_users = users.iter().filter(|user| is_new(user)).count();
+        Self { new_users: new_users as u64, returning_users: (users.len() - new_users) as u64 }
+    }
+}
+
+/// The users of a range, and of each of its days or weeks.
+pub struct Arrivals {
+    /// A user is new if their first call is inside the range.
+    pub total: NewAndReturning,
+    /// Such a user is new in the period of that call.
+    pub by_period: Vec<ByPeriod<NewAndReturning>>,
 }
 
 /// The times of the first call and the last one.
@@ -25,36 +36,31 @@ pub struct Lifetime {
     pub last_call: Option<DateTime<Utc>>,
 }
 
-/// The calls that name a user, with `first_call`, and with `is_first_in_range` for whether that is
-/// inside the selection's range.
-fn calls_with_first_call(selection: &Selection) -> Result<DataFrame, QueryError> {
-    let is_in_range =
-        selection.filter.from.map_or(lit(true), |from| col("first_call").gt_eq(time_literal(from)));
-    Ok(selection
-        .with_first_call(selection.call_rollups()?)?
-        .with_column("is_first_in_range", is_in_range)?)
-}
-
-/// The users of the whole range. A user is new if their first call is inside it.
-pub async fn new_and_returning(selection: &Selection<'_>) -> Result<NewAndReturning, QueryError> {
-    let sql =
-        format!("SELECT {COUNTS} FROM (SELECT user_id, is_first_in_range AS is_new FROM selected)");
-    selection.fetch_one(calls_with_first_call(selection)?, &sql).await
-}
-
-/// The users of each day or week. A user is new in the period of their first call.
-pub async fn new_and_returning_by(
+/// Tells new users from returning ones, by their first call under the selection's filters.
+pub async fn new_and_returning(
     selection: &Selection<'_>,
     period: Dimension,
-) -> Result<Vec<ByPeriod<NewAndReturning>>, QueryError> {
-    let sql = format!(
-        "SELECT period, {COUNTS}
-         FROM (SELECT user_id, local_{period}(time) AS period,
-                      is_first_in_range AND local_{period}(time) = local_{period}(first_call) AS is_new
-               FROM selected)
-         GROUP BY 1"
-    );
-    selection.fetch(calls_with_first_call(selection)?, &sql).await
+) -> Result<Arrivals, QueryError> {
+    let (from, calendar) = (selection.filter.from, selection.snapshot.calendar);
+    let ever = selection.without(Condition::is_of_time)?.during(None, None)?;
+    let (firsts, periods) = futures::try_join!(
+        first_calls(&ever, from),
+        users_by(selection.call_rollups()?, period, calendar)
+    )?;
+    let first_in_range =
+        |(user, first)| (Some(first) >= from).then(|| (user, period_of(first, period, calendar)));
+    let first_periods: foldhash::HashMap<u64, NaiveDate> =
+        firsts.into_iter().filter_map(first_in_range).collect();
+
+    let everyone = periods.values().flatten().copied().collect();
+    let of_period = |(&period, users)| ByPeriod {
+        period,
+        values: NewAndReturning::of(users, |user| first_periods.get(user) == Some(&period)),
+    };
+    Ok(Arrivals {
+        total: NewAndReturning::of(&everyone, |user| first_periods.contains_key(user)),
+        by_period: periods.iter().map(of_period).collect(),
+    })
 }
 
 /// The first and last call under the selection's filters, whatever its range.

@@ -70,6 +70,7 @@ impl Step {
         let keyed = |it: Reached| (vec![it.client.clone(), Some(it.audience.clone())], it);
         let grouping =
             Grouping { selection, rollups, dimensions: &[Dimension::Client, Dimension::Audience] };
+        let has_sessions = has_sessions && !reached.is_empty();
         let sessions = if has_sessions { grouping.sessions().await? } else { HashMap::new() };
         Ok(Self { reached: reached.into_iter().map(keyed).collect(), sessions })
     }

@@ -1,37 +1,63 @@
 //! Finds the sessions that repeat calls. That takes a look at every call, a slice of time at once.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{TimestampNanosecondType, UInt64Type};
 use datafusion::prelude::*;
-use foldhash::HashSet;
 use foldhash::quality::FixedState;
-use uptake_query::{QueryError, Selection, for_each_batch, ids_in};
+use foldhash::{HashMap, HashSet};
+use uptake_query::{QueryError, Selection, for_each_batch, for_each_id};
 use uptake_schemas::{Interval, Timestamp};
 
 use super::slices::{Slice, slices_of};
 
-/// A session that has repeats.
-pub(super) struct Looping {
-    /// The hash of its id.
-    pub session: u64,
+/// What is known of one session's calls.
+pub(super) struct Session {
     pub repeats: usize,
     /// From its first call to its last.
     pub time: Interval,
 }
 
-/// One call of a session.
-#[derive(Clone, Copy)]
-struct Step {
-    session: u64,
-    /// A hash of the server, the tool and the arguments. It is 0 if the arguments are unknown.
-    request: u64,
-    time: Timestamp,
+/// The sessions of some calls.
+#[derive(Default)]
+struct Sessions {
+    /// By the hash of their id.
+    all: HashMap<u64, Session>,
+    /// A hash of the session, server, tool and arguments of each call so far.
+    requests: HashSet<u64>,
 }
 
-/// The selection's sessions that have repeats, in no order.
-pub(super) async fn looping_in(selection: &Selection<'_>) -> Result<Vec<Looping>, QueryError> {
+impl Sessions {
+    /// Adds some calls of one session.
+    fn add(&mut self, session: u64, calls: impl Iterator<Item = (Timestamp, Option<u64>)>) {
+        let mut calls = calls.peekable();
+        let Some(&(first, _)) = calls.peek() else { return };
+        let known =
+            self.all.entry(session).or_insert(Session { repeats: 0, time: Interval::at(first) });
+        for (time, request) in calls {
+            known.time = known.time.hull(Interval::at(time));
+            known.repeats +=
+                usize::from(request.is_some_and(|request| !self.requests.insert(request)));
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.all.capacity() * size_of::<(u64, Session)>()
+            + self.requests.capacity() * size_of::<u64>()
+    }
+
+    /// Takes out the sessions that have repeats, and forgets all others.
+    fn take_looping(&mut self) -> impl Iterator<Item = (u64, Session)> {
+        self.requests.clear();
+        self.all.drain().filter(|(_, session)| session.repeats > 0)
+    }
+}
+
+/// The selection's sessions that have repeats, by the hash of their id, in no order.
+pub(super) async fn looping_in(
+    selection: &Selection<'_>,
+) -> Result<Vec<(u64, Session)>, QueryError> {
     let in_sessions = selection.call_rollups()?.filter(col("has_session"))?;
     if slices_of(selection, in_sessions.clone().filter(col("has_arguments_hash"))?)
         .await?
@@ -40,19 +66,55 @@ pub(super) async fn looping_in(selection: &Selection<'_>) -> Result<Vec<Looping>
         return Ok(Vec::new());
     }
     let slices = slices_of(selection, in_sessions).await?;
-    let lasting = sessions_in_several(selection, &slices).await?;
+    let lasts = sessions_in_several(selection, &slices).await?;
     let memory = selection.snapshot.reservation("the calls of sessions");
 
-    // A session that is in one slice is judged with that slice. The steps of the others wait.
-    let (mut looping, mut waiting) = (Vec::new(), Vec::new());
+    // Most sessions are in one slice, and are forgotten after it. Only the others stay in memory.
+    let (mut brief, mut lasting, mut looping) =
+        (Sessions::default(), Sessions::default(), Vec::new());
     for slice in slices {
-        memory.try_resize((slice.calls + waiting.capacity()) * size_of::<Step>())?;
-        let mut steps = steps_in(selection, slice).await?;
-        waiting.extend(steps.extract_if(.., |step| lasting.contains(&step.session)));
-        looping.extend(looping_among(&mut steps));
+        brief.requests.reserve(slice.calls);
+        let columns = ["session_hash", "time", "server", "plan_tool", "arguments_hash"];
+        for_each_batch(
+            selection.calls()?.filter(slice.test())?.select_columns(&columns)?,
+            |batch| {
+                let hashes = batch["session_hash"].as_primitive::<UInt64Type>();
+                let (call_of, rows) = (
+                    calls_in(batch),
+                    Vec::from_iter((0..hashes.len()).filter(|&row| hashes.is_valid(row))),
+                );
+                for rows in rows.chunk_by(|&one, &next| hashes.value(one) == hashes.value(next)) {
+                    let session = hashes.value(rows[0]);
+                    let sessions = if lasts.contains(&session) { &mut lasting } else { &mut brief };
+                    sessions.add(session, rows.iter().map(|&row| call_of(session, row)));
+                }
+                Ok(memory.try_resize(brief.bytes() + lasting.bytes())?)
+            },
+        )
+        .await?;
+        looping.extend(brief.take_looping());
     }
-    looping.extend(looping_among(&mut waiting));
+    looping.extend(lasting.take_looping());
     Ok(looping)
+}
+
+/// Gives the time of a session's row, and a hash of its request if the arguments are known.
+fn calls_in(batch: &RecordBatch) -> impl Fn(u64, usize) -> (Timestamp, Option<u64>) {
+    let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
+    let texts @ [_, _, arguments] =
+        ["server", "plan_tool", "arguments_hash"].map(|it| batch[it].as_string_view());
+    move |session, row| {
+        let request = arguments.is_valid(row).then(|| {
+            let mut hasher = FixedState::default().build_hasher();
+            hasher.write_u64(session);
+            texts
+                .iter()
+                .filter(|it| it.is_valid(row))
+                .for_each(|it| hasher.write(it.value(row).as_bytes()));
+            hasher.finish()
+        });
+        (Timestamp(times[row]), request)
+    }
 }
 
 /// The sessions that have calls in more than one of the slices.
@@ -60,67 +122,20 @@ async fn sessions_in_several(
     selection: &Selection<'_>,
     slices: &[Slice],
 ) -> Result<HashSet<u64>, QueryError> {
-    let mut found = HashSet::default();
+    let (mut found, mut first_slices) = (HashSet::default(), HashMap::default());
     if slices.len() < 2 {
         return Ok(found);
     }
     for part in selection.session_parts(&[]) {
-        let mut by_slice = vec![Vec::new(); slices.len()];
-        let sets =
-            selection.call_rollups()?.filter(part)?.select_columns(&["time", "session_ids"])?;
-        for_each_batch(sets, |batch| {
-            let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-            for (time, set) in times.iter().zip(batch["session_ids"].as_binary_view()) {
-                // Slices are whole days, so each rollup is in one.
-                let slice = slices.partition_point(|slice| slice.to.0 <= *time);
-                if let Some((sessions, set)) = by_slice.get_mut(slice).zip(set) {
-                    sessions.extend(ids_in(set));
-                }
+        first_slices.clear();
+        for_each_id(selection.call_rollups()?.filter(part)?, "session_ids", |time, session| {
+            // Slices are whole days, so each rollup is in one.
+            let slice = slices.partition_point(|slice| slice.to <= time);
+            if *first_slices.entry(session).or_insert(slice) != slice {
+                found.insert(session);
             }
-            Ok(())
         })
         .await?;
-        let mut earlier = HashSet::default();
-        for sessions in by_slice {
-            found.extend(sessions.iter().filter(|session| earlier.contains(*session)));
-            earlier.extend(sessions);
-        }
     }
     Ok(found)
-}
-
-async fn steps_in(selection: &Selection<'_>, slice: Slice) -> Result<Vec<Step>, QueryError> {
-    let columns = ["session_hash", "time", "server", "plan_tool", "arguments_hash"];
-    let calls = selection.calls()?.filter(slice.test())?.select_columns(&columns)?;
-    let mut steps = Vec::with_capacity(slice.calls);
-    for_each_batch(calls, |batch| {
-        let sessions = batch["session_hash"].as_primitive::<UInt64Type>();
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        let texts @ [_, _, arguments] =
-            ["server", "plan_tool", "arguments_hash"].map(|it| batch[it].as_string_view());
-        let step = |(row, session): (usize, Option<u64>)| {
-            let hash = || {
-                FixedState::default()
-                    .hash_one(texts.map(|it| it.is_valid(row).then(|| it.value(row))))
-            };
-            let request = if arguments.is_valid(row) { hash().max(1) } else { 0 };
-            Some(Step { session: session?, request, time: Timestamp(times[row]) })
-        };
-        steps.extend(sessions.iter().enumerate().filter_map(step));
-        Ok(())
-    })
-    .await?;
-    Ok(steps)
-}
-
-/// The sessions with repeats, given all of their steps.
-fn looping_among(steps: &mut [Step]) -> impl Iterator<Item = Looping> {
-    steps.sort_unstable_by_key(|step| step.session);
-    steps.chunk_by_mut(|one, next| one.session == next.session).filter_map(|steps| {
-        steps.sort_unstable_by_key(|step| step.request);
-        let is_repeat = |pair: &&[Step]| pair[0].request != 0 && pair[0].request == pair[1].request;
-        let repeats = steps.windows(2).filter(is_repeat).count();
-        let time = steps.iter().map(|step| Interval::at(step.time)).reduce(Interval::hull)?;
-        (repeats > 0).then_some(Looping { session: steps[0].session, repeats, time })
-    })
 }

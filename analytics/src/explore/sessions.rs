@@ -13,9 +13,9 @@ use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use uptake_query::expr::is_during;
 use uptake_query::{
-    PagedRows, QueryError, RowRange, Selection, for_each_batch, ids_in, is_among_hashes,
+    PagedRows, QueryError, RowRange, Selection, for_each_batch, for_each_id, is_among_hashes,
 };
-use uptake_schemas::{Interval, Timestamp};
+use uptake_schemas::{Interval, Table, Timestamp};
 
 use super::newest::Extent;
 use super::repeats::looping_in;
@@ -66,12 +66,18 @@ async fn rows_of(
     sessions: HashSet<u64>,
     times: Vec<Interval>,
 ) -> Result<Vec<SessionRow>, QueryError> {
-    /// Sessions less than this apart are read together, so that few queries read one file.
-    const NEAR: Duration = Duration::from_hours(1);
+    // One query reads all the sessions that share files, so that no file is read twice.
+    let times = Interval::union(times);
+    let files = selection.snapshot.tables.files(Table::Calls).map(|file| file.time);
+    let files = files.filter(|file| times.iter().any(|time| time.overlaps(*file)));
+    let windows = Interval::union(files.chain(times.iter().copied()).collect());
     let calls = selection.calls()?.filter(is_among_hashes(col("session_hash"), sessions))?;
     let mut rows = Vec::new();
-    for time in Interval::union(times.into_iter().map(|time| time.widened(NEAR)).collect()) {
-        let then = calls.clone().filter(is_during(Some(time.first), Some(time.last)))?;
+    for window in windows {
+        let inside = times.iter().copied().filter(|time| time.overlaps(window));
+        let Interval { first, last } = inside.reduce(Interval::hull).unwrap_or(window);
+        let then =
+            calls.clone().filter(is_during(Some(first), Some(last + Duration::from_nanos(1))))?;
         rows.extend(selection.fetch::<SessionRow>(then, &sessions_sql()).await?);
     }
     Ok(rows)
@@ -127,13 +133,7 @@ async fn sessions_started_from(
     })
     .await?;
     let earlier = selection.call_rollups_cut_at(&[start])?.filter(is_during(None, Some(start)))?;
-    for_each_batch(earlier.select_columns(&["session_ids"])?, |batch| {
-        for session in batch["session_ids"].as_binary_view().iter().flatten().flat_map(ids_in) {
-            sessions.remove(&session);
-        }
-        Ok(())
-    })
-    .await?;
+    for_each_id(earlier, "session_ids", |_, session| _ = sessions.remove(&session)).await?;
     Ok(sessions)
 }
 
@@ -168,7 +168,9 @@ pub async fn looping_sessions(
     range: RowRange,
 ) -> Result<PagedRows<SessionRow>, QueryError> {
     let looping = looping_in(selection).await?;
-    let candidates =
-        looping.iter().map(|it| ((it.repeats, it.time.first), it.session, it.time)).collect();
+    let candidates = looping
+        .iter()
+        .map(|(session, it)| ((it.repeats, it.time.first), *session, it.time))
+        .collect();
     Ok(PagedRows { rows: page_of(selection, candidates, range).await?, total: looping.len() })
 }

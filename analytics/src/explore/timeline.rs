@@ -2,16 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::AsArray;
-use arrow::datatypes::TimestampNanosecondType;
 use chrono::{DateTime, Days, Utc};
-use itertools::Itertools;
 use serde::Deserialize;
 use uptake_query::{
-    Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection, Snapshot,
-    for_each_batch, ids_in,
+    Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection, Snapshot, for_each_id,
 };
-use uptake_schemas::Timestamp;
 
 const TIMELINE: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS step, status, error_message, duration_ms, downstream_ms,
@@ -52,12 +47,8 @@ pub async fn one_session<'a>(
     let sets =
         snapshot.select(filter.clone())?.rollups()?.filter(Selection::part_of_session(hash))?;
     let mut days = BTreeSet::new();
-    for_each_batch(sets.select_columns(&["time", "session_ids"])?, |batch| {
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        let sets = times.iter().zip(batch["session_ids"].as_binary_view());
-        let found = sets.filter(|(_, set)| set.is_some_and(|set| ids_in(set).contains(&hash)));
-        days.extend(found.map(|(&time, _)| snapshot.calendar.day_of(Timestamp(time))));
-        Ok(())
+    for_each_id(sets, "session_ids", |time, session| {
+        days.extend((session == hash).then(|| snapshot.calendar.day_of(time)))
     })
     .await?;
     let Some((&first, &last)) = days.first().zip(days.last()) else { return Ok(None) };

@@ -1,9 +1,13 @@
 //! Breadth, segments and retention. None of them holds an id.
 
 use chrono::{Days, NaiveDate};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use uptake_query::{QueryError, Selection, collect};
+use uptake_query::expr::is_during;
+use uptake_query::{Dimension, QueryError, Selection, collect};
 use uptake_schemas::Calendar;
+
+use crate::users::{first_calls, period_of, users_by};
 
 const COHORTS: u64 = 10;
 
@@ -77,26 +81,27 @@ pub async fn cohorts_of(
     selection: &Selection<'_>,
     today: NaiveDate,
 ) -> Result<Vec<Cohort>, QueryError> {
-    #[derive(Deserialize)]
-    struct Active {
-        cohort: NaiveDate,
-        week: NaiveDate,
-        users: u64,
-    }
     if selection.snapshot.calls_expired_before().is_some() {
         return Ok(Vec::new());
     }
-    let ever = selection.during(None, selection.filter.to)?;
-    let active: Vec<Active> =
-        collect(ever.query(ever.call_rollups()?, include_str!("cohorts.sql")).await?).await?;
     let monday = |back: u64| Calendar::monday_of(today) - Days::new(7 * back);
+    let (calendar, ever) =
+        (selection.snapshot.calendar, selection.during(None, selection.filter.to)?);
+    let recent =
+        ever.call_rollups()?.filter(is_during(Some(calendar.start_of(monday(COHORTS))), None))?;
+    let (firsts, weeks) =
+        futures::try_join!(first_calls(&ever, None), users_by(recent, Dimension::Week, calendar))?;
+    let week_of = |(user, first)| (period_of(first, Dimension::Week, calendar), user);
+    let by_first_week = firsts.into_iter().map(week_of).into_group_map();
     let cohort = |back: u64| {
-        let in_week =
-            |later| active.iter().find(|it| (it.cohort, it.week) == (monday(back), monday(later)));
-        let users = in_week(back)?.users;
-        let retained = (1..back)
-            .rev()
-            .map(|later| in_week(later).map_or(0.0, |it| it.users as f64 / users as f64));
+        let members = by_first_week.get(&monday(back))?;
+        let users = members.len() as u64;
+        let active = |later| {
+            weeks
+                .get(&monday(later))
+                .map_or(0, |week| members.iter().filter(|user| week.contains(user)).count())
+        };
+        let retained = (1..back).rev().map(|later| active(later) as f64 / users as f64);
         Some(Cohort { week: monday(back), users, retained: retained.collect() })
     };
     Ok((1..=COHORTS).rev().filter_map(cohort).collect())

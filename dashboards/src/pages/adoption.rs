@@ -3,9 +3,7 @@
 use chrono::{Days, NaiveDate};
 use serde_json::json;
 use uptake_analytics::Measure::{Calls, ErrorRate, Sessions, Tenants, Users};
-use uptake_analytics::explore::adoption::{
-    NewAndReturning, new_and_returning, new_and_returning_by,
-};
+use uptake_analytics::explore::adoption::{Arrivals, NewAndReturning, new_and_returning};
 use uptake_analytics::{
     Active, Cohort, Figures, SegmentRow, active_callers, breadth_of, cohorts_of, segments_of,
 };
@@ -34,9 +32,12 @@ fn first_calls_unknown(request: &PageRequest) -> Option<String> {
 }
 
 /// The chart of new and returning users, or of all users where those cannot be told apart.
-async fn users_chart(request: &PageRequest<'_>) -> Result<Table<NaiveDate>, QueryError> {
+async fn users_chart(
+    request: &PageRequest<'_>,
+    arrivals: Option<&Arrivals>,
+) -> Result<Table<NaiveDate>, QueryError> {
     const ID: &str = "users_over_time";
-    if first_calls_unknown(request).is_some() {
+    let Some(arrivals) = arrivals else {
         let unknown =
             |name, heading| Count.of(Field::new(name, |_: &Figures| None::<u64>), heading);
         let columns = [
@@ -46,13 +47,12 @@ async fn users_chart(request: &PageRequest<'_>) -> Result<Table<NaiveDate>, Quer
         ];
         let periods = figures_by_period(request, &[Users]).await?;
         return Ok(Table::chart(request, ID, "Users per", &periods, &PLAIN, columns));
-    }
+    };
     let columns = [
         Count.of(field!(NewAndReturning.returning_users), "Returning").link_by_period("first_to"),
         Count.of(field!(NewAndReturning.new_users), "New").link_by_period("first_from"),
     ];
-    let periods = new_and_returning_by(&request.selection, request.periods().0).await?;
-    Ok(Table::chart(request, ID, "Users per", &periods, &NEW_AND_RETURNING, columns))
+    Ok(Table::chart(request, ID, "Users per", &arrivals.by_period, &NEW_AND_RETURNING, columns))
 }
 
 async fn retention(request: &PageRequest<'_>) -> Result<Table<Cohort>, QueryError> {
@@ -150,48 +150,32 @@ pub(super) async fn segments(
 }
 
 /// Adds the tiles of new and returning users. With no start to the range, everyone would be new.
-async fn add_new_user_tiles(
-    request: &PageRequest<'_>,
+fn add_new_user_tiles(
+    request: &PageRequest,
     view: &mut View,
     totals: &Figures,
-) -> Result<(), QueryError> {
-    let Some(from) = request.filter.from.map(|from| from.to_utc().to_rfc3339()) else {
-        return Ok(());
-    };
-    let is_known =
-        first_calls_unknown(request).is_none() && (totals.users > Some(0) || totals.calls == 0);
-    let users = if is_known { Some(new_and_returning(&request.selection).await?) } else { None };
+    arrivals: Option<&Arrivals>,
+) {
+    let Some(from) = request.filter.from.map(|from| from.to_utc().to_rfc3339()) else { return };
+    let users =
+        arrivals.map(|it| &it.total).filter(|_| totals.users > Some(0) || totals.calls == 0);
     let columns = [
         Count.of(field!(NewAndReturning.new_users), "New users").link_only("first_from", &from),
         Count
             .of(field!(NewAndReturning.returning_users), "Returning users")
             .link_only("first_to", &from),
     ];
-    view.tiles.splice(1..1, tiles(columns, users.as_ref(), None));
-    Ok(())
+    view.tiles.splice(1..1, tiles(columns, users, None));
+}
+
+async fn arrivals(request: &PageRequest<'_>) -> Result<Option<Arrivals>, QueryError> {
+    if first_calls_unknown(request).is_some() {
+        return Ok(None);
+    }
+    new_and_returning(&request.selection, request.periods().0).await.map(Some)
 }
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
-    let (mut view, totals) = start_compared_view(request, &[Users, Tenants, Sessions]).await?;
-    let [has_users, has_tenants, has_sessions] =
-        [totals.users, totals.tenants, totals.sessions].map(|count| count > Some(0));
-    note_unjudged_calls(request, &mut view, totals.calls).await?;
-    view.note_missing(totals.calls_with_user, totals.calls, "a user", "user.id");
-    if !has_tenants {
-        view.note_missing(0, totals.calls, "a tenant", "tenant.id");
-    }
-    view.notes.extend(first_calls_unknown(request).filter(|_| has_users));
-    add_new_user_tiles(request, &mut view, &totals).await?;
-
-    let periods = figures_by_period(request, &[Tenants]).await?;
-    let tenants_chart = Table::chart(
-        request,
-        "tenants_over_time",
-        "Tenants per",
-        &periods,
-        &PLAIN,
-        [measure_column(Tenants)],
-    );
     let tenants = Breakdown {
         id: "tenants",
         title: "Tenants",
@@ -204,15 +188,45 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         by: &[Dimension::User],
         measures: &[Calls, Sessions, ErrorRate],
     };
-    view.add(users_chart(request).await?.withheld_if(!has_users, NO_USERS));
-    view.add(tenants_chart.withheld_if(!has_tenants, NO_TENANTS));
-    view.add(retention(request).await?);
-    view.add(tenants.table_of_callers(request).await?.withheld_if(!has_tenants, NO_TENANTS));
-    view.add(users.table_of_callers(request).await?.withheld_if(!has_users, NO_USERS));
-    view.add(
-        active(request).await?.withheld_if(!(has_users || has_tenants || has_sessions), NO_USERS),
+    // Each of these holds many ids, so only a few run at once.
+    let ((mut view, totals), arrivals, tenants) = futures::try_join!(
+        start_compared_view(request, &[Users, Tenants, Sessions]),
+        arrivals(request),
+        tenants.table_of_callers(request),
+    )?;
+    let (users, retention, periods) = futures::try_join!(
+        users.table_of_callers(request),
+        retention(request),
+        figures_by_period(request, &[Tenants])
+    )?;
+    let (active, breadth, segments) =
+        futures::try_join!(active(request), breadth(request), segments(request, totals.users))?;
+
+    let [has_users, has_tenants, has_sessions] =
+        [totals.users, totals.tenants, totals.sessions].map(|count| count > Some(0));
+    note_unjudged_calls(request, &mut view, totals.calls).await?;
+    view.note_missing(totals.calls_with_user, totals.calls, "a user", "user.id");
+    if !has_tenants {
+        view.note_missing(0, totals.calls, "a tenant", "tenant.id");
+    }
+    view.notes.extend(first_calls_unknown(request).filter(|_| has_users));
+    add_new_user_tiles(request, &mut view, &totals, arrivals.as_ref());
+
+    let tenants_chart = Table::chart(
+        request,
+        "tenants_over_time",
+        "Tenants per",
+        &periods,
+        &PLAIN,
+        [measure_column(Tenants)],
     );
-    view.add(breadth(request).await?);
-    view.add(segments(request, totals.users).await?.wide());
+    view.add(users_chart(request, arrivals.as_ref()).await?.withheld_if(!has_users, NO_USERS));
+    view.add(tenants_chart.withheld_if(!has_tenants, NO_TENANTS));
+    view.add(retention);
+    view.add(tenants.withheld_if(!has_tenants, NO_TENANTS));
+    view.add(users.withheld_if(!has_users, NO_USERS));
+    view.add(active.withheld_if(!(has_users || has_tenants || has_sessions), NO_USERS));
+    view.add(breadth);
+    view.add(segments.wide());
     Ok(view)
 }

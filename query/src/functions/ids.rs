@@ -18,7 +18,7 @@ use siphasher::sip::SipHasher13;
 use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 /// The fewest hashes that a group gathers before it drops the repeated ones.
-const MIN_UNSORTED: usize = 1024;
+const MIN_UNSORTED: usize = 8192;
 
 /// The key of a project's hashes of ids.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl IdKey {
 }
 
 /// The hashes in a set.
-pub fn ids_in(set: &[u8]) -> impl ExactSizeIterator<Item = u64> {
+pub(crate) fn ids_in(set: &[u8]) -> impl ExactSizeIterator<Item = u64> {
     set.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }
 
@@ -81,14 +81,18 @@ impl IdSet {
             return;
         }
         self.hashes.extend(ids_in(set));
-        if self.hashes.len() > MIN_UNSORTED + 2 * self.sorted {
+        if self.hashes.len() == set.len() / size_of::<u64>() {
+            // One set alone is in order already.
+            self.sorted = self.hashes.len();
+        } else if self.hashes.len() > MIN_UNSORTED + 3 * self.sorted {
             self.tidy();
         }
     }
 
     fn tidy(&mut self) {
         if self.sorted < self.hashes.len() {
-            // The stable sort merges runs that are in order already, as each set is.
+            self.hashes[self.sorted..].sort_unstable();
+            // The stable sort sees that there are two runs, and merges them.
             self.hashes.sort();
             self.hashes.dedup();
             self.sorted = self.hashes.len();

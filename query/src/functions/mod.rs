@@ -21,7 +21,7 @@ use uptake_schemas::{Calendar, ClientCatalogue, Plan};
 use crate::tool_catalog::ToolCatalog;
 pub use among::{hash_of, is_among, is_among_hashes};
 pub(crate) use distinct::SharedDistinct;
-pub use ids::{IdKey, ids_in};
+pub use ids::IdKey;
 pub(crate) use spec::UdfSpec;
 
 #[derive(Clone)]

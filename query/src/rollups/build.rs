@@ -5,24 +5,19 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::prelude::*;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use serde::Deserialize;
 use uptake_schemas::Table;
 use uptake_store::{DataFile, FileId, RollupSource, RollupWriter, TableSnapshot, Transaction};
 
 use super::kinds::summed;
+use super::slices::slices;
 use super::split::QUARTER;
 use super::{Batch, Kind};
 use crate::tables::calls::{CallFiles, CallsTable, Detail};
 use crate::tables::columns::Columns;
-use crate::{QueryError, Snapshot, collect};
-
-/// The most rollups that are merged at once, where they can be taken a few tools at a time. This
-/// bounds the memory of merging a busy day.
-const MERGED_AT_ONCE: usize = 300_000;
+use crate::{QueryError, Snapshot};
 
 /// Adds the rollups of these files of calls to the transaction, in place of any that they had.
 pub(super) async fn build(
@@ -58,9 +53,8 @@ pub(super) async fn build(
         };
         let table =
             CallsTable { files: files.into(), columns: columns.clone(), rows: kind.rows, detail };
-        let earlier_rows =
-            earlier.iter().filter_map(|it| it.file_of(kind)).map(|file| file.rows).sum();
-        let writer = write(snapshot, kind, table, earlier_rows).await?;
+        let merged = earlier.iter().filter_map(|it| it.file_of(kind)).cloned().collect_vec();
+        let writer = write(snapshot, kind, table, &merged).await?;
         let source = RollupSource {
             of: ids.clone(),
             kind: kind.name.into(),
@@ -77,11 +71,12 @@ pub(super) async fn build(
     Ok(())
 }
 
+/// Writes one kind of rollups of `table`. `merged` are the earlier files of that kind among its input.
 async fn write(
     snapshot: &Snapshot,
     kind: &Kind,
     table: CallsTable,
-    earlier_rows: usize,
+    merged: &[Arc<DataFile>],
 ) -> Result<RollupWriter, QueryError> {
     let basis = &snapshot.files.basis;
     let schema = kind.schema(basis, &table.columns);
@@ -95,8 +90,7 @@ async fn write(
         (keys.collect_vec(), kind.values().map(|it| summed(it).alias(it)).collect_vec());
 
     let mut writer = RollupWriter::new(schema.clone(), kind.sorted_by)?;
-    let is_large = earlier_rows > MERGED_AT_ONCE && kind.sorted_by.first() == Some(&"tool");
-    for slice in if is_large { slices_by_tool(&rows).await? } else { vec![lit(true)] } {
+    for slice in slices(snapshot, kind, schema.clone(), merged).await? {
         let mut rollups = rows.clone().filter(slice)?.aggregate(keys.clone(), values.clone())?;
         if !kind.sorted_by.is_empty() {
             rollups = rollups.sort_by(kind.sorted_by.iter().copied().map(col).collect())?;
@@ -108,29 +102,4 @@ async fn write(
         }
     }
     Ok(writer)
-}
-
-/// Tests that divide the rollups into ranges of tools, in order, each of about [`MERGED_AT_ONCE`] rows.
-async fn slices_by_tool(rollups: &DataFrame) -> Result<Vec<Expr>, QueryError> {
-    #[derive(Deserialize)]
-    struct Tool {
-        tool: String,
-        rows: usize,
-    }
-    // Naming the caller makes this count the rows of the largest kind.
-    let counted = [count(coalesce(vec![col("user_id"), lit("")])).alias("rows")];
-    let named = rollups.clone().filter(col("tool").is_not_null())?;
-    let tools: Vec<Tool> =
-        collect(named.aggregate(vec![col("tool")], counted.into())?.sort_by(vec![col("tool")])?)
-            .await?;
-    let (mut slices, mut first, mut rows) = (Vec::new(), 0, 0);
-    for (last, tool) in tools.iter().enumerate() {
-        rows += tool.rows;
-        if tools.get(last + 1).is_none_or(|next| rows + next.rows > MERGED_AT_ONCE) {
-            slices.push(col("tool").between(lit(&tools[first].tool), lit(&tool.tool)));
-            (first, rows) = (last + 1, 0);
-        }
-    }
-    slices.push(col("tool").is_null());
-    Ok(slices)
 }

@@ -167,6 +167,15 @@ impl Kind {
             ..kind("callers_by_tool", RowSet::Calls, &[TOOL, CALLER], &[&["weight", "session_ids"]])
         },
         Kind {
+            sorted_by: &["tenant_id"],
+            ..kind(
+                "tenants",
+                RowSet::All,
+                &[&["tenant_id", "error_message"], TOOL, FAILURE, COVERAGE, AUDIT],
+                &[SUMS, USERS, &["durations", "total_bytes", "merged_spans"]],
+            )
+        },
+        Kind {
             is_by_quarter: true,
             ..kind("quarters", RowSet::All, &[TOOL, FAILURE, COVERAGE], &[SUMS])
         },
@@ -188,6 +197,10 @@ impl Kind {
 
     pub fn values(&self) -> impl Iterator<Item = &'static str> {
         ["time"].iter().chain(self.values.iter().copied().flatten()).copied()
+    }
+
+    pub fn is_sorted_by_tenant(&self) -> bool {
+        self.sorted_by.first() == Some(&"tenant_id")
     }
 
     /// A segment's labels go with the callers, since a segment is a group of those.

@@ -13,6 +13,7 @@ mod filter_size;
 mod job;
 mod kinds;
 mod session_sizes;
+mod slices;
 mod split;
 mod work;
 

@@ -47,8 +47,7 @@ pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp)
     let batch_of = batches.flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect();
     let finished = uptake_refine::finished_calls(&snapshot.tables, now);
     let planner = Planner { snapshot, now, settled, finished, batch_of };
-    // Merging comes first, which keeps the number of files low while much history comes in.
-    planner.merge().or_else(|| planner.one_file()).or_else(|| planner.session_sizes())
+    planner.one_file().or_else(|| planner.merge()).or_else(|| planner.session_sizes())
 }
 
 impl Planner<'_> {
@@ -84,8 +83,8 @@ impl Planner<'_> {
         Some(if self.needs_sorting(&file) { Work::Sort(file) } else { Work::Build(vec![file]) })
     }
 
-    /// The files of each UTC day that is over and at rest.
-    fn closed_days(&self) -> impl Iterator<Item = Vec<&Arc<DataFile>>> {
+    /// The files of each UTC day that is over, in order. A day that is not at rest yet is `None`.
+    fn closed_days(&self) -> impl Iterator<Item = Option<Vec<&Arc<DataFile>>>> {
         let mut days = BTreeMap::<_, Vec<_>>::new();
         for file in &self.snapshot.files.calls {
             days.entry(file.time.first.utc_midnight()).or_default().push(file);
@@ -97,13 +96,17 @@ impl Planner<'_> {
                 && !self.needs_sorting(file)
                 && !self.needs_rollups(file)
         };
-        days.into_values().filter(move |files| files.iter().all(is_at_rest))
+        days.into_values().map(move |files| files.iter().all(is_at_rest).then_some(files))
     }
 
     /// Joins the files of a closed day into one batch, and neighbouring days while they are small.
     fn merge(&self) -> Option<Work> {
         let mut runs: Vec<Batch> = Vec::new();
-        for mut day in self.closed_days() {
+        let mut follows_run = false;
+        for day in self.closed_days() {
+            // A run must not reach over a day, which would later join it whatever its size.
+            let may_extend = std::mem::replace(&mut follows_run, day.is_some());
+            let Some(mut day) = day else { continue };
             // A few late calls stay out of their day's batch, so that compaction can go on merging them.
             if day.iter().any(|file| self.is_merged(file)) {
                 day.retain(|file| self.batch_of.contains_key(&file.id));
@@ -115,7 +118,7 @@ impl Planner<'_> {
             let next =
                 Batch::of(day.into_iter().flat_map(with_batch).unique_by(|file| file.id).collect());
             match runs.last_mut() {
-                Some(run) if belong_together(run, &next) => {
+                Some(run) if share_a_day(run, &next) || (may_extend && fit_in_one(run, &next)) => {
                     let calls = run.calls.iter().chain(&next.calls).unique_by(|file| file.id);
                     *run = Batch::of(calls.cloned().collect());
                 }
@@ -147,9 +150,11 @@ impl Planner<'_> {
     }
 }
 
-/// Whether two runs of files, in order of time, share a day or are small enough to be one.
-fn belong_together(run: &Batch, next: &Batch) -> bool {
+fn share_a_day(run: &Batch, next: &Batch) -> bool {
     next.time.first.utc_midnight() <= run.time.last
-        || (run.rows() + next.rows() <= MAX_MERGED_ROWS
-            && next.time.last < run.time.first + DAY * MAX_MERGED_DAYS)
+}
+
+fn fit_in_one(run: &Batch, next: &Batch) -> bool {
+    run.rows() + next.rows() <= MAX_MERGED_ROWS
+        && next.time.last < run.time.first + DAY * MAX_MERGED_DAYS
 }

@@ -130,7 +130,7 @@ impl Selection<'_> {
     }
 
     /// The rows that name a user, with the time of that user's first call under these filters.
-    pub fn with_first_call(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
+    fn with_first_call(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
         let firsts = (self.without(Condition::is_of_time)?.during(None, None)?.call_rollups()?)
             .aggregate(
                 vec![col("user_id").alias("first_user")],

@@ -125,11 +125,8 @@ impl<'a> Selection<'a> {
             (!filter.include_client_side).then(|| not(is_client_side())),
         ];
         let matches = tests.into_iter().flatten().fold(is_during(filter.from, end), Expr::and);
-        let mut rows = table.read(&snapshot.context())?.filter(matches)?;
-        for index in 0..filter.conditions.len() {
-            rows = self.meeting(rows, index)?;
-        }
-        Ok(rows)
+        let rows = table.read(&snapshot.context())?.filter(matches)?;
+        (0..filter.conditions.len()).try_fold(rows, |rows, index| self.meeting(rows, index))
     }
 
     /// The same filter over another range.

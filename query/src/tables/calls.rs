@@ -12,6 +12,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::UnnestOptions;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -71,8 +72,10 @@ impl std::fmt::Debug for CallsTable {
 struct Wanted<'a> {
     /// The columns, as expressions over facts.
     columns: Vec<(&'a str, Expr)>,
-    /// Tests that an id has one value.
+    /// The tests that an id has one value. They give the same rows on stored calls as on facts.
     lookups: Vec<Expr>,
+    /// The other tests, as expressions over facts. Rows are tested before their columns are computed.
+    tests: Vec<Expr>,
     time: Interval,
 }
 
@@ -89,8 +92,13 @@ impl CallsTable {
     /// The kinds of rollups that can answer, smallest first.
     fn kinds_for(&self, wanted: &Wanted) -> Vec<&'static Kind> {
         let test = self.rows.test();
-        let used =
-            wanted.columns.iter().map(|(_, value)| value).chain(&wanted.lookups).chain([&test]);
+        let used = wanted
+            .columns
+            .iter()
+            .map(|(_, value)| value)
+            .chain(&wanted.lookups)
+            .chain(&wanted.tests)
+            .chain([&test]);
         let facts: HashSet<&str> =
             used.flat_map(Expr::column_refs).map(|it| it.name.as_str()).collect();
         let is_detailed_enough = |kind: &Kind| match self.detail {
@@ -103,7 +111,7 @@ impl CallsTable {
                 && kind.rows.includes(self.rows)
                 && facts.iter().all(|fact| kind.has(fact))
                 // Calls are sorted by tenant, so one id is quicker to find there than under every tool.
-                && (wanted.lookups.is_empty() || !kind.has("tool"))
+                && (wanted.lookups.is_empty() || kind.is_sorted_by_tenant())
         };
         Kind::ALL.iter().filter(can_answer).collect()
     }
@@ -127,7 +135,16 @@ impl CallsTable {
         // The first report of a pair of twins is stored only so that they can be paired again.
         let is_shown = has_twins.then(|| is_value(col("twin"), Twin::Lead.as_str()).is_not_true());
         let is_in_set = kind.is_none_or(|kind| kind.rows != self.rows).then(|| self.rows.test());
-        let tests = wanted.lookups.iter().cloned().chain(time).chain(is_shown).chain(is_in_set);
+        let others = wanted.tests.iter().cloned().map(over_source).collect::<Result<Vec<_>>>()?;
+        // The tests that leave the fewest rows go first.
+        let tests = wanted
+            .lookups
+            .iter()
+            .cloned()
+            .chain(time)
+            .chain(others)
+            .chain(is_shown)
+            .chain(is_in_set);
         if let Some(test) = tests.reduce(Expr::and) {
             rows = rows.filter(test)?;
         }
@@ -168,12 +185,14 @@ impl TableProvider for CallsTable {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
-        let support = |filter| match time_range(filter) {
-            Some(_) => PushDown::Inexact,
-            None if is_stored_lookup(filter) => PushDown::Exact,
-            None => PushDown::Unsupported,
+        // A subquery's value is known only to the plan of the whole query.
+        let is_subquery = |it: &Expr| {
+            Ok(matches!(it, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
         };
-        Ok(filters.iter().copied().map(support).collect())
+        let support = |filter: &Expr| {
+            Ok(if filter.exists(is_subquery)? { PushDown::Unsupported } else { PushDown::Exact })
+        };
+        filters.iter().copied().map(support).collect()
     }
 
     async fn scan(
@@ -189,9 +208,16 @@ impl TableProvider for CallsTable {
             first: time.first.max(range.first),
             last: time.last.min(range.last),
         };
+        let (lookups, tests): (Vec<_>, Vec<_>) =
+            filters.iter().cloned().partition(is_stored_lookup);
+        let column = |name| Ok((name, self.columns.over_facts(ident(name))?));
         let wanted = Wanted {
-            columns: names.map(|name| (name, self.columns.over_facts(name))).collect(),
-            lookups: filters.iter().filter(|it| is_stored_lookup(it)).cloned().collect(),
+            columns: names.map(column).collect::<Result<_>>()?,
+            lookups,
+            tests: tests
+                .into_iter()
+                .map(|test| self.columns.over_facts(test))
+                .collect::<Result<_>>()?,
             time: filters.iter().filter_map(time_range).fold(Interval::ALL, narrow),
         };
         let cuts = match &self.detail {

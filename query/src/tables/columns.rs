@@ -27,7 +27,7 @@ fn text(text: &str) -> Expr {
     lit(ScalarValue::Utf8View(Some(text.into())))
 }
 
-/// The facts that every stored column and more can be read as, and the plan's columns.
+/// The stored columns of calls, the facts that are computed from those, and the plan's columns.
 pub(crate) struct Columns {
     pub schema: SchemaRef,
     /// Each fact that is not simply a stored column, as an expression over those.
@@ -195,23 +195,29 @@ impl Columns {
         Ok(columns)
     }
 
-    /// A column's value, as an expression over facts.
-    pub fn over_facts(&self, name: &str) -> Expr {
-        self.of_plan.get(name).cloned().unwrap_or_else(|| ident(name))
+    /// Turns an expression over any of the columns into one over facts.
+    pub fn over_facts(&self, expr: Expr) -> Result<Expr> {
+        with_definitions(expr, &self.of_plan)
     }
 
     /// Turns an expression over facts into one over stored calls.
     pub fn over_stored(&self, over_facts: Expr) -> Result<Expr> {
-        let define = |expr: Expr| {
-            let fact = expr.try_as_col().and_then(|column| self.facts.get(&column.name)).cloned();
-            Ok(fact.map_or(Transformed::no(expr), Transformed::yes))
-        };
-        over_facts.transform_up(define).data()
+        with_definitions(over_facts, &self.facts)
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = &Expr> {
         self.facts.values().chain(self.of_plan.values())
     }
+}
+
+/// Replaces each column that has a definition with that.
+fn with_definitions(expr: Expr, definitions: &HashMap<String, Expr>) -> Result<Expr> {
+    let define = |expr: Expr| {
+        let definition =
+            expr.try_as_col().and_then(|column| definitions.get(&column.name)).cloned();
+        Ok(definition.map_or(Transformed::no(expr), Transformed::yes))
+    };
+    expr.transform_up(define).data()
 }
 
 /// Adds a column, unless it takes the place of a stored one.

@@ -1,0 +1,81 @@
+//! Bounds the memory of merging a busy day's rollups, by taking a few tools or tenants at a time.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::prelude::*;
+use serde::Deserialize;
+use uptake_store::DataFile;
+
+use super::Kind;
+use crate::tables::scan::Files;
+use crate::{QueryError, Snapshot, collect};
+
+/// The most values in a slice, as rows times columns.
+const MOST_VALUES: usize = 7_000_000;
+
+/// How many rollups one tool or tenant has.
+#[derive(Deserialize)]
+struct Name {
+    name: String,
+    rows: usize,
+}
+
+/// Tests that divide all possible rollups of a kind into slices, in the kind's order. The sizes are
+/// judged by these files of it.
+pub(super) async fn slices(
+    snapshot: &Snapshot,
+    kind: &Kind,
+    schema: SchemaRef,
+    files: &[Arc<DataFile>],
+) -> Result<Vec<Expr>, QueryError> {
+    let most_rows = MOST_VALUES / schema.fields().len();
+    let is_large = files.iter().map(|file| file.rows).sum::<usize>() > most_rows;
+    let column = match kind.sorted_by.first() {
+        Some(&column @ ("tool" | "tenant_id")) if is_large => col(column),
+        _ => return Ok(vec![lit(true)]),
+    };
+    let context = snapshot.context();
+    let files = Files::new(&context.runtime_env(), &snapshot.tables, schema, files)?;
+    let names = (context.read_table(Arc::new(files))?.filter(column.clone().is_not_null())?)
+        .aggregate(vec![column.clone().alias("name")], vec![count(lit(1)).alias("rows")])?
+        .sort_by(vec![col("name")])?;
+    Ok(ranges(column, collect(names).await?, most_rows))
+}
+
+/// Ranges of a column that leave out no value, and each hold up to `most_rows` of these sorted names.
+fn ranges(column: Expr, names: Vec<Name>, most_rows: usize) -> Vec<Expr> {
+    let (mut ranges, mut start, mut so_far) = (Vec::new(), column.clone().is_not_null(), 0);
+    for Name { name, rows } in names {
+        if so_far > 0 && so_far + rows > most_rows {
+            ranges.push(start.and(column.clone().lt(lit(&name))));
+            (start, so_far) = (column.clone().gt_eq(lit(name)), 0);
+        }
+        so_far += rows;
+    }
+    ranges.extend([start, column.is_null()]);
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn every_value_is_in_one_range_even_if_no_file_had_it() {
+        let known = [("b", 9), ("d", 2), ("f", 3), ("h", 1)];
+        let known = known.map(|(name, rows)| Name { name: name.into(), rows }).into();
+        let values = ["", "b", "c", "d", "f", "g", "h", "z"].map(Some).into_iter().chain([None]);
+        let values: ArrayRef = Arc::new(StringViewArray::from_iter(values));
+        let batch = RecordBatch::try_from_iter([("tool", values)]).unwrap();
+        let rows = SessionContext::new().read_batch(batch).unwrap();
+        let mut sizes = Vec::new();
+        for range in ranges(col("tool"), known, 5) {
+            sizes.push(rows.clone().filter(range).unwrap().count().await.unwrap());
+        }
+        assert_eq!(sizes, [3, 3, 2, 1]);
+    }
+}
