@@ -26,7 +26,9 @@ fn it_replaces_the_files_of_its_days_alone() {
     assert_eq!(said, "Rebuilt 2026-03-05 to 2026-03-06 (UTC) from 2 spans.\n");
     assert_eq!(every_call(), calls);
     let after = live();
-    let new = after.iter().filter(|file| before.iter().all(|it| it.id != file.id));
+    // Quiet days share their rollups, so those are built again for all of them.
+    let new = after.iter().filter(|file| file.summary.rollups.is_none());
+    let new = new.filter(|file| before.iter().all(|it| it.id != file.id));
     let days =
         std::collections::BTreeSet::from_iter(new.map(|it| it.time.first.utc_day().to_string()));
     assert_eq!(

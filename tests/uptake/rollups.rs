@@ -184,7 +184,7 @@ fn every_page_and_gate_is_the_same_without_them() {
         ("tools", "days=all&client=Claude"),
         ("tool", "days=all&tool=demo_get_invoice"),
         ("tenant", "days=all&tenant=tenant-2"),
-        ("overview", "from=2026-03-02T13:20:00Z&tenant=tenant-1"),
+        ("overview", "from=2026-03-02T13:20:00Z&to=2026-03-05&tenant=tenant-1"),
         ("quality", "days=all&tenant=tenant-1"),
         ("clients", "from=2026-03-02T13:20:00Z&to=2026-03-03T00:30:00Z"),
         ("writes", "days=all"),
