@@ -25,10 +25,21 @@ pub struct Distinct {
     pub sessions: Option<u64>,
 }
 
+impl Distinct {
+    fn of(figures: &Figures) -> Self {
+        Self { users: figures.users, tenants: figures.tenants, sessions: figures.sessions }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.users.and(self.tenants).and(self.sessions).is_some()
+    }
+}
+
 /// The active callers of the 1, 7 and 28 days up to the end of the range, wherever the range
-/// starts.
+/// starts. `totals` are the figures of the whole range, which is often one of the three.
 pub async fn active_callers(
     selection: &Selection<'_>,
+    totals: &Figures,
     now: Timestamp,
 ) -> Result<Vec<Active>, QueryError> {
     let calendar = selection.snapshot.calendar;
@@ -42,10 +53,13 @@ pub async fn active_callers(
             windows.push(Active { days, last_day, distinct: Distinct::default() });
             continue;
         }
-        let measures = [Measure::Users, Measure::Tenants, Measure::Sessions];
-        let Figures { users, tenants, sessions, .. } =
-            total_figures(&selection.during(Some(from), Some(to))?, &measures).await?;
-        let distinct = Distinct { users, tenants, sessions };
+        let is_the_range = (selection.filter.from, selection.filter.to) == (Some(from), Some(to));
+        let mut distinct = Distinct::of(totals);
+        if !(is_the_range && distinct.is_whole()) {
+            let measures = [Measure::Users, Measure::Tenants, Measure::Sessions];
+            let window = selection.during(Some(from), Some(to))?;
+            distinct = Distinct::of(&total_figures(&window, &measures).await?);
+        }
         windows.push(Active { days, last_day, distinct });
     }
     Ok(windows)

@@ -61,19 +61,14 @@ pub async fn compute_metrics(
     now: Timestamp,
 ) -> Result<Metrics, QueryError> {
     let Selection { snapshot, filter } = selection;
-    let active = async {
-        match MeasureSet::of(measures).has_distinct_counts() {
-            true => active_callers(selection, now).await,
-            false => Ok(Vec::new()),
-        }
+    // Each of these holds many distinct ids in memory, so they run one after the other.
+    let totals = total_figures(selection, measures).await?;
+    let rows = figures_by(selection, dimensions, measures).await?;
+    let active = match MeasureSet::of(measures).has_distinct_counts() {
+        true => active_callers(selection, &totals, now).await?,
+        false => Vec::new(),
     };
-    // Each of these two holds every distinct id in memory, so they run one after the other.
-    let figures = async {
-        let totals = total_figures(selection, measures).await?;
-        Ok::<_, QueryError>((totals, figures_by(selection, dimensions, measures).await?))
-    };
-    let ((totals, rows), active, excluded) =
-        futures::try_join!(figures, active, excluded_counts(selection))?;
+    let excluded = excluded_counts(selection).await?;
 
     let mut notes = Vec::from_iter(why_empty(selection, totals.calls).await?);
     notes.extend(note_on_expiry(selection));

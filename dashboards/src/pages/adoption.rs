@@ -83,7 +83,7 @@ async fn retention(request: &PageRequest<'_>) -> Result<Table<Cohort>, QueryErro
         .wide())
 }
 
-async fn active(request: &PageRequest<'_>) -> Result<Table<Active>, QueryError> {
+async fn active(request: &PageRequest<'_>, totals: &Figures) -> Result<Table<Active>, QueryError> {
     let period = |active: &Active| match active.days {
         1 => active.last_day.to_string(),
         days => format!("{days} days to {}", active.last_day),
@@ -92,7 +92,8 @@ async fn active(request: &PageRequest<'_>) -> Result<Table<Active>, QueryError> 
     let from = |active: &Active| active.last_day + Days::new(1) - Days::new(active.days);
     let to =
         move |active: &Active| range_end.clone().unwrap_or(json!(active.last_day + Days::new(1)));
-    Ok(Table::new("active", "Active", active_callers(&request.selection, request.now).await?)
+    let rows = active_callers(&request.selection, totals, request.now).await?;
+    Ok(Table::new("active", "Active", rows)
         .columns([
             Text.of(Field::new("period", period), "In"),
             styled_as(Users, Field::new("users", |active: &Active| active.distinct.users)),
@@ -199,8 +200,11 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         retention(request),
         figures_by_period(request, &[Tenants])
     )?;
-    let (active, breadth, segments) =
-        futures::try_join!(active(request), breadth(request), segments(request, totals.users))?;
+    let (active, breadth, segments) = futures::try_join!(
+        active(request, &totals),
+        breadth(request),
+        segments(request, totals.users)
+    )?;
 
     let [has_users, has_tenants, has_sessions] =
         [totals.users, totals.tenants, totals.sessions].map(|count| count > Some(0));
