@@ -23,4 +23,4 @@ pub(crate) use filter_size::ShortBatches;
 pub use job::{RollupJob, build_all_rollups};
 pub(crate) use kinds::{Kind, RowSet, SESSION_PARTS};
 pub use session_sizes::session_sizes;
-pub(crate) use split::{Part, split};
+pub(crate) use split::{Part, QUARTER, split};

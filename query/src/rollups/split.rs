@@ -13,7 +13,7 @@ use super::{Batch, Kind};
 use crate::expr::is_during;
 use crate::tables::calls::CallFiles;
 
-pub(super) const QUARTER: Duration = Duration::from_mins(15);
+pub(crate) const QUARTER: Duration = Duration::from_mins(15);
 
 /// Some files that a scan reads.
 pub(crate) struct Part {
