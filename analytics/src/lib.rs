@@ -40,8 +40,8 @@ pub use drift::drift;
 pub use export::{ExportArgs, ExportFormat, export_tables};
 pub use gates::{evaluate_gate, gate_run_of, validate_custom_checks};
 pub use metrics::{
-    Active, Attempt, BreakdownRow, ExcludedCounts, Figures, Measure, Metrics, active_callers,
-    busiest_callers, figures_by, note_on_expiry, note_on_future_calls, note_on_sampling,
+    Active, Attempt, BreakdownRow, CallerTotals, ExcludedCounts, Figures, Measure, Metrics,
+    active_callers, figures_by, note_on_expiry, note_on_future_calls, note_on_sampling,
     notes_on_coverage, notes_on_excluded_rows, total_figures,
 };
 pub use report::{

@@ -98,6 +98,11 @@ impl Condition {
         }
     }
 
+    /// Whether the calls that pass depend on which users, tools or labels have the most.
+    pub fn is_ranking(&self) -> bool {
+        matches!(self, Self::Top(..) | Self::Labelled(..))
+    }
+
     pub fn is_of_time(&self) -> bool {
         matches!(
             self,

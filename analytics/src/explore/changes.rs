@@ -1,17 +1,18 @@
 //! How a release, or a new description or schema, moved a tool's use.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures::future::try_join_all;
+
 use itertools::Itertools;
 use serde::Deserialize;
 use uptake_query::{Dimension, Filter, QueryError, Selection, Snapshot};
 use uptake_schemas::Timestamp;
 
 use crate::listings::listings_in;
-use crate::metrics::{Figures, Measure, figures_by, total_figures};
+use crate::metrics::{Figures, figures_by, figures_in_windows};
 
 /// The longest time that is compared on each side of a change.
 const MAX_COMPARED: Duration = Duration::from_hours(7 * 24);
@@ -50,19 +51,22 @@ pub struct Comparisons {
     pub total: usize,
 }
 
+/// A server and an environment, as a filter names them.
+type Deployment = (Option<String>, Option<String>);
+
 /// One change of one server in one environment.
 struct Change {
     description: String,
     time: Timestamp,
     /// How much time on each side is free of other changes, and has data.
     length: Duration,
-    deployment: Filter,
+    deployment: Deployment,
 }
 
 /// Every release, and every new description or schema of the tool, that a deployment has had.
 async fn changes_of(
     snapshot: &Snapshot,
-    deployment: Filter,
+    deployment: Deployment,
     tool: &str,
     now: Timestamp,
 ) -> Result<Vec<Change>, QueryError> {
@@ -71,7 +75,8 @@ async fn changes_of(
         time: DateTime<Utc>,
         version: String,
     }
-    let selection = snapshot.select(deployment.clone())?;
+    let (server, environment) = deployment.clone();
+    let selection = snapshot.select(Filter { server, environment, ..Filter::default() })?;
     let versions: Vec<Version> = selection.fetch(selection.rollups()?, VERSIONS).await?;
     let releases = versions.iter().skip(1).filter(|release| !release.version.is_empty());
     let mut events = releases
@@ -103,27 +108,32 @@ async fn changes_of(
     Ok(events.into_iter().map(change).collect())
 }
 
-async fn compare(selection: &Selection<'_>, change: &Change) -> Result<Comparison, QueryError> {
-    let Filter { server, environment, .. } = change.deployment.clone();
+/// Compares some changes of one deployment.
+async fn compare(
+    selection: &Selection<'_>,
+    (server, environment): Deployment,
+    changes: Vec<Change>,
+) -> Result<Vec<Comparison>, QueryError> {
     let filter = Filter {
         server: server.clone(),
         environment: environment.clone(),
         ..selection.filter.clone()
     };
-    let calls = selection.snapshot.select(filter)?;
-    let [from, to] = [change.time - change.length, change.time + change.length];
-    Ok(Comparison {
-        change: change.description.clone(),
-        server,
-        environment: environment.filter(|name| !name.is_empty()),
-        from: from.to_utc(),
+    let sides = |&Change { time, length, .. }: &Change| [time - length..time, time..time + length];
+    let windows = changes.iter().flat_map(sides).collect_vec();
+    let figures = figures_in_windows(&selection.snapshot.select(filter)?, &windows).await?;
+    let comparison = |(change, (before, after)): (Change, _)| Comparison {
+        change: change.description,
+        server: server.clone(),
+        environment: environment.clone().filter(|name| !name.is_empty()),
+        from: (change.time - change.length).to_utc(),
         time: change.time.to_utc(),
-        to: to.to_utc(),
+        to: (change.time + change.length).to_utc(),
         compared_ms: change.length.as_millis() as u64,
-        before: total_figures(&calls.during(Some(from), Some(change.time))?, &[Measure::P95])
-            .await?,
-        after: total_figures(&calls.during(Some(change.time), Some(to))?, &[Measure::P95]).await?,
-    })
+        before,
+        after,
+    };
+    Ok(changes.into_iter().zip(figures.into_iter().tuples()).map(comparison).collect())
 }
 
 /// Compares a tool's figures before and after each of the latest changes in the selection's range.
@@ -137,16 +147,21 @@ pub async fn around_changes(
     let deployments = figures_by(&ever, &[Dimension::Server, Dimension::Environment], &[]).await?;
     let mut changes = Vec::new();
     for row in deployments.iter().take(MAX_DEPLOYMENTS) {
-        let deployment = Filter {
-            server: row.key(Dimension::Server).map(str::to_owned),
-            environment: Some(row.key(Dimension::Environment).unwrap_or_default().to_owned()),
-            ..Filter::default()
-        };
+        let deployment = (
+            row.key(Dimension::Server).map(str::to_owned),
+            Some(row.key(Dimension::Environment).unwrap_or_default().to_owned()),
+        );
         changes.extend(changes_of(selection.snapshot, deployment, tool, now).await?);
     }
     changes.retain(|change| selection.filter.holds(change.time) && change.time < now);
     changes.sort_by_key(|change| Reverse(change.time));
-    let latest =
-        changes.iter().take(MAX_CHANGES).map(|change| compare(selection, change)).collect_vec();
-    Ok(Comparisons { latest: try_join_all(latest).await?, total: changes.len() })
+    let total = changes.len();
+    let latest = changes.into_iter().take(MAX_CHANGES);
+    let by_deployment = latest.into_group_map_by(|change| change.deployment.clone());
+    let mut latest = Vec::new();
+    for (deployment, changes) in BTreeMap::from_iter(by_deployment) {
+        latest.extend(compare(selection, deployment, changes).await?);
+    }
+    latest.sort_by_key(|comparison| Reverse(comparison.time));
+    Ok(Comparisons { latest, total })
 }

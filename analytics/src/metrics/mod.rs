@@ -12,6 +12,7 @@ mod measure_set;
 mod notes;
 mod row;
 mod sums;
+mod windows;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -21,7 +22,7 @@ use uptake_schemas::Timestamp;
 pub use active::{Active, active_callers};
 pub(crate) use attempts::{reached_tool, real_tools};
 pub use breakdown::{figures_by, total_figures};
-pub use callers::busiest_callers;
+pub use callers::CallerTotals;
 pub use excluded::ExcludedCounts;
 use excluded::excluded_counts;
 pub use figures::Figures;
@@ -34,6 +35,7 @@ pub use notes::{
 };
 pub use row::{Attempt, BreakdownRow};
 use uptake_query::{Dimension, QueryError, Selection, why_empty};
+pub(crate) use windows::figures_in_windows;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Metrics {

@@ -4,9 +4,10 @@ use chrono::{Days, NaiveDate};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use uptake_query::expr::is_during;
-use uptake_query::{Dimension, QueryError, Selection, collect};
+use uptake_query::{Dimension, QueryError, Selection};
 use uptake_schemas::Calendar;
 
+use crate::metrics::CallerTotals;
 use crate::users::{first_calls, period_of, users_by};
 
 const COHORTS: u64 = 10;
@@ -44,9 +45,41 @@ pub struct Cohort {
     pub retained: Vec<f64>,
 }
 
-pub async fn breadth_of(selection: &Selection<'_>) -> Result<Breadth, QueryError> {
-    let query = selection.query(selection.call_rollups()?, include_str!("breadth.sql")).await?;
-    Ok(collect(query).await?.pop().unwrap_or_default())
+pub async fn breadth_of(
+    selection: &Selection<'_>,
+    callers: &CallerTotals<'_>,
+) -> Result<Breadth, QueryError> {
+    #[derive(Default, Deserialize)]
+    struct Calls {
+        whole: Option<f64>,
+        of_top_tool: Option<f64>,
+    }
+    let sql =
+        "SELECT sum(calls) AS whole, max(calls) FILTER (WHERE tool IS NOT NULL) AS of_top_tool
+               FROM (SELECT plan_tool AS tool, sum(weight) AS calls FROM selected GROUP BY 1)";
+    let Calls { whole, of_top_tool } = selection.fetch_one(selection.call_rollups()?, sql).await?;
+    let share = |calls: Option<f64>| Some(calls? / whole?);
+    Ok(Breadth {
+        top_user: share(callers.calls_of_top(Dimension::User, 1)),
+        top_10_users: share(callers.calls_of_top(Dimension::User, 10)),
+        top_tenant: share(callers.calls_of_top(Dimension::Tenant, 1)),
+        top_tool: share(of_top_tool),
+    })
+}
+
+/// The rows of one segment, with the most calls first.
+async fn labels_of(
+    selection: &Selection<'_>,
+    segment: &str,
+) -> Result<Vec<SegmentRow>, QueryError> {
+    // Most segments have few labels, and then need no query to find the largest.
+    let calls = selection.call_rollups()?.with_column("label", selection.own_label(segment)?)?;
+    let sql = format!("{LABELS} LIMIT {}", Selection::MAX_LABELS + 2);
+    let rows: Vec<SegmentRow> = selection.fetch(calls, &sql).await?;
+    if rows.iter().filter(|row| row.label.is_some()).count() <= Selection::MAX_LABELS {
+        return Ok(rows);
+    }
+    selection.fetch(selection.with_label(selection.call_rollups()?, segment)?, LABELS).await
 }
 
 pub async fn segments_of(
@@ -65,8 +98,7 @@ pub async fn segments_of(
         .flat_map(|plan| plan.segments.keys())
         .collect();
     for name in names {
-        let labelled = selection.with_label(selection.call_rollups()?, name)?;
-        for row in collect::<SegmentRow>(selection.query(labelled, LABELS).await?).await? {
+        for row in labels_of(selection, name).await? {
             let user_share =
                 users.filter(|&it| it > 0).map(|users| row.users as f64 / users as f64);
             rows.push(SegmentRow { segment: name.clone(), user_share, ..row });

@@ -13,7 +13,7 @@ use uptake_schemas::{
 use crate::coverage::newest_request;
 use crate::doctor::diagnose;
 use crate::gates::{evaluate_gate, judged_plan};
-use crate::metrics::{Measure, figures_by, total_figures};
+use crate::metrics::{CallerTotals, Measure, figures_by, total_figures};
 use crate::{BreakdownRow, Diagnosis, Figures};
 pub use adoption::{Breadth, Cohort, SegmentRow, breadth_of, cohorts_of, segments_of};
 pub use stamp::{Change, Stamp};
@@ -171,6 +171,7 @@ async fn report_on(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryErr
     )
     .await?;
     let totals = total_figures(&real, Measure::ALL).await?;
+    let breadth = breadth_of(&real, &CallerTotals::of(&real).await?).await?;
     let tool = |row: BreakdownRow| {
         let name = row.key(Dimension::Tool).map(str::to_owned);
         let it = name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();
@@ -194,7 +195,7 @@ async fn report_on(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryErr
         previews,
         earlier_gates,
         clients: figures_by(&real, &[Dimension::Client, Dimension::Audience], Measure::ALL).await?,
-        breadth: breadth_of(&real).await?,
+        breadth,
         segments: segments_of(&real, totals.users).await?,
         tools: figures_by(&real, &[Dimension::Tool], Measure::ALL)
             .await?

@@ -5,7 +5,8 @@ use serde_json::json;
 use uptake_analytics::Measure::{Calls, ErrorRate, Sessions, Tenants, Users};
 use uptake_analytics::explore::adoption::{Arrivals, NewAndReturning, new_and_returning};
 use uptake_analytics::{
-    Active, Cohort, Figures, SegmentRow, active_callers, breadth_of, cohorts_of, segments_of,
+    Active, CallerTotals, Cohort, Figures, SegmentRow, active_callers, breadth_of, cohorts_of,
+    segments_of,
 };
 use uptake_query::{Dimension, QueryError};
 
@@ -111,8 +112,11 @@ struct TopShare {
     top: &'static str,
 }
 
-async fn breadth(request: &PageRequest<'_>) -> Result<Table<TopShare>, QueryError> {
-    let breadth = breadth_of(&request.selection).await?;
+async fn breadth(
+    request: &PageRequest<'_>,
+    callers: &CallerTotals<'_>,
+) -> Result<Table<TopShare>, QueryError> {
+    let breadth = breadth_of(&request.selection, callers).await?;
     let rows = [
         TopShare { name: "Top user", share: breadth.top_user, top: "user" },
         TopShare { name: "Top 10 users", share: breadth.top_10_users, top: "10_users" },
@@ -190,20 +194,22 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         measures: &[Calls, Sessions, ErrorRate],
     };
     // Each of these holds many ids, so only a few run at once.
-    let ((mut view, totals), arrivals, tenants) = futures::try_join!(
+    let ((mut view, totals), arrivals, callers) = futures::try_join!(
         start_compared_view(request, &[Users, Tenants, Sessions]),
         arrivals(request),
-        tenants.table_of_callers(request),
+        CallerTotals::of(&request.selection),
     )?;
-    let (users, retention, periods) = futures::try_join!(
-        users.table_of_callers(request),
+    let (tenants, users, breadth, retention) = futures::try_join!(
+        tenants.table_of_callers(request, &callers),
+        users.table_of_callers(request, &callers),
+        breadth(request, &callers),
         retention(request),
-        figures_by_period(request, &[Tenants])
     )?;
-    let (active, breadth, segments) = futures::try_join!(
+    drop(callers);
+    let (active, segments, periods) = futures::try_join!(
         active(request, &totals),
-        breadth(request),
-        segments(request, totals.users)
+        segments(request, totals.users),
+        figures_by_period(request, &[Tenants]),
     )?;
 
     let [has_users, has_tenants, has_sessions] =

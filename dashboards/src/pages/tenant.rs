@@ -18,18 +18,25 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let breakdown = |id, title, by| {
         Breakdown { id, title, by, measures: &[Calls, ErrorRate, P95] }.table(request)
     };
-    view.add(calls_chart(request, &figures_by_period(request, &[]).await?));
-    view.add(breakdown("tools", "Tools", &[Dimension::Tool]).await?);
-    view.add(breakdown("users", "Users", &[Dimension::User]).await?);
-    view.add(breakdown("clients", "Clients", &[Dimension::Client, Dimension::Audience]).await?);
-    view.add(adoption::segments(request, totals.users).await?);
-    view.add(errors::table(request, "errors", "Errors", error_groups(&request.selection).await?));
-    let lifetime =
-        Table::new("lifetime", "In all stored time", [lifetime(&request.selection).await?])
-            .columns([
-                Time.of(field!(Lifetime.first_call), "First call"),
-                Time.of(field!(Lifetime.last_call), "Last call"),
-            ]);
+    let (periods, tools, users, clients, segments, failures, lifetime) = futures::try_join!(
+        figures_by_period(request, &[]),
+        breakdown("tools", "Tools", &[Dimension::Tool]),
+        breakdown("users", "Users", &[Dimension::User]),
+        breakdown("clients", "Clients", &[Dimension::Client, Dimension::Audience]),
+        adoption::segments(request, totals.users),
+        error_groups(&request.selection),
+        lifetime(&request.selection),
+    )?;
+    view.add(calls_chart(request, &periods));
+    view.add(tools);
+    view.add(users);
+    view.add(clients);
+    view.add(segments);
+    view.add(errors::table(request, "errors", "Errors", failures));
+    let lifetime = Table::new("lifetime", "In all stored time", [lifetime]).columns([
+        Time.of(field!(Lifetime.first_call), "First call"),
+        Time.of(field!(Lifetime.last_call), "Last call"),
+    ]);
     view.add(lifetime.wide());
     Ok(view)
 }

@@ -89,7 +89,19 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         ));
     }
 
-    let periods = figures_by_period(request, &[P50, P95, P99]).await?;
+    let clients = Breakdown {
+        id: "clients",
+        title: "Clients",
+        by: &[Dimension::Client, Dimension::Audience],
+        measures: &[Calls, ErrorRate, Users],
+    };
+    let (periods, changes, dependencies, clients, failures) = futures::try_join!(
+        figures_by_period(request, &[P50, P95, P99]),
+        around_changes(selection, name, request.now),
+        dependencies(selection),
+        clients.table(request),
+        error_groups(selection),
+    )?;
     let latency = Table::chart(
         request,
         "latency_over_time",
@@ -98,21 +110,15 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         &PLAIN,
         [P95, P50, P99].map(measure_column),
     );
-    let clients = Breakdown {
-        id: "clients",
-        title: "Clients",
-        by: &[Dimension::Client, Dimension::Audience],
-        measures: &[Calls, ErrorRate, Users],
-    };
     view.add(calls_chart(request, &periods));
     view.add(
         latency
             .withheld_if(totals.calls_with_duration == 0, "No call in this range has a duration."),
     );
     view.add(error_rate_chart(request, &periods));
-    view.add(changes_table(around_changes(selection, name, request.now).await?));
-    view.add(dependencies_table(dependencies(selection).await?));
-    view.add(clients.table(request).await?);
-    view.add(errors::table(request, "errors", "Errors", error_groups(selection).await?));
+    view.add(changes_table(changes));
+    view.add(dependencies_table(dependencies));
+    view.add(clients);
+    view.add(errors::table(request, "errors", "Errors", failures));
     Ok(view)
 }

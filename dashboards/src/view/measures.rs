@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 use uptake_analytics::explore::ByPeriod;
-use uptake_analytics::{Attempt, BreakdownRow, Figures, Measure, busiest_callers, figures_by};
+use uptake_analytics::{Attempt, BreakdownRow, CallerTotals, Figures, Measure, figures_by};
 use uptake_query::{Dimension, PagedRows, QueryError, RowRange};
 
 use super::column::Column;
@@ -102,10 +102,11 @@ impl Breakdown<'_> {
         Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Calls)))
     }
 
-    /// Like [`Self::table`], by tenant or by user. See [`busiest_callers`] for the measures that it has.
+    /// Like [`Self::table`], by tenant or by user. [`CallerTotals::busiest`] says which measures it has.
     pub async fn table_of_callers(
         self,
         request: &PageRequest<'_>,
+        callers: &CallerTotals<'_>,
     ) -> Result<Table<BreakdownRow>, QueryError> {
         // Any other order needs every row.
         let is_sorted = request
@@ -116,8 +117,7 @@ impl Breakdown<'_> {
             true => RowRange { skip: 0, most: usize::MAX },
             false => request.row_range(self.id, DEFAULT_ROWS_SHOWN),
         };
-        let PagedRows { rows, total } =
-            busiest_callers(&request.selection, self.by[0], range).await?;
+        let PagedRows { rows, total } = callers.busiest(self.by[0], range).await?;
         let table = self.of_rows(request, rows).with_bars(measure_field(Measure::Calls));
         Ok(if is_sorted { table } else { table.sortable_part_of(total) })
     }

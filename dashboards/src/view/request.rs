@@ -17,7 +17,7 @@ const ROWS_OF_A_WHOLE_PAGE: usize = 200;
 const MAX_DAYS: i64 = 100;
 const MAX_BARS: usize = 260;
 /// See [`PageRequest::defers`].
-const MAX_CALLS_SCANNED: u64 = 10_000_000;
+const MAX_CALLS_SCANNED: u64 = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
@@ -243,7 +243,10 @@ impl<'a> PageRequest<'a> {
     pub fn defers(&self, table: &str, calls: u64) -> bool {
         match self.params.get("table") {
             Some(chosen) => chosen != table,
-            None => self.layout == Layout::Html && calls > MAX_CALLS_SCANNED,
+            None => {
+                self.layout == Layout::Html
+                    && self.selection.rows_scanned(calls) > MAX_CALLS_SCANNED
+            }
         }
     }
 

@@ -167,6 +167,11 @@ impl Kind {
             ..kind("callers_by_tool", RowSet::Calls, &[TOOL, CALLER], &[&["weight", "session_ids"]])
         },
         Kind {
+            is_by_quarter: true,
+            sorted_by: TOOL,
+            ..kind("quarters", RowSet::All, &[TOOL, FAILURE, COVERAGE], &[SUMS, &["durations"]])
+        },
+        Kind {
             sorted_by: &["tenant_id"],
             ..kind(
                 "tenants",
@@ -174,10 +179,6 @@ impl Kind {
                 &[&["tenant_id", "error_message"], TOOL, FAILURE, COVERAGE, AUDIT],
                 &[SUMS, USERS, &["durations", "total_bytes", "merged_spans"]],
             )
-        },
-        Kind {
-            is_by_quarter: true,
-            ..kind("quarters", RowSet::All, &[TOOL, FAILURE, COVERAGE], &[SUMS])
         },
     ];
 

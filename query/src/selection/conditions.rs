@@ -12,9 +12,6 @@ use crate::functions::UdfSpec;
 use crate::tables::scan::is_id;
 use crate::{CallPredicate, Condition, Dimension, QueryError};
 
-/// The most labels that a segment shows. The rest are grouped as `(other)`.
-const MAX_LABELS: usize = 10;
-
 fn equals(expr: Expr, value: &Option<String>) -> Expr {
     match value {
         Some(value) => is_value(cast(expr, DataType::Utf8View), value),
@@ -23,6 +20,9 @@ fn equals(expr: Expr, value: &Option<String>) -> Expr {
 }
 
 impl Selection<'_> {
+    /// The most labels that a segment shows. The rest are grouped as `(other)`.
+    pub const MAX_LABELS: usize = 10;
+
     /// The rows that also meet the filter's condition with this index.
     pub(super) fn meeting(&self, rows: DataFrame, index: usize) -> Result<DataFrame, QueryError> {
         // A ranking is of the calls that the conditions before it leave.
@@ -99,9 +99,8 @@ impl Selection<'_> {
         Ok(self.snapshot.context().parse_sql_expr(sql, &schema)?)
     }
 
-    /// Adds each row's `label` in one of the plan's segments. Rare labels are grouped, and labels
-    /// that look like ids are hidden, so that a report never names a customer.
-    pub fn with_label(&self, rows: DataFrame, segment: &str) -> Result<DataFrame, QueryError> {
+    /// The label that a segment gives a row, however few calls have it.
+    pub fn own_label(&self, segment: &str) -> Result<Expr, QueryError> {
         let found = self.snapshot.plan.as_ref().and_then(|plan| plan.segments.get(segment));
         let missing = || QueryError::InvalidRequest(format!("the plan has no segment `{segment}`"));
         let segment = found.ok_or_else(missing)?;
@@ -115,8 +114,14 @@ impl Selection<'_> {
         let is_id = (label.clone().eq(col("user_id")))
             .or(label.clone().eq(col("tenant_id")))
             .or(label.clone().like(lit("%@%")));
-        let label = when(is_id, lit("(ids)")).otherwise(label)?;
-        let largest = self.top(label.clone(), MAX_LABELS)?;
+        Ok(when(is_id, lit("(ids)")).otherwise(label)?)
+    }
+
+    /// Adds each row's `label` in one of the plan's segments. Rare labels are grouped, and labels
+    /// that look like ids are hidden, so that a report never names a customer.
+    pub fn with_label(&self, rows: DataFrame, segment: &str) -> Result<DataFrame, QueryError> {
+        let label = self.own_label(segment)?;
+        let largest = self.top(label.clone(), Self::MAX_LABELS)?;
         let rows = rows.with_column("named", label)?.join(
             largest,
             JoinType::Left,

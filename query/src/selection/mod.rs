@@ -13,6 +13,7 @@ use crate::paging::{PagedRows, RowRange};
 use crate::records::collect;
 use crate::rollups::RowSet;
 use crate::tables::calls::{CallsTable, Detail};
+use crate::tables::scan::is_id;
 use crate::{CallPredicate, Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// The rows of a snapshot that match a [`Filter`].
@@ -93,6 +94,18 @@ impl<'a> Selection<'a> {
         let mut batches = self.snapshot.files.batches.iter();
         batches.any(|batch| batch.time.overlaps(self.filter.time()))
             && self.filter.conditions.iter().all(Condition::is_in_rollups)
+    }
+
+    /// Roughly how many rows a scan of single calls reads, where `matching` of them pass the filter.
+    /// Only the range and the lookup of an id let it skip any.
+    pub fn rows_scanned(&self, matching: u64) -> u64 {
+        let is_lookup =
+            |it: &Condition| matches!(it, Condition::Is(key, Some(_)) if is_id(&key.sql()));
+        if self.filter.conditions.iter().any(is_lookup) {
+            return matching;
+        }
+        let files = self.snapshot.files.calls.iter();
+        files.filter(|it| it.time.overlaps(self.filter.time())).map(|it| it.rows as u64).sum()
     }
 
     fn is_of_failures(&self) -> bool {
