@@ -23,6 +23,12 @@ const COMMITS: u32 = 200;
 /// Half a second at 5 million calls a day.
 const CALLS_IN_A_COMMIT: usize = 29;
 
+/// Calls at 5 million a day, which begin early enough for none to be in the future.
+fn recent_traffic() -> LongTails {
+    let start = Timestamp::now() - Duration::from_mins(5);
+    LongTails::new(start.0 as u64, (DAY / 5_000_000).as_nanos() as u64)
+}
+
 fn entries(days: u32) -> Vec<Value> {
     let today = Timestamp::now().utc_midnight();
     let mut entries = Vec::new();
@@ -51,7 +57,7 @@ fn entries(days: u32) -> Vec<Value> {
 /// Makes a store whose catalog has these entries, as if it had been running all that time.
 async fn make_store(folder: &Path, entries: Vec<Value>) -> Result<()> {
     let open = || Project::on_disk(folder, &Default::default());
-    let mut traffic = LongTails::new(Timestamp::now().0 as u64, 1);
+    let mut traffic = recent_traffic();
     refine(&open()?, &mut Refiner::new(open()?, Timestamp::now), &mut traffic).await?;
     let mut state = serde_json::to_value(open()?.catalog().await?)?;
     state["files"] = entries.into();
@@ -91,7 +97,7 @@ async fn measure(days: u32) -> Result<[Duration; 3]> {
     println!("{days} days: {} files", count(entries.len() as u64));
     make_store(folder.path(), entries).await?;
     let open = || Project::on_disk(folder.path(), &Default::default());
-    let mut traffic = LongTails::new(Timestamp::now().0 as u64, 1);
+    let mut traffic = recent_traffic();
 
     let (mut starts, mut whole_reads) = (Vec::new(), Vec::new());
     for _ in 0..STARTS {

@@ -6,6 +6,8 @@ from results import Results
 
 # By the number of calls, how many times faster than DuckDB the overview and any other page must be.
 TARGETS = {5_000_000: (10, 3), 140_000_000: (100, 30)}
+# These are timed too, but are not pages, and have no target.
+NOT_PAGES = ("report", "metrics")
 GROWTH = (500_000, 5_000_000)
 MOST_GROWTH = 3
 MOST_MIB = 1024
@@ -24,6 +26,7 @@ def times(calls: int, results: Results) -> Iterator[str]:
         cells = []
         for narrowed in "none", "tool", "client", "tenant":
             target = of_overview if (name, narrowed) == ("overview", "none") else of_others
+            target = 0 if name in NOT_PAGES else target
             seconds = by_filter.get(narrowed)
             ratio = duckdb / (seconds or 1)
             shown = f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}"
@@ -41,7 +44,7 @@ def memory(results: Results) -> Iterator[str]:
 def slowest_page(results: Results) -> float:
     """Without the report and the API's answers."""
     seconds = results["pages"]["seconds"].items()
-    pages = [it for name, it in seconds if name not in ("report", "metrics") and "JSON" not in name]
+    pages = [it for name, it in seconds if name not in NOT_PAGES and "JSON" not in name]
     return float(max(max(by_filter.values()) for by_filter in pages))
 
 

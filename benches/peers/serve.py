@@ -27,7 +27,7 @@ class Serve:
 
         wait_for(lambda: announced("Dashboard"), "serve to listen", process, 600)
         self.process = process
-        self.otlp = announced("OTLP/HTTP")[0] + "/v1/traces"
+        self.otlp = "".join(announced("OTLP/HTTP")) + "/v1/traces"
         self.web = announced("Dashboard")[0].rstrip("/")
         self.inbox = folder / "data/projects/default/inbox"
         self.opener = build_opener(ProxyHandler({}))
@@ -63,8 +63,8 @@ class Serve:
 
 
 @contextmanager
-def serving(uptake: Path, folder: Path) -> Iterator[Serve]:
+def serving(uptake: Path, folder: Path, *flags: str) -> Iterator[Serve]:
     ports = [f"--{name}=127.0.0.1:0" for name in ("otlp-grpc", "otlp-http", "web")]
-    command = [str(uptake), "serve", f"--data={folder / 'data'}", *ports]
+    command = [str(uptake), "serve", f"--data={folder / 'data'}", *ports, *flags]
     with running(command, folder / "serve.log") as process:
         yield Serve(process, folder)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use std::sync::Arc;
+use uptake_query::{Condition, Dimension, Filter, Snapshot};
 use uptake_simulate::{Emitted, Emitter, SERVER, Simulator, Visit};
 use uptake_store::{Catalog, Project};
 
@@ -195,6 +196,23 @@ fn every_page_and_gate_is_the_same_without_them() {
     let commands =
         ["report --as-of 2026-03-05", "metrics --by client_version,status --to 2026-03-05"];
     assert_same_without_rollups(&folder, &pages, &commands);
+}
+
+#[test]
+fn only_the_range_and_an_id_make_a_scan_of_calls_shorter() {
+    let folder = folder();
+    let project = Project::on_disk(&folder.path().join("uptake-data"), &Default::default());
+    let (engine, project) = (Default::default(), project.unwrap());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let snapshot = runtime.block_on(Snapshot::committed(&engine, &project, None)).unwrap();
+    let scanned = |dimension, from: Option<&str>| {
+        let conditions = vec![Condition::Is(dimension, Some("a".into()))];
+        let from = from.map(|day| snapshot.calendar.start_of(day.parse().unwrap()));
+        snapshot.select(Filter { conditions, from, ..Filter::default() }).unwrap().rows_scanned(7)
+    };
+    assert_eq!(scanned(Dimension::Tool, None), 4802);
+    assert_eq!(scanned(Dimension::Tool, Some("2026-03-03")), 1);
+    assert_eq!(scanned(Dimension::Tenant, None), 7);
 }
 
 #[test]
