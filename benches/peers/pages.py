@@ -64,7 +64,7 @@ def arguments() -> argparse.Namespace:
     for name in "--uptake", "--sender", "--scratch":
         add(name, type=lambda text: Path(text).absolute(), required=True)
     add("--sizes", type=int, nargs="+", default=[500_000, 5_000_000], help="calls [%(default)s]")
-    add("--days", type=int, default=28, help="that the calls cover, with today [%(default)s]")
+    add("--days", type=int, default=28, help="days of traffic, counting today [%(default)s]")
     add("--runs", type=int, default=3, help="timed runs after one warm-up [%(default)s]")
     add(
         "--steps",
@@ -87,9 +87,9 @@ class Run:
         self.days: int = options.days
         self.calls = calls
 
-    def closed_day(self, days_ago: int) -> datetime:
-        """This time so many days ago, or on the first day if that is later."""
-        return datetime.now(UTC) - timedelta(days=min(days_ago, self.days - 1))
+    def days_ago(self, days: int) -> datetime:
+        """This time of day so many days ago, but not before the first day of traffic."""
+        return datetime.now(UTC) - timedelta(days=min(days, self.days - 1))
 
     def send_command(self, serve: Serve, start: datetime, end: datetime, calls: int) -> list[str]:
         times = [f"--start={start.isoformat()}", f"--end={end.isoformat()}"]
@@ -106,7 +106,7 @@ class Run:
         plan = subprocess.check_output([self.sender, "long-tails-plan"])
         (self.folder / "rollout.toml").write_bytes(plan)
         now = datetime.now(UTC)
-        start = self.closed_day(self.days).replace(hour=0, minute=0, second=0, microsecond=0)
+        start = self.days_ago(self.days).replace(hour=0, minute=0, second=0, microsecond=0)
         with serving(self.uptake, self.folder) as serve:
             subprocess.run(self.send_command(serve, start, now, self.calls), check=True)
             serve.wait_until_idle()
@@ -129,7 +129,7 @@ class Run:
 
     def links(self, serve: Serve) -> dict[str, str]:
         """The links to a session and to a trace of a week ago."""
-        day = self.closed_day(7).date()
+        day = self.days_ago(7).date()
         page = serve.read(f"{PROJECT}/calls?from={day}&to={day + timedelta(days=1)}")
         kinds = {"session": r"session\?", "trace": "traces/"}
         return {
@@ -154,7 +154,7 @@ class Run:
 
     def one_day_reads(self) -> dict[str, int]:
         """The bytes that a new web node reads for one day's SQL and for a linked trace."""
-        day = self.closed_day(7).date()
+        day = self.days_ago(7).date()
         during = f"time >= '{day}' AND time < '{day + timedelta(days=1)}'"
         sql = f"{API}/sql?" + urlencode(
             {"query": f"SELECT max(duration_ms) FROM calls WHERE {during}"}
@@ -176,7 +176,7 @@ class Run:
     def pages(self) -> dict[str, Any]:
         reads, seconds = self.one_day_reads(), dict[str, dict[str, float]]()
         with serving(self.uptake, self.folder) as serve:
-            late = self.closed_day(3)
+            late = self.days_ago(3)
             subprocess.check_output(
                 self.send_command(serve, late, late + timedelta(minutes=10), LATE_CALLS)
             )

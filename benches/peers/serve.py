@@ -27,6 +27,7 @@ class Serve:
 
         wait_for(lambda: announced("Dashboard"), "serve to listen", process, 600)
         self.process = process
+        # A web node announces no such port, and is sent no spans.
         self.otlp = "".join(announced("OTLP/HTTP")) + "/v1/traces"
         self.web = announced("Dashboard")[0].rstrip("/")
         self.inbox = folder / "data/projects/default/inbox"

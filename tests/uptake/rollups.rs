@@ -85,10 +85,12 @@ fn varied_folder() -> Folder {
 }
 
 impl Folder {
+    fn stored_project(&self) -> Project {
+        Project::on_disk(&self.path().join("uptake-data"), &Default::default()).unwrap()
+    }
+
     pub fn catalog(&self) -> Arc<Catalog> {
-        let project =
-            Project::on_disk(&self.path().join("uptake-data"), &Default::default()).unwrap();
-        tokio::runtime::Runtime::new().unwrap().block_on(project.catalog()).unwrap()
+        tokio::runtime::Runtime::new().unwrap().block_on(self.stored_project().catalog()).unwrap()
     }
 
     /// How many files of calls each batch of rollups has, in order of time.
@@ -201,8 +203,7 @@ fn every_page_and_gate_is_the_same_without_them() {
 #[test]
 fn only_the_range_and_an_id_make_a_scan_of_calls_shorter() {
     let folder = folder();
-    let project = Project::on_disk(&folder.path().join("uptake-data"), &Default::default());
-    let (engine, project) = (Default::default(), project.unwrap());
+    let (engine, project) = (Default::default(), folder.stored_project());
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let snapshot = runtime.block_on(Snapshot::committed(&engine, &project, None)).unwrap();
     let scanned = |dimension, from: Option<&str>| {

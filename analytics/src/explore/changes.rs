@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-
 use itertools::Itertools;
 use serde::Deserialize;
 use uptake_query::{Dimension, Filter, QueryError, Selection, Snapshot};
@@ -26,7 +25,7 @@ const VERSIONS: &str = "
     SELECT min(time) AS time, coalesce(server_version, '') AS version
     FROM selected GROUP BY 2 ORDER BY 1, 2";
 
-/// A change, and the tool's figures in equal times before and after it.
+/// A change, and the tool's calls, errors and percentiles in equal times before and after it.
 pub struct Comparison {
     /// What changed, in words.
     pub change: String,
@@ -51,8 +50,12 @@ pub struct Comparisons {
     pub total: usize,
 }
 
-/// A server and an environment, as a filter names them.
-type Deployment = (Option<String>, Option<String>);
+/// A server in one environment, as a filter names them.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Deployment {
+    server: Option<String>,
+    environment: Option<String>,
+}
 
 /// One change of one server in one environment.
 struct Change {
@@ -75,7 +78,7 @@ async fn changes_of(
         time: DateTime<Utc>,
         version: String,
     }
-    let (server, environment) = deployment.clone();
+    let Deployment { server, environment } = deployment.clone();
     let selection = snapshot.select(Filter { server, environment, ..Filter::default() })?;
     let versions: Vec<Version> = selection.fetch(selection.rollups()?, VERSIONS).await?;
     let releases = versions.iter().skip(1).filter(|release| !release.version.is_empty());
@@ -111,7 +114,7 @@ async fn changes_of(
 /// Compares some changes of one deployment.
 async fn compare(
     selection: &Selection<'_>,
-    (server, environment): Deployment,
+    Deployment { server, environment }: Deployment,
     changes: Vec<Change>,
 ) -> Result<Vec<Comparison>, QueryError> {
     let filter = Filter {
@@ -147,19 +150,21 @@ pub async fn around_changes(
     let deployments = figures_by(&ever, &[Dimension::Server, Dimension::Environment], &[]).await?;
     let mut changes = Vec::new();
     for row in deployments.iter().take(MAX_DEPLOYMENTS) {
-        let deployment = (
-            row.key(Dimension::Server).map(str::to_owned),
-            Some(row.key(Dimension::Environment).unwrap_or_default().to_owned()),
-        );
+        let deployment = Deployment {
+            server: row.key(Dimension::Server).map(str::to_owned),
+            environment: Some(row.key(Dimension::Environment).unwrap_or_default().to_owned()),
+        };
         changes.extend(changes_of(selection.snapshot, deployment, tool, now).await?);
     }
     changes.retain(|change| selection.filter.holds(change.time) && change.time < now);
     changes.sort_by_key(|change| Reverse(change.time));
     let total = changes.len();
-    let latest = changes.into_iter().take(MAX_CHANGES);
-    let by_deployment = latest.into_group_map_by(|change| change.deployment.clone());
+    let mut by_deployment = BTreeMap::<Deployment, Vec<Change>>::new();
+    for change in changes.into_iter().take(MAX_CHANGES) {
+        by_deployment.entry(change.deployment.clone()).or_default().push(change);
+    }
     let mut latest = Vec::new();
-    for (deployment, changes) in BTreeMap::from_iter(by_deployment) {
+    for (deployment, changes) in by_deployment {
         latest.extend(compare(selection, deployment, changes).await?);
     }
     latest.sort_by_key(|comparison| Reverse(comparison.time));

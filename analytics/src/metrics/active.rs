@@ -30,7 +30,7 @@ impl Distinct {
         Self { users: figures.users, tenants: figures.tenants, sessions: figures.sessions }
     }
 
-    fn is_whole(&self) -> bool {
+    fn has_every_count(&self) -> bool {
         self.users.and(self.tenants).and(self.sessions).is_some()
     }
 }
@@ -54,12 +54,13 @@ pub async fn active_callers(
             continue;
         }
         let is_the_range = (selection.filter.from, selection.filter.to) == (Some(from), Some(to));
-        let mut distinct = Distinct::of(totals);
-        if !(is_the_range && distinct.is_whole()) {
+        let distinct = if is_the_range && Distinct::of(totals).has_every_count() {
+            Distinct::of(totals)
+        } else {
             let measures = [Measure::Users, Measure::Tenants, Measure::Sessions];
             let window = selection.during(Some(from), Some(to))?;
-            distinct = Distinct::of(&total_figures(&window, &measures).await?);
-        }
+            Distinct::of(&total_figures(&window, &measures).await?)
+        };
         windows.push(Active { days, last_day, distinct });
     }
     Ok(windows)

@@ -18,6 +18,7 @@ use super::breakdown::{MAX_GROUPS, too_many_groups};
 use super::figures::Figures;
 use super::row::BreakdownRow;
 
+/// One user's or tenant's calls and errors, weighted by sampling.
 #[derive(Clone, Copy, Default)]
 struct Total {
     calls: f64,
@@ -26,13 +27,13 @@ struct Total {
 
 /// The total of each user, or of each tenant.
 #[derive(Default)]
-struct Totals {
+struct TotalsById {
     by_id: HashMap<String, Total>,
     without_id: Option<Total>,
     bytes_of_ids: usize,
 }
 
-impl Totals {
+impl TotalsById {
     fn add(&mut self, id: Option<&str>, weight: f64, has_failed: bool) {
         let total = match id.map(|id| (id, self.by_id.get_mut(id))) {
             None => self.without_id.get_or_insert_default(),
@@ -53,16 +54,16 @@ impl Totals {
 
 /// The calls and errors of every user and every tenant in a selection.
 pub struct CallerTotals<'a> {
-    selection: &'a Selection<'a>,
-    users: Totals,
-    tenants: Totals,
+    pub(crate) selection: &'a Selection<'a>,
+    users: TotalsById,
+    tenants: TotalsById,
     _memory: MemoryReservation,
 }
 
 impl<'a> CallerTotals<'a> {
     pub async fn of(selection: &'a Selection<'a>) -> Result<Self, QueryError> {
         let memory = selection.snapshot.reservation("the totals of users and tenants");
-        let (mut users, mut tenants) = (Totals::default(), Totals::default());
+        let (mut users, mut tenants) = (TotalsById::default(), TotalsById::default());
         let has_failed = col("status").not_eq(lit("ok")).alias("has_failed");
         let columns = [col("user_id"), col("tenant_id"), col("weight"), has_failed];
         for_each_batch(selection.call_rollups()?.select(columns)?, |batch| {
@@ -80,7 +81,7 @@ impl<'a> CallerTotals<'a> {
         Ok(Self { selection, users, tenants, _memory: memory })
     }
 
-    fn by(&self, dimension: Dimension) -> &Totals {
+    fn by(&self, dimension: Dimension) -> &TotalsById {
         if dimension == Dimension::Tenant { &self.tenants } else { &self.users }
     }
 
@@ -97,9 +98,9 @@ impl<'a> CallerTotals<'a> {
         dimension: Dimension,
         range: RowRange,
     ) -> Result<PagedRows<BreakdownRow>, QueryError> {
-        let Totals { by_id, without_id, .. } = self.by(dimension);
-        let total = by_id.len() + usize::from(without_id.is_some());
-        let end = range.skip.saturating_add(range.most).min(total);
+        let TotalsById { by_id, without_id, .. } = self.by(dimension);
+        let all_rows = by_id.len() + usize::from(without_id.is_some());
+        let end = range.skip.saturating_add(range.most).min(all_rows);
         if end > MAX_GROUPS {
             return Err(too_many_groups());
         }
@@ -124,7 +125,7 @@ impl<'a> CallerTotals<'a> {
             };
             BreakdownRow { keys: vec![(dimension, id)], figures, attempt: None }
         };
-        Ok(PagedRows { rows: callers.into_iter().map(row).collect(), total })
+        Ok(PagedRows { rows: callers.into_iter().map(row).collect(), total: all_rows })
     }
 }
 

@@ -17,7 +17,7 @@ const LABELS: &str = "
     FROM selected GROUP BY label ORDER BY 2 DESC, 1";
 
 /// How concentrated use is. Each field is a share of all calls.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Serialize)]
 pub struct Breadth {
     pub top_user: Option<f64>,
     pub top_10_users: Option<f64>,
@@ -45,18 +45,16 @@ pub struct Cohort {
     pub retained: Vec<f64>,
 }
 
-pub async fn breadth_of(
-    selection: &Selection<'_>,
-    callers: &CallerTotals<'_>,
-) -> Result<Breadth, QueryError> {
+pub async fn breadth_of(callers: &CallerTotals<'_>) -> Result<Breadth, QueryError> {
     #[derive(Default, Deserialize)]
     struct Calls {
         whole: Option<f64>,
         of_top_tool: Option<f64>,
     }
-    let sql =
-        "SELECT sum(calls) AS whole, max(calls) FILTER (WHERE tool IS NOT NULL) AS of_top_tool
-               FROM (SELECT plan_tool AS tool, sum(weight) AS calls FROM selected GROUP BY 1)";
+    let sql = "
+        SELECT sum(calls) AS whole, max(calls) FILTER (WHERE tool IS NOT NULL) AS of_top_tool
+        FROM (SELECT plan_tool AS tool, sum(weight) AS calls FROM selected GROUP BY 1)";
+    let selection = callers.selection;
     let Calls { whole, of_top_tool } = selection.fetch_one(selection.call_rollups()?, sql).await?;
     let share = |calls: Option<f64>| Some(calls? / whole?);
     Ok(Breadth {
@@ -74,6 +72,7 @@ async fn labels_of(
 ) -> Result<Vec<SegmentRow>, QueryError> {
     // Most segments have few labels, and then need no query to find the largest.
     let calls = selection.call_rollups()?.with_column("label", selection.own_label(segment)?)?;
+    // One more row is for the calls with no label, and another shows that there are too many.
     let sql = format!("{LABELS} LIMIT {}", Selection::MAX_LABELS + 2);
     let rows: Vec<SegmentRow> = selection.fetch(calls, &sql).await?;
     if rows.iter().filter(|row| row.label.is_some()).count() <= Selection::MAX_LABELS {

@@ -171,7 +171,7 @@ async fn report_on(snapshot: &Snapshot, stamp: Stamp) -> Result<Report, QueryErr
     )
     .await?;
     let totals = total_figures(&real, Measure::ALL).await?;
-    let breadth = breadth_of(&real, &CallerTotals::of(&real).await?).await?;
+    let breadth = breadth_of(&CallerTotals::of(&real).await?).await?;
     let tool = |row: BreakdownRow| {
         let name = row.key(Dimension::Tool).map(str::to_owned);
         let it = name.as_ref().and_then(|name| plan.tools.get(name)).cloned().unwrap_or_default();

@@ -112,11 +112,8 @@ struct TopShare {
     top: &'static str,
 }
 
-async fn breadth(
-    request: &PageRequest<'_>,
-    callers: &CallerTotals<'_>,
-) -> Result<Table<TopShare>, QueryError> {
-    let breadth = breadth_of(&request.selection, callers).await?;
+async fn breadth(callers: &CallerTotals<'_>) -> Result<Table<TopShare>, QueryError> {
+    let breadth = breadth_of(callers).await?;
     let rows = [
         TopShare { name: "Top user", share: breadth.top_user, top: "user" },
         TopShare { name: "Top 10 users", share: breadth.top_10_users, top: "10_users" },
@@ -202,7 +199,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let (tenants, users, breadth, retention) = futures::try_join!(
         tenants.table_of_callers(request, &callers),
         users.table_of_callers(request, &callers),
-        breadth(request, &callers),
+        breadth(&callers),
         retention(request),
     )?;
     drop(callers);

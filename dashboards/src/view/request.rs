@@ -238,8 +238,8 @@ impl<'a> PageRequest<'a> {
         RowRange { skip: if is_chosen { self.offset } else { 0 }, most }
     }
 
-    /// Whether to leave out a table that takes a look at every one of so many calls. A page that would
-    /// wait long for it links to it instead. A program always gets it, unless it names another table.
+    /// Whether to leave out a table that reads single calls, of which `calls` pass the filter. A page that
+    /// would wait long for it links to it instead. A program always gets it, unless it names another table.
     pub fn defers(&self, table: &str, calls: u64) -> bool {
         match self.params.get("table") {
             Some(chosen) => chosen != table,
