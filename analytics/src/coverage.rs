@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use uptake_query::{QueryError, Selection, collect};
-use uptake_schemas::Timestamp;
+use uptake_schemas::{Table, Timestamp};
 
 /// The time of the latest MCP request of any method.
 pub async fn newest_request(
@@ -28,6 +28,9 @@ pub async fn covers_start(selection: &Selection<'_>, start: Timestamp) -> Result
     struct Day {
         first: DateTime<Utc>,
         last: DateTime<Utc>,
+    }
+    if selection.snapshot.tables.files(Table::Calls).all(|file| start < file.time.first) {
+        return Ok(false);
     }
     let sql = "SELECT min(time) AS first, max(last_time) AS last FROM selected GROUP BY local_day(time) ORDER BY 1";
     let days: Vec<Day> = collect(selection.query(selection.rollups()?, sql).await?).await?;

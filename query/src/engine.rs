@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::execution::cache::cache_manager::{CacheManagerConfig, FileMetadataCache};
+use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -20,6 +21,7 @@ use crate::resources::budget::{Budget, Pool};
 use crate::resources::queue::{Queue, Turn};
 use crate::resources::spill::{SpillDir, SpillSpace};
 use crate::rollups::ShortBatches;
+use crate::small_queries::SmallQueries;
 use crate::tables::listings::ListingReader;
 use crate::tables::scan::STORED;
 use crate::{Limits, QueryError};
@@ -43,6 +45,7 @@ struct Shared {
     memory: Pool,
     spill: Pool,
     spill_dir: SpillDir,
+    is_on_disk: bool,
     footers: Arc<FileMetadataCache>,
     listings: ListingReader,
     cluster: Option<Arc<Cluster>>,
@@ -68,6 +71,7 @@ impl QueryEngine {
             memory: Pool::new((limits.max_memory_mib.get() as usize) << 20),
             spill: Pool::new((limits.max_spill_mib.get() as usize) << 20),
             spill_dir,
+            is_on_disk: data_dir.is_some(),
             limits,
             footers: RuntimeEnv::default().cache_manager.get_file_metadata_cache(),
             listings: ListingReader::default(),
@@ -124,9 +128,14 @@ impl QueryEngine {
         let config = SessionConfig::new()
             .with_information_schema(true)
             .set_bool("datafusion.optimizer.enable_leaf_expression_pushdown", false);
-        let planner = shared.cluster.clone().map(|cluster| {
-            Arc::new(Distributing { cluster, counters: shared.cluster_counters.clone() })
-        });
+        let planner: Option<Arc<dyn QueryPlanner + Send + Sync>> = match shared.cluster.clone() {
+            Some(cluster) => {
+                Some(Arc::new(Distributing { cluster, counters: shared.cluster_counters.clone() }))
+            }
+            // In a bucket, even a small query gains from waiting for several files at once.
+            None if !shared.is_on_disk => None,
+            None => Some(Arc::new(SmallQueries::new(config.clone(), environment.clone()))),
+        };
         Ok(ProjectRuntime { environment, memory, config, planner })
     }
 
@@ -146,8 +155,8 @@ pub(crate) struct ProjectRuntime {
     pub environment: Arc<RuntimeEnv>,
     pub memory: Budget,
     config: SessionConfig,
-    /// Present if large queries go to workers.
-    planner: Option<Arc<Distributing>>,
+    /// Takes the place of DataFusion's planner.
+    planner: Option<Arc<dyn QueryPlanner + Send + Sync>>,
 }
 
 impl ProjectRuntime {

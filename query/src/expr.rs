@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion::prelude::*;
-use uptake_schemas::{CallKind, NON_WRITE_TIERS, Plan, Timestamp};
+use uptake_schemas::{CallKind, Interval, NON_WRITE_TIERS, Plan, Timestamp};
 
 /// A timestamp as a literal that can be compared with the `time` column.
 pub fn time_literal(time: Timestamp) -> Expr {
@@ -50,6 +50,11 @@ pub fn is_during(from: Option<Timestamp>, to: Option<Timestamp>) -> Expr {
     let from = from.map(|from| col("time").gt_eq(time_literal(from)));
     let to = to.map(|to| col("time").lt(time_literal(to)));
     from.into_iter().chain(to).reduce(Expr::and).unwrap_or(lit(true))
+}
+
+/// Tests whether a row's time is in the interval, which includes both its ends.
+pub fn is_within(time: Interval) -> Expr {
+    col("time").gt_eq(time_literal(time.first)).and(col("time").lt_eq(time_literal(time.last)))
 }
 
 /// True of a call whose error the plan leaves out of `error_rate`. Such a call leaves both sides of

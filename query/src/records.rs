@@ -3,6 +3,8 @@
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::TimestampNanosecondType;
 use arrow::json::writer::{JsonArray, WriterBuilder};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::DataFusionError;
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
@@ -14,10 +16,12 @@ use crate::functions::ids::ids_in;
 /// One row of a result whose columns are not known in advance, by column name.
 pub type Record = serde_json::Map<String, serde_json::Value>;
 
-/// Runs a query whose columns are the fields of `T`.
+/// Runs a query whose columns are the fields of `T`. It is a task of its own, so that a page's queries
+/// are planned on several cores.
 pub async fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec<T>, QueryError> {
     let mut rows = Vec::new();
-    for batch in query.collect().await? {
+    let batches = SpawnedTask::spawn(query.collect()).join_unwind().await;
+    for batch in batches.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?? {
         rows.extend(deserialize(&batch)?);
     }
     Ok(rows)

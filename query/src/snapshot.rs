@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chrono::{Days, NaiveDate};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider,
@@ -225,6 +226,12 @@ impl Snapshot {
         };
         let times = self.tables.files(Table::Calls).filter(has_calls).map(|file| file.time);
         times.filter(|time| time.first <= now).reduce(Interval::hull)
+    }
+
+    /// The first and last instant of a day in the plan's time zone.
+    pub fn whole_day(&self, day: NaiveDate) -> Interval {
+        let end = self.calendar.start_of(day + Days::new(1));
+        Interval { first: self.calendar.start_of(day), last: Timestamp(end.0 - 1) }
     }
 
     /// The key of the hashes that `session_hash` and the sets of ids hold.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{ListedTool, Plan, Tier, Timestamp, UNCLASSIFIED};
+use uptake_schemas::{ListedTool, NON_WRITE_TIERS, Plan, Tier, Timestamp, UNCLASSIFIED};
 
 /// Each tool as it was last listed, by server and then by tool name.
 pub(crate) type Listings = Arc<BTreeMap<String, BTreeMap<String, ListedTool>>>;
@@ -68,6 +68,25 @@ impl ToolCatalog {
             .filter(move |(_, name)| *name == planned)
             .map(|(alias, _)| &**alias)
             .chain([planned])
+    }
+
+    /// Each server's aliases, with the names that they stand for.
+    pub(crate) fn aliases(&self) -> Vec<(&String, &BTreeMap<String, String>)> {
+        let servers = self.servers.iter().map(|(server, tools)| (server, &tools.aliases));
+        servers.filter(|(_, aliases)| !aliases.is_empty()).collect()
+    }
+
+    /// Each server and name whose calls are writes.
+    pub(crate) fn writing(&self) -> BTreeSet<(&String, &String)> {
+        let names = self.servers.iter().flat_map(|(server, tools)| {
+            let names = tools.planned.keys().chain(tools.aliases.keys()).chain(tools.listed.keys());
+            names.map(move |name| (server, name))
+        });
+        names
+            .filter(|(server, name)| {
+                !NON_WRITE_TIERS.contains(&self.tier(Some(server), Some(name)))
+            })
+            .collect()
     }
 
     pub fn listed(&self, server: &str, tool: &str) -> Option<&ListedTool> {

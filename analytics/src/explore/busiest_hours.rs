@@ -4,15 +4,13 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Float64Type, TimestampNanosecondType};
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_query::{CallPredicate, PagedRows, QueryError, RowRange, Selection, for_each_batch};
-use uptake_schemas::Timestamp;
-
-use super::slices::{Slice, slices_of};
+use uptake_query::{Extract, PagedRows, QueryError, RowRange, Selection, for_each_batch};
+use uptake_schemas::{Interval, Timestamp};
 
 const HOUR: Duration = Duration::from_hours(1);
 /// Roughly what it takes to hold a caller.
@@ -33,17 +31,20 @@ type Write = (Timestamp, f64);
 
 #[derive(Default)]
 struct Caller {
-    /// The writes of the slice that is being read, and of the hour after it.
+    /// The writes whose hours have not been looked at yet.
     writes: Vec<Write>,
     /// The start of the busiest hour so far, and the sum of its weights.
     busiest: Option<Write>,
 }
 
 impl Caller {
-    /// Looks at each hour that starts with one of `writes` before `end`. Of equals, the earliest stays.
+    /// Looks at each hour that starts with one of `writes` before `end`, and drops those writes. Of equal
+    /// hours, the earliest stays.
     fn look_at_hours(&mut self, end: Timestamp) {
         let mut writes = std::mem::take(&mut self.writes);
-        writes.sort_unstable_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
+        // This sort is quick where each file's writes are in order already.
+        writes.sort_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
+        self.writes = writes[writes.partition_point(|(time, _)| *time < end)..].into();
         let (mut sum, mut later) = (0.0, writes.iter().peekable());
         for &(start, weight) in writes.iter().take_while(|(start, _)| *start < end) {
             while let Some((_, weight)) = later.next_if(|(time, _)| *time < start + HOUR) {
@@ -64,22 +65,17 @@ pub async fn busiest_hours(
     runaway: u32,
     range: RowRange,
 ) -> Result<PagedRows<BusiestHour>, QueryError> {
-    let is_live_write = selection.matching(CallPredicate::Write)?.and(not(col("dry_run")));
-    let slices =
-        slices_of(selection, selection.call_rollups()?.filter(is_live_write.clone())?).await?;
     let filter = &selection.filter;
     let with_next_hour = selection.during(filter.from, filter.to.map(|to| to + HOUR))?;
-    let memory = selection.snapshot.reservation("the times of writes");
-
+    let end = filter.to.unwrap_or(Interval::ALL.last);
     let mut callers = HashMap::<String, Caller>::default();
-    for slice in slices {
-        memory
-            .try_resize(2 * slice.calls * size_of::<Write>() + callers.len() * BYTES_OF_A_CALLER)?;
-        let is_near = Slice { to: slice.to + HOUR, ..slice }.test();
-        let writes = with_next_hour.calls()?.filter(is_near.and(is_live_write.clone()))?;
-        add_writes(writes, &mut callers).await?;
-        callers.values_mut().for_each(|caller| caller.look_at_hours(slice.to));
+    for part in with_next_hour.extract(Extract::Writes)? {
+        add_writes(selection, part.rows, &mut callers).await?;
+        // A later hour reaches into the next part.
+        let known_until = end.min(part.time.last - HOUR);
+        callers.values_mut().for_each(|caller| caller.look_at_hours(known_until));
     }
+    callers.values_mut().for_each(|caller| caller.look_at_hours(end));
 
     let mut hours = Vec::from_iter(callers.into_iter().filter_map(|(caller, found)| {
         let (start, writes) = found.busiest?;
@@ -102,22 +98,28 @@ pub async fn busiest_hours(
 
 /// Gives each write that names a caller to that caller.
 async fn add_writes(
+    selection: &Selection<'_>,
     writes: DataFrame,
     callers: &mut HashMap<String, Caller>,
 ) -> Result<(), QueryError> {
-    let caller = coalesce(vec![col("user_id"), col("token_id")]).alias("caller");
-    for_each_batch(writes.select([caller, col("time"), col("weight")])?, |batch| {
+    let (memory, mut added) = (selection.snapshot.reservation("the times of writes"), 0);
+    for_each_batch(writes, |batch| {
         let names = batch["caller"].as_string_view();
         let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
         let weights = batch["weight"].as_primitive::<Float64Type>().values();
-        for (row, name) in names.iter().enumerate().filter_map(|(row, name)| Some((row, name?))) {
-            let write = (Timestamp(times[row]), weights[row]);
-            match callers.get_mut(name) {
-                Some(caller) => caller.writes.push(write),
-                None => callers.entry(name.into()).or_default().writes.push(write),
-            }
+        // A caller's writes are mostly next to each other, and then need one lookup.
+        let (views, rows) = (names.views(), 0..names.len());
+        let rows = Vec::from_iter(rows.filter(|&row| names.is_valid(row)));
+        for rows in rows.chunk_by(|&one, &next| views[one] == views[next]) {
+            let name = names.value(rows[0]);
+            let caller = match callers.get_mut(name) {
+                Some(caller) => caller,
+                None => callers.entry(name.into()).or_default(),
+            };
+            caller.writes.extend(rows.iter().map(|&row| (Timestamp(times[row]), weights[row])));
         }
-        Ok(())
+        added += rows.len();
+        Ok(memory.try_resize(2 * added * size_of::<Write>() + callers.len() * BYTES_OF_A_CALLER)?)
     })
     .await
 }

@@ -11,7 +11,6 @@ mod newest;
 pub mod quality;
 mod repeats;
 pub mod sessions;
-mod slices;
 pub mod timeline;
 pub mod tools;
 pub mod trace;

@@ -1,26 +1,27 @@
 //! Lists of sessions.
 //!
-//! A repeat is a call with the tool and the arguments of an earlier call in its session.
+//! A repeat is a call with the tool and the arguments of an earlier call in its session on the same day.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{TimestampNanosecondType, UInt64Type};
 use chrono::{DateTime, Utc};
 use datafusion::prelude::col;
 use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt};
 use serde::Deserialize;
-use uptake_query::expr::is_during;
+use uptake_query::expr::{is_during, is_within};
 use uptake_query::{
     PagedRows, QueryError, RowRange, Selection, for_each_batch, for_each_id, is_among_hashes,
 };
 use uptake_schemas::{Interval, Table, Timestamp};
 
 use super::newest::Extent;
-use super::repeats::looping_in;
+use super::repeats::{Looping, looping_in};
+use super::timeline::active_days;
 use super::{count_all, count_where};
-use crate::metrics::Grouping;
+use crate::metrics::{Grouping, QUERIES_AT_ONCE};
 
 #[derive(Deserialize)]
 pub struct SessionRow {
@@ -50,7 +51,7 @@ fn sessions_sql() -> String {
                   max(CAST(time AS BIGINT) - CAST(origin AS BIGINT) + coalesce(duration_ms, 0) * 1e6) / 1e6 AS length_ms,
                   CASE WHEN count(arguments_hash) > 0 THEN count(arguments_hash) - count(DISTINCT alike) END AS repeats
            FROM (SELECT *, min(time) OVER (PARTITION BY session_id) AS origin,
-                        concat(server, ' ', plan_tool, ' ') || arguments_hash AS alike
+                        concat(local_day(time), ' ', server, ' ', plan_tool, ' ') || arguments_hash AS alike
                  FROM selected WHERE session_id IS NOT NULL)
            GROUP BY session_id"#,
         client = only_value("client"),
@@ -72,42 +73,56 @@ async fn rows_of(
     let files = files.filter(|file| times.iter().any(|time| time.overlaps(*file)));
     let windows = Interval::union(files.chain(times.iter().copied()).collect());
     let calls = selection.calls()?.filter(is_among_hashes(col("session_hash"), sessions))?;
-    let mut rows = Vec::new();
-    for window in windows {
+    let query = |window: Interval| {
         let inside = times.iter().copied().filter(|time| time.overlaps(window));
-        let Interval { first, last } = inside.reduce(Interval::hull).unwrap_or(window);
-        let then =
-            calls.clone().filter(is_during(Some(first), Some(last + Duration::from_nanos(1))))?;
-        rows.extend(selection.fetch::<SessionRow>(then, &sessions_sql()).await?);
+        calls.clone().filter(is_within(inside.reduce(Interval::hull).unwrap_or(window)))
+    };
+    let sql = sessions_sql();
+    let mut queries = Vec::new();
+    for window in windows {
+        queries.push(selection.fetch::<SessionRow>(query(window)?, &sql));
     }
-    Ok(rows)
+    futures::stream::iter(queries).buffer_unordered(QUERIES_AT_ONCE).try_concat().await
 }
 
-/// One page of sessions. `candidates` holds each one's rank, with the greatest first in the list, its
-/// hash and its time. Equal ranks go by id.
-async fn page_of<R: Ord + Copy>(
-    selection: &Selection<'_>,
-    mut candidates: Vec<(R, u64, Interval)>,
-    range: RowRange,
-) -> Result<Vec<SessionRow>, QueryError> {
-    candidates.sort_unstable_by_key(|(rank, ..)| Reverse(*rank));
-    let end = candidates.len().min(range.skip + range.most);
-    let Some(page @ [(best, ..), ..]) = candidates.get(range.skip..end) else {
-        return Ok(Vec::new());
-    };
-    // Only their ids can say which of the sessions that tie at either end are on the page.
-    let first = candidates.partition_point(|(rank, ..)| rank > best);
-    let with_ties = &candidates
-        [first..candidates.partition_point(|(rank, ..)| *rank >= page[page.len() - 1].0)];
-    let ranks: HashMap<u64, R> =
-        with_ties.iter().map(|&(rank, session, _)| (session, rank)).collect();
-    let times = with_ties.iter().map(|(_, _, time)| *time).collect();
-    let mut rows = rows_of(selection, ranks.keys().copied().collect(), times).await?;
-    let key = selection.snapshot.id_key();
-    rows.sort_by_cached_key(|row| {
-        (Reverse(ranks.get(&key.hash(&row.session)).copied()), row.session.clone())
-    });
-    Ok(rows.into_iter().skip(range.skip - first).take(range.most).collect())
+/// The sessions that may be on one page of a list.
+struct Candidates<R> {
+    /// Each one's rank, by its hash. The greatest comes first in the list.
+    ranks: HashMap<u64, R>,
+    /// Where the page is among them.
+    page: RowRange,
+}
+
+impl<R: Ord + Copy> Candidates<R> {
+    /// `all` holds each session's rank and hash.
+    fn of(mut all: Vec<(R, u64)>, range: RowRange) -> Self {
+        all.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
+        let end = all.len().min(range.skip + range.most);
+        let Some(page @ [(best, _), ..]) = all.get(range.skip..end) else {
+            return Self { ranks: HashMap::default(), page: range };
+        };
+        // Only their rows can say which of the sessions that tie at either end are on the page.
+        let first = all.partition_point(|(rank, _)| rank > best);
+        let end = all.partition_point(|(rank, _)| *rank >= page[page.len() - 1].0);
+        let ranks = all[first..end].iter().map(|&(rank, session)| (session, rank)).collect();
+        Self { ranks, page: RowRange { skip: range.skip - first, ..range } }
+    }
+
+    /// The page's rows, given times that hold all the candidates' calls. Of equal ranks, the session
+    /// that started last comes first.
+    async fn page(
+        self,
+        selection: &Selection<'_>,
+        times: Vec<Interval>,
+    ) -> Result<Vec<SessionRow>, QueryError> {
+        let mut rows = rows_of(selection, self.ranks.keys().copied().collect(), times).await?;
+        let key = selection.snapshot.id_key();
+        rows.sort_by_cached_key(|row| {
+            let rank = self.ranks.get(&key.hash(&row.session)).copied();
+            (Reverse((rank, row.started)), row.session.clone())
+        });
+        Ok(rows.into_iter().skip(self.page.skip).take(self.page.most).collect())
+    }
 }
 
 /// The sessions whose first selected call is at `start` or later, each with the time of its calls.
@@ -157,20 +172,31 @@ pub async fn latest_sessions(
         }
         latest = sessions_started_from(selection, start).await?;
     }
-    let candidates =
-        latest.into_iter().map(|(session, time)| (time.first, session, time)).collect();
-    Ok(PagedRows { rows: page_of(selection, candidates, range).await?, total })
+    let all = latest.iter().map(|(&session, time)| (time.first, session)).collect();
+    let candidates = Candidates::of(all, range);
+    let times = candidates.ranks.keys().map(|session| latest[session]).collect();
+    Ok(PagedRows { rows: candidates.page(selection, times).await?, total })
 }
 
-/// The sessions that have repeats, with the most repeats first.
+/// The sessions that have repeats, with the most repeats first, and then by their last day with one.
 pub async fn looping_sessions(
     selection: &Selection<'_>,
     range: RowRange,
 ) -> Result<PagedRows<SessionRow>, QueryError> {
+    let Selection { snapshot, filter } = selection;
     let looping = looping_in(selection).await?;
-    let candidates = looping
-        .iter()
-        .map(|(session, it)| ((it.repeats, it.time.first), *session, it.time))
-        .collect();
-    Ok(PagedRows { rows: page_of(selection, candidates, range).await?, total: looping.len() })
+    let day_of = |time: &Interval| snapshot.calendar.day_of(time.first);
+    let rank = |it: &Looping| (it.repeats, it.times.iter().map(day_of).max());
+    let candidates =
+        Candidates::of(looping.iter().map(|(&hash, it)| (rank(it), hash)).collect(), range);
+
+    let sessions: HashSet<u64> = candidates.ranks.keys().copied().collect();
+    let mut times = Vec::from_iter(sessions.iter().flat_map(|hash| looping[hash].times.clone()));
+    // On a day without repeats, a session's calls may be at any time.
+    for (session, day) in active_days(snapshot, filter, &sessions).await? {
+        if !looping[&session].times.iter().any(|time| day_of(time) == day) {
+            times.push(snapshot.whole_day(day));
+        }
+    }
+    Ok(PagedRows { rows: candidates.page(selection, times).await?, total: looping.len() })
 }

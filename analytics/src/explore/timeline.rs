@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Days, Utc};
+use chrono::{DateTime, Days, NaiveDate, Utc};
+use foldhash::HashSet;
 use serde::Deserialize;
 use uptake_query::{
     Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection, Snapshot, for_each_id,
@@ -14,7 +15,7 @@ const TIMELINE: &str = r#"
            map_keys(dependencies) AS dependencies, trace_id,
            (CAST(time AS BIGINT) - CAST(min(time) OVER () AS BIGINT)) / 1e6 AS offset_ms,
            CASE WHEN kind = 'call' AND arguments_hash IS NOT NULL THEN
-                row_number() OVER (PARTITION BY server, kind, plan_tool, arguments_hash ORDER BY time, span_id) > 1 END AS repeat
+                row_number() OVER (PARTITION BY local_day(time), server, kind, plan_tool, arguments_hash ORDER BY time, span_id) > 1 END AS repeat
     FROM selected WHERE NOT set_aside ORDER BY time, span_id"#;
 
 /// One call or request in a session's timeline.
@@ -36,6 +37,35 @@ pub struct Step {
     pub repeat: Option<bool>,
 }
 
+/// Each of these sessions, by its hash, with each day on which it has a call or a request. Of the filter,
+/// only the server, the side and the days that the range touches count.
+pub(super) async fn active_days(
+    snapshot: &Snapshot,
+    filter: &Filter,
+    sessions: &HashSet<u64>,
+) -> Result<BTreeSet<(u64, NaiveDate)>, QueryError> {
+    let (calendar, mut days) = (snapshot.calendar, BTreeSet::new());
+    let Some(is_in_part) = Selection::parts_of_sessions(sessions.iter().copied()) else {
+        return Ok(days);
+    };
+    let all = Filter {
+        server: filter.server.clone(),
+        from: filter.from.map(|from| calendar.start_of(calendar.day_of(from))),
+        to: filter.to.map(|to| calendar.start_of(calendar.first_whole_day_from(to))),
+        include_client_side: filter.include_client_side,
+        ..Filter::default()
+    };
+    for_each_id(
+        snapshot.select(all)?.rollups()?.filter(is_in_part)?,
+        "session_ids",
+        |time, session| {
+            days.extend(sessions.contains(&session).then(|| (session, calendar.day_of(time))))
+        },
+    )
+    .await?;
+    Ok(days)
+}
+
 /// One session's calls and requests, on one server or on any. `None` if it has none there.
 pub async fn one_session<'a>(
     snapshot: &'a Snapshot,
@@ -43,15 +73,10 @@ pub async fn one_session<'a>(
     id: &str,
 ) -> Result<Option<Selection<'a>>, QueryError> {
     // Rollups say on which days it was active, so that only those are read.
-    let (hash, mut filter) = (snapshot.id_key().hash(id), Filter { server, ..Filter::default() });
-    let sets =
-        snapshot.select(filter.clone())?.rollups()?.filter(Selection::part_of_session(hash))?;
-    let mut days = BTreeSet::new();
-    for_each_id(sets, "session_ids", |time, session| {
-        days.extend((session == hash).then(|| snapshot.calendar.day_of(time)))
-    })
-    .await?;
-    let Some((&first, &last)) = days.first().zip(days.last()) else { return Ok(None) };
+    let hashes = HashSet::from_iter([snapshot.id_key().hash(id)]);
+    let mut filter = Filter { server, ..Filter::default() };
+    let days = active_days(snapshot, &filter, &hashes).await?;
+    let Some((&(_, first), &(_, last))) = days.first().zip(days.last()) else { return Ok(None) };
     [filter.from, filter.to] =
         [first, last + Days::new(1)].map(|day| Some(snapshot.calendar.start_of(day)));
     filter.conditions.push(Condition::Is(Dimension::Session, Some(id.into())));

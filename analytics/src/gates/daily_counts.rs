@@ -10,7 +10,7 @@ use uptake_gates::{DailyCounts, Evaluation, GateInputs, Window};
 use uptake_schemas::{Attributes, Field, Interval, Plan, Table, plural};
 
 use uptake_query::expr::{is_excluded, time_literal};
-use uptake_query::{Filter, QueryError, Snapshot, collect, scan};
+use uptake_query::{Filter, QueryError, Selection, Snapshot, collect, scan};
 
 use crate::metrics::real_tools;
 
@@ -20,7 +20,6 @@ const HISTORY_DAYS: u64 = 26 * 7;
 const DAILY_COUNTS: &str = "
     SELECT local_day(time) AS day, environment, plan_tool AS tool, tier, emitter, errors_visible,
            audience = 'test' AS is_test, status <> 'ok' AS failed, is_excluded,
-          
            set_aside, sum(seen) AS seen, sum(weight) AS calls,
            max(CASE WHEN status <> 'ok' THEN trace_id END) AS trace_id
     FROM selected WHERE kind = 'call' AND coalesce(twin, '') <> 'duplicate'
@@ -58,7 +57,7 @@ pub(super) async fn gather(
     })?;
     let calls = selection.rollups()?.with_column("is_excluded", is_excluded(plan))?;
     let mut rows: Vec<Row> = collect(selection.query(calls, DAILY_COUNTS).await?).await?;
-    mark_tools(snapshot, plan, &real_tools(&selection).await?, &mut rows);
+    mark_tools(&selection, plan, &mut rows).await?;
 
     let counted = rows.iter().filter(|row| !row.set_aside);
     let environments =
@@ -85,13 +84,23 @@ pub(super) async fn gather(
 }
 
 /// Marks the calls that an app's view made, and those of names that are not the server's tools.
-fn mark_tools(snapshot: &Snapshot, plan: &Plan, real_tools: &BTreeSet<String>, rows: &mut [Row]) {
-    let polled = snapshot.tools.listed_as(Some(&plan.server), |tool| tool.is_app_only);
+async fn mark_tools(
+    selection: &Selection<'_>,
+    plan: &Plan,
+    rows: &mut [Row],
+) -> Result<(), QueryError> {
+    let tools = &selection.snapshot.tools;
+    let polled = tools.listed_as(Some(&plan.server), |tool| tool.is_app_only);
+    let known = tools.known(Some(&plan.server));
+    let has_unknown =
+        rows.iter().filter_map(|row| row.counts.tool.as_deref()).any(|it| !known.contains(it));
+    let real_tools = if has_unknown { real_tools(selection).await? } else { BTreeSet::new() };
     for Row { counts, .. } in rows {
         counts.is_polled = counts.tool.as_deref().is_some_and(|name| polled.contains(&name));
-        let is_attempt = |name: &mut String| !real_tools.contains(name);
+        let is_attempt = |name: &mut String| !known.contains(&**name) && !real_tools.contains(name);
         counts.is_attempt = counts.tool.take_if(is_attempt).is_some();
     }
+    Ok(())
 }
 
 /// Names of environments, for a message.

@@ -149,7 +149,7 @@ async fn distinct_counts(
     let count = if dimension == Dimension::Tenant {
         "count_texts(user_id)"
     } else {
-        "count_ids(session_ids)"
+        "count_sessions(session_ids)"
     };
     let sql = format!("SELECT {column} AS id, {count} AS count FROM selected GROUP BY 1");
     let counted: Vec<Counted> =

@@ -4,7 +4,7 @@ use super::measure::Measure;
 
 /// The select list for the sums, which are cheap and are always computed.
 pub(super) const SUMS: &str = include_str!("figures.sql");
-pub(super) const SESSIONS: &str = "count_ids(session_ids) AS sessions";
+pub(super) const SESSIONS: &str = "count_sessions(session_ids) AS sessions";
 
 /// Which of the expensive aggregates a query computes.
 #[derive(Clone, Copy)]

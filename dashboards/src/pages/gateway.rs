@@ -17,7 +17,8 @@ use crate::correlation::{count_columns, lead, standalone, tables};
 use crate::problem::Problem;
 use crate::view::Unit::*;
 use crate::view::{
-    Layout, Page, PageRequest, QueryParams, Table, TenantChoice, View, as_html, field, tiles,
+    Layout, Page, PageRequest, QueryParams, Table, TenantChoice, Toolbar, View, as_html, field,
+    tiles,
 };
 
 const MAX_TENANTS_OFFERED: usize = 1000;
@@ -176,8 +177,8 @@ pub(crate) async fn upload(
             Ok(as_html(
                 &View { mistake: Some(problem.message), typed, name_in_use, ..runs(&request) },
                 &request,
-            )
-            .await?)
+                Toolbar::new(&request).await?,
+            )?)
         }
         other => other,
     }

@@ -16,7 +16,9 @@ use crate::auth::visit::ProjectAccess;
 use crate::problem::Problem;
 use crate::routes::route;
 use crate::view::frame::{Frame, render};
-use crate::view::{Layout, Page, PageRequest, QueryParams, Served, as_csv, as_html, as_json};
+use crate::view::{
+    Layout, Page, PageRequest, QueryParams, Served, Toolbar, as_csv, as_html, as_json,
+};
 use crate::{AppState, RequiredAccess, Route};
 
 #[derive(Template)]
@@ -93,17 +95,22 @@ async fn show(
         return Ok(render(StatusCode::OK, &Welcome { frame, app, needs_token, note }));
     }
     let request = PageRequest::new(page, layout, frame, &snapshot, params)?;
-    let mut view = view_of(&request).await?;
+    let toolbar = async {
+        if layout == Layout::Html { Toolbar::new(&request).await.map(Some) } else { Ok(None) }
+    };
+    let (mut view, toolbar) = futures::try_join!(view_of(&request), toolbar)?;
     if page.is_filtered() {
         view.notes.splice(..0, note_on_expiry(&request.selection));
     }
     view.notes.extend(snapshot.note_on_lost_listings());
     view.choose_table(&request)?;
-    Ok(match (layout, &view.mistake) {
-        (Layout::Html, _) => as_html(&view, &request).await?,
-        (_, Some(mistake)) => return Err(Problem::invalid(mistake)),
-        (Layout::Json, None) => with_notes(&snapshot, Json(as_json(view, &request)?)),
-        (Layout::Csv, None) => {
+    Ok(match (toolbar, &view.mistake) {
+        (Some(toolbar), _) => as_html(&view, &request, toolbar)?,
+        (None, Some(mistake)) => return Err(Problem::invalid(mistake)),
+        (None, None) if layout == Layout::Json => {
+            with_notes(&snapshot, Json(as_json(view, &request)?))
+        }
+        (None, None) => {
             let (name, text) = as_csv(&view, &request)?;
             let headers = [
                 (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),

@@ -4,7 +4,7 @@ use uptake_analytics::Measure;
 use uptake_analytics::explore::calls::{ListKind, list, search};
 use uptake_analytics::explore::sessions::{SessionRow, latest_sessions, looping_sessions};
 use uptake_analytics::explore::trace::{Search, find_trace};
-use uptake_query::{Filter, PagedRows, QueryError};
+use uptake_query::{Extract, Filter, PagedRows, QueryError};
 
 use super::calls;
 use super::start::start_view;
@@ -57,12 +57,15 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let selection = &request.selection;
     let (mut view, totals) = start_view(request, &[]).await?;
     view.note_missing(totals.calls_with_session, totals.calls, "a session", "mcp.session.id");
-    let defers_repeats = request.defers("looping", totals.calls_seen);
-    let looping = match defers_repeats {
-        true => PagedRows::default(),
-        false => looping_sessions(selection, request.row_range("looping", 5)).await?,
+    let defers_repeats = request.defers("looping", Extract::Repeats, totals.calls_seen);
+    let looping = async {
+        match defers_repeats {
+            true => Ok(PagedRows::default()),
+            false => looping_sessions(selection, request.row_range("looping", 5)).await,
+        }
     };
-    let latest = latest_sessions(selection, request.row_range("sessions", 25)).await?;
+    let (looping, latest) =
+        futures::try_join!(looping, latest_sessions(selection, request.row_range("sessions", 25)))?;
     let knows_arguments =
         looping.total > 0 || latest.rows.iter().any(|session| session.repeats.is_some());
     let no_repeats = if !knows_arguments {
@@ -73,8 +76,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     } else {
         "No session repeats a call."
     };
-    let repeats = "A repeat is a call with the same tool and arguments as an earlier call in its session. Many \
-                   repeats usually mean that an agent is stuck.";
+    let repeats = "A repeat is a call with the same tool and arguments as an earlier call in its session on the \
+                   same day. Many repeats usually mean that an agent is stuck.";
     view.add(table("looping", "Most repeated calls", looping).about(repeats).if_empty(no_repeats));
     view.add(
         table("sessions", "Latest sessions", latest)

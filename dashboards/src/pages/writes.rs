@@ -6,7 +6,7 @@ use uptake_analytics::explore::writes::{
     AuditRow, Unattributed, WriteCounts, audit_log, unattributed_writes, write_counts,
     write_counts_by_tool,
 };
-use uptake_query::{PagedRows, QueryError};
+use uptake_query::{Extract, PagedRows, QueryError};
 use uptake_schemas::plural;
 
 use super::start::start_view;
@@ -107,8 +107,23 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         ));
     }
     let knows_no_tier = totals.calls > 0 && totals.unclassified == totals.calls;
-    let mut counts = if knows_no_tier { None } else { Some(write_counts(selection).await?) };
-    let mut by_tool = write_counts_by_tool(selection).await?;
+    let runaway = request.snapshot.thresholds().runaway_writes;
+    let defers_hours = request.defers("callers", Extract::Writes, totals.calls_seen);
+    let hours = async {
+        match totals.writes == 0 || defers_hours {
+            true => Ok(PagedRows::default()),
+            false => busiest_hours(selection, runaway, request.row_range("callers", 5)).await,
+        }
+    };
+    let (hours, counts, mut by_tool, periods, unattributed, audit_log) = futures::try_join!(
+        hours,
+        write_counts(selection),
+        write_counts_by_tool(selection),
+        figures_by_period(request, &[]),
+        unattributed_writes(selection),
+        audit_log(selection, request.row_range("audit_log", 25)),
+    )?;
+    let mut counts = Some(counts).filter(|_| !knows_no_tier);
     if totals.writes > 0 && !counts.iter().any(WriteCounts::has_approvals) {
         by_tool.iter_mut().chain(&mut counts).for_each(WriteCounts::forget_approvals);
         let note = "No write carries an approval. If your tools ask the user first, set `uptake.approval` on your \
@@ -120,29 +135,20 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let no_writes =
         if knows_no_tier { "No tool is known to write." } else { "No write in this range." };
     let unless_no_writes = |text| if totals.writes == 0 { no_writes } else { text };
-    let periods = figures_by_period(request, &[]).await?;
     let columns = [Writes, Unclassified].map(measure_column);
     view.add(
         Table::chart(request, "writes_over_time", "Writes per", &periods, &SERIES, columns).wide(),
     );
     view.add(tools_table(by_tool).if_empty(no_writes));
-    let unattributed = unattributed_table(unattributed_writes(selection).await?);
-    view.add(unattributed.if_empty(unless_no_writes("Every write that ran is attributed.")));
-    let runaway = request.snapshot.thresholds().runaway_writes;
-    let (hours, no_hours) = if totals.writes == 0 {
-        (PagedRows::default(), no_writes)
-    } else if request.defers("callers", totals.calls_seen) {
+    let all_attributed = unless_no_writes("Every write that ran is attributed.");
+    view.add(unattributed_table(unattributed).if_empty(all_attributed));
+    let no_hours = if totals.writes > 0 && defers_hours {
         view.link_to_deferred(request, "callers", "Find the busiest hours");
-        let text = "This range has too many calls to search while the page loads. Choose “Find the busiest hours”, or a shorter range.";
-        (PagedRows::default(), text)
+        "This range has too many calls to search while the page loads. Choose “Find the busiest hours”, or a shorter range."
     } else {
-        let hours = busiest_hours(selection, runaway, request.row_range("callers", 5)).await?;
-        (hours, "No write names its caller. Set user.id or uptake.token.id on your spans.")
+        unless_no_writes("No write names its caller. Set user.id or uptake.token.id on your spans.")
     };
     view.add(callers_table(hours, runaway).if_empty(no_hours));
-    view.add(
-        audit_table(audit_log(selection, request.row_range("audit_log", 25)).await?)
-            .if_empty(no_writes),
-    );
+    view.add(audit_table(audit_log).if_empty(no_writes));
     Ok(view)
 }

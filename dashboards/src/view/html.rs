@@ -97,11 +97,11 @@ fn age(request: &PageRequest) -> Option<String> {
     })
 }
 
-pub(crate) async fn as_html(
+pub(crate) fn as_html(
     view: &View,
-    request: &PageRequest<'_>,
+    request: &PageRequest,
+    toolbar: Toolbar,
 ) -> Result<Response, QueryError> {
-    let toolbar = Toolbar::new(request).await?;
     let whole = request.params.keeping(|name, _| !["table", "offset"].contains(&name));
     let back = request.params.get("table").map(|_| request.link(request.page, &whole));
     let page = Html {

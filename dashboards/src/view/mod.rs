@@ -39,6 +39,7 @@ use style::ColumnStyle;
 pub(crate) use style::{Better, Unit, or_unknown, share};
 pub(crate) use table::Table;
 pub(crate) use table_data::{TableData, Timing};
+pub(crate) use toolbar::Toolbar;
 
 /// Everything that one page says.
 #[derive(Default)]

@@ -2,7 +2,9 @@
 
 use chrono::{Days, NaiveDate};
 use uptake_analytics::covers_start;
-use uptake_query::{Condition, Dimension, Filter, QueryError, RowRange, Selection, Snapshot};
+use uptake_query::{
+    Condition, Dimension, Extract, Filter, QueryError, RowRange, Selection, Snapshot,
+};
 use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
 
 use super::page::Page;
@@ -17,7 +19,7 @@ const ROWS_OF_A_WHOLE_PAGE: usize = 200;
 const MAX_DAYS: i64 = 100;
 const MAX_BARS: usize = 260;
 /// See [`PageRequest::defers`].
-const MAX_CALLS_SCANNED: u64 = 1_000_000;
+const MAX_CALLS_SCANNED: u64 = 10_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
@@ -238,14 +240,14 @@ impl<'a> PageRequest<'a> {
         RowRange { skip: if is_chosen { self.offset } else { 0 }, most }
     }
 
-    /// Whether to leave out a table that reads single calls, of which `calls` pass the filter. A page that
+    /// Whether to leave out a table that is made from an extract, where `calls` pass the filter. A page that
     /// would wait long for it links to it instead. A program always gets it, unless it names another table.
-    pub fn defers(&self, table: &str, calls: u64) -> bool {
+    pub fn defers(&self, table: &str, extract: Extract, calls: u64) -> bool {
         match self.params.get("table") {
             Some(chosen) => chosen != table,
             None => {
                 self.layout == Layout::Html
-                    && self.selection.rows_scanned(calls) > MAX_CALLS_SCANNED
+                    && self.selection.calls_scanned_for(extract, calls) > MAX_CALLS_SCANNED
             }
         }
     }

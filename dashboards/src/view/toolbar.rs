@@ -16,27 +16,27 @@ const RANGE: [&str; 3] = ["days", "from", "to"];
 const IN_FORM: [&str; 9] =
     ["from", "to", "server", "environment", "client", "audience", "tool", "tenant", "exclude_test"];
 
-pub(super) struct Link {
+pub(crate) struct Link {
     pub text: String,
     pub href: String,
     pub is_current: bool,
 }
 
-pub(super) struct Select {
+pub(crate) struct Select {
     pub name: &'static str,
     pub label: &'static str,
     /// Value, text, and whether it is chosen.
     pub options: Vec<(String, String, bool)>,
 }
 
-pub(super) struct Input {
+pub(crate) struct Input {
     pub name: &'static str,
     pub label: &'static str,
     pub kind: &'static str,
     pub value: String,
 }
 
-pub(super) struct Toolbar {
+pub(crate) struct Toolbar {
     pub tabs: Vec<Link>,
     pub ranges: Vec<Link>,
     /// The range in words.

@@ -1,9 +1,11 @@
 //! Sets of users, tenants or sessions. A set is the ids' 64-bit hashes, in order, as bytes.
 //! `count_ids(set)` counts the distinct ids in all of a group's sets, and `merge_ids(set)` joins them.
+//! `count_sessions(set)` gives the same count, and is quicker for ids that seldom come twice.
 //!
 //! The hash has a secret key, so a caller cannot choose ids that collide. By chance, two of 25
 //! million ids collide once in 59,000 such counts, and the count is then one too low.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -12,6 +14,7 @@ use arrow::array::{
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
@@ -61,22 +64,61 @@ pub(super) fn sets_of_one(hashes: &ArrayRef) -> ArrayRef {
 }
 
 pub(super) fn count() -> AggregateUDF {
-    mergeable::function::<IdSets>("count_ids", Gives::Answer)
+    mergeable::function::<IdSets<HashSet<u64>>>("count_ids", Gives::Answer)
+}
+
+pub(super) fn count_sessions() -> AggregateUDF {
+    mergeable::function::<IdSets<SortedIds>>("count_sessions", Gives::Answer)
 }
 
 pub(crate) fn merge() -> AggregateUDF {
-    mergeable::function::<IdSets>("merge_ids", Gives::State)
+    mergeable::function::<IdSets<SortedIds>>("merge_ids", Gives::State)
+}
+
+/// One group's ids.
+trait IdSet: Debug + Default + Send + Sync + 'static {
+    fn add(&mut self, set: &[u8]);
+    fn into_distinct(self) -> impl ExactSizeIterator<Item = u64>;
+    fn bytes(&self) -> usize;
+}
+
+/// Its ids come out in no order, so they must not be stored.
+impl IdSet for HashSet<u64> {
+    fn add(&mut self, set: &[u8]) {
+        self.extend(ids_in(set));
+    }
+
+    fn into_distinct(self) -> impl ExactSizeIterator<Item = u64> {
+        self.into_iter()
+    }
+
+    fn bytes(&self) -> usize {
+        // A slot has one more byte, and an eighth of them are always empty.
+        self.capacity() * (size_of::<u64>() + 2)
+    }
 }
 
 #[derive(Debug, Default)]
-struct IdSet {
+struct SortedIds {
     hashes: Vec<u64>,
     /// How many of the first hashes are known to be distinct and in order.
     sorted: usize,
 }
 
-impl IdSet {
-    fn extend(&mut self, set: &[u8]) {
+impl SortedIds {
+    fn tidy(&mut self) {
+        if self.sorted < self.hashes.len() {
+            self.hashes[self.sorted..].sort_unstable();
+            // The stable sort sees that there are two runs, and merges them.
+            self.hashes.sort();
+            self.hashes.dedup();
+            self.sorted = self.hashes.len();
+        }
+    }
+}
+
+impl IdSet for SortedIds {
+    fn add(&mut self, set: &[u8]) {
         if self.hashes.last().is_some_and(|last| last.to_le_bytes() == set) {
             return;
         }
@@ -89,14 +131,9 @@ impl IdSet {
         }
     }
 
-    fn tidy(&mut self) {
-        if self.sorted < self.hashes.len() {
-            self.hashes[self.sorted..].sort_unstable();
-            // The stable sort sees that there are two runs, and merges them.
-            self.hashes.sort();
-            self.hashes.dedup();
-            self.sorted = self.hashes.len();
-        }
+    fn into_distinct(mut self) -> impl ExactSizeIterator<Item = u64> {
+        self.tidy();
+        self.hashes.into_iter()
     }
 
     fn bytes(&self) -> usize {
@@ -105,23 +142,20 @@ impl IdSet {
 }
 
 #[derive(Debug, Default)]
-struct IdSets {
-    groups: Vec<IdSet>,
+struct IdSets<S> {
+    groups: Vec<S>,
     bytes_of_groups: usize,
 }
 
-impl IdSets {
-    fn take(&mut self, groups: EmitTo) -> impl Iterator<Item = Vec<u64>> + use<> {
+impl<S: IdSet> IdSets<S> {
+    fn take(&mut self, groups: EmitTo) -> Vec<S> {
         let taken = groups.take_needed(&mut self.groups);
-        self.bytes_of_groups -= taken.iter().map(IdSet::bytes).sum::<usize>();
-        taken.into_iter().map(|mut set| {
-            set.tidy();
-            set.hashes
-        })
+        self.bytes_of_groups -= taken.iter().map(S::bytes).sum::<usize>();
+        taken
     }
 }
 
-impl Mergeable for IdSets {
+impl<S: IdSet> Mergeable for IdSets<S> {
     const ARGUMENT: DataType = DataType::BinaryView;
 
     fn answer_type() -> DataType {
@@ -137,7 +171,7 @@ impl Mergeable for IdSets {
             if let Some((set, group)) = set.zip(group_of(row)) {
                 let group = &mut self.groups[group];
                 self.bytes_of_groups -= group.bytes();
-                group.extend(set);
+                group.add(set);
                 self.bytes_of_groups += group.bytes();
             }
         }
@@ -145,15 +179,16 @@ impl Mergeable for IdSets {
 
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let mut sets = BinaryViewBuilder::new();
-        for hashes in self.take(groups) {
-            let bytes = Vec::from_iter(hashes.into_iter().map(u64::to_le_bytes));
+        for set in self.take(groups) {
+            let bytes = Vec::from_iter(set.into_distinct().map(u64::to_le_bytes));
             sets.try_append_value(bytes.as_flattened())?;
         }
         Ok(Arc::new(sets.finish()))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
-        Arc::new(Int64Array::from_iter_values(self.take(groups).map(|hashes| hashes.len() as i64)))
+        let counts = self.take(groups).into_iter().map(|set| set.into_distinct().len() as i64);
+        Arc::new(Int64Array::from_iter_values(counts))
     }
 
     fn bytes(&self) -> usize {

@@ -8,6 +8,7 @@ mod lookup;
 mod members;
 mod mergeable;
 pub(crate) mod percentiles;
+mod requests;
 mod resource;
 mod spec;
 mod texts;
@@ -56,7 +57,8 @@ pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
 
 /// Adds our own aggregates to a session. Users' SQL does not get them, so they are free to change.
 pub(crate) fn with_aggregates(context: SessionContext) -> SessionContext {
-    let aggregates = [ids::count(), percentiles::percentiles(), texts::function()];
+    let aggregates =
+        [ids::count(), ids::count_sessions(), percentiles::percentiles(), texts::function()];
     aggregates.into_iter().for_each(|function| context.register_udaf(function));
     context
 }

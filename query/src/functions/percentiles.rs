@@ -21,6 +21,10 @@ use super::mergeable::{self, Gives, GroupOf, Mergeable};
 const RANKS: [f64; 3] = [50.0, 95.0, 99.0];
 /// A bucket is a value's exponent and the first eight bits after it, so it is 1/256 wide at most.
 const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 8;
+/// The most buckets of a group before it gets an array of them.
+const MOST_SPARSE: usize = 768;
+/// The buckets in that array. They reach from a 64th of the middle value to 64 times it.
+const DENSE: usize = 12 << 8;
 
 pub(super) fn percentiles() -> AggregateUDF {
     mergeable::function::<Histograms>("percentiles", Gives::Answer)
@@ -63,25 +67,60 @@ pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> Arr
     Arc::new(histograms.finish())
 }
 
-/// The buckets by number.
-type Histogram = foldhash::HashMap<u32, Bucket>;
+/// One group's buckets. A bucket with no weight is empty.
+#[derive(Debug, Default)]
+struct Histogram {
+    /// The buckets from the number `first` on. It is empty until the group has many.
+    dense: Box<[Bucket]>,
+    first: u32,
+    /// All other buckets, by number.
+    sparse: foldhash::HashMap<u32, Bucket>,
+}
+
+impl Histogram {
+    /// No value is negative.
+    fn add(&mut self, (value, weight): Bucket) {
+        let number = (value.to_bits() >> DROPPED_BITS) as u32;
+        let bucket = match self.dense.get_mut(number.wrapping_sub(self.first) as usize) {
+            Some(bucket) => bucket,
+            None => self.sparse.entry(number).or_default(),
+        };
+        *bucket = (bucket.0.max(value), bucket.1 + weight);
+    }
+
+    /// Once there are many buckets, moves those around the middle one to where they need no lookup.
+    fn make_dense_if_large(&mut self) {
+        if self.dense.is_empty() && self.sparse.len() > MOST_SPARSE {
+            let middle = self.sparse.keys().sorted_unstable().nth(MOST_SPARSE / 2);
+            self.first = middle.map_or(0, |number| number.saturating_sub(DENSE as u32 / 2));
+            self.dense = vec![Bucket::default(); DENSE].into();
+            std::mem::take(&mut self.sparse).into_values().for_each(|bucket| self.add(bucket));
+        }
+    }
+
+    fn ascending(&self) -> impl Iterator<Item = Bucket> {
+        let sparse = self.sparse.iter().sorted_unstable_by_key(|(number, _)| **number);
+        let dense = self.dense.iter().filter(|(_, weight)| *weight > 0.0);
+        sparse.map(|(_, bucket)| bucket).merge_by(dense, |one, other| one.0 <= other.0).copied()
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(&*self.dense) + 2 * size_of::<(u32, Bucket)>() * self.sparse.len()
+    }
+}
 
 #[derive(Debug, Default)]
 struct Histograms {
     groups: Vec<Histogram>,
-    buckets: usize,
+    bytes_of_groups: usize,
 }
 
 impl Histograms {
     fn take(&mut self, groups: EmitTo) -> Vec<Histogram> {
         let taken = groups.take_needed(&mut self.groups);
-        self.buckets -= taken.iter().map(Histogram::len).sum::<usize>();
+        self.bytes_of_groups -= taken.iter().map(Histogram::bytes).sum::<usize>();
         taken
     }
-}
-
-fn ascending(histogram: &Histogram) -> impl Iterator<Item = Bucket> {
-    histogram.iter().sorted_unstable_by_key(|(number, _)| **number).map(|(_, bucket)| *bucket)
 }
 
 fn at_ranks(histogram: &Histogram) -> Vec<Option<f64>> {
@@ -90,7 +129,7 @@ fn at_ranks(histogram: &Histogram) -> Vec<Option<f64>> {
         total += weight;
         (value, total)
     };
-    let cumulative: Vec<_> = ascending(histogram).map(running).collect();
+    let cumulative: Vec<_> = histogram.ascending().map(running).collect();
     let at = |rank: f64| cumulative.iter().find(|(_, sum)| sum * 100.0 >= rank * total);
     RANKS.into_iter().filter_map(at).map(|&(value, _)| Some(value)).collect()
 }
@@ -106,18 +145,16 @@ impl Mergeable for Histograms {
         self.groups.resize_with(groups, Default::default);
     }
 
-    /// No value is negative.
     fn add(&mut self, histograms: &ArrayRef, group_of: impl GroupOf) {
         for (row, bytes) in histograms.as_binary_view().iter().enumerate() {
             let Some((mut bytes, group)) = bytes.zip(group_of(row)) else { continue };
             let histogram = &mut self.groups[group];
-            self.buckets -= histogram.len();
-            while let Some((value, weight)) = read_bucket(&mut bytes) {
-                let number = (value.to_bits() >> DROPPED_BITS) as u32;
-                let bucket = histogram.entry(number).or_insert((value, 0.0));
-                *bucket = (bucket.0.max(value), bucket.1 + weight);
+            self.bytes_of_groups -= histogram.bytes();
+            while let Some(bucket) = read_bucket(&mut bytes) {
+                histogram.add(bucket);
             }
-            self.buckets += histogram.len();
+            histogram.make_dense_if_large();
+            self.bytes_of_groups += histogram.bytes();
         }
     }
 
@@ -125,7 +162,7 @@ impl Mergeable for Histograms {
         let (mut states, mut bytes) = (BinaryViewBuilder::new(), Vec::new());
         for histogram in self.take(groups) {
             bytes.clear();
-            ascending(&histogram).for_each(|bucket| write_bucket(&mut bytes, bucket));
+            histogram.ascending().for_each(|bucket| write_bucket(&mut bytes, bucket));
             states.try_append_value(&bytes)?;
         }
         Ok(Arc::new(states.finish()))
@@ -137,7 +174,7 @@ impl Mergeable for Histograms {
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(&self.groups[..]) + 2 * size_of::<(u32, Bucket)>() * self.buckets
+        size_of_val(&self.groups[..]) + self.bytes_of_groups
     }
 }
 
@@ -152,5 +189,19 @@ mod tests {
         buckets.iter().for_each(|&bucket| write_bucket(&mut bytes, bucket));
         let mut rest = &bytes[..];
         assert_eq!(Vec::from_iter(std::iter::from_fn(|| read_bucket(&mut rest))), buckets);
+    }
+
+    #[test]
+    fn a_dense_histogram_keeps_the_values_beyond_its_array_in_order() {
+        let usual = (0..2000).map(|step| 1.003_f64.powi(step));
+        let values = Vec::from_iter([0.0, 1e-9].into_iter().chain(usual).chain([1e9]));
+        let [mut sparse, mut dense] = [(); 2].map(|()| Histogram::default());
+        for &value in values.iter().rev().chain(&values) {
+            sparse.add((value, 1.5));
+            dense.add((value, 1.5));
+            dense.make_dense_if_large();
+        }
+        assert!(!dense.dense.is_empty() && !dense.sparse.is_empty());
+        assert_eq!(dense.ascending().collect_vec(), sparse.ascending().collect_vec());
     }
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue, deciding_user_agent};
 
 use super::lookup::lookup;
-use super::{IdKey, among, days, ids, percentiles, resource};
+use super::{IdKey, among, days, ids, percentiles, requests, resource};
 use crate::tool_catalog::ToolCatalog;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub(crate) enum UdfSpec {
     IdSet,
     /// `(duration, weight)`: a histogram of that one call.
     Histogram,
+    /// `(session_hash, day, server, tool, arguments_hash)`
+    RequestHash,
     LocalDay(Tz),
     LocalWeek(Tz),
     ResourceMap,
@@ -74,6 +76,7 @@ impl UdfSpec {
             Self::IdHash(_) => (vec![Utf8View], UInt64),
             Self::IdSet => (vec![UInt64], BinaryView),
             Self::Histogram => (vec![Float64; 2], BinaryView),
+            Self::RequestHash => (vec![UInt64, Date32, Utf8View, Utf8View, Utf8View], UInt64),
             Self::LocalDay(_) | Self::LocalWeek(_) => {
                 (vec![Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))], Date32)
             }
@@ -105,6 +108,7 @@ impl UdfSpec {
             Self::IdHash(key) => Ok(key.hash_each(&arrays[0])),
             Self::IdSet => Ok(ids::sets_of_one(&arrays[0])),
             Self::Histogram => Ok(percentiles::histograms_of_one(&arrays[0], &arrays[1])),
+            Self::RequestHash => Ok(requests::hash_each(arrays)),
             Self::LocalDay(zone) => {
                 Ok(days::of(&arrays[0], Calendar(*zone), std::convert::identity))
             }

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use uptake_schemas::Table;
 use uptake_store::{DataFile, FileId, RollupSource, RollupWriter, TableSnapshot, Transaction};
 
+use super::daily::DailyTable;
 use super::kinds::summed;
 use super::slices::slices;
 use super::split::QUARTER;
@@ -32,7 +33,7 @@ pub(super) async fn build(
     let earlier = snapshot.files.batches.iter().filter(is_inside).cloned().collect_vec();
     let is_replaced = |file: &&Arc<DataFile>| {
         let source = file.summary.rollups.as_ref();
-        source.is_some_and(|it| it.kind != super::session_sizes::KIND && it.of.iter().any(is_ours))
+        source.is_some_and(|it| !DailyTable::is_name(&it.kind) && it.of.iter().any(is_ours))
     };
     let replaced = snapshot.tables.files(Table::Rollups).filter(is_replaced).cloned().collect_vec();
 

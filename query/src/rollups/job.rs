@@ -8,7 +8,6 @@ use uptake_schemas::{Plan, Timestamp};
 use uptake_store::{Project, TableSnapshot, Transaction};
 
 use super::build::build;
-use super::session_sizes;
 use super::work::{Work, next_work};
 use crate::{PlanSource, QueryEngine, QueryError, Snapshot};
 
@@ -28,9 +27,7 @@ async fn run_work(
             build(snapshot, transaction, vec![sorted]).await?
         }
         Work::Build(calls) => build(snapshot, transaction, calls).await?,
-        Work::SessionSizes(plan, day) => {
-            session_sizes::store(snapshot, transaction, &plan, &day).await?
-        }
+        Work::Daily(table, day) => table.store(snapshot, transaction, &day).await?,
     }
     transaction.flush().await?;
     let _turn = snapshot.handle.turn_to_commit.lock().await;
@@ -67,8 +64,8 @@ pub async fn build_all_rollups(
     project: &Project,
     plan: Option<&Plan>,
 ) -> Result<(), QueryError> {
-    /// A file is sorted once and merged once, and has calls of two days at most.
-    const STEPS_FOR_A_FILE: usize = 4;
+    /// A file is sorted once and merged once, and has calls of two days at most, with three daily tables each.
+    const STEPS_FOR_A_FILE: usize = 8;
     // Without a bound, this could go on undoing the work of a `serve` that has another plan.
     for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
         if !step(engine, project, plan, Duration::ZERO).await? {

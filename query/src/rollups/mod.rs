@@ -9,18 +9,18 @@
 mod basis;
 mod batch;
 mod build;
+mod daily;
 mod filter_size;
 mod job;
 mod kinds;
-mod session_sizes;
 mod slices;
 mod split;
 mod work;
 
 pub(crate) use basis::RollupBasis;
 pub(crate) use batch::Batch;
+pub use daily::{Extract, ExtractPart, session_sizes};
 pub(crate) use filter_size::ShortBatches;
 pub use job::{RollupJob, build_all_rollups};
 pub(crate) use kinds::{Kind, RowSet, SESSION_PARTS};
-pub use session_sizes::session_sizes;
 pub(crate) use split::{Part, QUARTER, split};

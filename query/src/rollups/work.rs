@@ -9,7 +9,7 @@ use uptake_schemas::{DAY, Interval, Plan, Timestamp};
 use uptake_store::{DataFile, FileId};
 
 use super::Batch;
-use super::session_sizes::{Day, days_in};
+use super::daily::{DailyTable, Day, Extract};
 use crate::Snapshot;
 
 /// The fewest calls that are worth summing up. Fewer are as quick to read as their rollups would be.
@@ -28,7 +28,7 @@ pub(super) enum Work {
     Sort(Arc<DataFile>),
     /// Builds one batch of rollups for these files of calls.
     Build(Vec<Arc<DataFile>>),
-    SessionSizes(Box<Plan>, Day),
+    Daily(DailyTable, Day),
 }
 
 struct Planner<'a> {
@@ -47,7 +47,7 @@ pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp)
     let batch_of = batches.flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect();
     let finished = uptake_refine::finished_calls(&snapshot.tables, now);
     let planner = Planner { snapshot, now, settled, finished, batch_of };
-    planner.one_file().or_else(|| planner.merge()).or_else(|| planner.session_sizes())
+    planner.one_file().or_else(|| planner.merge()).or_else(|| planner.daily_table())
 }
 
 impl Planner<'_> {
@@ -135,18 +135,22 @@ impl Planner<'_> {
         runs.into_iter().rfind(is_due).map(|run| Work::Build(run.calls))
     }
 
-    fn session_sizes(&self) -> Option<Work> {
+    fn daily_table(&self) -> Option<Work> {
         let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
-        let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)))?;
+        let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)));
         let is_due = |day: &Day| {
             day.stored.is_none()
                 && day.time.last < self.now
-                && day.calls.iter().map(|file| file.rows).sum::<usize>() >= MIN_ROWS
+                && day.rows_of_calls() >= MIN_ROWS
                 && day.calls.iter().all(|file| self.is_settled(file))
                 && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
         };
-        let day = days_in(self.snapshot, &judged, Interval::ALL).into_iter().rfind(is_due)?;
-        Some(Work::SessionSizes(judged.into(), day))
+        let sizes = judged.map(|plan| DailyTable::SessionSizes(plan.into()));
+        let extracts = [Extract::Writes, Extract::Repeats].map(DailyTable::Extract);
+        sizes.into_iter().chain(extracts).find_map(|table| {
+            let day = table.days_in(self.snapshot, Interval::ALL).into_iter().rfind(is_due)?;
+            Some(Work::Daily(table, day))
+        })
     }
 }
 

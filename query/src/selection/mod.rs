@@ -13,7 +13,6 @@ use crate::paging::{PagedRows, RowRange};
 use crate::records::collect;
 use crate::rollups::RowSet;
 use crate::tables::calls::{CallsTable, Detail};
-use crate::tables::scan::is_id;
 use crate::{CallPredicate, Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// The rows of a snapshot that match a [`Filter`].
@@ -96,18 +95,6 @@ impl<'a> Selection<'a> {
             && self.filter.conditions.iter().all(Condition::is_in_rollups)
     }
 
-    /// Roughly how many rows a scan of single calls reads, where `matching` of them pass the filter.
-    /// Only the range and the lookup of an id let it skip any.
-    pub fn rows_scanned(&self, matching: u64) -> u64 {
-        let is_lookup =
-            |it: &Condition| matches!(it, Condition::Is(key, Some(_)) if is_id(&key.sql()));
-        if self.filter.conditions.iter().any(is_lookup) {
-            return matching;
-        }
-        let files = self.snapshot.files.calls.iter();
-        files.filter(|it| it.time.overlaps(self.filter.time())).map(|it| it.rows as u64).sum()
-    }
-
     fn is_of_failures(&self) -> bool {
         self.filter
             .conditions
@@ -121,13 +108,19 @@ impl<'a> Selection<'a> {
     }
 
     fn table(&self, rows: RowSet, detail: Detail) -> Result<DataFrame, QueryError> {
-        let Self { snapshot, filter } = self;
+        let snapshot = self.snapshot;
         let table = CallsTable {
             files: snapshot.files.clone(),
             columns: snapshot.columns.clone(),
             rows,
             detail,
         };
+        self.narrow(table.read(&snapshot.context())?)
+    }
+
+    /// The rows that pass the filter. They must have the columns that it tests.
+    pub(crate) fn narrow(&self, rows: DataFrame) -> Result<DataFrame, QueryError> {
+        let Self { snapshot, filter } = self;
         let end = filter.to.into_iter().chain(snapshot.end).min();
         let is_client_side = || col("vantage").eq(lit(Vantage::Client.as_str()));
         let tests = [
@@ -138,7 +131,7 @@ impl<'a> Selection<'a> {
             (!filter.include_client_side).then(|| not(is_client_side())),
         ];
         let matches = tests.into_iter().flatten().fold(is_during(filter.from, end), Expr::and);
-        let rows = table.read(&snapshot.context())?.filter(matches)?;
+        let rows = rows.filter(matches)?;
         (0..filter.conditions.len()).try_fold(rows, |rows, index| self.meeting(rows, index))
     }
 
@@ -161,6 +154,8 @@ impl<'a> Selection<'a> {
     /// Plans one of our own queries, in which `selected` stands for `table`.
     pub async fn query(&self, table: DataFrame, sql: &str) -> Result<DataFrame, QueryError> {
         let context = with_aggregates(self.snapshot.context());
+        // Our queries are simple, and further passes would only find that nothing is left to do.
+        context.state_ref().write().config_mut().options_mut().optimizer.max_passes = 1;
         context.register_table("selected", table.into_view())?;
         Ok(context.sql(sql).await?)
     }

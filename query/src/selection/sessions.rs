@@ -1,6 +1,7 @@
 //! Reading a selection's sessions in bounded memory. There are far more of them than of any other id.
 
 use datafusion::prelude::*;
+use itertools::Itertools;
 
 use super::Selection;
 use crate::rollups::{Kind, SESSION_PARTS};
@@ -48,8 +49,9 @@ impl Selection<'_> {
         }
     }
 
-    /// The test for the part that holds the session with this hash.
-    pub fn part_of_session(hash: u64) -> Expr {
-        col("session_part").eq(lit((hash / (u64::MAX / SESSION_PARTS as u64 + 1)) as i32))
+    /// The test for the parts that hold the sessions with these hashes, or `None` if there are none.
+    pub fn parts_of_sessions(hashes: impl Iterator<Item = u64>) -> Option<Expr> {
+        let parts = hashes.map(|hash| (hash / (u64::MAX / SESSION_PARTS as u64 + 1)) as i32);
+        parts.sorted().dedup().map(|part| col("session_part").eq(lit(part))).reduce(Expr::or)
     }
 }

@@ -26,9 +26,15 @@ use uptake_schemas::{ERASED, Interval, Table, Timestamp, Twin};
 use uptake_store::{DataFile, TableSnapshot};
 
 use super::columns::Columns;
-use super::scan::{Files, looked_up_id, schema_of, time_range};
+use super::scan::{Files, is_selective, looked_up_id, schema_of, time_range};
 use crate::expr::is_value;
 use crate::rollups::{Batch, Kind, Part, RollupBasis, RowSet, split};
+
+/// The most rows and bytes of the files that a small query reads.
+const SMALL_ROWS: usize = 200_000;
+const SMALL_BYTES: u64 = 32 << 20;
+/// The most bytes that it reads where a test could have skipped most of them.
+const SKIPPABLE_BYTES: u64 = 1 << 20;
 
 /// Some files of calls, and the rollups that they have.
 #[derive(Clone)]
@@ -89,6 +95,52 @@ impl CallsTable {
         context.read_table(Arc::new(self))
     }
 
+    /// Whether a scan reads little, even if it skips nothing in its files.
+    pub fn reads_little(&self, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<bool> {
+        let wanted = self.wanted(projection, filters)?;
+        let tested = wanted.tests.iter().flat_map(Expr::column_refs);
+        let tested: HashSet<&str> = tested.map(|column| column.name.as_str()).collect();
+        let can_skip = |part: &Part| {
+            filters.iter().any(is_selective)
+                || part.kind.is_some_and(|it| it.sorted_by.iter().any(|it| tested.contains(it)))
+        };
+        let parts = self.parts_for(&wanted);
+        let files = Vec::from_iter(parts.iter().flat_map(|part| &part.files));
+        let most_bytes = if parts.iter().any(can_skip) { SKIPPABLE_BYTES } else { SMALL_BYTES };
+        Ok(files.iter().map(|file| file.rows).sum::<usize>() <= SMALL_ROWS
+            && files.iter().map(|file| file.bytes).sum::<u64>() <= most_bytes)
+    }
+
+    fn wanted(&self, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<Wanted<'_>> {
+        let fields = self.columns.schema.fields();
+        let places = projection.cloned().unwrap_or_else(|| (0..fields.len()).collect());
+        let column = |place: usize| {
+            let name = fields[place].name().as_str();
+            Ok((name, self.columns.over_facts(ident(name))?))
+        };
+        let narrow = |time: Interval, range: Interval| Interval {
+            first: time.first.max(range.first),
+            last: time.last.min(range.last),
+        };
+        let (lookups, tests): (Vec<_>, Vec<_>) =
+            filters.iter().cloned().partition(is_stored_lookup);
+        let over_facts = |test| self.columns.over_facts(test);
+        Ok(Wanted {
+            columns: places.into_iter().map(column).collect::<Result<_>>()?,
+            lookups,
+            tests: tests.into_iter().map(over_facts).collect::<Result<_>>()?,
+            time: filters.iter().filter_map(time_range).fold(Interval::ALL, narrow),
+        })
+    }
+
+    fn parts_for(&self, wanted: &Wanted) -> Vec<Part> {
+        let cuts = match &self.detail {
+            Detail::Rollups { cuts } => &cuts[..],
+            _ => &[],
+        };
+        split(&self.files, &self.kinds_for(wanted), cuts, |file| self.needs(file, wanted.time))
+    }
+
     /// The kinds of rollups that can answer, smallest first.
     fn kinds_for(&self, wanted: &Wanted) -> Vec<&'static Kind> {
         let test = self.rows.test();
@@ -116,12 +168,18 @@ impl CallsTable {
         Kind::ALL.iter().filter(can_answer).collect()
     }
 
-    fn read_part(&self, Part { kind, files, time }: Part, wanted: &Wanted) -> Result<LogicalPlan> {
+    fn read_part(
+        &self,
+        Part { kind, files, time }: Part,
+        wanted: &Wanted,
+        partitions: usize,
+    ) -> Result<LogicalPlan> {
         let CallFiles { tables, basis, planner, .. } = &*self.files;
         let has_twins = files.iter().any(|file| file.summary.has_twins);
         let schema =
             kind.map_or_else(|| schema_of(Table::Calls), |kind| kind.schema(basis, &self.columns));
         let mut source = Files::new(planner.runtime_env(), tables, schema, &files)?;
+        source.most_partitions = partitions;
         if kind.is_none() {
             source.fail_if_damaged(tables, Table::Calls, |file| self.needs(file, wanted.time));
         }
@@ -197,37 +255,15 @@ impl TableProvider for CallsTable {
 
     async fn scan(
         &self,
-        _: &dyn Session,
+        state: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = datafusion::common::project_schema(&self.columns.schema, projection)?;
-        let names = schema.fields().iter().map(|field| field.name().as_str());
-        let narrow = |time: Interval, range: Interval| Interval {
-            first: time.first.max(range.first),
-            last: time.last.min(range.last),
-        };
-        let (lookups, tests): (Vec<_>, Vec<_>) =
-            filters.iter().cloned().partition(is_stored_lookup);
-        let column = |name| Ok((name, self.columns.over_facts(ident(name))?));
-        let wanted = Wanted {
-            columns: names.map(column).collect::<Result<_>>()?,
-            lookups,
-            tests: tests
-                .into_iter()
-                .map(|test| self.columns.over_facts(test))
-                .collect::<Result<_>>()?,
-            time: filters.iter().filter_map(time_range).fold(Interval::ALL, narrow),
-        };
-        let cuts = match &self.detail {
-            Detail::Rollups { cuts } => &cuts[..],
-            _ => &[],
-        };
-        let parts = split(&self.files, &self.kinds_for(&wanted), cuts, |file| {
-            self.needs(file, wanted.time)
-        });
-        let plans = parts.into_iter().map(|part| self.read_part(part, &wanted).map(Arc::new));
+        let wanted = self.wanted(projection, filters)?;
+        let partitions = state.config().target_partitions();
+        let read = |part| self.read_part(part, &wanted, partitions).map(Arc::new);
+        let plans = self.parts_for(&wanted).into_iter().map(read);
         let plan = match &plans.collect::<Result<Vec<_>>>()?[..] {
             [only] => LogicalPlan::clone(only),
             several => LogicalPlan::Union(Union::try_new_with_loose_types(several.into())?),

@@ -28,6 +28,7 @@ use uptake_schemas::{Interval, Table, Timestamp};
 use uptake_store::{DataFile, QuarantinedFile, TableSnapshot};
 
 use super::parquet_reader::Readers;
+use crate::functions::UdfSpec;
 
 pub(crate) const STORED: &str = "uptake://stored";
 
@@ -43,6 +44,8 @@ pub(crate) struct Files {
     groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
     /// The quarantined files. Only a query that reads the table at their time fails.
     damaged: Vec<QuarantinedFile>,
+    /// A scan has this many partitions, or as many as its session asks for if that is fewer.
+    pub most_partitions: usize,
 }
 
 /// Scans one of the snapshot's tables, skipping the files for which `is_wanted` is false.
@@ -90,7 +93,7 @@ impl Files {
                 groups.push((url, files));
             }
         }
-        Ok(Self { schema, groups, damaged: Vec::new() })
+        Ok(Self { schema, groups, damaged: Vec::new(), most_partitions: usize::MAX })
     }
 
     /// Makes a scan fail if it needs one of the wanted files that are in quarantine.
@@ -118,6 +121,7 @@ pub(crate) fn scan_one(
         schema,
         groups: vec![(url, vec![(PartitionedFile::new(path, bytes), Interval::ALL)])],
         damaged: Vec::new(),
+        most_partitions: usize::MAX,
     }))
 }
 
@@ -125,8 +129,17 @@ pub(crate) fn is_id(column: &str) -> bool {
     ["trace_id", "session_id", "request_id", "user_id", "tenant_id"].contains(&column)
 }
 
-/// The id, if a filter looks up one. So few rows then pass that the other columns are best decoded
-/// afterwards, for those rows alone.
+/// Whether so few rows pass a filter that the other columns are best decoded afterwards, for those
+/// rows alone.
+pub(crate) fn is_selective(filter: &Expr) -> bool {
+    let spec = match filter {
+        Expr::ScalarFunction(call) => UdfSpec::of(&call.func),
+        _ => None,
+    };
+    looked_up_id(filter).is_some() || spec.is_some_and(|it| matches!(**it, UdfSpec::AmongHashes(_)))
+}
+
+/// The id, if a filter looks up one.
 pub(crate) fn looked_up_id(filter: &Expr) -> Option<&str> {
     let Expr::BinaryExpr(test) = filter else { return None };
     test.left.try_as_col().filter(|column| test.op == Operator::Eq && is_id(&column.name))?;
@@ -165,7 +178,7 @@ impl TableProvider for Files {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<PushDown>> {
         let support = |filter| {
-            if looked_up_id(filter).is_some() || time_range(filter).is_some() {
+            if is_selective(filter) || time_range(filter).is_some() {
                 PushDown::Inexact
             } else {
                 PushDown::Unsupported
@@ -198,8 +211,8 @@ impl TableProvider for Files {
             let readers = Readers { objects: runtime.object_store(url)?, footers };
             let source = ParquetSource::new(self.schema())
                 .with_parquet_file_reader_factory(Arc::new(readers))
-                .with_pushdown_filters(filters.iter().any(|it| looked_up_id(it).is_some()));
-            let partitions = state.config().target_partitions();
+                .with_pushdown_filters(filters.iter().any(is_selective));
+            let partitions = state.config().target_partitions().min(self.most_partitions);
             let config = FileScanConfigBuilder::new(url.clone(), Arc::new(source))
                 .with_file_groups(FileGroup::new(files).split_files(partitions))
                 .with_projection_indices(projection.cloned())?
