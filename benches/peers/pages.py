@@ -107,7 +107,9 @@ class Run:
         (self.folder / "rollout.toml").write_bytes(plan)
         now = datetime.now(UTC)
         start = self.days_ago(self.days).replace(hour=0, minute=0, second=0, microsecond=0)
-        with serving(self.uptake, self.folder) as serve:
+        # A short inbox is quick to list, and takes little disk.
+        (self.folder / "load.toml").write_text("collector.max_backlog_spans = 1_000_000\n")
+        with serving(self.uptake, self.folder, "--config=load.toml") as serve:
             subprocess.run(self.send_command(serve, start, now, self.calls), check=True)
             serve.wait_until_idle()
             used = {

@@ -18,8 +18,6 @@ from processes import cpu_seconds, running, wait_for
 # It merges files 10 seconds after the last arrival, and builds their rollups 10 seconds later.
 QUIET_SECONDS = 26
 IDLE_SHARE = 0.02
-# At the design size, the spans arrive much faster than they are refined and rolled up.
-MOST_SECONDS_BEHIND = 3 * 3600
 
 
 class Serve:
@@ -50,7 +48,7 @@ class Serve:
         return os.listdir(self.inbox) if self.inbox.exists() else []
 
     def wait_until_refined(self) -> None:
-        wait_for(lambda: not self.unrefined(), "an empty inbox", self.process, MOST_SECONDS_BEHIND)
+        wait_for(lambda: not self.unrefined(), "an empty inbox", self.process, 3600)
 
     def wait_until_idle(self) -> None:
         def is_idle() -> bool:
@@ -60,7 +58,7 @@ class Serve:
 
         self.wait_until_refined()
         time.sleep(QUIET_SECONDS)
-        wait_for(is_idle, "serve to go idle", self.process, MOST_SECONDS_BEHIND)
+        wait_for(is_idle, "serve to go idle", self.process, 3600)
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.process.args!r} has ended")
 

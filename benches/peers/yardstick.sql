@@ -11,7 +11,7 @@ GROUP BY GROUPING SETS ((), (tool), (client_name), (day));
 
 -- name: sessions
 SELECT count(*) AS sessions, count(*) FILTER (WHERE repeats > 0) AS looping, max(repeats) AS repeats
-FROM (SELECT count(*) - count(DISTINCT (tool, arguments_hash)) AS repeats FROM calls GROUP BY session_id);
+FROM (SELECT count(*) - count(DISTINCT (day_of(time), tool, arguments_hash)) AS repeats FROM calls GROUP BY session_id);
 
 -- name: busiest hours
 SELECT user_id AS caller, max(writes) AS writes

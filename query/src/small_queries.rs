@@ -6,15 +6,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
@@ -34,12 +39,53 @@ impl SmallQueries {
     pub fn new(config: SessionConfig, environment: Arc<RuntimeEnv>) -> Self {
         let mut rules = PhysicalOptimizer::new().rules;
         rules.retain(|rule| !SCAN_RULES.iter().any(|name| rule.name().starts_with(name)));
+        rules.push(Arc::new(GatherFirst));
+        rules.push(Arc::new(CombinePartialFinalAggregate::new()));
         rules.push(Arc::new(ShortBatches));
         let plain = SessionStateBuilder::new()
             .with_config(config.with_target_partitions(1))
             .with_runtime_env(environment)
             .with_physical_optimizer_rules(rules);
         Self { plain: plain.build() }
+    }
+}
+
+/// A scan of rollups and of single calls has two partitions, which DataFusion aggregates apart and then
+/// again together. This rule gathers them first, so that the two aggregations can become one.
+#[derive(Debug)]
+struct GatherFirst;
+
+fn gathered_first(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let is_plain_partial = |aggregate: &&AggregateExec| {
+        *aggregate.mode() == AggregateMode::Partial
+            && aggregate.required_input_ordering().iter().all(Option::is_none)
+            && aggregate.limit_options().is_none()
+    };
+    let gathering = plan.downcast_ref::<CoalescePartitionsExec>().filter(|it| it.fetch().is_none());
+    let Some((partial, aggregate)) = gathering
+        .and_then(|it| Some((it.input(), it.input().downcast_ref().filter(is_plain_partial)?)))
+    else {
+        return Ok(Transformed::no(plan));
+    };
+    let gathered = Arc::new(CoalescePartitionsExec::new(aggregate.input().clone()));
+    replace_children_if_necessary(partial.clone(), vec![gathered]).map(Transformed::yes)
+}
+
+impl PhysicalOptimizerRule for GatherFirst {
+    fn name(&self) -> &str {
+        "gather_first"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan.transform_up(gathered_first).data()
     }
 }
 

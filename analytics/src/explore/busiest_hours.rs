@@ -29,8 +29,12 @@ pub struct BusiestHour {
 /// The time of a write, and its weight.
 type Write = (Timestamp, f64);
 
+/// The callers by the hash of their name, which is quicker to compare.
+type Callers = HashMap<u64, Caller>;
+
 #[derive(Default)]
 struct Caller {
+    name: String,
     /// The writes whose hours have not been looked at yet.
     writes: Vec<Write>,
     /// The start of the busiest hour so far, and the sum of its weights.
@@ -41,6 +45,11 @@ impl Caller {
     /// Looks at each hour that starts with one of `writes` before `end`, and drops those writes. Of equal
     /// hours, the earliest stays.
     fn look_at_hours(&mut self, end: Timestamp) {
+        let all: f64 = self.writes.iter().map(|(_, weight)| weight).sum();
+        // Most callers have too few writes for a busier hour, so theirs need not be put in order.
+        if self.busiest.is_some_and(|(_, most)| all <= most) {
+            return self.writes.retain(|(time, _)| *time >= end);
+        }
         let mut writes = std::mem::take(&mut self.writes);
         // This sort is quick where each file's writes are in order already.
         writes.sort_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
@@ -68,7 +77,7 @@ pub async fn busiest_hours(
     let filter = &selection.filter;
     let with_next_hour = selection.during(filter.from, filter.to.map(|to| to + HOUR))?;
     let end = filter.to.unwrap_or(Interval::ALL.last);
-    let mut callers = HashMap::<String, Caller>::default();
+    let mut callers = Callers::default();
     for part in with_next_hour.extract(Extract::Writes)? {
         add_writes(selection, part.rows, &mut callers).await?;
         // A later hour reaches into the next part.
@@ -77,9 +86,9 @@ pub async fn busiest_hours(
     }
     callers.values_mut().for_each(|caller| caller.look_at_hours(end));
 
-    let mut hours = Vec::from_iter(callers.into_iter().filter_map(|(caller, found)| {
-        let (start, writes) = found.busiest?;
-        Some((Reverse(writes.round() as u64), caller, start))
+    let mut hours = Vec::from_iter(callers.into_values().filter_map(|caller| {
+        let (start, writes) = caller.busiest?;
+        Some((Reverse(writes.round() as u64), caller.name, start))
     }));
     hours.sort_unstable();
     let row = |(Reverse(writes), caller, start): (_, _, Timestamp)| BusiestHour {
@@ -100,9 +109,10 @@ pub async fn busiest_hours(
 async fn add_writes(
     selection: &Selection<'_>,
     writes: DataFrame,
-    callers: &mut HashMap<String, Caller>,
+    callers: &mut Callers,
 ) -> Result<(), QueryError> {
     let (memory, mut added) = (selection.snapshot.reservation("the times of writes"), 0);
+    let key = selection.snapshot.id_key();
     for_each_batch(writes, |batch| {
         let names = batch["caller"].as_string_view();
         let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
@@ -112,10 +122,8 @@ async fn add_writes(
         let rows = Vec::from_iter(rows.filter(|&row| names.is_valid(row)));
         for rows in rows.chunk_by(|&one, &next| views[one] == views[next]) {
             let name = names.value(rows[0]);
-            let caller = match callers.get_mut(name) {
-                Some(caller) => caller,
-                None => callers.entry(name.into()).or_default(),
-            };
+            let new = || Caller { name: name.into(), ..Caller::default() };
+            let caller = callers.entry(key.hash(name)).or_insert_with(new);
             caller.writes.extend(rows.iter().map(|&row| (Timestamp(times[row]), weights[row])));
         }
         added += rows.len();

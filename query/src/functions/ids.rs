@@ -22,6 +22,10 @@ use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 /// The fewest hashes that a group gathers before it drops the repeated ones.
 const MIN_UNSORTED: usize = 8192;
+/// The most sessions that a group gathers before it first drops the repeated ones.
+const MAX_GATHERED: usize = 4 << 20;
+/// So many hashes make a hash set that stays in the processor's cache.
+const IDS_IN_CACHE: usize = 8192;
 
 /// The key of a project's hashes of ids.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +72,7 @@ pub(super) fn count() -> AggregateUDF {
 }
 
 pub(super) fn count_sessions() -> AggregateUDF {
-    mergeable::function::<IdSets<SortedIds>>("count_sessions", Gives::Answer)
+    mergeable::function::<IdSets<SeldomRepeated>>("count_sessions", Gives::Answer)
 }
 
 pub(crate) fn merge() -> AggregateUDF {
@@ -78,7 +82,11 @@ pub(crate) fn merge() -> AggregateUDF {
 /// One group's ids.
 trait IdSet: Debug + Default + Send + Sync + 'static {
     fn add(&mut self, set: &[u8]);
-    fn into_distinct(self) -> impl ExactSizeIterator<Item = u64>;
+    /// The ids as a set, which [`Self::add`] can take.
+    fn into_state(self) -> impl Iterator<Item = u64>;
+    fn count(self) -> usize {
+        self.into_state().count()
+    }
     fn bytes(&self) -> usize;
 }
 
@@ -88,13 +96,65 @@ impl IdSet for HashSet<u64> {
         self.extend(ids_in(set));
     }
 
-    fn into_distinct(self) -> impl ExactSizeIterator<Item = u64> {
+    fn into_state(self) -> impl Iterator<Item = u64> {
         self.into_iter()
     }
 
     fn bytes(&self) -> usize {
         // A slot has one more byte, and an eighth of them are always empty.
         self.capacity() * (size_of::<u64>() + 2)
+    }
+}
+
+/// Ids that are only gathered until they are counted. They come out in no order, and with repeats.
+#[derive(Debug, Default)]
+struct SeldomRepeated {
+    hashes: Vec<u64>,
+    /// How many of the first hashes are known to be distinct.
+    distinct: usize,
+}
+
+impl SeldomRepeated {
+    /// Divides the hashes by some of their bits, so that each part's repeats can be found in the cache.
+    fn drop_repeats(&mut self) {
+        let parts = (self.hashes.len() / IDS_IN_CACHE).next_power_of_two();
+        let room = self.hashes.len() / parts * 9 / 8;
+        let mut by_part = Vec::from_iter((0..parts).map(|_| Vec::with_capacity(room)));
+        // The first four bits say which rollups held a session, so they may all be alike.
+        let shift = u64::BITS - 4 - parts.ilog2();
+        for hash in self.hashes.drain(..) {
+            by_part[(hash >> shift) as usize & (parts - 1)].push(hash);
+        }
+        let mut seen = HashSet::with_capacity_and_hasher(room, Default::default());
+        for part in by_part {
+            seen.clear();
+            self.hashes.extend(part.into_iter().filter(|&hash| seen.insert(hash)));
+        }
+        self.distinct = self.hashes.len();
+    }
+}
+
+impl IdSet for SeldomRepeated {
+    fn add(&mut self, set: &[u8]) {
+        if self.hashes.last().is_none_or(|last| last.to_le_bytes() != set) {
+            self.hashes.extend(ids_in(set));
+        }
+        if self.hashes.len() > MAX_GATHERED + 2 * self.distinct {
+            self.drop_repeats();
+        }
+    }
+
+    fn into_state(self) -> impl Iterator<Item = u64> {
+        self.hashes.into_iter()
+    }
+
+    fn count(mut self) -> usize {
+        self.drop_repeats();
+        self.distinct
+    }
+
+    fn bytes(&self) -> usize {
+        self.hashes.capacity() * size_of::<u64>()
     }
 }
 
@@ -131,7 +191,7 @@ impl IdSet for SortedIds {
         }
     }
 
-    fn into_distinct(mut self) -> impl ExactSizeIterator<Item = u64> {
+    fn into_state(mut self) -> impl Iterator<Item = u64> {
         self.tidy();
         self.hashes.into_iter()
     }
@@ -180,14 +240,14 @@ impl<S: IdSet> Mergeable for IdSets<S> {
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let mut sets = BinaryViewBuilder::new();
         for set in self.take(groups) {
-            let bytes = Vec::from_iter(set.into_distinct().map(u64::to_le_bytes));
+            let bytes = Vec::from_iter(set.into_state().map(u64::to_le_bytes));
             sets.try_append_value(bytes.as_flattened())?;
         }
         Ok(Arc::new(sets.finish()))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
-        let counts = self.take(groups).into_iter().map(|set| set.into_distinct().len() as i64);
+        let counts = self.take(groups).into_iter().map(|set| set.count() as i64);
         Arc::new(Int64Array::from_iter_values(counts))
     }
 
@@ -203,5 +263,15 @@ mod tests {
     #[test]
     fn a_stored_hash_means_the_same_in_every_release() {
         assert_eq!(IdKey::new([7; 32]).hash("user-1"), 3_842_263_931_007_992_173);
+    }
+
+    #[test]
+    fn sessions_are_counted_once_across_the_parts_of_a_large_set() {
+        let key = IdKey::new([7; 32]);
+        let mut sessions = SeldomRepeated::default();
+        for number in (0..40_000).chain(10_000..50_000) {
+            sessions.add(&key.hash(&number.to_string()).to_le_bytes());
+        }
+        assert_eq!((sessions.count(), SeldomRepeated::default().count()), (50_000, 0));
     }
 }

@@ -32,7 +32,7 @@ use crate::rollups::{Batch, Kind, Part, RollupBasis, RowSet, split};
 
 /// The most rows and bytes of the files that a small query reads.
 const SMALL_ROWS: usize = 200_000;
-const SMALL_BYTES: u64 = 32 << 20;
+const SMALL_BYTES: u64 = 64 << 20;
 /// The most bytes that it reads where a test could have skipped most of them.
 const SKIPPABLE_BYTES: u64 = 1 << 20;
 
