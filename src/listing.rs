@@ -1,4 +1,4 @@
-//! Where `init` and `tools check` get a server's tools.
+//! Where `init`, `tools check` and `golden submit` get a server's tools.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -38,6 +38,11 @@ pub struct Found {
 }
 
 impl Source {
+    /// Whether the tools come from anywhere but the telemetry.
+    pub fn is_given(&self) -> bool {
+        self.upstream.is_some() || self.listing.is_some() || !self.command.is_empty()
+    }
+
     pub async fn read(self, options: &Options, server: Option<String>) -> Result<Found> {
         if let Some(path) = self.listing {
             let tools = saved(&path).with_context(|| format!("the listing {}", path.display()))?;

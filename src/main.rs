@@ -48,6 +48,9 @@ enum Command {
     /// Check whether the next rollout stage is earned. Exits 0 on pass, 1 on fail, 3 on
     /// inconclusive
     Gates(gates::Arguments),
+    /// Judge whether a release is worse than the one before. Exits 0 on pass, 1 on fail, 3 on
+    /// inconclusive
+    Compare(compare::Arguments),
     /// Write the readiness report, or verify one
     Report(report::Arguments),
     /// Print the gate's earlier verdicts, as `serve` recorded them each day
@@ -60,6 +63,9 @@ enum Command {
     /// Compare a server's tools with the plan
     #[command(subcommand)]
     Tools(tools::Command),
+    /// Submit the results of golden prompts
+    #[command(subcommand)]
+    Golden(golden::Command),
     /// Propose thresholds from the first month, as a diff of the plan
     Baseline,
     /// Probe a server's authentication
@@ -119,6 +125,8 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Metrics(arguments) => block_on(metrics::run(options, arguments))?,
         Command::Sql(arguments) => block_on(sql::run(options, arguments))?,
         Command::Gates(arguments) => return block_on(gates::run(options, arguments)),
+        Command::Compare(arguments) => return block_on(compare::run(options, arguments)),
+        Command::Golden(command) => return block_on(golden::run(options, command)),
         Command::Report(arguments) => return block_on(report::run(options, arguments)),
         Command::History(arguments) => block_on(history::run(options, arguments))?,
         Command::Init(arguments) => block_on(init::run(options, arguments))?,

@@ -1,16 +1,19 @@
-//! Finds what to alert on, other than a change of verdict: a silent server or a runaway caller.
+//! Finds what to alert on, other than a change of verdict: a silent server, a runaway caller or a failed
+//! release.
 
 use std::time::Duration;
 
 use datafusion::prelude::*;
 use serde::Deserialize;
-use uptake_schemas::{Plan, Timestamp, plural};
+use uptake_gates::Verdict;
+use uptake_schemas::{DAY, Plan, Timestamp, plural};
 
 use uptake_query::{Filter, QueryError, Selection, Snapshot, collect};
 use uptake_store::Alert;
 
 use crate::coverage::newest_request;
 use crate::metrics::total_figures;
+use crate::{ReleaseChoice, Releases};
 
 const HOUR: Duration = Duration::from_hours(1);
 const USUAL_CALLS: u64 = 20;
@@ -36,6 +39,35 @@ pub(crate) async fn busiest_writers(selection: &Selection<'_>) -> Result<Vec<Wri
 async fn writers_by(selection: &Selection<'_>, stretch: Expr) -> Result<Vec<Writer>, QueryError> {
     collect(selection.query(selection.calls()?.with_column("stretch", stretch)?, WRITERS).await?)
         .await
+}
+
+/// An alert if the newest version fails against its baseline, and has had a call in the last day.
+pub async fn release_alert(
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> Result<Option<Alert>, QueryError> {
+    let releases = match Releases::of(snapshot, None, None, None).await {
+        // It is not clear which server or environment to judge.
+        Err(QueryError::InvalidRequest(_)) => return Ok(None),
+        releases => releases?,
+    };
+    let newest = releases.versions().into_iter().next();
+    let Some(newest) = newest.filter(|it| it.time.last > now - DAY) else { return Ok(None) };
+    let server = releases.filter().server.clone().unwrap_or_default();
+    let key = format!("release {server} {}", newest.version);
+    if snapshot.metadata.alerts.contains(&key)
+        || releases.judge(&ReleaseChoice::default()).await?.verdict != Verdict::Fail
+    {
+        return Ok(None);
+    }
+    let verdict = releases.compare(&ReleaseChoice::default()).await?;
+    let example = verdict.examples.first().map(|it| format!(" Example: {}", it.link));
+    let text = format!(
+        "A release of {server} has failed. {}{}",
+        verdict.summary,
+        example.unwrap_or_default()
+    );
+    Ok(Some(Alert { key, text }))
 }
 
 pub async fn current_alerts(

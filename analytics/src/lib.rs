@@ -25,27 +25,36 @@ mod drift;
 pub mod explore;
 mod export;
 mod gates;
+mod golden;
 mod listings;
 mod metrics;
+mod release;
 mod report;
 mod requests;
 mod rounds;
 mod users;
 
-pub use alerts::current_alerts;
+pub use alerts::{current_alerts, release_alert};
 pub use baseline::{first_day_of, observed_tools, propose_thresholds};
 pub use coverage::{covers_start, newest_request};
 pub use doctor::{Diagnosis, Emitter, FieldCoverage, diagnose_at};
 pub use drift::drift;
 pub use export::{ExportArgs, ExportFormat, export_tables};
 pub use gates::{evaluate_gate, gate_run_of, validate_custom_checks};
+pub use golden::GoldenResults;
 pub use metrics::{
     Active, Attempt, BreakdownRow, CallerTotals, ExcludedCounts, Figures, Measure, Metrics,
     active_callers, figures_by, note_on_expiry, note_on_future_calls, note_on_sampling,
     notes_on_coverage, notes_on_excluded_rows, total_figures,
 };
+pub use release::{
+    ErrorKind, JudgedSide, NewError, ReleaseChoice, ReleaseVerdict, Releases, ToolChange,
+    TraceExample, VersionUse,
+};
 pub use report::{
     Change, Cohort, Report, SegmentRow, Stamp, breadth_of, build_report, cohorts_of, segments_of,
     stamp_for,
 };
-pub use requests::{FilterArgs, GateArgs, GatesRequest, MetricsRequest, Request, SqlRequest};
+pub use requests::{
+    CompareRequest, FilterArgs, GateArgs, GatesRequest, MetricsRequest, Request, SqlRequest,
+};

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use uptake_gates::{Gate, GateRequest};
 use uptake_query::{Condition, Dimension, Filter, QueryError, Rows, Snapshot, start_sql};
-use uptake_schemas::{Audience, Date, Moment, Stage, Timestamp};
+use uptake_schemas::{Audience, Date, Length, Moment, Stage, Timestamp};
 
 use crate::doctor::diagnose_at;
 use crate::gates::evaluate_gate;
 use crate::metrics::{Measure, compute_metrics};
-use crate::{Diagnosis, Metrics};
+use crate::{Diagnosis, Metrics, ReleaseChoice, ReleaseVerdict, Releases};
 
 /// A question that the command line, the API and the MCP endpoint can all ask.
 pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -33,6 +33,10 @@ pub struct FilterArgs {
     /// Start of the time range: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     from: Option<Moment>,
+    /// In place of --from, this long before now, such as 90m, 24h or 7d
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last: Option<Length>,
     /// End of the time range, which is not included
     #[arg(long)]
     to: Option<Moment>,
@@ -63,7 +67,7 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    fn filter(self, snapshot: &Snapshot) -> Filter {
+    fn filter(self, snapshot: &Snapshot) -> Result<Filter, QueryError> {
         let planned = snapshot.plan.as_ref().filter(|_| !self.all_servers);
         let chosen = [
             (Dimension::Client, self.client),
@@ -72,15 +76,16 @@ impl FilterArgs {
             (Dimension::Tool, self.tool),
         ];
         let conditions = chosen.into_iter().filter(|it| it.1.is_some());
-        Filter {
+        Ok(Filter {
             conditions: conditions.map(|(key, value)| Condition::Is(key, value)).collect(),
-            from: self.from.map(|bound| snapshot.calendar.instant(bound)),
+            from: Length::start(self.from, self.last, snapshot.calendar)
+                .map_err(QueryError::InvalidRequest)?,
             to: self.to.map(|bound| snapshot.calendar.instant(bound)),
             server: self.server.or(planned.map(|plan| plan.server.clone())),
             environment: self.environment,
             exclude_test: self.exclude_test,
             ..Filter::default()
-        }
+        })
     }
 }
 
@@ -109,7 +114,7 @@ impl Request for MetricsRequest {
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Metrics, QueryError> {
         let Self { by, filters, include_client_side, no_distinct } = self;
-        let filter = Filter { include_client_side, ..filters.filter(snapshot) };
+        let filter = Filter { include_client_side, ..filters.filter(snapshot)? };
         let selection = snapshot.select(filter)?;
         let measures = if no_distinct { &[Measure::P95] } else { Measure::ALL };
         compute_metrics(&selection, &by, measures, Timestamp::now()).await
@@ -121,7 +126,7 @@ impl Request for FilterArgs {
     type Answer = Diagnosis;
 
     async fn answer(self, snapshot: &Snapshot) -> Result<Diagnosis, QueryError> {
-        diagnose_at(&snapshot.select(self.filter(snapshot))?, Timestamp::now()).await
+        diagnose_at(&snapshot.select(self.filter(snapshot)?)?, Timestamp::now()).await
     }
 }
 
@@ -168,6 +173,53 @@ impl Request for GatesRequest {
     async fn answer(self, snapshot: &Snapshot) -> Result<Gate, QueryError> {
         evaluate_gate(snapshot, &GateRequest { checks: self.check, ..self.gate.request(snapshot) })
             .await
+    }
+}
+
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CompareRequest {
+    /// The version to judge [default: the newest]
+    #[arg(long, value_name = "VERSION")]
+    pub candidate: Option<String>,
+    /// The version to compare it with [default: the one that served most calls before it]
+    #[arg(long, value_name = "VERSION")]
+    baseline: Option<String>,
+    /// In place of two versions, judge the latest change of this tool's description or schema
+    #[arg(long, value_name = "TOOL", conflicts_with_all = ["candidate", "baseline"])]
+    change: Option<String>,
+    /// Ignore all calls after this date or RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    pub as_of: Option<Moment>,
+    /// Leave out the candidate's calls before this date or RFC 3339 time
+    #[arg(long)]
+    from: Option<Moment>,
+    /// In place of --from, this long before now, such as 90m, 24h or 7d
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from")]
+    last: Option<Length>,
+    /// The server to judge [default: the plan's server, else the only one]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// The environment to judge [default: the plan's environments, else the only one]
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+}
+
+impl Request for CompareRequest {
+    const NAME: &str = "compare";
+    type Answer = ReleaseVerdict;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<ReleaseVerdict, QueryError> {
+        let Self { candidate, baseline, change, as_of, from, last, server, environment } = self;
+        let from =
+            Length::start(from, last, snapshot.calendar).map_err(QueryError::InvalidRequest)?;
+        let last_instant = as_of.map(|moment| match moment {
+            Moment::Day(day) => snapshot.calendar.whole(day).last,
+            Moment::Time(time) => time.into(),
+        });
+        let until = last_instant.map(|it| it + std::time::Duration::from_nanos(1));
+        let releases = Releases::of(snapshot, server, environment, until).await?;
+        releases.compare(&ReleaseChoice { candidate, baseline, change, from }).await
     }
 }
 

@@ -146,7 +146,7 @@ class Run:
             for name, parameters in FILTERS.items():
                 if name != page:
                     yield page, name, f"{path}?{urlencode(parameters | FILTERS.get(page, {}))}"
-        yield "readiness", "none", f"{PROJECT}/readiness"
+        yield from ((name, "none", f"{PROJECT}/{name}") for name in ("readiness", "releases"))
         yield from ((name, "none", path) for name, path in self.links(serve).items())
         yield "report", "none", f"{API}/report?format=html"
         for name, parameters in FILTERS.items():

@@ -4,7 +4,7 @@ use datafusion::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uptake_gateway_logs::Mapping;
-use uptake_schemas::Moment;
+use uptake_schemas::{Length, Moment};
 
 /// Whose calls the gateway should have seen.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +71,10 @@ pub struct CorrelateRequest {
     /// Skip earlier records: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     pub from: Option<Moment>,
+    /// In place of --from, this long before now, such as 90m, 24h or 7d
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Length>,
     /// Skip records at or after this time
     #[arg(long)]
     pub to: Option<Moment>,

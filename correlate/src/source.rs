@@ -5,7 +5,7 @@ use datafusion::prelude::*;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use uptake_gateway_logs::{Log, Mapping};
-use uptake_schemas::{Interval, Row, Span, Table, Timestamp, count, did_you_mean};
+use uptake_schemas::{Interval, Length, Row, Span, Table, Timestamp, count, did_you_mean};
 
 use crate::{CorrelateRequest, saved_name};
 use uptake_query::expr::time_literal;
@@ -38,8 +38,9 @@ pub(crate) async fn gateway_log(
     mapping: &Mapping,
     file: Option<Bytes>,
 ) -> Result<Log, QueryError> {
-    let [from, to] =
-        [request.from, request.to].map(|it| it.map(|it| snapshot.calendar.instant(it)));
+    let from = Length::start(request.from, request.last, snapshot.calendar)
+        .map_err(QueryError::InvalidRequest)?;
+    let to = request.to.map(|to| snapshot.calendar.instant(to));
     let time = Interval {
         first: from.unwrap_or(Interval::ALL.first),
         last: to.map_or(Interval::ALL.last, |it| Timestamp(it.0 - 1)),

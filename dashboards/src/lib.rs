@@ -31,5 +31,7 @@ pub use app::AppState;
 pub use auth::sign_in::Provider;
 pub use correlation::{CorrelationFormat, Shaping, correlation_grids};
 pub use problem::refuse;
-pub use report::{gate_as_junit, stamp_in};
+pub use report::{
+    SIDE_HEADINGS, gate_as_junit, release_as_markdown, release_details, side_cells, stamp_in,
+};
 pub use routes::{RequiredAccess, Route, router, routes};

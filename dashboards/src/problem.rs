@@ -30,8 +30,8 @@ pub(crate) struct Body {
 #[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
 struct Detail {
-    /// `invalid`, `unauthenticated`, `forbidden`, `not_found`, `too_large`, `unavailable`, `timeout`
-    /// or `internal`.
+    /// `invalid`, `unauthenticated`, `forbidden`, `not_found`, `other_verdict`, `too_large`,
+    /// `unavailable`, `timeout` or `internal`.
     code: &'static str,
     message: String,
 }
@@ -72,6 +72,7 @@ impl Problem {
             401 => ("unauthenticated", "You are not signed in"),
             403 => ("forbidden", "You have no access"),
             404 => ("not_found", "There is no such page"),
+            412 => ("other_verdict", "The release has another verdict"),
             413 => ("too_large", "That is too large"),
             ..500 => ("invalid", "That cannot be done"),
             502 | 503 => ("unavailable", "Please try again"),

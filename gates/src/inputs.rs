@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::Deserialize;
 use uptake_schemas::{
-    Approval, CallKind, ListedTool, Probe, Rank, ServerOutcome, Tier, Timestamp, is_write_tier,
+    Approval, CallKind, GoldenRun, ListedTool, Probe, Rank, ServerOutcome, Tier, Timestamp,
+    is_write_tier,
 };
 
 use crate::sessions::SessionsByDay;
@@ -51,6 +52,8 @@ pub struct GateInputs {
     pub dead_aliases: Vec<String>,
     /// The results of `uptake auth check`, oldest first.
     pub probes: Vec<Probe>,
+    /// The submitted results of the server's golden prompts, oldest first.
+    pub golden_runs: Vec<GoldenRun>,
     /// What the query of each custom check gave, by the check's id. A null result has no entry.
     pub custom_values: BTreeMap<String, f64>,
 }

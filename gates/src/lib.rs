@@ -1,4 +1,5 @@
-//! Decides whether a server has earned its next rollout stage.
+//! Decides whether a server has earned its next rollout stage, and whether a [`Release`] is worse than
+//! the one before it.
 //!
 //! A gate is the list of checks for one stage. Each check is a pure function from [`GateInputs`] and
 //! the plan to a verdict, in a file of its own under `checks/`.
@@ -30,6 +31,7 @@ mod gate;
 mod incidents;
 mod inputs;
 mod outcome;
+mod release;
 #[cfg(test)]
 mod scenario;
 mod sessions;
@@ -42,5 +44,9 @@ pub use checks::growth::GROWTH_WEEKS;
 pub use evaluation::{Evaluation, InvalidGateRequest};
 pub use gate::{Gate, GateRequest, Recommendation};
 pub use inputs::{CallGroup, CallsByDay, DailyCounts, GateInputs, Listing, UnansweredRound};
+pub use release::{
+    Direction, Estimate, Release, ReleaseCall, ReleaseCheck, ReleaseCheckId, ReleaseJudgement,
+    Side, SideFigures, ToolChoice, tool_choice,
+};
 pub use sessions::{SessionSizes, SessionsByDay};
 pub use window::Window;

@@ -4,7 +4,7 @@
 use strum::VariantNames;
 use uptake_schemas::{Calendar, Moment, Timestamp, did_you_mean};
 
-use crate::{CallField, Dimension, QueryError};
+use crate::{CallField, Dimension, Period, QueryError};
 
 /// A yes-or-no property of a call. Its name in snake case is a value of the filter `is`.
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantNames)]
@@ -83,7 +83,14 @@ impl Condition {
                     let advice = did_you_mean(name, Dimension::VARIANTS.iter().copied());
                     QueryError::InvalidRequest(format!("`{name}` is not a filter{advice}"))
                 })?;
-                Self::Is(key, value.map(Into::into))
+                match value {
+                    // Any time in an hour or a minute names it, in any zone.
+                    Some(_) if Dimension::is_below_a_day(key) => {
+                        let time = time().map_err(QueryError::InvalidRequest)?;
+                        Self::Is(key, Some(Period::of(key, time, calendar).key))
+                    }
+                    _ => Self::Is(key, value.map(Into::into)),
+                }
             }
         })
     }
@@ -106,7 +113,7 @@ impl Condition {
     pub fn is_of_time(&self) -> bool {
         matches!(
             self,
-            Self::Is(Dimension::Day | Dimension::Week, _)
+            Self::Is(Dimension::Day | Dimension::Week | Dimension::Hour | Dimension::Minute, _)
                 | Self::FirstFrom(_)
                 | Self::FirstBefore(_)
         )

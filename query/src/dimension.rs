@@ -33,6 +33,8 @@ pub enum Dimension {
     Environment,
     Day,
     Week,
+    Hour,
+    Minute,
     User,
     Status,
     Cause,
@@ -62,6 +64,8 @@ impl Dimension {
             Self::Caller => "coalesce(user_id, lone_token_id)".into(),
             Self::Day => "local_day(time)".into(),
             Self::Week => "local_week(time)".into(),
+            Self::Hour => "local_hour(time)".into(),
+            Self::Minute => "local_minute(time)".into(),
             same_name => same_name.to_string(),
         }
     }
@@ -71,9 +75,10 @@ impl Dimension {
         matches!(self, Self::Tool | Self::Client | Self::ClientName | Self::ClientVersion)
     }
 
-    /// Whether rollups of all callers have it.
+    /// Whether the daily rollups of all callers have it.
     pub fn is_in_rollups(self) -> bool {
         !matches!(self, Self::Tenant | Self::User | Self::Session | Self::Caller)
+            && !self.is_below_a_day()
     }
 
     pub(crate) fn is_in_all_rollups(self) -> bool {
@@ -90,6 +95,10 @@ impl Dimension {
     }
 
     pub fn is_time(self) -> bool {
-        matches!(self, Self::Day | Self::Week)
+        matches!(self, Self::Day | Self::Week) || self.is_below_a_day()
+    }
+
+    pub fn is_below_a_day(self) -> bool {
+        matches!(self, Self::Hour | Self::Minute)
     }
 }

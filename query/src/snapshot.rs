@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use chrono::{Days, NaiveDate};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider,
@@ -103,8 +102,10 @@ impl Snapshot {
         let (listings, lost_until) = engine.listings().read(&context, &files, None).await?;
         let tools = Arc::new(ToolCatalog::new(plan.as_ref(), &listings, lost_until));
         let functions = Functions::new(plan.as_ref(), &tools, calendar);
-        context.register_udf(functions.local_day.clone());
-        context.register_udf(functions.local_week.clone());
+        let Functions { local_day, local_week, local_hour, local_minute, .. } = &functions;
+        for function in [local_day, local_week, local_hour, local_minute] {
+            context.register_udf(function.clone());
+        }
         Ok(Self {
             project: project.id().clone(),
             handle: project,
@@ -226,12 +227,6 @@ impl Snapshot {
         };
         let times = self.tables.files(Table::Calls).filter(has_calls).map(|file| file.time);
         times.filter(|time| time.first <= now).reduce(Interval::hull)
-    }
-
-    /// The first and last instant of a day in the plan's time zone.
-    pub fn whole_day(&self, day: NaiveDate) -> Interval {
-        let end = self.calendar.start_of(day + Days::new(1));
-        Interval { first: self.calendar.start_of(day), last: Timestamp(end.0 - 1) }
     }
 
     /// The key of the hashes that `session_hash` and the sets of ids hold.

@@ -1,9 +1,9 @@
 //! Days and weeks in the plan's time zone.
 
-use chrono::{Days, NaiveDate, NaiveTime, TimeDelta, TimeZone, Weekday};
+use chrono::{Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Weekday};
 use chrono_tz::Tz;
 
-use crate::{Moment, Timestamp};
+use crate::{Interval, Moment, Timestamp};
 
 /// Converts between timestamps and days in one time zone.
 #[derive(Clone, Copy, Debug)]
@@ -14,14 +14,26 @@ impl Calendar {
         time.to_utc().with_timezone(&self.0).date_naive()
     }
 
-    /// The first instant of a day. If a clock change skips midnight, this is the first time that
-    /// exists.
+    /// The first instant of a day.
     pub fn start_of(self, day: NaiveDate) -> Timestamp {
-        let midnight = day.and_time(NaiveTime::MIN);
-        let candidates = (0..=96).map(|quarters| midnight + TimeDelta::minutes(15 * quarters));
-        let start =
-            candidates.filter_map(|time| self.0.from_local_datetime(&time).earliest()).next();
-        start.map_or(midnight.and_utc(), |start| start.to_utc()).into()
+        self.when_clocks_show(day.and_time(NaiveTime::MIN))
+    }
+
+    /// The first instant at which clocks show this time. If a clock change skips it, this is the time
+    /// of that change.
+    pub fn when_clocks_show(self, shown: NaiveDateTime) -> Timestamp {
+        let later =
+            (0..=1440).filter_map(|minutes| shown.checked_add_signed(TimeDelta::minutes(minutes)));
+        let first = later.filter_map(|time| self.0.from_local_datetime(&time).earliest()).next();
+        first.map_or(shown.and_utc(), |first| first.to_utc()).into()
+    }
+
+    /// The first and last instant of a day.
+    pub fn whole(self, day: NaiveDate) -> Interval {
+        Interval {
+            first: self.start_of(day),
+            last: Timestamp(self.start_of(day + Days::new(1)).0 - 1),
+        }
     }
 
     /// The first day that starts at this time or later.

@@ -20,6 +20,13 @@ pub struct ListedTool {
 }
 
 impl ListedTool {
+    /// A hash of what a model reads of these tools: their names, descriptions and schemas.
+    pub fn hash_of(tools: &[Self]) -> String {
+        let read =
+            Value::from_iter(tools.iter().map(|it| json!([it.name, it.description, it.schema])));
+        blake3::hash(read.to_string().as_bytes()).to_hex()[..16].to_owned()
+    }
+
     /// Reads the tools of a listing, and sorts them by name.
     pub fn all_in(tools: &[Value]) -> Vec<Self> {
         let read = |tool: &Value| {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use itertools::Itertools;
 use tokio::time::Instant;
-use uptake_analytics::{current_alerts, evaluate_gate};
+use uptake_analytics::{current_alerts, evaluate_gate, release_alert};
 use uptake_gates::GateRequest;
 use uptake_query::{PlanSource, QueryEngine, Snapshot};
-use uptake_schemas::Timestamp;
+use uptake_schemas::{Plan, Timestamp};
 use uptake_store::{Alert, GateRun, Project};
 
 use crate::webhook;
@@ -68,7 +68,32 @@ impl Watch {
 
     /// Adds the alerts that hold now. It adds as many as it can, even if it then fails.
     async fn look(&self, is_gate_due: bool, alerts: &mut Vec<Alert>) -> Result<()> {
-        let Some(plan) = self.plan.load(&self.project).await? else { return Ok(()) };
+        let plan = self.plan.load(&self.project).await?;
+        let of_plan = match plan.clone() {
+            Some(plan) => self.look_with(plan, is_gate_due, alerts).await,
+            None => Ok(()),
+        };
+        // Judging a release takes no plan.
+        if self.webhook.is_some() {
+            let _turn = self.engine.turn(&self.project).await?;
+            alerts.extend(release_alert(&self.snapshot(plan).await?, Timestamp::now()).await?);
+        }
+        of_plan
+    }
+
+    async fn snapshot(&self, plan: Option<Plan>) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::acknowledged(&self.engine, &self.project, plan).await?;
+        snapshot.site_url = self.site_url.clone();
+        Ok(snapshot)
+    }
+
+    /// Evaluates the gate if it is due, and adds the alerts that depend on the plan.
+    async fn look_with(
+        &self,
+        plan: Plan,
+        is_gate_due: bool,
+        alerts: &mut Vec<Alert>,
+    ) -> Result<()> {
         let now = Timestamp::now();
         let as_of = uptake_schemas::Calendar(plan.timezone).day_of(now);
         let metadata = self.project.metadata().await?;
@@ -81,9 +106,7 @@ impl Watch {
         }
 
         let _turn = self.engine.turn(&self.project).await?;
-        let mut snapshot =
-            Snapshot::acknowledged(&self.engine, &self.project, Some(plan.clone())).await?;
-        snapshot.site_url = self.site_url.clone();
+        let snapshot = self.snapshot(Some(plan.clone())).await?;
         // A gate that cannot be evaluated must not silence the other alerts.
         let evaluate = async {
             if !is_gate_due {

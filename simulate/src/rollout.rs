@@ -21,6 +21,10 @@ const BAD_RELEASE: Range<u64> = 87..90;
 const STAGE_2: u64 = 119;
 const UNATTRIBUTED: Range<u64> = STAGE_2..STAGE_2 + 9;
 const SECURITY_REVIEW: u64 = 104;
+/// Version 2.0.1 serves a third of the sessions, and is rolled back.
+const BAD_CANARY: Range<u64> = 137..139;
+/// Version 2.0.2 serves half of them, and then all.
+const GOOD_CANARY: Range<u64> = 142..162;
 const RUNAWAY_AGENT: u64 = 163;
 const NEW_DESCRIPTION: u64 = 172;
 
@@ -90,6 +94,7 @@ impl Rollout {
             outage: if is_bad { 0.3 } else { 0.005 },
             version: match day {
                 NEW_DESCRIPTION.. => "2.1.0",
+                _ if day >= GOOD_CANARY.end => "2.0.2",
                 STAGE_2.. => "2.0.0",
                 _ if is_bad => "1.3.0",
                 _ if day >= BAD_RELEASE.end => "1.3.1",
@@ -97,8 +102,14 @@ impl Rollout {
             },
             ..Visit::new(midnight, 0, 0)
         };
-        let on_this_day = |start, user, calls| {
-            let Visit { until, may_write, outage, version, .. } = today;
+        let on_this_day = |start: u64, user, calls| {
+            let Visit { until, may_write, .. } = today;
+            let lot = start / SECOND % 6;
+            let (version, outage) = match lot {
+                0..2 if BAD_CANARY.contains(&day) => ("2.0.1", 0.3),
+                0..3 if GOOD_CANARY.contains(&day) => ("2.0.2", today.outage),
+                _ => (today.version, today.outage),
+            };
             // When writes launch, one client's sessions briefly lack a caller.
             let is_anonymous = UNATTRIBUTED.contains(&day) && user % 13 == 1;
             let visit = Visit::new(midnight + start, user, calls);

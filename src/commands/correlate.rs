@@ -37,7 +37,7 @@ pub struct Arguments {
     #[command(flatten)]
     question: CorrelateRequest,
     /// Print a saved run again. If it was saved without --tenant, that can be given now
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["user", "matched_sessions", "from", "to", "server", "environment", "save"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["user", "matched_sessions", "from", "last", "to", "server", "environment", "save"])]
     saved: Option<String>,
     /// Delete a saved run
     #[arg(long, value_name = "NAME")]

@@ -3,6 +3,7 @@
 pub mod auth;
 pub mod backup;
 pub mod baseline;
+pub mod compare;
 pub mod completions;
 pub mod correlate;
 pub mod demo;
@@ -10,6 +11,7 @@ pub mod doctor;
 pub mod erase;
 pub mod export;
 pub mod gates;
+pub mod golden;
 pub mod history;
 pub mod import;
 pub mod init;

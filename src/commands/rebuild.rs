@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use uptake_refine::{Refiner, spans_to_rebuild};
-use uptake_schemas::{Calendar, ExtraNames, Field, Interval, Moment, Table, Timestamp, plural};
+use uptake_schemas::{
+    Calendar, ExtraNames, Field, Interval, Length, Moment, Table, Timestamp, plural,
+};
 
 use uptake_store::Project;
 
@@ -19,6 +21,9 @@ pub struct Arguments {
     /// Rebuild only from this UTC day on. Several ranges can be rebuilt at once
     #[arg(long)]
     from: Option<Moment>,
+    /// In place of --from, this long before now, such as 90m, 24h or 7d
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from")]
+    last: Option<Length>,
     /// Rebuild only before this UTC day
     #[arg(long)]
     to: Option<Moment>,
@@ -29,7 +34,7 @@ pub struct Arguments {
     #[arg(long)]
     clear_map: bool,
     /// Also apply today's redaction to the stored spans and calls. This cannot be undone
-    #[arg(long, conflicts_with_all = ["from", "to"])]
+    #[arg(long, conflicts_with_all = ["from", "last", "to"])]
     redact: bool,
     /// With --redact, only show which attributes would change
     #[arg(long, requires = "redact", conflicts_with_all = ["map", "clear_map"])]
@@ -45,8 +50,9 @@ fn mapping(text: &str) -> Result<(Field, String), String> {
 impl Arguments {
     /// The range, widened to whole UTC days, since each file holds one such day.
     fn days(&self) -> Result<Interval> {
-        let [from, to] =
-            [self.from, self.to].map(|it| it.map(|it| Calendar(Default::default()).instant(it)));
+        let utc = Calendar(Default::default());
+        let from = Length::start(self.from, self.last, utc).map_err(anyhow::Error::msg)?;
+        let to = self.to.map(|to| utc.instant(to));
         ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "--to must be after --from");
         let last = to.map_or(Interval::ALL.last, |to| to - Duration::from_nanos(1));
         Ok(Interval { first: from.unwrap_or(Interval::ALL.first), last }.utc_days())

@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError};
 use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{PlanFiles, Principal, Probe, Role};
+use uptake_schemas::{GoldenRun, PlanFiles, Principal, Probe, Role};
 
 use crate::log::State;
 use crate::{Alert, AlertFailure, EarlierPlan, Project, SavedRun, StoreError, Token};
@@ -33,6 +33,9 @@ pub struct ProjectMetadata {
     pub log: Vec<LogEntry>,
     pub probes: Vec<Probe>,
     pub gate_history: Vec<GateRun>,
+    /// The results of golden prompts, oldest first. Of one day's for one listing, only the last is kept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub golden_runs: Vec<GoldenRun>,
     /// Rejected spans, by UTC day.
     pub rejections: BTreeMap<NaiveDate, Rejection>,
     /// The number of metrics or logs requests that were acknowledged and dropped, by UTC day.
@@ -171,6 +174,7 @@ pub(crate) enum MetadataChange {
     HasTables,
     Probe(Probe),
     GateRun(GateRun),
+    GoldenRun(GoldenRun),
     Alert(String),
     AlertFailure {
         failure: AlertFailure,
@@ -250,6 +254,12 @@ impl State for ProjectMetadata {
             MetadataChange::Probe(probe) => self.probes.push(probe),
             MetadataChange::GateRun(run) if self.gate_history.last() == Some(&run) => {}
             MetadataChange::GateRun(run) => self.gate_history.push(run),
+            MetadataChange::GoldenRun(run) => {
+                let key =
+                    |it: &GoldenRun| (it.server.clone(), it.listing.clone(), it.time.date_naive());
+                self.golden_runs.retain(|earlier| key(earlier) != key(&run));
+                self.golden_runs.push(run);
+            }
             MetadataChange::Rejection(day, Rejection { spans, reason }) => {
                 let so_far = self.rejections.entry(day).or_default();
                 *so_far = Rejection { spans: so_far.spans + spans, reason };
@@ -388,6 +398,10 @@ impl Project {
 
     pub async fn store_probe(&self, probe: &Probe) -> Result<(), StoreError> {
         self.record(|| MetadataChange::Probe(probe.clone())).await
+    }
+
+    pub async fn store_golden_run(&self, run: &GoldenRun) -> Result<(), StoreError> {
+        self.record(|| MetadataChange::GoldenRun(run.clone())).await
     }
 
     pub async fn store_gate_run(&self, run: &GateRun) -> Result<(), StoreError> {

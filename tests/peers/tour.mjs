@@ -59,6 +59,8 @@ await open("Tenant", "#tenants tbody a");
 await page.click(".tabs a:text-is('Errors')");
 await open("Errors", ".chips a");
 await open("Calls", "#faults td.number a");
+await tab("Releases");
+await open("Release", "#versions tbody a");
 await tab("Sessions");
 await open("Session", "#looping tbody a");
 await open("Trace", "#timeline tbody tr:nth-child(3) a");

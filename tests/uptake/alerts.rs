@@ -11,6 +11,7 @@ use uptake_simulate::Emitted;
 
 use crate::harness::{Folder, Server, pick, wait_until};
 use crate::mock::Mock;
+use crate::releases::{BAD, STABLE};
 use crate::spans::*;
 
 struct Slack {
@@ -98,4 +99,19 @@ fn an_alert_that_is_redirected_is_shown_as_failed_and_kept_until_it_is_delivered
     let server = slack.watch(&folder);
     while !slack.next().starts_with("acme-mcp has fallen silent") {}
     wait_until("nothing waits", || settings(&server).contains("has been delivered since"));
+}
+
+#[test]
+fn a_failed_release_is_told_with_no_plan() {
+    let since_noon = Utc::now().timestamp_nanos_opt().unwrap() as u64 - nanos(NOON);
+    let spans = [STABLE, BAD].into_iter().flat_map(|it| it.spans());
+    let folder = Folder::with(spans.map(|span| span.later(since_noon - 200 * MINUTE)));
+    let slack = Slack::new();
+    let _server = slack.watch(&folder);
+    let text = slack.next();
+    assert!(
+        text.contains("1.4.0 is worse than 1.3.0. The error rate of put")
+            && text.contains("/traces/"),
+        "{text}"
+    );
 }

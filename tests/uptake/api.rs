@@ -185,8 +185,8 @@ fn our_own_mcp_tools_pass_curation() {
         .env("UPTAKE_MCP_TOKEN", hosted.token("red", "read"));
     assert_eq!(finish(&mut init).code, 0);
     let plan = std::fs::read_to_string(folder.path().join("rollout.toml")).unwrap();
-    assert_eq!(plan.matches("tier = \"read_only\"").count(), 7);
-    assert_check(&folder, "curation", "pass", "7 tools");
+    assert_eq!(plan.matches("tier = \"read_only\"").count(), 8);
+    assert_check(&folder, "curation", "pass", "8 tools");
 }
 
 #[test]
@@ -209,6 +209,7 @@ fn the_python_client_finds_the_tool_that_fails_most() {
                 {"tool": "uptake_check_telemetry"},
                 {"tool": "uptake_get_metrics", "arguments": {"by": ["day"]}},
                 {"tool": "uptake_get_metrics", "arguments": {"tol": "get"}},
+                {"tool": "uptake_compare_releases"},
             ],
         });
         let results =
@@ -223,6 +224,7 @@ fn the_python_client_finds_the_tool_that_fails_most() {
             json!([["timeout", 4], ["tool_error", 2]])
         );
         assert_eq!(answer(2)["notes"], json!(["only the first 200 of 305 rows are shown"]));
+        assert_eq!(pick(answer(8), &["verdict", "candidate"]), json!(["inconclusive", "1.0.0"]));
         let failed = results.as_array().unwrap().iter().positions(|it| it["failed"] == true);
         assert_eq!(failed.collect_vec(), [7]);
     }

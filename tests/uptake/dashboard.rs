@@ -84,7 +84,7 @@ fn a_filter_holds_on_every_page_and_goes_along_to_the_next() {
         ["client=Zed", "audience=developer", "tenant=red", "tool=get", "environment=production"]
     {
         let unfiltered =
-            ["session", "trace", "readiness", "sql", filter.split('=').next().unwrap()];
+            ["session", "trace", "readiness", "releases", "sql", filter.split('=').next().unwrap()];
         for (name, query) in
             pages("get", "red").into_iter().filter(|it| !unfiltered.contains(&&*it.0))
         {

@@ -44,6 +44,11 @@ fn the_demo_is_labelled_shows_its_true_counts_and_tells_its_story() {
             "{gate}"
         );
     }
+    for (canary, verdict) in [("2.0.1", "fail"), ("2.0.2", "pass")] {
+        let release = folder.run(&["compare", "--format", "json", "--candidate", canary]).json();
+        let found = pick(&release, &["verdict", "baseline", "ran_together"]);
+        assert_eq!(found, json!([verdict, "2.0.0", true]), "{release}");
+    }
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use std::sync::Arc;
-use uptake_query::{Condition, Dimension, Filter, Snapshot};
+use uptake_query::{Condition, Dimension, Extract, Filter, Snapshot};
+use uptake_schemas::Plan;
 use uptake_simulate::{Emitted, Emitter, SERVER, Simulator, Visit};
 use uptake_store::{Catalog, Project};
 
@@ -191,7 +192,11 @@ fn every_page_and_gate_is_the_same_without_them() {
         ("quality", "days=all&tenant=tenant-1"),
         ("clients", "from=2026-03-02T13:20:00Z&to=2026-03-03T00:30:00Z"),
         ("writes", "days=all"),
+        ("writes", "from=2026-03-02T13:20:00Z&client=Claude&tool=demo_send_reminder"),
         ("sessions", "days=all&exclude_test=true"),
+        ("sessions", "to=2026-03-02T20:00:00Z&tenant=tenant-1"),
+        ("errors", "from=2026-03-02T13:20:00Z&to=2026-03-04&by=hour"),
+        ("releases", "days=all"),
         ("calls", "days=all&is=failed&cause=server"),
         ("calls", "days=all&top=10_users&segment=plan&label=team&first_from=2026-03-02T13:00:00Z"),
     ];
@@ -201,19 +206,59 @@ fn every_page_and_gate_is_the_same_without_them() {
 }
 
 #[test]
-fn only_the_range_and_an_id_make_a_scan_of_calls_shorter() {
-    let folder = folder();
+fn only_a_day_with_no_usable_extract_is_scanned() {
+    let folder = varied_folder();
     let (engine, project) = (Default::default(), folder.stored_project());
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let snapshot = runtime.block_on(Snapshot::committed(&engine, &project, None)).unwrap();
-    let scanned = |dimension, from: Option<&str>| {
+    let text = std::fs::read_to_string(folder.path().join("rollout.toml")).unwrap();
+    let scanned = |plan: &str, extract, dimension| {
+        let plan = Some(Plan::parse(plan).unwrap());
+        let snapshot = runtime.block_on(Snapshot::committed(&engine, &project, plan)).unwrap();
         let conditions = vec![Condition::Is(dimension, Some("a".into()))];
-        let from = from.map(|day| snapshot.calendar.start_of(day.parse().unwrap()));
-        snapshot.select(Filter { conditions, from, ..Filter::default() }).unwrap().rows_scanned(7)
+        snapshot
+            .select(Filter { conditions, ..Filter::default() })
+            .unwrap()
+            .calls_scanned_for(extract, 7)
     };
-    assert_eq!(scanned(Dimension::Tool, None), 4802);
-    assert_eq!(scanned(Dimension::Tool, Some("2026-03-03")), 1);
-    assert_eq!(scanned(Dimension::Tenant, None), 7);
+    let all = scanned(&text, Extract::Writes, Dimension::Status);
+    assert!(all > 7500);
+    assert_eq!(scanned(&text, Extract::Writes, Dimension::Tool), 0);
+    assert_eq!(scanned(&text, Extract::Writes, Dimension::Session), 7);
+    let [new_write, no_alias] =
+        [text.replace("'read_only'", "'minimal'"), text.replace("'demo_get_invoices'", "")];
+    assert_eq!(
+        [Extract::Writes, Extract::Repeats].map(|it| scanned(&new_write, it, Dimension::Tool)),
+        [all, 0]
+    );
+    assert_eq!(
+        [Extract::Writes, Extract::Repeats].map(|it| scanned(&no_alias, it, Dimension::Tool)),
+        [0, all]
+    );
+}
+
+#[test]
+fn a_repeat_is_on_one_day_and_a_busiest_hour_may_be_on_two() {
+    let folder = Folder::new();
+    folder.plan(PLAN);
+    // Midnight in the plan's zone is at 18:30.
+    let write = |time: &str| {
+        let call = call("put").with("mcp.session.id", "night").with("uptake.arguments_hash", "a1");
+        call.with("user.id", "owl").at(&format!("2026-03-02T{time}:00Z"))
+    };
+    let writes = ["12:00", "18:10", "18:20", "18:25", "18:35"].map(write);
+    folder.import(busy_day().into_iter().chain(writes));
+    assert_eq!(folder.rollups(|kind| ["repeats", "writes"].contains(&kind)).len(), 4);
+    let server = folder.serve();
+    let rows =
+        |page, table: &str, query: &str| server.view(page, query)["tables"][table]["rows"].clone();
+    let looping =
+        |query| pick(&rows("sessions", "looping", query), &["session", "calls", "repeats"]);
+    assert_eq!(looping("days=all"), json!([["night", 5, 3]]));
+    assert_eq!(looping("from=2026-03-02T18:15:00Z"), json!([["night", 3, 1]]));
+    let hours = rows("writes", "callers", "to=2026-03-03&user=owl");
+    assert_eq!(pick(&hours, &["from", "writes"]), json!([["2026-03-02T18:10:00Z", 4]]));
+    let steps = pick(&rows("session", "timeline", "session=night"), &["repeat"]);
+    assert_eq!(steps, json!([[false], [true], [true], [true], [false]]));
 }
 
 #[test]
@@ -241,8 +286,11 @@ fn lists_that_read_a_part_of_the_range_agree_with_sql_over_all_of_it() {
     let sessions = "SELECT session_id, count(*) FROM calls GROUP BY 1 ORDER BY min(time) DESC, 1";
     assert_lists("sessions", "sessions", &["session", "calls"], sessions);
     let looping = "SELECT session_id, repeats FROM (
-        SELECT session_id, min(time) AS started, count(arguments_hash) - count(DISTINCT plan_tool || arguments_hash) AS repeats
-        FROM calls GROUP BY 1) WHERE repeats > 0 ORDER BY 2 DESC, started DESC, 1";
+        SELECT session_id, min(started) AS started, CAST(sum(repeats) AS BIGINT) AS repeats, max(day) FILTER (WHERE repeats > 0) AS last_day
+        FROM (SELECT session_id, local_day(time) AS day, min(time) AS started,
+                     count(arguments_hash) - count(DISTINCT plan_tool || arguments_hash) AS repeats
+              FROM calls GROUP BY 1, 2)
+        GROUP BY 1) WHERE repeats > 0 ORDER BY 2 DESC, last_day DESC, started DESC, 1";
     assert_lists("sessions", "looping", &["session", "repeats"], looping);
     let hours = "SELECT user_id, max(writes) FROM (
         SELECT user_id, count(*) OVER (PARTITION BY user_id ORDER BY CAST(time AS BIGINT)

@@ -1,12 +1,13 @@
 //! New and returning users.
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, Utc};
 use foldhash::HashSet;
 use serde::Deserialize;
-use uptake_query::{Condition, Dimension, QueryError, Selection};
+use uptake_query::{Condition, Dimension, Period, QueryError, Selection};
+use uptake_schemas::Timestamp;
 
 use super::ByPeriod;
-use crate::users::{first_calls, period_of, users_by};
+use crate::users::{first_calls, users_by};
 
 #[derive(Default)]
 pub struct NewAndReturning {
@@ -21,7 +22,7 @@ impl NewAndReturning {
     }
 }
 
-/// The users of a range, and of each of its days or weeks.
+/// The users of a range, and of each of its periods.
 pub struct Arrivals {
     /// A user is new if their first call is inside the range.
     pub total: NewAndReturning,
@@ -43,22 +44,27 @@ pub async fn new_and_returning(
 ) -> Result<Arrivals, QueryError> {
     let (from, calendar) = (selection.filter.from, selection.snapshot.calendar);
     let ever = selection.without(Condition::is_of_time)?.during(None, None)?;
-    let (firsts, periods) = futures::try_join!(
-        first_calls(&ever, from),
-        users_by(selection.call_rollups()?, period, calendar)
+    let (mut firsts, periods) = futures::try_join!(
+        first_calls(ever.call_rollups_cut_at(from.as_slice())?),
+        users_by(selection.call_rollups_by(&[period])?, period, calendar)
     )?;
-    let first_in_range =
-        |(user, first)| (Some(first) >= from).then(|| (user, period_of(first, period, calendar)));
-    let first_periods: foldhash::HashMap<u64, NaiveDate> =
-        firsts.into_iter().filter_map(first_in_range).collect();
+    firsts.retain(|_, first| Some(*first) >= from);
+    if period.is_below_a_day() {
+        // Daily rollups give only the day of a first call.
+        let exact =
+            first_calls(ever.during(from, selection.filter.to)?.call_rollups_by(&[period])?)
+                .await?;
+        firsts.iter_mut().for_each(|(user, first)| *first = *exact.get(user).unwrap_or(first));
+    }
+    firsts.values_mut().for_each(|first| *first = Period::start_of(period, *first, calendar));
 
     let everyone = periods.values().flatten().copied().collect();
-    let of_period = |(&period, users)| ByPeriod {
-        period,
-        values: NewAndReturning::of(users, |user| first_periods.get(user) == Some(&period)),
+    let of_period = |(start, users)| ByPeriod {
+        period: Period::of(period, Timestamp::clone(start), calendar).key,
+        values: NewAndReturning::of(users, |user| firsts.get(user) == Some(start)),
     };
     Ok(Arrivals {
-        total: NewAndReturning::of(&everyone, |user| first_periods.contains_key(user)),
+        total: NewAndReturning::of(&everyone, |user| firsts.contains_key(user)),
         by_period: periods.iter().map(of_period).collect(),
     })
 }

@@ -1,5 +1,7 @@
 //! Failed calls, grouped by how they failed.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -21,6 +23,9 @@ pub struct ErrorGroup {
     /// The users who met the error. It is unknown if no call names one.
     pub users: Option<u64>,
     pub last_seen: DateTime<Utc>,
+    /// Its first call under the filters, in all stored time. Only [`dated_error_groups`] gives it.
+    #[serde(default)]
+    pub first_seen: Option<DateTime<Utc>>,
 }
 
 /// The number of errors of each [`Cause`].
@@ -45,6 +50,45 @@ pub async fn error_groups(selection: &Selection<'_>) -> Result<Vec<ErrorGroup>, 
     selection.fetch(selection.failure_rollups()?, &sql).await
 }
 
+/// Like [`error_groups`], with when each was first seen, which may be before the range.
+pub async fn dated_error_groups(selection: &Selection<'_>) -> Result<Vec<ErrorGroup>, QueryError> {
+    #[derive(Deserialize)]
+    struct First {
+        cause: Option<Cause>,
+        error_type: Option<String>,
+        error_code: Option<String>,
+        error_message: Option<String>,
+        time: DateTime<Utc>,
+    }
+    let sql = "SELECT cause, error_type, error_code, error_message, min(time) AS time FROM selected GROUP BY 1, 2, 3, 4";
+    // A ranking is of the calls in the range, so it would mean other calls over all time.
+    let ever = selection.without(|it| it.is_of_time() || it.is_ranking())?.during(None, None)?;
+    let (groups, firsts) =
+        futures::join!(error_groups(selection), ever.fetch::<First>(ever.failure_rollups()?, sql));
+    let (mut groups, firsts) = match firsts {
+        // A damaged file outside the range must not fail the page. The dates are then unknown.
+        Err(error) if error.damage().is_some() => {
+            selection.snapshot.suspect(&error);
+            return groups;
+        }
+        firsts => (groups?, firsts?),
+    };
+    let key = |it: First| {
+        ((it.cause.map(Cause::as_str), it.error_type, it.error_code, it.error_message), it.time)
+    };
+    let firsts = HashMap::<_, _>::from_iter(firsts.into_iter().map(key));
+    for it in &mut groups {
+        let key = (
+            it.cause.map(Cause::as_str),
+            it.error_type.clone(),
+            it.error_code.clone(),
+            it.error_message.clone(),
+        );
+        it.first_seen = firsts.get(&key).copied();
+    }
+    Ok(groups)
+}
+
 /// The select list for [`ErrorsByCause`].
 fn counts_by_cause() -> String {
     let column = |cause| format!("{} AS \"{cause}\"", count_where(&format!("cause = '{cause}'")));
@@ -56,7 +100,7 @@ pub async fn errors_by_cause(selection: &Selection<'_>) -> Result<ErrorsByCause,
     selection.fetch_one(selection.call_rollups()?, &sql).await
 }
 
-/// Like [`errors_by_cause`], for each day or week.
+/// Like [`errors_by_cause`], for each period of this length.
 pub async fn errors_by_cause_and(
     selection: &Selection<'_>,
     period: Dimension,
@@ -66,5 +110,5 @@ pub async fn errors_by_cause_and(
         period.sql(),
         counts_by_cause()
     );
-    selection.fetch(selection.call_rollups()?, &sql).await
+    selection.fetch(selection.call_rollups_by(&[period])?, &sql).await
 }

@@ -16,14 +16,13 @@ pub mod tools;
 pub mod trace;
 pub mod writes;
 
-use chrono::NaiveDate;
 use serde::Deserialize;
 
-/// Values for one day or week.
+/// Values for one minute, hour, day or week.
 #[derive(Deserialize)]
 pub struct ByPeriod<T> {
-    /// The day, or the Monday of the week.
-    pub period: NaiveDate,
+    /// The [key](uptake_query::Period::key) of the period.
+    pub period: String,
     #[serde(flatten)]
     pub values: T,
 }

@@ -195,7 +195,7 @@ pub async fn looping_sessions(
     // On a day without repeats, a session's calls may be at any time.
     for (session, day) in active_days(snapshot, filter, &sessions).await? {
         if !looping[&session].times.iter().any(|time| day_of(time) == day) {
-            times.push(snapshot.whole_day(day));
+            times.push(snapshot.calendar.whole(day));
         }
     }
     Ok(PagedRows { rows: candidates.page(selection, times).await?, total: looping.len() })

@@ -13,7 +13,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use uptake_query::{Condition, Dimension, Filter, QueryError, Snapshot, deserialize, user_tables};
-use uptake_schemas::{Calendar, Moment, Table};
+use uptake_schemas::{Calendar, Length, Moment, Table};
 
 /// The columns that a tenant may see. Messages, attributes and dependencies are left out, since
 /// they can reveal the server's internals or other customers.
@@ -65,6 +65,9 @@ pub struct ExportArgs {
     /// Start of the time range: a date in the plan's time zone, or an RFC 3339 time
     #[arg(long)]
     from: Option<Moment>,
+    /// In place of --from, this long before now, such as 90m, 24h or 7d
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from")]
+    last: Option<Length>,
     /// End of the time range, which is not included
     #[arg(long)]
     to: Option<Moment>,
@@ -128,7 +131,9 @@ pub async fn export_tables(
             "--format otlp gives one tenant their calls; name them with --tenant".into(),
         ));
     }
-    let [from, to] = [asked.from, asked.to].map(|it| it.map(|it| snapshot.calendar.instant(it)));
+    let from = Length::start(asked.from, asked.last, snapshot.calendar)
+        .map_err(QueryError::InvalidRequest)?;
+    let to = asked.to.map(|to| snapshot.calendar.instant(to));
     let conditions =
         Vec::from_iter(asked.tenant.clone().map(|id| Condition::Is(Dimension::Tenant, Some(id))));
     let whole = Filter {

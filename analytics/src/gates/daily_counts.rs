@@ -62,13 +62,7 @@ pub(super) async fn gather(
     let counted = rows.iter().filter(|row| !row.set_aside);
     let environments =
         BTreeSet::from_iter(counted.map(|row| row.environment.clone().unwrap_or_default()));
-    if plan.environments.is_empty() && environments.len() > 1 {
-        return Err(QueryError::InvalidRequest(format!(
-            "the data has several environments ({}); name those to judge with `environments` in the \
-             plan, or with --environment",
-            list_of(&environments)
-        )));
-    }
+    refuse_several_environments(plan, &environments)?;
     for Row { counts, environment, set_aside, .. } in rows {
         let is_judged = is_judged(plan, environment.as_deref());
         match set_aside {
@@ -99,6 +93,21 @@ async fn mark_tools(
         counts.is_polled = counts.tool.as_deref().is_some_and(|name| polled.contains(&name));
         let is_attempt = |name: &mut String| !known.contains(&**name) && !real_tools.contains(name);
         counts.is_attempt = counts.tool.take_if(is_attempt).is_some();
+    }
+    Ok(())
+}
+
+/// Fails if the calls are from several environments, and the plan does not say which to judge.
+pub(crate) fn refuse_several_environments(
+    plan: &Plan,
+    found: &BTreeSet<String>,
+) -> Result<(), QueryError> {
+    if plan.environments.is_empty() && found.len() > 1 {
+        return Err(QueryError::InvalidRequest(format!(
+            "the data has several environments ({}); name those to judge with `environments` in the \
+             plan, or with --environment",
+            list_of(found)
+        )));
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use uptake_store::GateRun;
 
 use crate::coverage::newest_request;
 pub use custom::validate_custom_checks;
+pub(crate) use daily_counts::refuse_several_environments;
 
 /// A gate in the short form that its project's history keeps.
 pub fn gate_run_of(gate: &Gate) -> GateRun {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use uptake_gates::{Evaluation, GateInputs};
 use uptake_query::expr::time_literal;
 use uptake_query::{QueryError, Selection, collect};
-use uptake_schemas::{CallKind, Probe};
+use uptake_schemas::{CallKind, Probe, Timestamp};
 
 use crate::listings::listings_in;
 use crate::metrics::reached_tool;
@@ -88,5 +88,9 @@ pub(super) async fn gather(
             && probe.time < evaluation.until
     };
     inputs.probes = judged.snapshot.metadata.probes.iter().filter(is_relevant).cloned().collect();
+    let runs = judged.snapshot.metadata.golden_runs.iter();
+    let runs = runs
+        .filter(|run| run.server == plan.server && Timestamp::from(run.time) < evaluation.until);
+    inputs.golden_runs = runs.cloned().collect();
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use datafusion::prelude::*;
 use itertools::Itertools;
-use uptake_query::{Dimension, QueryError, Selection};
+use uptake_query::{Dimension, Period, QueryError, Selection};
 
 use super::attempts::mark_attempts;
 use super::figures::Figures;
@@ -64,14 +64,12 @@ pub async fn figures_by(
         mark_attempts(selection, &mut rows).await?;
     }
     rows.sort_by_cached_key(|row| {
-        let values = |is_time| {
-            row.keys
-                .iter()
-                .filter(|key| key.0.is_time() == is_time)
-                .map(|key| key.1.clone())
-                .collect_vec()
-        };
-        (values(true), Reverse(row.figures.calls), values(false))
+        let (times, names): (Vec<_>, Vec<_>) =
+            row.keys.iter().cloned().partition(|key| key.0.is_time());
+        // As text, the two hours that clocks show twice can be in the wrong order.
+        let start = |key: &str| Period::start_of_key(key, selection.snapshot.calendar);
+        let times = times.iter().map(|(_, key)| key.as_deref().and_then(start)).collect_vec();
+        (times, Reverse(row.figures.calls), names.into_iter().map(|(_, name)| name).collect_vec())
     });
     Ok(rows)
 }
@@ -81,7 +79,8 @@ async fn groups_of(
     dimensions: &[Dimension],
     measures: MeasureSet,
 ) -> Result<Groups, QueryError> {
-    let mut grouping = Grouping { selection, rollups: selection.call_rollups()?, dimensions };
+    let mut grouping =
+        Grouping { selection, rollups: selection.call_rollups_by(dimensions)?, dimensions };
     let names = dimensions.iter().filter(|dimension| dimension.is_name()).collect_vec();
     if !names.is_empty() {
         if let Some(groups) = grouping.figures(measures, MAX_NAMES).await? {

@@ -8,7 +8,7 @@ use uptake_query::{Dimension, QueryError, Selection};
 use uptake_schemas::Calendar;
 
 use crate::metrics::CallerTotals;
-use crate::users::{first_calls, period_of, users_by};
+use crate::users::{first_calls, users_by};
 
 const COHORTS: u64 = 10;
 
@@ -120,16 +120,18 @@ pub async fn cohorts_of(
         (selection.snapshot.calendar, selection.during(None, selection.filter.to)?);
     let recent =
         ever.call_rollups()?.filter(is_during(Some(calendar.start_of(monday(COHORTS))), None))?;
-    let (firsts, weeks) =
-        futures::try_join!(first_calls(&ever, None), users_by(recent, Dimension::Week, calendar))?;
-    let week_of = |(user, first)| (period_of(first, Dimension::Week, calendar), user);
+    let (firsts, weeks) = futures::try_join!(
+        first_calls(ever.call_rollups()?),
+        users_by(recent, Dimension::Week, calendar)
+    )?;
+    let week_of = |(user, first)| (Calendar::monday_of(calendar.day_of(first)), user);
     let by_first_week = firsts.into_iter().map(week_of).into_group_map();
     let cohort = |back: u64| {
         let members = by_first_week.get(&monday(back))?;
         let users = members.len() as u64;
         let active = |later| {
             weeks
-                .get(&monday(later))
+                .get(&calendar.start_of(monday(later)))
                 .map_or(0, |week| members.iter().filter(|user| week.contains(user)).count())
         };
         let retained = (1..back).rev().map(|later| active(later) as f64 / users as f64);

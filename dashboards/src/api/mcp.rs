@@ -14,7 +14,9 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value};
-use uptake_analytics::{FilterArgs, GatesRequest, Metrics, MetricsRequest, Request, SqlRequest};
+use uptake_analytics::{
+    CompareRequest, FilterArgs, GatesRequest, Metrics, MetricsRequest, Request, SqlRequest,
+};
 use uptake_query::{Dimension, Snapshot, start_sql};
 
 use crate::api::parameters::{from_object, schema_of};
@@ -37,11 +39,11 @@ struct Offer {
     description: &'static str,
 }
 
-const TOOLS: [Offer; 7] = [
+const TOOLS: [Offer; 8] = [
     Offer {
         name: "uptake_get_metrics",
         schema: schema_of::<MetricsRequest>,
-        description: "Calls, errors, writes, users and latency, in all or broken down by keys such as day or tenant.",
+        description: "Calls, errors, writes, users and latency, in all or broken down by keys such as hour, day or tenant.",
     },
     Offer {
         name: "uptake_list_tools",
@@ -62,6 +64,11 @@ const TOOLS: [Offer; 7] = [
         name: "uptake_check_gates",
         schema: schema_of::<GatesRequest>,
         description: "Whether the next rollout stage is earned, with each check's verdict. Inconclusive is not a pass.",
+    },
+    Offer {
+        name: "uptake_compare_releases",
+        schema: schema_of::<CompareRequest>,
+        description: "Whether a version is worse than the one before it, in errors or latency, and for which tools. Inconclusive is not a pass.",
     },
     Offer {
         name: "uptake_check_telemetry",
@@ -130,6 +137,7 @@ impl Endpoint {
                 .await?
             }
             "uptake_check_gates" => ask::<GatesRequest>(it, arguments).await?,
+            "uptake_compare_releases" => ask::<CompareRequest>(it, arguments).await?,
             "uptake_check_telemetry" => ask::<FilterArgs>(it, arguments).await?,
             "uptake_run_sql" => {
                 let SqlRequest { query } = from_object(arguments)?;

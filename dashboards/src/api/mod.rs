@@ -7,6 +7,7 @@ pub(crate) mod mcp;
 pub(crate) mod monitor;
 mod openapi;
 pub(crate) mod parameters;
+mod pipelines;
 pub(crate) mod ready;
 mod report;
 
@@ -17,7 +18,9 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::{Extension, Json};
 use serde::Deserialize;
-use uptake_analytics::{FilterArgs, GatesRequest, MetricsRequest, Request, SqlRequest};
+use uptake_analytics::{
+    CompareRequest, FilterArgs, GatesRequest, MetricsRequest, Request, SqlRequest,
+};
 use uptake_schemas::{PlanFiles, Role};
 use uptake_store::{GateRun, LogEntry, Member, Token, TokenRequest};
 
@@ -89,6 +92,9 @@ fn reading() -> Vec<Route> {
     ];
     routes.extend(question::<MetricsRequest>("What `uptake metrics` prints"));
     routes.extend(question::<GatesRequest>("What `uptake gates` prints; 200 whatever the verdict"));
+    routes.extend(question::<CompareRequest>(
+        "What `uptake compare` prints; 200 whatever the verdict",
+    ));
     routes.extend(question::<FilterArgs>("What `uptake doctor` prints"));
     routes.extend(question_with::<SqlRequest, _>(
         ask::answer_sql,
@@ -147,5 +153,5 @@ fn managing() -> Vec<Route> {
 }
 
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
-    reading().into_iter().chain(correlate::routes()).chain(managing())
+    reading().into_iter().chain(correlate::routes()).chain(pipelines::routes()).chain(managing())
 }

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use tokio::time::timeout;
 use uptake_schemas::{Principal, ProjectId, Role, Scope, Timestamp};
-use uptake_store::{Identity, Project, TOKEN_PREFIX, Token, bearer_token};
+use uptake_store::{Identity, Project, TOKEN_PREFIX, Token, bearer_token, project_of_token};
 
 use crate::AppState;
 use crate::auth::cookies;
@@ -37,8 +39,16 @@ pub(crate) enum Caller {
     },
 }
 
-pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    bearer_token(headers.get(AUTHORIZATION)?.to_str().ok()?)
+/// The caller's token. A program that can only be given a URL, as Flagger, sends it as a password.
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<String> {
+    let value = headers.get(AUTHORIZATION)?.to_str().ok()?;
+    let as_password = || {
+        let (_, encoded) = value.split_once(' ').filter(|it| it.0.eq_ignore_ascii_case("basic"))?;
+        let login = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+        // Any other password is meant for a proxy in front of Uptake.
+        Some(login.split_once(':')?.1.to_owned()).filter(|it| project_of_token(it).is_some())
+    };
+    bearer_token(value).map(Into::into).or_else(as_password)
 }
 
 impl Caller {
@@ -47,7 +57,7 @@ impl Caller {
     pub async fn of(app: &AppState, headers: &HeaderMap) -> Result<Self, Problem> {
         // Hashes compare in constant time.
         let hash = |text: &str| blake3::hash(text.as_bytes());
-        match bearer(headers) {
+        match bearer(headers).as_deref() {
             Some(secret) if app.metrics_token.as_deref().map(hash) == Some(hash(secret)) => {
                 return Ok(Self::Monitor);
             }

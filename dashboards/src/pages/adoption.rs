@@ -1,6 +1,6 @@
 //! Who uses the server, whether they come back, and how widely use is spread.
 
-use chrono::{Days, NaiveDate};
+use chrono::Days;
 use serde_json::json;
 use uptake_analytics::Measure::{Calls, ErrorRate, Sessions, Tenants, Users};
 use uptake_analytics::explore::adoption::{Arrivals, NewAndReturning, new_and_returning};
@@ -8,7 +8,7 @@ use uptake_analytics::{
     Active, CallerTotals, Cohort, Figures, SegmentRow, active_callers, breadth_of, cohorts_of,
     segments_of,
 };
-use uptake_query::{Dimension, QueryError};
+use uptake_query::{Dimension, Period, QueryError};
 
 use super::overview::{NO_USERS, PLAIN};
 use super::start::{note_unjudged_calls, start_compared_view};
@@ -36,7 +36,7 @@ fn first_calls_unknown(request: &PageRequest) -> Option<String> {
 async fn users_chart(
     request: &PageRequest<'_>,
     arrivals: Option<&Arrivals>,
-) -> Result<Table<NaiveDate>, QueryError> {
+) -> Result<Table<Period>, QueryError> {
     const ID: &str = "users_over_time";
     let Some(arrivals) = arrivals else {
         let unknown =
@@ -174,7 +174,7 @@ async fn arrivals(request: &PageRequest<'_>) -> Result<Option<Arrivals>, QueryEr
     if first_calls_unknown(request).is_some() {
         return Ok(None);
     }
-    new_and_returning(&request.selection, request.periods().0).await.map(Some)
+    new_and_returning(&request.selection, request.unit()).await.map(Some)
 }
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {

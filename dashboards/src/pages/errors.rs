@@ -2,7 +2,7 @@
 
 use uptake_analytics::Measure::{Calls, ErrorRate, Errors, Users};
 use uptake_analytics::explore::errors::{
-    ErrorGroup, ErrorsByCause, error_groups, errors_by_cause, errors_by_cause_and,
+    ErrorGroup, ErrorsByCause, dated_error_groups, errors_by_cause, errors_by_cause_and,
 };
 use uptake_query::{Dimension, QueryError};
 use uptake_schemas::Cause;
@@ -11,7 +11,7 @@ use super::start::start_compared_view;
 use crate::view::Unit::*;
 use crate::view::chart::Series;
 use crate::view::{
-    Better, Breakdown, Column, Field, PageRequest, Table, View, field, styled_as, tiles,
+    Better, Breakdown, Column, Field, Page, PageRequest, Table, View, field, styled_as, tiles,
 };
 
 /// In the order of [`cause_columns`].
@@ -46,6 +46,8 @@ pub(super) fn table(
 ) -> Table<ErrorGroup> {
     let tools =
         request.params.get("tool").is_none().then(|| Names.of(field!(ErrorGroup.tools), "Tools"));
+    let first_seen = (request.page != Page::Overview)
+        .then(|| Time.of(field!(ErrorGroup.first_seen), "First seen"));
     Table::new(id, title, groups)
         .columns([
             Name.of(field!(ErrorGroup.error_type), "Error"),
@@ -57,8 +59,9 @@ pub(super) fn table(
         .columns([
             styled_as(Errors, field!(ErrorGroup.errors)),
             styled_as(Users, field!(ErrorGroup.users)),
-            Time.of(field!(ErrorGroup.last_seen), "Last seen"),
         ])
+        .columns(first_seen)
+        .columns([Time.of(field!(ErrorGroup.last_seen), "Last seen")])
         .rows_are_about([
             field!(ErrorGroup.cause),
             field!(ErrorGroup.error_type),
@@ -85,12 +88,12 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let current = errors_by_cause(selection).await?;
     view.tiles.extend(tiles(cause_columns(), Some(&current), previous.as_ref()));
 
-    let periods = errors_by_cause_and(selection, request.periods().0).await?;
+    let periods = errors_by_cause_and(selection, request.unit()).await?;
     let chart =
         Table::chart(request, "errors_over_time", "Errors per", &periods, &SERIES, cause_columns());
     view.add(chart.link_only("is", "failed").wide());
 
-    let groups = error_groups(selection).await?;
+    let groups = dated_error_groups(selection).await?;
     let caused_by = |id, title, causes: &[Cause]| {
         let has_cause =
             |group: &&ErrorGroup| group.cause.is_some_and(|cause| causes.contains(&cause));

@@ -12,6 +12,7 @@ mod overview;
 pub(crate) mod projects;
 mod quality;
 mod readiness;
+mod releases;
 mod serve;
 mod session;
 mod sessions;
@@ -42,6 +43,7 @@ fn view_of<'a>(request: &'a PageRequest<'a>) -> BoxFuture<'a, Result<View, Query
         Page::Adoption => adoption::view(request).boxed(),
         Page::Tenant => tenant::view(request).boxed(),
         Page::Errors => errors::view(request).boxed(),
+        Page::Releases => releases::view(request).boxed(),
         Page::Sessions => sessions::view(request).boxed(),
         Page::Session => session::view(request).boxed(),
         Page::Trace => trace::view(request).boxed(),

@@ -1,12 +1,11 @@
 //! The overview: is use growing, who calls, what fails, and is the next stage earned?
 
-use chrono::NaiveDate;
 use uptake_analytics::Measure::{Calls, ErrorRate, Errors, P95, Share, Tenants, Users, WriteShare};
 use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::explore::errors::error_groups;
 use uptake_analytics::{Figures, notes_on_coverage, notes_on_excluded_rows};
 use uptake_gates::Gate;
-use uptake_query::{Dimension, QueryError};
+use uptake_query::{Dimension, Period, QueryError};
 use uptake_schemas::exact_percent;
 
 use super::start::{note_unjudged_calls, start_compared_view};
@@ -24,7 +23,7 @@ pub(super) const NO_USERS: &str = "To count users, set the user.id attribute on 
 pub(super) fn error_rate_chart(
     request: &PageRequest,
     periods: &[ByPeriod<Figures>],
-) -> Table<NaiveDate> {
+) -> Table<Period> {
     let limit = request.snapshot.thresholds().error_rate;
     let columns =
         [measure_column(ErrorRate).against(limit), measure_column(Errors), measure_column(Calls)];

@@ -37,10 +37,14 @@ struct Welcome<'a> {
 struct Parameters {
     /// So many days up to today, or `all` [default: 28]
     days: Option<String>,
-    /// A date or an RFC 3339 time, inclusive
+    /// So long up to now, such as 90m or 24h
+    last: Option<String>,
+    /// A date or a time of day in the plan's time zone, or an RFC 3339 time, inclusive
     from: Option<String>,
     /// Exclusive
     to: Option<String>,
+    /// The unit of the charts: minute, hour, day or week
+    by: Option<String>,
     /// Empty for all [default: the plan's]
     server: Option<String>,
     environment: Option<String>,
@@ -53,6 +57,12 @@ struct Parameters {
     trace: Option<String>,
     /// A date or a time at which the trace has a span, which says where to look first
     at: Option<String>,
+    /// The version to judge [default: the newest]
+    candidate: Option<String>,
+    /// The version to compare it with
+    baseline: Option<String>,
+    /// A tool whose latest description or schema is to be judged
+    change: Option<String>,
     /// A saved gateway correlation
     run: Option<String>,
     /// The id to search for, or the SQL to run

@@ -2,7 +2,7 @@
 
 use uptake_analytics::Measure::{Calls, ErrorRate, P95, Sessions, Users, WriteShare};
 use uptake_analytics::explore::adoption::{Lifetime, lifetime};
-use uptake_analytics::explore::errors::error_groups;
+use uptake_analytics::explore::errors::dated_error_groups;
 use uptake_query::{Dimension, QueryError};
 
 use super::start::start_compared_view;
@@ -24,7 +24,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         breakdown("users", "Users", &[Dimension::User]),
         breakdown("clients", "Clients", &[Dimension::Client, Dimension::Audience]),
         adoption::segments(request, totals.users),
-        error_groups(&request.selection),
+        dated_error_groups(&request.selection),
         lifetime(&request.selection),
     )?;
     view.add(calls_chart(request, &periods));

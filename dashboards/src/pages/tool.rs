@@ -1,8 +1,8 @@
-//! One tool: its use, what it depends on, and what each change did to it.
+//! One tool: its use, its versions, and what it depends on.
 
 use uptake_analytics::Measure::{self, Calls, ErrorRate, P50, P95, P99, Users};
 use uptake_analytics::explore::changes::{Comparison, Comparisons, around_changes};
-use uptake_analytics::explore::errors::error_groups;
+use uptake_analytics::explore::errors::dated_error_groups;
 use uptake_analytics::explore::tools::{Dependency, dependencies, describe_tool};
 use uptake_query::{Dimension, QueryError};
 
@@ -11,8 +11,8 @@ use super::overview::{PLAIN, error_rate_chart};
 use super::start::start_compared_view;
 use crate::view::Unit::*;
 use crate::view::{
-    Breakdown, Column, Field, PageRequest, Table, View, calls_chart, field, figures_by_period,
-    measure_column, share, styled_as,
+    Breakdown, Column, Field, Layout, Page, PageRequest, Table, View, calls_chart, field,
+    figures_by_period, measure_column, share, styled_as,
 };
 
 /// The two columns of a measure before and after a change.
@@ -34,10 +34,13 @@ fn before_and_after(measure: Measure, heading: &str) -> [Column<Comparison>; 2] 
     ]
 }
 
+/// These rows split the calls by time and not by version, which hides a canary. They are kept for the
+/// programs that read them.
 fn changes_table(Comparisons { latest, total }: Comparisons) -> Table<Comparison> {
     let mut about = String::from(
         "A change is a release, or a new description or schema of the tool. Each row compares up to 7 days \
-         before it with as long after it, and stops at the next change.",
+         before it with as long after it, and stops at the next change. The rows go by time and not by version, so \
+         they hide a canary. The Releases page does not.",
     );
     if total > latest.len() {
         about += &format!(" These are the latest {} of {total}.", latest.len());
@@ -95,12 +98,25 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         by: &[Dimension::Client, Dimension::Audience],
         measures: &[Calls, ErrorRate, Users],
     };
-    let (periods, changes, dependencies, clients, failures) = futures::try_join!(
+    let versions = Breakdown {
+        id: "versions",
+        title: "Server versions",
+        by: &[Dimension::ServerVersion],
+        measures: &[Calls, ErrorRate, P95],
+    };
+    let changes = async {
+        match request.layout != Layout::Html || request.params.get("table") == Some("changes") {
+            true => around_changes(selection, name, request.now).await.map(Some),
+            false => Ok(None),
+        }
+    };
+    let (periods, versions, changes, dependencies, clients, failures) = futures::try_join!(
         figures_by_period(request, &[P50, P95, P99]),
-        around_changes(selection, name, request.now),
+        versions.table(request),
+        changes,
         dependencies(selection),
         clients.table(request),
-        error_groups(selection),
+        dated_error_groups(selection),
     )?;
     let latency = Table::chart(
         request,
@@ -116,7 +132,11 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
             .withheld_if(totals.calls_with_duration == 0, "No call in this range has a duration."),
     );
     view.add(error_rate_chart(request, &periods));
-    view.add(changes_table(changes));
+    view.add(versions);
+    view.tables.extend(changes.map(|changes| changes_table(changes).into()));
+    let of_change =
+        request.params.main().keeping(|name, _| name != "tool").with("change", &format!("={name}"));
+    view.links.push(("Judge its latest description", request.link(Page::Releases, &of_change)));
     view.add(dependencies_table(dependencies));
     view.add(clients);
     view.add(errors::table(request, "errors", "Errors", failures));

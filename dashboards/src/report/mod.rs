@@ -3,6 +3,7 @@
 mod adoption;
 mod decision;
 mod record;
+mod release;
 
 use askama::Template;
 use base64::Engine;
@@ -12,6 +13,7 @@ use uptake_gates::{Gate, Verdict};
 
 use crate::view::chart::Chart;
 pub(crate) use decision::{headline, summary_of};
+pub use release::{SIDE_HEADINGS, release_as_markdown, release_details, side_cells};
 
 const STAMP: &str = "<!-- uptake-report ";
 

@@ -1,8 +1,7 @@
 //! A table or a chart as a card on a page, with its links to sort, page through and download it.
 
-use chrono::NaiveDate;
 use itertools::Itertools;
-use uptake_query::{QueryError, text_of};
+use uptake_query::{Dimension, QueryError};
 use uptake_schemas::count;
 
 use super::html_cell::{HtmlCell, html_rows};
@@ -37,27 +36,32 @@ pub(super) struct Card<'a> {
 /// Draws a table whose first column is the period, and whose next ones are its series.
 fn chart(request: &PageRequest, table: &TableData) -> Chart {
     let calendar = request.snapshot.calendar;
-    let date_of = |row: &Row| text_of(&row.cells[0].value).parse::<NaiveDate>().unwrap_or_default();
-    let period = |row: &Row| {
+    let (tooltip_form, label_form) = match request.unit() {
+        Dimension::Minute => ("%-d %b %Y, %R %Z", "%R"),
+        Dimension::Hour => ("%-d %b %Y, %R %Z", "%-d %b, %R"),
+        _ => ("%-d %b %Y", "%-d %b"),
+    };
+    let period = |(row, period): (&Row, &uptake_query::Period)| {
+        let start = period.start.to_utc().with_timezone(&calendar.0);
         let values = || table.columns.iter().zip(&row.cells).skip(1);
         let described = values().map(|(style, cell)| {
             format!("{} {}", style.heading, style.text(&cell.value, calendar))
         });
         let drawn = values().take(table.series.len());
         Period {
-            tooltip: format!("{}: {}", date_of(row).format("%-d %b %Y"), described.format(" · ")),
-            label: date_of(row).format("%-d %b").to_string(),
+            tooltip: format!("{}: {}", start.format(tooltip_form), described.format(" · ")),
+            label: start.format(label_form).to_string(),
             values: drawn.map(|(_, cell)| cell.value.as_f64().unwrap_or_default()).collect(),
         }
     };
     let first = &table.columns[1];
-    let periods = table.rows.iter().map(period).collect();
+    let periods = table.rows.iter().zip(&table.periods).map(period).collect();
     let least_top = if first.unit == Unit::Count { 2.0 } else { first.limit.unwrap_or(0.01) };
     let label = |value: f64| first.text(&value.into(), calendar);
     let mut chart =
         Chart::new(table.title.clone(), table.series, periods, (least_top, first.limit), label);
-    for (bar, row) in chart.bars.iter_mut().zip(&table.rows) {
-        if request.is_partial(date_of(row)) {
+    for (bar, row, period) in itertools::izip!(&mut chart.bars, &table.rows, &table.periods) {
+        if request.is_partial(period) {
             bar.is_partial = true;
             bar.tooltip += " (part of the period)";
         }
@@ -106,13 +110,17 @@ pub(super) fn card<'a>(
     let page_size = request.row_range(table.id, 0).most;
     let end = visible.skipped + visible.rows.len();
     let from = |offset: usize| link(alone.with("offset", &offset.to_string()));
+    let mut as_csv = alone.with("format", "csv");
+    if !table.series.is_empty() && request.unit().is_below_a_day() {
+        as_csv = as_csv.with("by", request.unit().into());
+    }
     let links = [
         is_chart.then(|| ("Table", link(alone.clone()))),
         (!is_chart && !is_alone && end < visible.total).then(|| ("Show all", link(alone.clone()))),
         (is_alone && visible.skipped > 0)
             .then(|| ("Previous", from(visible.skipped.saturating_sub(page_size)))),
         (is_alone && end < visible.total).then(|| ("Next", from(end))),
-        (visible.total > 0).then(|| ("CSV", link(alone.with("format", "csv")))),
+        (visible.total > 0).then(|| ("CSV", link(as_csv))),
     ];
     let [first, last, total] =
         [visible.skipped + 1, end, visible.total].map(|rows| count(rows as u64));

@@ -12,7 +12,7 @@ use uptake_schemas::{Timestamp, count};
 
 use super::column::Cell;
 use super::request::MAX_CSV_ROWS;
-use super::{PageRequest, TableData, Tile, View};
+use super::{PageRequest, ReleaseCard, TableData, Tile, View};
 
 /// All that a page shows. An unknown value is null.
 #[derive(Serialize, JsonSchema)]
@@ -27,6 +27,9 @@ pub(crate) struct Served {
     /// The figures of the period before, where the page compares them.
     previous: Option<Record>,
     gate: Option<Gate>,
+    /// On the page of releases, the verdict on the chosen one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<ReleaseCard>,
     tables: BTreeMap<&'static str, Rows>,
 }
 
@@ -82,6 +85,7 @@ pub(crate) fn as_json(view: View, request: &PageRequest) -> Result<Served, Query
         notes: view.notes.into_iter().chain(no_verdict).collect(),
         figures: figures_of(&view.tiles, |tile| &tile.current),
         previous: view.previous_range.map(|_| figures_of(&view.tiles, |tile| &tile.previous)),
+        release: view.release,
         gate: view.gate.and_then(Result::ok),
     })
 }

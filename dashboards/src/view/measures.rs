@@ -1,9 +1,8 @@
 //! The columns, tables and charts of [`Measure`]s, which are the figures that `uptake metrics` prints.
 
-use chrono::NaiveDate;
 use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::{Attempt, BreakdownRow, CallerTotals, Figures, Measure, figures_by};
-use uptake_query::{Dimension, PagedRows, QueryError, RowRange};
+use uptake_query::{Dimension, PagedRows, Period, QueryError, RowRange};
 
 use super::column::Column;
 use super::field::Field;
@@ -79,7 +78,7 @@ fn name_column(dimension: Dimension, here: Page) -> Column<BreakdownRow> {
         Dimension::Client => name("Client").link_to_own(here),
         Dimension::Audience => name("Audience").link_to_own(here),
         Dimension::User => name("User").link_to(Page::Calls),
-        Dimension::ClientVersion => name("Version"),
+        Dimension::ClientVersion | Dimension::ServerVersion => name("Version"),
         Dimension::ProtocolVersion => name("Protocol"),
         Dimension::Transport => name("Transport"),
         _ => name("Name"),
@@ -150,19 +149,15 @@ pub(crate) async fn figures_by_period(
     request: &PageRequest<'_>,
     measures: &[Measure],
 ) -> Result<Vec<ByPeriod<Figures>>, QueryError> {
-    let (unit, _) = request.periods();
+    let unit = request.unit();
     let rows = figures_by(&request.selection, &[unit], measures).await?;
-    let dated = |row: BreakdownRow| {
-        Some(ByPeriod { period: row.key(unit)?.parse().ok()?, values: row.figures })
-    };
+    let dated =
+        |row: BreakdownRow| Some(ByPeriod { period: row.key(unit)?.into(), values: row.figures });
     Ok(rows.into_iter().filter_map(dated).collect())
 }
 
 /// The chart of calls that succeeded and failed.
-pub(crate) fn calls_chart(
-    request: &PageRequest,
-    periods: &[ByPeriod<Figures>],
-) -> Table<NaiveDate> {
+pub(crate) fn calls_chart(request: &PageRequest, periods: &[ByPeriod<Figures>]) -> Table<Period> {
     let columns = [Measure::Succeeded, Measure::Errors, Measure::Calls].map(measure_column);
     Table::chart(request, "calls_over_time", "Calls per", periods, &OUTCOMES, columns).wide()
 }

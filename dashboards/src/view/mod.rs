@@ -13,13 +13,14 @@ mod json;
 mod measures;
 mod page;
 mod params;
+mod range;
 mod request;
 mod style;
 mod table;
 mod table_data;
 mod toolbar;
 
-use uptake_gates::Gate;
+use uptake_gates::{Gate, Verdict};
 use uptake_schemas::Timestamp;
 
 use column::Cell;
@@ -51,6 +52,7 @@ pub(crate) struct View {
     pub notes: Vec<String>,
     /// The gate, or the reason why there can be no verdict.
     pub gate: Option<Result<Gate, String>>,
+    pub release: Option<ReleaseCard>,
     /// Why the query in the form has no answer.
     pub mistake: Option<String>,
     /// What was typed in the form for a gateway's log.
@@ -124,4 +126,26 @@ pub(crate) struct TenantChoice {
     pub url: String,
     /// Those that the run's calls name.
     pub tenants: Vec<String>,
+}
+
+/// The verdict on one release, and the versions that could be compared in its place.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub(crate) struct ReleaseCard {
+    pub verdict: Verdict,
+    pub candidate: Option<String>,
+    pub baseline: Option<String>,
+    pub summary: String,
+    pub next: Option<String>,
+    #[serde(skip)]
+    pub versions: Vec<String>,
+}
+
+impl ReleaseCard {
+    /// The name, the label and the value of each choice in the form.
+    fn choices(&self) -> [(&'static str, &'static str, Option<&str>); 2] {
+        [
+            ("candidate", "Candidate", self.candidate.as_deref()),
+            ("baseline", "Baseline", self.baseline.as_deref()),
+        ]
+    }
 }

@@ -4,8 +4,9 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 /// The filters that carry over from page to page.
-pub(super) const MAIN: [&str; 10] = [
+pub(super) const MAIN: [&str; 11] = [
     "days",
+    "last",
     "from",
     "to",
     "server",
@@ -17,8 +18,21 @@ pub(super) const MAIN: [&str; 10] = [
     "exclude_test",
 ];
 /// The parameters that choose what a page shows, and do not filter calls.
-pub(super) const OF_VIEW: [&str; 9] =
-    ["table", "sort", "offset", "format", "q", "show", "trace", "at", "run"];
+pub(super) const OF_VIEW: [&str; 13] = [
+    "by",
+    "candidate",
+    "baseline",
+    "change",
+    "table",
+    "sort",
+    "offset",
+    "format",
+    "q",
+    "show",
+    "trace",
+    "at",
+    "run",
+];
 /// The filters that may repeat, each adding to the earlier ones.
 const REPEATED: [&str; 3] = ["is", "has", "lacks"];
 /// Stands for an unknown value. A real one that looks so gets a `=` before it.

@@ -5,19 +5,16 @@ use uptake_analytics::covers_start;
 use uptake_query::{
     Condition, Dimension, Extract, Filter, QueryError, RowRange, Selection, Snapshot,
 };
-use uptake_schemas::{Calendar, DAY, Interval, Moment, Timestamp};
+use uptake_schemas::{DAY, Interval, Timestamp};
 
 use super::page::Page;
 use super::params::{MAIN, OF_VIEW, QueryParams, decode};
+use super::range::{USUAL_DAYS, chosen_unit, range};
 use crate::view::frame::Frame;
 
-pub(super) const USUAL_DAYS: u64 = 28;
 pub(super) const MAX_CSV_ROWS: usize = 100_000;
 const ROWS_IN_JSON: usize = 1000;
 const ROWS_OF_A_WHOLE_PAGE: usize = 200;
-/// With more days than this a chart goes by week.
-const MAX_DAYS: i64 = 100;
-const MAX_BARS: usize = 260;
 /// See [`PageRequest::defers`].
 const MAX_CALLS_SCANNED: u64 = 10_000_000;
 
@@ -40,42 +37,11 @@ pub(crate) struct PageRequest<'a> {
     /// When the server's calls begin and end.
     extent: Option<Interval>,
     offset: usize,
+    pub(super) chosen_unit: Option<Dimension>,
 }
 
-fn mistake(text: impl Into<String>) -> QueryError {
+pub(super) fn mistake(text: impl Into<String>) -> QueryError {
     QueryError::InvalidRequest(text.into())
-}
-
-/// The time range. By default it is the last 28 days, or if those are empty, the 28 that end with
-/// the last call.
-fn range(
-    params: &QueryParams,
-    calendar: Calendar,
-    today: NaiveDate,
-    extent: Option<Interval>,
-) -> Result<[Option<Timestamp>; 2], QueryError> {
-    let bound = |name| {
-        let moment = params.get(name).map(str::parse::<Moment>).transpose();
-        moment
-            .map(|it| it.map(|it| calendar.instant(it)))
-            .map_err(|it| mistake(format!("`{name}`: {it}")))
-    };
-    let (last, days) = match ([bound("from")?, bound("to")?], params.get("days")) {
-        ([None, None], None) => {
-            let newest = extent.map(|it| calendar.day_of(it.last));
-            (
-                newest.filter(|&day| day + Days::new(USUAL_DAYS) <= today).unwrap_or(today),
-                USUAL_DAYS,
-            )
-        }
-        ([None, None], Some(days)) if days != "all" => {
-            let days = days.parse::<std::num::NonZeroU16>();
-            (today, days.map_err(|_| mistake("`days` is a number of days, or `all`"))?.get().into())
-        }
-        (bounds, _) => return Ok(bounds),
-    };
-    let end = last + Days::new(1);
-    Ok([end - Days::new(days), end].map(|day| Some(calendar.start_of(day))))
 }
 
 impl<'a> PageRequest<'a> {
@@ -94,7 +60,7 @@ impl<'a> PageRequest<'a> {
             None => snapshot.plan.as_ref().map(|plan| plan.server.clone()),
         };
         let extent = snapshot.extent(server.as_deref(), now);
-        let [from, to] = range(&params, calendar, calendar.day_of(now), extent)?;
+        let [from, to] = range(&params, calendar, now, extent)?;
         let is_condition = |name: &str| {
             ["client", "audience", "tenant", "tool"].contains(&name)
                 || !(MAIN.contains(&name) || OF_VIEW.contains(&name) || name == "label")
@@ -126,7 +92,20 @@ impl<'a> PageRequest<'a> {
         let offset = params.get("offset").map_or(Ok(0), str::parse::<u32>);
         let offset = offset.map_err(|_| mistake("`offset` is a number of rows"))? as usize;
         let selection = snapshot.select(filter.clone())?;
-        Ok(Self { page, layout, frame, snapshot, params, filter, selection, now, extent, offset })
+        let chosen_unit = chosen_unit(&params)?;
+        Ok(Self {
+            page,
+            layout,
+            frame,
+            snapshot,
+            params,
+            filter,
+            selection,
+            now,
+            extent,
+            offset,
+            chosen_unit,
+        })
     }
 
     /// The tool, tenant, session or trace that the page is about.
@@ -144,47 +123,33 @@ impl<'a> PageRequest<'a> {
         decode(self.params.get(name)?)
     }
 
+    /// Whether the range is given by its length up to the present.
+    pub fn is_up_to_now(&self) -> bool {
+        self.params.get("last").is_some()
+            && self.params.get("from").or(self.params.get("to")).is_none()
+    }
+
     /// The first day of the range and the last. An open end is that of the data.
     pub fn days(&self) -> (NaiveDate, NaiveDate) {
         let day = |time| self.snapshot.calendar.day_of(time);
         let newest = self.extent.map(|it| day(it.last));
-        let open_end = newest.filter(|&it| it + Days::new(USUAL_DAYS) <= self.today());
+        let open_end =
+            newest.filter(|&it| it + Days::new(USUAL_DAYS) <= self.today() && !self.is_up_to_now());
         let last =
             self.filter.to.map_or(open_end.unwrap_or(self.today()), |to| day(Timestamp(to.0 - 1)));
         let first = self.filter.from.or(self.extent.map(|it| it.first)).map_or(last, day);
         (first.min(last), last)
     }
 
-    /// The unit of a chart, and the start of each bar.
-    pub fn periods(&self) -> (Dimension, Vec<NaiveDate>) {
-        let (key, step, first, last) = match self.days() {
-            (first, last) if (last - first).num_days() < MAX_DAYS => {
-                (Dimension::Day, 1, first, last)
-            }
-            (first, last) => {
-                (Dimension::Week, 7, Calendar::monday_of(first), Calendar::monday_of(last))
-            }
-        };
-        let backward = std::iter::successors(Some(last), |&date| Some(date - Days::new(step)));
-        let most = if self.params.get("table").is_some() { usize::MAX } else { MAX_BARS };
-        let mut dates: Vec<_> = backward.take_while(|&date| date >= first).take(most).collect();
-        dates.reverse();
-        (key, dates)
-    }
-
-    /// The range, or the present, cuts the period that starts on this day.
-    pub fn is_partial(&self, start: NaiveDate) -> bool {
-        let length = Days::new(if self.periods().0 == Dimension::Day { 1 } else { 7 });
-        let [from, to] = [start, start + length].map(|day| self.snapshot.calendar.start_of(day));
-        self.filter.from > Some(from)
-            || self.filter.to.map_or(self.now, |end| end.min(self.now)) < to
-    }
-
     /// When the range ends, or the present if that is earlier. A range that was moved back to the last
     /// call, or has no end and no recent call, ends with that call.
     pub fn end(&self) -> Timestamp {
-        let is_chosen =
-            self.params.get("to").or(self.params.get("days").filter(|&it| it != "all")).is_some();
+        let is_chosen = self.is_up_to_now()
+            || self
+                .params
+                .get("to")
+                .or(self.params.get("days").filter(|&it| it != "all"))
+                .is_some();
         let is_old = |last: &Timestamp| {
             self.snapshot.calendar.day_of(*last) + Days::new(USUAL_DAYS) <= self.today()
         };

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use chrono::NaiveDate;
 use serde_json::{Value, json};
 use uptake_analytics::explore::ByPeriod;
-use uptake_query::{Dimension, PagedRows};
+use uptake_query::{Dimension, PagedRows, Period};
 use uptake_schemas::Timestamp;
 
 use super::column::{Cell, Column};
@@ -145,8 +144,8 @@ impl<T> Table<T> {
     }
 }
 
-impl Table<NaiveDate> {
-    /// A chart with a bar for each of [`PageRequest::periods`]. `title` gets "day" or "week" added. The
+impl Table<Period> {
+    /// A chart with a bar for each of [`PageRequest::periods`]. `title` gets their unit added. The
     /// first columns are drawn, one for each of `series`.
     ///
     /// A period that `values` lacks has counts of zero, and one with expired calls is unknown.
@@ -158,20 +157,23 @@ impl Table<NaiveDate> {
         series: &'static [Series],
         columns: impl IntoIterator<Item = Column<T>>,
     ) -> Self {
-        let (unit, dates) = request.periods();
-        let date = || Field::new(&unit.to_string(), |date: &NaiveDate| *date);
-        let mut table = Self::new(id, &format!("{title} {unit}"), dates)
-            .columns([
-                Unit::Text.of(date(), if unit == Dimension::Day { "Day" } else { "Week from" })
-            ])
-            .rows_are_about([date()]);
-        table.data.series = series;
+        let (unit, periods) = (request.unit(), request.periods());
+        let key = || Field::new(&unit.to_string(), |period: &Period| period.key.clone());
+        let first_column = match unit {
+            Dimension::Day => Unit::Text.of(key(), "Day"),
+            Dimension::Week => Unit::Text.of(key(), "Week from"),
+            _ => Unit::Text.of(key(), "From"),
+        };
+        let mut table = Self::new(id, &format!("{title} {unit}"), periods.clone())
+            .columns([first_column])
+            .rows_are_about([key()]);
+        (table.data.series, table.data.periods) = (series, periods);
 
-        let by_date = BTreeMap::from_iter(values.iter().map(|row| (row.period, &row.values)));
+        let by_key = BTreeMap::from_iter(values.iter().map(|row| (&row.period, &row.values)));
         for column in columns {
-            table = table.edit_rows(|&date, row| {
-                let start = request.filter.from.max(Some(request.snapshot.calendar.start_of(date)));
-                let mut cell = match by_date.get(&date) {
+            table = table.edit_rows(|period, row| {
+                let start = request.filter.from.max(Some(period.start));
+                let mut cell = match by_key.get(&period.key) {
                     _ if start < request.snapshot.calls_expired_before() => Cell::default(),
                     Some(values) => column.cell(values),
                     None if column.style.unit == Unit::Count => {

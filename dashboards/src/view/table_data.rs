@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use serde_json::Value;
-use uptake_query::{QueryError, text_of};
+use uptake_query::{Period, QueryError, text_of};
 
 use super::column::Cell;
 use super::params::QueryParams;
@@ -27,6 +27,8 @@ pub(crate) struct TableData {
     pub(super) is_wide: bool,
     /// For a chart, one for each column after the first, as far as they are drawn.
     pub(super) series: &'static [Series],
+    /// For a chart, the period of each row.
+    pub(super) periods: Vec<Period>,
     pub(super) base_filters: Option<QueryParams>,
 }
 

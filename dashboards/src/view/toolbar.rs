@@ -5,14 +5,23 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 use uptake_analytics::explore::calls::choices;
 use uptake_query::{Dimension, Filter, QueryError};
-use uptake_schemas::Audience;
+use uptake_schemas::{Audience, Timestamp};
 
 use super::PageRequest;
 use super::page::Page;
 use super::params::{NONE, decode, encode};
-use super::request::USUAL_DAYS;
+use super::range::{TIME_OF_DAY, USUAL_DAYS};
 
-const RANGE: [&str; 3] = ["days", "from", "to"];
+const RANGE: [&str; 4] = ["days", "last", "from", "to"];
+/// The ranges on offer: each one's parameter, its value and its text.
+const RANGES: [(&str, &str, &str); 6] = [
+    ("last", "1h", "1 hour"),
+    ("last", "24h", "24 hours"),
+    ("days", "7", "7 days"),
+    ("days", "28", "28 days"),
+    ("days", "90", "90 days"),
+    ("days", "all", "All"),
+];
 const IN_FORM: [&str; 9] =
     ["from", "to", "server", "environment", "client", "audience", "tool", "tenant", "exclude_test"];
 
@@ -128,13 +137,17 @@ impl Toolbar {
             .get("days")
             .map(str::to_owned)
             .or((last == request.today()).then(|| USUAL_DAYS.to_string()));
-        let range = |(value, text): (&str, &str)| Link {
+        let current = match here.get("last") {
+            Some(length) => Some(("last", length)),
+            None => days.as_deref().map(|days| ("days", days)),
+        };
+        let range = |(name, value, text): (&str, &str, &str)| Link {
             text: text.into(),
             href: request.link(
                 request.page,
-                &here.keeping(|name, _| !RANGE.contains(&name)).with("days", value),
+                &here.keeping(|name, _| !RANGE.contains(&name) && name != "by").with(name, value),
             ),
-            is_current: !is_custom && days.as_deref() == Some(value),
+            is_current: !is_custom && current == Some((name, value)),
         };
         let planned = request.snapshot.plan.as_ref().map_or("", |plan| &plan.server);
         let filters = here.filters();
@@ -152,25 +165,23 @@ impl Toolbar {
                 ),
                 is_current: false,
             });
-        let input = |(name, label): (&'static str, _)| {
-            let value = here.get(name).unwrap_or_default().to_owned();
-            let is_date = name != "tenant"
-                && (value.is_empty() || value.parse::<chrono::NaiveDate>().is_ok());
-            Input { name, label, kind: if is_date { "date" } else { "text" }, value }
-        };
+        let tenant = here.get("tenant").unwrap_or_default().to_owned();
+        let inputs = [
+            Input { name: "tenant", label: "Tenant", kind: "text", value: tenant },
+            time_input(request, ("from", "From"), request.filter.from),
+            time_input(request, ("to", "Before"), request.filter.to),
+        ];
         let owned = |params: super::QueryParams| {
             params.pairs().map(|(name, value)| (name.into(), value.into())).collect()
         };
         Ok(Self {
             tabs: Page::VARIANTS.iter().filter(|page| page.tab() == **page).map(tab).collect(),
-            ranges: [("7", "7 days"), ("28", "28 days"), ("90", "90 days"), ("all", "All")]
-                .map(range)
-                .into(),
+            ranges: RANGES.map(range).into(),
             period: period(request, first, last),
             chips: chips.collect(),
             action: request.link(request.page, &here.keeping(|name, _| name == "trace")),
             selects: selects(request).await?,
-            inputs: [("tenant", "Tenant"), ("from", "From"), ("to", "Before")].map(input).into(),
+            inputs: inputs.into(),
             excludes_test: request.filter.exclude_test,
             kept: owned(here.keeping(|name, _| !IN_FORM.contains(&name) && name != "trace")),
             filters: owned(filters.clone()),
@@ -178,9 +189,32 @@ impl Toolbar {
     }
 }
 
+/// The field for one end of the range, which is at `time` if the URL gives it.
+fn time_input(
+    request: &PageRequest,
+    (name, label): (&'static str, &'static str),
+    time: Option<Timestamp>,
+) -> Input {
+    let (calendar, given) = (request.snapshot.calendar, request.params.get(name));
+    let Some((given, time)) = given.zip(time) else {
+        return Input { name, label, kind: "datetime-local", value: String::new() };
+    };
+    let shown = time.to_utc().with_timezone(&calendar.0).naive_local();
+    // A time with seconds, or in the second of two hours that clocks show alike, would not survive the field.
+    match time.0 % 60_000_000_000 == 0 && calendar.when_clocks_show(shown) == time {
+        true => Input {
+            name,
+            label,
+            kind: "datetime-local",
+            value: shown.format(TIME_OF_DAY[0]).to_string(),
+        },
+        false => Input { name, label, kind: "text", value: given.into() },
+    }
+}
+
 fn period(request: &PageRequest, first: chrono::NaiveDate, last: chrono::NaiveDate) -> String {
     let calendar = request.snapshot.calendar;
-    let bound = |time: Option<uptake_schemas::Timestamp>, day: chrono::NaiveDate| match time {
+    let bound = |time: Option<Timestamp>, day: chrono::NaiveDate| match time {
         Some(time) if time != calendar.start_of(calendar.day_of(time)) => {
             time.to_utc().with_timezone(&calendar.0).format("%-d %b %Y, %R").to_string()
         }
@@ -192,6 +226,9 @@ fn period(request: &PageRequest, first: chrono::NaiveDate, last: chrono::NaiveDa
         }
         (Some(from), None) if calendar.day_of(from) > last => {
             return format!("From {} · {}", bound(Some(from), calendar.day_of(from)), calendar.0);
+        }
+        (Some(from), None) if request.is_up_to_now() => {
+            return format!("Since {} · {}", bound(Some(from), first), calendar.0);
         }
         _ => {}
     }

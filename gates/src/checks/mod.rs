@@ -9,6 +9,7 @@ mod curation;
 pub(crate) mod custom;
 mod error_rate;
 pub(crate) mod evidence;
+mod golden_prompts;
 pub(crate) mod growth;
 mod read_only;
 mod safety;

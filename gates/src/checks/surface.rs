@@ -155,7 +155,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
             "Add the tap, or emit uptake.tools.listing.",
         );
     }
-    check.require_statement(context, "that golden-prompt tests run");
+    super::golden_prompts::check(context, check);
     check.pass_unless_problems(format!(
         "The tools had {}, each in a new version, and none was removed without notice.",
         plural(changes, "change")

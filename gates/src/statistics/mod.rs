@@ -1,4 +1,5 @@
 //! The statistical tests that checks use.
 
 pub(crate) mod binomial;
+pub(crate) mod sequential;
 pub(crate) mod trend;

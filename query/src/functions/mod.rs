@@ -19,6 +19,7 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
 use uptake_schemas::{Calendar, ClientCatalogue, Plan};
 
+use crate::Dimension;
 use crate::tool_catalog::ToolCatalog;
 pub use among::{hash_of, is_among, is_among_hashes};
 pub(crate) use distinct::SharedDistinct;
@@ -33,6 +34,8 @@ pub struct Functions {
     pub audience: ScalarUDF,
     pub local_day: ScalarUDF,
     pub local_week: ScalarUDF,
+    pub local_hour: ScalarUDF,
+    pub local_minute: ScalarUDF,
     pub resource_map: ScalarUDF,
 }
 
@@ -46,6 +49,8 @@ impl Functions {
             audience: UdfSpec::Audience(clients).named("audience"),
             local_day: local_day(calendar),
             local_week: UdfSpec::LocalWeek(calendar.0).named("local_week"),
+            local_hour: UdfSpec::LocalClock(Dimension::Hour, calendar.0).named("local_hour"),
+            local_minute: UdfSpec::LocalClock(Dimension::Minute, calendar.0).named("local_minute"),
             resource_map: UdfSpec::ResourceMap.named("resource_map"),
         }
     }

@@ -16,6 +16,7 @@ use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue, deciding_u
 
 use super::lookup::lookup;
 use super::{IdKey, among, days, ids, percentiles, requests, resource};
+use crate::Dimension;
 use crate::tool_catalog::ToolCatalog;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +47,8 @@ pub(crate) enum UdfSpec {
     RequestHash,
     LocalDay(Tz),
     LocalWeek(Tz),
+    /// `(time)`: the key of the hour or the minute that holds it.
+    LocalClock(Dimension, Tz),
     ResourceMap,
 }
 
@@ -80,6 +83,9 @@ impl UdfSpec {
             Self::LocalDay(_) | Self::LocalWeek(_) => {
                 (vec![Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))], Date32)
             }
+            Self::LocalClock(..) => {
+                (vec![Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))], Utf8View)
+            }
             Self::ResourceMap => (vec![Utf8], Attributes::data_type()),
         }
     }
@@ -113,6 +119,9 @@ impl UdfSpec {
                 Ok(days::of(&arrays[0], Calendar(*zone), std::convert::identity))
             }
             Self::LocalWeek(zone) => Ok(days::of(&arrays[0], Calendar(*zone), Calendar::monday_of)),
+            Self::LocalClock(unit, zone) => {
+                Ok(days::clock_keys(&arrays[0], *unit, Calendar(*zone)))
+            }
             Self::ResourceMap => resource::as_map(&arrays[0]),
         }
     }

@@ -49,7 +49,7 @@ pub(super) async fn build(
             planner: snapshot.files.planner.clone(),
         };
         let detail = match kind.is_by_quarter {
-            true => Detail::QuarterHours,
+            true => Detail::QuarterHours { cuts: Vec::new() },
             false => Detail::Rollups { cuts: Vec::new() },
         };
         let table =

@@ -1,5 +1,7 @@
 //! Applies a [`Condition`] to a selection's rows.
 
+use std::time::Duration;
+
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::functions::core::expr_fn::get_field;
@@ -7,10 +9,12 @@ use datafusion::functions_aggregate::expr_fn::{min, sum};
 use datafusion::prelude::*;
 
 use super::Selection;
-use crate::expr::{is_one_of, is_value, time_literal};
+use crate::expr::{is_during, is_one_of, is_value, time_literal};
 use crate::functions::UdfSpec;
 use crate::tables::scan::is_id;
-use crate::{CallPredicate, Condition, Dimension, QueryError};
+use crate::{CallPredicate, Condition, Dimension, Period, QueryError};
+
+const HOUR: Duration = Duration::from_hours(1);
 
 fn equals(expr: Expr, value: &Option<String>) -> Expr {
     match value {
@@ -39,6 +43,14 @@ impl Selection<'_> {
             Condition::Is(Dimension::Tool, Some(name)) => {
                 let called = self.snapshot.tools.names_of(name).map(lit).collect();
                 col("tool").in_list(called, false).and(is_value(col("plan_tool"), name))
+            }
+            // The range lets a scan skip the files of other times.
+            Condition::Is(unit, Some(key)) if unit.is_below_a_day() => {
+                let calendar = self.snapshot.calendar;
+                let period = Period::start_of_key(key, calendar).map(|start| start..start + HOUR);
+                let is_near =
+                    period.map_or(lit(false), |it| is_during(Some(it.start), Some(it.end)));
+                is_near.and(is_value(rows.parse_sql_expr(&unit.sql())?, key))
             }
             Condition::Is(key, value) => equals(rows.parse_sql_expr(&key.sql())?, value),
             Condition::Matches(predicate) => self.matching(*predicate)?,

@@ -57,7 +57,7 @@ impl<'a> Selection<'a> {
 
     /// Like [`Self::rollups`], where no rollup holds calls from both sides of any of these times.
     pub fn rollups_cut_at(&self, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
-        self.rollups_of(RowSet::All, cuts)
+        self.rollups_of(RowSet::All, cuts, &[])
     }
 
     /// Like [`Self::calls`], as rollups.
@@ -66,25 +66,28 @@ impl<'a> Selection<'a> {
     }
 
     pub fn call_rollups_cut_at(&self, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
-        self.rollups_of(
-            if self.is_of_failures() { RowSet::FailedCalls } else { RowSet::Calls },
-            cuts,
-        )
+        self.rollups_of(self.set_of_calls(), cuts, &[])
+    }
+
+    /// Like [`Self::call_rollups`], for a query that groups by these dimensions. Hours and minutes need
+    /// finer rollups than days do.
+    pub fn call_rollups_by(&self, dimensions: &[Dimension]) -> Result<DataFrame, QueryError> {
+        self.rollups_of(self.set_of_calls(), &[], dimensions)
     }
 
     /// The rollups of the calls that failed.
     pub fn failure_rollups(&self) -> Result<DataFrame, QueryError> {
-        self.rollups_of(RowSet::FailedCalls, &[])
+        self.rollups_of(RowSet::FailedCalls, &[], &[])
     }
 
     /// The rollups of the calls that used each `dependency`.
     pub fn dependency_rollups(&self) -> Result<DataFrame, QueryError> {
-        self.rollups_of(RowSet::Dependencies, &[])
+        self.rollups_of(RowSet::Dependencies, &[], &[])
     }
 
     /// The rollups of the requests that carry a `listing`.
     pub fn listing_rollups(&self) -> Result<DataFrame, QueryError> {
-        self.rollups_of(RowSet::Listings, &[])
+        self.rollups_of(RowSet::Listings, &[], &[])
     }
 
     /// Whether stored rollups are likely to answer for this selection. Several narrow queries are then
@@ -95,16 +98,36 @@ impl<'a> Selection<'a> {
             && self.filter.conditions.iter().all(Condition::is_in_rollups)
     }
 
-    fn is_of_failures(&self) -> bool {
-        self.filter
-            .conditions
-            .iter()
-            .any(|it| matches!(it, Condition::Matches(CallPredicate::Failed)))
+    fn set_of_calls(&self) -> RowSet {
+        let is_of_failures =
+            |it: &Condition| matches!(it, Condition::Matches(CallPredicate::Failed));
+        if self.filter.conditions.iter().any(is_of_failures) {
+            RowSet::FailedCalls
+        } else {
+            RowSet::Calls
+        }
     }
 
-    fn rollups_of(&self, rows: RowSet, cuts: &[Timestamp]) -> Result<DataFrame, QueryError> {
+    fn rollups_of(
+        &self,
+        rows: RowSet,
+        cuts: &[Timestamp],
+        by: &[Dimension],
+    ) -> Result<DataFrame, QueryError> {
         let ends = [self.filter.from, self.filter.to, self.snapshot.end].into_iter().flatten();
-        self.table(rows, Detail::Rollups { cuts: ends.chain(cuts.iter().copied()).collect() })
+        let cuts = ends.chain(cuts.iter().copied()).collect();
+        let uses = |unit: Dimension| {
+            let is_tested =
+                |it: &Condition| matches!(it, Condition::Is(tested, _) if *tested == unit);
+            by.contains(&unit) || self.filter.conditions.iter().any(is_tested)
+        };
+        let detail = match (uses(Dimension::Minute), uses(Dimension::Hour)) {
+            (true, _) => Detail::SingleCalls,
+            // Every time zone's hours start at the start of a quarter.
+            (false, true) => Detail::QuarterHours { cuts },
+            (false, false) => Detail::Rollups { cuts },
+        };
+        self.table(rows, detail)
     }
 
     fn table(&self, rows: RowSet, detail: Detail) -> Result<DataFrame, QueryError> {

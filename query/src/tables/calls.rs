@@ -56,8 +56,10 @@ pub(crate) enum Detail {
     Rollups {
         cuts: Vec<Timestamp>,
     },
-    /// No row may hold calls of two quarters of an hour.
-    QuarterHours,
+    /// Likewise, and no row may hold calls of two quarters of an hour.
+    QuarterHours {
+        cuts: Vec<Timestamp>,
+    },
 }
 
 #[derive(Clone)]
@@ -135,8 +137,8 @@ impl CallsTable {
 
     fn parts_for(&self, wanted: &Wanted) -> Vec<Part> {
         let cuts = match &self.detail {
-            Detail::Rollups { cuts } => &cuts[..],
-            _ => &[],
+            Detail::Rollups { cuts } | Detail::QuarterHours { cuts } => &cuts[..],
+            Detail::SingleCalls => &[],
         };
         split(&self.files, &self.kinds_for(wanted), cuts, |file| self.needs(file, wanted.time))
     }
@@ -156,7 +158,7 @@ impl CallsTable {
         let is_detailed_enough = |kind: &Kind| match self.detail {
             Detail::SingleCalls => false,
             Detail::Rollups { .. } => true,
-            Detail::QuarterHours => kind.is_by_quarter,
+            Detail::QuarterHours { .. } => kind.is_by_quarter,
         };
         let can_answer = |kind: &&Kind| {
             is_detailed_enough(kind)

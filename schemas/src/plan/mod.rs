@@ -21,7 +21,8 @@ pub use edit::set_threshold;
 pub use mistakes::{did_you_mean, place_of};
 use sections::*;
 pub use sections::{
-    Auth, Claim, CustomCheck, Hosting, Incident, Labels, Statement, Thresholds, Tool, Waiver,
+    Auth, Claim, CustomCheck, Hosting, Incident, Labels, Margins, Statement, Thresholds, Tool,
+    Waiver,
 };
 pub use source::PlanFiles;
 pub use values::{
@@ -54,6 +55,8 @@ pub struct Plan {
     pub stage_started: BTreeMap<Stage, Date>,
     #[serde(default)]
     pub thresholds: Thresholds,
+    #[serde(default)]
+    pub release: Margins,
     #[serde(default)]
     pub hosting: Hosting,
     #[serde(default)]

@@ -43,6 +43,24 @@ impl Default for Thresholds {
     }
 }
 
+/// How much worse than its baseline a release may be.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Margins {
+    /// A difference of error rates.
+    #[serde(deserialize_with = "values::fraction")]
+    pub error_margin: f64,
+    /// A share of the baseline's median latency.
+    #[serde(deserialize_with = "values::rise")]
+    pub latency_margin: f64,
+}
+
+impl Default for Margins {
+    fn default() -> Self {
+        Self { error_margin: 0.01, latency_margin: 0.25 }
+    }
+}
+
 /// What the plan says about one tool.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -208,6 +208,15 @@ pub(super) fn fraction<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64
     Err(D::Error::custom("a rate is a fraction between 0 and 1: write 0.02 for 2%"))
 }
 
+/// A relative rise. A large one was probably meant as a percentage.
+pub(super) fn rise<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let value = f64::deserialize(deserializer)?;
+    if value > 0.0 && value < 5.0 {
+        return Ok(value);
+    }
+    Err(D::Error::custom("a rise is a fraction between 0 and 5: write 0.25 for 25%"))
+}
+
 pub(super) fn zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<chrono_tz::Tz, D::Error> {
     let name = String::deserialize(deserializer)?;
     chrono_tz::Tz::from_str_insensitive(name.trim()).map_err(|_| {

@@ -83,7 +83,7 @@ fn days_of_calls(snapshot: &Snapshot, time: Interval) -> Vec<Day> {
         files.flat_map(|file| days_of(file).map(|day| (day, file.clone()))).into_group_map();
     let day = |(day, mut calls): (NaiveDate, Vec<Arc<DataFile>>)| {
         calls.sort_by_key(|file| file.id);
-        Day { time: snapshot.whole_day(day), stored: None, calls }
+        Day { time: snapshot.calendar.whole(day), stored: None, calls }
     };
     let days = by_day.into_iter().map(day).filter(|day| day.time.overlaps(time));
     days.sorted_by_key(|day| day.time).collect()
