@@ -26,7 +26,7 @@ use datafusion::prelude::SessionConfig;
 use crate::rollups::ShortBatches;
 use crate::tables::calls::CallsTable;
 
-/// What the names start with of the optimizer rules that move work into a scan.
+/// Name prefixes of the optimizer rules that move work into a scan.
 const SCAN_RULES: [&str; 2] = ["FilterPushdown", "ProjectionPushdown"];
 
 #[derive(Debug)]

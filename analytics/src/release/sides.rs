@@ -56,7 +56,7 @@ impl SideOf {
 #[derive(Clone)]
 pub(super) struct Pairing {
     pub sides: [SideOf; 2],
-    /// What a sentence calls each.
+    /// Each side's name in the verdict's summary, such as `1.4.0` or `the time before`.
     pub names: [String; 2],
     pub ran_together: bool,
     /// The candidate's calls after the shared time, if it has any. They are on neither side.
@@ -86,7 +86,7 @@ impl Pairing {
                 }),
                 false => shortest(side.time, is_baseline, |part| calls(side, part) >= most),
             };
-            // In halves, for the same reason.
+            // The share is 1, 1/2, 1/4 and so on, which keeps the same sessions from one look to the next.
             side.share = 0.5_f64.powf((calls(side, side.time) / most).log2().floor().max(0.0));
         }
         sides

@@ -39,7 +39,7 @@ pub(crate) enum Caller {
     },
 }
 
-/// The caller's token. A program that can only be given a URL, as Flagger, sends it as a password.
+/// The caller's token. A program that can only be given a URL, such as Flagger, sends it as a password.
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<String> {
     let value = headers.get(AUTHORIZATION)?.to_str().ok()?;
     let as_password = || {

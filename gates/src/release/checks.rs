@@ -81,7 +81,7 @@ pub(super) fn checks_of(release: &Release, scope: &Scope) -> [ReleaseCheck; 2] {
 }
 
 impl ReleaseCheck {
-    /// What a sentence says of whose calls these are.
+    /// The words ` of TOOL` for one tool's check, and nothing for an overall check.
     fn of_tool(&self) -> String {
         self.tool.as_ref().map(|tool| format!(" of {tool}")).unwrap_or_default()
     }

@@ -56,7 +56,7 @@ pub(crate) enum Detail {
     Rollups {
         cuts: Vec<Timestamp>,
     },
-    /// Likewise, and no row may hold calls of two quarters of an hour.
+    /// Like `Rollups`, and no row may hold calls of two quarters of an hour.
     QuarterHours {
         cuts: Vec<Timestamp>,
     },
