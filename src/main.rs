@@ -41,6 +41,14 @@ enum Command {
     Demo(uptake_server::Arguments),
     /// Import spans from OTLP files. Importing a file twice changes nothing
     Import(import::Arguments),
+    /// Print what needs attention, most important first
+    Findings(findings::Arguments),
+    /// Print how agents' arguments differ from each tool's input schema
+    Arguments(arguments::Arguments),
+    /// Print one week's summary
+    Digest(digest::Arguments),
+    /// Print one customer's usage and write audit, to send to them
+    Statement(statement::Arguments),
     /// Print calls, errors, writes, users and latency
     Metrics(metrics::Arguments),
     /// Run read-only SQL over `calls`, `requests` and `spans`
@@ -123,6 +131,10 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Demo(arguments) => block_on(demo::run(options, arguments))?,
         Command::Import(arguments) => block_on(import::run(options, arguments))?,
         Command::Metrics(arguments) => block_on(metrics::run(options, arguments))?,
+        Command::Findings(arguments) => block_on(findings::run(options, arguments))?,
+        Command::Arguments(given) => block_on(arguments::run(options, given))?,
+        Command::Digest(arguments) => block_on(digest::run(options, arguments))?,
+        Command::Statement(arguments) => block_on(statement::run(options, arguments))?,
         Command::Sql(arguments) => block_on(sql::run(options, arguments))?,
         Command::Gates(arguments) => return block_on(gates::run(options, arguments)),
         Command::Compare(arguments) => return block_on(compare::run(options, arguments)),

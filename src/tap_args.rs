@@ -17,13 +17,31 @@ pub struct TapArgs {
     /// A tool argument that asks for a dry run, in addition to `dry_run`. May be repeated
     #[arg(long, value_name = "NAME")]
     dry_run_argument: Vec<String>,
+    /// Send the value of this argument, for the write audit, as in void_invoice:invoice_id. May be
+    /// repeated
+    #[arg(long, value_name = "TOOL:ARGUMENT")]
+    keep_argument: Vec<uptake_schemas::KeptArgument>,
 }
 
 impl TapArgs {
     pub fn settings(self, identity: Identity) -> Settings {
-        let Self { endpoint, service, propagate, dry_run_argument: dry_run_arguments } = self;
+        let Self {
+            endpoint,
+            service,
+            propagate,
+            dry_run_argument: dry_run_arguments,
+            keep_argument: keep_arguments,
+        } = self;
         let hash_key = std::env::var("UPTAKE_HASH_KEY").unwrap_or_default();
-        Settings { endpoint, service, propagate, dry_run_arguments, hash_key, identity }
+        Settings {
+            endpoint,
+            service,
+            propagate,
+            dry_run_arguments,
+            keep_arguments,
+            hash_key,
+            identity,
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The questions that users ask of a project: figures, gate inputs, the report and `doctor`.
+//! The questions that users ask of a project: figures, findings, gate inputs, the report and `doctor`.
 //!
 //! - Each question is a function of a `Selection` or a `Snapshot` from `uptake-query`.
 //! - Each figure is defined once. The command line, the API and the pages show the same typed results.
@@ -18,12 +18,16 @@
 //! ```
 
 mod alerts;
+mod arguments;
 mod baseline;
+mod counters;
 mod coverage;
+mod digest;
 mod doctor;
 mod drift;
 pub mod explore;
 mod export;
+mod findings;
 mod gates;
 mod golden;
 mod listings;
@@ -32,14 +36,20 @@ mod release;
 mod report;
 mod requests;
 mod rounds;
+mod statement;
 mod users;
+mod volume;
 
-pub use alerts::{current_alerts, release_alert};
+pub use alerts::{finding_alerts, judge_newest_release, threshold_alerts};
+pub use arguments::{ArgumentMistake, ArgumentMistakes, argument_mistakes};
 pub use baseline::{first_day_of, observed_tools, propose_thresholds};
+pub use counters::call_counters;
 pub use coverage::{covers_start, newest_request};
+pub use digest::{Digest, Driver, WeeksRelease};
 pub use doctor::{Diagnosis, Emitter, FieldCoverage, diagnose_at};
 pub use drift::drift;
 pub use export::{ExportArgs, ExportFormat, export_tables};
+pub use findings::{Findings, FindingsScope, find};
 pub use gates::{evaluate_gate, gate_run_of, validate_custom_checks};
 pub use golden::GoldenResults;
 pub use metrics::{
@@ -56,5 +66,7 @@ pub use report::{
     stamp_for,
 };
 pub use requests::{
-    CompareRequest, FilterArgs, GateArgs, GatesRequest, MetricsRequest, Request, SqlRequest,
+    ArgumentsRequest, CompareRequest, DigestRequest, FilterArgs, FindingsRequest, GateArgs,
+    GatesRequest, MetricsRequest, Request, SqlRequest, StatementRequest,
 };
+pub use statement::{Statement, Usage};

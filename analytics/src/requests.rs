@@ -8,12 +8,17 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use uptake_gates::{Gate, GateRequest};
 use uptake_query::{Condition, Dimension, Filter, QueryError, Rows, Snapshot, start_sql};
-use uptake_schemas::{Audience, Date, Length, Moment, Stage, Timestamp};
+use uptake_schemas::{Audience, Date, Interval, Length, Moment, Stage, Timestamp};
 
+use crate::digest::digest;
 use crate::doctor::diagnose_at;
 use crate::gates::evaluate_gate;
 use crate::metrics::{Measure, compute_metrics};
-use crate::{Diagnosis, Metrics, ReleaseChoice, ReleaseVerdict, Releases};
+use crate::statement::statement;
+use crate::{
+    ArgumentMistakes, Diagnosis, Digest, Findings, FindingsScope, Metrics, ReleaseChoice,
+    ReleaseVerdict, Releases, Statement, argument_mistakes, find,
+};
 
 /// A question that the command line, the API and the MCP endpoint can all ask.
 pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -176,6 +181,128 @@ impl Request for GatesRequest {
     }
 }
 
+/// The first instant that `--as-of` leaves out.
+fn just_after(as_of: Moment, snapshot: &Snapshot) -> Timestamp {
+    match as_of {
+        Moment::Day(day) => snapshot.calendar.whole(day).end(),
+        Moment::Time(time) => Interval::at(time.into()).end(),
+    }
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct FindingsRequest {
+    /// Ignore all calls after this date or RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    as_of: Option<Moment>,
+    /// The server to search [default: the plan's server, else each one]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// The environment to search [default: the plan's environments, else all]
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+}
+
+impl Request for FindingsRequest {
+    const NAME: &str = "findings";
+    type Answer = Findings;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Findings, QueryError> {
+        let Self { as_of, server, environment } = self;
+        let now = as_of
+            .iter()
+            .map(|&moment| just_after(moment, snapshot))
+            .fold(Timestamp::now(), Timestamp::min);
+        find(snapshot, &FindingsScope { server, environment, ..FindingsScope::at(now) }).await
+    }
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct ArgumentsRequest {
+    #[command(flatten)]
+    #[serde(flatten)]
+    filters: FilterArgs,
+}
+
+impl Request for ArgumentsRequest {
+    const NAME: &str = "arguments";
+    type Answer = ArgumentMistakes;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<ArgumentMistakes, QueryError> {
+        argument_mistakes(&snapshot.select(self.filters.filter(snapshot)?)?).await
+    }
+}
+
+#[derive(Default, clap::Args, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DigestRequest {
+    /// Any day of the week, which runs from Monday to Sunday [default: the last whole week]
+    #[arg(long, value_name = "DATE")]
+    pub week: Option<Date>,
+    /// The server to sum up [default: the plan's server, else the only one]
+    #[arg(long, value_name = "NAME")]
+    pub server: Option<String>,
+    /// The environment to sum up [default: the plan's environments, else all]
+    #[arg(long, value_name = "NAME")]
+    pub environment: Option<String>,
+}
+
+impl Request for DigestRequest {
+    const NAME: &str = "digest";
+    type Answer = Digest;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Digest, QueryError> {
+        let Self { week, server, environment } = self;
+        Box::pin(digest(snapshot, week.map(|date| date.0), server, environment, Timestamp::now()))
+            .await
+    }
+}
+
+#[derive(clap::Args, Serialize, Deserialize, JsonSchema)]
+pub struct StatementRequest {
+    /// The tenant (customer) whose statement it is
+    #[arg(long, value_name = "ID")]
+    tenant: String,
+    /// Start of the period: a date in the plan's time zone, or an RFC 3339 time
+    #[arg(long)]
+    from: Option<Moment>,
+    /// In place of --from, this long before now, such as 90m, 24h or 7d
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from")]
+    last: Option<Length>,
+    /// End of the period, which is not included
+    #[arg(long)]
+    to: Option<Moment>,
+    /// Only this server [default: the plan's server, else all]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Every server, even if the plan names one
+    #[arg(long, conflicts_with = "server")]
+    #[serde(default)]
+    all_servers: bool,
+    /// Only this environment
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+}
+
+impl Request for StatementRequest {
+    const NAME: &str = "statement";
+    type Answer = Statement;
+
+    async fn answer(self, snapshot: &Snapshot) -> Result<Statement, QueryError> {
+        let Self { tenant, from, last, to, server, all_servers, environment } = self;
+        let filter = FilterArgs {
+            from,
+            last,
+            to,
+            server,
+            all_servers,
+            environment,
+            ..FilterArgs::default()
+        };
+        statement(snapshot, &tenant, &filter.filter(snapshot)?).await
+    }
+}
+
 #[derive(Clone, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CompareRequest {
@@ -213,11 +340,7 @@ impl Request for CompareRequest {
         let Self { candidate, baseline, change, as_of, from, last, server, environment } = self;
         let from =
             Length::start(from, last, snapshot.calendar).map_err(QueryError::InvalidRequest)?;
-        let last_instant = as_of.map(|moment| match moment {
-            Moment::Day(day) => snapshot.calendar.whole(day).last,
-            Moment::Time(time) => time.into(),
-        });
-        let until = last_instant.map(|it| it + std::time::Duration::from_nanos(1));
+        let until = as_of.map(|moment| just_after(moment, snapshot));
         let releases = Releases::of(snapshot, server, environment, until).await?;
         releases.compare(&ReleaseChoice { candidate, baseline, change, from }).await
     }

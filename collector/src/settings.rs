@@ -21,6 +21,8 @@ pub struct Settings {
     pub error_text: ErrorText,
     /// Attributes to store as sent, though they look like a payload, a header or a credential.
     pub keep_attributes: Vec<String>,
+    /// Single arguments of single tools whose values are stored, for the write audit.
+    pub keep_arguments: Vec<uptake_schemas::KeptArgument>,
     /// More attributes to treat as payloads.
     pub redact_attributes: Vec<String>,
     /// More attributes that hold a user's id.
@@ -34,6 +36,7 @@ impl Settings {
         RedactionSettings {
             error_text: self.error_text,
             keep_attributes: self.keep_attributes.clone(),
+            keep_arguments: self.keep_arguments.clone(),
             redact_attributes: self.redact_attributes.clone(),
             user_attributes: self.user_attributes.clone(),
             pseudonyms: self.pseudonyms.clone(),
@@ -62,6 +65,7 @@ impl Default for Settings {
             pseudonyms: None,
             error_text: ErrorText::Mask,
             keep_attributes: Vec::new(),
+            keep_arguments: Vec::new(),
             redact_attributes: Vec::new(),
         }
     }

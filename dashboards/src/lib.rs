@@ -19,19 +19,23 @@ mod api;
 mod app;
 mod auth;
 mod correlation;
+mod digest;
 mod pages;
 mod problem;
 mod report;
 mod routes;
+mod statement;
 mod view;
 
 pub use api::ready::Readiness;
-pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportRequest};
+pub use api::{NOTE_HEADER, NewToken, ProjectInfo, ReportFormat, ReportRequest, StatementFormat};
 pub use app::AppState;
 pub use auth::sign_in::Provider;
 pub use correlation::{CorrelationFormat, Shaping, correlation_grids};
+pub use digest::{digest_as_alert, digest_as_html, digest_as_markdown, digest_key};
 pub use problem::refuse;
 pub use report::{
     SIDE_HEADINGS, gate_as_junit, release_as_markdown, release_details, side_cells, stamp_in,
 };
 pub use routes::{RequiredAccess, Route, router, routes};
+pub use statement::{statement_as_csv, statement_as_html};

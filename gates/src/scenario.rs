@@ -126,6 +126,7 @@ impl Scenario {
     /// Adds a listing of these tools that was seen on one day, and returns it for changes.
     pub fn add_listing(&mut self, days: u64, version: &str, tools: &[&str]) -> &mut Listing {
         let tool = |&name: &&str| ListedTool {
+            input: None,
             name: name.into(),
             description: String::new(),
             schema: String::new(),

@@ -230,6 +230,7 @@ impl<'a> BatchBuilder<'a> {
             otlp::span::SpanKind::Producer => SpanKind::Producer,
             otlp::span::SpanKind::Consumer => SpanKind::Consumer,
         };
+        let attributes = self.redactor.span_attributes(&span.name, attributes);
         let status = span.status.unwrap_or_default();
         Ok(Span {
             time: Timestamp(start),
@@ -249,7 +250,7 @@ impl<'a> BatchBuilder<'a> {
             scope: self.scope.clone(),
             scope_version: self.scope_version.clone(),
             trace_state: redact::trace_state(&span.trace_state),
-            attributes: self.redactor.attributes(attributes),
+            attributes,
             resource: self.resource.clone(),
             events: json_list(span.events.into_iter().map(|event| Event {
                 time_unix_nano: event.time_unix_nano,

@@ -65,7 +65,10 @@ pub use rollups::{Extract, ExtractPart, RollupJob, build_all_rollups, session_si
 pub use selection::Selection;
 pub use snapshot::Snapshot;
 pub use spreadsheet::{csv, text_of};
-pub use sql::{JsonText, Rows, SqlResult, result_columns, saved_rows, start_sql, user_tables};
+pub use sql::{
+    JsonText, Rows, SqlResult, UserTable, describe_tables, plain_type, result_columns, saved_rows,
+    start_sql, user_tables,
+};
 pub use tables::scan::scan;
 pub use tool_catalog::ToolCatalog;
 pub use worker::worker_router;

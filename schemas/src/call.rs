@@ -7,6 +7,8 @@ use crate::{Attributes, Context, DAY, Interval, SpanId, Timestamp, TraceId};
 
 /// The MCP method of a call.
 pub const TOOL_CALL: &str = "tools/call";
+/// The MCP methods that read a resource and get a prompt.
+pub const READ_METHODS: [&str; 2] = ["resources/read", "prompts/get"];
 
 /// The first revision of MCP that has no sessions. Revisions are dates, so they sort as text.
 pub const STATELESS: &str = "2026-07-28";
@@ -150,6 +152,10 @@ row! {
         /// The handler sent a request that changes something, such as an HTTP DELETE.
         sent_write: Option<bool>,
         caller_sampling: Option<CallerSampling>,
+        /// The values of the [kept arguments](crate::KeptArgument), as a JSON object by path.
+        kept_arguments: Option<String>,
+        /// What a request of one of [`READ_METHODS`] asked for: a prompt's name, or a masked URI.
+        target: Option<String>,
     }
 }
 
@@ -200,5 +206,27 @@ row! {
         server: Option<Arc<str>>,
         method: Arc<str>,
         sources: Option<Arc<str>>,
+    }
+}
+
+row! {
+    /// The columns of a [`Call`] that say whether it counts, and how it went.
+    CallOutcome in Calls {
+        server: Option<Arc<str>>,
+        tool: Option<Arc<str>>,
+        status: Status,
+        duration_ms: Option<f64>,
+        vantage: Vantage,
+        weight: f64,
+        kind: CallKind,
+        set_aside: bool,
+    }
+}
+
+row! {
+    /// The kept arguments of a [`Call`].
+    CallArguments in Calls {
+        time: Timestamp,
+        kept_arguments: Option<String>,
     }
 }

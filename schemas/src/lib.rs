@@ -21,6 +21,7 @@ mod string_enum;
 pub mod mask;
 
 mod access;
+mod argument_schema;
 mod attributes;
 mod calendar;
 mod call;
@@ -28,9 +29,11 @@ mod clients;
 mod column;
 mod context;
 mod correlation;
+mod counters;
 mod field;
 mod golden;
 mod ids;
+mod kept_argument;
 mod length;
 mod listing;
 mod payload;
@@ -41,18 +44,21 @@ mod text;
 mod time;
 
 pub use access::{Principal, Role, Scope};
+pub use argument_schema::{ArgumentProblem, ArgumentSchema, Mismatch};
 pub use attributes::Attributes;
 pub use calendar::Calendar;
 pub use call::{
-    Approval, Call, CallKind, CallSource, CallTime, CallerSampling, Cause, Rank, STATELESS,
-    ServerOutcome, Status, TOOL_CALL, Twin, Vantage,
+    Approval, Call, CallArguments, CallKind, CallOutcome, CallSource, CallTime, CallerSampling,
+    Cause, READ_METHODS, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL, Twin, Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue, deciding_user_agent};
 pub use context::Context;
 pub use correlation::correlation_schema;
+pub use counters::{CallCounters, LATENCY_BOUNDS_MS, ToolCounts};
 pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder, is_read_by_uptake};
 pub use golden::GoldenRun;
 pub use ids::{ProjectId, SpanId, TraceId};
+pub use kept_argument::{KEPT_PREFIX, KeptArgument};
 pub use length::Length;
 pub use listing::ListedTool;
 pub use payload::{Kept, Payload};
@@ -60,5 +66,5 @@ pub use plan::*;
 pub use probe::{Probe, ProbeStep};
 pub use row::{Row, Table};
 pub use span::{Event, Link, Span, SpanKind, SpanStatus};
-pub use text::{count, duration, exact_percent, percent, plural};
+pub use text::{count, duration, exact_percent, percent, plural, signed_percent};
 pub use time::{DAY, Interval, Timestamp};

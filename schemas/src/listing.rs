@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::ArgumentSchema;
+
 /// One tool of a `tools/list` result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListedTool {
@@ -10,6 +12,9 @@ pub struct ListedTool {
     pub description: String,
     /// A hash of its input and output schemas.
     pub schema: String,
+    /// What its input schema asks for. It is unknown in a listing that format 1 sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<ArgumentSchema>,
     pub read_only: Option<bool>,
     pub destructive: Option<bool>,
     pub has_ui: bool,
@@ -37,6 +42,7 @@ impl ListedTool {
                 name: tool["name"].as_str()?.to_owned(),
                 description: tool["description"].as_str().unwrap_or_default().replace("\r\n", "\n"),
                 schema: blake3::hash(schemas.to_string().as_bytes()).to_hex()[..16].to_owned(),
+                input: tool.get("inputSchema").map(ArgumentSchema::of),
                 read_only: tool["annotations"]["readOnlyHint"].as_bool(),
                 destructive: tool["annotations"]["destructiveHint"].as_bool(),
                 has_ui: ui["resourceUri"].is_string()

@@ -9,7 +9,10 @@ use serde_json::Value;
 
 const LONGEST_MESSAGE: usize = 240;
 const SHAPE_DEPTH: usize = 4;
-const SHAPE_KEYS: usize = 32;
+/// The most keys that a shape keeps of one object.
+pub(crate) const SHAPE_KEYS: usize = 32;
+/// Stands in a shape for the keys that may be user data.
+pub(crate) const MASKED_KEY: &str = "…";
 const TYPES: [&str; 5] = ["<boolean>", "<number>", "<string>", "<array>", "<object>"];
 
 static VALUES: LazyLock<Regex> = LazyLock::new(|| {
@@ -44,21 +47,37 @@ fn shape_to(value: &Value, depth: usize) -> Value {
         Value::Null => Value::Null,
         Value::Bool(_) => boolean.into(),
         Value::Number(_) => number.into(),
-        Value::String(text) if TYPES.contains(&text.as_str()) => value.clone(),
+        Value::String(text) if is_type_name(text) => value.clone(),
         Value::String(_) => string.into(),
         Value::Array(_) if depth == 0 => array.into(),
         Value::Object(_) if depth == 0 => object.into(),
         Value::Array(items) => items.iter().take(1).map(|it| shape_to(it, depth - 1)).collect(),
         Value::Object(fields) => (fields.iter().take(SHAPE_KEYS))
-            .map(|(key, it)| (if is_field_name(key) { key } else { "…" }, shape_to(it, depth - 1)))
+            .map(|(key, it)| {
+                (if is_field_name(key) { key } else { MASKED_KEY }, shape_to(it, depth - 1))
+            })
             .sorted_by_key(|(key, _)| *key)
             .collect(),
     }
 }
 
+/// Whether a text is what a shape has in place of a value.
+pub(crate) fn is_type_name(text: &str) -> bool {
+    TYPES.contains(&text)
+}
+
+/// A resource's URI without its query, and with each part masked that looks like an id or an address.
+pub fn uri(uri: &str) -> String {
+    let address = uri.split(['?', '#']).next().unwrap_or_default();
+    let (scheme, rest) = address.split_at(address.find(':').map_or(0, |colon| colon + 1));
+    let is_id = |part: &str| part.contains(|it: char| it.is_ascii_digit() || "@%".contains(it));
+    let parts = rest.split('/').map(|part| if is_id(part) { "…" } else { part });
+    format!("{scheme}{}", parts.format("/")).chars().take(LONGEST_MESSAGE).collect()
+}
+
 /// Whether a key looks like a field name. A map may instead be keyed by user data, such as
 /// addresses or invoice numbers.
-fn is_field_name(key: &str) -> bool {
+pub(crate) fn is_field_name(key: &str) -> bool {
     let word = key.strip_suffix(|last: char| last.is_ascii_digit()).unwrap_or(key);
     (1..=40).contains(&word.len())
         && word.bytes().all(|letter| letter.is_ascii_alphabetic() || letter == b'_')
@@ -98,6 +117,11 @@ mod tests {
         ] {
             assert_eq!([text(message), text(masked)], [masked; 2]);
         }
+    }
+
+    #[test]
+    fn a_uri_loses_its_ids() {
+        assert_eq!(uri("s3://invoices/INV-42/lines?key=abc"), "s3://invoices/…/lines");
     }
 
     #[test]

@@ -26,6 +26,16 @@ pub fn percent(fraction: f64, limit: Option<f64>) -> String {
     format!("{}%", text.trim_end_matches('0').trim_end_matches('.'))
 }
 
+/// A change as a percentage with its sign, as in `+12%` or `−3.5%`.
+pub fn signed_percent(change: f64) -> String {
+    let (sign, size) = (if change < 0.0 { "−" } else { "+" }, 100.0 * change.abs());
+    match size {
+        0.0 => "0%".into(),
+        ..9.95 => format!("{sign}{}", percent(change.abs(), None)),
+        _ => format!("{sign}{}%", count(size.round() as u64)),
+    }
+}
+
 /// Formats a duration with about three significant digits.
 pub fn duration(milliseconds: f64) -> String {
     match milliseconds {

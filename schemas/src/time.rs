@@ -70,6 +70,11 @@ impl Interval {
         Self { first: time, last: time }
     }
 
+    /// The first instant after it.
+    pub fn end(self) -> Timestamp {
+        self.last + Duration::from_nanos(1)
+    }
+
     /// The whole UTC days that it touches.
     pub fn utc_days(self) -> Self {
         let last = self.last.utc_midnight() + (DAY - Duration::from_nanos(1));

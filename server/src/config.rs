@@ -12,7 +12,9 @@ use uptake_query::QueryEngine;
 use uptake_schemas::{Principal, ProjectId};
 use url::Url;
 
+use crate::message::Format;
 use crate::secret::Secret;
+use crate::webhook::Webhook;
 
 /// The whole configuration file.
 #[derive(Default, Deserialize)]
@@ -133,12 +135,21 @@ pub struct Alerts {
     every_seconds: std::num::NonZeroU16,
     /// A webhook's URL is a secret, and is never logged.
     webhooks: BTreeMap<ProjectId, Secret>,
+    /// The webhooks that take another format than Slack's.
+    formats: BTreeMap<ProjectId, Format>,
+    /// The projects whose webhooks get the weekly digest.
+    digests: Vec<ProjectId>,
 }
 
 impl Default for Alerts {
     fn default() -> Self {
         let every_seconds = std::num::NonZeroU16::new(60).expect("not zero");
-        Self { every_seconds, webhooks: BTreeMap::new() }
+        Self {
+            every_seconds,
+            webhooks: BTreeMap::new(),
+            formats: BTreeMap::new(),
+            digests: Vec::new(),
+        }
     }
 }
 
@@ -147,9 +158,9 @@ impl Alerts {
         Duration::from_secs(self.every_seconds.get().into())
     }
 
-    /// The webhook URL of each project. `UPTAKE_WEBHOOK_URL` applies to the home project alone, so
+    /// The webhook of each project. `UPTAKE_WEBHOOK_URL` applies to the home project alone, so
     /// that no team gets another's alerts.
-    pub fn webhooks(&self, home: &ProjectId) -> Result<BTreeMap<ProjectId, String>> {
+    pub fn webhooks(&self, home: &ProjectId) -> Result<BTreeMap<ProjectId, Webhook>> {
         let of_home = Secret::of_variable("UPTAKE_WEBHOOK_URL")?.map(|url| Ok((home.clone(), url)));
         let listed = self.webhooks.iter().map(|(project, secret)| {
             Ok((
@@ -162,7 +173,17 @@ impl Alerts {
         for (project, url) in &webhooks {
             ensure!(url::Url::parse(url).is_ok(), "the webhook of `{project}` is not a URL");
         }
-        Ok(webhooks)
+        for project in self.formats.keys().chain(&self.digests) {
+            ensure!(
+                webhooks.contains_key(project),
+                "alerts.formats or alerts.digests names `{project}`, which has no webhook; set UPTAKE_WEBHOOK_URL or alerts.webhooks"
+            );
+        }
+        let webhook = |(project, url): (ProjectId, String)| {
+            let format = self.formats.get(&project).copied().unwrap_or_default();
+            (project.clone(), Webhook { url, format, gets_digest: self.digests.contains(&project) })
+        };
+        Ok(webhooks.into_iter().map(webhook).collect())
     }
 }
 

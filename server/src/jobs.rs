@@ -17,6 +17,7 @@ use uptake_schemas::{ProjectId, Timestamp};
 use uptake_store::{Project, Share, Store};
 
 use crate::watch::Watch;
+use crate::webhook::Webhook;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const BEATS_TO_MISS: u32 = 3;
@@ -26,7 +27,7 @@ pub struct Jobs {
     pub store: Store,
     pub home: ProjectId,
     pub home_plan: PlanSource,
-    pub webhooks: BTreeMap<ProjectId, String>,
+    pub webhooks: BTreeMap<ProjectId, Webhook>,
     pub watch_every: Duration,
     pub cadence: Cadence,
     /// How long another refiner may be silent before its projects are taken over. With `None`, this

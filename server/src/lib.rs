@@ -16,6 +16,7 @@ mod bookkeeping;
 mod config;
 mod connection;
 mod jobs;
+mod message;
 mod perimeter;
 mod port;
 mod process;

@@ -7,12 +7,27 @@ use itertools::Itertools;
 use reqwest::StatusCode;
 use uptake_store::{Alert, AlertFailure, Project, StoreError};
 
+use crate::message::Format;
+
 const LONGEST_POST: Duration = Duration::from_secs(15);
 /// A failure that goes on is written down no more often than this.
 const NOTE_AGAIN_AFTER: TimeDelta = TimeDelta::hours(1);
 
+/// Where one project's alerts go.
+#[derive(Clone)]
+pub struct Webhook {
+    /// A secret, which is never logged.
+    pub url: String,
+    pub format: Format,
+    pub gets_digest: bool,
+}
+
 /// Posts the alerts that still wait, and then those of `current` that are new.
-pub async fn deliver(project: &Project, url: &str, current: Vec<Alert>) -> Result<(), StoreError> {
+pub async fn deliver(
+    project: &Project,
+    webhook: &Webhook,
+    current: Vec<Alert>,
+) -> Result<(), StoreError> {
     let metadata = project.metadata().await?;
     let all = metadata.undelivered_alerts.iter().cloned().chain(current);
     let new = all.filter(|alert| !metadata.alerts.contains(&alert.key));
@@ -23,7 +38,7 @@ pub async fn deliver(project: &Project, url: &str, current: Vec<Alert>) -> Resul
     let mut is_reachable = true;
     for alert in due {
         if is_reachable {
-            match post(url, &alert.text).await {
+            match post(&webhook.url, webhook.format.body(project.id(), &alert)).await {
                 Ok(status) if status.is_success() => {
                     project.mark_alerted(&alert.key).await?;
                     continue;
@@ -64,13 +79,11 @@ fn explain(status: StatusCode) -> String {
 
 /// Posts one message. It follows no redirect, because Slack answers a mistyped URL with a redirect
 /// to a page that gives 200.
-async fn post(url: &str, text: &str) -> reqwest::Result<StatusCode> {
-    // Slack reads these three as markup.
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+async fn post(url: &str, body: serde_json::Value) -> reqwest::Result<StatusCode> {
     let client = reqwest::Client::builder()
         .timeout(LONGEST_POST)
         .redirect(reqwest::redirect::Policy::none());
     let client = if url.starts_with("https:") { client } else { client.tls_certs_only([]) };
     let post = client.build()?.post(url).header("content-type", "application/json");
-    Ok(post.body(serde_json::json!({"text": text}).to_string()).send().await?.status())
+    Ok(post.body(body.to_string()).send().await?.status())
 }

@@ -2,9 +2,9 @@
 
 use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
-use rand::Rng;
+use rand::{Rng, SeedableRng};
 
-use crate::simulator::{Call, Fault, SECOND};
+use crate::simulator::{Call, Fault, SECOND, Trouble};
 use crate::world::{SERVER, TOOLS};
 use crate::{Emitted, Visit};
 
@@ -103,6 +103,30 @@ pub(crate) fn connect(
     }
 }
 
+/// The resource that a session reads, or the prompt that it gets, if it does.
+pub(crate) fn read(visit: &Visit, session: u64) -> Option<Emitted> {
+    let (method, attribute, target) = match session % 14 {
+        1 | 3 => (
+            "resources/read",
+            "mcp.resource.uri",
+            format!("demo://invoices/INV-{}/pdf", session % 1000),
+        ),
+        5 => ("resources/read", "mcp.resource.uri", "demo://guides/tax-rates".into()),
+        7 => ("prompts/get", "gen_ai.prompt.name", "chase_overdue_invoices".into()),
+        _ => return None,
+    };
+    let random = &mut rand_chacha::ChaCha8Rng::seed_from_u64(session);
+    let span = root(
+        visit,
+        method,
+        visit.start + 6_000_000,
+        random.random_range(4_000_000..60_000_000),
+        random,
+    );
+    let span = span.with("mcp.method.name", method).with("mcp.session.id", session_id(session));
+    Some(span.with("user.id", visit.user_id()).with(attribute, target))
+}
+
 pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>) {
     let visit = call.visit;
     let name = format!("tools/call {}", call.tool);
@@ -114,7 +138,7 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
         if !visit.is_anonymous {
             span = span
                 .with("user.id", visit.user_id())
-                .with("tenant.id", format!("tenant-{}", visit.user / 6));
+                .with("tenant.id", format!("tenant-{}", visit.tenant));
         }
         if visit.is_audited { audited(span, call) } else { span }
     };
@@ -194,11 +218,17 @@ pub(crate) fn emit(call: &Call, random: &mut impl Rng, spans: &mut Vec<Emitted>)
 
 fn audited(span: Emitted, call: &Call) -> Emitted {
     let visit = call.visit;
-    let invoice = call.duration % if visit.is_looping { 2 } else { 200 };
+    let invoice = match visit.trouble {
+        Some(Trouble::ReadLoop | Trouble::RetriedWrite) => 7,
+        _ => call.duration % if visit.is_looping { 2 } else { 200 },
+    };
+    let is_misnamed =
+        visit.trouble == Some(Trouble::MisnamedArgument) && call.tool == "demo_get_invoice";
+    let argument = if is_misnamed { "invoiceId" } else { "invoice" };
     let mut span = span
-        .with("account.plan", ["team", "enterprise", "free"][visit.user as usize / 6 % 3])
+        .with("account.plan", ["team", "enterprise", "free"][visit.tenant as usize % 3])
         .with("uptake.request.id", format!("{:x}-{}", call.session, call.number))
-        .with("gen_ai.tool.call.arguments", format!(r#"{{"invoice":{}}}"#, invoice))
+        .with("gen_ai.tool.call.arguments", format!(r#"{{"{argument}":{invoice}}}"#))
         .with("network.transport", "tcp")
         .with("uptake.client.ui", ["claude-ai", "openai-mcp (ChatGPT)"].contains(&visit.client))
         .with("uptake.result_bytes", 300 + call.duration / 50_000);
@@ -209,7 +239,7 @@ fn audited(span: Emitted, call: &Call) -> Emitted {
         span = span.with("uptake.dry_run", true);
     }
     if TOOLS.iter().any(|tool| tool.name == call.tool && tool.tier == "critical") {
-        span = span.with("uptake.approval", "approved");
+        span = span.with("uptake.approval", "approved").with("uptake.kept.invoice", invoice);
     }
     span
 }
@@ -222,6 +252,13 @@ fn outcome(span: Emitted, call: &Call) -> Emitted {
         }
         Some(Fault::InvalidArguments) => {
             span.with("error.type", "ValidationError").failed("Invalid arguments")
+        }
+        Some(Fault::ExpiredToken) => span
+            .with("error.type", "Unauthorized")
+            .with("uptake.error.cause", "denied")
+            .failed("The token has expired"),
+        Some(Fault::Timeout) => {
+            span.with("error.type", "TimeoutError").failed("The billing API timed out")
         }
         Some(Fault::Returned) => span.with("error.type", "tool_error"),
         Some(Fault::Downstream) => {

@@ -26,6 +26,6 @@ pub use emitter::Emitter;
 pub use long_tails::LongTails;
 pub use otlp::{Emitted, request};
 pub use rollout::Rollout;
-pub use simulator::{Simulator, Visit};
+pub use simulator::{Simulator, Trouble, Visit};
 pub use truth::{Counts, Truth};
 pub use world::SERVER;

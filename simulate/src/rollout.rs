@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::simulator::SECOND;
 use crate::world::{SCANNERS, SERVER, TOOLS};
-use crate::{Emitted, Simulator, Visit};
+use crate::{Emitted, Simulator, Trouble, Visit};
 
 const HOUR: u64 = 3600 * SECOND;
 
@@ -27,6 +27,13 @@ const BAD_CANARY: Range<u64> = 137..139;
 const GOOD_CANARY: Range<u64> = 142..162;
 const RUNAWAY_AGENT: u64 = 163;
 const NEW_DESCRIPTION: u64 = 172;
+/// Two customers join. One later falls silent, and the other's token expires.
+const NEW_CUSTOMERS: u64 = 163;
+/// From this day on there is something of each kind to find.
+const TROUBLES: u64 = 179;
+/// The first user of each of those two customers.
+const SILENT_USER: u32 = 600;
+const REFUSED_USER: u32 = 660;
 
 /// The demo's rollout. A day's traffic depends only on the launch date and that day, so sending the
 /// same rollout again later repeats the old spans exactly and adds the new ones.
@@ -51,6 +58,11 @@ impl Rollout {
             .map(|day| self.launch + Days::new(day))
     }
 
+    /// The tenant whose gateway's log the demo reconciles, and the day that the log covers.
+    pub fn gateway_log(&self) -> (&'static str, NaiveDate) {
+        ("tenant-0", self.launch + Days::new(TROUBLES - 1))
+    }
+
     /// The text of the demo's `rollout.toml`.
     pub fn plan(&self) -> String {
         let date = |day| (self.launch + Days::new(day)).to_string();
@@ -68,6 +80,9 @@ impl Rollout {
         }
         for tool in &TOOLS {
             plan += &format!("\n[tools.{}]\ntier = \"{}\"\n", tool.name, tool.tier);
+            if tool.name == "demo_send_reminder" {
+                plan += &format!("deprecated = {}\n", date(NEW_DESCRIPTION));
+            }
             plan += match tool.tier {
                 "minimal" => "safeguards = ['scoped_credentials', 'idempotency']\n",
                 "contained" => "safeguards = ['scoped_credentials', 'policy_gate']\n",
@@ -127,9 +142,9 @@ impl Rollout {
             // The earliest users come back the most.
             let user = (population * random.random::<f64>().powf(1.6)) as u32;
             // Some try it for a week or two, and leave.
-            let user =
-                if start.is_multiple_of(5) { (1000 + day + start / 5 % 12) as u32 } else { user };
-            visits.push(on_this_day(start, user, random.random_range(1..7)));
+            let on_trial = start.is_multiple_of(5).then_some((1000 + day + start / 5 % 12) as u32);
+            let (user, tenant) = on_trial.map_or((user, user / 6), |user| (user, 200 + user % 5));
+            visits.push(Visit { tenant, ..on_this_day(start, user, random.random_range(1..7)) });
             // Some users connect without calling a tool.
             visits.extend((start % 4 == 1).then(|| on_this_day(start / 2, user, 0)));
         }
@@ -147,6 +162,45 @@ impl Rollout {
                 ..on_this_day(2 * HOUR, 12, 700)
             });
         }
+        if day >= TROUBLES {
+            for visit in &mut visits {
+                visit.is_search_slow = true;
+                visit.trouble =
+                    (visit.client == "claude-code").then_some(Trouble::MisnamedArgument);
+            }
+        }
+        let troubled = |(start, user, calls, trouble)| {
+            let pause = if trouble == Some(Trouble::ReadLoop) { 90 } else { 20 } * SECOND;
+            Visit { trouble, pause, ..on_this_day(start, user, calls) }
+        };
+        visits.extend(troubled_sessions(day, weekend).into_iter().map(troubled));
         visits.iter().flat_map(|visit| simulator.visit(visit)).collect()
     }
+}
+
+/// The sessions that the demo's findings need: each one's time of day, user, calls and trouble. `weekend`
+/// says how busy the day is.
+fn troubled_sessions(day: u64, weekend: f64) -> Vec<(u64, u32, u32, Option<Trouble>)> {
+    let mut sessions = Vec::new();
+    if (NEW_CUSTOMERS..TROUBLES).contains(&day) {
+        let session =
+            |number: u32| ((8 + u64::from(number)) * HOUR, SILENT_USER + number % 6, 4, None);
+        sessions.extend((0..(9.0 * weekend) as u32).map(session));
+    }
+    if day >= NEW_CUSTOMERS {
+        let trouble = (day >= TROUBLES).then_some(Trouble::ExpiredToken);
+        sessions.extend((0..3).map(|number: u32| {
+            ((6 + 5 * u64::from(number)) * HOUR, REFUSED_USER + number, 1, trouble)
+        }));
+    }
+    if day > TROUBLES {
+        sessions.push((0, 20 + day as u32 % 50, 120, Some(Trouble::ReadLoop)));
+        sessions.extend(day.is_multiple_of(2).then_some((
+            9 * HOUR,
+            7,
+            2,
+            Some(Trouble::RetriedWrite),
+        )));
+    }
+    sessions
 }

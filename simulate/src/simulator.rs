@@ -14,6 +14,7 @@ pub(crate) const SECOND: u64 = 1_000_000_000;
 pub struct Visit {
     pub start: u64,
     pub user: u32,
+    pub tenant: u32,
     pub client: &'static str,
     pub calls: u32,
     /// The mean time from one call to the next.
@@ -31,6 +32,22 @@ pub struct Visit {
     pub is_anonymous: bool,
     pub version: &'static str,
     pub emitter: Emitter,
+    pub trouble: Option<Trouble>,
+    /// Its searches take three times as long.
+    pub is_search_slow: bool,
+}
+
+/// Something that goes wrong in one session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    /// Every call is refused.
+    ExpiredToken,
+    /// It gets one argument's name wrong, and the server lets that pass.
+    MisnamedArgument,
+    /// It lists the same invoices over and over.
+    ReadLoop,
+    /// Its first write times out, and it sends that write again.
+    RetriedWrite,
 }
 
 impl Visit {
@@ -38,6 +55,7 @@ impl Visit {
         Self {
             start,
             user,
+            tenant: user / 6,
             client: CLIENTS[user as usize % CLIENTS.len()],
             calls,
             pause: 20 * SECOND,
@@ -49,6 +67,8 @@ impl Visit {
             is_anonymous: false,
             version: "1.0.0",
             emitter: Emitter::Sdk,
+            trouble: None,
+            is_search_slow: false,
         }
     }
 
@@ -63,6 +83,8 @@ pub(crate) enum Fault {
     InvalidArguments,
     Returned,
     Downstream,
+    ExpiredToken,
+    Timeout,
 }
 
 pub(crate) struct Call<'a> {
@@ -108,6 +130,9 @@ impl Simulator {
             self.truth.record(&call);
             crate::emitter::emit(&call, random, &mut spans);
         }
+        if visit.is_audited && visit.calls > 0 && start < visit.until {
+            spans.extend(crate::emitter::read(visit, session));
+        }
         spans
     }
 }
@@ -126,7 +151,16 @@ fn decide<'a>(
         .ok()
         .filter(|_| !visit.is_looping)
         .unwrap_or(&TOOLS[if visit.may_write { 5 } else { 0 }]);
+    let tool = match visit.trouble {
+        Some(Trouble::ReadLoop) => &TOOLS[0],
+        Some(Trouble::RetriedWrite) => &TOOLS[6],
+        _ => tool,
+    };
     let fault = match random.random_range(0..1000) {
+        _ if visit.trouble == Some(Trouble::ExpiredToken) => Some(Fault::ExpiredToken),
+        _ if visit.trouble == Some(Trouble::RetriedWrite) => {
+            (number == 1).then_some(Fault::Timeout)
+        }
         0 => Some(Fault::UnknownTool),
         1..4 => Some(Fault::InvalidArguments),
         4..7 => Some(Fault::Returned),
@@ -135,10 +169,12 @@ fn decide<'a>(
         }
     };
     let is_unknown = fault == Some(Fault::UnknownTool);
-    let is_refused = is_unknown || fault == Some(Fault::InvalidArguments);
+    let is_refused =
+        is_unknown || matches!(fault, Some(Fault::InvalidArguments | Fault::ExpiredToken));
     // The sum of three uniform draws is near enough to normal for a log-normal latency.
     let spread: f64 = (0..3).map(|_| random.random_range(-0.6..0.6)).sum();
-    let duration = if is_refused { 2e6 } else { tool.typical_ms * 1e6 } * spread.exp();
+    let slowness = if visit.is_search_slow && tool.name.contains("search") { 3.0 } else { 1.0 };
+    let duration = if is_refused { 2e6 } else { slowness * tool.typical_ms * 1e6 } * spread.exp();
     Call {
         visit,
         session,

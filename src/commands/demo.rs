@@ -5,9 +5,10 @@ use chrono::Utc;
 use prost::Message;
 use uptake_analytics::evaluate_gate;
 use uptake_collector::Collector;
+use uptake_correlate::correlate;
 use uptake_gates::GateRequest;
 use uptake_otlp::Encoding;
-use uptake_query::{PlanSource, Snapshot};
+use uptake_query::{PlanSource, Snapshot, start_sql};
 use uptake_refine::Refiner;
 use uptake_schemas::{PlanFiles, Stage, Timestamp, plural};
 use uptake_server::Arguments;
@@ -42,6 +43,9 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
         collector.store(collector.decoder().decode(body.into(), Encoding::Protobuf)?).await?;
     }
     drop(bar);
+    // A broken exporter, for the findings to report.
+    project.meters.reject(40, "the trace id must be 16 bytes, not all zero".into());
+    project.store_rejections(now.date_naive()).await?;
     refine_inbox(options.engine()?, &project, &mut Refiner::new(project.clone(), Timestamp::now))
         .await?;
     if project.metadata().await?.gate_history.is_empty() {
@@ -56,6 +60,7 @@ pub async fn run(options: &Options, arguments: Arguments) -> Result<()> {
                 evaluate_gate(&snapshot, &GateRequest { as_of, ..GateRequest::default() }).await?;
             project.store_gate_run(&uptake_analytics::gate_run_of(&gate)).await?;
         }
+        save_gateway_run(&snapshot, &rollout).await?;
     }
     eprintln!(
         "Simulated {} since {}. None of it is real.",
@@ -76,4 +81,24 @@ async fn rollout_of(project: &Project) -> Result<Rollout> {
     let plan = PlanFiles { text: rollout.plan(), ..PlanFiles::default() };
     project.store_plan(&plan, &plan.parse()?.hash, "uptake demo").await?;
     Ok(rollout)
+}
+
+/// Makes up the log that one customer's gateway would have kept on one day, and saves its reconciliation. The
+/// gateway saw a few requests that it refused, and missed a few calls that went around it.
+async fn save_gateway_run(snapshot: &Snapshot, rollout: &Rollout) -> Result<()> {
+    let (tenant, day) = rollout.gateway_log();
+    let query = format!(
+        "WITH own AS (SELECT *, row_number() OVER (ORDER BY time) AS number FROM calls
+                      WHERE tenant_id = '{tenant}' AND local_day(time) = '{day}')
+         SELECT time, tool, 200 AS status, round(duration_ms + 12) AS duration_ms, request_id FROM own WHERE number % 19 <> 0
+         UNION ALL
+         SELECT time + INTERVAL '3 seconds', 'demo_delete_invoice', 403, 2, 'refused-' || number FROM own WHERE number % 23 = 0
+         ORDER BY 1"
+    );
+    let log = start_sql(snapshot, &query, None).await?.hold().await?;
+    let question =
+        serde_json::from_value(serde_json::json!({"tenant": tenant, "save": "demo_gateway"}))?;
+    let correlation =
+        correlate(snapshot, &question, Some(output::csv(&log.columns, &log.rows)?.into())).await?;
+    Ok(correlation.save(&question, &correlation.findings().await?.summary, "uptake demo").await?)
 }

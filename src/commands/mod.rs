@@ -1,5 +1,6 @@
 //! One file for each subcommand, with its arguments and its output.
 
+pub mod arguments;
 pub mod auth;
 pub mod backup;
 pub mod baseline;
@@ -7,9 +8,11 @@ pub mod compare;
 pub mod completions;
 pub mod correlate;
 pub mod demo;
+pub mod digest;
 pub mod doctor;
 pub mod erase;
 pub mod export;
+pub mod findings;
 pub mod gates;
 pub mod golden;
 pub mod history;
@@ -27,6 +30,7 @@ pub mod restore;
 pub mod retention;
 pub mod serve;
 pub mod sql;
+pub mod statement;
 pub mod token;
 pub mod tools;
 pub mod verify;

@@ -10,11 +10,28 @@ const MAX_DELIVERED_KEYS: usize = 1000;
 const MAX_UNDELIVERED: usize = 100;
 
 /// A message for the project's webhook.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Alert {
     /// Identifies the event, and stays the same for as long as the event does. It contains no ids.
     pub key: String,
+    /// The whole message in a sentence or two, without the link.
     pub text: String,
+    /// A heading of a few words.
+    pub title: String,
+    /// Further paragraphs.
+    pub details: Vec<String>,
+    /// The URL of the page that shows it.
+    pub link: Option<String>,
+    /// The finding or the digest, for programs. An alert that has one may name tenants.
+    pub data: Option<serde_json::Value>,
+}
+
+impl Alert {
+    /// What it is about, such as `gate` or `finding`.
+    pub fn event(&self) -> &str {
+        self.key.split(' ').next().unwrap_or_default()
+    }
 }
 
 /// A failed attempt to deliver an alert to the webhook.

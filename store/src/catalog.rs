@@ -65,6 +65,9 @@ pub struct RetentionState {
     /// True if no call has been old enough to delete, so the stored history is complete.
     #[serde(default)]
     pub nothing_expired: bool,
+    /// The counts of the calls that were deleted, so that Prometheus's counters go on rising.
+    #[serde(default)]
+    pub expired_calls: Arc<uptake_schemas::CallCounters>,
     /// A keyed hash for each id that was erased.
     pub erased: Arc<BTreeSet<String>>,
     /// The catalog's epoch. A transaction that began in an earlier epoch cannot commit.

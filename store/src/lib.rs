@@ -67,7 +67,7 @@ pub use inbox::{EncodedSpans, FetchedFile, Inbox, InboxFile};
 pub use location::{Bucket, Location};
 pub use log::FORMAT_VERSION;
 pub use membership::{Membership, Share};
-pub use metadata::{GateRun, LogEntry, Member, ProjectMetadata, Retention};
+pub use metadata::{GateRun, LogEntry, Member, ProjectMetadata, ReleaseRun, Retention};
 pub use meters::Meters;
 pub use overlay::Overlay;
 pub use plans::{EarlierPlan, plan_id};

@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError};
 use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{GoldenRun, PlanFiles, Principal, Probe, Role};
+use uptake_schemas::{CallCounters, GoldenRun, PlanFiles, Principal, Probe, Role};
 
 use crate::log::State;
 use crate::{Alert, AlertFailure, EarlierPlan, Project, SavedRun, StoreError, Token};
@@ -46,6 +46,12 @@ pub struct ProjectMetadata {
     /// Alerts that have not been delivered to the webhook yet, oldest first.
     pub undelivered_alerts: Vec<Alert>,
     pub last_alert_failure: Option<AlertFailure>,
+    /// The highest counts that Prometheus has been given.
+    #[serde(skip_serializing_if = "CallCounters::is_empty")]
+    pub call_counters: CallCounters,
+    /// The latest verdict on the newest version, as `serve` judged it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release_run: Option<ReleaseRun>,
     /// Saved correlation runs, by name. `mappings` holds the saved mappings of gateway logs, by
     /// name.
     pub correlations: BTreeMap<String, SavedRun>,
@@ -137,6 +143,14 @@ pub struct GateRun {
     pub checks: BTreeMap<String, String>,
 }
 
+/// One judgement of a release by `uptake serve`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReleaseRun {
+    pub server: String,
+    pub version: String,
+    pub verdict: String,
+}
+
 /// A count of invalid spans that the collector rejected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
@@ -175,6 +189,8 @@ pub(crate) enum MetadataChange {
     Probe(Probe),
     GateRun(GateRun),
     GoldenRun(GoldenRun),
+    ReleaseRun(ReleaseRun),
+    CallCounters(CallCounters),
     Alert(String),
     AlertFailure {
         failure: AlertFailure,
@@ -189,6 +205,8 @@ pub(crate) enum MetadataChange {
 pub(crate) enum Edit {
     /// Changes nothing, and only adds the log entry.
     Note,
+    /// Drops the waiting alerts that may name an erased tenant.
+    Erasure,
     Retention(Retention),
     Pseudonyms(String),
     Plan(PlanFiles),
@@ -229,6 +247,7 @@ impl State for ProjectMetadata {
             MetadataChange::Edit { entry, edit } => {
                 match edit {
                     Edit::Note => {}
+                    Edit::Erasure => self.undelivered_alerts.retain(|it| it.data.is_none()),
                     Edit::Retention(retention) => self.retention = retention,
                     Edit::Pseudonyms(check) => drop(self.pseudonym_check.get_or_insert(check)),
                     Edit::Plan(plan) => self.replace_plan(plan, &entry),
@@ -250,6 +269,8 @@ impl State for ProjectMetadata {
                 self.log.push(entry);
             }
             MetadataChange::HasTables => self.has_tables = true,
+            MetadataChange::ReleaseRun(run) => self.release_run = Some(run),
+            MetadataChange::CallCounters(counters) => self.call_counters.raise_to(&counters),
             MetadataChange::Simulated => self.simulated = true,
             MetadataChange::Probe(probe) => self.probes.push(probe),
             MetadataChange::GateRun(run) if self.gate_history.last() == Some(&run) => {}
@@ -318,7 +339,7 @@ impl Project {
         self.metadata
             .commit_and_drop_history(|| MetadataChange::Edit {
                 entry: entry.clone(),
-                edit: Edit::Note,
+                edit: Edit::Erasure,
             })
             .await
     }
@@ -402,6 +423,21 @@ impl Project {
 
     pub async fn store_golden_run(&self, run: &GoldenRun) -> Result<(), StoreError> {
         self.record(|| MetadataChange::GoldenRun(run.clone())).await
+    }
+
+    pub async fn store_release_run(&self, run: &ReleaseRun) -> Result<(), StoreError> {
+        let is_new = |it: &ProjectMetadata| it.release_run.as_ref() != Some(run);
+        self.metadata.change(|it| is_new(it).then(|| MetadataChange::ReleaseRun(run.clone()))).await
+    }
+
+    /// Raises the stored counters to these. No counter ever falls.
+    pub async fn raise_counters(&self, counters: &CallCounters) -> Result<(), StoreError> {
+        let change = |metadata: &ProjectMetadata| {
+            let mut raised = metadata.call_counters.clone();
+            raised.raise_to(counters);
+            (raised != metadata.call_counters).then_some(MetadataChange::CallCounters(raised))
+        };
+        self.metadata.change(change).await
     }
 
     pub async fn store_gate_run(&self, run: &GateRun) -> Result<(), StoreError> {

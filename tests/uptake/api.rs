@@ -185,8 +185,8 @@ fn our_own_mcp_tools_pass_curation() {
         .env("UPTAKE_MCP_TOKEN", hosted.token("red", "read"));
     assert_eq!(finish(&mut init).code, 0);
     let plan = std::fs::read_to_string(folder.path().join("rollout.toml")).unwrap();
-    assert_eq!(plan.matches("tier = \"read_only\"").count(), 8);
-    assert_check(&folder, "curation", "pass", "8 tools");
+    assert_eq!(plan.matches("tier = \"read_only\"").count(), 13);
+    assert_check(&folder, "curation", "pass", "13 tools");
 }
 
 #[test]
@@ -194,6 +194,8 @@ fn our_own_mcp_tools_pass_curation() {
 fn the_python_client_finds_the_tool_that_fails_most() {
     let hosted = Hosted::new("");
     let flaky = times(4, |_| call("flaky").with("error.type", "timeout"));
+    let trace = flaky[0].span.trace_id.iter().map(|byte| format!("{byte:02x}")).join("");
+    let link = format!("https://uptake.example/projects/red/traces/{trace}?at=2026-03-02");
     hosted.send(&hosted.token("red", "ingest"), [traffic(0..1, 300, 2), flaky].concat());
     for stateless in [false, true] {
         let script = json!({
@@ -210,6 +212,11 @@ fn the_python_client_finds_the_tool_that_fails_most() {
                 {"tool": "uptake_get_metrics", "arguments": {"by": ["day"]}},
                 {"tool": "uptake_get_metrics", "arguments": {"tol": "get"}},
                 {"tool": "uptake_compare_releases"},
+                {"tool": "uptake_list_findings"},
+                {"tool": "uptake_list_argument_mistakes"},
+                {"tool": "uptake_list_releases"},
+                {"tool": "uptake_get_trace", "arguments": {"trace_id": link}},
+                {"tool": "uptake_get_digest"},
             ],
         });
         let results =
@@ -225,6 +232,11 @@ fn the_python_client_finds_the_tool_that_fails_most() {
         );
         assert_eq!(answer(2)["notes"], json!(["only the first 200 of 305 rows are shown"]));
         assert_eq!(pick(answer(8), &["verdict", "candidate"]), json!(["inconclusive", "1.0.0"]));
+        assert_eq!(pick(&answer(11)["rows"], &["version", "errors"]), json!([["1.0.0", 6]]));
+        assert_eq!(
+            pick(&answer(12)["calls"], &["tool", "error_type"]),
+            json!([["flaky", "timeout"]])
+        );
         let failed = results.as_array().unwrap().iter().positions(|it| it["failed"] == true);
         assert_eq!(failed.collect_vec(), [7]);
     }
@@ -249,6 +261,7 @@ fn the_openapi_document_is_valid_and_describes_the_real_answers() {
         let query = match path.rsplit('/').next() {
             Some("sql") => "?query=SELECT 1",
             Some("metrics") => "?by=tool",
+            Some("statement") => "?tenant=firm-1",
             _ => "",
         };
         let response = hosted.get(&admin, &(path.replace("{project}", "red") + query));

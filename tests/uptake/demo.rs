@@ -44,6 +44,19 @@ fn the_demo_is_labelled_shows_its_true_counts_and_tells_its_story() {
             "{gate}"
         );
     }
+    let found = folder.succeed(&["findings", "--format", "json"]).json()["findings"].take();
+    let kinds = found.as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap());
+    let all = [
+        "arguments",
+        "duplicate_write",
+        "errors",
+        "latency",
+        "runaway",
+        "telemetry",
+        "tenant_silent",
+    ];
+    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(kinds)), all, "{found}");
+    assert!(folder.succeed(&["correlate", "--saved", "demo_gateway"]).stdout.contains("Matched"));
     for (canary, verdict) in [("2.0.1", "fail"), ("2.0.2", "pass")] {
         let release = folder.run(&["compare", "--format", "json", "--candidate", canary]).json();
         let found = pick(&release, &["verdict", "baseline", "ran_together"]);

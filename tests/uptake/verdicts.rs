@@ -25,7 +25,9 @@ pub fn recent(tool: &str) -> Emitted {
 }
 
 pub fn listing(day: u64, version: &'static str, mut tools: Value) -> Emitted {
-    tools.as_array_mut().unwrap().iter_mut().for_each(|tool| tool["inputSchema"] = json!({}));
+    let without_schema =
+        tools.as_array_mut().unwrap().iter_mut().filter(|it| it["inputSchema"].is_null());
+    without_schema.for_each(|tool| tool["inputSchema"] = json!({}));
     let request = span("tools/list").with("mcp.method.name", "tools/list").later(day * DAY);
     Emitted { version, ..request.with("uptake.tools.listing", json!({"tools": tools})) }
 }

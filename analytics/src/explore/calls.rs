@@ -24,7 +24,7 @@ pub(super) const CONNECTING: [&str; 2] = ["initialize", "server/discover"];
 pub(super) const LISTING: [&str; 1] = ["tools/list"];
 
 /// One call, or one request of another method.
-#[derive(Deserialize)]
+#[derive(Deserialize, serde::Serialize)]
 pub struct CallRow {
     pub time: DateTime<Utc>,
     /// The tool's name in the plan, or else the request's method.
@@ -58,6 +58,8 @@ pub enum ListKind {
     Calls,
     Connections,
     Listings,
+    ResourceReads,
+    Prompts,
     /// Second reports of calls that two sources saw.
     #[strum(serialize = "set_aside")]
     Duplicates,
@@ -84,6 +86,14 @@ fn rows_of_kind(selection: &Selection, kind: ListKind) -> Result<[DataFrame; 2],
         ListKind::Calls => return Ok([selection.calls()?, selection.call_rollups()?]),
         ListKind::Connections => (of_any_tool(selection)?, is_request(&CONNECTING)),
         ListKind::Listings => (of_any_tool(selection)?, is_request(&LISTING)),
+        ListKind::ResourceReads | ListKind::Prompts => {
+            let method = if kind == ListKind::Prompts { "prompts/get" } else { "resources/read" };
+            let (all, test) = (of_any_tool(selection)?, col("method").eq(lit(method)));
+            return Ok([
+                all.rows()?.filter(is_kept(CallKind::Request).and(test.clone()))?,
+                all.read_rollups(&[])?.filter(test)?,
+            ]);
+        }
         ListKind::Duplicates => {
             (selection.snapshot.select(both_sides)?, uncounted(col("set_aside")))
         }

@@ -16,7 +16,7 @@ const MAX_SPANS: usize = 20_000;
 /// A store with no more spans than this is always searched whole, unless there is a hint.
 const SPANS_SEARCHED_FIRST: usize = 10_000_000;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, serde::Serialize)]
 pub struct TraceSpan {
     pub time: DateTime<Utc>,
     pub span_id: String,

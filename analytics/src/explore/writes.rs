@@ -11,18 +11,20 @@ use super::newest::newest_first;
 use super::{count_all, count_where};
 
 const LOG: &str = "
-    SELECT time, plan_tool AS tool, arguments_hash, arguments, status, coalesce(user_id, token_id, CASE WHEN erased THEN '[erased]' END) AS caller,
+    SELECT time, plan_tool AS tool, arguments_hash, arguments, kept_arguments, status, coalesce(user_id, token_id, CASE WHEN erased THEN '[erased]' END) AS caller,
            token_id, request_id, client, session_id AS session, approval, dry_run, kind = 'in_process' AS in_process, trace_id
     FROM selected ORDER BY time DESC, span_id";
 
 /// One write in the audit log.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize, serde::Serialize, schemars::JsonSchema)]
 pub struct AuditRow {
     pub time: DateTime<Utc>,
     pub tool: Option<String>,
     pub arguments_hash: Option<String>,
     /// The arguments' names and types, without their values.
     pub arguments: Option<String>,
+    /// The values that the operator chose to keep, as a JSON object by path.
+    pub kept_arguments: Option<String>,
     pub status: String,
     /// The user, or else the token.
     pub caller: Option<String>,
@@ -35,6 +37,17 @@ pub struct AuditRow {
     /// Another tool ran it, and not a client.
     pub in_process: bool,
     pub trace_id: String,
+}
+
+impl AuditRow {
+    /// The kept arguments for a person to read, as in `invoice_id = INV-42`.
+    pub fn kept_in_words(&self) -> Option<String> {
+        let kept: uptake_schemas::Attributes =
+            serde_json::from_str(self.kept_arguments.as_ref()?).ok()?;
+        Some(
+            Vec::from_iter(kept.iter().map(|(path, value)| format!("{path} = {value}"))).join("; "),
+        )
+    }
 }
 
 /// Numbers of writes. The four that count answers to a request for approval can be unknown.

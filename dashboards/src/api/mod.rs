@@ -2,6 +2,7 @@
 
 mod ask;
 pub(crate) mod correlate;
+mod documents;
 pub(crate) mod manage;
 pub(crate) mod mcp;
 pub(crate) mod monitor;
@@ -19,7 +20,8 @@ use axum::http::Method;
 use axum::{Extension, Json};
 use serde::Deserialize;
 use uptake_analytics::{
-    CompareRequest, FilterArgs, GatesRequest, MetricsRequest, Request, SqlRequest,
+    ArgumentsRequest, CompareRequest, FilterArgs, FindingsRequest, GatesRequest, MetricsRequest,
+    Request, SqlRequest,
 };
 use uptake_schemas::{PlanFiles, Role};
 use uptake_store::{GateRun, LogEntry, Member, Token, TokenRequest};
@@ -30,6 +32,7 @@ use crate::routes::route;
 use crate::{AppState, RequiredAccess, Route};
 pub use ask::NOTE_HEADER;
 pub(crate) use ask::with_notes;
+pub use documents::StatementFormat;
 pub use manage::{NewToken, ProjectInfo};
 pub(crate) use openapi::Operation;
 pub use report::{ReportFormat, ReportRequest};
@@ -95,6 +98,9 @@ fn reading() -> Vec<Route> {
     routes.extend(question::<CompareRequest>(
         "What `uptake compare` prints; 200 whatever the verdict",
     ));
+    routes.extend(question::<FindingsRequest>("What `uptake findings` prints"));
+    routes.extend(question::<ArgumentsRequest>("What `uptake arguments` prints"));
+    routes.extend(documents::routes());
     routes.extend(question::<FilterArgs>("What `uptake doctor` prints"));
     routes.extend(question_with::<SqlRequest, _>(
         ask::answer_sql,

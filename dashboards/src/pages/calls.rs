@@ -32,7 +32,7 @@ pub(super) fn table(id: &'static str, title: &str, calls: PagedRows<CallRow>) ->
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let kind = request.params.get("show").map_or(Ok(ListKind::Calls), str::parse);
-    let choices = "`show` must be calls, connections, listings, set_aside or client_side";
+    let choices = "`show` must be calls, connections, listings, resource_reads, prompts, set_aside or client_side";
     let kind = kind.map_err(|_| QueryError::InvalidRequest(choices.into()))?;
     let mut view = match kind {
         ListKind::Calls => {
@@ -40,6 +40,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         }
         ListKind::Connections => View::new("Connections"),
         ListKind::Listings => View::new("Requests for the tool list"),
+        ListKind::ResourceReads => View::new("Resource reads"),
+        ListKind::Prompts => View::new("Requests for prompts"),
         ListKind::Duplicates => View::new("Duplicate reports"),
         ListKind::ClientSide => View::new("Calls that only a client or gateway saw"),
     };

@@ -4,15 +4,19 @@
 //! The routes for HTML, CSV and JSON follow from the `Page`.
 
 mod adoption;
+mod arguments;
 mod calls;
 mod clients;
+mod customers;
 mod errors;
+mod findings;
 mod gateway;
 mod overview;
 pub(crate) mod projects;
 mod quality;
 mod readiness;
 mod releases;
+mod resources;
 mod serve;
 mod session;
 mod sessions;
@@ -37,6 +41,10 @@ pub(crate) use serve::{home, routes};
 fn view_of<'a>(request: &'a PageRequest<'a>) -> BoxFuture<'a, Result<View, QueryError>> {
     match request.page {
         Page::Overview => overview::view(request).boxed(),
+        Page::Findings => findings::view(request).boxed(),
+        Page::Customers => customers::view(request).boxed(),
+        Page::Resources => resources::view(request).boxed(),
+        Page::Arguments => arguments::view(request).boxed(),
         Page::Tools => tools::view(request).boxed(),
         Page::Tool => tool::view(request).boxed(),
         Page::Clients => clients::view(request).boxed(),

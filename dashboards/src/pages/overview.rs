@@ -1,15 +1,17 @@
-//! The overview: is use growing, who calls, what fails, and is the next stage earned?
+//! The overview: what needs attention, is use growing, who calls, what fails, and is the next stage earned?
 
-use uptake_analytics::Measure::{Calls, ErrorRate, Errors, P95, Share, Tenants, Users, WriteShare};
+use uptake_analytics::Measure::{
+    Calls, ErrorRate, Errors, P50, P95, P99, Share, Tenants, Users, WriteShare,
+};
 use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::explore::errors::error_groups;
 use uptake_analytics::{Figures, notes_on_coverage, notes_on_excluded_rows};
-use uptake_gates::Gate;
+
 use uptake_query::{Dimension, Period, QueryError};
 use uptake_schemas::exact_percent;
 
 use super::start::{note_unjudged_calls, start_compared_view};
-use super::{errors, readiness};
+use super::{errors, findings, readiness};
 use crate::view::chart::Series;
 use crate::view::{
     Breakdown, PageRequest, Table, View, calls_chart, figures_by_period, measure_column,
@@ -31,15 +33,35 @@ pub(super) fn error_rate_chart(
         .about(format!("The dashed line is the gate's limit, {}.", exact_percent(limit)))
 }
 
-/// The gate, or why there is none.
-async fn gate(request: &PageRequest<'_>) -> Result<Result<Gate, String>, QueryError> {
-    // The gate looks further back than the page, so it may meet a damaged file that the page does not.
-    match readiness::gate(request).await {
+/// `periods` must have their percentiles.
+pub(super) fn latency_chart(
+    request: &PageRequest,
+    periods: &[ByPeriod<Figures>],
+    totals: &Figures,
+) -> Table<Period> {
+    Table::chart(
+        request,
+        "latency_over_time",
+        "Latency, p95, per",
+        periods,
+        &PLAIN,
+        [P95, P50, P99].map(measure_column),
+    )
+    .withheld_if(totals.calls_with_duration == 0, "No call in this range has a duration.")
+}
+
+/// The gate and the findings look further back than the page, so they may meet a damaged file that the page
+/// does not. The inner error then says so.
+fn unless_damaged<T>(
+    request: &PageRequest,
+    result: Result<T, QueryError>,
+) -> Result<Result<T, String>, QueryError> {
+    match result {
         Err(error) if error.damage().is_some() => {
             request.snapshot.suspect(&error);
             Ok(Err(error.to_string()))
         }
-        gate => gate,
+        result => result.map(Ok),
     }
 }
 
@@ -70,15 +92,28 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         by: &[Dimension::Client, Dimension::Audience],
         measures: &[Calls, Share, Users],
     };
-    let ((mut view, totals), gate, periods, tools, clients, failures) = futures::try_join!(
+    let gate =
+        async { unless_damaged(request, readiness::gate(request).await).map(Result::flatten) };
+    let found = async {
+        match request.params.get("table") {
+            Some(_) => Ok(None),
+            None => unless_damaged(request, findings::findings(request).await).map(Some),
+        }
+    };
+    let ((mut view, totals), gate, found, periods, tools, clients, failures) = futures::try_join!(
         headline(request),
-        gate(request),
+        gate,
+        found,
         figures_by_period(request, &[Users]),
         tools.table(request),
         clients.table(request),
         error_groups(&request.selection),
     )?;
     view.gate = Some(gate);
+    match found {
+        Some(Err(reason)) => view.notes.push(format!("Findings cannot be searched for: {reason}.")),
+        found => view.findings = found.and_then(Result::ok),
+    }
     let users = Table::chart(
         request,
         "users_over_time",

@@ -125,8 +125,7 @@ fn report_links(request: &PageRequest) -> Vec<(&'static str, String)> {
         }
     }
     let url = |format| {
-        let query = params.with("format", format).with("download", "true").query();
-        format!("{}/api/v1/projects/{}/report{query}", request.frame.root, request.snapshot.project)
+        request.link_to_api("report", &params.with("format", format).with("download", "true"))
     };
     vec![("Download the report", url("html")), ("As Markdown", url("md")), ("As JSON", url("json"))]
 }

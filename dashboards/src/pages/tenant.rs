@@ -3,18 +3,41 @@
 use uptake_analytics::Measure::{Calls, ErrorRate, P95, Sessions, Users, WriteShare};
 use uptake_analytics::explore::adoption::{Lifetime, lifetime};
 use uptake_analytics::explore::errors::dated_error_groups;
-use uptake_query::{Dimension, QueryError};
+use uptake_query::{Dimension, Filter, QueryError};
 
 use super::start::start_compared_view;
 use super::{adoption, errors};
 use crate::view::Unit::*;
-use crate::view::{Breakdown, PageRequest, Table, View, calls_chart, field, figures_by_period};
+use crate::view::{
+    Breakdown, PageRequest, QueryParams, Table, View, calls_chart, field, figures_by_period,
+};
+
+/// The links that download the tenant's statement for the page's range.
+fn statement_links(request: &PageRequest, tenant: &str) -> Vec<(&'static str, String)> {
+    let Filter { from, to, server, environment, .. } = request.filter.clone();
+    let [from, to] = [from, to].map(|time| time.map(|time| time.to_utc().to_rfc3339()));
+    let all_servers = server.is_none().then(|| "true".to_owned());
+    let given = [
+        ("from", from),
+        ("to", to),
+        ("server", server),
+        ("all_servers", all_servers),
+        ("environment", environment),
+    ];
+    let mut params = QueryParams::default().with("tenant", tenant);
+    for (name, value) in given {
+        params = value.map_or(params.clone(), |value| params.with(name, &value));
+    }
+    let url = |format| request.link_to_api("statement", &params.with("format", format));
+    vec![("Download the customer's statement", url("html")), ("As CSV", url("csv"))]
+}
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let name = request.subject()?;
     let (mut view, totals) =
         start_compared_view(request, &[Calls, Users, Sessions, ErrorRate, WriteShare, P95]).await?;
     view.title = format!("Tenant {name}");
+    view.links = statement_links(request, name);
     let breakdown = |id, title, by| {
         Breakdown { id, title, by, measures: &[Calls, ErrorRate, P95] }.table(request)
     };

@@ -7,12 +7,12 @@ use uptake_analytics::explore::tools::{Dependency, dependencies, describe_tool};
 use uptake_query::{Dimension, QueryError};
 
 use super::errors;
-use super::overview::{PLAIN, error_rate_chart};
+use super::overview::{error_rate_chart, latency_chart};
 use super::start::start_compared_view;
 use crate::view::Unit::*;
 use crate::view::{
     Breakdown, Column, Field, Layout, Page, PageRequest, Table, View, calls_chart, field,
-    figures_by_period, measure_column, share, styled_as,
+    figures_by_period, share, styled_as,
 };
 
 /// The two columns of a measure before and after a change.
@@ -118,19 +118,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         clients.table(request),
         dated_error_groups(selection),
     )?;
-    let latency = Table::chart(
-        request,
-        "latency_over_time",
-        "Latency, p95, per",
-        &periods,
-        &PLAIN,
-        [P95, P50, P99].map(measure_column),
-    );
     view.add(calls_chart(request, &periods));
-    view.add(
-        latency
-            .withheld_if(totals.calls_with_duration == 0, "No call in this range has a duration."),
-    );
+    view.add(latency_chart(request, &periods, &totals));
     view.add(error_rate_chart(request, &periods));
     view.add(versions);
     view.tables.extend(changes.map(|changes| changes_table(changes).into()));

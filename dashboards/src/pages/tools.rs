@@ -11,11 +11,12 @@ use uptake_analytics::explore::tools::{TokenCost, last_calls, nearest_tools, tok
 use uptake_analytics::{BreakdownRow, Figures, figures_by};
 use uptake_query::{Dimension, QueryError};
 
+use super::overview::latency_chart;
 use super::start::start_view;
 use crate::view::Unit::*;
 use crate::view::{
-    Field, Page, PageRequest, Table, View, attempt_flags, dimension_field, field, measure_column,
-    measure_field, tiles,
+    Field, Page, PageRequest, Table, View, attempt_flags, dimension_field, field,
+    figures_by_period, measure_column, measure_field, tiles,
 };
 
 const MEASURES: [Measure; 9] =
@@ -154,13 +155,18 @@ fn summarize(view: &mut View, totals: &Figures, costs: &[TokenCost]) {
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let (mut view, totals) = start_view(request, &[]).await?;
-    let all = figures_by(&request.selection, &[Dimension::Tool], &MEASURES).await?;
+    let (all, periods, costs) = futures::try_join!(
+        figures_by(&request.selection, &[Dimension::Tool], &MEASURES),
+        figures_by_period(request, &[P50, P95, P99]),
+        token_costs(&request.selection),
+    )?;
     let (attempts, real): (Vec<_>, Vec<_>) = all.into_iter().partition(BreakdownRow::is_attempt);
     let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
-    let costs = token_costs(&request.selection).await?;
+
     let has_listing = costs.iter().any(|cost| cost.listing_tokens.is_some());
     summarize(&mut view, &totals, &costs);
     view.add(used_table(request, used).await?);
+    view.add(latency_chart(request, &periods, &totals).wide());
     view.add(unused_table(request, &unused, has_listing).await?);
     view.add(attempts_table(request, attempts).await?);
     view.add(costs_table(costs));

@@ -13,8 +13,8 @@ use super::start::start_view;
 use crate::view::Unit::*;
 use crate::view::chart::Series;
 use crate::view::{
-    Column, Page, PageRequest, Table, View, field, figures_by_period, measure_column, styled_as,
-    tiles,
+    Column, Field, Page, PageRequest, Table, View, field, figures_by_period, measure_column,
+    styled_as, tiles,
 };
 
 const SERIES: [Series; 2] =
@@ -82,6 +82,9 @@ fn audit_table(rows: PagedRows<AuditRow>) -> Table<AuditRow> {
             Name.of(field!(AuditRow.tool), "Tool"),
             Flag.of(field!(AuditRow.dry_run), "dry run"),
             Flag.of(field!(AuditRow.in_process), "run by a tool"),
+            Prose
+                .of(Field::new("kept_arguments", AuditRow::kept_in_words), "Arguments kept")
+                .below(),
             State.of(field!(AuditRow.status), "Result"),
             Text.of(field!(AuditRow.approval), "Approval").below(),
             Text.of(field!(AuditRow.caller), "Caller"),

@@ -104,7 +104,7 @@ struct Junit<'a> {
 
 /// Escapes text for Markdown. Callers choose tool and client names, which must not become markup, a
 /// link or a mention.
-fn md(text: impl ToString) -> String {
+pub(crate) fn md(text: impl ToString) -> String {
     let escape = |letter: char| match letter {
         '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{letter}"),
         '@' | '#' => format!("{letter}\u{200b}"),

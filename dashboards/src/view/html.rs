@@ -10,6 +10,7 @@ use uptake_schemas::{percent, plural};
 
 use super::html_card::{Card, card};
 use super::html_cell::HtmlCell;
+use super::html_findings::HtmlFindings;
 use super::style::{Better, Unit};
 use super::toolbar::Toolbar;
 use super::{Page, PageRequest, Tile, View};
@@ -27,6 +28,7 @@ struct Html<'a> {
     /// Of the search, or the SQL.
     query: &'a str,
     gate: Option<&'a Result<Gate, String>>,
+    findings: Option<HtmlFindings>,
     /// The whole page, from one of its tables.
     back: Option<String>,
     /// The saved ones, where the page has the form for a gateway's log.
@@ -112,6 +114,11 @@ pub(crate) fn as_html(
         is_simulated: request.snapshot.metadata.simulated,
         freshness: age(request),
         query: request.params.get("q").unwrap_or_default(),
+        findings: view
+            .findings
+            .as_ref()
+            .filter(|_| back.is_none())
+            .map(|it| HtmlFindings::new(request, it)),
         gate: view.gate.as_ref().filter(|_| back.is_none()),
         mappings: (request.page == Page::Gateway && request.params.get("run").is_none())
             .then(|| request.snapshot.metadata.mappings.keys().collect()),

@@ -12,7 +12,7 @@ use uptake_schemas::{Timestamp, count};
 
 use super::column::Cell;
 use super::request::MAX_CSV_ROWS;
-use super::{PageRequest, ReleaseCard, TableData, Tile, View};
+use super::{MAX_ON_OVERVIEW, Page, PageRequest, ReleaseCard, TableData, Tile, View};
 
 /// All that a page shows. An unknown value is null.
 #[derive(Serialize, JsonSchema)]
@@ -30,6 +30,9 @@ pub(crate) struct Served {
     /// On the page of releases, the verdict on the chosen one.
     #[serde(skip_serializing_if = "Option::is_none")]
     release: Option<ReleaseCard>,
+    /// On the page of findings all of them, and on the overview the first five.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    findings: Option<Vec<uptake_findings::Finding>>,
     tables: BTreeMap<&'static str, Rows>,
 }
 
@@ -76,6 +79,7 @@ impl View {
 pub(crate) fn as_json(view: View, request: &PageRequest) -> Result<Served, QueryError> {
     let tables = view.tables.iter().map(|table| Ok((table.id, rows_of(table, request)?)));
     let no_verdict = view.gate.as_ref().and_then(|gate| gate.as_ref().err().cloned());
+    let most_findings = if request.page == Page::Findings { usize::MAX } else { MAX_ON_OVERVIEW };
     Ok(Served {
         tables: tables.collect::<Result<_, QueryError>>()?,
         title: view.title,
@@ -86,6 +90,7 @@ pub(crate) fn as_json(view: View, request: &PageRequest) -> Result<Served, Query
         figures: figures_of(&view.tiles, |tile| &tile.current),
         previous: view.previous_range.map(|_| figures_of(&view.tiles, |tile| &tile.previous)),
         release: view.release,
+        findings: view.findings.map(|it| it.findings.into_iter().take(most_findings).collect()),
         gate: view.gate.and_then(Result::ok),
     })
 }

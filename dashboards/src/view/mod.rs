@@ -3,12 +3,14 @@
 
 pub(crate) mod chart;
 mod column;
+mod download;
 mod field;
 pub(crate) mod frame;
 mod grid;
 mod html;
 mod html_card;
 mod html_cell;
+mod html_findings;
 mod json;
 mod measures;
 mod page;
@@ -25,9 +27,11 @@ use uptake_schemas::Timestamp;
 
 use column::Cell;
 pub(crate) use column::Column;
+pub(crate) use download::{attachment, range_in_a_name};
 pub(crate) use field::{Field, field};
 pub use grid::Grid;
 pub(crate) use html::as_html;
+pub(crate) use html_findings::MAX_ON_OVERVIEW;
 pub(crate) use json::{Served, as_csv, as_json};
 pub(crate) use measures::{
     Breakdown, attempt_flags, calls_chart, dimension_field, figures_by_period, measure_column,
@@ -53,6 +57,7 @@ pub(crate) struct View {
     /// The gate, or the reason why there can be no verdict.
     pub gate: Option<Result<Gate, String>>,
     pub release: Option<ReleaseCard>,
+    pub findings: Option<uptake_analytics::Findings>,
     /// Why the query in the form has no answer.
     pub mistake: Option<String>,
     /// What was typed in the form for a gateway's log.

@@ -5,12 +5,16 @@
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Page {
     Overview,
+    Findings,
     Tools,
     Tool,
     Clients,
     Adoption,
+    Customers,
     Tenant,
+    Resources,
     Errors,
+    Arguments,
     Releases,
     Sessions,
     Session,
@@ -27,6 +31,10 @@ impl Page {
     pub fn title(self) -> &'static str {
         match self {
             Self::Overview => "Overview",
+            Self::Findings => "Findings",
+            Self::Customers => "Customers",
+            Self::Resources => "Resources and prompts",
+            Self::Arguments => "Arguments",
             Self::Tools => "Tools",
             Self::Tool => "One tool",
             Self::Clients => "Clients",
@@ -59,7 +67,7 @@ impl Page {
     pub fn tab(self) -> Self {
         match self {
             Self::Tool => Self::Tools,
-            Self::Tenant => Self::Adoption,
+            Self::Tenant => Self::Customers,
             Self::Session | Self::Trace => Self::Sessions,
             page => page,
         }

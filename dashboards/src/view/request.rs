@@ -222,6 +222,16 @@ impl<'a> PageRequest<'a> {
         self.link(self.page, &self.params.with("table", table))
     }
 
+    /// The URL of one of the project's routes in the API.
+    pub fn link_to_api(&self, route: &str, params: &QueryParams) -> String {
+        format!(
+            "{}/api/v1/projects/{}/{route}{}",
+            self.frame.root,
+            self.snapshot.project,
+            params.query()
+        )
+    }
+
     pub fn link(&self, page: Page, params: &QueryParams) -> String {
         match (page, params.get("trace")) {
             (Page::Trace, Some(id)) => {

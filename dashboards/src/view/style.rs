@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde_json::Value;
 use uptake_query::text_of;
-use uptake_schemas::{Calendar, count, duration, percent};
+use uptake_schemas::{Calendar, count, duration, percent, signed_percent};
 
 use super::page::Page;
 
@@ -49,12 +49,14 @@ pub(crate) enum Unit {
     Share,
     /// A share that also tints its cell.
     Heat,
+    /// A relative change, with its sign.
+    Change,
     Milliseconds,
 }
 
 impl Unit {
     pub(super) fn is_number(self) -> bool {
-        matches!(self, Self::Count | Self::Share | Self::Heat | Self::Milliseconds)
+        matches!(self, Self::Count | Self::Share | Self::Heat | Self::Change | Self::Milliseconds)
     }
 }
 
@@ -116,6 +118,7 @@ impl ColumnStyle {
             (Unit::Count, _) => count(number.round() as u64),
             (Unit::Share, _) => percent(number, self.limit),
             (Unit::Heat, _) => format!("{:.0}%", 100.0 * number),
+            (Unit::Change, _) => signed_percent(number),
             (Unit::Milliseconds, _) => long_duration(number),
             (Unit::Offset, _) => format!("after {}", long_duration(number)),
             (Unit::State, value) if value == "unset" => String::new(),

@@ -15,6 +15,9 @@ pub(super) enum Treatment {
     /// An AI framework's convention puts user content here. It is treated as `Payload`, unless the
     /// project reads the attribute.
     Content,
+    /// An argument that the operator chose to keep. It is stored like `Plain` text, unless its name is
+    /// that of a credential.
+    KeptArgument,
     /// Stored as sent, by configuration.
     Verbatim,
     /// Replaced by a pseudonym, by configuration.
@@ -47,6 +50,8 @@ const RULES: &[(&str, Treatment)] = &[
         Treatment::Message,
     ),
     (r"^uptake\.arguments_hash$", Treatment::Digest),
+    (r"^uptake\.kept\.", Treatment::KeptArgument),
+    (r"^(gen_ai|mcp)\.prompt\.name$", Treatment::Plain),
     (r"^(gen_ai\.tool\.call\.result|mcp\.tool\.(result|output)|output\.value)$", Treatment::Result),
     (
         r"^mcp\.tool\.result\.(is_error|content_count|content_type)$|^logfire\.(json_schema|msg_template)$",
@@ -165,6 +170,7 @@ pub(super) fn treatment(key: &str) -> Treatment {
         {
             Treatment::Content
         }
+        Treatment::KeptArgument if matches.contains(&Treatment::Secret) => Treatment::Secret,
         first => first,
     }
 }
@@ -221,6 +227,9 @@ mod tests {
             ("db.documents", Content),
             ("mcp.completion.argument_value", Content),
             ("mcp.auth.authorization_code", Secret),
+            ("uptake.kept.params.query", KeptArgument),
+            ("uptake.kept.password", Secret),
+            ("gen_ai.prompt.name", Plain),
             ("url.query", Secret),
             ("http.target", Url),
         ] {

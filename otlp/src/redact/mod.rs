@@ -1,5 +1,6 @@
 //! Removes what must never reach disk: payload values, credentials, URL queries and stack traces.
 
+mod kept;
 mod keys;
 mod payload;
 mod pseudonym;
@@ -15,7 +16,9 @@ use base64::Engine;
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
 use serde_json::Value;
-use uptake_schemas::{Attributes, ExtraNames, Field, Payload, is_read_by_uptake, mask};
+use uptake_schemas::{
+    Attributes, ExtraNames, Field, KeptArgument, Payload, is_read_by_uptake, mask,
+};
 
 use crate::batch::to_json;
 use crate::decode::span::Attribute;
@@ -44,6 +47,7 @@ pub struct Redactor {
     /// The attributes that the project's mapping and its plan's segments read.
     read_by_project: HashSet<String>,
     pseudonyms: Option<Pseudonyms>,
+    kept_arguments: Vec<KeptArgument>,
 }
 
 impl Redactor {
@@ -78,6 +82,7 @@ impl Redactor {
             hash_key,
             pseudonyms: settings.pseudonyms.clone(),
             error_text: settings.error_text,
+            kept_arguments: settings.keep_arguments.clone(),
             configured,
             read_by_project,
         }
@@ -128,6 +133,14 @@ impl RequestRedactor {
         attributes.into_iter().map(Into::into).map(redact).collect()
     }
 
+    /// Like [`Self::attributes`], with an attribute added for each of the span's kept arguments.
+    pub fn span_attributes(&mut self, name: &str, mut attributes: Vec<Attribute>) -> Attributes {
+        if !self.redactor.kept_arguments.is_empty() {
+            attributes.extend(kept::attributes(&self.redactor.kept_arguments, name, &attributes));
+        }
+        self.attributes(attributes)
+    }
+
     /// The masked first line of an error message, or `None` if messages are not stored.
     pub fn error_text(&self, message: &str) -> Option<String> {
         let keep = self.redactor.error_text == ErrorText::Mask && !message.trim().is_empty();
@@ -166,6 +179,7 @@ impl RequestRedactor {
             }
             Treatment::Secret => REDACTED.into(),
             Treatment::Verbatim => to_text(value),
+            Treatment::KeptArgument => self.unless_long_value(text::plain(to_text(value)).into()),
             Treatment::User => {
                 let id = to_text(only_item(value));
                 self.redactor.pseudonyms.as_ref().map_or(REDACTED.into(), |key| key.of(&id))
@@ -207,9 +221,15 @@ impl RequestRedactor {
     /// The text itself, or its summary as a payload if it is long. A URL can hold a whole file, as
     /// `data:` URLs do.
     fn unless_long(&self, key: &str, text: String) -> String {
-        match text.len() > MAX_UNLISTED_VALUE_BYTES && !self.redactor.is_read(key) {
-            true => self.suspected_payload(text.into()),
-            false => text,
+        if self.redactor.is_read(key) { text } else { self.unless_long_value(text) }
+    }
+
+    /// Like [`Self::unless_long`], whatever the attribute.
+    fn unless_long_value(&self, text: String) -> String {
+        if text.len() > MAX_UNLISTED_VALUE_BYTES {
+            self.suspected_payload(text.into())
+        } else {
+            text
         }
     }
 

@@ -17,19 +17,30 @@ pub(super) fn of_result(text: &str, key: &HashKey) -> Payload {
     summarize(text, key, outcome)
 }
 
+/// A message's parameters or result, without its envelope.
+fn body_of(message: &Value) -> &Value {
+    message.get("params").or(rpc_result(message)).unwrap_or(message)
+}
+
+/// The tool that a request calls, and its arguments.
+pub(super) fn tool_and_arguments(message: &Value) -> (&Value, Option<&Value>) {
+    let body = body_of(message);
+    match message["method"].as_str() {
+        // OpenLIT gives the positional arguments of the SDK's function.
+        Some("call_tool") if body["args"].is_array() => (&body["args"][0], body["args"].get(1)),
+        Some("tools/call" | "call_tool") => (&body["name"], body.get("arguments")),
+        _ => (&body["tool_name"], body.get("arguments")),
+    }
+}
+
 pub(super) fn of_message(text: &str, key: &HashKey) -> Payload {
     summarize(text, key, |message| {
-        let body = message.get("params").or(rpc_result(message)).unwrap_or(message);
+        let body = body_of(message);
         let is_request = message["method"].is_string();
         let meta = body.get("_meta").unwrap_or(&body["meta"]);
         let client = body.get("clientInfo").unwrap_or(&meta["io.modelcontextprotocol/clientInfo"]);
         let version = body.get("protocolVersion");
-        let (tool, arguments) = match message["method"].as_str() {
-            // OpenLIT gives the positional arguments of the SDK's function.
-            Some("call_tool") if body["args"].is_array() => (&body["args"][0], body["args"].get(1)),
-            Some("tools/call" | "call_tool") => (&body["name"], body.get("arguments")),
-            _ => (&body["tool_name"], body.get("arguments")),
-        };
+        let (tool, arguments) = tool_and_arguments(message);
         Kept {
             jsonrpc_id: name(&message["id"]).filter(|_| is_request),
             tool: name(tool),

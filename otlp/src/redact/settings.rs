@@ -9,6 +9,7 @@ use super::Pseudonyms;
 pub struct RedactionSettings {
     pub error_text: ErrorText,
     pub keep_attributes: Vec<String>,
+    pub keep_arguments: Vec<uptake_schemas::KeptArgument>,
     pub redact_attributes: Vec<String>,
     pub user_attributes: Vec<String>,
     pub pseudonyms: Option<Pseudonyms>,

@@ -54,7 +54,7 @@ impl StoredRedactor {
     /// The redacted form of a stored value, or `None` if it needs no change.
     fn value(&mut self, key: &str, stored: &str) -> Option<String> {
         let is_final = match self.redactor.treatment(key) {
-            Treatment::Digest | Treatment::Verbatim => true,
+            Treatment::Digest | Treatment::Verbatim | Treatment::KeptArgument => true,
             Treatment::User => Pseudonyms::is_pseudonym(stored),
             // Masking JSON again would hash the hashes inside it.
             Treatment::Plain => true,

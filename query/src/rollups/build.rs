@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::prelude::*;
+use foldhash::HashSet;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use uptake_schemas::Table;
-use uptake_store::{DataFile, FileId, RollupSource, RollupWriter, TableSnapshot, Transaction};
+use uptake_store::{DataFile, RollupSource, RollupWriter, TableSnapshot, Transaction};
 
 use super::daily::DailyTable;
 use super::kinds::summed;
@@ -26,25 +27,41 @@ pub(super) async fn build(
     transaction: &mut Transaction,
     calls: Vec<Arc<DataFile>>,
 ) -> Result<(), QueryError> {
-    let mut batch = Batch::of(calls);
-    let ids = batch.calls.iter().map(|file| file.id).sorted().collect_vec();
-    let is_ours = |id: &FileId| ids.binary_search(id).is_ok();
-    let is_inside = |it: &&Batch| it.calls.iter().all(|file| is_ours(&file.id));
+    let ids = HashSet::from_iter(calls.iter().map(|file| file.id));
+    let is_inside = |it: &&Batch| it.calls.iter().all(|file| ids.contains(&file.id));
     let earlier = snapshot.files.batches.iter().filter(is_inside).cloned().collect_vec();
+    complete(snapshot, transaction, Batch::of(calls), &earlier).await?;
+
     let is_replaced = |file: &&Arc<DataFile>| {
         let source = file.summary.rollups.as_ref();
-        source.is_some_and(|it| !DailyTable::is_name(&it.kind) && it.of.iter().any(is_ours))
+        source.is_some_and(|it| {
+            !DailyTable::is_name(&it.kind) && it.of.iter().any(|id| ids.contains(id))
+        })
     };
-    let replaced = snapshot.tables.files(Table::Rollups).filter(is_replaced).cloned().collect_vec();
+    for file in snapshot.tables.files(Table::Rollups).filter(is_replaced) {
+        transaction.remove(file).await?;
+    }
+    Ok(())
+}
 
+/// Adds the kinds of rollups that a batch lacks to the transaction. `earlier` are the batches that it
+/// merges.
+pub(super) async fn complete(
+    snapshot: &Snapshot,
+    transaction: &mut Transaction,
+    mut batch: Batch,
+    earlier: &[Batch],
+) -> Result<(), QueryError> {
+    let ids = batch.calls.iter().map(|file| file.id).sorted().collect_vec();
+    let missing = Kind::ALL.iter().filter(|kind| batch.file_of(kind).is_none()).collect_vec();
     let basis = &snapshot.files.basis;
     let columns = Arc::new(Columns::facts(basis));
     // The largest kinds go first, so that smaller ones can be made from them.
-    for kind in Kind::ALL.iter().rev() {
+    for kind in missing.into_iter().rev() {
         let files = CallFiles {
             tables: Arc::new(TableSnapshot::clone(transaction)),
             calls: batch.calls.clone(),
-            batches: if earlier.is_empty() { vec![batch.clone()] } else { earlier.clone() },
+            batches: if earlier.is_empty() { vec![batch.clone()] } else { earlier.to_vec() },
             basis: basis.clone(),
             planner: snapshot.files.planner.clone(),
         };
@@ -66,9 +83,7 @@ pub(super) async fn build(
         batch.rollups.insert(kind.name.into(), file);
         transaction.flush().await?;
     }
-    for file in &replaced {
-        transaction.remove(file).await?;
-    }
+
     Ok(())
 }
 

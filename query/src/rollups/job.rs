@@ -7,7 +7,7 @@ use uptake_refine::Cadence;
 use uptake_schemas::{Plan, Timestamp};
 use uptake_store::{Project, TableSnapshot, Transaction};
 
-use super::build::build;
+use super::build::{build, complete};
 use super::work::{Work, next_work};
 use crate::{PlanSource, QueryEngine, QueryError, Snapshot};
 
@@ -27,6 +27,7 @@ async fn run_work(
             build(snapshot, transaction, vec![sorted]).await?
         }
         Work::Build(calls) => build(snapshot, transaction, calls).await?,
+        Work::Complete(batch) => complete(snapshot, transaction, batch, &[]).await?,
         Work::Daily(table, day) => table.store(snapshot, transaction, &day).await?,
     }
     transaction.flush().await?;
@@ -64,8 +65,8 @@ pub async fn build_all_rollups(
     project: &Project,
     plan: Option<&Plan>,
 ) -> Result<(), QueryError> {
-    /// A file is sorted once and merged once, and has calls of two days at most, with three daily tables each.
-    const STEPS_FOR_A_FILE: usize = 8;
+    /// A file is sorted, completed and merged once each, and has calls of two days at most, with three daily tables each.
+    const STEPS_FOR_A_FILE: usize = 9;
     // Without a bound, this could go on undoing the work of a `serve` that has another plan.
     for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
         if !step(engine, project, plan, Duration::ZERO).await? {

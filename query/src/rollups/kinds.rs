@@ -3,7 +3,7 @@
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::functions_aggregate::expr_fn::{max, min, sum};
 use datafusion::prelude::*;
-use uptake_schemas::CallKind;
+use uptake_schemas::{CallKind, READ_METHODS};
 
 use super::RollupBasis;
 use super::basis::LABEL_PREFIX;
@@ -26,6 +26,8 @@ pub(crate) enum RowSet {
     Dependencies,
     /// The requests that carry a listing of tools.
     Listings,
+    /// The requests that read a resource or get a prompt.
+    Reads,
 }
 
 impl RowSet {
@@ -35,6 +37,8 @@ impl RowSet {
             Self::Calls | Self::Dependencies => is_kept(CallKind::Call),
             Self::FailedCalls => is_kept(CallKind::Call).and(col("status").not_eq(lit("ok"))),
             Self::Listings => col("listing").is_not_null(),
+            Self::Reads => is_kept(CallKind::Request)
+                .and(col("method").in_list(READ_METHODS.map(lit).into(), false)),
         }
     }
 
@@ -128,6 +132,12 @@ impl Kind {
     pub const ALL: &[Self] = &[
         kind("listings", RowSet::Listings, &[&["listing"]], &[&["last_time"]]),
         kind(
+            "reads",
+            RowSet::Reads,
+            &[&["method", "target", "status"]],
+            &[SUMS, USERS, &["durations"]],
+        ),
+        kind(
             "dependencies",
             RowSet::Dependencies,
             &[TOOL, FAILURE, &["dependency", "failed_dependency"]],
@@ -147,6 +157,12 @@ impl Kind {
         ),
         kind("users", RowSet::Calls, &[SOFTWARE], &[USERS]),
         Kind { sorted_by: TOOL, ..kind("latency", RowSet::Calls, &[TOOL], &[&["durations"]]) },
+        kind(
+            "latency_bands",
+            RowSet::Calls,
+            &[TOOL, &["status", "latency_band"]],
+            &[&["weight", "total_ms"]],
+        ),
         Self::SESSIONS,
         Kind {
             sorted_by: TOOL,
@@ -159,6 +175,24 @@ impl Kind {
         },
         Self::SESSIONS_BY_TOOL,
         Kind {
+            sorted_by: TOOL,
+            ..kind(
+                "arguments",
+                RowSet::Calls,
+                &[TOOL, &["arguments", "status"]],
+                &[&["last_time", "weight"]],
+            )
+        },
+        Kind {
+            sorted_by: &["tenant_id"],
+            ..kind(
+                "customers",
+                RowSet::Calls,
+                &[&["tenant_id", "status", "has_duration"]],
+                &[&["last_time", "weight", "total_log_ms", "user_ids"]],
+            )
+        },
+        Kind {
             sorted_by: &["tenant_id", "user_id"],
             ..kind("callers", RowSet::Calls, &[CALLER], &[&["last_time", "weight", "session_ids"]])
         },
@@ -168,8 +202,31 @@ impl Kind {
         },
         Kind {
             is_by_quarter: true,
+            ..kind(
+                "trends",
+                RowSet::Calls,
+                &[TOOL, &["status", "has_session", "has_duration"]],
+                &[&["last_time", "weight", "total_log_ms", "total_log_ms_squared"]],
+            )
+        },
+        Kind {
+            is_by_quarter: true,
             sorted_by: TOOL,
             ..kind("quarters", RowSet::All, &[TOOL, FAILURE, COVERAGE], &[SUMS, &["durations"]])
+        },
+        Kind {
+            is_by_quarter: true,
+            sorted_by: TOOL,
+            ..kind(
+                "failures",
+                RowSet::FailedCalls,
+                &[
+                    TOOL,
+                    FAILURE,
+                    &["failed_dependency", "tenant_id", "cluster_hash", "caller_hash"],
+                ],
+                &[&["last_time", "seen", "weight"]],
+            )
         },
         Kind {
             sorted_by: &["tenant_id"],

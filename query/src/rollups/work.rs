@@ -28,6 +28,8 @@ pub(super) enum Work {
     Sort(Arc<DataFile>),
     /// Builds one batch of rollups for these files of calls.
     Build(Vec<Arc<DataFile>>),
+    /// Builds the kinds of rollups that a batch lacks.
+    Complete(Batch),
     Daily(DailyTable, Day),
 }
 
@@ -47,7 +49,10 @@ pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp)
     let batch_of = batches.flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect();
     let finished = uptake_refine::finished_calls(&snapshot.tables, now);
     let planner = Planner { snapshot, now, settled, finished, batch_of };
-    planner.one_file().or_else(|| planner.merge()).or_else(|| planner.daily_table())
+    let incomplete = || snapshot.files.batches.iter().rfind(|it| !it.is_complete()).cloned();
+    (planner.one_file().or_else(|| incomplete().map(Work::Complete)))
+        .or_else(|| planner.merge())
+        .or_else(|| planner.daily_table())
 }
 
 impl Planner<'_> {

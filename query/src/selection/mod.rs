@@ -90,6 +90,18 @@ impl<'a> Selection<'a> {
         self.rollups_of(RowSet::Listings, &[], &[])
     }
 
+    /// The rollups of the requests that read a resource or get a prompt.
+    pub fn read_rollups(&self, dimensions: &[Dimension]) -> Result<DataFrame, QueryError> {
+        self.rollups_of(RowSet::Reads, &[], dimensions)
+    }
+
+    /// The same filter, with one more condition.
+    pub fn and(&self, condition: Condition) -> Result<Selection<'a>, QueryError> {
+        let mut filter = self.filter.clone();
+        filter.conditions.push(condition);
+        self.snapshot.select(filter)
+    }
+
     /// Whether stored rollups are likely to answer for this selection. Several narrow queries are then
     /// quicker than one wide one, since each can read another kind.
     pub fn has_rollups(&self) -> bool {

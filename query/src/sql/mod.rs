@@ -2,6 +2,7 @@
 
 mod result;
 mod size;
+mod tables;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::datasource::empty::EmptyTable;
@@ -17,39 +18,10 @@ use crate::tables::scan::{scan, scan_one};
 use crate::{Filter, QueryError, Snapshot};
 use result::blame;
 pub use result::{JsonText, Rows, SqlResult};
+pub use tables::{UserTable, describe_tables, plain_type};
 
 /// What the name of a saved correlation's table starts with.
 const CORRELATION_PREFIX: &str = "correlation_";
-/// Columns that only the refine job and our own queries use. Users do not see them.
-const BOOKKEEPING: [&str; 13] = [
-    "kind",
-    "rank",
-    "set_aside",
-    "session_fields",
-    "listing",
-    "twin",
-    "sources",
-    "session_from_wire",
-    "jsonrpc_id_from_wire",
-    "failing_dependency",
-    "tool_exists",
-    "sent_write",
-    "caller_sampling",
-];
-/// The columns that users see beside the stored ones.
-const COMPUTED: [&str; 5] = ["erased", "plan_tool", "tier", "client", "audience"];
-const OF_CALLS_ONLY: [&str; 9] = [
-    "tool",
-    "plan_tool",
-    "tier",
-    "errors_visible",
-    "attributes",
-    "approval",
-    "dry_run",
-    "arguments",
-    "arguments_hash",
-];
-
 /// The tables as users see them. `spans` follows only the filter's time and server.
 pub fn user_tables(
     snapshot: &Snapshot,
@@ -67,17 +39,12 @@ pub fn user_tables(
     .filter(is_wanted)?
     .drop_columns(&["superseded"])?
     .with_column("resource", snapshot.functions.resource_map.call(vec![col("resource")]))?;
-    let (rows, stored) = (snapshot.select(filter)?.rows()?, Table::Calls.schema());
-    let of_kind = |kind, hidden: &[&str]| {
-        let all = stored.fields().iter().map(|field| field.name().as_str()).chain(COMPUTED);
-        let shown = all.filter(|name| !BOOKKEEPING.contains(name) && !hidden.contains(name));
-        rows.clone().filter(is_kept(kind))?.select(shown.map(ident))
+    let (rows, [calls, requests, _]) = (snapshot.select(filter)?.rows()?, describe_tables());
+    let of_kind = |kind, table: UserTable| {
+        let shown = table.columns.into_iter().map(|(name, _)| ident(name));
+        Ok::<_, QueryError>((table.name, rows.clone().filter(is_kept(kind))?.select(shown)?))
     };
-    Ok([
-        ("calls", of_kind(CallKind::Call, &["method"])?),
-        ("requests", of_kind(CallKind::Request, &OF_CALLS_ONLY)?),
-        ("spans", spans),
-    ])
+    Ok([of_kind(CallKind::Call, calls)?, of_kind(CallKind::Request, requests)?, ("spans", spans)])
 }
 
 /// The rows of a saved correlation.

@@ -13,7 +13,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
-use uptake_schemas::{Audience, Cause, ERASED, Plan, Table};
+use uptake_schemas::{Audience, Cause, ERASED, LATENCY_BOUNDS_MS, Plan, Table};
 
 use super::scan::schema_of;
 use crate::expr::{holds, is_value, is_write};
@@ -74,6 +74,17 @@ fn facts_of_ids(basis: &RollupBasis) -> Vec<Definition> {
         ("session_hash", UInt64, hash(col("session_id"))),
         ("session_part", Int32, cast(hash(col("session_id")) / part_size, Int32)),
         ("cluster_hash", UInt64, hash(cluster)),
+        (
+            "caller_hash",
+            UInt64,
+            hash(coalesce(vec![id("user_id"), id("token_id"), col("session_id")])),
+        ),
+        // A call that arrives after an erasure may take its erased caller from its session.
+        (
+            "kept_arguments",
+            Utf8View,
+            only_if(not(was_erased("user_id").or(was_erased("tenant_id"))), col("kept_arguments")),
+        ),
         ("user_ids", BinaryView, set(id("user_id"))),
         ("tenant_ids", BinaryView, set(id("tenant_id"))),
         ("session_ids", BinaryView, set(col("session_id"))),
@@ -90,13 +101,16 @@ fn attribute(name: &str) -> Expr {
 }
 
 fn other_facts() -> Vec<Definition> {
-    use DataType::{BinaryView, Boolean, Float64, Int64, Utf8View};
+    use DataType::{BinaryView, Boolean, Float64, Int32, Int64, Utf8View};
     let has = |name| col(name).is_not_null();
     let weighted = |value| col("weight") * value;
     let agent = UdfSpec::DecidingAgent.named("deciding_agent");
     let histogram = UdfSpec::Histogram.named("histogram_of");
     let is_known_method = col("method").in_list(KNOWN_METHODS.map(text).into(), false);
     let time = DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, Some("UTC".into()));
+    let log_ms = || ln(col("duration_ms") + lit(1.0));
+    let is_over = |bound: f64| cast(col("duration_ms").gt(lit(bound)), Int32);
+    let band = LATENCY_BOUNDS_MS.into_iter().map(is_over).fold(lit(0), |sum, one| sum + one);
     let spent = || try_cast(col("spent"), Float64);
     vec![
         ("known_method", Utf8View, only_if(is_known_method, col("method"))),
@@ -118,6 +132,9 @@ fn other_facts() -> Vec<Definition> {
         ("seen", Int64, lit(1_i64)),
         ("merged_spans", Int64, cast(col("reports"), Int64) - lit(1_i64)),
         ("total_ms", Float64, weighted(col("duration_ms"))),
+        ("total_log_ms", Float64, weighted(log_ms())),
+        ("total_log_ms_squared", Float64, weighted(log_ms() * log_ms())),
+        ("latency_band", Int32, band),
         ("total_downstream_ms", Float64, weighted(col("downstream_ms"))),
         ("total_bytes", Float64, weighted(cast(col("result_bytes"), Float64))),
         ("durations", BinaryView, histogram.call(vec![col("duration_ms"), col("weight")])),

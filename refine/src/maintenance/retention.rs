@@ -1,8 +1,12 @@
 //! Deleting data past its retention period. Both expiry and files follow whole UTC days, so no file
 //! needs rewriting.
 
-use uptake_schemas::{DAY, Table, Timestamp};
-use uptake_store::{DataFile, RetentionState};
+use std::sync::Arc;
+
+use uptake_schemas::{
+    CallCounters, CallKind, CallOutcome, DAY, Table, Timestamp, ToolCounts, Vantage,
+};
+use uptake_store::{DataFile, RetentionState, StoreError, TableSnapshot};
 
 use crate::rules::horizon::inheritable;
 use crate::{RefineError, Refiner};
@@ -15,6 +19,37 @@ fn has_expired(file: &DataFile, past: &RetentionState) -> bool {
         Table::Contexts => past.is_sealed(inheritable(file.time).last),
         Table::Calls | Table::Rollups => past.expired.is_some_and(|end| file.time.first < end),
     }
+}
+
+/// Adds a file's calls to the counters. A damaged file adds none, so that it can still expire.
+async fn count_calls(
+    tables: &TableSnapshot,
+    file: &DataFile,
+    counters: &mut CallCounters,
+) -> Result<(), StoreError> {
+    const MAX_TOOLS: usize = 1000;
+    let calls = match tables.read::<CallOutcome>(file, None).await {
+        Err(StoreError::Damaged { .. }) => return Ok(()),
+        calls => calls?,
+    };
+    let is_counted = |it: &CallOutcome| {
+        it.kind == CallKind::Call && !it.set_aside && it.vantage == Vantage::Server
+    };
+    for CallOutcome { server, tool, status, duration_ms, weight, .. } in
+        calls.into_iter().filter(is_counted)
+    {
+        let [server, tool] =
+            [&server, &tool].map(|it| it.as_deref().unwrap_or(CallCounters::OTHER));
+        let (band, total_ms) =
+            (duration_ms.map(ToolCounts::band_of), weight * duration_ms.unwrap_or(0.0));
+        counters.add_up_to(
+            MAX_TOOLS,
+            server,
+            tool,
+            &ToolCounts::of(status, band, weight, total_ms),
+        );
+    }
+    Ok(())
 }
 
 impl Refiner {
@@ -45,11 +80,15 @@ impl Refiner {
                 .chain(transaction.damaged.iter().map(|it| &it.file));
             let mut due = files.filter(|file| has_expired(file, &past));
             past.nothing_expired = !had_lost_calls && !due.any(|file| file.table == Table::Calls);
-            transaction.rules.retention_state = past.clone();
-            for file in transaction.base().clone().files.iter().filter(|it| has_expired(it, &past))
-            {
+            let base = transaction.base().clone();
+            let expired = Vec::from_iter(base.files.iter().filter(|it| has_expired(it, &past)));
+            for file in expired {
+                if file.table == Table::Calls {
+                    count_calls(transaction, file, Arc::make_mut(&mut past.expired_calls)).await?;
+                }
                 transaction.remove(file).await?;
             }
+            transaction.rules.retention_state = past.clone();
             transaction.abandon(|it| past.expired.is_some_and(|end| it.file.time.last < end));
             Ok(())
         })

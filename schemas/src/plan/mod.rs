@@ -124,8 +124,13 @@ impl Plan {
 
     /// The URL of a trace on the dashboard. `day` tells the page which files to read.
     pub fn link_to(&self, project: &crate::ProjectId, trace_id: &str, day: NaiveDate) -> String {
+        format!("{}/traces/{trace_id}?at={day}", self.pages_of(project))
+    }
+
+    /// The URL of a project's pages, with no slash at the end.
+    pub fn pages_of(&self, project: &crate::ProjectId) -> String {
         let base = self.dashboard_url.as_deref().unwrap_or("http://127.0.0.1:8080");
-        format!("{}/projects/{project}/traces/{trace_id}?at={day}", base.trim_end_matches('/'))
+        format!("{}/projects/{project}", base.trim_end_matches('/'))
     }
 
     pub fn asks_for_approval(&self) -> bool {

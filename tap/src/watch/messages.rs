@@ -31,6 +31,13 @@ fn keys_of_reply(channel: &Channel, id: &Value) -> [(String, String); 2] {
     [(scope.clone(), exact), (scope, retyped)]
 }
 
+/// A URI with all but its scheme masked, as in `file:…`.
+fn scheme_of(uri: &Value) -> Option<String> {
+    let (scheme, _) = uri.as_str()?.split_once(':')?;
+    let is_scheme = scheme.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-.".contains(&it));
+    (is_scheme && scheme.len() <= 32).then(|| format!("{scheme}:…"))
+}
+
 impl Request {
     /// A key that is the same for every round of one call.
     pub(super) fn round_key(&self) -> String {
@@ -160,6 +167,8 @@ impl Watcher {
                 self.continue_round(&mut request, params);
             }
             "prompts/get" => attributes.set("gen_ai.prompt.name", request.target.clone()),
+            // The rest of a URI may be user data.
+            "resources/read" => attributes.set("mcp.resource.uri", scheme_of(&params["uri"])),
             "tasks/update" => self.task_updated(&channel.session, params),
             _ => {}
         }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use opentelemetry::KeyValue;
 use quick_cache::unsync::Cache;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -112,6 +113,10 @@ impl Tools {
         attributes.set("gen_ai.tool.call.arguments", masked.or(Some("\"<object>\"".into())));
         let hash = settings.hash(&canonical(arguments.clone()));
         attributes.set("uptake.arguments_hash", Some(hash.clone()));
+
+        let name = params["name"].as_str().unwrap_or_default();
+        let kept = settings.keep_arguments.iter().filter_map(|it| it.attribute(name, arguments));
+        attributes.0.extend(kept.map(|(key, value)| KeyValue::new(key, value)));
 
         let tool = short(&params["name"]).and_then(|name| self.known.get(&name));
         attributes.0.extend(tool.iter().flat_map(|tool| tool.attributes.0.clone()));

@@ -7,18 +7,27 @@ mod scrub;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use uptake_schemas::{Call, ERASED, Table};
+use itertools::Itertools;
+use uptake_schemas::{Call, CallArguments, ERASED, Table, TraceId};
 use uptake_store::TableSnapshot;
 
 use crate::{RefineError, Refiner};
 pub(crate) use scrub::Scrubber;
-use scrub::{Kind, is_detail, tombstone};
+use scrub::{Kind, has_erased_caller, is_detail, tombstone};
 
 /// The users and tenants to erase.
 #[derive(Default)]
 pub struct Subject {
     pub users: Vec<String>,
     pub tenants: Vec<String>,
+}
+
+impl Subject {
+    fn made(&self, call: &Call) -> bool {
+        let is_among =
+            |ids: &[String], id: &Option<String>| id.as_ref().is_some_and(|id| ids.contains(id));
+        is_among(&self.users, &call.user_id) || is_among(&self.tenants, &call.tenant_id)
+    }
 }
 
 /// What an erasure covers: the subject's calls, the files rewritten and the ids erased.
@@ -45,11 +54,7 @@ impl Refiner {
         if let Some(damage) = tables.damaged.first() {
             return Err(damage.error().into());
         }
-        let is_among =
-            |ids: &[String], id: &Option<String>| id.as_ref().is_some_and(|id| ids.contains(id));
-        let is_theirs = |call: &Call| {
-            is_among(&subject.users, &call.user_id) || is_among(&subject.tenants, &call.tenant_id)
-        };
+
         let other_ids = |call: &Call| {
             let details = call
                 .attributes
@@ -71,7 +76,7 @@ impl Refiner {
                     let is_anothers = |kind| {
                         call.tenant_id.is_some() || (kind != Kind::User && call.user_id.is_some())
                     };
-                    match (is_second_look, is_theirs(&call)) {
+                    match (is_second_look, subject.made(&call)) {
                         (false, true) => {
                             calls += u64::from(
                                 call.kind == uptake_schemas::CallKind::Call && !call.set_aside,
@@ -92,6 +97,35 @@ impl Refiner {
         Ok((calls, asked.chain(exclusive).filter(|it| it.1 != ERASED).collect()))
     }
 
+    /// The traces in which the subject's calls have kept arguments. Those of callers who are erased
+    /// already count too, so that an erasure which was interrupted is finished.
+    async fn traces_with_kept_arguments(
+        &self,
+        subject: &Subject,
+    ) -> Result<HashSet<TraceId>, RefineError> {
+        let tables = TableSnapshot::open(&self.project).await?;
+        let (mut traces, mut values, mut unnamed) =
+            (HashSet::default(), HashSet::default(), Vec::new());
+        for file in tables.files(Table::Calls) {
+            let kept = tables.read::<CallArguments>(file, None).await?.into_iter();
+            let rows = Vec::from_iter(kept.positions(|it| it.kept_arguments.is_some()));
+            if rows.is_empty() {
+                continue;
+            }
+            for call in tables.read::<Call>(file, Some(&rows)).await? {
+                if subject.made(&call) || has_erased_caller(&call) {
+                    traces.insert(call.trace_id);
+                    values.insert(call.kept_arguments);
+                } else if call.set_aside && call.user_id.is_none() {
+                    unnamed.push((call.trace_id, call.kept_arguments));
+                }
+            }
+        }
+        // A second report of a call has a trace of its own, and may not name the caller.
+        traces.extend(unnamed.into_iter().filter(|it| values.contains(&it.1)).map(|it| it.0));
+        Ok(traces)
+    }
+
     /// Erases the subject from all stored data. This is safe while `serve` is running. If it is
     /// interrupted, running it again finishes the work.
     pub async fn erase(
@@ -110,7 +144,10 @@ impl Refiner {
         self.drain(|_| {}).await?;
 
         let files = match Scrubber::of(&TableSnapshot::open(&self.project).await?).await? {
-            Some(mut scrubber) => self.rewrite(&mut scrubber, progress).await?,
+            Some(mut scrubber) => {
+                scrubber.traces = self.traces_with_kept_arguments(subject).await?;
+                self.rewrite(&mut scrubber, progress).await?
+            }
             None => 0,
         };
         self.project.purge((self.clock)()).await?;

@@ -3,14 +3,17 @@
 //! An id is removed from every attribute whose name refers to a person or an account. A distinctive
 //! id is also removed from any other text. A common one, such as `admin` or `42`, is removed from
 //! other text only on that subject's own spans, and never from the values that figures are grouped
-//! by. The subject's spans also lose all other personal attributes.
+//! by. The subject's spans also lose all other personal attributes, and their kept
+//! arguments.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use strum::VariantArray;
-use uptake_schemas::{Attributes, Call, Context, ERASED, Event, ExtraNames, Field, Link, Span};
+use uptake_schemas::{
+    Attributes, Call, Context, ERASED, Event, ExtraNames, Field, KEPT_PREFIX, Link, Span, TraceId,
+};
 use uptake_store::{StoreError, TableSnapshot};
 
 use crate::RowEditor;
@@ -43,6 +46,8 @@ enum Role {
     OfAccount,
     /// A value that figures are grouped or counted by.
     Structural,
+    /// The value of an argument that the operator chose to keep.
+    KeptArgument,
     /// An id that links spans, so it must change on all of those spans or on none.
     Link,
     Other,
@@ -60,6 +65,7 @@ fn role(key: &str, names: &ExtraNames) -> Role {
         Some(Field::TokenId) => Role::Id(Kind::Token),
         Some(Field::SessionId | Field::RequestId) => Role::Link,
         Some(_) => Role::Structural,
+        None if key.starts_with(KEPT_PREFIX) => Role::KeptArgument,
         None if ["service.", "mcp.", "uptake.", "user_agent."]
             .iter()
             .any(|it| key.starts_with(it))
@@ -96,6 +102,9 @@ pub(crate) struct Scrubber {
     roles: HashMap<String, Role>,
     /// A cache from a resource's JSON to its scrubbed JSON and the erased ids that it contained.
     resources: HashMap<Arc<str>, (Arc<str>, Named)>,
+    /// The traces of the subject's calls that have kept arguments. A span with such an argument need
+    /// not name its caller.
+    pub traces: HashSet<TraceId>,
 }
 
 /// The erased ids that a row is about.
@@ -110,9 +119,9 @@ impl Scrubber {
         }
         let lengths =
             tombstones.iter().filter_map(|it| it.split_once(':')?.0.parse().ok()).collect();
-        let (key, names, (roles, resources)) =
+        let (key, names, (roles, resources, traces)) =
             (tables.project().hash_key().await?, tables.rules.names.clone(), Default::default());
-        Ok(Some(Self { key, tombstones, lengths, names, roles, resources }))
+        Ok(Some(Self { key, tombstones, lengths, names, roles, resources, traces }))
     }
 
     fn is_erased(&self, kind: Kind, id: &str) -> bool {
@@ -173,6 +182,11 @@ impl Scrubber {
                     true
                 }
                 Role::Link => false,
+                Role::KeptArgument
+                    if is_whole && (is(Kind::User) || is(Kind::Tenant) || is(Kind::Detail)) =>
+                {
+                    true
+                }
                 Role::Personal if is_whole && (is(Kind::User) || is(Kind::Detail)) => true,
                 Role::OfAccount if is_whole && is(Kind::Tenant) => true,
                 _ => named.iter().any(|it| it.1 == part),
@@ -200,6 +214,7 @@ impl Scrubber {
                     Some(ERASED.into())
                 }
                 Role::OfAccount if is_tenants => Some(ERASED.into()),
+                Role::KeptArgument if is_persons => Some(ERASED.into()),
                 Role::Id(_) => None,
                 role => self.free_text(value, named, role),
             };
@@ -211,6 +226,22 @@ impl Scrubber {
             *attributes = changed.chain(attributes.iter()).collect();
         }
         has_changed
+    }
+
+    /// Scrubs a call's kept arguments, and returns whether any changed.
+    fn kept_arguments(&self, call: &mut Call) -> bool {
+        let stored = call.kept_arguments.as_deref().and_then(|it| serde_json::from_str(it).ok());
+        let Some::<Attributes>(stored) = stored else { return false };
+        let is_subjects = has_erased_caller(call) || self.traces.contains(&call.trace_id);
+        let left = |value: &str| match is_subjects {
+            true => ERASED.into(),
+            false => {
+                self.free_text(value, &Named::new(), Role::KeptArgument).unwrap_or(value.into())
+            }
+        };
+        let left = Attributes::from_iter(stored.iter().map(|(path, value)| (path, left(value))));
+        call.kept_arguments = serde_json::to_string(&left).ok();
+        left != stored
     }
 
     fn optional(&self, text: &mut Option<String>, named: &Named) -> bool {
@@ -257,6 +288,19 @@ impl Scrubber {
     }
 }
 
+pub(super) fn has_erased_caller(call: &Call) -> bool {
+    [&call.user_id, &call.tenant_id].into_iter().any(|id| id.as_deref() == Some(ERASED))
+}
+
+/// Erases every kept argument among the attributes, and returns whether any changed.
+fn erase_kept_arguments(attributes: &mut Attributes) -> bool {
+    let left = attributes
+        .iter()
+        .map(|(key, it)| (key, if key.starts_with(KEPT_PREFIX) { ERASED } else { it }));
+    let left = Attributes::from_iter(left);
+    std::mem::replace(attributes, left) != *attributes
+}
+
 impl RowEditor for Scrubber {
     fn span(&mut self, span: &mut Span) -> bool {
         if !self.resources.contains_key(&span.resource) {
@@ -283,6 +327,7 @@ impl RowEditor for Scrubber {
         (std::mem::replace(&mut span.resource, resource) != span.resource)
             | name.is_some_and(|name| std::mem::replace(&mut span.name, name) != span.name)
             | self.attributes(&mut span.attributes, &named)
+            | (self.traces.contains(&span.trace_id) && erase_kept_arguments(&mut span.attributes))
             | self.optional(&mut span.status_message, &named)
             | Self::list(&mut span.links, |link: &mut Link| {
                 self.attributes(&mut link.attributes, &named)
@@ -300,8 +345,13 @@ impl RowEditor for Scrubber {
             (Kind::Tenant, &mut call.tenant_id),
             (Kind::Token, &mut call.token_id),
         ]);
-        let texts =
-            [&mut call.error_message, &mut call.failed_dependency, &mut call.failing_dependency];
+        let have_arguments_changed = self.kept_arguments(call);
+        let texts = [
+            &mut call.target,
+            &mut call.error_message,
+            &mut call.failed_dependency,
+            &mut call.failing_dependency,
+        ];
         let hosts = call
             .dependencies
             .iter()
@@ -312,6 +362,7 @@ impl RowEditor for Scrubber {
         texts
             .into_iter()
             .fold(!named.is_empty(), |so_far, text| self.optional(text, &named) | so_far)
+            | have_arguments_changed
             | self.link(&mut call.session_id)
             | self.link(&mut call.request_id)
             | (std::mem::replace(&mut call.dependencies, hosts) != call.dependencies)

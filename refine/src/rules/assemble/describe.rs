@@ -1,6 +1,9 @@
 //! Builds a call's row from its spans.
 
-use uptake_schemas::{Approval, Call, CallKind, Cause, Field, ListedTool, Status, Vantage};
+use uptake_schemas::{
+    Approval, Attributes, Call, CallKind, Cause, Field, KEPT_PREFIX, ListedTool, Payload,
+    READ_METHODS, Status, Vantage, mask,
+};
 
 use super::downstream::Downstream;
 use super::forest::{Forest, Node};
@@ -56,6 +59,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
     let leftovers = (own().chain(exclusive()))
         .flat_map(|node| node.span().attributes.iter())
         .filter(|(key, _)| kind != CallKind::Request && !observer.fills_column(key));
+    let (kept, leftovers): (Vec<_>, Vec<_>) =
+        leftovers.partition(|(key, _)| key.starts_with(KEPT_PREFIX));
 
     let weight = of_server().find_map(|node| weight::stated(node.span()));
     // The tap makes its own sampling decision, regardless of the caller's.
@@ -107,7 +112,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         reports: (unit.spans.len() + assembled.exclusive.len()) as i32,
         errors_visible: (own().chain(exclusive()))
             .any(|node| node.reading.as_ref().is_some_and(|it| it.sees_is_error)),
-        attributes: leftovers.collect(),
+        attributes: leftovers.into_iter().collect(),
         kind,
         method: unit.method.into(),
         rank: own().filter_map(|node| Some(node.reading.as_ref()?.rank)).min()?,
@@ -125,6 +130,10 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         sent_write: changes::were_sent(unit, forest).then_some(true),
         caller_sampling: (entry.filter(|_| can_have_twin))
             .and_then(|node| weight::caller_sampling(node.span(), weight)),
+        kept_arguments: kept_arguments(kept),
+        target: own()
+            .filter(|_| READ_METHODS.contains(&unit.method))
+            .find_map(|it| target(it, unit.method)),
     };
     call.leave_unknowns_to_session();
     Some(call)
@@ -148,4 +157,21 @@ fn milliseconds(nanoseconds: i64) -> f64 {
 fn listing(node: &Node) -> Option<String> {
     let tools = node.reading.as_ref()?.facts.tools.as_ref()?;
     serde_json::to_string(&ListedTool::all_in(tools)).ok()
+}
+
+/// The kept arguments as a JSON object, given their attributes.
+fn kept_arguments(attributes: Vec<(&str, &str)>) -> Option<String> {
+    let by_path = attributes.iter().map(|(key, value)| (&key[KEPT_PREFIX.len()..], value));
+    (!attributes.is_empty()).then(|| serde_json::to_string(&Attributes::from_iter(by_path)).ok())?
+}
+
+/// The resource or the prompt that a span asks for.
+fn target(node: &Node, method: &str) -> Option<String> {
+    const NAMES: [&str; 3] = ["mcp.resource.uri", "gen_ai.prompt.name", "mcp.prompt.name"];
+    let span = node.span();
+    let is_redacted = |value: &&str| serde_json::from_str::<Payload>(value).is_ok();
+    let stated =
+        NAMES.iter().filter_map(|name| span.attributes.get(name)).find(|it| !is_redacted(it));
+    let target = stated.or_else(|| span.name.strip_prefix(method)?.strip_prefix(' '))?;
+    Some(if target.contains([':', '/']) { mask::uri(target) } else { target.into() })
 }

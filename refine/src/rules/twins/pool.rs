@@ -44,6 +44,8 @@ pub(crate) fn pooled(reports: &[&Call]) -> Call {
         protocol_version: first(|call| &call.protocol_version),
         transport: first(|call| &call.transport),
         listing: first(|call| &call.listing),
+        kept_arguments: first(|call| &call.kept_arguments),
+        target: first(|call| &call.target),
         result_bytes: all().find_map(|call| call.result_bytes),
         attributes: all().flat_map(|call| call.attributes.iter()).collect(),
 

@@ -1,5 +1,7 @@
 //! The figures as read-only MCP tools. It keeps no session, so any web node can answer.
 
+mod lookups;
+
 use std::sync::Arc;
 
 use axum::Extension;
@@ -15,9 +17,10 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value};
 use uptake_analytics::{
-    CompareRequest, FilterArgs, GatesRequest, Metrics, MetricsRequest, Request, SqlRequest,
+    ArgumentsRequest, CompareRequest, DigestRequest, FilterArgs, FindingsRequest, GatesRequest,
+    Metrics, MetricsRequest, Request, SqlRequest,
 };
-use uptake_query::{Dimension, Snapshot, start_sql};
+use uptake_query::{Dimension, Snapshot, describe_tables, start_sql};
 
 use crate::api::parameters::{from_object, schema_of};
 use crate::auth::visit::ProjectAccess;
@@ -39,7 +42,34 @@ struct Offer {
     description: &'static str,
 }
 
-const TOOLS: [Offer; 8] = [
+const SQL_TOOL: &str = "uptake_run_sql";
+
+const TOOLS: [Offer; 13] = [
+    Offer {
+        name: "uptake_list_findings",
+        schema: schema_of::<FindingsRequest>,
+        description: "What needs attention, most important first: each change with the slice of traffic that explains it, since when, example traces and a next step. Start here.",
+    },
+    Offer {
+        name: "uptake_list_argument_mistakes",
+        schema: schema_of::<ArgumentsRequest>,
+        description: "Missing, unknown and wrongly typed arguments of each tool, with the nearest real name. Use it to improve a tool's description or schema.",
+    },
+    Offer {
+        name: "uptake_list_releases",
+        schema: schema_of::<lookups::ReleasesQuestion>,
+        description: "The server's versions, newest first, with when they ran and their figures. To judge one, use uptake_compare_releases.",
+    },
+    Offer {
+        name: "uptake_get_trace",
+        schema: schema_of::<lookups::TraceQuestion>,
+        description: "One trace: its tool calls, and as `rows` its spans, each parent before its children.",
+    },
+    Offer {
+        name: "uptake_get_digest",
+        schema: schema_of::<DigestRequest>,
+        description: "One week against the week before: the change, who drove it, releases, findings and the gate.",
+    },
     Offer {
         name: "uptake_get_metrics",
         schema: schema_of::<MetricsRequest>,
@@ -76,11 +106,21 @@ const TOOLS: [Offer; 8] = [
         description: "Which fields the telemetry lacks, what that rules out, and the fix.",
     },
     Offer {
-        name: "uptake_run_sql",
+        name: SQL_TOOL,
         schema: schema_of::<SqlRequest>,
         description: "Runs read-only DataFusion SQL. To agree with the figures, keep vantage = 'server' and sum weight.",
     },
 ];
+
+/// The SQL tool's description, followed by the tables that it can read.
+fn with_tables(description: &str) -> String {
+    let tables = describe_tables()
+        .map(|it| format!("\nA row of `{}` is {}: {}.", it.name, it.about, it.columns_in_words()));
+    format!(
+        "{description} Columns are text unless marked. `status` is ok, tool_error or protocol_error.{}",
+        tables.concat()
+    )
+}
 
 struct Endpoint(ProjectAccess);
 
@@ -139,7 +179,12 @@ impl Endpoint {
             "uptake_check_gates" => ask::<GatesRequest>(it, arguments).await?,
             "uptake_compare_releases" => ask::<CompareRequest>(it, arguments).await?,
             "uptake_check_telemetry" => ask::<FilterArgs>(it, arguments).await?,
-            "uptake_run_sql" => {
+            "uptake_list_findings" => ask::<FindingsRequest>(it, arguments).await?,
+            "uptake_list_argument_mistakes" => ask::<ArgumentsRequest>(it, arguments).await?,
+            "uptake_get_digest" => ask::<DigestRequest>(it, arguments).await?,
+            "uptake_list_releases" => lookups::releases(it, from_object(arguments)?).await?,
+            "uptake_get_trace" => lookups::trace(it, from_object(arguments)?).await?,
+            SQL_TOOL => {
                 let SqlRequest { query } = from_object(arguments)?;
                 let (rows, count) = start_sql(it, &query, None).await?.first(MAX_ROWS).await?;
                 row_count = Some(count);
@@ -175,6 +220,8 @@ impl ServerHandler for Endpoint {
     ) -> Result<ListToolsResult, ErrorData> {
         let hints = || ToolAnnotations::new().read_only(true).open_world(false);
         let tools = TOOLS.map(|Offer { name, schema, description }| {
+            let description =
+                if name == SQL_TOOL { with_tables(description) } else { description.into() };
             Tool::new(name, description, schema()).annotate(hints())
         });
         Ok(ListToolsResult::with_all_items(tools.into()))

@@ -1,5 +1,7 @@
 //! `/metrics`, for Prometheus.
 
+mod usage;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -166,7 +168,11 @@ pub(crate) async fn show(
             Err(_) if viewer.is_site_admin() => app.store.opened_projects(),
             listed => listed?.own.into_iter().map(|(project, _)| project).collect(),
         };
-    let all_levels = futures::future::join_all(projects.iter().map(read_levels)).await;
+    let levels = futures::future::join_all(projects.iter().map(read_levels));
+    // Counting calls takes queries, which only a web node runs.
+    let (all_levels, usage) =
+        tokio::join!(levels, usage::Usage::of(&app, if app.has_pages { &projects } else { &[] }));
+    registry.register_collector(Box::new(usage));
     let label = |project: &Project| [("project", project.id().to_string())];
     for counter in COUNTERS {
         let family = ByProject::<Counter>::default();

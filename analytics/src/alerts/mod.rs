@@ -1,5 +1,6 @@
-//! Finds what to alert on, other than a change of verdict: a silent server, a runaway caller or a failed
-//! release.
+//! What to alert on, other than a change of the gate: findings, a failed release, and the plan's thresholds.
+
+mod findings;
 
 use std::time::Duration;
 
@@ -8,12 +9,16 @@ use serde::Deserialize;
 use uptake_gates::Verdict;
 use uptake_schemas::{DAY, Plan, Timestamp, plural};
 
+use uptake_findings::{Finding, FindingKind};
 use uptake_query::{Filter, QueryError, Selection, Snapshot, collect};
-use uptake_store::Alert;
+use uptake_store::{Alert, ReleaseRun};
 
 use crate::coverage::newest_request;
+use crate::findings::FALLEN_SILENT;
 use crate::metrics::total_figures;
 use crate::{ReleaseChoice, Releases};
+
+pub use findings::finding_alerts;
 
 const HOUR: Duration = Duration::from_hours(1);
 const USUAL_CALLS: u64 = 20;
@@ -41,38 +46,45 @@ async fn writers_by(selection: &Selection<'_>, stretch: Expr) -> Result<Vec<Writ
         .await
 }
 
-/// An alert if the newest version fails against its baseline, and has had a call in the last day.
-pub async fn release_alert(
+/// The verdict on the newest version, if that has had a call in the last day, and an alert if it fails.
+pub async fn judge_newest_release(
     snapshot: &Snapshot,
     now: Timestamp,
-) -> Result<Option<Alert>, QueryError> {
+) -> Result<Option<(ReleaseRun, Option<Alert>)>, QueryError> {
     let releases = match Releases::of(snapshot, None, None, None).await {
         // It is not clear which server or environment to judge.
         Err(QueryError::InvalidRequest(_)) => return Ok(None),
         releases => releases?,
     };
-    let newest = releases.versions().into_iter().next();
-    let Some(newest) = newest.filter(|it| it.time.last > now - DAY) else { return Ok(None) };
+    let [newest, _, ..] = &releases.versions()[..] else { return Ok(None) };
     let server = releases.filter().server.clone().unwrap_or_default();
     let key = format!("release {server} {}", newest.version);
-    if snapshot.metadata.alerts.contains(&key)
-        || releases.judge(&ReleaseChoice::default()).await?.verdict != Verdict::Fail
-    {
+    if newest.time.last <= now - DAY || snapshot.metadata.alerts.contains(&key) {
         return Ok(None);
     }
-    let verdict = releases.compare(&ReleaseChoice::default()).await?;
-    let example = verdict.examples.first().map(|it| format!(" Example: {}", it.link));
-    let text = format!(
-        "A release of {server} has failed. {}{}",
-        verdict.summary,
-        example.unwrap_or_default()
-    );
-    Ok(Some(Alert { key, text }))
+    let release = releases.compare(&ReleaseChoice::default()).await?;
+    let alert = (release.verdict == Verdict::Fail).then(|| Alert {
+        key,
+        text: format!("A release of {server} has failed. {}", release.summary),
+        title: format!("Release {} of {server} has failed", newest.version),
+        link: release.examples.first().map(|it| it.link.clone()),
+        ..Alert::default()
+    });
+    Ok(Some((
+        ReleaseRun {
+            server,
+            version: newest.version.clone(),
+            verdict: release.verdict.to_string(),
+        },
+        alert,
+    )))
 }
 
-pub async fn current_alerts(
+/// The alerts of the plan's `silent_hours` and `runaway_writes`, less those that one of `findings` tells of.
+pub async fn threshold_alerts(
     snapshot: &Snapshot,
     plan: &Plan,
+    findings: &[Finding],
     now: Timestamp,
     key: &[u8; 32],
 ) -> Result<Vec<Alert>, QueryError> {
@@ -86,32 +98,53 @@ pub async fn current_alerts(
     let quiet = HOUR * limits.silent_hours.into();
     let week = HOUR * 24 * 7;
     if !quiet.is_zero()
+        && !findings
+            .iter()
+            .any(|it| it.kind == FindingKind::Telemetry && it.summary.contains(FALLEN_SILENT))
         && newest_request(&between(now - quiet, None)?).await?.is_none()
         && total_figures(&between(now - week - quiet, Some(now - week))?, &[]).await?.calls
             >= USUAL_CALLS
         && let Some(newest) = newest_request(&between(now - week - quiet, None)?).await?
     {
         let text = format!(
-            "{server} has fallen silent: its last span was at {}.",
+            "{server} {FALLEN_SILENT}: its last span was at {}.",
             newest.format("%F %R UTC")
         );
-        alerts.push(Alert { key: format!("silent {server} {newest}"), text });
+        alerts.push(Alert {
+            key: format!("silent {server} {newest}"),
+            text,
+            title: format!("{server} is silent"),
+            ..Alert::default()
+        });
     }
 
     let dashboard_url = plan.dashboard_url.clone().or_else(|| snapshot.site_url.clone());
     let plan = Plan { dashboard_url, ..plan.clone() };
     let writers = writers_by(&between(now - HOUR, None)?, lit(0)).await?;
     for Writer { caller, writes, trace_id } in writers {
-        if limits.runaway_writes > 0 && writes >= limits.runaway_writes.into() {
+        let is_found = |it: &Finding| {
+            it.kind == FindingKind::Runaway
+                && it.slice.user.as_ref().is_none_or(|user| *user == caller)
+        };
+        if limits.runaway_writes > 0
+            && !findings.iter().any(is_found)
+            && writes >= limits.runaway_writes.into()
+        {
             let who = blake3::keyed_hash(key, caller.as_bytes()).to_hex();
             let text = format!(
-                "One caller of {server} made {} in the last hour: {}",
-                plural(writes, "write"),
-                plan.link_to(&snapshot.project, &trace_id, snapshot.calendar.day_of(now))
+                "One caller of {server} made {} in the last hour.",
+                plural(writes, "write")
             );
             alerts.push(Alert {
                 key: format!("runaway {server} {} {}", &who[..16], snapshot.calendar.day_of(now)),
                 text,
+                title: format!("Many writes by one caller of {server}"),
+                link: Some(plan.link_to(
+                    &snapshot.project,
+                    &trace_id,
+                    snapshot.calendar.day_of(now),
+                )),
+                ..Alert::default()
             });
         }
     }

@@ -1,0 +1,235 @@
+//! The calls that no rise explains yet, by scope.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+use super::scope::Scope;
+use crate::statistics::Share;
+use crate::{CallKey, Failure, Name, Sums, Traffic};
+
+/// The most scopes that are examined. Callers can make up any number of tools and clients.
+const MAX_SCOPES: usize = 20_000;
+
+/// The calls of one key.
+pub(super) struct Group<'a> {
+    pub key: CallKey,
+    /// Its sums by period, in order.
+    pub rows: Vec<(usize, Sums)>,
+    /// Its failures, each with its period and its place in the traffic's list.
+    failures: Vec<(usize, usize, &'a Failure)>,
+    /// The periods and the weights of those that are from one of the most stuck sessions.
+    stuck: Vec<(usize, f64)>,
+    /// The periods that a rise explains.
+    explained: Vec<Range<usize>>,
+}
+
+impl<'a> Group<'a> {
+    fn is_left(&self, period: usize) -> bool {
+        !self.explained.iter().any(|periods| periods.contains(&period))
+    }
+
+    pub fn rows_left(&self) -> impl Iterator<Item = &(usize, Sums)> {
+        self.rows.iter().filter(|(period, _)| self.is_left(*period))
+    }
+
+    pub fn failures_left(&self) -> impl Iterator<Item = (usize, usize, &'a Failure)> {
+        self.failures.iter().copied().filter(|(period, ..)| self.is_left(*period))
+    }
+
+    /// The sums of the calls in these periods that are left.
+    pub fn sums_in(&self, periods: &Range<usize>) -> Sums {
+        sum(self.rows_in(periods).iter().filter(|(period, _)| self.is_left(*period)))
+    }
+
+    /// The errors among the calls before a period. A stuck session says nothing of what is usual.
+    pub fn errors_before(&self, end: usize) -> Share {
+        let stuck = self.stuck.iter().filter(|(period, _)| *period < end && self.is_left(*period));
+        let (sums, stuck) = (self.sums_in(&(0..end)), stuck.map(|(_, weight)| weight).sum::<f64>());
+        Share { hits: (sums.errors - stuck).max(0.0), trials: (sums.calls - stuck).max(0.0) }
+    }
+
+    /// The sums of all the calls in these periods, explained or not.
+    pub fn all_in(&self, periods: &Range<usize>) -> Sums {
+        sum(self.rows_in(periods).iter())
+    }
+
+    fn rows_in(&self, periods: &Range<usize>) -> &[(usize, Sums)] {
+        let place = |end: usize| self.rows.partition_point(|(period, _)| *period < end);
+        &self.rows[place(periods.start)..place(periods.end)]
+    }
+}
+
+fn sum<'a>(rows: impl Iterator<Item = &'a (usize, Sums)>) -> Sums {
+    let mut all = Sums::default();
+    rows.for_each(|(_, sums)| all += *sums);
+    all
+}
+
+/// Adds up the values of each period, and puts the periods in order.
+pub(super) fn by_period<T: Copy + Default + std::ops::AddAssign>(
+    values: impl Iterator<Item = (usize, T)>,
+    periods: usize,
+) -> Vec<(usize, T)> {
+    let mut values = values.fuse();
+    let mut few = Vec::from_iter(values.by_ref().take(periods / 8));
+    if let Some(next) = values.next() {
+        let mut all = vec![None::<T>; periods];
+        for (period, value) in few.into_iter().chain([next]).chain(values) {
+            *all[period].get_or_insert_default() += value;
+        }
+        return all
+            .into_iter()
+            .enumerate()
+            .filter_map(|(period, it)| Some((period, it?)))
+            .collect();
+    }
+    few.sort_by_key(|(period, _)| *period);
+    few.dedup_by(|later, earlier| {
+        let is_same = later.0 == earlier.0;
+        if is_same {
+            earlier.1 += later.1;
+        }
+        is_same
+    });
+    few
+}
+
+pub(super) struct Remainder<'a> {
+    pub traffic: &'a Traffic,
+    pub groups: Vec<Group<'a>>,
+    /// The places in `groups` of each scope's groups.
+    members: HashMap<Scope, Vec<usize>>,
+    /// For each of a scope's names, the logarithm of how many values it could have had.
+    costs: [f64; 5],
+    all: Sums,
+    /// How many rises have been set aside.
+    pub round: usize,
+}
+
+impl<'a> Remainder<'a> {
+    /// Only scopes for which `size` of their sums reaches `least` are kept.
+    pub fn new(traffic: &'a Traffic, size: fn(&Sums) -> f64, least: f64) -> Self {
+        let groups = groups_of(traffic);
+        let mut uses = HashMap::<Name, Vec<Name>>::default();
+        for (&dependency, tools) in &traffic.dependencies {
+            tools.iter().for_each(|&tool| uses.entry(tool).or_default().push(dependency));
+        }
+        let mut scopes = HashMap::<Scope, (f64, Vec<usize>)>::default();
+        for (place, group) in groups.iter().enumerate() {
+            let size = size(&sum(group.rows.iter()));
+            for scope in Scope::all_with(group.key, uses.get(&group.key.tool).map_or(&[], |it| it))
+            {
+                let (total, members) = scopes.entry(scope).or_default();
+                *total += size;
+                members.push(place);
+            }
+        }
+        let mut costs: [f64; 5] = std::array::from_fn(|place| {
+            let values = HashSet::from_iter(scopes.keys().map(|scope| scope.names()[place]));
+            (values.len().max(2) as f64).ln()
+        });
+        costs[3] = costs[3].max((traffic.tenants.max(1) as f64).ln());
+        let largest = (scopes.into_iter().filter(|(_, (total, _))| *total >= least))
+            .k_smallest_by_key(MAX_SCOPES, |(scope, (total, _))| (Reverse(*total as u64), *scope));
+        let members = largest.map(|(scope, (_, members))| (scope, members)).collect();
+        let all = sum(groups.iter().flat_map(|group| &group.rows));
+        Self { traffic, groups, members, costs, all, round: 0 }
+    }
+
+    pub fn scopes(&self) -> Vec<Scope> {
+        self.members.keys().copied().sorted().collect()
+    }
+
+    /// A scope's groups, each with its place among all groups.
+    pub fn numbered_groups(
+        &self,
+        scope: Scope,
+    ) -> impl Iterator<Item = (usize, &Group<'a>)> + Clone {
+        self.members.get(&scope).into_iter().flatten().map(|&place| (place, &self.groups[place]))
+    }
+
+    pub fn groups_in(&self, scope: Scope) -> impl Iterator<Item = &Group<'a>> + Clone {
+        self.numbered_groups(scope).map(|(_, group)| group)
+    }
+
+    /// The sums of a scope's calls in these periods that are left.
+    pub fn sums_in(&self, scope: Scope, periods: &Range<usize>) -> Sums {
+        let mut all = Sums::default();
+        self.groups_in(scope).for_each(|group| all += group.sums_in(periods));
+        all
+    }
+
+    /// The sums of all the server's calls, explained or not.
+    pub fn sums_of_server(&self) -> Sums {
+        self.all
+    }
+
+    /// The evidence that it takes to single out this scope among all of its kind.
+    pub fn cost_of(&self, scope: Scope) -> f64 {
+        let named =
+            scope.names().into_iter().zip(self.costs).filter(|(name, _)| *name != Name::UNKNOWN);
+        named.map(|(_, cost)| cost).sum()
+    }
+
+    /// What a scope's score is lowered by, so that a value is named only if that explains more. A version
+    /// that came just as the rise began explains it better than no value at all.
+    pub fn penalty_of(&self, scope: Scope, start: usize) -> f64 {
+        let version =
+            Scope { key: CallKey { version: scope.key.version, ..Scope::ALL.key }, ..Scope::ALL };
+        if scope == version && scope != Scope::ALL {
+            let periods = self.traffic.periods;
+            let earlier = 0..periods.of(periods.start_of(start) - crate::periods::HOUR);
+            if self.sums_in(scope, &earlier).calls < 0.5
+                && self.sums_in(Scope::ALL, &earlier).calls > 0.5
+            {
+                return -1.0;
+            }
+        }
+        2.0 * self.cost_of(scope)
+    }
+
+    pub fn set_aside(&mut self, scope: Scope, periods: Range<usize>) {
+        for &place in &self.members[&scope] {
+            self.groups[place].explained.push(periods.clone());
+        }
+        self.round += 1;
+    }
+}
+
+/// The few sessions with the most failures, if those are many.
+fn stuck_sessions(failures: &[Failure]) -> Vec<Option<u64>> {
+    const MOST: usize = 10;
+    const MIN_FAILURES: u32 = 50;
+    let mut counts = HashMap::<_, u32>::default();
+    for failure in failures.iter().filter(|it| it.session.is_some()) {
+        *counts.entry(failure.session).or_default() += failure.seen;
+    }
+    let stuck = counts.into_iter().filter(|(_, count)| *count >= MIN_FAILURES);
+    stuck.k_largest_by_key(MOST, |&(session, count)| (count, session)).map(|it| it.0).collect()
+}
+
+fn groups_of(traffic: &Traffic) -> Vec<Group<'_>> {
+    let group = |(&key, rows): (&CallKey, &Vec<(usize, Sums)>)| {
+        let mut rows = by_period(rows.iter().copied(), traffic.periods.count());
+        // A tenant that was set apart may leave nothing.
+        rows.retain(|(_, sums)| sums.calls > 1e-6);
+        Group { key, rows, failures: Vec::new(), stuck: Vec::new(), explained: Vec::new() }
+    };
+    let mut groups = traffic.groups.iter().sorted_by_key(|(key, _)| **key).map(group).collect_vec();
+    let places = HashMap::from_iter(groups.iter().enumerate().map(|(place, it)| (it.key, place)));
+    let stuck = stuck_sessions(&traffic.failures);
+    for (number, failure) in traffic.failures.iter().enumerate() {
+        let of_any_tenant = CallKey { tenant: Name::UNKNOWN, ..failure.key };
+        if let Some(&place) = places.get(&failure.key).or(places.get(&of_any_tenant)) {
+            let (group, period) = (&mut groups[place], traffic.periods.of(failure.first));
+            group.failures.push((period, number, failure));
+            group
+                .stuck
+                .extend(stuck.contains(&failure.session).then_some((period, failure.weight)));
+        }
+    }
+    groups
+}

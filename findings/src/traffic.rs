@@ -1,0 +1,178 @@
+//! One server's recent calls, in the form that the searches read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use uptake_schemas::Timestamp;
+
+use crate::Periods;
+use crate::periods::HOUR;
+use crate::telemetry::{CarriedField, Coverage};
+
+/// A tool, client, version, tenant or dependency, as its number in a [`Traffic`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(u32);
+
+impl Name {
+    pub const UNKNOWN: Self = Self(0);
+}
+
+/// What a call is counted by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallKey {
+    pub tool: Name,
+    pub client: Name,
+    pub version: Name,
+    pub tenant: Name,
+}
+
+/// Sums over some calls, weighted by sampling.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sums {
+    pub calls: f64,
+    pub errors: f64,
+    /// The calls that succeeded and have a duration. Only those count toward latency.
+    pub timed: f64,
+    /// The sum of ln(1 + milliseconds), which a few very slow calls cannot move far.
+    pub log_ms: f64,
+    pub log_ms_squared: f64,
+}
+
+impl Sums {
+    fn times(self, factor: f64) -> Self {
+        Self {
+            calls: factor * self.calls,
+            errors: factor * self.errors,
+            timed: factor * self.timed,
+            log_ms: factor * self.log_ms,
+            log_ms_squared: factor * self.log_ms_squared,
+        }
+    }
+}
+
+impl std::ops::AddAssign for Sums {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.errors += other.errors;
+        self.timed += other.timed;
+        self.log_ms += other.log_ms;
+        self.log_ms_squared += other.log_ms_squared;
+    }
+}
+
+/// The failed calls of one session in one period that agree in their key and their dependency.
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub key: CallKey,
+    /// The dependency that was at fault.
+    pub dependency: Name,
+    /// A hash of the session, else of the caller. Without either, each call stands for itself.
+    pub session: Option<u64>,
+    pub caller: Option<u64>,
+    /// The number of calls, not weighted by sampling.
+    pub seen: u32,
+    pub weight: f64,
+}
+
+impl Failure {
+    /// Its session and its hour. A long session that fails now and then is a new trial in each hour.
+    pub(crate) fn episode(&self) -> Option<(u64, i64)> {
+        Some((self.session?, self.first.0.div_euclid(HOUR.as_nanos() as i64)))
+    }
+}
+
+/// One server's calls, by period and key.
+pub struct Traffic {
+    pub periods: Periods,
+    /// How many calls a session has, on average.
+    pub calls_per_session: f64,
+    /// The same for some of the tenants that are told apart.
+    pub tenants_calls_per_session: HashMap<Name, f64>,
+    /// How many tenants there are. The more there are, the more evidence it takes to name one.
+    pub tenants: usize,
+    pub failures: Vec<Failure>,
+    /// The time of the latest call.
+    pub last_call: Option<Timestamp>,
+    /// Each key's sums, with their periods. A period may come several times.
+    pub(crate) groups: HashMap<CallKey, Vec<(usize, Sums)>>,
+    pub(crate) coverage: Vec<Coverage>,
+    /// The tools that use each dependency.
+    pub(crate) dependencies: BTreeMap<Name, BTreeSet<Name>>,
+    names: Vec<String>,
+    numbers: HashMap<String, Name>,
+}
+
+impl Traffic {
+    pub fn new(periods: Periods) -> Self {
+        Self {
+            periods,
+            calls_per_session: 1.0,
+            tenants_calls_per_session: HashMap::default(),
+            tenants: 0,
+            failures: Vec::new(),
+            last_call: None,
+            groups: HashMap::default(),
+            coverage: vec![Coverage::default(); periods.count()],
+            dependencies: BTreeMap::new(),
+            names: Vec::new(),
+            numbers: HashMap::default(),
+        }
+    }
+
+    /// The number of a name, which is given one if it has none yet.
+    pub fn name(&mut self, text: Option<&str>) -> Name {
+        let Some(text) = text else { return Name::UNKNOWN };
+        if let Some(&name) = self.numbers.get(text) {
+            return name;
+        }
+        self.names.push(text.into());
+        *self.numbers.entry(text.into()).or_insert(Name(self.names.len() as u32))
+    }
+
+    pub(crate) fn number_of(&self, text: &str) -> Option<Name> {
+        self.numbers.get(text).copied()
+    }
+
+    pub(crate) fn text_of(&self, name: Name) -> Option<String> {
+        Some(self.names[name.0.checked_sub(1)? as usize].clone())
+    }
+
+    /// Adds calls of one period. Only a tenant that is in the key here can be named by a finding.
+    pub fn add(&mut self, time: Timestamp, key: CallKey, sums: Sums) {
+        let (period, rows) = (self.periods.of(time), self.groups.entry(key).or_default());
+        match rows.last_mut() {
+            Some((latest, so_far)) if *latest == period => *so_far += sums,
+            _ => rows.push((period, sums)),
+        }
+    }
+
+    /// Gives calls that were added without a tenant to the tenant in `key`.
+    pub fn set_apart(&mut self, time: Timestamp, key: CallKey, sums: Sums) {
+        self.add(time, key, sums);
+        self.add(time, CallKey { tenant: Name::UNKNOWN, ..key }, sums.times(-1.0));
+    }
+
+    /// Records which fields some calls of one period carry, and when the last of them came.
+    pub fn add_coverage(
+        &mut self,
+        last: Timestamp,
+        calls: f64,
+        has: impl Fn(CarriedField) -> bool,
+    ) {
+        self.coverage[self.periods.of(last)].add(calls, has);
+        self.last_call = self.last_call.max(Some(last));
+    }
+
+    pub fn add_dependency(&mut self, dependency: &str, tool: &str) {
+        let [dependency, tool] = [dependency, tool].map(|text| self.name(Some(text)));
+        self.dependencies.entry(dependency).or_default().insert(tool);
+    }
+
+    /// Roughly how many bytes it holds, and a search of it needs.
+    pub fn bytes(&self) -> usize {
+        let rows: usize = self.groups.values().map(Vec::capacity).sum();
+        2 * (rows * size_of::<(usize, Sums)>() + self.failures.len() * size_of::<Failure>())
+    }
+}
