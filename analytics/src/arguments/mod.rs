@@ -81,7 +81,8 @@ pub(crate) async fn judged_shapes(
     selection: &Selection<'_>,
 ) -> Result<Vec<ShapeGroup>, QueryError> {
     let schemas = Schemas::of(selection).await?;
-    let cuts = schemas.changes().into_iter().filter(|&time| selection.filter.holds(time));
+    let cuts = schemas.changes().into_iter().chain(schemas.first_listings()).sorted().dedup();
+    let cuts = cuts.filter(|&time| selection.filter.holds(time));
     let cuts = cuts.tail(MAX_CUTS).collect_vec();
     let is_after = |&cut| cast(is_during(Some(cut), None), DataType::Int32);
     let part_of_day = cuts.iter().map(is_after).fold(lit(0), |sum, one| sum + one);

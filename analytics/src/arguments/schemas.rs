@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
@@ -105,6 +106,17 @@ impl Schemas {
     pub fn changes(&self) -> Vec<Timestamp> {
         let all = self.0.values().flat_map(BTreeMap::values).flat_map(changes_in);
         BTreeSet::from_iter(all).into_iter().collect()
+    }
+
+    /// The times at which a version was first listed, where its schema was not known until then.
+    pub fn first_listings(&self) -> impl Iterator<Item = Timestamp> {
+        self.0.iter().flat_map(move |(tool, deployments)| {
+            deployments.iter().filter_map(move |(deployment, sightings)| {
+                let (first, _) = sightings.first()?;
+                let before = Interval::at(*first - Duration::from_nanos(1));
+                self.in_force(deployment, tool, before).is_none().then_some(*first)
+            })
+        })
     }
 
     /// The schema that a deployment's tool had throughout this time, if that is known.

@@ -329,7 +329,8 @@ fn describe(remainder: &Remainder, scope: Scope, run: &Range<usize>, usual: f64)
 
     let clustering = traffic.calls_per_session.min(2.0 * MOST_OF_A_SESSION);
     let is_fixed = after.against(inside.rate().min(OUTAGE)) - after.against(usual.max(0.01))
-        > FIXED * clustering;
+        > FIXED * clustering
+        || remainder.is_withdrawn(scope, run);
     let (periods, share) = match is_fixed {
         true => (run.clone(), inside),
         false => (run.start..later.end, inside + after),

@@ -237,7 +237,8 @@ fn verify(remainder: &Remainder, scope: Scope, run: Range<usize>) -> Option<Cand
 
     let end = traffic.periods.count();
     let after = excess_in(&(run.end..end));
-    let is_fixed = after.against(inside.log_ratio()) - after.against(0.0) > EVIDENCE / 2.0;
+    let is_fixed = after.against(inside.log_ratio()) - after.against(0.0) > EVIDENCE / 2.0
+        || remainder.is_withdrawn(scope, &run);
     let periods = run.start..if is_fixed { run.end } else { end };
     let (all, seen_until) = (excess_in(&periods), traffic.periods.start_of(run.end));
     let rise = Rise {

@@ -162,6 +162,22 @@ impl<'a> Remainder<'a> {
         all
     }
 
+    /// Whether a scope names a version that was taken out of service after a run, as by a rollback. The
+    /// server has since had calls enough for many sessions of that version, and next to none came.
+    pub fn is_withdrawn(&self, scope: Scope, run: &Range<usize>) -> bool {
+        const MIN_SESSIONS_MISSED: f64 = 10.0;
+        let key = CallKey { version: scope.key.version, ..Scope::ALL.key };
+        let later = run.end..self.traffic.periods.count();
+        let calls = |scope, periods| -> f64 {
+            self.groups_in(scope).map(|group| group.all_in(periods).calls).sum()
+        };
+        let [[inside, after], [all_inside, all_after]] = [Scope { key, ..Scope::ALL }, Scope::ALL]
+            .map(|scope| [run, &later].map(|periods| calls(scope, periods)));
+        let at_its_share = all_after * inside / all_inside;
+        at_its_share >= MIN_SESSIONS_MISSED * self.traffic.calls_per_session
+            && after < 0.02 * at_its_share
+    }
+
     /// The sums of all the server's calls, explained or not.
     pub fn sums_of_server(&self) -> Sums {
         self.all
