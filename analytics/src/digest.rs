@@ -48,6 +48,8 @@ pub struct Digest {
     pub server: String,
     /// The week's Monday, in the plan's time zone.
     pub week: NaiveDate,
+    #[schemars(with = "String")]
+    pub timezone: chrono_tz::Tz,
     pub from: DateTime<Utc>,
     /// The end of the week, or the present if that is earlier.
     pub to: DateTime<Utc>,
@@ -194,6 +196,7 @@ pub async fn digest(
         ),
         server: plan.server,
         week: monday,
+        timezone: snapshot.calendar.0,
         from: from.to_utc(),
         to: to.to_utc(),
         is_partial: to < end,

@@ -54,8 +54,8 @@ pub use gates::{evaluate_gate, gate_run_of, validate_custom_checks};
 pub use golden::GoldenResults;
 pub use metrics::{
     Active, Attempt, BreakdownRow, CallerTotals, ExcludedCounts, Figures, Measure, Metrics,
-    active_callers, figures_by, note_on_expiry, note_on_future_calls, note_on_sampling,
-    notes_on_coverage, notes_on_excluded_rows, total_figures,
+    Tallies, Tally, active_callers, figures_by, note_on_expiry, note_on_future_calls,
+    note_on_sampling, notes_on_coverage, notes_on_excluded_rows, tallies, total_figures,
 };
 pub use release::{
     ErrorKind, JudgedSide, NewError, ReleaseChoice, ReleaseVerdict, Releases, ToolChange,

@@ -146,7 +146,8 @@ class Run:
             for name, parameters in FILTERS.items():
                 if name != page:
                     yield page, name, f"{path}?{urlencode(parameters | FILTERS.get(page, {}))}"
-        yield from ((name, "none", f"{PROJECT}/{name}") for name in ("readiness", "releases"))
+        for name in "findings", "customers", "arguments", "resources", "readiness", "releases":
+            yield name, "none", f"{PROJECT}/{name}"
         yield from ((name, "none", path) for name, path in self.links(serve).items())
         yield "report", "none", f"{API}/report?format=html"
         for name, parameters in FILTERS.items():

@@ -253,8 +253,40 @@ impl Correlation<'_> {
     }
 
     pub fn part(&self, listed: Listed, slice: RowRange) -> Result<PagedRows<Record>, QueryError> {
+        Self::part_of(self.batches(listed), slice)
+    }
+
+    /// Some of the rows that [`ClassCounts`] counts under this name.
+    pub fn part_in_class(
+        &self,
+        class: &str,
+        slice: RowRange,
+    ) -> Result<PagedRows<Record>, QueryError> {
+        let of_class = |batch: &RecordBatch| {
+            let rows = itertools::izip!(
+                texts(batch, "class"),
+                batch["outcome_mismatch"].as_boolean(),
+                texts(batch, "gateway_outcome")
+            );
+            let is_in_class = rows.map(|(own, differs, outcome)| {
+                Some(match class {
+                    "records" => !matches!(own, Some("server_only" | "retried")),
+                    "outcome_mismatch" => differs == Some(true),
+                    "gateway_failures" => !matches!(outcome, None | Some("ok" | "answered")),
+                    _ => own == Some(class),
+                })
+            });
+            Ok(filter_record_batch(batch, &BooleanArray::from_iter(is_in_class))?)
+        };
+        Self::part_of(self.rows.iter().map(of_class), slice)
+    }
+
+    fn part_of(
+        batches: impl Iterator<Item = Result<RecordBatch, QueryError>>,
+        slice: RowRange,
+    ) -> Result<PagedRows<Record>, QueryError> {
         let mut part = PagedRows::default();
-        for batch in self.batches(listed) {
+        for batch in batches {
             let batch = batch?;
             let start = slice.skip.saturating_sub(part.total).min(batch.num_rows());
             let length = (slice.most - part.rows.len()).min(batch.num_rows() - start);

@@ -33,6 +33,8 @@ pub struct AppState {
     /// The collector's URLs, for the page that says how to send spans.
     pub otlp_http: String,
     pub otlp_grpc: String,
+    /// The flags that make a command use the home project's data from any folder, quoted for a shell.
+    pub data_flags: String,
     /// The runtime that handlers run on, so that a heavy query cannot hold up the collector.
     pub queries: tokio::runtime::Handle,
     pub engine: QueryEngine,

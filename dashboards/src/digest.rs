@@ -7,7 +7,7 @@ use uptake_findings::Finding;
 use uptake_schemas::{count, duration, percent, signed_percent};
 use uptake_store::Alert;
 
-use crate::report::{headline, md, summary_of};
+use crate::report::{headline, md, summary_by_name};
 
 /// A sentence, and the URL that it links to if it has one.
 type Line<'a> = (String, Option<&'a str>);
@@ -95,14 +95,20 @@ impl<'a> Words<'a> {
         };
         let finding = |it: &'a Finding| {
             (
-                format!("{} ({}). {}", it.kind.title(), it.state, it.summary.replace('`', "")),
+                format!(
+                    "{} (from {}, {}). {}",
+                    it.kind.title(),
+                    it.since.with_timezone(&digest.timezone).format("%-d %b"),
+                    it.state,
+                    it.summary.replace('`', "")
+                ),
                 Some(&*it.link),
             )
         };
         let gate = digest
             .gate
             .iter()
-            .map(|gate| (format!("{}. {}", headline(gate), summary_of(gate)), None));
+            .map(|gate| (format!("{}. {}", headline(gate), summary_by_name(gate)), None));
         let sections = [
             (
                 "Who drove the change",

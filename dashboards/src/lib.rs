@@ -1,8 +1,8 @@
 //! The web pages, the report, the JSON API and the MCP endpoint.
 //!
 //! - They show the typed results of `uptake-analytics`, and compute no figure themselves.
-//! - Pages are rendered on the server with inline SVG, run no JavaScript and load nothing from
-//!   elsewhere.
+//! - Pages are rendered on the server with inline SVG, and load nothing from elsewhere. One script
+//!   enhances them, and they work without it.
 //! - Every route is a row of [`routes`], which says who may use it. A handler gets its project from
 //!   that check, and from nowhere else.
 //!

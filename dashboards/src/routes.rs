@@ -67,6 +67,7 @@ pub fn routes() -> Vec<Route> {
         route(get(), "/healthz", Nothing, async || "ok\n"),
         route(get(), "/readyz", Nothing, ready::show),
         route(get(), "/style.css", Nothing, frame::style),
+        route(get(), "/script.js", Nothing, frame::script),
         route(post(), "/sign-in/token", Nothing, sign_in::with_token),
         route(get(), "/sign-in/start", Nothing, sign_in::start),
         route(get(), "/sign-in/callback", Nothing, sign_in::finish),
@@ -78,6 +79,9 @@ pub fn routes() -> Vec<Route> {
         route(get(), "/projects/{project}/settings", Admin, settings::show),
         route(post(), "/projects/{project}/settings", Admin, settings::change),
         route(post(), "/projects/{project}/gateway", Viewer, pages::upload).takes_a_file(),
+        route(post(), "/projects/{project}/gateway/delete", Admin, pages::delete_run),
+        route(post(), "/projects/{project}/sql", Viewer, pages::run_sql),
+        route(get(), "/projects/{project}/suggestions", Viewer, pages::suggestions),
         route(post(), "/mcp", Viewer, mcp::serve),
         route(post(), "/api/v1/projects/{project}/mcp", Viewer, mcp::serve),
     ];

@@ -11,8 +11,8 @@ use uptake_schemas::Calendar;
 use crate::view::Unit::*;
 use crate::view::{Field, Grid, Table, TableData, field};
 
-/// `record` says what a row is: `total`, `tool`, `day`, `user`, `write` or `note`.
-const CSV_COLUMNS: [&str; 20] = [
+/// `record` says what a row is: `period`, `total`, `tool`, `day`, `user`, `write` or `note`.
+const CSV_COLUMNS: [&str; 21] = [
     "record",
     "tenant",
     "name",
@@ -28,6 +28,7 @@ const CSV_COLUMNS: [&str; 20] = [
     "client",
     "approval",
     "dry_run",
+    "in_process",
     "session",
     "token_id",
     "request_id",
@@ -58,7 +59,11 @@ fn usage_table(title: &str, heading: Option<&str>, rows: &[Usage]) -> TableData 
 
 fn audit_table(writes: &[AuditRow]) -> TableData {
     let result = |it: &AuditRow| {
-        let remarks = [it.dry_run.then_some("dry run"), it.approval.as_deref()];
+        let remarks = [
+            it.dry_run.then_some("dry run"),
+            it.in_process.then_some("run by a tool, so not in the totals"),
+            it.approval.as_deref(),
+        ];
         [it.status.replace('_', " ").as_str()]
             .into_iter()
             .chain(remarks.into_iter().flatten())
@@ -77,11 +82,17 @@ fn audit_table(writes: &[AuditRow]) -> TableData {
         .into()
 }
 
-pub fn statement_as_html(statement: &Statement) -> Result<String, askama::Error> {
-    let Statement { tenant, server, from, to, timezone, .. } = statement;
+/// What the statement covers.
+fn period(Statement { server, from, to, timezone, .. }: &Statement) -> String {
     let time =
         |time: &chrono::DateTime<chrono::Utc>| time.with_timezone(timezone).format("%-d %b %Y, %R");
     let start = from.as_ref().map_or("the first stored call".into(), |from| time(from).to_string());
+    let server = server.as_ref().map(|server| format!("Use of {server}. ")).unwrap_or_default();
+    format!("{server}From {start} to {}. Times are in {timezone}.", time(to))
+}
+
+pub fn statement_as_html(statement: &Statement) -> Result<String, askama::Error> {
+    let Statement { tenant, timezone, .. } = statement;
     let tables = [
         usage_table("In all", None, std::slice::from_ref(&statement.total)),
         usage_table("By tool", Some("Tool"), &statement.tools),
@@ -91,11 +102,7 @@ pub fn statement_as_html(statement: &Statement) -> Result<String, askama::Error>
     ];
     let html = Html {
         title: format!("Statement for {tenant}"),
-        period: format!(
-            "{}From {start} to {}. Times are in {timezone}.",
-            server.as_ref().map(|server| format!("Use of {server}. ")).unwrap_or_default(),
-            time(to)
-        ),
+        period: period(statement),
         grids: tables.map(|table| table.into_grid(Calendar(*timezone))).into(),
         statement,
     };
@@ -125,6 +132,10 @@ pub fn statement_as_csv(statement: &Statement) -> std::io::Result<String> {
         record("write", fields)
     };
     let notes = statement.notes.iter().map(|note| record("note", json!({"name": note})));
-    let rows = usage.chain(statement.writes.iter().map(write)).chain(notes).collect_vec();
+    let rows = usage
+        .chain(statement.writes.iter().map(write))
+        .chain(notes)
+        .chain([record("period", json!({"name": period(statement)}))])
+        .collect_vec();
     Ok(format!("\u{feff}{}", uptake_query::csv(&CSV_COLUMNS.map(String::from), &rows)?))
 }

@@ -49,6 +49,14 @@ impl Periods {
         Timestamp(start).min(self.end)
     }
 
+    /// The same times a week earlier, if those are among the periods and do not overlap them.
+    pub(crate) fn a_week_earlier(self, periods: &Range<usize>) -> Option<Range<usize>> {
+        let [first, end] =
+            [periods.start, periods.end].map(|period| self.start_of(period) - DAY * 7);
+        let earlier = self.of(first)..self.of(end - Duration::from_nanos(1)) + 1;
+        (first >= self.start && earlier.end <= periods.start).then_some(earlier)
+    }
+
     /// The same times of day as `periods`, on up to seven earlier days that do not overlap them.
     pub(crate) fn on_earlier_days(self, periods: &Range<usize>) -> Vec<Range<usize>> {
         let (first, end) = (self.start_of(periods.start), self.start_of(periods.end));

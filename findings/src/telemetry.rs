@@ -7,7 +7,7 @@ use strum::VariantArray;
 use uptake_schemas::Timestamp;
 
 use crate::Traffic;
-use crate::statistics::{Share, likeliest_run};
+use crate::statistics::{Share, likeliest_run, median};
 
 /// The shortest time that counts.
 const MIN_LENGTH: Duration = Duration::from_mins(30);
@@ -51,7 +51,7 @@ pub struct LostField {
     pub usual: f64,
 }
 
-/// The latest time in which no call came, though the same hours were busy on every earlier day. It is given
+/// The latest time in which no call came, though the same hours were busy on earlier days. It is given
 /// as its start, and its end if it has one. One that ended before `ended_since` is left out.
 pub fn server_silence(
     traffic: &Traffic,
@@ -74,7 +74,12 @@ pub fn server_silence(
         let usual = match is_longest {
             true => calls_in(&(0..pause.start)) / 4.0,
             false if days.len() < 2 => 0.0,
-            false => days.into_iter().fold(f64::INFINITY, f64::min),
+            // Some days, such as a weekend's, may always be quiet. The same day of last week then decides.
+            false => {
+                let last_week = periods.a_week_earlier(pause).map_or(0.0, |it| calls_in(&it));
+                let on_most_days = median(days.clone()).unwrap_or(0.0);
+                days.into_iter().fold(f64::INFINITY, f64::min).max(last_week.min(on_most_days))
+            }
         };
         usual >= MIN_SESSIONS * traffic.calls_per_session
     };

@@ -30,6 +30,7 @@ mod freshness;
 mod gate;
 mod incidents;
 mod inputs;
+mod noise;
 mod outcome;
 mod release;
 #[cfg(test)]
@@ -44,6 +45,7 @@ pub use checks::growth::GROWTH_WEEKS;
 pub use evaluation::{Evaluation, InvalidGateRequest};
 pub use gate::{Gate, GateRequest, Recommendation};
 pub use inputs::{CallGroup, CallsByDay, DailyCounts, GateInputs, Listing, UnansweredRound};
+pub use noise::Movement;
 pub use release::{
     Direction, Estimate, Release, ReleaseCall, ReleaseCheck, ReleaseCheckId, ReleaseJudgement,
     Side, SideFigures, ToolChoice, tool_choice,

@@ -94,6 +94,7 @@ pub struct Server {
     registry: Option<CollectorRegistry>,
     home: ProjectId,
     home_plan: PlanSource,
+    location: Location,
     config: Config,
     requires_auth: bool,
     ports: Ports,
@@ -133,10 +134,22 @@ impl Server {
             registry,
             home,
             home_plan,
+            location,
             config,
             requires_auth,
             ports,
         })
+    }
+
+    /// See [`AppState::data_flags`].
+    fn data_flags(&self) -> Result<String> {
+        let data = match self.location.folder() {
+            Some(folder) => std::path::absolute(folder)?.display().to_string(),
+            None => self.location.to_string(),
+        };
+        let project =
+            (self.home != ProjectId::default()).then(|| format!(" --project {}", self.home));
+        Ok(format!("--data {}{}", shlex::try_quote(&data)?, project.unwrap_or_default()))
     }
 
     fn site(&self, queries: Handle) -> Result<AppState> {
@@ -174,6 +187,7 @@ impl Server {
                 .as_ref()
                 .map_or(otlp_http, |url| url.as_str().trim_end_matches('/').into()),
             otlp_grpc,
+            data_flags: self.data_flags()?,
             queries,
             engine: self.engine.clone(),
             uploads: Queue::new(

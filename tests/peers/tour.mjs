@@ -1,9 +1,8 @@
 // Clicks through the dashboard at the URL in its argument, and prints each page's heading and faults.
-// With SCREENSHOTS set to a folder, it also saves each page there.
 
 import { readFileSync } from "node:fs";
-import { AxeBuilder } from "@axe-core/playwright";
 import { launch } from "./chromium.mjs";
+import { inspect } from "./inspect.mjs";
 
 const browser = await launch();
 const page = await (await browser.newContext()).newPage();
@@ -13,31 +12,15 @@ const fault = (text) => seen.faults.push(`${page.url()}: ${text}`);
 page.on("console", (message) => message.type() === "error" && fault(message.text()));
 page.on("pageerror", (error) => fault(error.message));
 
-async function inspect(name) {
+async function look(name) {
   await page.waitForLoadState();
   seen.headings.push(await page.innerText("h1"));
-  for (const [look, width, colorScheme] of [
-    ["narrow", 375, "dark"],
-    ["wide", 1280, "light"],
-  ]) {
-    await page.setViewportSize({ width, height: 900 });
-    await page.emulateMedia({ colorScheme });
-    for (const { id, impact, nodes } of (await new AxeBuilder({ page }).analyze()).violations) {
-      if (["serious", "critical"].includes(impact)) fault(`${look}: ${id}: ${nodes[0].html}`);
-    }
-    if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) {
-      fault(`${look}: the page scrolls sideways`);
-    }
-    if (process.env.SCREENSHOTS) {
-      const path = `${process.env.SCREENSHOTS}/${name}-${look}.png`;
-      await page.screenshot({ path, fullPage: true });
-    }
-  }
+  (await inspect(page, name)).forEach(fault);
 }
 
 async function open(name, link) {
   await page.locator(link).first().click();
-  await inspect(name);
+  await look(name);
 }
 const tab = (name) => open(name, `.tabs a:text-is("${name}")`);
 
@@ -48,7 +31,11 @@ async function download(link) {
 }
 
 await page.goto(JSON.parse(process.argv[2]));
-await inspect("Overview");
+await look("Overview");
+await tab("Findings");
+await tab("Customers");
+await tab("Resources and prompts");
+await tab("Arguments");
 await tab("Tools");
 seen.csv = await download("#tools a:text-is('CSV')");
 await open("Tool", "#tools a:text-is('demo_get_invoice')");
@@ -59,7 +46,9 @@ await open("Tenant", "#tenants tbody a");
 await page.click(".tabs a:text-is('Errors')");
 await open("Errors", ".chips a");
 await open("Calls", "#faults td.number a");
-await tab("Releases");
+await page.click(".tabs a:text-is('Releases')");
+await page.goto(page.url().split("?")[0]);
+await look("Releases");
 await open("Release", "#versions tbody a");
 await tab("Sessions");
 await open("Session", "#looping tbody a");
@@ -83,10 +72,10 @@ await page.click(".tabs a:text-is('SQL')");
 await open("SQL", "#examples tbody a");
 
 // The filter, by keyboard alone.
-await page.click(".tabs a:text-is('Overview')");
+await page.goto(JSON.parse(process.argv[2]));
 await page.locator(".ranges a").last().focus();
-for (const key of ["Tab", "Enter", "Tab", "Tab", "Tab", "Tab", "f"]) await page.keyboard.press(key);
-await inspect("Filter");
+for (const key of ["Tab", "Enter", "Tab", "Tab", "f"]) await page.keyboard.press(key);
+await look("Filter");
 await Promise.all([page.waitForURL(/audience=/), page.press("[name=tenant]", "Enter")]);
 seen.chips = await page.locator(".chips a").allInnerTexts();
 

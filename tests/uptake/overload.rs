@@ -17,6 +17,12 @@ fn sql(server: &Server, query: &str) -> reqwest::blocking::Response {
     post.body(json!({"query": query}).to_string()).send().unwrap()
 }
 
+/// Like [`sql`], and tries again if another query was running, such as the first search for findings.
+fn sql_alone(server: &Server, query: &str) -> reqwest::blocking::Response {
+    let mut tries = std::iter::repeat_with(|| sql(server, query)).take(20);
+    tries.find(|response| response.status() != 503).unwrap()
+}
+
 fn serve(folder: &Folder, config: &str) -> Server {
     folder.write("uptake.toml", config);
     let mut command = folder.command(&["serve", "--config", "uptake.toml"]);
@@ -95,7 +101,7 @@ fn a_result_larger_than_the_memory_is_sent_whole_and_leaves_no_file() {
 fn spilling_has_a_limit_and_gives_its_space_back() {
     let folder = Folder::new();
     let server = serve(&folder, "queries = { max_spill_mib = 4, spill_dir = 'scratch' }");
-    let rows = |count: u32| sql(&server, &format!("SELECT value FROM generate_series(1, {count})"));
+    let rows = |count: u32| sql_alone(&server, &format!("SELECT value FROM generate_series(1, {count})"));
     let refused = rows(500_000);
     assert_eq!(refused.status(), 400);
     assert!(refused.text().unwrap().contains("queries.max_spill_mib"));
@@ -178,7 +184,7 @@ fn a_join_that_runs_out_of_memory_is_no_internal_error() {
     let server = serve(&folder, "queries = { max_memory_mib = 4, max_spill_mib = 4 }");
     let query = "SELECT count(*) FROM calls a, calls b, calls c, calls d \
                  WHERE a.duration_ms + b.duration_ms + c.duration_ms + d.duration_ms < 0";
-    let refused = sql(&server, query);
+    let refused = sql_alone(&server, query);
     assert_eq!(refused.status(), 400, "{:?}", refused.text());
 }
 

@@ -127,3 +127,24 @@ fn a_statement_has_one_tenants_usage_and_writes_and_nothing_of_another() {
         assert!(!text.contains("their") && !text.contains("INV-later"), "{text}");
     }
 }
+
+#[test]
+fn a_shared_session_or_a_nested_call_shows_nobody_of_another_tenant() {
+    let of_red = |span: Emitted| {
+        let keys = ["user.id", "tenant.id", "uptake.token.id", "uptake.request.id"];
+        keys.iter().fold(span, |span, key| span.with(key, "red"))
+    };
+    let (reading, voiding) = (of_red(call("get")), of_red(void("of-red")).later(MINUTE));
+    let folder = folder_keeping(vec![
+        of_red(void("of-red")).with("mcp.session.id", "pooled"),
+        void("INV-1").with("mcp.session.id", "pooled").with("tenant.id", "blue"),
+        void("INV-2").under(&reading).with("tenant.id", "blue"),
+        void("INV-3").later(MINUTE).under(&voiding).with("tenant.id", "blue"),
+        reading,
+        voiding,
+    ]);
+    let statement = |tenant| folder.succeed(&["statement", "--tenant", tenant, "--from", "2026-03-01", "--format", "csv"]).stdout;
+    let (blue, red) = (statement("blue"), statement("red"));
+    assert_eq!((blue.matches("INV-").count(), red.matches("INV-").count()), (3, 0));
+    assert!(!blue.split([',', ' ', '-']).any(|word| word == "red"), "{blue}");
+}

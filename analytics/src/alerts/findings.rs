@@ -64,13 +64,16 @@ impl Identity {
         format!("finding {} {} {} {values}", self.kind, self.since, self.told)
     }
 
-    /// Whether `later` is the finding that was told as this one. One may name more values than the other,
-    /// but none that differ.
+    fn is_within(&self, wider: &Self) -> bool {
+        wider.values.iter().all(|(name, hash)| self.values.get(name) == Some(hash))
+    }
+
+    /// Whether `later` is the finding that was told as this one. Its slice may have narrowed or widened, but
+    /// one that has spread to the whole server is news.
     fn is_like(&self, later: &Self) -> bool {
-        let agree = self
-            .values
-            .iter()
-            .all(|(name, hash)| later.values.get(name).is_none_or(|it| it == hash));
+        let is_of_whole_server =
+            later.values.keys().all(|name| ["server", "advice"].contains(&&**name));
+        let agree = later.is_within(self) || (self.is_within(later) && !is_of_whole_server);
         let is_of_latest = [FindingKind::Runaway, FindingKind::DuplicateWrite]
             .iter()
             .any(|it| it.to_string() == self.kind);
@@ -125,18 +128,67 @@ pub fn finding_alerts(
     let open =
         told.iter().filter(|key| key.starts_with("finding ") && !told.contains(&&fixed_key(key)));
     let mut open = open.rev().filter_map(|key| Some((*key, Identity::parse(key)?))).collect_vec();
-    let mut alerts = Vec::new();
-    // Those that are not fixed come first, so they keep their alerts open.
-    for finding in findings {
-        let identity = Identity::of(finding, secret, now);
-        let same_slice =
-            open.iter().position(|(_, it)| it.values == identity.values && it.is_like(&identity));
-        let earlier = same_slice.or_else(|| open.iter().position(|(_, it)| it.is_like(&identity)));
-        match (earlier.map(|place| open.remove(place).0), finding.state == FindingState::Fixed) {
-            (None, false) => alerts.push(alert_of(identity.key(), finding, calendar)),
-            (Some(key), true) => alerts.push(alert_of(fixed_key(key), finding, calendar)),
-            _ => {}
+    let identities = findings.iter().map(|it| Identity::of(it, secret, now)).collect_vec();
+    // A finding with the very slice of an alert has the first claim to it. Among those, the ones that are not
+    // fixed come first, so they keep their alerts open.
+    let mut keys = vec![None; findings.len()];
+    for must_be_equal in [true, false] {
+        for (key, identity) in keys.iter_mut().zip(&identities).filter(|(key, _)| key.is_none()) {
+            let is_its = |told: &Identity| {
+                told.is_like(identity) && (!must_be_equal || told.values == identity.values)
+            };
+            *key = open.iter().position(|(_, told)| is_its(told)).map(|place| open.remove(place).0);
         }
     }
-    alerts
+    let alert = |(finding, identity, key): (&Finding, Identity, Option<&String>)| match (
+        key,
+        finding.state == FindingState::Fixed,
+    ) {
+        (None, false) => Some(alert_of(identity.key(), finding, calendar)),
+        (Some(key), true) => Some(alert_of(fixed_key(key), finding, calendar)),
+        _ => None,
+    };
+    itertools::izip!(findings, identities, keys).filter_map(alert).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_told_though_a_smaller_finding_was_just_before() {
+        let now = Timestamp(1_772_452_800_000_000_000);
+        let finding = |tool: Option<&str>, tenant: Option<&str>| Finding {
+            kind: FindingKind::Errors,
+            slice: Slice {
+                tool: tool.map(Into::into),
+                tenant: tenant.map(Into::into),
+                ..Slice::default()
+            },
+            since: now.to_utc(),
+            until: None,
+            state: FindingState::New,
+            summary: format!("{tool:?} {tenant:?}"),
+            server: "acme".into(),
+            callers: 0,
+            beside: Vec::new(),
+            next: String::new(),
+            link: String::new(),
+            examples: Vec::new(),
+        };
+        let mut metadata = ProjectMetadata::default();
+        let alerts = |findings: &[Finding], metadata: &ProjectMetadata| {
+            finding_alerts(findings, metadata, &[0; 32], Calendar(chrono_tz::UTC), now)
+        };
+        let export = finding(Some("export"), None);
+        let first = alerts(std::slice::from_ref(&export), &metadata);
+        metadata.alerts.extend(first.into_iter().map(|it| it.key));
+        let texts = |findings: &[Finding]| {
+            alerts(findings, &metadata).into_iter().map(|it| it.text).collect_vec()
+        };
+        assert_eq!(texts(&[finding(None, None), export]), ["acme: None None"]);
+        assert_eq!(texts(&[finding(None, None)]).len(), 1);
+        assert_eq!(texts(&[finding(None, Some("red"))]).len(), 1);
+        assert_eq!(texts(&[finding(Some("export"), Some("red"))]).len(), 0);
+    }
 }

@@ -1,6 +1,7 @@
 //! What the telemetry can and cannot show, and the easiest way to fix it.
 
 mod fields;
+mod fixes;
 
 use std::collections::HashMap;
 
@@ -9,10 +10,11 @@ use datafusion::prelude::*;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Plan, Table, Timestamp, plural};
+use uptake_schemas::{DAY, Plan, Table, Timestamp, plural};
 
 use crate::metrics::{note_on_future_calls, notes_on_excluded_rows};
-use fields::{FIELDS, Needed, Supplier};
+use fields::{FIELDS, Needed};
+use fixes::fixes;
 use uptake_query::expr::time_literal;
 use uptake_query::{CallField, Filter, QueryError, Selection, collect, scan, why_empty};
 
@@ -69,15 +71,18 @@ pub struct FieldCoverage {
     /// The figures that are incomplete, or impossible, because some calls lack the field.
     pub figures: Vec<String>,
     pub checks: Vec<String>,
+    /// Only earlier calls than this lack the field, so it needs no fix any more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supplied_since: Option<DateTime<Utc>>,
 }
 
 impl FieldCoverage {
-    fn is_lacking(&self) -> bool {
-        !self.figures.is_empty() || !self.checks.is_empty()
+    fn needs_a_fix(&self) -> bool {
+        self.supplied_since.is_none() && !(self.figures.is_empty() && self.checks.is_empty())
     }
 }
 
-/// Named counts of calls, for writes and for all other calls.
+/// Named counts of calls, and times in nanoseconds or 0, for writes and for all other calls.
 struct Counts(Vec<(bool, HashMap<String, u64>)>);
 
 impl Counts {
@@ -87,6 +92,19 @@ impl Counts {
             groups.map(|(_, counts)| counts[name]).sum()
         };
         [sum(false), sum(true)]
+    }
+
+    /// The last call that failed a test, if the calls since show that this is over: none passed before it, or
+    /// all have passed for a day.
+    fn holds_since(&self, name: &str) -> Option<Timestamp> {
+        let times = |time: &str| {
+            let known =
+                self.0.iter().map(|(_, all)| all[&format!("{name} {time}")]).filter(|&it| it > 0);
+            known.map(|it| Timestamp(it as i64)).minmax().into_option()
+        };
+        let (_, last_failed) = times("last failed")?;
+        let ((first, _), (_, last)) = (times("first")?, times("last")?);
+        (first > last_failed || last >= last_failed + DAY).then_some(last_failed)
     }
 
     fn coverage(&self, needed: &Needed, plan: Option<&Plan>) -> FieldCoverage {
@@ -108,6 +126,10 @@ impl Counts {
         FieldCoverage {
             field: needed.field.name().into(),
             attribute: needed.attribute.into(),
+            supplied_since: self
+                .holds_since(needed.field.name())
+                .filter(|_| is_lacking && needed.field != CallField::Tier)
+                .map(Timestamp::to_utc),
             calls: with,
             share: share(with, calls),
             share_of_writes: share(writes_with, writes),
@@ -182,6 +204,7 @@ pub(crate) async fn diagnose(selection: &Selection<'_>) -> Result<Diagnosis, Que
         )
     }));
     notes.extend(notes_on_callers_sampling(&counts));
+    notes.extend(note_on_mended_fields(selection, &fields));
     let dropped_spans = count_dropped_spans(selection).await?;
     notes.extend((dropped_spans > 0).then(|| {
         format!(
@@ -228,7 +251,13 @@ async fn field_counts(selection: &Selection<'_>) -> Result<Counts, QueryError> {
         .chain(others.map(|(name, sql)| (name, sql.to_owned())));
     let counts = tests
         .map(|(name, test)| {
-            format!("sum(CASE WHEN {test} THEN selected.seen ELSE 0 END) AS \"{name}\"")
+            let time = |aggregate: &str, cases: &str, label: &str| {
+format!("greatest(CAST({aggregate}(CASE WHEN {test} THEN {cases} END) AS BIGINT), 0) AS \"{name} {label}\"")
+};
+let count = format!("sum(CASE WHEN {test} THEN selected.seen ELSE 0 END) AS \"{name}\"");
+if name != "tapped" && FIELDS.iter().all(|needed| needed.field.name() != name) { return count; }
+let times = [time("min", "time", "first"), time("max", "last_time", "last"), time("max", "NULL ELSE last_time", "last failed")];
+format!("{count}, {}", times.join(", "))
         })
         .join(", ");
     let sql = format!("SELECT is_write, {counts} FROM selected GROUP BY 1");
@@ -277,65 +306,12 @@ fn notes_on_callers_sampling(counts: &Counts) -> impl Iterator<Item = String> {
     notes.into_iter().flatten()
 }
 
-fn fixes(coverage: &[FieldCoverage], counts: &Counts, server: &str) -> Vec<String> {
-    let lacking = |suppliers: &[Supplier]| {
-        let fields = FIELDS
-            .iter()
-            .zip(coverage)
-            .filter(|(it, found)| suppliers.contains(&it.supplier) && found.is_lacking());
-        Some(fields.map(|(needed, _)| needed.field).collect_vec())
-            .filter(|fields| !fields.is_empty())
-    };
-    let names = |fields: &[CallField]| fields.iter().map(|field| field.name()).join(", ");
-    let [calls, tapped, piped, on_http] =
-        ["seen", "tapped", "piped", "on_http"].map(|it| counts.of(it)[0]);
-    // The name came with the spans, and this line is there to be pasted into a shell.
-    let is_plain = server.chars().all(|it| it.is_alphanumeric() || "-_.:".contains(it));
-    let service = if is_plain { server } else { "NAME" };
-    let wrap = format!("`uptake wrap --service {service} -- CMD`");
-    let proxy = format!("`uptake proxy --service {service} --upstream URL --listen ADDR`");
-    let launch = match (piped > 0, on_http > 0) {
-        (true, false) => wrap,
-        (false, true) => proxy,
-        _ => format!("{wrap} for stdio, or {proxy} for HTTP"),
-    };
-    let by_tap = match lacking(&[Supplier::Tap, Supplier::Token]) {
-        _ if calls == 0 => Some(format!("Launch the server as {launch}.")),
-        Some(fields) if tapped < calls => Some(format!("For {}: launch the server as {launch}.", names(&fields))),
-        _ => lacking(&[Supplier::Tap]).map(|fields| match fields[..] {
-            [CallField::ServerVersion] => {
-                "For server_version: give the server a version, which it then reports in serverInfo.".into()
-            }
-            _ => format!(
-                "For {}: the messages did not carry it. See \"What it cannot see\" in docs/tap.md.",
-                names(&fields)
-            ),
-        }),
-    };
-    let by_token =
-        lacking(&[Supplier::Token]).filter(|_| tapped > 0).map(|fields| match &fields[..] {
-            _ if on_http > 0 => format!(
-                "For {}: have callers send a bearer token, or give `uptake proxy` --user-header, \
-             --tenant-header or --tenant-claim.",
-                names(&fields)
-            ),
-            [CallField::TokenId] => {
-                "For token_id: nothing can be done, since stdio has no token.".into()
-            }
-            [others @ .., CallField::TokenId] | others => {
-                format!("For {}: give `uptake wrap` --user and --tenant.", names(others))
-            }
-        });
-    let by_plan = lacking(&[Supplier::Plan])
-        .map(|_| "For tier: give each tool a tier in rollout.toml.".into());
-    let by_resource = lacking(&[Supplier::Resource]).map(|_| {
-        "For environment: set OTEL_RESOURCE_ATTRIBUTES=deployment.environment.name=production."
-            .into()
-    });
-    let by_sampler = (counts.of("rate_unstated")[0] + counts.of("rate_of_caller")[0] > 0).then(|| {
-        "For sampling: give the server the sampler in docs/instrumenting.md, which records every call \
-         whatever its caller decided."
-            .into()
-    });
-    [by_tap, by_sampler, by_token, by_plan, by_resource].into_iter().flatten().collect()
+fn note_on_mended_fields(selection: &Selection, fields: &[FieldCoverage]) -> Option<String> {
+    let since = fields.iter().filter_map(|field| field.supplied_since).max()?;
+    let names =
+        fields.iter().filter(|it| it.supplied_since.is_some()).map(|it| &it.field).join(", ");
+    let since = since.with_timezone(&selection.snapshot.calendar.0).format("%F %R %Z");
+    Some(format!(
+        "Every call after {since} carries {names}. Only earlier calls lack that, so there is nothing more to fix for it."
+    ))
 }

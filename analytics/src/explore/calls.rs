@@ -1,4 +1,4 @@
-//! Single calls and requests, and the values that the filters offer.
+//! Single calls and requests.
 
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
@@ -11,13 +11,8 @@ use super::newest::newest_first;
 
 pub(super) const LIST: &str = r#"
     SELECT time, coalesce(plan_tool, method) AS tool, status, cause, error_type, error_message, duration_ms,
-           client, user_id AS "user", tenant_id AS tenant, session_id AS session, request_id, trace_id, weight
+           client, user_id AS "user", tenant_id AS tenant, session_id AS session, request_id, trace_id, weight, server
     FROM selected ORDER BY time DESC, span_id"#;
-
-const CHOICES: &str = "
-    (SELECT 'environment' AS dimension, environment AS value FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
-    UNION ALL (SELECT 'client', client FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)
-    UNION ALL (SELECT 'tool', plan_tool FROM selected GROUP BY 2 ORDER BY sum(seen) DESC LIMIT 100)";
 
 /// The methods with which a client connects.
 pub(super) const CONNECTING: [&str; 2] = ["initialize", "server/discover"];
@@ -42,13 +37,7 @@ pub struct CallRow {
     pub trace_id: String,
     /// How many calls this one stands for, given the sampling rate.
     pub weight: f64,
-}
-
-/// A value that a filter can offer.
-#[derive(Deserialize)]
-pub struct Choice {
-    pub dimension: Dimension,
-    pub value: Option<String>,
+    pub server: Option<String>,
 }
 
 /// Which rows a list shows. The names are values of a page's `show` parameter.
@@ -112,23 +101,4 @@ pub async fn list(
     range: RowRange,
 ) -> Result<PagedRows<CallRow>, QueryError> {
     newest_first(selection, rows_of_kind(selection, kind)?, LIST, range).await
-}
-
-/// The commonest environments, clients and tools.
-pub async fn choices(selection: &Selection<'_>) -> Result<Vec<Choice>, QueryError> {
-    selection.fetch(selection.call_rollups()?, CHOICES).await
-}
-
-/// The calls and requests whose trace id, request id or session id is `id`.
-pub async fn search(
-    selection: &Selection<'_>,
-    id: &str,
-    range: RowRange,
-) -> Result<PagedRows<CallRow>, QueryError> {
-    // People paste a whole traceparent.
-    let trace = id.split('-').find(|part| part.len() == 32).unwrap_or(id).to_ascii_lowercase();
-    let is_found = (col("trace_id").eq(lit(trace)))
-        .or(col("request_id").eq(lit(id)))
-        .or(col("session_id").eq(lit(id)));
-    selection.fetch_page(selection.rows()?.filter(is_found)?, LIST, range).await
 }

@@ -12,11 +12,13 @@ mod newest;
 pub mod quality;
 pub mod reads;
 mod repeats;
+pub mod search;
 pub mod sessions;
 pub mod steps;
 pub mod timeline;
 pub mod tools;
 pub mod trace;
+pub mod values;
 pub mod writes;
 
 use serde::Deserialize;

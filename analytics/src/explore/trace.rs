@@ -114,6 +114,14 @@ fn starts_of_search(snapshot: &Snapshot, search: Search) -> Vec<Timestamp> {
     starts
 }
 
+/// Where a search of only the newest spans starts. `None` if the store is small enough to be searched whole.
+pub(super) fn start_of_newest_spans(snapshot: &Snapshot) -> Option<Timestamp> {
+    starts_of_search(snapshot, Search::Newest)
+        .first()
+        .copied()
+        .filter(|&it| it != Interval::ALL.first)
+}
+
 /// The trace's spans in the files of this time, in order of time.
 async fn spans_in(
     snapshot: &Snapshot,

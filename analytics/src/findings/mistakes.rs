@@ -3,20 +3,22 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::NaiveDate;
+use chrono::{Days, NaiveDate};
 use datafusion::prelude::*;
 use itertools::Itertools;
 use serde::Deserialize;
 use uptake_findings::{Finding, FindingKind, MistakeDay, Rise, Slice, new_mistake};
 use uptake_query::expr::is_one_of;
-use uptake_query::{QueryError, is_among};
-use uptake_schemas::{ArgumentProblem, DAY, Interval, Mismatch, count, plural};
+use uptake_query::{Dimension, QueryError, is_among};
+use uptake_schemas::{ArgumentProblem, DAY, Interval, Mismatch, Timestamp, count, plural};
 
-use super::watched::{Example, Watched};
+use super::watched::{Example, HOUR, Watched};
 use crate::arguments::{ShapeGroup, judged_shapes};
 
 const MAX_MISTAKES: usize = 10;
 const MIN_SESSIONS: usize = 4;
+/// A tool is new if the server had calls for this long before its first.
+const DAYS_WITHOUT_A_NEW_TOOL: u64 = 4;
 
 const SESSIONS: &str = "
 SELECT max(caller_hash) AS caller, max(time) AS time, first_value(trace_id ORDER BY time DESC, trace_id) AS trace_id
@@ -35,6 +37,7 @@ impl NewMistake {
         rise.slice.tool.as_ref().is_none_or(|tool| self.tools.contains(tool))
             && (clients.iter().any(|it| it.is_none()) || clients[0] == clients[1])
             && rise.slice.failed_dependency.is_none()
+            && rise.slice.tenant.is_none()
             && (self.finding.since - rise.since.to_utc()).abs().num_hours() < 3
             && self.errors >= 0.6 * (rise.observed - rise.usual) * rise.calls
     }
@@ -77,6 +80,65 @@ fn words(mistake: &Mismatch, calls: &str) -> (String, String) {
     }
 }
 
+/// The calls of these tools on each day, and those of `made`. If the tools are new, the server's earlier
+/// calls and all of their mistakes stand for their past.
+fn by_day(
+    all: &[ShapeGroup],
+    tools: &BTreeSet<String>,
+    made: &[&ShapeGroup],
+) -> BTreeMap<NaiveDate, MistakeDay> {
+    let judged = || all.iter().filter(|it| it.mismatches.is_some());
+    let mut days = BTreeMap::<NaiveDate, MistakeDay>::new();
+    judged()
+        .filter(|it| tools.contains(&it.tool))
+        .for_each(|it| days.entry(it.day).or_default().judged += it.calls);
+    made.iter().for_each(|it| days.entry(it.day).or_default().mistaken += it.calls);
+    let first_call = all.iter().filter(|it| tools.contains(&it.tool)).map(|it| it.day).min();
+    let is_before = |day: NaiveDate| {
+        first_call.is_some_and(|first| day + Days::new(DAYS_WITHOUT_A_NEW_TOOL) <= first)
+    };
+    for group in judged().filter(|it| is_before(it.day)) {
+        let day = days.entry(group.day).or_default();
+        day.judged += group.calls;
+        day.mistaken += if causes(group).next().is_some() { group.calls } else { 0.0 };
+    }
+    days
+}
+
+/// Whether so many calls have come since the mistake was last made that it would have been made again.
+async fn has_stopped_today(
+    watched: &Watched<'_>,
+    tools: &BTreeSet<String>,
+    made: &[&ShapeGroup],
+    days: &[MistakeDay],
+    last: Timestamp,
+) -> Result<bool, QueryError> {
+    const SESSIONS_MISSED: f64 = 10.0;
+    #[derive(Deserialize)]
+    struct Later {
+        client: Option<String>,
+        calls: f64,
+    }
+    if watched.now < last + HOUR {
+        return Ok(false);
+    }
+    let since =
+        watched.between(last + HOUR / 4, watched.now)?.call_rollups_by(&[Dimension::Hour])?;
+    let of_tools = since.filter(is_one_of(&tools.iter().map(String::as_str).collect_vec()))?;
+    let later: Vec<Later> = watched
+        .history
+        .fetch(of_tools, "SELECT client, sum(weight) AS calls FROM selected GROUP BY 1")
+        .await?;
+    let calls: f64 = later
+        .iter()
+        .filter(|it| made.iter().any(|group| group.client == it.client))
+        .map(|it| it.calls)
+        .sum();
+    let rate = days.iter().map(|it| it.mistaken).sum::<f64>()
+        / days.iter().map(|it| it.judged).sum::<f64>();
+    Ok(rate * calls >= SESSIONS_MISSED * watched.calls_per_session)
+}
+
 /// The finding for a mistake, if it is new. `made` are the groups that have it.
 async fn examine(
     watched: &Watched<'_>,
@@ -92,18 +154,17 @@ async fn examine(
     }
     let tools = BTreeSet::from_iter(made.iter().map(|it| it.tool.clone()));
     let judged = || all.iter().filter(|it| it.mismatches.is_some() && tools.contains(&it.tool));
-    let mut days = BTreeMap::<NaiveDate, MistakeDay>::new();
-    judged().for_each(|it| days.entry(it.day).or_default().judged += it.calls);
-    made.iter().for_each(|it| days.entry(it.day).or_default().mistaken += it.calls);
-    let (dates, days): (Vec<_>, Vec<_>) = days.into_iter().unzip();
+    let (dates, days): (Vec<_>, Vec<_>) = by_day(all, &tools, &made).into_iter().unzip();
     let Some((first_day, is_fixed)) = new_mistake(&days, watched.calls_per_session) else {
         return Ok(None);
     };
     made.retain(|it| it.day >= dates[first_day]);
     let times = made.iter().map(|it| Interval { first: it.first.into(), last: it.last.into() });
     let Some(time) = times.reduce(Interval::hull) else { return Ok(None) };
+    let is_fixed = is_fixed
+        || has_stopped_today(watched, &tools, &made, &days[first_day..], time.last).await?;
     let until = Some(time.last).filter(|_| is_fixed);
-    // It takes a later day's calls to show that it is fixed.
+    // It may take a later day's calls to show that it is fixed.
     if !watched.is_listed(until.map(|until| until + DAY)) {
         return Ok(None);
     }
@@ -168,8 +229,19 @@ pub(super) async fn find(watched: &Watched<'_>) -> Result<Vec<NewMistake>, Query
     let mut found = Vec::new();
     for (mistake, made) in by_mistake.into_iter().sorted_by_key(|(_, made)| Reverse(calls_of(made)))
     {
-        if found.len() < MAX_MISTAKES && calls_of(&made) >= MIN_SESSIONS as u64 {
-            found.extend(examine(watched, &groups, mistake, made).await?);
+        if found.len() >= MAX_MISTAKES || calls_of(&made) < MIN_SESSIONS as u64 {
+            continue;
+        }
+        if let Some(in_all_tools) = examine(watched, &groups, mistake, made.clone()).await? {
+            found.push(in_all_tools);
+            continue;
+        }
+        // It may be new in one tool, and old in another.
+        let by_tool = BTreeMap::from_iter(made.into_iter().into_group_map_by(|it| it.tool.clone()));
+        if by_tool.len() > 1 {
+            for made in by_tool.into_values() {
+                found.extend(examine(watched, &groups, mistake, made).await?);
+            }
         }
     }
     Ok(found)

@@ -126,9 +126,7 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
         duplicate_writes::find(watched),
     )?;
     let mut rises = error_rises(&traffic);
-    rises.retain(|rise| {
-        watched.is_listed(rise.until) && !mistakes.iter().any(|it| it.explains(rise))
-    });
+    rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
     let lost = lost_fields(&traffic);
 
     let mut findings = telemetry::find(watched, &traffic, &lost);

@@ -101,10 +101,12 @@ pub(super) async fn of_errors(
             rise.slice.calls_in_words(),
             count((rise.observed * rise.calls).round() as u64),
             count(rise.calls.round() as u64),
-            rise.has_past
-                .then(|| percent(rise.usual, None))
-                .as_deref()
-                .unwrap_or("rate that is not known yet"),
+            match rise.usual {
+                _ if !rise.has_past => "rate that is not known yet".into(),
+                // So low a rate is an estimate from few errors or none.
+                ..0.001 => "rate near zero".into(),
+                usual => percent(usual, None),
+            },
         );
         let error = [&commonest.1, &commonest.2].into_iter().flatten().join(": ");
         finding.beside.extend(
@@ -142,7 +144,7 @@ pub(super) async fn of_latency(
         example: Example,
     }
     let mut findings = Vec::new();
-    for slowdown in slowdowns(traffic).into_iter().filter(|it| watched.is_listed(it.rise.until)) {
+    for slowdown in slowdowns(traffic).into_iter().filter(|it| watched.lists(&it.rise)) {
         let (rise, slice) = (&slowdown.rise, &slowdown.rise.slice);
         let of_its_tools = slice
             .failed_dependency

@@ -1,6 +1,6 @@
 //! Findings of broken telemetry: calls that stop, fields that go missing, and spans that are rejected.
 
-use chrono::NaiveTime;
+use chrono::{NaiveDate, NaiveTime};
 use uptake_findings::{
     CarriedField, Finding, FindingKind, LostField, Slice, Traffic, server_silence,
 };
@@ -83,7 +83,9 @@ fn rejections(watched: &Watched) -> Option<Finding> {
     let is_many =
         |day| rejections.get(&day).is_some_and(|it| it.spans >= MIN_SPANS.max(usual_calls / 100));
     let latest = [Some(today), today.pred_opt()].into_iter().flatten().find(|&day| is_many(day))?;
-    let days = Vec::from_iter(latest.iter_days().rev().take_while(|&day| is_many(day)));
+    let days = Vec::from_iter(
+        std::iter::successors(Some(latest), NaiveDate::pred_opt).take_while(|&day| is_many(day)),
+    );
     let since = days.last()?.and_time(NaiveTime::MIN).and_utc().into();
     let spans = plural(days.iter().map(|day| rejections[day].spans).sum(), "span");
     (days.len() <= HISTORY_DAYS as usize).then(|| Finding {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Days, Utc};
 use datafusion::prelude::*;
 use serde::Deserialize;
-use uptake_findings::{Finding, FindingKind, FindingState, Slice};
+use uptake_findings::{Finding, FindingKind, FindingState, Rise, Slice};
 use uptake_gates::GateRequest;
 use uptake_query::{Filter, QueryError, Selection, Snapshot};
 use uptake_schemas::{DAY, Plan, Timestamp, count};
@@ -145,6 +145,11 @@ impl<'a> Watched<'a> {
     /// Whether something that ended at this time, if it has, is still listed.
     pub fn is_listed(&self, until: Option<Timestamp>) -> bool {
         until.is_none_or(|until| self.now < until + self.lately)
+    }
+
+    /// A look back over more than a day, as in a digest, lists each rise of a slice. Any other lists its latest.
+    pub fn lists(&self, rise: &Rise) -> bool {
+        self.is_listed(rise.until) && (!rise.is_superseded || self.lately > DAY)
     }
 
     /// A finding with no words yet.

@@ -12,6 +12,7 @@ mod measure_set;
 mod notes;
 mod row;
 mod sums;
+mod tallies;
 mod windows;
 
 use chrono::{DateTime, Utc};
@@ -34,6 +35,7 @@ pub use notes::{
     notes_on_excluded_rows,
 };
 pub use row::{Attempt, BreakdownRow};
+pub use tallies::{Tallies, Tally, tallies};
 use uptake_query::{Dimension, QueryError, Selection, why_empty};
 pub(crate) use windows::figures_in_windows;
 

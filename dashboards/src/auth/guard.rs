@@ -22,7 +22,8 @@ use crate::problem::{Problem, is_from_browser};
 use crate::view::frame::Frame;
 use crate::{AppState, RequiredAccess};
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; \
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
+                      img-src data:; form-action 'self'; \
                       base-uri 'none'; frame-ancestors 'none'";
 
 /// The time allowed for reading the caller's token, session and roles.

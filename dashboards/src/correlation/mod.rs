@@ -6,4 +6,6 @@ mod tables;
 pub(crate) use file::standalone;
 pub use file::{CorrelationFormat, Shaping};
 pub use tables::correlation_grids;
-pub(crate) use tables::{count_columns, lead, tables};
+pub(crate) use tables::{
+    class_name, classes_table, count_columns, lead, problems_table, rows_table, tables,
+};

@@ -9,7 +9,7 @@ use uptake_query::{PagedRows, Record};
 use uptake_schemas::{Calendar, count};
 
 use crate::view::Unit::*;
-use crate::view::{Column, Field, Grid, Table, TableData, field};
+use crate::view::{Column, Field, Grid, Page, Table, TableData, field};
 
 /// One of the [`ClassCounts`], with the words that explain it.
 #[derive(Clone, Copy)]
@@ -116,8 +116,9 @@ pub(crate) fn count_columns<T: 'static>(counts_of: fn(&T) -> &ClassCounts) -> [C
 }
 
 /// What was compared, in words.
-pub(crate) fn lead(Findings { log, summary, .. }: &Findings) -> String {
-    let [from, to] = [log.from, log.to].map(|it| it.format("%-d %b %Y, %T"));
+pub(crate) fn lead(Findings { log, summary, .. }: &Findings, calendar: Calendar) -> String {
+    let [from, to] =
+        [log.from, log.to].map(|it| it.with_timezone(&calendar.0).format("%-d %b %Y, %T"));
     let whose = [
         log.server.as_ref().map(|it| format!("Server {it}. ")),
         log.scope.tenant.as_ref().map(|it| format!("Tenant {it}. ")),
@@ -133,8 +134,9 @@ pub(crate) fn lead(Findings { log, summary, .. }: &Findings) -> String {
         None => "could not be compared with the server's".into(),
     };
     format!(
-        "{}{from} to {to} UTC. The gateway's clock {clock}.",
-        whose.into_iter().flatten().collect::<String>()
+        "{}{from} to {to} {}. The gateway's clock {clock}.",
+        whose.into_iter().flatten().collect::<String>(),
+        calendar.0
     )
 }
 
@@ -199,10 +201,14 @@ struct Skipped {
 }
 
 /// `rows` have the columns of a correlation's SQL table, of which the HTML shows a few.
-fn rows_table(rows: PagedRows<Record>) -> Table<Record> {
+pub(crate) fn rows_table(rows: PagedRows<Record>) -> Table<Record> {
     let column = Field::of_record;
+    // A gateway may log a trace id for a request that the server never saw.
+    let servers_trace = Field::new("trace_id", |row: &Record| {
+        row.get("trace_id").filter(|_| row.get("status").is_some_and(|it| !it.is_null())).cloned()
+    });
     let shown = [
-        Time.of(column("time"), "Time").link_to_trace(column("trace_id"), column("time")),
+        Time.of(column("time"), "Time").link_to_trace(servers_trace, column("time")),
         Raw.of(column("line"), "Line"),
         Name.of(column("tool"), "Tool"),
         State.of(column("class"), "Class"),
@@ -216,15 +222,50 @@ fn rows_table(rows: PagedRows<Record>) -> Table<Record> {
     ];
     let mut others = Correlation::columns();
     others.retain(|name| shown.iter().all(|column| column.key() != name));
-    Table::paged("rows", "Rows", rows)
-        .columns(shown)
-        .columns(others.iter().map(|name| Column::hidden(Field::of_record(name))))
+    Table::paged("rows", "Rows", rows).columns(shown).columns(others.iter().map(|name| {
+        match name.ends_with("time") {
+            true => Time.of(column(name), name).hide(),
+            false => Column::hidden(column(name)),
+        }
+    }))
+}
+
+/// Like [`rows_table`], for the rows that [`Listed::Problems`](uptake_correlate::Listed) gives.
+pub(crate) fn problems_table(rows: PagedRows<Record>) -> Table<Record> {
+    rows_table(rows)
         .about("The records and calls that failed, or that are not matched.")
         .if_empty("Every record is matched, and none failed.")
 }
 
-/// All tables of a correlation, in the order of the page. `rows` are some of its own.
-pub(crate) fn tables(findings: &Findings, rows: PagedRows<Record>) -> Vec<TableData> {
+/// The classes that a correlation counts.
+fn classes_of(counts: &ClassCounts) -> impl Iterator<Item = Class> {
+    CLASSES.into_iter().chain((counts.retried > 0).then_some(RETRIES))
+}
+
+/// The name of the class that has this key.
+pub(crate) fn class_name(key: &str) -> Option<&'static str> {
+    CLASSES.iter().chain([&RETRIES]).find(|class| class.key == key).map(|class| class.name)
+}
+
+/// What each class means. On the page of a saved run, its count links to its rows.
+pub(crate) fn classes_table(title: &str, counts: &ClassCounts, run: Option<&str>) -> TableData {
+    let own = counts.clone();
+    let mut counted =
+        number(Field::new("count", move |class: &Class| (class.count)(&own)), "Count");
+    if let Some(run) = run {
+        counted =
+            counted.link_to(Page::Gateway).link_only("run", run).link_by("show", field!(Class.key));
+    }
+    let table = Table::new("summary", title, classes_of(counts)).columns([
+        Text.of(field!(Class.name), "Class"),
+        counted,
+        Prose.of(field!(Class.meaning), "Meaning"),
+    ]);
+    table.wide().into()
+}
+
+/// The tables that sum up a correlation, in the order of the page.
+pub(crate) fn tables(findings: &Findings) -> Vec<TableData> {
     let tools = Table::new("tools", "By tool", findings.by_tool.clone())
         .columns([Name.of(field!(ToolCounts.tool), "Tool")])
         .columns(count_columns(|row: &ToolCounts| &row.counts));
@@ -251,20 +292,13 @@ pub(crate) fn tables(findings: &Findings, rows: PagedRows<Record>) -> Vec<TableD
         skipped.if_empty("Every line is a tool call.").into(),
         columns_table(&findings.log.columns).into(),
         bad_rows.if_empty("Every row was read.").wide().into(),
-        rows_table(rows).into(),
     ]
 }
 
 /// The tables as plain text in UTC, with the summary first and without those that are empty.
 pub fn correlation_grids(findings: &Findings, rows: PagedRows<Record>) -> Vec<Grid> {
-    let counts = findings.summary.counts.clone();
-    let classes = CLASSES.into_iter().chain((counts.retried > 0).then_some(RETRIES));
-    let summary = Table::new("summary", &lead(findings), classes).columns([
-        Text.of(field!(Class.name), "Class"),
-        number(Field::new("count", move |class: &Class| (class.count)(&counts)), "Count"),
-        Prose.of(field!(Class.meaning), "Meaning"),
-    ]);
-    let all = [summary.into()].into_iter().chain(tables(findings, rows));
-    let grids = all.map(|table| table.into_grid(Calendar(chrono_tz::UTC)));
-    grids.filter(|grid| !grid.rows.is_empty()).collect()
+    let utc = Calendar(chrono_tz::UTC);
+    let summary = classes_table(&lead(findings, utc), &findings.summary.counts, None);
+    let all = [summary].into_iter().chain(tables(findings)).chain([problems_table(rows).into()]);
+    all.map(|table| table.into_grid(utc)).filter(|grid| !grid.rows.is_empty()).collect()
 }

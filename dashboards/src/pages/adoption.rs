@@ -9,6 +9,7 @@ use uptake_analytics::{
     segments_of,
 };
 use uptake_query::{Dimension, Period, QueryError};
+use uptake_schemas::{count, plural};
 
 use super::overview::{NO_USERS, PLAIN};
 use super::start::{note_unjudged_calls, start_compared_view};
@@ -170,6 +171,27 @@ fn add_new_user_tiles(
     view.tiles.splice(1..1, tiles(columns, users, None));
 }
 
+fn answer(
+    request: &PageRequest,
+    view: &View,
+    totals: &Figures,
+    arrivals: Option<&Arrivals>,
+) -> Option<String> {
+    let Some(users) = totals.users.filter(|&users| users > 0) else {
+        return (totals.calls > 0)
+            .then(|| "No call names its user, so adoption is unknown.".into());
+    };
+    let new = arrivals
+        .filter(|_| request.filter.from.is_some())
+        .map(|it| format!(" For {} of them it was the first time.", count(it.total.new_users)));
+    Some(format!(
+        "{} called{}.{}",
+        plural(users, "user"),
+        view.trend_of(Users),
+        new.unwrap_or_default()
+    ))
+}
+
 async fn arrivals(request: &PageRequest<'_>) -> Result<Option<Arrivals>, QueryError> {
     if first_calls_unknown(request).is_some() {
         return Ok(None);
@@ -219,6 +241,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     view.notes.extend(first_calls_unknown(request).filter(|_| has_users));
     add_new_user_tiles(request, &mut view, &totals, arrivals.as_ref());
 
+    view.say(answer(request, &view, &totals, arrivals.as_ref()));
+    view.say(tenants.driver());
     let tenants_chart = Table::chart(
         request,
         "tenants_over_time",

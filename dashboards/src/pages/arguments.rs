@@ -27,7 +27,7 @@ fn mistakes_table(rows: Vec<ArgumentMistake>, has_judged: bool) -> Table<Argumen
             Count.of(field!(ArgumentMistake.calls), "Calls").unlinked(),
             Count.of(field!(ArgumentMistake.errors), "Of those, failed").unlinked(),
             Time.of(field!(ArgumentMistake.first_seen), "First in this range"),
-            Column::hidden(field!(ArgumentMistake.last_seen)),
+            Time.of(field!(ArgumentMistake.last_seen), "Last seen").hide(),
             Column::hidden(field!(ArgumentMistake.nearest)),
             Column::hidden(field!(ArgumentMistake.expected)),
         ])
@@ -87,6 +87,21 @@ fn sequences_table(
         .if_empty("No session in this range has such a sequence.")
 }
 
+fn answer(mistakes: &ArgumentMistakes) -> String {
+    let [judged, wrong] = [mistakes.calls_judged, mistakes.calls_with_mistakes].map(count);
+    match mistakes.rows.iter().max_by_key(|row| row.calls) {
+        _ if mistakes.calls_judged == 0 => {
+            "No call could be compared with its tool's schema.".into()
+        }
+        None => format!("No argument mistake was found. Calls judged: {judged}."),
+        Some(ArgumentMistake { path, tool, .. }) => {
+            format!(
+                "Agents made a mistake in {wrong} of the {judged} calls judged, most often in the argument {path} of {tool}."
+            )
+        }
+    }
+}
+
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let selection = &request.selection;
     let (mistakes, steps) =
@@ -100,6 +115,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
             .better(Better::Lower),
     ];
     view.tiles = tiles(columns, Some(&mistakes).filter(|it| it.calls_judged > 0), None);
+    view.say(answer(&mistakes));
     view.notes = mistakes.notes;
     view.notes.extend(steps.read_from.map(|from| {
         format!(

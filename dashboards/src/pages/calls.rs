@@ -4,6 +4,7 @@ use uptake_analytics::Measure::{Calls, Errors, P95, Sessions, Tenants, Users};
 use uptake_analytics::explore::calls::{CallRow, ListKind, list};
 use uptake_query::{PagedRows, QueryError};
 
+use super::answer;
 use super::start::start_view;
 use crate::view::Unit::*;
 use crate::view::{Column, Page, PageRequest, Table, View, field};
@@ -21,12 +22,15 @@ pub(super) fn table(id: &'static str, title: &str, calls: PagedRows<CallRow>) ->
             .link_to_trace(field!(CallRow.trace_id), field!(CallRow.time)),
         Text.of(field!(CallRow.client), "Client"),
         Text.of(field!(CallRow.user), "User"),
-        Id.of(field!(CallRow.session), "Session").link_to_own(Page::Session),
+        Id.of(field!(CallRow.session), "Session")
+            .link_to_own(Page::Session)
+            .link_by("server", field!(CallRow.server)),
         Column::hidden(field!(CallRow.cause)),
         Column::hidden(field!(CallRow.tenant)),
         Column::hidden(field!(CallRow.request_id)),
         Column::hidden(field!(CallRow.trace_id)),
         Column::hidden(field!(CallRow.weight)),
+        Column::hidden(field!(CallRow.server)),
     ])
 }
 
@@ -36,7 +40,11 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let kind = kind.map_err(|_| QueryError::InvalidRequest(choices.into()))?;
     let mut view = match kind {
         ListKind::Calls => {
-            start_view(request, &[Calls, Users, Tenants, Sessions, Errors, P95]).await?.0
+            let (mut view, totals) =
+                start_view(request, &[Calls, Users, Tenants, Sessions, Errors, P95]).await?;
+            view.say(answer::on_use(&view, &totals));
+            view.say(answer::on_errors(&view, &totals));
+            view
         }
         ListKind::Connections => View::new("Connections"),
         ListKind::Listings => View::new("Requests for the tool list"),

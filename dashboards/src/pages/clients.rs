@@ -5,9 +5,10 @@ use uptake_analytics::explore::clients::{AppRow, FunnelRow, apps, funnel};
 use uptake_query::Dimension::{Audience, Client, ClientVersion, ProtocolVersion, Transport};
 use uptake_query::QueryError;
 
+use super::answer;
 use super::start::start_view;
 use crate::view::Unit::*;
-use crate::view::{Breakdown, Page, PageRequest, Table, View, field, styled_as};
+use crate::view::{Breakdown, Page, PageRequest, Table, View, field, mix_chart, styled_as};
 
 fn funnel_table(rows: Vec<FunnelRow>) -> Table<FunnelRow> {
     let about = "Sessions are unknown for sampled data, and for MCP 2026-07-28 and later, which has no sessions \
@@ -73,14 +74,18 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         Breakdown { id, title, by, measures: &[Calls, Measure::Share, Users] }.table(request)
     };
     let audiences = "The kind of client: an assistant such as Claude, a developer's tool, a fleet of agents, or test traffic.";
-    let (products, funnel, by_audience, versions, protocols, transports) = futures::try_join!(
+    let (products, over_time, funnel, by_audience, versions, protocols, transports) = futures::try_join!(
         products.table(request),
+        mix_chart(request, Client),
         funnel(&request.selection),
         mix("audiences", "Audiences", &[Audience]),
         mix("versions", "Versions", &[Client, ClientVersion]),
         mix("protocols", "Protocol versions", &[ProtocolVersion]),
         mix("transports", "Transports", &[Transport]),
     )?;
+    view.say(answer::on_busiest(products.items(), Client));
+    view.say(products.driver());
+    view.tables.extend(over_time.map(Into::into));
     view.add(products.wide().showing(15));
     view.add(funnel_table(funnel));
     view.add(by_audience.about(audiences));

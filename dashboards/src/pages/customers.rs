@@ -5,7 +5,7 @@ use uptake_analytics::Measure::{Calls, ErrorRate, Users};
 use uptake_analytics::explore::customers::{Customer, MAX_CUSTOMERS, customers};
 use uptake_findings::CustomerState;
 use uptake_query::QueryError;
-use uptake_schemas::count;
+use uptake_schemas::{count, plural};
 
 use crate::view::Unit::*;
 use crate::view::{Column, Field, Page, PageRequest, Table, View, field, styled_as, tiles};
@@ -26,16 +26,30 @@ fn table(rows: Vec<Customer>, has_deprecated: bool) -> Table<Customer> {
             styled_as(ErrorRate, Field::new("error_rate", error_rate)),
             if has_deprecated { deprecated } else { deprecated.hide() },
             Time.of(field!(Customer.last_call), "Last call"),
-            Column::hidden(field!(Customer.first_call)),
+            Time.of(field!(Customer.first_call), "First call").hide(),
             Column::hidden(field!(Customer.errors)),
             Column::hidden(field!(Customer.last_week)),
             Column::hidden(field!(Customer.week_before)),
         ])
         .rows_are_about([field!(Customer.tenant)])
         .with_bars(field!(Customer.calls))
-        .about("Each tenant's state compares it with its own past, whatever the filters. “Week on week” is its calls in the last 7 whole days against the 7 before.")
+        .about("Each tenant's state compares it with its own past, whatever the filters. With several servers, it is the worst state on any of them. “Week on week” is its calls in the last 7 whole days against the 7 before.")
         .wide()
         .showing(50)
+}
+
+fn answer(states: &[CustomerState]) -> Option<String> {
+    use CustomerState::{Fading, Failing, Silent};
+    let troubled = [Failing, Silent, Fading].into_iter().filter_map(|state| {
+        let tenants = states.iter().filter(|it| **it == state).count() as u64;
+        (tenants > 0).then(|| {
+            format!("{} {} {state}", count(tenants), if tenants == 1 { "is" } else { "are" })
+        })
+    });
+    let troubled = Some(troubled.format(", ").to_string()).filter(|it| !it.is_empty());
+    let troubled = troubled.unwrap_or("none was found to be failing, silent or fading".into());
+    (!states.is_empty())
+        .then(|| format!("Of {}, {troubled}.", plural(states.len() as u64, "tenant")))
 }
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
@@ -64,6 +78,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         (Steady, "Steady"),
     ];
     view.tiles = tiles(headings.map(tile), Some(&states), None);
+    view.say(answer(&states));
+    view.has_no_calls = rows.is_empty() && request.params.get("tenant").is_some();
     let mut planned = request.snapshot.plan.iter().flat_map(|plan| plan.tools.values());
     let none = match search.trim() {
         "" => "No call names a tenant. To list your customers, set the tenant.id attribute on your spans.".into(),

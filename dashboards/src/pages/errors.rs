@@ -7,11 +7,14 @@ use uptake_analytics::explore::errors::{
 use uptake_query::{Dimension, QueryError};
 use uptake_schemas::Cause;
 
+use super::answer;
+use super::overview::error_rate_chart;
 use super::start::start_compared_view;
 use crate::view::Unit::*;
 use crate::view::chart::Series;
 use crate::view::{
-    Better, Breakdown, Column, Field, Page, PageRequest, Table, View, field, styled_as, tiles,
+    Better, Breakdown, Column, Field, Page, PageRequest, Table, View, field, figures_by_period,
+    share, styled_as, tiles, weigh_figures,
 };
 
 /// In the order of [`cause_columns`].
@@ -35,6 +38,19 @@ fn cause_columns() -> [Column<ErrorsByCause>; 5] {
         column(field!(ErrorsByCause.denied), "Denied"),
         column(field!(ErrorsByCause.unknown), "Unknown"),
     ]
+}
+
+fn main_cause(errors: &ErrorsByCause) -> Option<String> {
+    let causes = [
+        (errors.server, "were faults in your server"),
+        (errors.downstream, "were faults in a service that it calls"),
+        (errors.caller, "were callers' mistakes"),
+        (errors.denied, "were denied calls"),
+        (errors.unknown, "have no known cause"),
+    ];
+    let all: u64 = causes.iter().map(|(errors, _)| errors).sum();
+    let (most, cause) = causes.into_iter().max().filter(|_| all > 0)?;
+    Some(format!("Of the errors, {} {cause}.", share(Some(most as f64 / all as f64))))
 }
 
 /// A table of groups of errors. It names their tools, unless the page is about one tool.
@@ -81,17 +97,28 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
                     `uptake wrap` or `uptake proxy`.";
         view.notes.push(note.into());
     }
-    let previous = match view.previous_range {
+    let previous = match request.previous().await? {
         Some([from, to]) => Some(errors_by_cause(&selection.during(Some(from), Some(to))?).await?),
         None => None,
     };
     let current = errors_by_cause(selection).await?;
     view.tiles.extend(tiles(cause_columns(), Some(&current), previous.as_ref()));
 
-    let periods = errors_by_cause_and(selection, request.unit()).await?;
+    let (mut periods, rates) = futures::try_join!(
+        errors_by_cause_and(selection, request.unit()),
+        figures_by_period(request, &[])
+    )?;
+    if let Some(earlier) = request.earlier_calls().await? {
+        periods.splice(..0, errors_by_cause_and(&earlier, request.unit()).await?);
+    }
+    weigh_figures(request, &mut view, &rates).await?;
+    view.weigh_changes(request, &periods, cause_columns()).await?;
+    view.say(answer::on_errors(&view, &totals));
+    view.say(main_cause(&current));
     let chart =
         Table::chart(request, "errors_over_time", "Errors per", &periods, &SERIES, cause_columns());
-    view.add(chart.link_only("is", "failed").wide());
+    view.add(chart.link_only("is", "failed"));
+    view.add(error_rate_chart(request, &rates));
 
     let groups = dated_error_groups(selection).await?;
     let caused_by = |id, title, causes: &[Cause]| {
@@ -112,7 +139,10 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let tools = Breakdown { id: "tools", title: "By tool", by: &[Dimension::Tool], measures };
     let clients =
         Breakdown { id: "clients", title: "By client", by: &[Dimension::Client], measures };
-    view.add(tools.table_by_errors(request).await?);
-    view.add(clients.table_by_errors(request).await?);
+    let (tools, clients) =
+        futures::try_join!(tools.table_by(request, Errors), clients.table_by(request, Errors))?;
+    view.say(tools.driver());
+    view.add(tools);
+    view.add(clients);
     Ok(view)
 }

@@ -2,23 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::Multipart;
 use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Form};
 use chrono::{DateTime, Utc};
-use uptake_correlate::{ClassCounts, CorrelateRequest, Listed, saved_correlation, saved_name};
-use uptake_query::{QueryError, Snapshot};
-use uptake_schemas::Role;
+use serde::Deserialize;
+use uptake_correlate::{
+    ClassCounts, CorrelateRequest, Correlation, Listed, saved_correlation, saved_name,
+};
+use uptake_query::{QueryError, Record, RowRange, Snapshot};
+use uptake_schemas::{Role, count};
 
 use crate::api::{correlate, parameters};
 use crate::auth::visit::ProjectAccess;
-use crate::correlation::{count_columns, lead, standalone, tables};
+use crate::correlation::{
+    class_name, classes_table, count_columns, lead, problems_table, rows_table, standalone, tables,
+};
 use crate::problem::Problem;
 use crate::view::Unit::*;
 use crate::view::{
-    Layout, Page, PageRequest, QueryParams, Table, TenantChoice, Toolbar, View, as_html, field,
-    tiles,
+    Layout, MAX_CSV_ROWS, Page, PageRequest, QueryParams, Table, TenantChoice, View, as_html,
+    field, tiles,
 };
 
 const MAX_TENANTS_OFFERED: usize = 1000;
@@ -56,6 +61,30 @@ fn runs(request: &PageRequest) -> View {
     view
 }
 
+fn answer(counts: &ClassCounts) -> String {
+    let [records, matched, lost] = [counts.records, counts.matched, counts.gateway_only].map(count);
+    format!(
+        "The server saw {matched} of the log's {records} tool calls, and {lost} never reached it."
+    )
+}
+
+/// The rows that `show` asks for: those of a class, all, or else the problems.
+fn rows(request: &PageRequest, correlation: &Correlation) -> Result<Table<Record>, QueryError> {
+    let range = request.row_range("rows", 25);
+    Ok(match request.params.get("show") {
+        None => problems_table(correlation.part(Listed::Problems, range)?),
+        Some("all") => rows_table(correlation.part(Listed::All, range)?),
+        Some(class) => {
+            let name = class_name(class).ok_or_else(|| {
+                QueryError::InvalidRequest(format!("`{class}` is not a class of rows"))
+            })?;
+            rows_table(correlation.part_in_class(class, range)?)
+                .about(format!("Only the rows of the class “{name}”."))
+                .if_empty("There is no such row.")
+        }
+    })
+}
+
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let Some(name) = request.value("run") else { return Ok(runs(request)) };
     let (name, found) = (saved_name(name)?, saved_correlation(request.snapshot, name).await?);
@@ -66,7 +95,15 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         "{}/api/v1/projects/{}/correlations/{name}",
         request.frame.root, request.snapshot.project
     );
-    let mut links = vec![("All rows as CSV", format!("{url}?format=csv"))];
+    let all_rows =
+        QueryParams::default().with("run", &name).with("show", "all").with("table", "rows");
+    let mut links =
+        vec![match correlation.part(Listed::All, RowRange { skip: 0, most: 0 })?.total {
+            ..=MAX_CSV_ROWS => {
+                ("All rows as CSV", request.link(Page::Gateway, &all_rows.with("format", "excel")))
+            }
+            _ => ("All rows as CSV, with times in UTC", format!("{url}?format=csv")),
+        }];
     let mut tenant_choice = None;
     if correlation.needs_tenant() {
         let tenants =
@@ -75,8 +112,12 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     } else {
         links.insert(0, ("Download the customer's file", format!("{url}?format=html")));
     }
-    Ok(View {
-        lead: Some(format!("{} In SQL it is the table correlation_{name}.", lead(&findings))),
+    let mut view = View {
+        answer: Some(answer(&findings.summary.counts)),
+        lead: Some(format!(
+            "{} In SQL it is the table correlation_{name}.",
+            lead(&findings, request.snapshot.calendar)
+        )),
         links,
         tenant_choice,
         tiles: tiles(
@@ -84,13 +125,27 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
             Some(&findings.summary.counts),
             None,
         ),
-        tables: tables(
-            &findings,
-            correlation.part(Listed::Problems, request.row_range("rows", 50))?,
-        ),
-        notes: findings.notes,
+        run: request.frame.is_admin.then(|| name.clone()),
         ..View::new(format!("Gateway log {name}"))
-    })
+    };
+    view.add(classes_table("Classes of rows", &findings.summary.counts, Some(&name)));
+    view.add(rows(request, &correlation)?);
+    view.tables.extend(tables(&findings));
+    Ok(View { notes: findings.notes, ..view })
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Deletion {
+    run: String,
+}
+
+/// Deleting a run that is gone does nothing, so a second click is no error.
+pub(crate) async fn delete_run(
+    Extension(visit): Extension<ProjectAccess>,
+    Form(form): Form<Deletion>,
+) -> Result<Redirect, Problem> {
+    visit.project.delete_run(&saved_name(&form.run)?, &visit.caller.name()).await?;
+    Ok(Redirect::to(&format!("{}/gateway", visit.frame.base())))
 }
 
 /// The log, if one was chosen. The other fields go into `typed`.
@@ -177,7 +232,7 @@ pub(crate) async fn upload(
             Ok(as_html(
                 &View { mistake: Some(problem.message), typed, name_in_use, ..runs(&request) },
                 &request,
-                Toolbar::new(&request).await?,
+                None,
             )?)
         }
         other => other,

@@ -1,9 +1,11 @@
 //! The dashboard's pages, one in each file.
 //!
-//! To add a page, add a [`Page`], a file whose `view` makes its [`View`], and a line in [`view_of`].
+//! To add a page, add a [`Page`], a file whose `view` makes its [`View`], a line in [`view_of`], and its
+//! place in the navigation.
 //! The routes for HTML, CSV and JSON follow from the `Page`.
 
 mod adoption;
+mod answer;
 mod arguments;
 mod calls;
 mod clients;
@@ -17,12 +19,14 @@ mod quality;
 mod readiness;
 mod releases;
 mod resources;
+mod search;
 mod serve;
 mod session;
 mod sessions;
 pub(crate) mod settings;
 mod sql;
 mod start;
+mod suggestions;
 mod tenant;
 mod tool;
 mod tools;
@@ -34,8 +38,9 @@ use futures::future::BoxFuture;
 use uptake_query::QueryError;
 
 use crate::view::{Page, PageRequest, View};
-pub(crate) use gateway::upload;
-pub(crate) use serve::{home, routes};
+pub(crate) use gateway::{delete_run, upload};
+pub(crate) use serve::{home, routes, run_sql};
+pub(crate) use suggestions::{Correction, suggestions};
 
 /// Runs the queries of the request's page.
 fn view_of<'a>(request: &'a PageRequest<'a>) -> BoxFuture<'a, Result<View, QueryError>> {

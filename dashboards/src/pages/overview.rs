@@ -11,13 +11,16 @@ use uptake_query::{Dimension, Period, QueryError};
 use uptake_schemas::exact_percent;
 
 use super::start::{note_unjudged_calls, start_compared_view};
-use super::{errors, findings, readiness};
+use super::{answer, errors, findings, readiness};
 use crate::view::chart::Series;
 use crate::view::{
     Breakdown, PageRequest, Table, View, calls_chart, figures_by_period, measure_column,
+    weigh_figures,
 };
 
 const ERRORS: [Series; 1] = [Series { name: "", class: "bad" }];
+const LATENCIES: [Series; 2] =
+    [Series { name: "p95", class: "ok" }, Series { name: "p50", class: "teal" }];
 /// The one series of a chart that needs no legend.
 pub(super) const PLAIN: [Series; 1] = [Series { name: "", class: "ok" }];
 pub(super) const NO_USERS: &str = "To count users, set the user.id attribute on your spans.";
@@ -30,7 +33,7 @@ pub(super) fn error_rate_chart(
     let columns =
         [measure_column(ErrorRate).against(limit), measure_column(Errors), measure_column(Calls)];
     Table::chart(request, "error_rate_over_time", "Error rate per", periods, &ERRORS, columns)
-        .about(format!("The dashed line is the gate's limit, {}.", exact_percent(limit)))
+        .about(format!("The dotted line is the gate's limit, {}.", exact_percent(limit)))
 }
 
 /// `periods` must have their percentiles.
@@ -42,9 +45,9 @@ pub(super) fn latency_chart(
     Table::chart(
         request,
         "latency_over_time",
-        "Latency, p95, per",
+        "Latency per",
         periods,
-        &PLAIN,
+        &LATENCIES,
         [P95, P50, P99].map(measure_column),
     )
     .withheld_if(totals.calls_with_duration == 0, "No call in this range has a duration.")
@@ -109,6 +112,10 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         clients.table(request),
         error_groups(&request.selection),
     )?;
+    weigh_figures(request, &mut view, &periods).await?;
+    view.say(answer::on_use(&view, &totals));
+    view.say(clients.driver());
+    view.say(answer::on_errors(&view, &totals));
     view.gate = Some(gate);
     match found {
         Some(Err(reason)) => view.notes.push(format!("Findings cannot be searched for: {reason}.")),

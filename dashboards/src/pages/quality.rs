@@ -83,6 +83,9 @@ fn fields_table(fields: Vec<FieldCoverage>, calls: u64) -> Table<FieldCoverage> 
     let fix = |field: &FieldCoverage| {
         let checks = field.checks.iter().map(|id| format!("the `{id}` check"));
         let limited = field.figures.iter().cloned().chain(checks).join(", ");
+        if field.supplied_since.is_some() {
+            return Some("The latest calls carry it.".into());
+        }
         (!limited.is_empty())
             .then(|| format!("Supply {}, which is needed for {limited}.", field.attribute))
     };
@@ -159,6 +162,14 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     ];
     let mut view = View::new("Data quality");
     view.lead = Some("This page counts the calls that Uptake received. Other pages scale sampled calls up to an estimate.".into());
+    view.say(match diagnosis.fixes.len() {
+        0 => "The latest calls carry every field that the figures need.".into(),
+        fixes => format!(
+            "Your telemetry lacks something. To supply it, take the {} below.",
+            plural(fixes as u64, "step")
+        ),
+    });
+    view.has_no_calls = diagnosis.calls == 0 && !request.filter.conditions.is_empty();
     view.tiles = tiles(columns, Some(&counts), None);
     let fixes = Table::new("fixes", "What to do", advice(&diagnosis, &counts));
     let fix = Advice.of(Field::new("fix", String::clone), "Most useful first");

@@ -7,7 +7,7 @@ use uptake_query::QueryError;
 use uptake_schemas::{CheckId, count};
 use uptake_store::GateRun;
 
-use crate::view::Unit::*;
+use crate::view::Unit::{self, Advice, Id, Prose, State, Text};
 use crate::view::{Field, Page, PageRequest, QueryParams, Table, View, field};
 
 /// As of the end of the range, if the URL gives one.
@@ -64,7 +64,7 @@ fn checks_table(gate: Option<&Gate>) -> Table<Check> {
         |check: &Check| matches!(check.id.parse(), Ok(CheckId::ErrorRate | CheckId::Growth));
     Table::new("checks", "Checks", gate.iter().flat_map(|gate| gate.checks.clone()))
         .columns([
-            Id.of(Field::new("check", |check: &Check| check.id.clone()), "Check"),
+            Unit::Check.of(Field::new("check", |check: &Check| check.id.clone()), "Check"),
             Text.of(field!(Check.basis), "Basis").below(),
             State.of(field!(Check.verdict), "Verdict"),
             Prose.of(field!(Check.reason), "Why"),
@@ -105,8 +105,8 @@ fn history_table(history: &[GateRun]) -> Table<GateRun> {
             Text.of(field!(GateRun.stage), "Stage"),
             State.of(field!(GateRun.verdict), "Verdict"),
             Text.of(field!(GateRun.recommendation), "Recommendation"),
-            Names.of(checks_with("failed", Verdict::Fail), "Failed"),
-            Names.of(checks_with("inconclusive", Verdict::Inconclusive), "Inconclusive"),
+            Unit::Check.of(checks_with("failed", Verdict::Fail), "Failed"),
+            Unit::Check.of(checks_with("inconclusive", Verdict::Inconclusive), "Inconclusive"),
             Id.of(field!(GateRun.plan_hash), "Plan"),
         ])
         .about("Each row is the verdict as it was given on that day. Choose a date to judge that day again, with today's data and plan.")
@@ -133,9 +133,8 @@ fn report_links(request: &PageRequest) -> Vec<(&'static str, String)> {
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let gate = gate(request).await?;
     let mut view = View::new("Readiness");
-    let lead = "The gate is the list of checks that must pass before the next rollout stage. It uses the Server and \
-                Environment filters, and its own range of days. To see an earlier verdict, open Filter and choose a \
-                date under Before.";
+    let lead = "The gate is the list of checks that must pass before the next rollout stage. To see an earlier \
+                verdict, open Filter and choose a date under Before.";
     view.lead = Some(lead.into());
     if request.snapshot.plan.is_none() {
         let note = "There is no plan, so this is the stage 1 gate with the default limits, and no history is kept. \

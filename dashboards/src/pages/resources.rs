@@ -2,6 +2,7 @@
 
 use uptake_analytics::explore::reads::{ReadCounts, Reads, read_counts, read_counts_by, reads_by};
 use uptake_query::QueryError;
+use uptake_schemas::{count, plural};
 
 use crate::view::Unit::*;
 use crate::view::chart::Series;
@@ -47,6 +48,12 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let (prompts, resources) = targets.into_iter().partition(|row| row.method == "prompts/get");
     let lead = "Besides calling tools, a client can read a server's resources and get its prompts. Those requests are not calls, so no other page counts them.";
     let mut view = View { lead: Some(lead.into()), ..View::new(request.page.title()) };
+    view.say(format!(
+        "Clients made {} and {}, of which {} failed.",
+        plural(counts.resource_reads, "resource read"),
+        plural(counts.prompts, "prompt request"),
+        count(counts.errors)
+    ));
     view.tiles = tiles(count_columns(), Some(&counts), None);
     view.add(
         Table::chart(

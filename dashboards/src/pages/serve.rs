@@ -3,13 +3,15 @@
 use askama::Template;
 use axum::extract::{Path, RawQuery};
 use axum::http::{Method, StatusCode, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use strum::VariantArray;
+use uptake_analytics::explore::values::releases_in;
 use uptake_analytics::note_on_expiry;
-use uptake_query::{Filter, why_empty};
+use uptake_query::{Filter, QueryError, Snapshot, why_empty};
 
+use super::suggestions::corrections;
 use super::view_of;
 use crate::api::with_notes;
 use crate::auth::visit::ProjectAccess;
@@ -17,7 +19,8 @@ use crate::problem::Problem;
 use crate::routes::route;
 use crate::view::frame::{Frame, render};
 use crate::view::{
-    Layout, Page, PageRequest, QueryParams, Served, Toolbar, as_csv, as_html, as_json,
+    Filtering, Layout, Page, PageRequest, QueryParams, Refusal, Served, View, as_csv, as_html,
+    as_json,
 };
 use crate::{AppState, RequiredAccess, Route};
 
@@ -65,6 +68,8 @@ struct Parameters {
     change: Option<String>,
     /// A saved gateway correlation
     run: Option<String>,
+    /// On the page of calls, another kind of request. On that of a gateway's log, a class of rows, or `all`
+    show: Option<String>,
     /// The id to search for, or the SQL to run
     q: Option<String>,
     /// Only this table
@@ -73,12 +78,88 @@ struct Parameters {
     sort: Option<String>,
     /// Rows of `table` to skip
     offset: Option<u32>,
-    /// `csv` for `table` as a file
+    /// `csv` for `table` as a file, or `excel` for a CSV file that suits a spreadsheet
     format: Option<String>,
 }
 
 fn params(query: Option<String>) -> Result<QueryParams, Problem> {
     QueryParams::parse(&query.unwrap_or_default()).map_err(Problem::invalid)
+}
+
+/// The overview of a project that has no calls yet.
+async fn welcome(visit: &ProjectAccess, snapshot: &Snapshot) -> Result<Response, Problem> {
+    let ProjectAccess { app, frame, .. } = visit;
+    let note =
+        why_empty(&snapshot.select(Filter::default())?, 0).await?.filter(|_| !snapshot.is_empty());
+    let needs_token = app.requires_auth || snapshot.project != app.home;
+    Ok(render(StatusCode::OK, &Welcome { frame, app, needs_token, note }))
+}
+
+/// The page's view, with what every page adds to its own.
+async fn whole_view(request: &PageRequest<'_>) -> Result<View, QueryError> {
+    let is_html = request.layout == Layout::Html;
+    let releases = async {
+        match is_html && request.page.marks_releases() && request.params.get("table").is_none() {
+            true => releases_in(&request.selection).await,
+            false => Ok(Vec::new()),
+        }
+    };
+    let (mut view, releases) = futures::try_join!(view_of(request), releases)?;
+    view.releases = releases;
+    if request.page.filtering() != Filtering::None {
+        view.notes.splice(..0, note_on_expiry(&request.selection));
+    }
+    view.notes.extend(request.snapshot.note_on_lost_listings());
+    view.choose_table(request)?;
+    if is_html && view.has_no_calls {
+        view.corrections = corrections(request).await?;
+    }
+    Ok(view)
+}
+
+/// A page with no figures, whose form shows what was typed and why it cannot be applied.
+fn refusal(
+    page: Page,
+    frame: &Frame,
+    snapshot: &Snapshot,
+    refusal: Refusal,
+) -> Result<Response, QueryError> {
+    let request = |params| PageRequest::new(page, Layout::Html, frame, snapshot, params);
+    let with_one_more = |sound: QueryParams, (name, value): (&str, &str)| {
+        Some(sound.with(name, value)).filter(|more| request(more.clone()).is_ok()).unwrap_or(sound)
+    };
+    let mut sound = refusal.typed.pairs().fold(QueryParams::default(), with_one_more);
+    if sound.pairs().eq(refusal.typed.pairs()) {
+        // It was the page that refused, so the fault is in what it was asked to show.
+        sound = sound
+            .keeping(|name, _| Some(name) == page.subject() || sound.filters().get(name).is_some());
+    }
+    as_html(&View::new(page.title()), &request(sound)?, Some(refusal))
+}
+
+async fn show_html(
+    page: Page,
+    visit: &ProjectAccess,
+    params: QueryParams,
+) -> Result<Response, Problem> {
+    let (frame, snapshot) = (&visit.frame, visit.committed(visit.plan().await?).await?);
+    if page == Page::Overview && snapshot.servers().is_empty() {
+        return welcome(visit, &snapshot).await;
+    }
+    if page.subject().is_some_and(|name| params.get(name).is_none()) {
+        let list = format!("{}{}{}", frame.base(), page.tab().path(), params.main().query());
+        return Ok(Redirect::to(&list).into_response());
+    }
+    let shown = async {
+        let request = PageRequest::new(page, Layout::Html, frame, &snapshot, params.clone())?;
+        as_html(&whole_view(&request).await?, &request, None)
+    };
+    Ok(match shown.await {
+        Err(QueryError::InvalidRequest(reason)) if page.filtering() != Filtering::None => {
+            refusal(page, frame, &snapshot, Refusal { reason, typed: params })?
+        }
+        other => other?,
+    })
 }
 
 async fn show(
@@ -88,47 +169,45 @@ async fn show(
     params: QueryParams,
 ) -> Result<Response, Problem> {
     let layout = match params.get("format") {
+        None if usual == Layout::Html => return show_html(page, &visit, params).await,
         None => usual,
         Some("csv") => Layout::Csv,
-        Some(_) => return Err(Problem::invalid("`format` can only be csv")),
+        Some("excel") => Layout::Excel,
+        Some(_) => return Err(Problem::invalid("`format` can only be csv or excel")),
     };
     let snapshot = match usual {
         Layout::Html => visit.committed(visit.plan().await?).await?,
         _ => visit.acknowledged(visit.plan().await?).await?,
     };
-    let ProjectAccess { app, frame, .. } = &visit;
-    if (page, layout) == (Page::Overview, Layout::Html) && snapshot.servers().is_empty() {
-        let note = why_empty(&snapshot.select(Filter::default())?, 0)
-            .await?
-            .filter(|_| !snapshot.is_empty());
-        let needs_token = app.requires_auth || snapshot.project != app.home;
-        return Ok(render(StatusCode::OK, &Welcome { frame, app, needs_token, note }));
+    let request = PageRequest::new(page, layout, &visit.frame, &snapshot, params)?;
+    let view = whole_view(&request).await?;
+    if let Some(mistake) = &view.mistake {
+        return Err(Problem::invalid(mistake));
     }
-    let request = PageRequest::new(page, layout, frame, &snapshot, params)?;
-    let toolbar = async {
-        if layout == Layout::Html { Toolbar::new(&request).await.map(Some) } else { Ok(None) }
-    };
-    let (mut view, toolbar) = futures::try_join!(view_of(&request), toolbar)?;
-    if page.is_filtered() {
-        view.notes.splice(..0, note_on_expiry(&request.selection));
+    if layout == Layout::Json {
+        return Ok(with_notes(&snapshot, Json(as_json(view, &request)?)));
     }
-    view.notes.extend(snapshot.note_on_lost_listings());
-    view.choose_table(&request)?;
-    Ok(match (toolbar, &view.mistake) {
-        (Some(toolbar), _) => as_html(&view, &request, toolbar)?,
-        (None, Some(mistake)) => return Err(Problem::invalid(mistake)),
-        (None, None) if layout == Layout::Json => {
-            with_notes(&snapshot, Json(as_json(view, &request)?))
+    let (disposition, text) = as_csv(&view, &request)?;
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (header::CONTENT_DISPOSITION, disposition),
+    ];
+    Ok(with_notes(&snapshot, (headers, text)))
+}
+
+/// The SQL page's form, whose query may be too long for a URL. One that is not gets a URL to share.
+pub(crate) async fn run_sql(
+    Extension(visit): Extension<ProjectAccess>,
+    form: String,
+) -> Result<Response, Problem> {
+    let params = params(Some(form))?;
+    match params.fits_in_a_url() {
+        true => {
+            Ok(Redirect::to(&format!("{}/sql{}", visit.frame.base(), params.query()))
+                .into_response())
         }
-        (None, None) => {
-            let (name, text) = as_csv(&view, &request)?;
-            let headers = [
-                (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
-                (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
-            ];
-            with_notes(&snapshot, (headers, text))
-        }
-    })
+        false => show(Page::Sql, Layout::Html, visit, params).await,
+    }
 }
 
 /// The overview of the caller's first project.

@@ -1,13 +1,13 @@
-//! The sessions, and the search by id.
+//! The sessions.
 
 use uptake_analytics::Measure;
-use uptake_analytics::explore::calls::{ListKind, list, search};
+use uptake_analytics::explore::calls::{ListKind, list};
 use uptake_analytics::explore::sessions::{SessionRow, latest_sessions, looping_sessions};
-use uptake_analytics::explore::trace::{Search, find_trace};
-use uptake_query::{Extract, Filter, PagedRows, QueryError};
+use uptake_query::{Extract, PagedRows, QueryError};
+use uptake_schemas::plural;
 
-use super::calls;
 use super::start::start_view;
+use super::{calls, search};
 use crate::view::Unit::*;
 use crate::view::{Page, PageRequest, Table, View, field, styled_as};
 
@@ -29,30 +29,9 @@ fn table(id: &'static str, title: &str, sessions: PagedRows<SessionRow>) -> Tabl
         .rows_are_about([field!(SessionRow.session)])
 }
 
-/// The calls and requests that have this trace, request or session id.
-async fn search_view(request: &PageRequest<'_>, id: &str) -> Result<View, QueryError> {
-    let everything =
-        request.snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
-    let found = search(&everything, id, request.row_range("found", 50)).await?;
-    let mut view = View::new(request.page.title());
-    if found.total == 0 && !find_trace(request.snapshot, id, Search::Newest).await?.spans.is_empty()
-    {
-        let url = request.link(Page::Trace, &request.params.main().with("trace", id));
-        view.links.push(("Open the trace, which has no MCP request", url));
-    }
-    let table = calls::table("found", "Found", found)
-        .about("The search covers all stored time, whatever the filters.");
-    view.add(
-        table.if_empty(
-            "No call or request has this trace, request or session id. Enter the whole id.",
-        ),
-    );
-    Ok(view)
-}
-
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     if let Some(id) = request.params.get("q") {
-        return search_view(request, id.trim()).await;
+        return search::view(request, id.trim()).await;
     }
     let selection = &request.selection;
     let (mut view, totals) = start_view(request, &[]).await?;
@@ -76,6 +55,17 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     } else {
         "No session repeats a call."
     };
+    view.say(
+        (latest.total > 0)
+            .then(|| format!("{} made calls.", plural(latest.total as u64, "session"))),
+    );
+    view.say(looping.rows.first().and_then(|worst| worst.repeats).map(|repeats| {
+        format!(
+            "In {} an agent repeated a call, with {} in the worst.",
+            plural(looping.total as u64, "session"),
+            plural(repeats, "repeat")
+        )
+    }));
     let repeats = "A repeat is a call with the same tool and arguments as an earlier call in its session on the \
                    same day. Many repeats usually mean that an agent is stuck.";
     view.add(table("looping", "Most repeated calls", looping).about(repeats).if_empty(no_repeats));

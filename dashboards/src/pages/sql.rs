@@ -1,14 +1,10 @@
 //! Read-only SQL over the filtered calls.
 
 use itertools::Itertools;
-use uptake_query::{QueryError, Record, start_sql, text_of};
+use uptake_query::{QueryError, UserTable, describe_tables, start_sql};
 
 use crate::view::Unit::*;
 use crate::view::{Field, Page, PageRequest, Table, View, field};
-
-const SCHEMA: &str = "
-    SELECT table_name, column_name, data_type FROM information_schema.columns
-    ORDER BY table_name, ordinal_position";
 
 struct Example {
     question: &'static str,
@@ -46,20 +42,13 @@ struct TableSchema {
     columns: String,
 }
 
-/// `columns` are the rows of [`SCHEMA`] for one table.
-fn table_schema(columns: &[Record]) -> TableSchema {
-    let describe = |column: &Record| {
-        let kind = match text_of(&column["data_type"]).split('(').next().unwrap_or_default() {
-            "Utf8" => String::new(),
-            "Int32" | "Int64" | "Float64" => " (number)".into(),
-            other => format!(" ({})", other.to_lowercase()),
-        };
-        text_of(&column["column_name"]) + &kind
-    };
-    TableSchema {
-        table: text_of(&columns[0]["table_name"]),
-        columns: columns.iter().map(describe).join(", "),
-    }
+fn table_schemas(request: &PageRequest) -> Vec<TableSchema> {
+    let schema =
+        |table: String, of: &UserTable| TableSchema { table, columns: of.columns_in_words() };
+    let of_run = UserTable::of_a_correlation();
+    let runs = request.snapshot.metadata.correlations.keys();
+    let runs = runs.map(|name| schema(format!("{}{name}", of_run.name), &of_run));
+    describe_tables().iter().map(|table| schema(table.name.into(), table)).chain(runs).collect_vec()
 }
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
@@ -76,7 +65,11 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
                 let columns =
                     result.columns.iter().map(|name| Raw.of(Field::of_record(name), name));
                 let table = Table::new("result", "Result", result.rows).columns(columns);
-                view.add(table.if_empty("No rows.").wide().showing(50));
+                view.add(table.if_empty("No rows.").wide().showing(if request.fits_in_a_url() {
+                    50
+                } else {
+                    1000
+                }));
             }
             Err(QueryError::InvalidRequest(reason)) => view.mistake = Some(reason),
             Err(error) => return Err(error),
@@ -90,10 +83,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         Id.of(field!(Example.query), "Query").below(),
     ]);
     view.add(examples.wide());
-    let columns = run(SCHEMA).await?.rows;
-    let tables =
-        columns.chunk_by(|one, other| one["table_name"] == other["table_name"]).map(table_schema);
-    let schema = Table::new("schema", "Schema", tables).columns([
+    let schema = Table::new("schema", "Schema", table_schemas(request)).columns([
         Id.of(field!(TableSchema.table), "Table"),
         Prose.of(field!(TableSchema.columns), "Columns, text unless marked"),
     ]);

@@ -14,7 +14,8 @@ pub(super) async fn start_view(
 ) -> Result<(View, Figures), QueryError> {
     let totals = total_figures(&request.selection, measures).await?;
     let mut view = View::new(request.page.title());
-    if totals.calls == 0 {
+    view.has_no_calls = totals.calls == 0;
+    if view.has_no_calls {
         let unmatched =
             "No call matches this range and these filters. Choose All, or remove a filter.";
         view.notes.push(why_empty(&request.selection, 0).await?.unwrap_or(unmatched.into()));
@@ -31,12 +32,13 @@ pub(super) async fn start_compared_view(
     measures: &[Measure],
 ) -> Result<(View, Figures), QueryError> {
     let (mut view, totals) = start_view(request, measures).await?;
-    view.previous_range = request.previous().await?;
-    if let Some([from, to]) = view.previous_range {
+    if let Some([from, to]) = request.previous().await? {
         let previous =
             total_figures(&request.selection.during(Some(from), Some(to))?, measures).await?;
         view.tiles =
             tiles(tile_columns(request, measures, &totals), Some(&totals), Some(&previous));
+        view.is_compared = true;
+        view.weigh_distinct_counts();
     }
     Ok((view, totals))
 }

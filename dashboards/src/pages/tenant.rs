@@ -6,10 +6,11 @@ use uptake_analytics::explore::errors::dated_error_groups;
 use uptake_query::{Dimension, Filter, QueryError};
 
 use super::start::start_compared_view;
-use super::{adoption, errors};
+use super::{adoption, answer, errors};
 use crate::view::Unit::*;
 use crate::view::{
     Breakdown, PageRequest, QueryParams, Table, View, calls_chart, field, figures_by_period,
+    weigh_figures,
 };
 
 /// The links that download the tenant's statement for the page's range.
@@ -50,6 +51,10 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         dated_error_groups(&request.selection),
         lifetime(&request.selection),
     )?;
+    weigh_figures(request, &mut view, &periods).await?;
+    view.say(answer::on_use(&view, &totals));
+    view.say(tools.driver());
+    view.say(answer::on_errors(&view, &totals));
     view.add(calls_chart(request, &periods));
     view.add(tools);
     view.add(users);

@@ -6,13 +6,13 @@ use uptake_analytics::explore::errors::dated_error_groups;
 use uptake_analytics::explore::tools::{Dependency, dependencies, describe_tool};
 use uptake_query::{Dimension, QueryError};
 
-use super::errors;
 use super::overview::{error_rate_chart, latency_chart};
 use super::start::start_compared_view;
+use super::{answer, errors};
 use crate::view::Unit::*;
 use crate::view::{
     Breakdown, Column, Field, Layout, Page, PageRequest, Table, View, calls_chart, field,
-    figures_by_period, share, styled_as,
+    figures_by_period, share, styled_as, weigh_figures,
 };
 
 /// The two columns of a measure before and after a change.
@@ -118,6 +118,10 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         clients.table(request),
         dated_error_groups(selection),
     )?;
+    weigh_figures(request, &mut view, &periods).await?;
+    view.say(answer::on_use(&view, &totals));
+    view.say(clients.driver());
+    view.say(answer::on_errors(&view, &totals));
     view.add(calls_chart(request, &periods));
     view.add(latency_chart(request, &periods, &totals));
     view.add(error_rate_chart(request, &periods));

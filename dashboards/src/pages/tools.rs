@@ -10,13 +10,15 @@ use uptake_analytics::Measure::{
 use uptake_analytics::explore::tools::{TokenCost, last_calls, nearest_tools, token_costs};
 use uptake_analytics::{BreakdownRow, Figures, figures_by};
 use uptake_query::{Dimension, QueryError};
+use uptake_schemas::plural;
 
+use super::answer;
 use super::overview::latency_chart;
 use super::start::start_view;
 use crate::view::Unit::*;
 use crate::view::{
-    Field, Page, PageRequest, Table, View, attempt_flags, dimension_field, field,
-    figures_by_period, measure_column, measure_field, tiles,
+    Changes, Field, Page, PageRequest, Table, View, attempt_flags, dimension_field, field,
+    figures_by_period, measure_column, measure_field, mix_chart, tiles,
 };
 
 const MEASURES: [Measure; 9] =
@@ -73,6 +75,9 @@ async fn unused_table(
         }
     };
     let none = match has_listing || request.snapshot.plan.is_some() {
+        _ if request.params.get("tool").is_some() => {
+            "Remove the tool filter to see which tools were not called."
+        }
         true => "Every known tool was called.",
         false => "To find unused tools, Uptake needs a plan or the server's tool list.",
     };
@@ -155,8 +160,10 @@ fn summarize(view: &mut View, totals: &Figures, costs: &[TokenCost]) {
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
     let (mut view, totals) = start_view(request, &[]).await?;
-    let (all, periods, costs) = futures::try_join!(
+    let (all, changes, mix, periods, costs) = futures::try_join!(
         figures_by(&request.selection, &[Dimension::Tool], &MEASURES),
+        Changes::of(request, &[Dimension::Tool], Calls, None),
+        mix_chart(request, Dimension::Tool),
         figures_by_period(request, &[P50, P95, P99]),
         token_costs(&request.selection),
     )?;
@@ -165,7 +172,19 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
 
     let has_listing = costs.iter().any(|cost| cost.listing_tokens.is_some());
     summarize(&mut view, &totals, &costs);
-    view.add(used_table(request, used).await?);
+    if totals.calls > 0 && request.params.get("tool").is_none() {
+        let idle = if unused.is_empty() {
+            String::new()
+        } else {
+            format!(", and {} had none", unused.len())
+        };
+        view.say(format!("{} had calls{idle}.", plural(used.len() as u64, "tool")));
+    }
+    view.say(answer::on_busiest(&used, Dimension::Tool));
+    let used = used_table(request, used).await?.with_changes(changes);
+    view.say(used.driver());
+    view.tables.extend(mix.map(Into::into));
+    view.add(used);
     view.add(latency_chart(request, &periods, &totals).wide());
     view.add(unused_table(request, &unused, has_listing).await?);
     view.add(attempts_table(request, attempts).await?);

@@ -2,7 +2,7 @@
 
 use uptake_analytics::explore::trace::{Search, TraceSpan, calls_of_trace, find_trace};
 use uptake_query::QueryError;
-use uptake_schemas::Moment;
+use uptake_schemas::{Moment, count, plural};
 
 use super::calls;
 use crate::view::Unit::*;
@@ -11,7 +11,7 @@ use crate::view::{Column, Page, PageRequest, Table, Timing, View, field};
 fn waterfall(spans: Vec<TraceSpan>) -> Table<TraceSpan> {
     Table::new("spans", "Waterfall", spans)
         .columns([
-            Text.of(field!(TraceSpan.name), "Span"),
+            Name.of(field!(TraceSpan.name), "Span"),
             Text.of(field!(TraceSpan.service), "Service").beside(),
             Text.of(field!(TraceSpan.peer), "Peer").beside(),
             Prose.of(field!(TraceSpan.status_message), "Message").below(),
@@ -19,12 +19,13 @@ fn waterfall(spans: Vec<TraceSpan>) -> Table<TraceSpan> {
             State.of(field!(TraceSpan.status), "Status"),
             Milliseconds.of(field!(TraceSpan.duration_ms), "Took").unlinked(),
             Offset.of(field!(TraceSpan.offset_ms), "When"),
-            Column::hidden(field!(TraceSpan.time)),
+            Time.of(field!(TraceSpan.time), "Time").hide(),
             Column::hidden(field!(TraceSpan.span_id)),
             Column::hidden(field!(TraceSpan.parent_span_id)),
             Column::hidden(field!(TraceSpan.depth)),
         ])
         .with_timeline(|span| Timing {
+            name: span.name.clone(),
             offset_ms: span.offset_ms,
             duration_ms: span.duration_ms.unwrap_or_default(),
             has_failed: span.status == "error",
@@ -53,6 +54,14 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         calls_of_trace(request.snapshot, id, &trace, search, request.row_range("calls", 10))
             .await?;
     let mut view = View::new(format!("Trace {id}"));
+    let failed = trace.spans.iter().filter(|span| span.status == "error").count() as u64;
+    view.say((!trace.spans.is_empty()).then(|| {
+        format!(
+            "The trace has {}, of which {} failed.",
+            plural(trace.spans.len() as u64, "span"),
+            count(failed)
+        )
+    }));
     if let Some(searched) = trace.searched {
         let [first, last] = [searched.first, searched.last.min(request.now)]
             .map(|time| request.snapshot.calendar.day_of(time));

@@ -7,7 +7,7 @@ use uptake_analytics::explore::writes::{
     write_counts_by_tool,
 };
 use uptake_query::{Extract, PagedRows, QueryError};
-use uptake_schemas::plural;
+use uptake_schemas::{count, plural};
 
 use super::start::start_view;
 use crate::view::Unit::*;
@@ -61,7 +61,7 @@ fn unattributed_table(rows: Vec<Unattributed>) -> Table<Unattributed> {
 fn callers_table(rows: PagedRows<BusiestHour>, runaway: u32) -> Table<BusiestHour> {
     Table::paged("callers", "Busiest hour of each caller", rows)
         .columns([
-            Name.of(field!(BusiestHour.caller), "Caller"),
+            Name.of(field!(BusiestHour.caller), "Caller").link_to_own(Page::Writes),
             Flag.of(field!(BusiestHour.runaway), "runaway"),
             Time.of(field!(BusiestHour.from), "From"),
             styled_as(Writes, field!(BusiestHour.writes)).link_only("is", "live"),
@@ -87,16 +87,16 @@ fn audit_table(rows: PagedRows<AuditRow>) -> Table<AuditRow> {
                 .below(),
             State.of(field!(AuditRow.status), "Result"),
             Text.of(field!(AuditRow.approval), "Approval").below(),
-            Text.of(field!(AuditRow.caller), "Caller"),
+            Text.of(field!(AuditRow.caller), "Caller").link_to_own(Page::Writes),
             Text.of(field!(AuditRow.client), "Client").below(),
             Id.of(field!(AuditRow.token_id), "Token, and request"),
             Id.of(field!(AuditRow.request_id), "Request").below(),
-            Id.of(field!(AuditRow.arguments), "Masked arguments, and their hash"),
+            Shape.of(field!(AuditRow.arguments), "Masked arguments, and their hash"),
             Id.of(field!(AuditRow.arguments_hash), "Argument hash").below(),
-            Column::hidden(field!(AuditRow.session)),
+            Id.of(field!(AuditRow.session), "Session").link_to_own(Page::Session),
             Column::hidden(field!(AuditRow.trace_id)),
         ])
-        .about("A dash means that the call's spans did not carry that field.")
+        .about("Choose a caller to see only their writes. A dash means that the call's spans did not carry that field.")
 }
 
 pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> {
@@ -133,6 +133,19 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
                     spans, or run the server behind `uptake wrap` or `uptake proxy`.";
         view.notes.push(note.into());
     }
+    view.say(match &counts {
+        None => "No tool is known to write.".into(),
+        Some(counts) if counts.writes == 0 => "No write is known in this range.".into(),
+        Some(WriteCounts { writes, unattributed: 0, .. }) => format!(
+            "Agents made {}, and every one that ran is attributed.",
+            plural(*writes, "write")
+        ),
+        Some(WriteCounts { writes, unattributed, .. }) => format!(
+            "Agents made {}, with {} unattributed.",
+            plural(*writes, "write"),
+            count(*unattributed)
+        ),
+    });
     view.tiles = tiles(count_columns(), counts.as_ref(), None);
 
     let no_writes =

@@ -7,7 +7,7 @@ use uptake_query::Dimension;
 use uptake_schemas::{count, duration, percent, plural};
 
 use super::{Block, section, table};
-use crate::view::chart::{Chart, Period, Series};
+use crate::view::chart::{Chart, Kind, Period, Series, short_count};
 use crate::view::{or_unknown, share};
 
 const MAX_CLIENTS: usize = 12;
@@ -38,16 +38,25 @@ fn charts(report: &Report) -> Option<Block> {
     let none = Figures::default();
     let mondays =
         first.iter_weeks().take_while(|&monday| monday + Days::new(7) <= report.stamp.as_of);
-    let chart = |title: &str, series, values: fn(&Figures) -> Vec<u64>| {
+    let chart = |title: &str, series: &[Series], values: fn(&Figures) -> Vec<u64>| {
         let period = |monday: NaiveDate| {
             let values = values(weeks.iter().find(|it| it.0 == monday).map_or(&none, |it| it.1));
             let label = monday.format("%-d %b").to_string();
             let tooltip = format!("Week of {label}: {}", count(values.iter().sum()));
-            Period { label, tooltip, values: values.into_iter().map(|it| it as f64).collect() }
+            Period {
+                label,
+                readout: vec![tooltip],
+                values: values.into_iter().map(|it| Some(it as f64)).collect(),
+                ..Period::default()
+            }
         };
-        Chart::new(title.into(), series, mondays.clone().map(period).collect(), (2.0, None), |it| {
-            count(it as u64)
-        })
+        Chart::new(
+            title.into(),
+            series,
+            mondays.clone().map(period).collect(),
+            Kind::Counts,
+            short_count,
+        )
     };
     let mut charts = vec![chart("Calls a week", &CALLS[..], |it| {
         vec![it.calls.saturating_sub(it.writes), it.writes]

@@ -6,7 +6,7 @@ use uptake_gates::{Check, Gate, Plot, Recommendation, Verdict};
 use uptake_schemas::{count, percent, plural};
 
 use super::{Block, section, table};
-use crate::view::chart::{Chart, Period, Series};
+use crate::view::chart::{Chart, Kind, Period, Series, short_count};
 
 const SERIES: [Series; 2] = [Series { name: "", class: "ok" }, Series { name: "", class: "bad" }];
 
@@ -30,12 +30,21 @@ pub(super) struct Card {
     pub chart: Option<Chart>,
 }
 
-pub(crate) fn summary_of(gate: &Gate) -> String {
+fn summary_of(gate: &Gate) -> String {
+    summary_naming(gate, str::to_owned)
+}
+
+/// Like [`summary_of`], with each check's name in place of its id.
+pub(crate) fn summary_by_name(gate: &Gate) -> String {
+    summary_naming(gate, crate::view::check_name)
+}
+
+fn summary_naming(gate: &Gate, name: fn(&str) -> String) -> String {
     let with = |verdict| gate.checks.iter().filter(move |it| it.verdict == verdict);
     let named = |verdict, label| {
         with(verdict)
             .next()
-            .map(|_| format!(" {label}: {}.", with(verdict).map(|it| &it.id).join(", ")))
+            .map(|_| format!(" {label}: {}.", with(verdict).map(|it| name(&it.id)).join(", ")))
     };
     let judged = gate.checks.len() - with(Verdict::NotApplicable).count();
     let others =
@@ -87,18 +96,22 @@ fn chart(Plot { title, bars, rate_limit }: &Plot) -> Option<Chart> {
             count(bad as u64)
         );
         let values = match rate_limit {
-            Some(_) => vec![0.0, bad / (good + bad).max(1.0)],
-            None => vec![good, bad],
+            Some(_) => vec![None, (good + bad > 0.0).then(|| bad / (good + bad))],
+            None => vec![Some(good), Some(bad)],
         };
-        Period { label, tooltip, values }
+        Period { label, readout: vec![tooltip], values, ..Period::default() }
     };
     let periods = bars.iter().map(period).collect_vec();
     let has_calls = bars.values().flatten().any(|&it| it > 0.0);
     has_calls.then(|| match *rate_limit {
-        Some(limit) => Chart::new((*title).into(), &SERIES, periods, (limit, Some(limit)), |it| {
-            percent(it, None)
-        }),
-        None => Chart::new((*title).into(), &SERIES, periods, (2.0, None), |it| count(it as u64)),
+        Some(limit) => Chart::new(
+            (*title).into(),
+            &SERIES,
+            periods,
+            Kind::Levels { limit: Some(limit) },
+            |it| percent(it, None),
+        ),
+        None => Chart::new((*title).into(), &SERIES, periods, Kind::Counts, short_count),
     })
 }
 

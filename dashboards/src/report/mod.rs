@@ -12,7 +12,7 @@ use uptake_analytics::{Report, Stamp};
 use uptake_gates::{Gate, Verdict};
 
 use crate::view::chart::Chart;
-pub(crate) use decision::{headline, summary_of};
+pub(crate) use decision::{headline, summary_by_name};
 pub use release::{SIDE_HEADINGS, release_as_markdown, release_details, side_cells};
 
 const STAMP: &str = "<!-- uptake-report ";

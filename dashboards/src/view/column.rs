@@ -13,6 +13,7 @@ pub(crate) struct Column<T> {
     field: Field<T>,
     /// Filters of the column's links, each with the field of the row that gives its value.
     link_fields: Vec<(String, Field<T>)>,
+    is_clear: Option<Field<T>>,
 }
 
 /// One value of a table, with the filters that its link adds to those of its row.
@@ -20,6 +21,8 @@ pub(crate) struct Column<T> {
 pub(crate) struct Cell {
     pub(super) value: Value,
     pub(super) link_filters: Vec<(String, String)>,
+    /// Whether its change since the previous period is more than noise.
+    pub(super) is_clear: bool,
 }
 
 impl Unit {
@@ -36,7 +39,7 @@ impl Unit {
             limit: None,
             better: Better::Higher,
         };
-        Column { style, field, link_fields: Vec::new() }
+        Column { style, field, link_fields: Vec::new(), is_clear: None }
     }
 }
 
@@ -57,6 +60,7 @@ impl<T> Column<T> {
         Cell {
             value: self.field.value(row),
             link_filters: self.link_fields.iter().map(filter).collect(),
+            is_clear: self.is_clear.as_ref().is_some_and(|field| field.value(row) == true),
         }
     }
 
@@ -123,6 +127,12 @@ impl<T> Column<T> {
 
     pub fn better(mut self, better: Better) -> Self {
         self.style.better = better;
+        self
+    }
+
+    /// For a change, which has a colour only in the rows where it is more than noise.
+    pub fn coloured_if(mut self, is_clear: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.is_clear = Some(Field::new("is_clear", is_clear));
         self
     }
 

@@ -6,14 +6,14 @@ use axum::response::Response;
 use itertools::Itertools;
 use uptake_gates::{Gate, Verdict};
 use uptake_query::QueryError;
-use uptake_schemas::{percent, plural};
+use uptake_schemas::plural;
 
+use super::filter_form::Refusal;
 use super::html_card::{Card, card};
-use super::html_cell::HtmlCell;
 use super::html_findings::HtmlFindings;
-use super::style::{Better, Unit};
-use super::toolbar::Toolbar;
-use super::{Page, PageRequest, Tile, View};
+use super::html_tile::HtmlTile;
+use super::toolbar::{Toolbar, range_in_words};
+use super::{Page, PageRequest, View};
 use crate::view::frame::{Frame, render};
 
 #[derive(Template)]
@@ -23,6 +23,10 @@ struct Html<'a> {
     page: Page,
     view: &'a View,
     toolbar: Toolbar,
+    /// The previous period in words, where the page compares with it.
+    previous: Option<String>,
+    /// See [`PageRequest::fits_in_a_url`].
+    is_linkable: bool,
     is_simulated: bool,
     freshness: Option<String>,
     /// Of the search, or the SQL.
@@ -39,55 +43,6 @@ struct Html<'a> {
     cards: Vec<Card<'a>>,
 }
 
-struct HtmlTile {
-    label: String,
-    value: HtmlCell,
-    change: Option<Change>,
-}
-
-/// How a tile's figure has moved since the period before.
-struct Change {
-    /// As in "↑ 12% from".
-    words: String,
-    class: &'static str,
-    earlier: HtmlCell,
-}
-
-fn change_of(request: &PageRequest, view: &View, tile: &Tile) -> Option<Change> {
-    let [from, to] = view.previous_range?.map(|time| time.to_utc().to_rfc3339());
-    let now = tile.current.value.as_f64()?;
-    let then = tile.previous.value.as_f64()?;
-    let size = match tile.style.unit == Unit::Share || then == 0.0 {
-        true => String::new(),
-        false => format!(" {}", percent((now / then - 1.0).abs(), None)),
-    };
-    let words = match now > then {
-        _ if now == then => "same as".into(),
-        true => format!("↑{size} from"),
-        false => format!("↓{size} from"),
-    };
-    let class = match (tile.style.better, now > then) {
-        _ if now == then => "",
-        (Better::Neither, _) => "",
-        (Better::Higher, true) | (Better::Lower, false) => "better",
-        _ => "worse",
-    };
-    let filters = request.params.filters().with("from", &from).with("to", &to);
-    Some(Change {
-        words,
-        class,
-        earlier: HtmlCell::new(request, &tile.style, &tile.previous, &filters),
-    })
-}
-
-fn html_tile(request: &PageRequest, view: &View, tile: &Tile) -> HtmlTile {
-    HtmlTile {
-        label: tile.style.heading.clone(),
-        value: HtmlCell::new(request, &tile.style, &tile.current, &request.params.filters()),
-        change: change_of(request, view, tile),
-    }
-}
-
 /// The time since the data last changed, in words.
 fn age(request: &PageRequest) -> Option<String> {
     let seconds = (request.now.to_utc() - request.snapshot.committed_at()?.to_utc()).num_seconds();
@@ -102,7 +57,7 @@ fn age(request: &PageRequest) -> Option<String> {
 pub(crate) fn as_html(
     view: &View,
     request: &PageRequest,
-    toolbar: Toolbar,
+    refusal: Option<Refusal>,
 ) -> Result<Response, QueryError> {
     let whole = request.params.keeping(|name, _| !["table", "offset"].contains(&name));
     let back = request.params.get("table").map(|_| request.link(request.page, &whole));
@@ -110,7 +65,9 @@ pub(crate) fn as_html(
         frame: request.frame,
         page: request.page,
         view,
-        toolbar,
+        toolbar: Toolbar::new(request, refusal),
+        previous: request.compared_with().map(|it| range_in_words(it, request.snapshot.calendar)),
+        is_linkable: request.fits_in_a_url(),
         is_simulated: request.snapshot.metadata.simulated,
         freshness: age(request),
         query: request.params.get("q").unwrap_or_default(),
@@ -128,13 +85,14 @@ pub(crate) fn as_html(
             .tiles
             .iter()
             .filter(|_| back.is_none())
-            .map(|it| html_tile(request, view, it))
+            .map(|it| HtmlTile::new(request, it))
             .collect(),
-        cards: view.tables.iter().map(|table| card(request, table)).try_collect()?,
+        cards: view.tables.iter().map(|table| card(request, view, table)).try_collect()?,
         back,
     };
     let status = match &view.mistake {
         Some(_) => StatusCode::BAD_REQUEST,
+        None if page.toolbar.refusal.is_some() => StatusCode::BAD_REQUEST,
         None if request.page == Page::Trace && view.tables.iter().all(|it| it.rows.is_empty()) => {
             StatusCode::NOT_FOUND
         }

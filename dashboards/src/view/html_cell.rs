@@ -1,18 +1,18 @@
 //! A table's cells as the templates draw them.
 
 use uptake_query::text_of;
+use uptake_schemas::count;
 
 use super::column::Cell;
 use super::page::Page;
-use super::params::QueryParams;
+use super::params::{NONE, QueryParams};
 use super::request::PageRequest;
-use super::style::{ColumnStyle, Place, Unit};
+use super::style::{Better, ColumnStyle, Place, Unit};
 use super::table_data::{Row, TableData};
+use super::timeline::{Axis, Line};
 
 /// The deepest that a span is indented in a waterfall.
 const MAX_INDENT: usize = 12;
-/// The least share of a timeline's width that a bar takes, so that it can be seen.
-const MIN_BAR_WIDTH: f64 = 0.005;
 
 #[derive(Default)]
 pub(super) struct HtmlCell {
@@ -40,24 +40,45 @@ impl HtmlCell {
             let start = if page == Page::Calls { filters.clone() } else { request.params.main() };
             request.link(page, &start.with_all(&cell.link_filters).with_all(&style.link_filters))
         };
+        let lacks_subject = |page: &Page| {
+            cell.link_filters
+                .iter()
+                .any(|(name, value)| Some(&**name) == page.subject() && value == NONE)
+        };
         Self {
             text: style.text(&cell.value, request.snapshot.calendar),
-            href: style.page.filter(|_| !cell.value.is_null()).map(link),
-            class: class_of(style.unit, cell),
+            href: style.page.filter(|page| !cell.value.is_null() && !lacks_subject(page)).map(link),
+            class: class_of(style, cell),
             has_code: style.unit == Unit::Advice,
             is_folded: style.unit == Unit::Attributes,
             ..Self::default()
         }
     }
 
-    fn draw_bar(&mut self, start: f64, width: f64, class: &str) {
+    fn draw_bar(&mut self, [start, width]: [f64; 2], class: &str) {
         self.bar = Some([start, width].map(|share| format!("{:.2}", 100.0 * share)));
         self.class = class.into();
     }
 }
 
-fn class_of(unit: Unit, Cell { value, .. }: &Cell) -> String {
-    match unit {
+/// Only a change that is more than noise is good or bad news.
+pub(super) fn class_of_change(better: Better, difference: f64, is_clear: bool) -> &'static str {
+    match (better, difference > 0.0) {
+        _ if !is_clear => "",
+        (Better::Neither, _) => "",
+        (Better::Higher, true) | (Better::Lower, false) => "better",
+        _ => "worse",
+    }
+}
+
+fn class_of(style: &ColumnStyle, Cell { value, is_clear, .. }: &Cell) -> String {
+    match style.unit {
+        Unit::Difference => {
+            format!(
+                "number change {}",
+                class_of_change(style.better, value.as_f64().unwrap_or_default(), *is_clear)
+            )
+        }
         Unit::State => {
             let is_unsafe = |letter: char| !letter.is_ascii_lowercase() && letter != '_';
             format!("state {}", text_of(value).replace(is_unsafe, ""))
@@ -67,42 +88,46 @@ fn class_of(unit: Unit, Cell { value, .. }: &Cell) -> String {
         }
         Unit::Raw if value.is_number() => "number".into(),
         unit if unit.is_number() => "number".into(),
-        Unit::Id => "id".into(),
+        Unit::Id | Unit::Shape => "id".into(),
+        Unit::Name | Unit::Check => "name".into(),
         Unit::Flag => "flag".into(),
         Unit::Prose | Unit::Advice | Unit::Names => "prose".into(),
         _ => String::new(),
     }
 }
 
-/// The cells of these rows of a table. Bars are scaled to all of the table's rows.
-pub(super) fn html_rows(
-    request: &PageRequest,
-    table: &TableData,
-    rows: &[&Row],
-) -> Vec<Vec<HtmlCell>> {
-    let largest =
-        |value: fn(&Row) -> f64| table.rows.iter().map(value).fold(f64::MIN_POSITIVE, f64::max);
-    let longest_bar = largest(|row| row.bar.unwrap_or_default());
-    let timeline_start = table.rows.first().map_or(0.0, |row| row.timing.offset_ms);
-    let timeline_end = largest(|row| row.timing.offset_ms + row.timing.duration_ms);
-    let timeline_ms = (timeline_end - timeline_start).max(f64::MIN_POSITIVE);
+fn class_of_span(has_failed: bool) -> &'static str {
+    if has_failed { "span bad" } else { "span ok" }
+}
 
-    let html_row = |row: &&Row| {
-        let filters = table.filters_of(row, request);
+fn indented(text: &str, row: &Row) -> String {
+    "\u{2003}".repeat(row.timing.depth.min(MAX_INDENT)) + text
+}
+
+/// Draws the rows of one table. Bars are scaled to all of its rows.
+struct RowWriter<'a> {
+    request: &'a PageRequest<'a>,
+    table: &'a TableData,
+    longest_bar: f64,
+    axis: Axis,
+}
+
+impl RowWriter<'_> {
+    fn row(&self, row: &Row) -> Vec<HtmlCell> {
+        let filters = self.table.filters_of(row, self.request);
         let mut cells = Vec::<HtmlCell>::new();
-        for (style, cell) in table.columns.iter().zip(&row.cells) {
-            if style.place == Place::Nowhere {
-                continue;
-            }
-            let mut cell = HtmlCell::new(request, style, cell, &filters);
+        for (style, cell) in self
+            .table
+            .columns
+            .iter()
+            .zip(&row.cells)
+            .filter(|(style, _)| style.place != Place::Nowhere)
+        {
+            let mut cell = HtmlCell::new(self.request, style, cell, &filters);
             if style.unit == Unit::Offset {
-                let width = (row.timing.duration_ms / timeline_ms).max(MIN_BAR_WIDTH);
-                let start =
-                    ((row.timing.offset_ms - timeline_start) / timeline_ms).min(1.0 - width);
                 cell.draw_bar(
-                    start,
-                    width,
-                    if row.timing.has_failed { "span bad" } else { "span ok" },
+                    self.axis.bar_of(std::slice::from_ref(row)),
+                    class_of_span(row.timing.has_failed),
                 );
             }
             match (style.place, cells.last_mut()) {
@@ -115,11 +140,64 @@ pub(super) fn html_rows(
         }
         if let Some(first) = cells.first_mut() {
             if let Some(length) = row.bar {
-                first.draw_bar(0.0, length / longest_bar, "barred");
+                first.draw_bar([0.0, length / self.longest_bar], "barred");
             }
-            first.text.insert_str(0, &"\u{2003}".repeat(row.timing.depth.min(MAX_INDENT)));
+            first.text = indented(&first.text, row);
         }
         cells
+    }
+
+    /// The one row for a loop's later turns, which links to them.
+    fn repeats(&self, rows: &[Row], rows_in_a_turn: usize, skip: usize) -> Vec<HtmlCell> {
+        let Self { request, table, .. } = self;
+        let failed = rows
+            .chunks(rows_in_a_turn)
+            .filter(|turn| turn.iter().any(|row| row.timing.has_failed))
+            .count();
+        let what = if rows_in_a_turn == 1 {
+            "The row above".into()
+        } else {
+            format!("The {rows_in_a_turn} rows above")
+        };
+        let [turns, failures] = [rows.len() / rows_in_a_turn, failed].map(|it| count(it as u64));
+        let text = format!(
+            "{what}, {turns} more times{}",
+            if failed > 0 { format!(" ({failures} failed)") } else { String::new() }
+        );
+        let unfolded = request.params.with("table", table.id).with("offset", &skip.to_string());
+        let cell = |style: &ColumnStyle| {
+            let mut cell = HtmlCell::default();
+            if style.unit == Unit::Offset {
+                cell.draw_bar(
+                    self.axis.bar_of(rows),
+                    &format!("{} loop", class_of_span(failed > 0)),
+                );
+            }
+            cell
+        };
+        let mut cells =
+            Vec::from_iter(table.columns.iter().filter(|it| it.place == Place::Cell).map(cell));
+        cells[0] = HtmlCell {
+            text: indented(&text, &rows[0]),
+            href: Some(request.link(request.page, &unfolded)),
+            class: "name".into(),
+            ..HtmlCell::default()
+        };
+        cells
+    }
+}
+
+/// The cells of these lines of a table.
+pub(super) fn html_rows(
+    request: &PageRequest,
+    table: &TableData,
+    lines: &[Line],
+) -> Vec<Vec<HtmlCell>> {
+    let longest_bar = table.rows.iter().filter_map(|row| row.bar).fold(f64::MIN_POSITIVE, f64::max);
+    let writer = RowWriter { request, table, longest_bar, axis: Axis::of(&table.rows) };
+    let cells = |line: &Line| match *line {
+        Line::Row(row) => writer.row(row),
+        Line::Repeats { rows, rows_in_a_turn, skip } => writer.repeats(rows, rows_in_a_turn, skip),
     };
-    rows.iter().map(html_row).collect()
+    lines.iter().map(cells).collect()
 }

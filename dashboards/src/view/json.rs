@@ -1,4 +1,4 @@
-//! A view as JSON, and one of its tables as CSV.
+//! A view as JSON.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use uptake_gates::Gate;
 use uptake_query::{QueryError, Record};
-use uptake_schemas::{Timestamp, count};
+use uptake_schemas::Timestamp;
 
 use super::column::Cell;
-use super::request::MAX_CSV_ROWS;
 use super::{MAX_ON_OVERVIEW, Page, PageRequest, ReleaseCard, TableData, Tile, View};
 
 /// All that a page shows. An unknown value is null.
@@ -88,27 +87,9 @@ pub(crate) fn as_json(view: View, request: &PageRequest) -> Result<Served, Query
         timezone: request.snapshot.calendar.0.to_string(),
         notes: view.notes.into_iter().chain(no_verdict).collect(),
         figures: figures_of(&view.tiles, |tile| &tile.current),
-        previous: view.previous_range.map(|_| figures_of(&view.tiles, |tile| &tile.previous)),
+        previous: view.is_compared.then(|| figures_of(&view.tiles, |tile| &tile.previous)),
         release: view.release,
         findings: view.findings.map(|it| it.findings.into_iter().take(most_findings).collect()),
         gate: view.gate.and_then(Result::ok),
     })
-}
-
-/// The file's name, and its text. It is whole, or refused.
-pub(crate) fn as_csv(view: &View, request: &PageRequest) -> Result<(String, String), QueryError> {
-    let refuse = |reason: String| Err(QueryError::InvalidRequest(reason));
-    let (Some(_), [table]) = (request.params.get("table"), &view.tables[..]) else {
-        return refuse("a CSV file holds one table; name it with `table`".into());
-    };
-    let Rows { total_rows, rows } = rows_of(table, request)?;
-    if total_rows > MAX_CSV_ROWS {
-        let [rows, most] = [total_rows, MAX_CSV_ROWS].map(|it| count(it as u64));
-        return refuse(format!(
-            "the table has {rows} rows, and a download {most} at most; choose a shorter range"
-        ));
-    }
-    let keys = table.columns.iter().map(|it| it.key.clone()).collect_vec();
-    let text = uptake_query::csv(&keys, &rows).map_err(|it| QueryError::Engine(it.to_string()))?;
-    Ok((format!("{}-{}-{}.csv", request.snapshot.project, request.page, table.id), text))
 }

@@ -4,6 +4,8 @@ use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::{Attempt, BreakdownRow, CallerTotals, Figures, Measure, figures_by};
 use uptake_query::{Dimension, PagedRows, Period, QueryError, RowRange};
 
+use super::View;
+use super::changes::Changes;
 use super::column::Column;
 use super::field::Field;
 use super::page::Page;
@@ -97,8 +99,25 @@ pub(crate) struct Breakdown<'a> {
 impl Breakdown<'_> {
     /// The table, with the most calls first.
     pub async fn table(self, request: &PageRequest<'_>) -> Result<Table<BreakdownRow>, QueryError> {
-        let rows = figures_by(&request.selection, self.by, self.measures).await?;
-        Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Calls)))
+        self.table_by(request, Measure::Calls).await
+    }
+
+    /// The table in the order of `measure`, which is the calls or the errors, and with the change in that.
+    pub async fn table_by(
+        self,
+        request: &PageRequest<'_>,
+        measure: Measure,
+    ) -> Result<Table<BreakdownRow>, QueryError> {
+        let (mut rows, changes) = futures::try_join!(
+            figures_by(&request.selection, self.by, self.measures),
+            Changes::of(request, self.by, measure, None),
+        )?;
+        rows.retain(|row| row.figures.calls > 0);
+        if measure == Measure::Errors {
+            rows.sort_by_key(|row| std::cmp::Reverse(row.figures.errors));
+        }
+        rows.extend(changes.as_ref().map(|it| it.gone(request, &rows)).unwrap_or_default());
+        Ok(self.of_rows(request, rows).with_bars(measure_field(measure)).with_changes(changes))
     }
 
     /// Like [`Self::table`], by tenant or by user. [`CallerTotals::busiest`] says which measures it has.
@@ -117,25 +136,20 @@ impl Breakdown<'_> {
             false => request.row_range(self.id, DEFAULT_ROWS_SHOWN),
         };
         let PagedRows { rows, total } = callers.busiest(self.by[0], range).await?;
-        let table = self.of_rows(request, rows).with_bars(measure_field(Measure::Calls));
+        let ids = Vec::from_iter(rows.iter().map(|row| row.key(self.by[0])));
+        let changes = Changes::of(request, self.by, Measure::Calls, Some(&ids)).await?;
+        let table = self
+            .of_rows(request, rows)
+            .with_bars(measure_field(Measure::Calls))
+            .with_changes(changes);
         Ok(if is_sorted { table } else { table.sortable_part_of(total) })
-    }
-
-    /// The table, with the most errors first.
-    pub async fn table_by_errors(
-        self,
-        request: &PageRequest<'_>,
-    ) -> Result<Table<BreakdownRow>, QueryError> {
-        let mut rows = figures_by(&request.selection, self.by, self.measures).await?;
-        rows.sort_by_key(|row| std::cmp::Reverse(row.figures.errors));
-        Ok(self.of_rows(request, rows).with_bars(measure_field(Measure::Errors)))
     }
 
     fn of_rows(self, request: &PageRequest, rows: Vec<BreakdownRow>) -> Table<BreakdownRow> {
         let beside = |&dimension: &Dimension| {
             Unit::Text.of(dimension_field(dimension), &dimension.to_string()).beside()
         };
-        Table::new(self.id, self.title, rows.into_iter().filter(|row| row.figures.calls > 0))
+        Table::new(self.id, self.title, rows)
             .columns([name_column(self.by[0], request.page)])
             .columns(self.by[1..].iter().map(beside))
             .columns(self.by.contains(&Dimension::Tool).then(attempt_flags).into_iter().flatten())
@@ -144,16 +158,35 @@ impl Breakdown<'_> {
     }
 }
 
-/// The figures of each period of the request's charts.
+/// The figures of each period of the request's charts, and of their matches in the previous range.
 pub(crate) async fn figures_by_period(
     request: &PageRequest<'_>,
     measures: &[Measure],
 ) -> Result<Vec<ByPeriod<Figures>>, QueryError> {
     let unit = request.unit();
-    let rows = figures_by(&request.selection, &[unit], measures).await?;
+    let earlier = async {
+        match request.earlier_calls().await? {
+            Some(earlier) => figures_by(&earlier, &[unit], measures).await,
+            None => Ok(Vec::new()),
+        }
+    };
+    let by = [unit];
+    let (rows, earlier) =
+        futures::try_join!(figures_by(&request.selection, &by, measures), earlier)?;
     let dated =
         |row: BreakdownRow| Some(ByPeriod { period: row.key(unit)?.into(), values: row.figures });
-    Ok(rows.into_iter().filter_map(dated).collect())
+    Ok(earlier.into_iter().chain(rows).filter_map(dated).collect())
+}
+
+/// Marks the tiles whose change is more than noise, as far as the periods have their measures.
+pub(crate) async fn weigh_figures(
+    request: &PageRequest<'_>,
+    view: &mut View,
+    periods: &[ByPeriod<Figures>],
+) -> Result<(), QueryError> {
+    use Measure::{Calls, ErrorRate, P50, P95, P99};
+    view.weigh_changes(request, periods, [Calls, ErrorRate, P50, P95, P99].map(measure_column))
+        .await
 }
 
 /// The chart of calls that succeeded and failed.

@@ -1,55 +1,69 @@
 //! What a page says, as data: figures and tables of named values. HTML, CSV and JSON are three
 //! layouts of the same [`View`], so they cannot disagree.
 
+mod changes;
 pub(crate) mod chart;
 mod column;
+mod csv;
 mod download;
 mod field;
+mod filter_form;
 pub(crate) mod frame;
 mod grid;
 mod html;
 mod html_card;
 mod html_cell;
+mod html_chart;
 mod html_findings;
+mod html_tile;
 mod json;
 mod measures;
+mod mix;
+mod navigation;
 mod page;
 mod params;
+mod previous;
 mod range;
 mod request;
 mod style;
 mod table;
 mod table_data;
+mod timeline;
 mod toolbar;
 
 use uptake_gates::{Gate, Verdict};
-use uptake_schemas::Timestamp;
 
+pub(crate) use changes::Changes;
 use column::Cell;
 pub(crate) use column::Column;
+pub(crate) use csv::as_csv;
 pub(crate) use download::{attachment, range_in_a_name};
 pub(crate) use field::{Field, field};
+pub(crate) use filter_form::Refusal;
 pub use grid::Grid;
 pub(crate) use html::as_html;
 pub(crate) use html_findings::MAX_ON_OVERVIEW;
-pub(crate) use json::{Served, as_csv, as_json};
+pub(crate) use json::{Served, as_json};
 pub(crate) use measures::{
     Breakdown, attempt_flags, calls_chart, dimension_field, figures_by_period, measure_column,
-    measure_field, styled_as,
+    measure_field, styled_as, weigh_figures,
 };
-pub(crate) use page::Page;
-pub(crate) use params::QueryParams;
-pub(crate) use request::{Layout, PageRequest};
+pub(crate) use mix::mix_chart;
+pub(crate) use page::{Filtering, Page};
+pub(crate) use params::{QueryParams, encode};
+pub(crate) use request::{Layout, MAX_CSV_ROWS, PageRequest};
 use style::ColumnStyle;
-pub(crate) use style::{Better, Unit, or_unknown, share};
+pub(crate) use style::{Better, Unit, check_name, or_unknown, share};
 pub(crate) use table::Table;
-pub(crate) use table_data::{TableData, Timing};
-pub(crate) use toolbar::Toolbar;
+pub(crate) use table_data::TableData;
+pub(crate) use timeline::Timing;
 
 /// Everything that one page says.
 #[derive(Default)]
 pub(crate) struct View {
     pub title: String,
+    /// The page's answer to its question, in a sentence or two.
+    pub answer: Option<String>,
     /// What to know before reading on.
     pub lead: Option<String>,
     /// What is missing, and how to get it.
@@ -67,9 +81,16 @@ pub(crate) struct View {
     pub tenant_choice: Option<TenantChoice>,
     /// Text and URL.
     pub links: Vec<(&'static str, String)>,
+    /// The saved run that an admin may delete here.
+    pub run: Option<String>,
+    /// The filters leave no call, so no table has advice on missing attributes.
+    pub has_no_calls: bool,
+    pub corrections: Vec<crate::pages::Correction>,
+    /// The marks on the charts.
+    pub releases: Vec<uptake_analytics::explore::values::Release>,
     pub tiles: Vec<Tile>,
-    /// The start and the end of the period that the tiles are compared with, if they are.
-    pub previous_range: Option<[Timestamp; 2]>,
+    /// Whether the tiles have the figures of the previous period.
+    pub is_compared: bool,
     pub tables: Vec<TableData>,
 }
 
@@ -101,6 +122,12 @@ impl View {
 
     fn typed(&self, name: &str) -> &str {
         self.typed.get(name).map_or("", String::as_str)
+    }
+
+    /// Adds a sentence to the answer.
+    pub fn say(&mut self, sentence: impl Into<Option<String>>) {
+        let sentences = self.answer.take().into_iter().chain(sentence.into());
+        self.answer = sentences.reduce(|all, next| format!("{all} {next}"));
     }
 
     /// Adds a table or a chart at the end of the page.

@@ -84,8 +84,53 @@ impl Page {
         }
     }
 
+    pub fn filtering(self) -> Filtering {
+        match self {
+            Self::Session | Self::Trace | Self::Gateway => Filtering::None,
+            Self::Readiness | Self::Releases => Filtering::OfVerdicts,
+            Self::Findings => Filtering::OfFindings,
+            _ => Filtering::All,
+        }
+    }
+
+    /// Whether the start of the range matters. The gate and the findings have windows of their own.
+    pub fn has_range(self) -> bool {
+        self.filtering() == Filtering::All || self == Self::Releases
+    }
+
+    /// Whether its charts mark the releases.
+    pub fn marks_releases(self) -> bool {
+        use Page::*;
+        matches!(
+            self,
+            Overview | Tools | Tool | Clients | Adoption | Tenant | Errors | Writes | Resources
+        )
+    }
+}
+
+/// Which filters a page uses.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Filtering {
+    All,
+    OfVerdicts,
+    OfFindings,
     /// A session, a trace or a gateway's log is shown whole.
-    pub fn is_filtered(self) -> bool {
-        !matches!(self, Self::Session | Self::Trace | Self::Gateway)
+    None,
+}
+
+impl Filtering {
+    pub fn uses(self, filter: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::OfVerdicts => matches!(filter, "server" | "environment" | "exclude_test"),
+            Self::OfFindings => {
+                Self::OfVerdicts.uses(filter)
+                    || matches!(
+                        filter,
+                        "tool" | "client" | "tenant" | "server_version" | "failed_dependency"
+                    )
+            }
+            Self::None => false,
+        }
     }
 }

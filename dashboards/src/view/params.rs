@@ -1,21 +1,31 @@
 //! The parameters in a page's URL.
 
 use serde_json::Value;
+use uptake_query::Dimension;
 use url::form_urlencoded;
 
-/// The filters that carry over from page to page.
-pub(super) const MAIN: [&str; 11] = [
-    "days",
-    "last",
-    "from",
-    "to",
-    "server",
-    "environment",
-    "client",
-    "audience",
-    "tenant",
-    "tool",
-    "exclude_test",
+/// The parameters that give the range.
+pub(super) const RANGE: [&str; 4] = ["days", "last", "from", "to"];
+/// The filters that are no [`Condition`](uptake_query::Condition), besides the range.
+pub(super) const OF_FILTER: [&str; 4] = ["server", "environment", "exclude_test", "label"];
+/// What mail programs, chat programs and advertisers add to a link, besides `utm_*`.
+const TRACKERS: [&str; 16] = [
+    "fbclid",
+    "gclid",
+    "gbraid",
+    "wbraid",
+    "dclid",
+    "msclkid",
+    "twclid",
+    "li_fat_id",
+    "igshid",
+    "mc_cid",
+    "mc_eid",
+    "mkt_tok",
+    "_hsenc",
+    "_hsmi",
+    "_ga",
+    "_gl",
 ];
 /// The parameters that choose what a page shows, and do not filter calls.
 pub(super) const OF_VIEW: [&str; 13] = [
@@ -49,8 +59,8 @@ impl QueryParams {
             if params.get(&name).is_some() && !REPEATED.contains(&&*name) {
                 return Err(format!("`{name}` is given twice"));
             }
-            // Mail and chat programs add these to a link.
-            if !name.starts_with("utm_") && (!value.is_empty() || name == "server") {
+            let is_tracker = name.starts_with("utm_") || TRACKERS.contains(&&*name);
+            if !is_tracker && (!value.is_empty() || name == "server") {
                 params = params.with(&name, &value);
             }
         }
@@ -81,12 +91,27 @@ impl QueryParams {
         pairs.iter().fold(self, |params, (name, value)| params.with(name, value))
     }
 
+    pub fn into_pairs(self) -> Vec<(String, String)> {
+        self.0
+    }
+
+    /// The filters that carry over from page to page.
     pub fn main(&self) -> Self {
-        self.keeping(|name, _| MAIN.contains(&name))
+        let is_dimension =
+            |name: &str| name.parse().is_ok_and(|it: Dimension| it != Dimension::Session);
+        self.keeping(|name, _| {
+            RANGE.contains(&name) || name == "exclude_test" || is_dimension(name)
+        })
     }
 
     pub fn filters(&self) -> Self {
         self.keeping(|name, _| !OF_VIEW.contains(&name))
+    }
+
+    pub fn fits_in_a_url(&self) -> bool {
+        /// Proxies refuse a URL that is not much longer.
+        const MAX_BYTES: usize = 6000;
+        self.query().len() <= MAX_BYTES
     }
 
     /// The query string, with its `?` unless it is empty.

@@ -1,18 +1,18 @@
 //! One request for a page: its filters, resolved against the data.
 
 use chrono::{Days, NaiveDate};
-use uptake_analytics::covers_start;
+use tokio::sync::OnceCell;
 use uptake_query::{
     Condition, Dimension, Extract, Filter, QueryError, RowRange, Selection, Snapshot,
 };
-use uptake_schemas::{DAY, Interval, Timestamp};
+use uptake_schemas::{Interval, Timestamp};
 
 use super::page::Page;
-use super::params::{MAIN, OF_VIEW, QueryParams, decode};
+use super::params::{OF_FILTER, OF_VIEW, QueryParams, RANGE, decode};
 use super::range::{USUAL_DAYS, chosen_unit, range};
 use crate::view::frame::Frame;
 
-pub(super) const MAX_CSV_ROWS: usize = 100_000;
+pub(crate) const MAX_CSV_ROWS: usize = 100_000;
 const ROWS_IN_JSON: usize = 1000;
 const ROWS_OF_A_WHOLE_PAGE: usize = 200;
 /// See [`PageRequest::defers`].
@@ -22,6 +22,8 @@ const MAX_CALLS_SCANNED: u64 = 10_000_000;
 pub(crate) enum Layout {
     Html,
     Csv,
+    /// CSV for a spreadsheet.
+    Excel,
     Json,
 }
 
@@ -38,6 +40,7 @@ pub(crate) struct PageRequest<'a> {
     extent: Option<Interval>,
     offset: usize,
     pub(super) chosen_unit: Option<Dimension>,
+    pub(super) previous: OnceCell<Option<[Timestamp; 2]>>,
 }
 
 pub(super) fn mistake(text: impl Into<String>) -> QueryError {
@@ -61,9 +64,11 @@ impl<'a> PageRequest<'a> {
         };
         let extent = snapshot.extent(server.as_deref(), now);
         let [from, to] = range(&params, calendar, now, extent)?;
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(mistake("the range ends before it starts: `from` is after `to`"));
+        }
         let is_condition = |name: &str| {
-            ["client", "audience", "tenant", "tool"].contains(&name)
-                || !(MAIN.contains(&name) || OF_VIEW.contains(&name) || name == "label")
+            !(RANGE.contains(&name) || OF_FILTER.contains(&name) || OF_VIEW.contains(&name))
         };
         let conditions = params.pairs().filter(|it| is_condition(it.0));
         let conditions = conditions.map(|(name, value)| match (name, decode(value)) {
@@ -105,6 +110,7 @@ impl<'a> PageRequest<'a> {
             extent,
             offset,
             chosen_unit,
+            previous: OnceCell::new(),
         })
     }
 
@@ -158,46 +164,11 @@ impl<'a> PageRequest<'a> {
         [self.filter.to, after_last_call].into_iter().flatten().fold(self.now, Timestamp::min)
     }
 
-    /// The range moved back by its own length. A range that is not over yet is compared with as much
-    /// of the earlier one. `None` unless the data covers all of it.
-    pub async fn previous(&self) -> Result<Option<[Timestamp; 2]>, QueryError> {
-        let Some([start, end]) = self.period_before() else { return Ok(None) };
-        let weeks_around = Filter {
-            from: Some(start - DAY * USUAL_DAYS as u32),
-            to: Some(start + DAY * USUAL_DAYS as u32),
-            server: self.filter.server.clone(),
-            environment: self.filter.environment.clone(),
-            ..Filter::default()
-        };
-        let is_covered = covers_start(&self.snapshot.select(weeks_around)?, start).await?;
-        Ok(is_covered.then_some([start, end]))
-    }
-
-    fn period_before(&self) -> Option<[Timestamp; 2]> {
-        let calendar = self.snapshot.calendar;
-        let from =
-            self.filter.from.filter(|_| !self.filter.conditions.iter().any(Condition::is_of_time));
-        let from = from?;
-        let to = self.filter.to.unwrap_or(self.end());
-        let [first, end] = [from, to].map(|time| calendar.day_of(time));
-        let start = match [first, end].map(|day| calendar.start_of(day)) == [from, to] {
-            true => calendar.start_of(first - (end - first)),
-            false => Timestamp(from.0.checked_sub(to.0.checked_sub(from.0)?)?),
-        };
-        let end = match to <= self.end() {
-            true => from,
-            false => {
-                Timestamp(start.0.saturating_add(self.end().0.saturating_sub(from.0))).min(from)
-            }
-        };
-        (start < end).then_some([start, end])
-    }
-
     /// The rows wanted of a table that usually shows so many.
     pub fn row_range(&self, table: &str, usual: usize) -> RowRange {
         let is_chosen = self.params.get("table") == Some(table);
         let most = match self.layout {
-            Layout::Csv if is_chosen => MAX_CSV_ROWS,
+            Layout::Csv | Layout::Excel if is_chosen => MAX_CSV_ROWS,
             Layout::Json => ROWS_IN_JSON,
             _ if is_chosen => ROWS_OF_A_WHOLE_PAGE,
             _ => usual,
@@ -214,6 +185,20 @@ impl<'a> PageRequest<'a> {
                 self.layout == Layout::Html
                     && self.selection.calls_scanned_for(extract, calls) > MAX_CALLS_SCANNED
             }
+        }
+    }
+
+    /// False for a long SQL query, which came in a form and cannot be linked to.
+    pub fn fits_in_a_url(&self) -> bool {
+        self.params.fits_in_a_url()
+    }
+
+    /// A time as the filter `from` or `to` takes it, which for a midnight is its date.
+    pub fn as_bound(&self, time: Timestamp) -> String {
+        let calendar = self.snapshot.calendar;
+        match calendar.day_of(time) {
+            day if calendar.start_of(day) == time => day.to_string(),
+            _ => time.to_utc().to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true),
         }
     }
 

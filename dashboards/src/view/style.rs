@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde_json::Value;
 use uptake_query::text_of;
-use uptake_schemas::{Calendar, count, duration, percent, signed_percent};
+use uptake_schemas::{Calendar, CheckId, count, duration, percent, signed_percent};
 
 use super::page::Page;
 
@@ -17,6 +17,11 @@ pub(crate) fn or_unknown(value: Option<String>) -> String {
 
 pub(crate) fn share(fraction: Option<f64>) -> String {
     or_unknown(fraction.map(|fraction| percent(fraction, None)))
+}
+
+/// The name of a built-in check. A team's own check has only its id.
+pub(crate) fn check_name(id: &str) -> String {
+    id.parse().map_or(id, |id: CheckId| id.title()).into()
 }
 
 /// What kind of value a column holds, which decides how it is written.
@@ -32,6 +37,10 @@ pub(crate) enum Unit {
     /// Our own prose, with commands between backticks.
     Advice,
     Id,
+    /// The JSON of a call's masked arguments.
+    Shape,
+    /// The id of a gate's check, or a list of them, shown by name.
+    Check,
     /// A list of names, of which the first few are shown.
     Names,
     /// A status or a verdict.
@@ -51,12 +60,22 @@ pub(crate) enum Unit {
     Heat,
     /// A relative change, with its sign.
     Change,
+    /// A change in a count, with its sign.
+    Difference,
     Milliseconds,
 }
 
 impl Unit {
     pub(super) fn is_number(self) -> bool {
-        matches!(self, Self::Count | Self::Share | Self::Heat | Self::Change | Self::Milliseconds)
+        matches!(
+            self,
+            Self::Count
+                | Self::Share
+                | Self::Heat
+                | Self::Change
+                | Self::Difference
+                | Self::Milliseconds
+        )
     }
 }
 
@@ -113,11 +132,23 @@ impl ColumnStyle {
             }
             (Unit::Name, Value::Null) => "(unknown)".into(),
             (Unit::Heat | Unit::Offset, Value::Null) => String::new(),
-            (unit, Value::Null) if self.place != Place::Cell && unit != Unit::Id => String::new(),
+            (unit, Value::Null)
+                if self.place != Place::Cell && !matches!(unit, Unit::Id | Unit::Shape) =>
+            {
+                String::new()
+            }
             (_, Value::Null) => UNKNOWN.into(),
             (Unit::Count, _) => count(number.round() as u64),
             (Unit::Share, _) => percent(number, self.limit),
             (Unit::Heat, _) => format!("{:.0}%", 100.0 * number),
+            (Unit::Difference, _) if number == 0.0 => "0".into(),
+            (Unit::Difference, _) => {
+                format!("{}{}", if number < 0.0 { "−" } else { "+" }, count(number.abs() as u64))
+            }
+            (Unit::Check, Value::Array(ids)) => {
+                ids.iter().map(|id| check_name(&text_of(id))).join(", ")
+            }
+            (Unit::Check, id) => check_name(&text_of(id)),
             (Unit::Change, _) => signed_percent(number),
             (Unit::Milliseconds, _) => long_duration(number),
             (Unit::Offset, _) => format!("after {}", long_duration(number)),

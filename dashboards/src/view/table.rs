@@ -12,7 +12,8 @@ use super::field::Field;
 use super::params::{QueryParams, encode};
 use super::request::PageRequest;
 use super::style::Unit;
-use super::table_data::{Row, TableData, Timing};
+use super::table_data::{Row, TableData};
+use super::timeline::Timing;
 use crate::view::chart::Series;
 
 pub(super) const DEFAULT_ROWS_SHOWN: usize = 10;
@@ -105,6 +106,21 @@ impl<T> Table<T> {
         self
     }
 
+    pub fn items(&self) -> &[T] {
+        &self.items
+    }
+
+    /// Says that the table shows each row's change in this measure. `driver` tells of the largest.
+    pub(super) fn compared(mut self, measure: &'static str, driver: Option<String>) -> Self {
+        (self.data.compared, self.data.driver) = (Some(measure), driver);
+        self
+    }
+
+    /// A sentence on the row whose change is largest, of those that are more than noise.
+    pub fn driver(&self) -> Option<String> {
+        self.data.driver.clone()
+    }
+
     /// A sentence under the title.
     pub fn about(mut self, text: impl Into<String>) -> Self {
         self.data.about = Some(text.into());
@@ -145,10 +161,11 @@ impl<T> Table<T> {
 }
 
 impl Table<Period> {
-    /// A chart with a bar for each of [`PageRequest::periods`]. `title` gets their unit added. The
+    /// A chart with a row for each of [`PageRequest::periods`]. `title` gets their unit added. The
     /// first columns are drawn, one for each of `series`.
     ///
-    /// A period that `values` lacks has counts of zero, and one with expired calls is unknown.
+    /// A period that `values` lacks has counts of zero, and one with expired calls is unknown. If
+    /// `values` have periods of [`PageRequest::earlier_calls`], the chart draws those too.
     pub fn chart<T>(
         request: &PageRequest,
         id: &'static str,
@@ -170,15 +187,25 @@ impl Table<Period> {
         (table.data.series, table.data.periods) = (series, periods);
 
         let by_key = BTreeMap::from_iter(values.iter().map(|row| (&row.period, &row.values)));
-        for column in columns {
+        let earlier_key = |period: &Period| Some(request.earlier_period(period)?.key);
+        let has_earlier =
+            table.items.iter().filter_map(earlier_key).any(|key| by_key.contains_key(&key));
+        for (place, column) in columns.into_iter().enumerate() {
+            // The previous period is the total of a stack, or the first of some lines.
+            let is_count = column.style.unit == Unit::Count;
+            let is_in_earlier = has_earlier && place < if is_count { series.len() } else { 1 };
             table = table.edit_rows(|period, row| {
+                if let Some(key) = earlier_key(period).filter(|_| is_in_earlier) {
+                    let value = by_key
+                        .get(&key)
+                        .map_or(is_count.then_some(0.0), |it| column.cell(it).value.as_f64());
+                    row.earlier = value.map(|value| value + row.earlier.unwrap_or(0.0));
+                }
                 let start = request.filter.from.max(Some(period.start));
                 let mut cell = match by_key.get(&period.key) {
                     _ if start < request.snapshot.calls_expired_before() => Cell::default(),
                     Some(values) => column.cell(values),
-                    None if column.style.unit == Unit::Count => {
-                        Cell { value: Value::from(0), ..Cell::default() }
-                    }
+                    None if is_count => Cell { value: Value::from(0), ..Cell::default() },
                     None => Cell::default(),
                 };
                 let start = encode(&json!(start.map(Timestamp::to_utc)));

@@ -9,6 +9,7 @@ use super::column::Cell;
 use super::params::QueryParams;
 use super::request::PageRequest;
 use super::style::ColumnStyle;
+use super::timeline::Timing;
 use crate::view::chart::Series;
 
 /// The values and the layout of a [`Table`](super::Table), whose methods describe the fields.
@@ -30,6 +31,10 @@ pub(crate) struct TableData {
     /// For a chart, the period of each row.
     pub(super) periods: Vec<Period>,
     pub(super) base_filters: Option<QueryParams>,
+    /// The measure whose change the table shows.
+    pub(super) compared: Option<&'static str>,
+    /// A sentence on the row that changed most.
+    pub(super) driver: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -40,16 +45,8 @@ pub(super) struct Row {
     pub filters: Vec<(String, String)>,
     pub bar: Option<f64>,
     pub timing: Timing,
-}
-
-/// A row's place on a timeline.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Timing {
-    pub offset_ms: f64,
-    pub duration_ms: f64,
-    pub has_failed: bool,
-    /// How far the row is indented, in a tree of spans.
-    pub depth: usize,
+    /// In a chart, what is drawn for the matching period of the previous range.
+    pub earlier: Option<f64>,
 }
 
 /// The order that a request's `sort=TABLE.COLUMN` asks for. A `-` before it reverses the order.

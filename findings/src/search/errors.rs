@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -10,7 +11,7 @@ use uptake_schemas::DAY;
 use super::evidence::Sessions;
 use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
-use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, explain, latest_of_each_slice};
+use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, likeliest_run, median};
 use crate::{CallKey, Failure, Name, Sums, Traffic};
 
@@ -91,13 +92,13 @@ struct Search {
     shared: RefCell<Shared>,
 }
 
-/// The rises in the error rate, one for each slice that has any.
+/// The rises in the error rate.
 pub fn error_rises(traffic: &Traffic) -> Vec<Rise> {
     let mut remainder = Remainder::new(traffic, |sums| sums.errors, MIN_SESSIONS as f64);
     let search = Search { weights: capped_weights(&traffic.failures), shared: <_>::default() };
     let taken =
         explain(&mut remainder, |remainder, scope| search.examine(remainder, scope), choose);
-    latest_of_each_slice(taken.into_iter().map(|candidate| candidate.found).collect(), |rise| rise)
+    as_episodes(taken.into_iter().map(|candidate| candidate.found).collect(), |rise| rise)
 }
 
 fn capped_weights(failures: &[Failure]) -> Vec<f64> {
@@ -227,7 +228,7 @@ impl Search {
             return None;
         }
         let sessions = Sessions::of(remainder, scope, &run, false);
-        if sessions.failed() < MIN_SESSIONS as f64 {
+        if sessions.failed() < MIN_SESSIONS as f64 || may_be_one_agent(remainder, scope, &run) {
             return None;
         }
 
@@ -291,6 +292,20 @@ impl Search {
         let end = if rise.until.is_some() { run.end } else { remainder.traffic.periods.count() };
         Some(Candidate { scope, periods: run.start..end, score, found: rise })
     }
+}
+
+/// Whether a run's failures name no session or user, and are so close together that they may be one agent's
+/// retries.
+fn may_be_one_agent(remainder: &Remainder, scope: Scope, run: &Range<usize>) -> bool {
+    const LONGEST_BURST: Duration = Duration::from_mins(3);
+    let failures = remainder
+        .groups_in(scope)
+        .flat_map(Group::failures_left)
+        .filter(|(period, ..)| run.contains(period));
+    let times: Option<Vec<_>> =
+        failures.map(|(.., it)| it.session.is_none().then_some([it.first, it.last])).collect();
+    let ends = times.and_then(|times| times.into_iter().flatten().minmax().into_option());
+    ends.is_some_and(|(first, last)| last < first + LONGEST_BURST)
 }
 
 /// Whether a scope had next to none of its present share of the calls before a run. It is then compared

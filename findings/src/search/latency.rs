@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
-use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, explain, latest_of_each_slice};
+use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, best_run, median};
 use crate::{CallKey, Name, Sums, Traffic};
 
@@ -146,16 +146,14 @@ impl Slowdown {
     }
 }
 
-/// The rises in latency, one for each slice that has any.
+/// The rises in latency.
 pub fn slowdowns(traffic: &Traffic) -> Vec<Slowdown> {
     let mut remainder = Remainder::new(traffic, |sums| sums.timed, MIN_HISTORY);
     let overall = Usual::of(&remainder, &(0..traffic.periods.count()));
     let logs = remainder.groups.iter().map(|group| overall.log_of(group.key)).collect_vec();
     let taken =
         explain(&mut remainder, |remainder, scope| examine(remainder, scope, &logs), |_, _| 0);
-    latest_of_each_slice(taken.into_iter().map(|candidate| candidate.found).collect(), |it| {
-        &mut it.rise
-    })
+    as_episodes(taken.into_iter().map(|candidate| candidate.found).collect(), |it| &mut it.rise)
 }
 
 /// `logs` has each group's usual logarithm over all periods.

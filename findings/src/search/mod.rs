@@ -41,6 +41,8 @@ pub struct Rise {
     pub until: Option<Timestamp>,
     /// Whether the same slice had an earlier rise, which ended.
     pub is_back: bool,
+    /// Whether the same slice has had a later rise.
+    pub is_superseded: bool,
     /// The slice's calls in that time.
     pub calls: f64,
     /// Their error rate, or their typical duration in milliseconds.
@@ -104,18 +106,19 @@ fn explain<T>(
     taken
 }
 
-/// Leaves one rise for each slice, which is its latest. Rises that nearly touch are one rise.
-fn latest_of_each_slice<T>(mut found: Vec<T>, rise_of: fn(&mut T) -> &mut Rise) -> Vec<T> {
+/// Joins the rises of one slice that nearly touch, and marks the others as earlier and later ones.
+fn as_episodes<T>(mut found: Vec<T>, rise_of: fn(&mut T) -> &mut Rise) -> Vec<T> {
     let mut latest = Vec::<T>::new();
     while let Some(earliest) = found.iter_mut().map(|it| rise_of(it).since).position_min() {
         let mut next = found.remove(earliest);
         let rise = rise_of(&mut next);
-        if let Some(place) = latest.iter_mut().position(|it| rise_of(it).slice == rise.slice) {
-            let mut earlier = latest.remove(place);
-            let earlier = rise_of(&mut earlier);
-            match earlier.until.is_some_and(|until| until + HOUR < rise.since) {
-                true => rise.is_back = true,
-                false => rise.absorb(earlier),
+        if let Some(place) = latest.iter_mut().rposition(|it| rise_of(it).slice == rise.slice) {
+            let earlier = rise_of(&mut latest[place]);
+            if earlier.until.is_some_and(|until| until + HOUR < rise.since) {
+                (earlier.is_superseded, rise.is_back) = (true, true);
+            } else {
+                rise.absorb(earlier);
+                latest.remove(place);
             }
         }
         latest.push(next);
@@ -132,6 +135,7 @@ impl Rise {
             has_past: true,
             until: None,
             is_back: false,
+            is_superseded: false,
             calls: 0.0,
             observed: 0.0,
             usual: 0.0,

@@ -123,7 +123,9 @@ fn look(calls: &[Call], now: i64, is_busy: bool) -> Vec<(FindingKind, Rise)> {
     let errors = error_rises(&traffic).into_iter().map(|rise| (FindingKind::Errors, rise));
     let slow = slowdowns(&traffic).into_iter().filter_map(borne_out);
     let mut found = Vec::from_iter(errors.chain(slow.map(|rise| (FindingKind::Latency, rise))));
-    found.retain(|(_, rise)| rise.until.is_none_or(|until| until + lately > periods.end));
+    found.retain(|(_, rise)| {
+        !rise.is_superseded && rise.until.is_none_or(|until| until + lately > periods.end)
+    });
     found.sort_by_key(|(_, rise)| (rise.until.is_some(), std::cmp::Reverse(rise.callers)));
 
     assert!(server_silence(&traffic, periods.start).is_none() && lost_fields(&traffic).is_empty());

@@ -181,7 +181,24 @@ impl<'a> SqlResult<'a> {
 /// Treats an error in a user's SQL as that user's mistake, unless the storage or a limit caused it.
 pub(super) fn blame(error: impl Into<QueryError>) -> QueryError {
     match error.into() {
-        QueryError::Engine(reason) => QueryError::InvalidRequest(reason),
+        QueryError::Engine(reason) => QueryError::InvalidRequest(in_plain_words(&reason)),
         other => other,
     }
+}
+
+/// DataFusion's message without its advice to report a bug, its list of signatures and Arrow's type names.
+fn in_plain_words(message: &str) -> String {
+    const NO_MATCH: &str = "No function matches the given name and argument types ";
+    let call = message.split_once(NO_MATCH).and_then(|(_, rest)| rest.split('\'').nth(1));
+    let message = match call {
+        Some(call) => {
+            format!("there is no function {call}; check the number and the types of its arguments")
+        }
+        None => message
+            .lines()
+            .filter(|line| !line.contains("bug in DataFusion"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    };
+    message.replace("Internal error: ", "").replace("Utf8View", "text").replace("Utf8", "text")
 }

@@ -1,7 +1,7 @@
 //! The columns of the tables that users query.
 
 use arrow::datatypes::{DataType, FieldRef};
-use uptake_schemas::Table;
+use uptake_schemas::{Table, correlation_schema};
 
 /// Columns that only the refine job and our own queries use. Users do not see them.
 const BOOKKEEPING: [&str; 14] = [
@@ -98,6 +98,19 @@ pub fn describe_tables() -> [UserTable; 3] {
 }
 
 impl UserTable {
+    /// The table of any saved correlation, whose name follows this one.
+    pub fn of_a_correlation() -> Self {
+        let columns = correlation_schema()
+            .fields()
+            .iter()
+            .map(|it| (it.name().clone(), plain_type(it.data_type())))
+            .collect();
+        Self {
+            name: super::CORRELATION_PREFIX,
+            about: "one record of a gateway's log, or one call that it lacks",
+            columns,
+        }
+    }
     /// Its columns' names, each with its type unless that is text.
     pub fn columns_in_words(&self) -> String {
         let column = |(name, kind): &(String, &str)| {

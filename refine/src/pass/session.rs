@@ -207,7 +207,16 @@ pub(crate) async fn inherit(
     for (session, call) in calls {
         let (time, fields) = (call.time, call.session_fields);
         let known = contexts.get(&session).map_or(&[][..], Vec::as_slice);
-        let covering = || known.iter().filter(|context| covered_by(context).contains(time));
+        // Behind a gateway, tenants may share a session. What one of them said is nothing to another.
+        let own_tenant = call.tenant_id.clone().filter(|_| fields & Context::TENANT == 0);
+        let is_foreign = |context: &Context| {
+            own_tenant.is_some() && context.tenant_id.is_some() && own_tenant != context.tenant_id
+        };
+        let covering = || {
+            known
+                .iter()
+                .filter(|context| covered_by(context).contains(time) && !is_foreign(context))
+        };
         if fields & Context::CLIENT != 0 {
             call.client_name = only(covering().map(|context| &context.client_name));
             let versions = covering().map(|context| &context.client_version);

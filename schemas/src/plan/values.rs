@@ -51,6 +51,25 @@ string_enum! {
 }
 
 impl CheckId {
+    /// The check's name for a reader.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Telemetry => "Telemetry",
+            Self::ErrorRate => "Error rate",
+            Self::Curation => "Tool curation",
+            Self::SafetyCoverage => "Safety coverage",
+            Self::Auth => "Authentication",
+            Self::Evidence => "Evidence",
+            Self::Growth => "Growth",
+            Self::ReadOnly => "Read-only",
+            Self::Attribution => "Attribution",
+            Self::AuditTrail => "Audit trail",
+            Self::Approval => "Approval",
+            Self::WriteControls => "Write controls",
+            Self::Surface => "Tool surface",
+            Self::Apps => "MCP Apps",
+        }
+    }
     /// Whether the plan may waive this check. Waivable checks concern a team's own conventions,
     /// never safety.
     pub fn is_waivable(self) -> bool {

@@ -22,8 +22,15 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
 
     // Where to look for a fact, by whom it describes: the server, this request, or the caller.
     let of_server = || own().chain(ancestors.iter().copied().take_while(in_service));
-    let of_request = || of_server().chain(absorbed());
-    let of_caller = || own().chain(absorbed()).chain(ancestors.iter().copied());
+    // A tool may run another for a different tenant, who must not be shown the first one's caller.
+    let own_tenant =
+        own().find_map(|it| it.get(Field::TenantId)).filter(|_| kind == CallKind::InProcess);
+    let is_of_tenant = |node: &&Node| {
+        own_tenant.zip(node.get(Field::TenantId)).is_none_or(|(own, its)| own == its)
+    };
+    let of_request = || of_server().chain(absorbed()).take_while(is_of_tenant);
+    let of_caller =
+        || own().chain(absorbed()).chain(ancestors.iter().copied()).take_while(is_of_tenant);
 
     let outermost = own().next()?;
     let (span, reading) = (outermost.span(), outermost.reading.as_ref()?);

@@ -93,6 +93,14 @@ fn same_tool(one: Option<&str>, other: Option<&str>) -> bool {
     one.is_none() || other.is_none() || one == other
 }
 
+/// Whether one emitter gave these spans different tenants. Two emitters may only name a tenant differently.
+fn are_of_two_tenants(one: &Node, other: &Node) -> bool {
+    let emitters = one.reading.as_ref().zip(other.reading.as_ref());
+    let tenants = one.get(Field::TenantId).zip(other.get(Field::TenantId));
+    emitters.is_some_and(|(one, other)| one.emitter == other.emitter)
+        && tenants.is_some_and(|(one, other)| one != other)
+}
+
 /// Groups spans into units. A handler directly under another handler of the same service is the
 /// same request if the tool matches, and otherwise an in-process call. Spans in between that have
 /// another method, or none, are ignored.
@@ -111,6 +119,7 @@ fn nest<'a>(forest: &'a Forest) -> Vec<Unit<'a>> {
         };
         if let Some(outer) = above.filter(is_own_handler)
             && (reading.is_delegated || same_tool(units[outer].tool, tool))
+            && !units[outer].spans.iter().any(|&it| are_of_two_tenants(&forest.nodes[it], node))
         {
             units[outer].tool = units[outer].tool.or(tool);
             units[outer].inner_tool = tool.or(units[outer].inner_tool);

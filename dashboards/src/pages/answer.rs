@@ -1,0 +1,49 @@
+//! The sentences that several pages lead with.
+
+use uptake_analytics::{BreakdownRow, Figures, Measure};
+use uptake_query::Dimension;
+use uptake_schemas::plural;
+
+use crate::view::{View, share};
+
+/// How much the server, a tool or a tenant was used. The view's changes must have been weighed.
+pub(super) fn on_use(view: &View, totals: &Figures) -> Option<String> {
+    let users = totals
+        .users
+        .filter(|&users| users > 0)
+        .map(|users| format!(" from {}", plural(users, "user")));
+    let (calls, trend) = (plural(totals.calls, "call"), view.trend_of(Measure::Calls));
+    (totals.calls > 0).then(|| {
+        format!(
+            "{}{calls}{}{trend}.",
+            if totals.estimated { "About " } else { "" },
+            users.unwrap_or_default()
+        )
+    })
+}
+
+pub(super) fn on_errors(view: &View, totals: &Figures) -> Option<String> {
+    let at_least = if totals.calls_with_errors_visible < totals.calls { "At least " } else { "" };
+    match totals.errors {
+        _ if totals.calls == 0 => None,
+        0 if at_least.is_empty() => Some("No call failed.".into()),
+        0 => Some("No call is known to have failed.".into()),
+        _ => Some(format!(
+            "{at_least}{} of calls failed{}.",
+            share(totals.error_rate),
+            view.trend_of(Measure::ErrorRate)
+        )),
+    }
+}
+
+/// Names the first of a breakdown's rows that has a name.
+pub(super) fn on_busiest(rows: &[BreakdownRow], dimension: Dimension) -> Option<String> {
+    let (name, row) = rows
+        .iter()
+        .filter(|row| row.figures.calls > 0)
+        .find_map(|row| Some((row.key(dimension)?, row)))?;
+    Some(format!(
+        "The busiest {dimension} is {name}, with {} of the calls.",
+        share(row.figures.share)
+    ))
+}
