@@ -1,6 +1,6 @@
 //! Whether a figure has changed by more than noise from one range of time to the next.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 use statrs::statistics::Statistics;
 
 /// A smaller change does not matter, however sure it is.
@@ -26,11 +26,22 @@ impl Movement {
     }
 
     /// Whether it is more than noise, going by the same figure in each pair of matching periods, such as
-    /// the two first days. This is a paired t-test, so one wild day does not make a change.
+    /// the two first days. One wild day neither makes a change nor hides one.
     pub fn is_clear_in(self, periods: &[Self]) -> bool {
-        if periods.len() < MIN_PAIRS || !self.is_large() {
-            return false;
-        }
+        periods.len() >= MIN_PAIRS
+            && self.is_large()
+            && (self.passes_t_test(periods) || self.passes_sign_test(periods))
+    }
+
+    /// Whether nearly every pair moved the same way.
+    fn passes_sign_test(self, periods: &[Self]) -> bool {
+        let agrees = |it: &&Self| it.is_large() && it.difference() * self.difference() > 0.0;
+        let others = periods.len() - periods.iter().filter(agrees).count();
+        Binomial::new(0.5, periods.len() as u64)
+            .is_ok_and(|by_chance| by_chance.cdf(others as u64) < FALSE_ALARMS / 2.0)
+    }
+
+    fn passes_t_test(self, periods: &[Self]) -> bool {
         let (differences, pairs) = (periods.iter().map(Self::difference), periods.len() as f64);
         let needed = StudentsT::new(0.0, 1.0, pairs - 1.0)
             .map_or(f64::INFINITY, |t| t.inverse_cdf(1.0 - FALSE_ALARMS / 2.0));
@@ -64,6 +75,7 @@ mod tests {
             usual(day),
             usual(day) + if day == 9 { 50_000.0 } else { wobble(day) }
         )));
+        assert!(is_clear(|day| (usual(day), if day == 9 { 50_000.0 } else { 1.1 * usual(day) })));
         assert!(!is_clear(|day| (usual(day), 1.001 * usual(day))));
     }
 

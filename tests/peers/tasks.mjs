@@ -63,7 +63,7 @@ async function download(selector) {
 }
 
 await task("the overview says who drove growth", "", async () => {
-  assert.match(await text(".answer"), /up .* on the previous period.*is Zed, with 560 more calls/);
+  assert.match(await text(".answer"), /up .* on the previous period.*of Zed, with 560 more calls/);
   assert.match(await text("#clients .foot"), /against 6 Mar 2026 – 2 Apr 2026/);
   assert.deepEqual(await texts("#clients .change:is(.better, .worse) > span:first-child"), [
     "+560",
@@ -128,7 +128,9 @@ await task(
     assert.deepEqual([areCut, await overflows()], [[false, false], false]);
     await page.click(".menu");
     await tab("Readiness");
-    await page.setContent((await download("text=Download the report")).text);
+    const report = await download("text=Download the report");
+await page.goto("about:blank");
+await page.setContent(report.text);
     assert.equal(await overflows(), false);
   },
   phone,

@@ -157,7 +157,10 @@ fn a_bad_release_is_named_and_is_fixed_by_its_rollback() {
         json!(["2026-03-09", null]),
         "the week before began too late"
     );
-    assert!(text.contains("More errors (fixed)") && text.contains("Hold at stage 1"), "{text}");
+    assert!(
+        text.contains("More errors (from 11 Mar, fixed)") && text.contains("Hold at stage 1"),
+        "{text}"
+    );
     assert!(digest("html").stdout.contains("<h1>acme-mcp: the week of 9 March 2026</h1>"));
 }
 
@@ -280,16 +283,26 @@ fn calls_that_stop_or_lose_their_user_are_broken_telemetry() {
 #[test]
 fn calls_that_stop_are_found_on_a_server_that_rests_at_weekends() {
     let is_weekend = |step: Step| (5..7).contains(&((step.time + 12 * HOUR) / DAY));
-    let folder = Folder::with(steady(|step| (!is_weekend(step) && !step.is_in_last(8)).then(|| step.span())));
+    let folder = Folder::with(steady(|step| {
+        (!is_weekend(step) && !step.is_in_last(8)).then(|| step.span())
+    }));
     assert_eq!(pick(&found(&folder), &["kind", "state"]), json!([["telemetry", "new"]]));
-    let on_sunday = folder.succeed(&["findings", "--as-of", "2026-03-08T12:00:00Z", "--format", "json"]);
+    let week_before = steady(|step| {
+        (!is_weekend(step) && step.time < 7 * DAY)
+            .then(|| step.span().at("2026-02-23T12:00:00Z").later(step.time))
+    });
+    folder.import(week_before);
+    let on_sunday =
+        folder.succeed(&["findings", "--as-of", "2026-03-08T12:00:00Z", "--format", "json"]);
     assert_eq!(on_sunday.json()["findings"], json!([]));
 }
 
 #[test]
 fn a_burst_of_retries_that_names_no_session_is_not_an_outage() {
     let usual = times(5000, |number| call("get").later(number as u64 * 5 * MINUTE / 2));
-    let retries = times(12, |number| call("get").later(9 * DAY - 2 * MINUTE + number as u64 * MINUTE / 20).failed("no"));
+    let retries = times(12, |number| {
+        call("get").later(9 * DAY - 2 * MINUTE + number as u64 * MINUTE / 20).failed("no")
+    });
     let lately = times(160, |number| call("get").later(9 * DAY - (3 * number as u64 + 5) * MINUTE));
     assert_eq!(found(&Folder::with([usual, lately, retries].concat())), json!([]));
 }
@@ -297,9 +310,14 @@ fn a_burst_of_retries_that_names_no_session_is_not_an_outage() {
 #[test]
 fn a_mistake_is_new_in_one_tool_or_a_new_one_and_hides_no_failing_customer() {
     let schema = |name| json!({"name": name, "inputSchema": {"properties": {"customer_id": {}, "invoice_id": {}}}});
-    let listed = listing(0, "1.0.0", json!(["get", "search", "put", "fresh"].map(schema))).at("2026-03-02T11:00:00Z");
+    let listed = listing(0, "1.0.0", json!(["get", "search", "put", "fresh"].map(schema)))
+        .at("2026-03-02T11:00:00Z");
     let calls = steady(|step| {
-        let step = if step.tool == "put" && step.is_in_last(30) { Step { tool: "fresh", ..step } } else { step };
+        let step = if step.tool == "put" && step.is_in_last(30) {
+            Step { tool: "fresh", ..step }
+        } else {
+            step
+        };
         let (name, fails) = match step.tool {
             "search" => ("customerId", false),
             "get" if step.is_in_last(30) => ("customerId", true),
@@ -307,7 +325,11 @@ fn a_mistake_is_new_in_one_tool_or_a_new_one_and_hides_no_failing_customer() {
             _ => ("customer_id", false),
         };
         let span = step.span().with("gen_ai.tool.call.arguments", json!({name: 1}));
-        Some(if fails || (step.tenant == 3 && step.is_in_last(29)) { span.failed("no") } else { span })
+        Some(if fails || (step.tenant == 3 && step.is_in_last(29)) {
+            span.failed("no")
+        } else {
+            span
+        })
     });
     let found = pick(&found(&Folder::with([vec![listed], calls].concat())), &["kind", "where"]);
     for expected in [
@@ -322,7 +344,12 @@ fn a_mistake_is_new_in_one_tool_or_a_new_one_and_hides_no_failing_customer() {
 #[test]
 fn the_digest_lists_each_outage_of_its_week() {
     let is_down = |step: Step| [2, 4].contains(&(step.time / DAY)) && step.time % DAY < 3 * HOUR;
-    let folder = Folder::with(steady(|step| Some(if is_down(step) { step.span().failed("down") } else { step.span() })));
+    let folder = Folder::with(steady(|step| {
+        Some(if is_down(step) { step.span().failed("down") } else { step.span() })
+    }));
     let digest = folder.succeed(&["digest", "--week", "2026-03-02"]).stdout;
-    assert!(digest.contains("(from 4 Mar, fixed)") && digest.contains("(from 6 Mar, fixed)"), "{digest}");
+    assert!(
+        digest.contains("(from 4 Mar, fixed)") && digest.contains("(from 6 Mar, fixed)"),
+        "{digest}"
+    );
 }

@@ -101,7 +101,8 @@ fn a_result_larger_than_the_memory_is_sent_whole_and_leaves_no_file() {
 fn spilling_has_a_limit_and_gives_its_space_back() {
     let folder = Folder::new();
     let server = serve(&folder, "queries = { max_spill_mib = 4, spill_dir = 'scratch' }");
-    let rows = |count: u32| sql_alone(&server, &format!("SELECT value FROM generate_series(1, {count})"));
+    let rows =
+        |count: u32| sql_alone(&server, &format!("SELECT value FROM generate_series(1, {count})"));
     let refused = rows(500_000);
     assert_eq!(refused.status(), 400);
     assert!(refused.text().unwrap().contains("queries.max_spill_mib"));

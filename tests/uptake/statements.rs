@@ -143,7 +143,11 @@ fn a_shared_session_or_a_nested_call_shows_nobody_of_another_tenant() {
         reading,
         voiding,
     ]);
-    let statement = |tenant| folder.succeed(&["statement", "--tenant", tenant, "--from", "2026-03-01", "--format", "csv"]).stdout;
+    let statement = |tenant| {
+        folder
+            .succeed(&["statement", "--tenant", tenant, "--from", "2026-03-01", "--format", "csv"])
+            .stdout
+    };
     let (blue, red) = (statement("blue"), statement("red"));
     assert_eq!((blue.matches("INV-").count(), red.matches("INV-").count()), (3, 0));
     assert!(!blue.split([',', ' ', '-']).any(|word| word == "red"), "{blue}");

@@ -19,6 +19,8 @@ const MAX_MISTAKES: usize = 10;
 const MIN_SESSIONS: usize = 4;
 /// A tool is new if the server had calls for this long before its first.
 const DAYS_WITHOUT_A_NEW_TOOL: u64 = 4;
+/// The share of calls with a mistake that is taken as usual for a new tool.
+const USUAL_RATE: f64 = 0.02;
 
 const SESSIONS: &str = "
 SELECT max(caller_hash) AS caller, max(time) AS time, first_value(trace_id ORDER BY time DESC, trace_id) AS trace_id
@@ -81,7 +83,7 @@ fn words(mistake: &Mismatch, calls: &str) -> (String, String) {
 }
 
 /// The calls of these tools on each day, and those of `made`. If the tools are new, the server's earlier
-/// calls and all of their mistakes stand for their past.
+/// calls stand for their past.
 fn by_day(
     all: &[ShapeGroup],
     tools: &BTreeSet<String>,
@@ -100,7 +102,7 @@ fn by_day(
     for group in judged().filter(|it| is_before(it.day)) {
         let day = days.entry(group.day).or_default();
         day.judged += group.calls;
-        day.mistaken += if causes(group).next().is_some() { group.calls } else { 0.0 };
+        day.mistaken += USUAL_RATE * group.calls;
     }
     days
 }

@@ -261,7 +261,7 @@ pub(crate) fn classes_table(title: &str, counts: &ClassCounts, run: Option<&str>
         counted,
         Prose.of(field!(Class.meaning), "Meaning"),
     ]);
-    table.wide().into()
+    table.wide().about("Choose a count to list those rows below.").into()
 }
 
 /// The tables that sum up a correlation, in the order of the page.

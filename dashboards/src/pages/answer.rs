@@ -23,13 +23,13 @@ pub(super) fn on_use(view: &View, totals: &Figures) -> Option<String> {
 }
 
 pub(super) fn on_errors(view: &View, totals: &Figures) -> Option<String> {
-    let at_least = if totals.calls_with_errors_visible < totals.calls { "At least " } else { "" };
+    let at_least = if totals.calls_with_errors_visible < totals.calls { "at least " } else { "" };
     match totals.errors {
         _ if totals.calls == 0 => None,
         0 if at_least.is_empty() => Some("No call failed.".into()),
         0 => Some("No call is known to have failed.".into()),
         _ => Some(format!(
-            "{at_least}{} of calls failed{}.",
+            "The error rate is {at_least}{}{}.",
             share(totals.error_rate),
             view.trend_of(Measure::ErrorRate)
         )),

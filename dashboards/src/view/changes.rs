@@ -204,7 +204,7 @@ impl Changes {
         );
         let size = size.replacen(' ', &format!(" {way} "), 1);
         Some(format!(
-            "The {} that changed most is {}, with {size}.",
+            "The largest clear change by {} is that of {}, with {size}.",
             self.by[0],
             row.key(self.by[0])?
         ))
