@@ -221,8 +221,8 @@ mod tests {
     fn state_after(calls: &[u32], of_other: impl Fn(usize) -> u32) -> CustomerState {
         let calendar = Calendar("UTC".parse().unwrap());
         let mut customers = Customers::new(calendar, 5.0);
-        let dates = "2026-03-02".parse::<NaiveDate>().unwrap().iter_days();
-        for (number, day) in dates.enumerate().take(calls.len()) {
+        let monday = "2026-03-02".parse::<NaiveDate>().unwrap();
+        for (number, day) in monday.iter_days().enumerate().take(calls.len()) {
             let (first, last) = (calendar.whole(day).first, calendar.whole(day).last);
             for (tenant, calls) in [("it", calls[number]), ("other", of_other(number))] {
                 let sums =
@@ -230,7 +230,7 @@ mod tests {
                 (calls > 0).then(|| customers.add(tenant, sums));
             }
         }
-        let now = calendar.start_of(dates.nth(calls.len()).unwrap());
+        let now = calendar.start_of(monday + Days::new(calls.len() as u64));
         customers.standing(&customers.tenants["it"], None, false, now).state
     }
 
