@@ -148,6 +148,7 @@ class Run:
                     yield page, name, f"{path}?{urlencode(parameters | FILTERS.get(page, {}))}"
         for name in "findings", "customers", "arguments", "resources", "readiness", "releases":
             yield name, "none", f"{PROJECT}/{name}"
+        yield "overview, compared", "none", f"{PROJECT}?days=13"
         yield from ((name, "none", path) for name, path in self.links(serve).items())
         yield "report", "none", f"{API}/report?format=html"
         for name, parameters in FILTERS.items():

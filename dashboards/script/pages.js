@@ -1,4 +1,4 @@
-// Enhances the dashboard's charts and its form of filters. Every page works without it.
+// Enhances the dashboard's charts, filters and findings. Every page works without it.
 
 /** The parameters that choose a time, all of which a new range replaces. */
 const OF_TIME = ["days", "last", "from", "to", "by", "day", "week", "hour", "minute", "offset"];
@@ -155,6 +155,22 @@ function enhanceFilter(filter, form) {
   }
 }
 
+/**
+ * Puts the findings in place of the link to them. If they cannot be fetched, the link stays.
+ * @param {HTMLAnchorElement} link
+ */
+async function loadFindings(link) {
+  const label = link.textContent;
+  link.textContent = "Looking for what needs attention…";
+  const response = await fetch(link.href).catch(() => undefined);
+  const page = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html");
+  const found = page.querySelector("#findings");
+  link.textContent = label;
+  if (found) link.closest("#findings")?.replaceChildren(...found.childNodes);
+}
+
+const deferred = document.querySelector(".deferred");
+if (deferred instanceof HTMLAnchorElement) loadFindings(deferred);
 for (const chart of document.querySelectorAll(".chart")) {
   if (chart instanceof HTMLElement) enhanceChart(chart);
 }

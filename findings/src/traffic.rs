@@ -39,7 +39,7 @@ pub struct Sums {
 }
 
 impl Sums {
-    fn times(self, factor: f64) -> Self {
+    pub(crate) fn times(self, factor: f64) -> Self {
         Self {
             calls: factor * self.calls,
             errors: factor * self.errors,
@@ -173,6 +173,6 @@ impl Traffic {
     /// Roughly how many bytes it holds, and a search of it needs.
     pub fn bytes(&self) -> usize {
         let rows: usize = self.groups.values().map(Vec::capacity).sum();
-        2 * (rows * size_of::<(usize, Sums)>() + self.failures.len() * size_of::<Failure>())
+        5 * (rows * size_of::<(usize, Sums)>() + self.failures.len() * size_of::<Failure>())
     }
 }

@@ -1,12 +1,12 @@
 // Does what a new user would on the dashboard, and prints the tasks that failed.
-// Its argument has the URL of a project with the calls of `dashboard_tasks.rs`, and of an empty one.
+// Its argument has the URL of a project with the calls of `dashboard_tasks.rs`, a busy one and an empty one.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { launch } from "./chromium.mjs";
 import { inspect } from "./inspect.mjs";
 
-const { project, empty, trace } = JSON.parse(process.argv[2]);
+const { project, busy, empty, trace } = JSON.parse(process.argv[2]);
 const browser = await launch();
 const seen = { done: 0, failed: [] };
 let page;
@@ -97,7 +97,7 @@ await task("a drag selects a range, and a click a day that carries on", "/client
   assert.deepEqual(query(), { from: "2026-04-04", to: "2026-04-11" });
   await follow("#mix_over_time .period");
   await tab("Errors");
-  assert.deepEqual(await texts(".chips a"), ["day: 2026-04-04"]);
+  assert.match(await text(".toolbar"), /4 Apr 2026 – 4 Apr 2026/);
 });
 
 await task("a link has fixed dates", "/tools?client=Zed", async () => {
@@ -113,7 +113,7 @@ await task("a loop folds under a time axis", "/session?session=stuck", async () 
     "10 min",
   ]);
   assert.deepEqual(await inspect(page, "Loop"), []);
-  await follow("text=699 more times");
+  await follow("text=699 more of this step");
   assert.match(await text("#timeline .foot"), /2–201 of 700/);
 });
 
@@ -129,8 +129,8 @@ await task(
     await page.click(".menu");
     await tab("Readiness");
     const report = await download("text=Download the report");
-await page.goto("about:blank");
-await page.setContent(report.text);
+    await page.goto("about:blank");
+    await page.setContent(report.text);
     assert.equal(await overflows(), false);
   },
   phone,
@@ -280,6 +280,12 @@ await task("a token with a long name can be revoked", "/settings", async () => {
     const button = await page.locator("button:text-is('Revoke')").boundingBox();
     assert.ok(button.x + button.width < width - 16);
   }
+});
+
+await task("a busy server's findings follow its overview", "", async () => {
+  await page.goto(busy);
+  await page.waitForSelector("#findings .finding:has-text('100% of calls failed')");
+  assert.equal(await page.locator(".deferred").count(), 0);
 });
 
 await task("the first page has a command to copy", "", async () => {

@@ -74,10 +74,19 @@ fn a_new_user_gets_each_task_done() {
 
     let (empty, elsewhere) = (Folder::new(), Folder::new());
     let (server, first_run) = (folder.serve(), empty.serve());
-    let script = json!({"project": format!("{}/projects/default", server.web), "empty": first_run.web, "trace": trace});
+    let outage = |number: usize| {
+        let span =
+            call("get").with("mcp.session.id", number / 5).later(number as u64 * MINUTE / 20);
+        if number < 50_000 { span } else { span.failed("down") }
+    };
+    let busy = Folder::with(times(51_000, outage));
+    let busy_server = busy.serve();
+    let overview = busy_server.page("/");
+    assert!(overview.contains("See what needs attention") && !overview.contains("100% of calls"));
+    let script = json!({"project": format!("{}/projects/default", server.web), "busy": busy_server.web, "empty": first_run.web, "trace": trace});
     let seen = drive(&mut node("tasks.mjs"), &script);
     assert_eq!(seen["failed"], json!([]), "{:#}", seen["failed"]);
-    assert_eq!(seen["done"], 20);
+    assert_eq!(seen["done"], 21);
 
     elsewhere.write("traces.jsonl", json_request([json_call(1)]));
     let command =

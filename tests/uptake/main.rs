@@ -31,6 +31,7 @@ mod correlation_truth;
 mod counting;
 mod crash;
 mod dashboard;
+mod dashboard_changes;
 mod dashboard_tasks;
 mod demo;
 mod doctor;

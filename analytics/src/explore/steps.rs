@@ -14,7 +14,7 @@ use uptake_schemas::Timestamp;
 use crate::volume::Volume;
 
 /// About how many of the latest calls are read.
-pub const MAX_CALLS: u64 = 500_000;
+pub const MAX_CALLS: u64 = 200_000;
 /// After a pause this long, a call is not the next step of the one before it.
 const PAUSE: Duration = Duration::from_mins(30);
 

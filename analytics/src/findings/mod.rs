@@ -16,7 +16,9 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_findings::{CarriedField, Customers, Finding, FindingState, error_rises, lost_fields};
+use uptake_findings::{
+    CarriedField, Customers, Finding, FindingState, error_rises, lost_fields, slowdowns,
+};
 use uptake_query::{Filter, QueryError, Snapshot, why_empty};
 use uptake_schemas::{DAY, Timestamp};
 
@@ -125,13 +127,19 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
         runaways::find(watched),
         duplicate_writes::find(watched),
     )?;
-    let mut rises = error_rises(&traffic);
+    let (mut rises, slowdowns) = std::thread::scope(|threads| {
+        let slowdowns = threads.spawn(|| slowdowns(&traffic));
+        (
+            error_rises(&traffic),
+            slowdowns.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
+    });
     rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
     let lost = lost_fields(&traffic);
 
     let mut findings = telemetry::find(watched, &traffic, &lost);
     findings.extend(rises::of_errors(watched, rises).await?);
-    findings.extend(rises::of_latency(watched, &traffic).await?);
+    findings.extend(rises::of_latency(watched, slowdowns).await?);
     // Where calls have stopped naming their tenant, a tenant only seems silent.
     if !lost.iter().any(|it| it.field == CarriedField::Tenant && watched.is_listed(it.until)) {
         findings.extend(silent_tenants::find(watched, &customers).await?);

@@ -4,9 +4,7 @@ use datafusion::prelude::*;
 use foldhash::HashSet;
 use itertools::Itertools;
 use serde::Deserialize;
-use uptake_findings::{
-    Finding, FindingKind, FindingState, Rise, SessionLatency, Slice, Traffic, slowdowns,
-};
+use uptake_findings::{Finding, FindingKind, FindingState, Rise, SessionLatency, Slice, Slowdown};
 use uptake_query::QueryError;
 use uptake_query::expr::{is_one_of, is_value};
 use uptake_schemas::{Cause, Interval, count, duration, percent};
@@ -130,7 +128,7 @@ pub(super) async fn of_errors(
 
 pub(super) async fn of_latency(
     watched: &Watched<'_>,
-    traffic: &Traffic,
+    slowdowns: Vec<Slowdown>,
 ) -> Result<Vec<Finding>, QueryError> {
     #[derive(Deserialize)]
     struct Session {
@@ -144,7 +142,7 @@ pub(super) async fn of_latency(
         example: Example,
     }
     let mut findings = Vec::new();
-    for slowdown in slowdowns(traffic).into_iter().filter(|it| watched.lists(&it.rise)) {
+    for slowdown in slowdowns.into_iter().filter(|it| watched.lists(&it.rise)) {
         let (rise, slice) = (&slowdown.rise, &slowdown.rise.slice);
         let of_its_tools = slice
             .failed_dependency

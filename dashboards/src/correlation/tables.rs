@@ -209,7 +209,7 @@ pub(crate) fn rows_table(rows: PagedRows<Record>) -> Table<Record> {
     });
     let shown = [
         Time.of(column("time"), "Time").link_to_trace(servers_trace, column("time")),
-        Raw.of(column("line"), "Line"),
+        Text.of(column("line"), "Line"),
         Name.of(column("tool"), "Tool"),
         State.of(column("class"), "Class"),
         State.of(column("matched_by"), "Key"),

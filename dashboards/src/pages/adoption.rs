@@ -181,9 +181,12 @@ fn answer(
         return (totals.calls > 0)
             .then(|| "No call names its user, so adoption is unknown.".into());
     };
-    let new = arrivals
-        .filter(|_| request.filter.from.is_some())
-        .map(|it| format!(" For {} of them it was the first time.", count(it.total.new_users)));
+    let new =
+        arrivals.filter(|_| request.filter.from.is_some()).map(|it| match it.total.new_users {
+            0 => " None was new.".into(),
+            1 => " One was new.".into(),
+            new => format!(" {} were new.", count(new)),
+        });
     Some(format!(
         "{} called{}.{}",
         plural(users, "user"),
@@ -242,7 +245,6 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     add_new_user_tiles(request, &mut view, &totals, arrivals.as_ref());
 
     view.say(answer(request, &view, &totals, arrivals.as_ref()));
-    view.say(tenants.driver());
     let tenants_chart = Table::chart(
         request,
         "tenants_over_time",

@@ -13,13 +13,11 @@ pub(super) fn on_use(view: &View, totals: &Figures) -> Option<String> {
         .filter(|&users| users > 0)
         .map(|users| format!(" from {}", plural(users, "user")));
     let (calls, trend) = (plural(totals.calls, "call"), view.trend_of(Measure::Calls));
-    (totals.calls > 0).then(|| {
-        format!(
-            "{}{calls}{}{trend}.",
-            if totals.estimated { "About " } else { "" },
-            users.unwrap_or_default()
-        )
-    })
+    let about = if totals.estimated { "About " } else { "" };
+    match totals.calls {
+        0 => (!trend.is_empty()).then(|| format!("There were no calls{trend}.")),
+        _ => Some(format!("{about}{calls}{}{trend}.", users.unwrap_or_default())),
+    }
 }
 
 pub(super) fn on_errors(view: &View, totals: &Figures) -> Option<String> {
@@ -42,8 +40,9 @@ pub(super) fn on_busiest(rows: &[BreakdownRow], dimension: Dimension) -> Option<
         .iter()
         .filter(|row| row.figures.calls > 0)
         .find_map(|row| Some((row.key(dimension)?, row)))?;
+    let known = if rows[0].key(dimension).is_none() { "known " } else { "" };
     Some(format!(
-        "The busiest {dimension} is {name}, with {} of the calls.",
+        "The busiest {known}{dimension} is {name}, with {} of the calls.",
         share(row.figures.share)
     ))
 }

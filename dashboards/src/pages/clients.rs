@@ -83,7 +83,10 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         mix("protocols", "Protocol versions", &[ProtocolVersion]),
         mix("transports", "Transports", &[Transport]),
     )?;
-    view.say(answer::on_busiest(products.items(), Client));
+    view.say(
+        answer::on_busiest(products.items(), Client)
+            .or((totals.calls > 0).then(|| "No call names its client.".into())),
+    );
     view.say(products.driver());
     view.tables.extend(over_time.map(Into::into));
     view.add(products.wide().showing(15));

@@ -79,7 +79,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     ];
     view.tiles = tiles(headings.map(tile), Some(&states), None);
     view.say(answer(&states));
-    view.has_no_calls = rows.is_empty() && request.params.get("tenant").is_some();
+    view.has_no_calls = rows.is_empty() && !request.filter.conditions.is_empty();
     let mut planned = request.snapshot.plan.iter().flat_map(|plan| plan.tools.values());
     let none = match search.trim() {
         "" => "No call names a tenant. To list your customers, set the tenant.id attribute on your spans.".into(),

@@ -14,7 +14,7 @@ use super::start::{note_unjudged_calls, start_compared_view};
 use super::{answer, errors, findings, readiness};
 use crate::view::chart::Series;
 use crate::view::{
-    Breakdown, PageRequest, Table, View, calls_chart, figures_by_period, measure_column,
+    Breakdown, Page, PageRequest, Table, View, calls_chart, figures_by_period, measure_column,
     weigh_figures,
 };
 
@@ -100,6 +100,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let found = async {
         match request.params.get("table") {
             Some(_) => Ok(None),
+            None if findings::are_deferred(request) => Ok(None),
             None => unless_damaged(request, findings::findings(request).await).map(Some),
         }
     };
@@ -117,6 +118,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     view.say(clients.driver());
     view.say(answer::on_errors(&view, &totals));
     view.gate = Some(gate);
+    view.deferred_findings = findings::are_deferred(request)
+        .then(|| request.link(Page::Findings, &request.params.main().with("show", "first")));
     match found {
         Some(Err(reason)) => view.notes.push(format!("Findings cannot be searched for: {reason}.")),
         found => view.findings = found.and_then(Result::ok),

@@ -162,16 +162,21 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     ];
     let mut view = View::new("Data quality");
     view.lead = Some("This page counts the calls that Uptake received. Other pages scale sampled calls up to an estimate.".into());
+    view.has_no_calls = diagnosis.calls == 0 && !request.filter.conditions.is_empty();
     view.say(match diagnosis.fixes.len() {
+        _ if view.has_no_calls => "No call matches this range and these filters.".into(),
         0 => "The latest calls carry every field that the figures need.".into(),
         fixes => format!(
-            "Your telemetry lacks something. To supply it, take the {} below.",
+            "Your telemetry lacks some fields, which would take {} to supply.",
             plural(fixes as u64, "step")
         ),
     });
-    view.has_no_calls = diagnosis.calls == 0 && !request.filter.conditions.is_empty();
     view.tiles = tiles(columns, Some(&counts), None);
-    let fixes = Table::new("fixes", "What to do", advice(&diagnosis, &counts));
+    let fixes = Table::new(
+        "fixes",
+        "What to do",
+        advice(&diagnosis, &counts).into_iter().filter(|_| !view.has_no_calls),
+    );
     let fix = Advice.of(Field::new("fix", String::clone), "Most useful first");
     view.add(fixes.columns([fix]).if_empty("Nothing is missing.").wide());
     view.add(fields_table(diagnosis.fields, diagnosis.calls));

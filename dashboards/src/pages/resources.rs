@@ -48,12 +48,15 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     let (prompts, resources) = targets.into_iter().partition(|row| row.method == "prompts/get");
     let lead = "Besides calling tools, a client can read a server's resources and get its prompts. Those requests are not calls, so no other page counts them.";
     let mut view = View { lead: Some(lead.into()), ..View::new(request.page.title()) };
-    view.say(format!(
-        "Clients made {} and {}, of which {} failed.",
-        plural(counts.resource_reads, "resource read"),
-        plural(counts.prompts, "prompt request"),
-        count(counts.errors)
-    ));
+    view.say(match counts.resource_reads + counts.prompts {
+        0 => "No resource was read, and no prompt was asked for.".into(),
+        _ => format!(
+            "Clients made {} and {}, of which {} failed.",
+            plural(counts.resource_reads, "resource read"),
+            plural(counts.prompts, "prompt request"),
+            count(counts.errors)
+        ),
+    });
     view.tiles = tiles(count_columns(), Some(&counts), None);
     view.add(
         Table::chart(

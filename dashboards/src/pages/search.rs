@@ -55,9 +55,13 @@ pub(super) async fn view(request: &PageRequest<'_>, id: &str) -> Result<View, Qu
     let mut view = View::new(request.page.title());
     match found.total {
         0 => add_spans(request, id, &mut view).await?,
-        total => view.say(format!("This id is that of {}.", plural(total as u64, "request"))),
+        total => view.say(format!("The search found {}.", plural(total as u64, "request"))),
     }
-    let none = "No call or request has this id. Enter a whole request or session id, or at least 8 characters of a trace id.";
+    let none = if view.answer.is_some() {
+        "No call or request has this id."
+    } else {
+        "No call or request has this id. Enter a whole request or session id, or at least 8 characters of a trace id."
+    };
     view.add(
         calls::table("found", "Found", found)
             .about("The search covers all stored time and all servers, whatever the filters.")

@@ -168,7 +168,8 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         token_costs(&request.selection),
     )?;
     let (attempts, real): (Vec<_>, Vec<_>) = all.into_iter().partition(BreakdownRow::is_attempt);
-    let (unused, used): (Vec<_>, Vec<_>) = real.into_iter().partition(|row| row.figures.calls == 0);
+    let (unused, mut used): (Vec<_>, Vec<_>) =
+        real.into_iter().partition(|row| row.figures.calls == 0);
 
     let has_listing = costs.iter().any(|cost| cost.listing_tokens.is_some());
     summarize(&mut view, &totals, &costs);
@@ -181,7 +182,12 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         view.say(format!("{} had calls{idle}.", plural(used.len() as u64, "tool")));
     }
     view.say(answer::on_busiest(&used, Dimension::Tool));
-    let used = used_table(request, used).await?.with_changes(changes);
+    let is_no_attempt =
+        |row: &BreakdownRow| attempts.iter().all(|attempt| attempt.keys != row.keys);
+    used.extend(
+        changes.iter().flat_map(|it| it.gone(request, &used)).filter(is_no_attempt).collect_vec(),
+    );
+    let used = used_table(request, used).await?.with_changes(Calls, changes);
     view.say(used.driver());
     view.tables.extend(mix.map(Into::into));
     view.add(used);

@@ -212,17 +212,22 @@ impl Changes {
 }
 
 impl Table<BreakdownRow> {
-    /// Adds the columns of each row's change.
-    pub fn with_changes(self, changes: Option<Changes>) -> Self {
-        let Some(changes) = changes.map(std::sync::Arc::new) else { return self };
-        let (name, driver) = (changes.measure.name(), changes.driver_among(self.items()));
+    /// Adds the columns of each row's change in `measure`. With no previous period they are empty, and a page
+    /// leaves them out.
+    pub fn with_changes(self, measure: Measure, changes: Option<Changes>) -> Self {
+        let name = measure.name();
+        let Some(changes) = changes.map(std::sync::Arc::new) else {
+            let keys = ["change", "relative_change", &format!("previous_{name}")];
+            return self.columns(keys.map(|key| Column::hidden(Field::new(key, |_| ()))));
+        };
+        let driver = changes.driver_among(self.items());
         let field = |name: &str, value: fn(Movement) -> serde_json::Value| {
             let changes = changes.clone();
             Field::new(name, move |row: &BreakdownRow| value(changes.movement_of(row)))
         };
         let difference = field("change", |it| ((it.now - it.before) as i64).into());
         let relative = field("relative_change", |it| {
-            (it.before > 0.0 && it.now != it.before).then(|| it.now / it.before - 1.0).into()
+            (it.before > 0.0).then(|| it.now / it.before - 1.0).into()
         });
         let previous = field(&format!("previous_{name}"), |it| (it.before as u64).into());
         let better =

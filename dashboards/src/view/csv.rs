@@ -9,7 +9,7 @@ use uptake_schemas::{Calendar, count};
 use super::download::{attachment, range_in_a_name};
 use super::request::{Layout, MAX_CSV_ROWS};
 use super::style::{ColumnStyle, Unit};
-use super::{PageRequest, View};
+use super::{PageRequest, TableData, View};
 
 /// Without it, Excel does not read a file as UTF-8.
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -28,10 +28,21 @@ fn in_words(value: &Value) -> String {
     }
 }
 
+/// A column's unit. A chart's hours and the timestamps of a user's SQL are times too.
+fn unit_of(table: &TableData, place: usize) -> Unit {
+    let unit = table.columns[place].unit;
+    let mut values =
+        table.rows.iter().map(|row| &row.cells[place].value).filter(|it| !it.is_null()).peekable();
+    let is_time =
+        |value: &Value| value.as_str().is_some_and(|it| DateTime::parse_from_rfc3339(it).is_ok());
+    let may_be_time = unit == Unit::Raw || (place == 0 && !table.series.is_empty());
+    if may_be_time && values.peek().is_some() && values.all(is_time) { Unit::Time } else { unit }
+}
+
 /// A value as a spreadsheet takes it: a time as the clocks of the plan's zone show it, and no JSON.
-fn for_a_spreadsheet(column: &ColumnStyle, value: &Value, calendar: Calendar) -> Value {
+fn for_a_spreadsheet(unit: Unit, value: &Value, calendar: Calendar) -> Value {
     let text = value.as_str().unwrap_or_default();
-    match (column.unit, value) {
+    match (unit, value) {
         (Unit::Time, _) if let Ok(time) = text.parse::<DateTime<Utc>>() => {
             time.with_timezone(&calendar.0).format("%F %T").to_string().into()
         }
@@ -73,17 +84,17 @@ pub(crate) fn as_csv(view: &View, request: &PageRequest) -> Result<(String, Stri
         ));
     }
     let (calendar, is_for_excel) = (request.snapshot.calendar, request.layout == Layout::Excel);
-    let heading = |column: &ColumnStyle| match column.unit {
+    let units = (0..table.columns.len()).map(|place| unit_of(table, place)).collect_vec();
+    let heading = |(column, &unit): (&ColumnStyle, &Unit)| match unit {
         Unit::Time if is_for_excel => format!("{} ({})", column.key, calendar.0),
         _ => column.key.clone(),
     };
-    let headings = table.columns.iter().map(heading).collect_vec();
-    let value = |column, value: &Value| {
-        if is_for_excel { for_a_spreadsheet(column, value, calendar) } else { value.clone() }
+    let headings = table.columns.iter().zip(&units).map(heading).collect_vec();
+    let value = |unit, value: &Value| {
+        if is_for_excel { for_a_spreadsheet(unit, value, calendar) } else { value.clone() }
     };
     let rows = visible.rows.iter().map(|row| {
-        let values =
-            table.columns.iter().zip(&row.cells).map(|(column, cell)| value(column, &cell.value));
+        let values = units.iter().zip(&row.cells).map(|(&unit, cell)| value(unit, &cell.value));
         Record::from_iter(headings.iter().cloned().zip(values))
     });
     let text = uptake_query::csv(&headings, &rows.collect_vec())

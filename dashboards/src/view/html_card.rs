@@ -78,9 +78,8 @@ fn headings(
         }
     };
     Ok(table
-        .columns
-        .iter()
-        .enumerate()
+        .shown_columns()
+        .into_iter()
         .filter(|(_, column)| column.place == Place::Cell)
         .map(heading)
         .collect())

@@ -1,7 +1,7 @@
 //! A table's cells as the templates draw them.
 
 use uptake_query::text_of;
-use uptake_schemas::count;
+use uptake_schemas::{count, duration};
 
 use super::column::Cell;
 use super::page::Page;
@@ -116,14 +116,8 @@ impl RowWriter<'_> {
     fn row(&self, row: &Row) -> Vec<HtmlCell> {
         let filters = self.table.filters_of(row, self.request);
         let mut cells = Vec::<HtmlCell>::new();
-        for (style, cell) in self
-            .table
-            .columns
-            .iter()
-            .zip(&row.cells)
-            .filter(|(style, _)| style.place != Place::Nowhere)
-        {
-            let mut cell = HtmlCell::new(self.request, style, cell, &filters);
+        for (place, style) in self.table.shown_columns() {
+            let mut cell = HtmlCell::new(self.request, style, &row.cells[place], &filters);
             if style.unit == Unit::Offset {
                 cell.draw_bar(
                     self.axis.bar_of(std::slice::from_ref(row)),
@@ -155,15 +149,20 @@ impl RowWriter<'_> {
             .filter(|turn| turn.iter().any(|row| row.timing.has_failed))
             .count();
         let what = if rows_in_a_turn == 1 {
-            "The row above".into()
+            "this step".into()
         } else {
-            format!("The {rows_in_a_turn} rows above")
+            format!("these {rows_in_a_turn} steps")
         };
-        let [turns, failures] = [rows.len() / rows_in_a_turn, failed].map(|it| count(it as u64));
-        let text = format!(
-            "{what}, {turns} more times{}",
-            if failed > 0 { format!(" ({failures} failed)") } else { String::new() }
-        );
+        let text = format!("{} more of {what}", count((rows.len() / rows_in_a_turn) as u64));
+        let slowest = rows.iter().map(|row| row.timing.duration_ms).fold(0.0, f64::max);
+        let failures = if failed > 0 { count(failed as u64) } else { "None".into() };
+        let summary = HtmlCell {
+            text: indented(
+                &format!("{failures} failed. The slowest took {}.", duration(slowest)),
+                &rows[0],
+            ),
+            ..HtmlCell::default()
+        };
         let unfolded = request.params.with("table", table.id).with("offset", &skip.to_string());
         let cell = |style: &ColumnStyle| {
             let mut cell = HtmlCell::default();
@@ -181,6 +180,7 @@ impl RowWriter<'_> {
             text: indented(&text, &rows[0]),
             href: Some(request.link(request.page, &unfolded)),
             class: "name".into(),
+            below: vec![summary],
             ..HtmlCell::default()
         };
         cells

@@ -7,6 +7,7 @@ use uptake_schemas::{Timestamp, percent};
 use super::chart::{Chart, Kind, Period, Series, short_count};
 use super::html_cell::HtmlCell;
 use super::page::Page;
+use super::params::RANGE;
 use super::request::PageRequest;
 use super::style::Unit;
 use super::table_data::{Row, TableData};
@@ -51,7 +52,13 @@ fn period(
     let releases = Vec::from_iter(within.map(|it| it.version.clone()));
     readout.extend((!releases.is_empty()).then(|| format!("Released: {}", releases.join(", "))));
 
-    let filters = table.filters_of(row, request);
+    // The part of the period that is in the range.
+    let from = request.filter.from.map_or(time.start, |from| from.max(time.start));
+    let bounds = [from, request.filter.to.map_or(time.end, |to| to.min(time.end))]
+        .map(|it| request.as_bound(it));
+    let is_of_time = |name: &str| RANGE.contains(&name) || name == request.unit().to_string();
+    let filters = table.filters_of(row, request).keeping(|name, _| !is_of_time(name));
+    let filters = filters.with("from", &bounds[0]).with("to", &bounds[1]);
     Period {
         label: written(time.start, short),
         values: cells().take(table.series.len()).map(|(_, cell)| cell.value.as_f64()).collect(),
@@ -62,7 +69,7 @@ fn period(
             _ if request.page == Page::Resources => None,
             _ => Some(request.link(Page::Calls, &filters)),
         },
-        bounds: [time.start, time.end].map(|time| request.as_bound(time)),
+        bounds,
         is_partial,
         releases,
     }

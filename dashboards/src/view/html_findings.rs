@@ -29,6 +29,11 @@ pub(super) struct HtmlFinding {
     pub examples: Vec<(String, String)>,
 }
 
+/// The overview has the first few in brief, which its script may fetch with `show=first`.
+fn is_whole(request: &PageRequest) -> bool {
+    request.page == Page::Findings && request.params.get("show") != Some("first")
+}
+
 fn item(request: &PageRequest, finding: &Finding) -> HtmlFinding {
     // A finding's links name the public address, and the reader may have come by another.
     let pages = format!("/projects/{}/", request.snapshot.project);
@@ -38,7 +43,7 @@ fn item(request: &PageRequest, finding: &Finding) -> HtmlFinding {
     let example = |link: &String| {
         (link.rsplit('/').next().unwrap_or_default().chars().take(8).collect(), here(link))
     };
-    let is_whole = request.page == Page::Findings;
+    let is_whole = is_whole(request);
     let server = request
         .filter
         .server
@@ -59,7 +64,7 @@ fn item(request: &PageRequest, finding: &Finding) -> HtmlFinding {
 
 impl HtmlFindings {
     pub fn new(request: &PageRequest, found: &Findings) -> Self {
-        let (all, is_whole) = (found.findings.len() + found.hidden, request.page == Page::Findings);
+        let (all, is_whole) = (found.findings.len() + found.hidden, is_whole(request));
         let headline = match found.open() {
             0 if found.hidden > 0 => "No finding is about these filters".into(),
             0 => found.all_clear().trim_end_matches('.').into(),

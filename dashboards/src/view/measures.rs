@@ -117,7 +117,10 @@ impl Breakdown<'_> {
             rows.sort_by_key(|row| std::cmp::Reverse(row.figures.errors));
         }
         rows.extend(changes.as_ref().map(|it| it.gone(request, &rows)).unwrap_or_default());
-        Ok(self.of_rows(request, rows).with_bars(measure_field(measure)).with_changes(changes))
+        Ok(self
+            .of_rows(request, rows)
+            .with_bars(measure_field(measure))
+            .with_changes(measure, changes))
     }
 
     /// Like [`Self::table`], by tenant or by user. [`CallerTotals::busiest`] says which measures it has.
@@ -141,7 +144,7 @@ impl Breakdown<'_> {
         let table = self
             .of_rows(request, rows)
             .with_bars(measure_field(Measure::Calls))
-            .with_changes(changes);
+            .with_changes(Measure::Calls, changes);
         Ok(if is_sorted { table } else { table.sortable_part_of(total) })
     }
 

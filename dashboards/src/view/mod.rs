@@ -72,6 +72,8 @@ pub(crate) struct View {
     pub gate: Option<Result<Gate, String>>,
     pub release: Option<ReleaseCard>,
     pub findings: Option<uptake_analytics::Findings>,
+    /// In place of the findings, the URL of the page that has them.
+    pub deferred_findings: Option<String>,
     /// Why the query in the form has no answer.
     pub mistake: Option<String>,
     /// What was typed in the form for a gateway's log.

@@ -50,7 +50,8 @@ pub(super) fn range(
     // A link or a form may add a start to a page that has `last`, and then means that start.
     if let Some(last) = params.get("last").filter(|_| bounds[0].is_none()) {
         let Length(length) = last.parse().map_err(|why| mistake(format!("`last`: {why}")))?;
-        bounds[0] = Some(now - length);
+        // With an end that is further back than that, the length is counted from the end.
+        bounds[0] = Some(bounds[1].filter(|&to| to < now - length).unwrap_or(now) - length);
     }
     let (last, days) = match (bounds, params.get("days")) {
         ([None, None], None) => {

@@ -149,6 +149,10 @@ impl ColumnStyle {
                 ids.iter().map(|id| check_name(&text_of(id))).join(", ")
             }
             (Unit::Check, id) => check_name(&text_of(id)),
+            // Beside the difference itself, so small a share says nothing.
+            (Unit::Change, _) if self.place == Place::Beside && number.abs() < 0.01 => {
+                String::new()
+            }
             (Unit::Change, _) => signed_percent(number),
             (Unit::Milliseconds, _) => long_duration(number),
             (Unit::Offset, _) => format!("after {}", long_duration(number)),

@@ -8,7 +8,7 @@ use uptake_query::{Period, QueryError, text_of};
 use super::column::Cell;
 use super::params::QueryParams;
 use super::request::PageRequest;
-use super::style::ColumnStyle;
+use super::style::{ColumnStyle, Place};
 use super::timeline::Timing;
 use crate::view::chart::Series;
 
@@ -68,6 +68,18 @@ impl TableData {
     /// The page's filters, narrowed to the calls that a row is about.
     pub(super) fn filters_of(&self, row: &Row, request: &PageRequest) -> QueryParams {
         self.base_filters.clone().unwrap_or_else(|| request.params.filters()).with_all(&row.filters)
+    }
+
+    /// The columns in the order of a page, each with its place in a row. A change follows the figure that changed.
+    pub(super) fn shown_columns(&self) -> Vec<(usize, &ColumnStyle)> {
+        let mut shown = Vec::from_iter(
+            self.columns.iter().enumerate().filter(|(_, it)| it.place != Place::Nowhere),
+        );
+        let place_of = |key: &str| shown.iter().position(|(_, column)| column.key == key);
+        if let Some((figure, change)) = self.compared.and_then(place_of).zip(place_of("change")) {
+            shown[figure + 1..].rotate_left(change - figure - 1);
+        }
+        shown
     }
 
     /// Fails for an unknown column, and for a table that holds only a part of its rows.

@@ -1,6 +1,5 @@
 //! Rises in the error rate.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -8,9 +7,10 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use uptake_schemas::DAY;
 
-use super::evidence::Sessions;
+use super::evidence::{ServerSessions, Sessions};
 use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
+use super::totals::{Past, RunningTotals};
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, likeliest_run, median};
 use crate::{CallKey, Failure, Name, Sums, Traffic};
@@ -44,60 +44,34 @@ fn total(series: &Series, is_wanted: impl Fn(&usize) -> bool) -> Share {
     series.iter().filter(|(period, _)| is_wanted(period)).map(|(_, share)| *share).sum()
 }
 
-/// What was usual on the whole server before one period.
-#[derive(Clone)]
-struct History {
-    all: Share,
-    by_tool: HashMap<Name, Share>,
-    /// By key, whatever the version.
-    by_key: HashMap<CallKey, Share>,
+/// The errors among some calls of the past, from which stuck sessions have been taken away.
+fn usual_share(sums: Sums) -> Share {
+    Share { hits: sums.errors.max(0.0), trials: sums.calls.max(0.0) }
 }
 
-fn of_any_version(key: CallKey) -> CallKey {
-    CallKey { version: Name::UNKNOWN, ..key }
-}
-
-impl History {
-    fn before(remainder: &Remainder, start: usize) -> Self {
-        let mut history =
-            Self { all: Share::default(), by_tool: <_>::default(), by_key: <_>::default() };
-        for group in &remainder.groups {
-            let share = group.errors_before(start);
-            history.all += share;
-            *history.by_tool.entry(group.key.tool).or_default() += share;
-            *history.by_key.entry(of_any_version(group.key)).or_default() += share;
-        }
-        history
-    }
-
-    /// The usual error rate of a key's calls. One with few calls leans on its tool, and that on the server.
-    fn rate_of(&self, key: CallKey) -> f64 {
-        let of_tool = self.by_tool.get(&key.tool).copied().unwrap_or_default();
-        let of_key = self.by_key.get(&of_any_version(key)).copied().unwrap_or_default();
-        of_key.rate_near(of_tool.rate_near(self.all.rate_near(0.01, 20.0), 1.0), 10.0)
-    }
-}
-
-/// What the scopes of one round share, by the period in which their runs start.
-#[derive(Default)]
-struct Shared {
-    round: usize,
-    histories: HashMap<usize, History>,
-    sessions: HashMap<usize, Sessions>,
-}
-
-struct Search {
+/// What the scopes of one round share.
+struct Round<'a> {
     /// What each of the traffic's failures counts as, while runs are searched.
-    weights: Vec<f64>,
-    shared: RefCell<Shared>,
+    weights: &'a [f64],
+    past: Past,
+    sessions: ServerSessions,
 }
 
 /// The rises in the error rate.
 pub fn error_rises(traffic: &Traffic) -> Vec<Rise> {
     let mut remainder = Remainder::new(traffic, |sums| sums.errors, MIN_SESSIONS as f64);
-    let search = Search { weights: capped_weights(&traffic.failures), shared: <_>::default() };
-    let taken =
-        explain(&mut remainder, |remainder, scope| search.examine(remainder, scope), choose);
+    let weights = &capped_weights(&traffic.failures);
+    let prepare = |remainder: &Remainder| Round {
+        weights,
+        past: Past::new(remainder, Group::rows_unstuck),
+        sessions: ServerSessions::new(remainder),
+    };
+    let taken = explain(
+        &mut remainder,
+        prepare,
+        |remainder, round, scope| round.examine(remainder, scope),
+        choose,
+    );
     as_episodes(taken.into_iter().map(|candidate| candidate.found).collect(), |rise| rise)
 }
 
@@ -158,7 +132,7 @@ fn worst_run(series: &Series) -> Option<Range<usize>> {
     (evidence > WORTH_A_LOOK).then_some(run)
 }
 
-impl Search {
+impl Round<'_> {
     fn series(&self, remainder: &Remainder, scope: Scope) -> Series {
         let groups = remainder.groups_in(scope);
         let succeeded = (groups.clone().flat_map(Group::rows_left))
@@ -190,28 +164,22 @@ impl Search {
         whole.map_or(examined, Examined::Risen)
     }
 
-    /// Runs `read` on what the scopes of this round share.
-    fn shared<T>(&self, remainder: &Remainder, read: impl FnOnce(&mut Shared) -> T) -> T {
-        let mut shared = self.shared.borrow_mut();
-        if shared.round != remainder.round {
-            *shared = Shared { round: remainder.round, ..Shared::default() };
-        }
-        read(&mut shared)
-    }
-
     /// The error rate that a scope's calls in a run would have had, had each kind of call failed as before.
-    fn rate_of_mix(&self, remainder: &Remainder, scope: Scope, run: &Range<usize>) -> (f64, Share) {
-        self.shared(remainder, |shared| {
-            let history = shared
-                .histories
-                .entry(run.start)
-                .or_insert_with(|| History::before(remainder, run.start));
-            let expected = |group: &Group| {
-                let calls = group.sums_in(run).calls;
-                Share { hits: calls * history.rate_of(group.key), trials: calls }
-            };
-            (remainder.groups_in(scope).map(expected).sum::<Share>().rate(), history.all)
-        })
+    /// A kind with few calls leans on its tool, and that on `server`.
+    fn rate_of_mix(
+        &self,
+        remainder: &Remainder,
+        scope: Scope,
+        run: &Range<usize>,
+        server: Share,
+    ) -> f64 {
+        let expected = |group: &Group| {
+            let calls = Some(group.sums_in(run).calls).filter(|&calls| calls > 0.0)?;
+            let [of_tool, of_key] = self.past.of(group.key, run.start).map(usual_share);
+            let rate = of_key.rate_near(of_tool.rate_near(server.rate_near(0.01, 20.0), 1.0), 10.0);
+            Some(Share { hits: calls * rate, trials: calls })
+        };
+        remainder.groups_in(scope).filter_map(expected).sum::<Share>().rate()
     }
 
     /// The rise in a scope's run, if it holds up.
@@ -232,13 +200,14 @@ impl Search {
             return None;
         }
 
-        let (of_mix, server) = self.rate_of_mix(remainder, scope, &run);
+        let server = usual_share(self.past.all.before(run.start));
+        let of_mix = self.rate_of_mix(remainder, scope, &run, server);
         let has_history = server.trials >= MIN_HISTORY;
         if !has_history && (scope != Scope::ALL || inside.rate() < OUTAGE) {
             return None;
         }
         let before: Share = remainder.groups_in(scope).map(|it| it.errors_before(run.start)).sum();
-        let is_new = is_new(remainder, scope, &run);
+        let is_new = is_new(remainder, &self.past.all, scope, &run);
         let past_rate = if is_new { server } else { before }.rate_near(of_mix, 20.0);
         let usual = of_mix.max(rate_on_earlier_days(remainder, scope, &run)).max(if is_new {
             0.0
@@ -252,12 +221,11 @@ impl Search {
             return None;
         }
 
-        let of_server = self.shared(remainder, |shared| {
-            *shared
-                .sessions
-                .entry(run.start)
-                .or_insert_with(|| Sessions::of(remainder, Scope::ALL, &earlier, true))
-        });
+        let of_server = self.sessions.before(
+            run.start,
+            server.trials - server.hits,
+            remainder.traffic.calls_per_session,
+        );
         let is_server = is_new || scope == Scope::ALL;
         let of_past =
             if is_server { of_server } else { Sessions::of(remainder, scope, &earlier, true) };
@@ -310,16 +278,17 @@ fn may_be_one_agent(remainder: &Remainder, scope: Scope, run: &Range<usize>) -> 
 
 /// Whether a scope had next to none of its present share of the calls before a run. It is then compared
 /// with the whole server.
-fn is_new(remainder: &Remainder, scope: Scope, run: &Range<usize>) -> bool {
+fn is_new(remainder: &Remainder, server: &RunningTotals, scope: Scope, run: &Range<usize>) -> bool {
     const MIN_SESSIONS_MISSED: f64 = 15.0;
     let traffic = remainder.traffic;
-    let [[before, inside], [all_before, all_inside]] = [scope, Scope::ALL]
-        .map(|scope| [&(0..run.start), run].map(|it| remainder.sums_in(scope, it).calls));
+    let times = [&(0..run.start), run];
+    let [before, inside] = times.map(|it| remainder.sums_in(scope, it).calls);
+    let [all_before, all_inside] = times.map(|it| server.within(it).calls);
     let at_this_share = all_before * inside / all_inside;
     // A client or a tenant may keep to certain hours, so it takes a day to miss one.
     let a_day_earlier = traffic.periods.of(traffic.periods.start_of(run.start) - DAY);
-    let is_long_enough = scope.key.version != Name::UNKNOWN
-        || remainder.sums_in(Scope::ALL, &(0..a_day_earlier)).calls > 0.0;
+    let is_long_enough =
+        scope.key.version != Name::UNKNOWN || server.before(a_day_earlier).calls > 0.0;
     at_this_share >= MIN_SESSIONS_MISSED * traffic.calls_per_session
         && before < (0.05 * at_this_share).min(inside)
         && is_long_enough

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::remainder::Remainder;
+use super::remainder::{Group, Remainder};
 use super::scope::Scope;
 use crate::statistics::Share;
 
@@ -24,6 +24,44 @@ pub(super) struct Sessions {
     failed: ByLevel,
     /// An estimate of the others, from the calls that succeeded.
     others: f64,
+}
+
+/// How many of the whole server's sessions had reached each level by each period, counted by the hour.
+pub(super) struct ServerSessions([Vec<f64>; LEVELS.len()]);
+
+impl ServerSessions {
+    pub fn new(remainder: &Remainder) -> Self {
+        let mut counts = LEVELS.map(|_| vec![0.0; remainder.traffic.periods.count() + 1]);
+        let mut failures = Vec::from_iter(remainder.groups.iter().flat_map(Group::failures_left));
+        failures.sort_unstable_by_key(|(period, ..)| *period);
+        let mut episodes = HashMap::<_, u32>::default();
+        for (period, _, failure) in failures {
+            let Some(episode) = failure.episode() else {
+                counts[0][period + 1] += f64::from(failure.seen);
+                continue;
+            };
+            let so_far = episodes.entry(episode).or_default();
+            let reached = *so_far + 1..=*so_far + failure.seen;
+            *so_far += failure.seen;
+            counts
+                .iter_mut()
+                .zip(LEVELS)
+                .filter(|(_, least)| reached.contains(least))
+                .for_each(|(counts, _)| counts[period + 1] += 1.0);
+        }
+        for counts in &mut counts {
+            (1..counts.len()).for_each(|period| counts[period] += counts[period - 1]);
+        }
+        Self(counts)
+    }
+
+    /// The same as [`Sessions::of`] all the calls before a period, by the hour. `successes` are those calls'.
+    pub fn before(&self, end: usize, successes: f64, calls_per_session: f64) -> Sessions {
+        Sessions {
+            failed: self.0.each_ref().map(|counts| counts[end]),
+            others: successes.max(0.0) / calls_per_session,
+        }
+    }
 }
 
 impl Sessions {

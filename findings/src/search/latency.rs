@@ -1,5 +1,6 @@
 //! Rises in latency. The typical duration is the geometric mean of the calls that succeeded.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -7,6 +8,7 @@ use itertools::Itertools;
 
 use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
+use super::totals::Past;
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, best_run, median};
 use crate::{CallKey, Name, Sums, Traffic};
@@ -36,30 +38,17 @@ fn logs_of(sums: Sums) -> Mean {
     Mean { hits: sums.log_ms, trials: sums.timed }
 }
 
-/// How long each kind of call took in some periods.
-struct Usual {
-    by_tool: HashMap<Name, Mean>,
-    /// By key, whatever the version.
-    by_key: HashMap<CallKey, Mean>,
+/// How long each kind of call took before a period.
+struct Usual<'a> {
+    past: &'a Past,
+    end: usize,
 }
 
-impl Usual {
-    fn of(remainder: &Remainder, periods: &Range<usize>) -> Self {
-        let mut usual = Self { by_tool: <_>::default(), by_key: <_>::default() };
-        for group in &remainder.groups {
-            let logs = logs_of(group.sums_in(periods));
-            *usual.by_tool.entry(group.key.tool).or_default() += logs;
-            *usual.by_key.entry(CallKey { version: Name::UNKNOWN, ..group.key }).or_default() +=
-                logs;
-        }
-        usual
-    }
-
+impl Usual<'_> {
     /// The usual logarithm for a key. One with few calls leans on its tool.
     fn log_of(&self, key: CallKey) -> Option<f64> {
-        let of_tool = self.by_tool.get(&key.tool).filter(|it| it.trials >= MIN_HISTORY)?;
-        let of_key = self.by_key.get(&CallKey { version: Name::UNKNOWN, ..key }).copied();
-        Some(of_key.unwrap_or_default().rate_near(mean(*of_tool), 3.0))
+        let [of_tool, of_key] = self.past.of(key, self.end).map(logs_of);
+        (of_tool.trials >= MIN_HISTORY).then(|| of_key.rate_near(mean(of_tool), 3.0))
     }
 }
 
@@ -149,15 +138,32 @@ impl Slowdown {
 /// The rises in latency.
 pub fn slowdowns(traffic: &Traffic) -> Vec<Slowdown> {
     let mut remainder = Remainder::new(traffic, |sums| sums.timed, MIN_HISTORY);
-    let overall = Usual::of(&remainder, &(0..traffic.periods.count()));
-    let logs = remainder.groups.iter().map(|group| overall.log_of(group.key)).collect_vec();
-    let taken =
-        explain(&mut remainder, |remainder, scope| examine(remainder, scope, &logs), |_, _| 0);
+    // Each group's usual logarithm is taken once, before any rise is set aside.
+    let logs = OnceCell::new();
+    let prepare = |remainder: &Remainder| {
+        let past = Past::new(remainder, |group| group.rows_left().copied());
+        let overall = Usual { past: &past, end: traffic.periods.count() };
+        let logs = logs.get_or_init(|| {
+            remainder.groups.iter().map(|group| overall.log_of(group.key)).collect_vec()
+        });
+        (past, logs)
+    };
+    let taken = explain(
+        &mut remainder,
+        prepare,
+        |remainder, (past, logs), scope| examine(remainder, scope, past, logs),
+        |_, _| 0,
+    );
     as_episodes(taken.into_iter().map(|candidate| candidate.found).collect(), |it| &mut it.rise)
 }
 
 /// `logs` has each group's usual logarithm over all periods.
-fn examine(remainder: &Remainder, scope: Scope, logs: &[Option<f64>]) -> Examined<Slowdown> {
+fn examine(
+    remainder: &Remainder,
+    scope: Scope,
+    past: &Past,
+    logs: &[Option<f64>],
+) -> Examined<Slowdown> {
     let groups =
         remainder.numbered_groups(scope).filter_map(|(place, it)| Some((it, logs[place]?)));
     let excesses = groups.flat_map(|(group, log)| {
@@ -169,7 +175,7 @@ fn examine(remainder: &Remainder, scope: Scope, logs: &[Option<f64>]) -> Examine
     let mut examined = Examined::Quiet;
     for _ in 0..2 {
         let Some(run) = slowest_run(&series) else { break };
-        if let Some(candidate) = verify(remainder, scope, run.clone()) {
+        if let Some(candidate) = verify(remainder, scope, past, run.clone()) {
             return Examined::Risen(candidate);
         }
         series.retain(|(period, _)| !run.contains(period));
@@ -203,7 +209,12 @@ fn slowest_run(series: &[(usize, Mean)]) -> Option<Range<usize>> {
 }
 
 /// The rise in a scope's run, if it holds up.
-fn verify(remainder: &Remainder, scope: Scope, run: Range<usize>) -> Option<Candidate<Slowdown>> {
+fn verify(
+    remainder: &Remainder,
+    scope: Scope,
+    past: &Past,
+    run: Range<usize>,
+) -> Option<Candidate<Slowdown>> {
     let (traffic, groups) = (remainder.traffic, || remainder.groups_in(scope));
     let earlier = 0..run.start;
     // A tenant or a client with no past may simply ask for more. A version has to match the one before.
@@ -213,10 +224,13 @@ fn verify(remainder: &Remainder, scope: Scope, run: Range<usize>) -> Option<Cand
     if past_sessions < MIN_PAST_SESSIONS {
         return None;
     }
-    let usual = Usual::of(remainder, &earlier);
+    let usual = Usual { past, end: run.start };
     let excess_in =
         |periods: &Range<usize>| Excess::of(groups(), &usual, |group| group.sums_in(periods));
     let inside = excess_in(&run);
+    if inside.log_ratio() < MIN_RATIO.ln() {
+        return None;
+    }
     let on_day = |day: Range<usize>| Excess::of(groups(), &usual, |group| group.all_in(&day));
     let days = traffic.periods.on_earlier_days(&run).into_iter().map(on_day);
     let days = days.filter(|day| day.calls >= 10.0).map(Excess::log_ratio).collect_vec();

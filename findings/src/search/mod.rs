@@ -9,6 +9,7 @@ mod evidence;
 mod latency;
 mod remainder;
 mod scope;
+mod totals;
 
 use std::ops::Range;
 
@@ -75,17 +76,19 @@ enum Examined<T> {
     Risen(Candidate<T>),
 }
 
-/// Takes the best candidate, and looks again without its calls, until none is left. `choose` gets the
-/// candidates with the best first, and gives the place of the one to take.
-fn explain<T>(
+/// Takes the best candidate, and looks again without its calls, until none is left. `prepare` makes what the
+/// scopes of one round share. `choose` gets the candidates with the best first, and gives the place of the
+/// one to take.
+fn explain<T, Shared>(
     remainder: &mut Remainder,
-    examine: impl Fn(&Remainder, Scope) -> Examined<T>,
+    prepare: impl Fn(&Remainder) -> Shared,
+    examine: impl Fn(&Remainder, &Shared, Scope) -> Examined<T>,
     choose: impl Fn(&Remainder, &[Candidate<T>]) -> usize,
 ) -> Vec<Candidate<T>> {
     let (mut scopes, mut taken) = (remainder.scopes(), Vec::new());
     while taken.len() < MAX_RISES {
-        let mut candidates = Vec::new();
-        scopes.retain(|&scope| match examine(remainder, scope) {
+        let (shared, mut candidates) = (prepare(remainder), Vec::new());
+        scopes.retain(|&scope| match examine(remainder, &shared, scope) {
             Examined::Quiet => false,
             Examined::Unproven => true,
             Examined::Risen(candidate) => {

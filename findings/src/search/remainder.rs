@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::scope::Scope;
+use super::totals::RunningTotals;
 use crate::statistics::Share;
 use crate::{CallKey, Failure, Name, Sums, Traffic};
 
@@ -24,6 +25,8 @@ pub(super) struct Group<'a> {
     stuck: Vec<(usize, f64)>,
     /// The periods that a rise explains.
     explained: Vec<Range<usize>>,
+    /// Of the rows that are left.
+    totals: RunningTotals,
 }
 
 impl<'a> Group<'a> {
@@ -41,7 +44,16 @@ impl<'a> Group<'a> {
 
     /// The sums of the calls in these periods that are left.
     pub fn sums_in(&self, periods: &Range<usize>) -> Sums {
-        sum(self.rows_in(periods).iter().filter(|(period, _)| self.is_left(*period)))
+        self.totals.within(periods)
+    }
+
+    /// The rows that are left, and rows that take the stuck sessions' failures away from them.
+    pub fn rows_unstuck(&self) -> impl Iterator<Item = (usize, Sums)> {
+        let stuck = self.stuck.iter().filter(|(period, _)| self.is_left(*period));
+        let undone = stuck.map(|&(period, weight)| {
+            (period, Sums { calls: -weight, errors: -weight, ..Sums::default() })
+        });
+        self.rows_left().copied().chain(undone)
     }
 
     /// The errors among the calls before a period. A stuck session says nothing of what is usual.
@@ -53,12 +65,11 @@ impl<'a> Group<'a> {
 
     /// The sums of all the calls in these periods, explained or not.
     pub fn all_in(&self, periods: &Range<usize>) -> Sums {
-        sum(self.rows_in(periods).iter())
-    }
-
-    fn rows_in(&self, periods: &Range<usize>) -> &[(usize, Sums)] {
+        if self.explained.is_empty() {
+            return self.totals.within(periods);
+        }
         let place = |end: usize| self.rows.partition_point(|(period, _)| *period < end);
-        &self.rows[place(periods.start)..place(periods.end)]
+        sum(self.rows[place(periods.start)..place(periods.end)].iter())
     }
 }
 
@@ -105,8 +116,6 @@ pub(super) struct Remainder<'a> {
     /// For each of a scope's names, the logarithm of how many values it could have had.
     costs: [f64; 5],
     all: Sums,
-    /// How many rises have been set aside.
-    pub round: usize,
 }
 
 impl<'a> Remainder<'a> {
@@ -136,7 +145,7 @@ impl<'a> Remainder<'a> {
             .k_smallest_by_key(MAX_SCOPES, |(scope, (total, _))| (Reverse(*total as u64), *scope));
         let members = largest.map(|(scope, (_, members))| (scope, members)).collect();
         let all = sum(groups.iter().flat_map(|group| &group.rows));
-        Self { traffic, groups, members, costs, all, round: 0 }
+        Self { traffic, groups, members, costs, all }
     }
 
     pub fn scopes(&self) -> Vec<Scope> {
@@ -209,9 +218,10 @@ impl<'a> Remainder<'a> {
 
     pub fn set_aside(&mut self, scope: Scope, periods: Range<usize>) {
         for &place in &self.members[&scope] {
-            self.groups[place].explained.push(periods.clone());
+            let group = &mut self.groups[place];
+            group.explained.push(periods.clone());
+            group.totals = RunningTotals::new(group.rows_left().copied());
         }
-        self.round += 1;
     }
 }
 
@@ -232,7 +242,8 @@ fn groups_of(traffic: &Traffic) -> Vec<Group<'_>> {
         let mut rows = by_period(rows.iter().copied(), traffic.periods.count());
         // A tenant that was set apart may leave nothing.
         rows.retain(|(_, sums)| sums.calls > 1e-6);
-        Group { key, rows, failures: Vec::new(), stuck: Vec::new(), explained: Vec::new() }
+        let totals = RunningTotals::new(rows.iter().copied());
+        Group { key, rows, totals, failures: Vec::new(), stuck: Vec::new(), explained: Vec::new() }
     };
     let mut groups = traffic.groups.iter().sorted_by_key(|(key, _)| **key).map(group).collect_vec();
     let places = HashMap::from_iter(groups.iter().enumerate().map(|(place, it)| (it.key, place)));
