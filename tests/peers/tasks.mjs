@@ -284,7 +284,7 @@ await task("a token with a long name can be revoked", "/settings", async () => {
 
 await task("a busy server's findings follow its overview", "", async () => {
   await page.goto(busy);
-  await page.waitForSelector("#findings .finding:has-text('100% of calls failed')");
+  await page.waitForSelector("#findings .finding:has-text('calls failed (')");
   assert.equal(await page.locator(".deferred").count(), 0);
 });
 

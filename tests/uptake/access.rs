@@ -24,7 +24,7 @@ fn forged(token: &str) -> String {
 }
 
 #[test]
-fn only_health_style_sign_in_and_the_api_description_are_public() {
+fn only_health_style_script_sign_in_and_the_api_description_are_public() {
     let public =
         routes().into_iter().filter(|it| it.access == RequiredAccess::Nothing).map(|it| it.path);
     assert_eq!(
@@ -33,6 +33,7 @@ fn only_health_style_sign_in_and_the_api_description_are_public() {
             "/healthz",
             "/readyz",
             "/style.css",
+            "/script.js",
             "/sign-in/token",
             "/sign-in/start",
             "/sign-in/callback",

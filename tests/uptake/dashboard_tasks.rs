@@ -82,7 +82,7 @@ fn a_new_user_gets_each_task_done() {
     let busy = Folder::with(times(51_000, outage));
     let busy_server = busy.serve();
     let overview = busy_server.page("/");
-    assert!(overview.contains("See what needs attention") && !overview.contains("100% of calls"));
+    assert!(overview.contains("See what needs attention") && !overview.contains("calls failed ("));
     let script = json!({"project": format!("{}/projects/default", server.web), "busy": busy_server.web, "empty": first_run.web, "trace": trace});
     let seen = drive(&mut node("tasks.mjs"), &script);
     assert_eq!(seen["failed"], json!([]), "{:#}", seen["failed"]);
