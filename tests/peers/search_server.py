@@ -1,4 +1,4 @@
-"""A server on the official SDK whose tool takes nested arguments. It ignores those that it does not know."""
+"""A server on the official SDK whose tool takes nested arguments, and ignores unknown ones."""
 
 from mcp.server.mcpserver import MCPServer
 from pydantic import BaseModel
