@@ -97,13 +97,8 @@ type Labels = Vec<(&'static str, String)>;
 /// What was judged, and its verdict.
 type Judged<'a> = (Labels, &'a str);
 
-/// The encoder writes values as they are, and callers choose the names of tools.
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs
-        .map(|(name, value)| {
-            (name, value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-        })
-        .into()
+    pairs.map(|(name, value)| (name, value.to_owned())).into()
 }
 
 fn with(labels: &Labels, name: &'static str, value: &str) -> Labels {
