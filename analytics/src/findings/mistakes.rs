@@ -82,8 +82,8 @@ fn words(mistake: &Mismatch, calls: &str) -> (String, String) {
     }
 }
 
-/// The calls of these tools on each day, and those of `made`. If the tools are new, the server's earlier
-/// calls stand for their past.
+/// The calls of these tools on each day, and how many had the mistake, which are the groups `made`. A new tool
+/// has no past, so the server's earlier calls are counted in its place, with mistakes at [`USUAL_RATE`].
 fn by_day(
     all: &[ShapeGroup],
     tools: &BTreeSet<String>,
@@ -108,7 +108,7 @@ fn by_day(
 }
 
 /// Whether so many calls have come since the mistake was last made that it would have been made again.
-async fn has_stopped_today(
+async fn has_stopped(
     watched: &Watched<'_>,
     tools: &BTreeSet<String>,
     made: &[&ShapeGroup],
@@ -163,8 +163,8 @@ async fn examine(
     made.retain(|it| it.day >= dates[first_day]);
     let times = made.iter().map(|it| Interval { first: it.first.into(), last: it.last.into() });
     let Some(time) = times.reduce(Interval::hull) else { return Ok(None) };
-    let is_fixed = is_fixed
-        || has_stopped_today(watched, &tools, &made, &days[first_day..], time.last).await?;
+    let is_fixed =
+        is_fixed || has_stopped(watched, &tools, &made, &days[first_day..], time.last).await?;
     let until = Some(time.last).filter(|_| is_fixed);
     // It may take a later day's calls to show that it is fixed.
     if !watched.is_listed(until.map(|until| until + DAY)) {

@@ -129,6 +129,15 @@ impl<'a> CallerTotals<'a> {
     }
 }
 
+/// A test for the calls of these users or tenants, where `None` stands for the calls that name none. There is
+/// no test if there are no ids.
+pub(super) fn is_among_callers(dimension: Dimension, ids: &[Option<&str>]) -> Option<Expr> {
+    let column = dimension.sql();
+    let is_known = is_among(&column, ids.iter().copied().flatten(), ids.len());
+    let is_unknown = ids.contains(&None).then(|| col(&column).is_null());
+    is_known.into_iter().chain(is_unknown).reduce(Expr::or)
+}
+
 /// The users of each of these tenants, or the sessions of each of these users.
 async fn distinct_counts(
     selection: &Selection<'_>,
@@ -141,9 +150,7 @@ async fn distinct_counts(
         count: u64,
     }
     let column = dimension.sql();
-    let is_known = is_among(&column, ids.iter().copied().flatten(), ids.len());
-    let is_unknown = ids.contains(&None).then(|| col(&column).is_null());
-    let Some(is_wanted) = is_known.into_iter().chain(is_unknown).reduce(Expr::or) else {
+    let Some(is_wanted) = is_among_callers(dimension, ids) else {
         return Ok(HashMap::default());
     };
     let count = if dimension == Dimension::Tenant {

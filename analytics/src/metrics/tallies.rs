@@ -2,10 +2,12 @@
 
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_query::{Dimension, QueryError, Selection, is_among};
+use uptake_query::{Dimension, QueryError, Selection};
 
+use super::callers::is_among_callers;
 use super::groups::Grouping;
 use super::measure_set::MeasureSet;
+use super::sums::Sums;
 
 const MAX_GROUPS: usize = 200_000;
 
@@ -28,22 +30,14 @@ pub async fn tallies(
 ) -> Result<Option<Tallies>, QueryError> {
     let mut rollups = selection.call_rollups_by(dimensions)?;
     if let Some(ids) = callers {
-        let column = dimensions[0].sql();
-        let is_known = is_among(&column, ids.iter().copied().flatten(), ids.len());
-        let is_unknown = ids.contains(&None).then(|| col(&column).is_null());
-        rollups = rollups.filter(
-            is_known.into_iter().chain(is_unknown).reduce(Expr::or).unwrap_or(lit(false)),
-        )?;
+        rollups = rollups.filter(is_among_callers(dimensions[0], ids).unwrap_or(lit(false)))?;
     }
     let groups = Grouping { selection, rollups, dimensions }
         .figures(MeasureSet::of(&[]), MAX_GROUPS)
         .await?;
-    let tallies = |groups: super::groups::Groups| {
-        let tally = |(key, sums): (_, super::sums::Sums)| {
-            let calls = sums.calls();
-            (key, Tally { calls, errors: calls * sums.figures(calls).error_rate.unwrap_or(0.0) })
-        };
-        groups.into_iter().map(tally).collect()
+    let tally = |(key, sums): (_, Sums)| {
+        let calls = sums.calls();
+        (key, Tally { calls, errors: calls * sums.figures(calls).error_rate.unwrap_or(0.0) })
     };
-    Ok(groups.map(tallies))
+    Ok(groups.map(|groups| groups.into_iter().map(tally).collect()))
 }

@@ -97,10 +97,11 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     };
     let gate =
         async { unless_damaged(request, readiness::gate(request).await).map(Result::flatten) };
+    let defers_findings = findings::are_deferred(request);
     let found = async {
         match request.params.get("table") {
             Some(_) => Ok(None),
-            None if findings::are_deferred(request) => Ok(None),
+            None if defers_findings => Ok(None),
             None => unless_damaged(request, findings::findings(request).await).map(Some),
         }
     };
@@ -118,7 +119,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     view.say(clients.driver());
     view.say(answer::on_errors(&view, &totals));
     view.gate = Some(gate);
-    view.deferred_findings = findings::are_deferred(request)
+    view.deferred_findings = defers_findings
         .then(|| request.link(Page::Findings, &request.params.main().with("show", "first")));
     match found {
         Some(Err(reason)) => view.notes.push(format!("Findings cannot be searched for: {reason}.")),

@@ -125,16 +125,16 @@ fn refusal(
     refusal: Refusal,
 ) -> Result<Response, QueryError> {
     let request = |params| PageRequest::new(page, Layout::Html, frame, snapshot, params);
-    let with_one_more = |sound: QueryParams, (name, value): (&str, &str)| {
-        Some(sound.with(name, value)).filter(|more| request(more.clone()).is_ok()).unwrap_or(sound)
+    let with_one_more = |valid: QueryParams, (name, value): (&str, &str)| {
+        Some(valid.with(name, value)).filter(|more| request(more.clone()).is_ok()).unwrap_or(valid)
     };
-    let mut sound = refusal.typed.pairs().fold(QueryParams::default(), with_one_more);
-    if sound.pairs().eq(refusal.typed.pairs()) {
-        // It was the page that refused, so the fault is in what it was asked to show.
-        sound = sound
-            .keeping(|name, _| Some(name) == page.subject() || sound.filters().get(name).is_some());
+    let mut valid = refusal.typed.pairs().fold(QueryParams::default(), with_one_more);
+    if valid.pairs().eq(refusal.typed.pairs()) {
+        // Every filter is valid, so a parameter such as `table` or `sort` is wrong. Keep only the filters.
+        valid = valid
+            .keeping(|name, _| Some(name) == page.subject() || valid.filters().get(name).is_some());
     }
-    as_html(&View::new(page.title()), &request(sound)?, Some(refusal))
+    as_html(&View::new(page.title()), &request(valid)?, Some(refusal))
 }
 
 async fn show_html(

@@ -117,13 +117,13 @@ fn time_input(
 impl FilterForm {
     /// `here` are the parameters that the page keeps, and `typed` those that the fields show.
     pub(super) fn new(request: &PageRequest, here: &QueryParams, typed: &QueryParams) -> Self {
-        let is_whole = request.page.filtering() == Filtering::All;
+        let uses_all_filters = request.page.filtering() == Filtering::All;
         let server =
             request.filter.server.as_ref().map(|it| encode(&json!(it))).unwrap_or_default();
         let servers = request.snapshot.servers().into_iter().map(|it| encode(&json!(it)));
         let audiences = uptake_schemas::Audience::VARIANTS.iter().map(|it| encode(&json!(it)));
         let mut selects = vec![select("server", "Server", servers, &server)];
-        selects.extend(is_whole.then(|| {
+        selects.extend(uses_all_filters.then(|| {
             select("audience", "Audience", audiences, typed.get("audience").unwrap_or_default())
         }));
 
@@ -153,13 +153,13 @@ impl FilterForm {
 
         let fields =
             selects.iter().map(|it| it.name).chain(inputs.iter().chain(&more).map(|it| it.name));
-        let fields = fields.chain(is_whole.then_some("exclude_test")).collect_vec();
+        let fields = fields.chain(uses_all_filters.then_some("exclude_test")).collect_vec();
         let kept = here.keeping(|name, _| !fields.contains(&name)).into_pairs();
         Self {
             selects,
             inputs,
             more,
-            excludes_test: is_whole.then_some(request.filter.exclude_test),
+            excludes_test: uses_all_filters.then_some(request.filter.exclude_test),
             kept,
         }
     }

@@ -63,7 +63,7 @@ pub fn error_rises(traffic: &Traffic) -> Vec<Rise> {
     let weights = &capped_weights(&traffic.failures);
     let prepare = |remainder: &Remainder| Round {
         weights,
-        past: Past::new(remainder, Group::rows_unstuck),
+        past: Past::new(remainder, Group::rows_without_stuck_sessions),
         sessions: ServerSessions::new(remainder),
     };
     let taken = explain(

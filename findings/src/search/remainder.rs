@@ -47,8 +47,9 @@ impl<'a> Group<'a> {
         self.totals.within(periods)
     }
 
-    /// The rows that are left, and rows that take the stuck sessions' failures away from them.
-    pub fn rows_unstuck(&self) -> impl Iterator<Item = (usize, Sums)> {
+    /// The rows that no rise explains, and then a negative row for each failure of a stuck session. Added up
+    /// by period, they leave those failures out.
+    pub fn rows_without_stuck_sessions(&self) -> impl Iterator<Item = (usize, Sums)> {
         let stuck = self.stuck.iter().filter(|(period, _)| self.is_left(*period));
         let undone = stuck.map(|&(period, weight)| {
             (period, Sums { calls: -weight, errors: -weight, ..Sums::default() })
