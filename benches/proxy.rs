@@ -1,4 +1,4 @@
-//! The latency of a call through `uptake proxy`, beside nginx as a plain proxy and no proxy at all.
+//! The latency of a call through `uptake-tap proxy`, beside nginx as a plain proxy and no proxy at all.
 //! Needs `nginx` on the path. `cargo bench --bench proxy`.
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 const UPTAKE: &str = env!("CARGO_BIN_EXE_uptake");
+const TAP: &str = env!("CARGO_BIN_EXE_uptake-tap");
 /// The three take turns, so that a busy moment of the machine costs each alike.
 const ROUNDS: usize = 60;
 const CALLS_A_ROUND: usize = 500;
@@ -142,7 +143,7 @@ fn main() -> Result<()> {
     let _nginx = nginx(folder.path(), plain, direct)?;
     let (upstream, endpoint) =
         (format!("http://{direct}/mcp"), format!("http://{collector}/v1/traces"));
-    let proxy = start(&mut uptake(&[
+    let proxy = start(Command::new(TAP).args([
         "proxy",
         "--upstream",
         &upstream,
@@ -153,7 +154,7 @@ fn main() -> Result<()> {
     ]))?;
 
     let mut routes = Vec::new();
-    for (name, address) in [("no proxy", direct), ("nginx", plain), ("uptake proxy", tapped)] {
+    for (name, address) in [("no proxy", direct), ("nginx", plain), ("uptake-tap", tapped)] {
         routes.push((name, connect(address)?, Vec::new()));
     }
     for _ in 0..ROUNDS {
@@ -166,16 +167,18 @@ fn main() -> Result<()> {
             }
         }
     }
-    let mut medians = Vec::new();
+    let (mut medians, mut tails) = (Vec::new(), Vec::new());
     for (name, _, mut times) in routes {
         times.sort_by(f64::total_cmp);
-        let [p50, p99] = [50, 99].map(|rank| times[times.len() * rank / 100]);
-        println!("{name:14} p50 {p50:4.0} µs   p99 {p99:4.0} µs");
+        let [p50, p99, p999] = [500, 990, 999].map(|rank| times[times.len() * rank / 1000]);
+        println!("{name:14} p50 {p50:4.0} µs   p99 {p99:4.0} µs   p99.9 {p999:4.0} µs");
         medians.push(p50);
+        tails.push(p99);
     }
     let (whole, added) =
         (medians[2] / medians[1], (medians[2] - medians[0]) / (medians[1] - medians[0]));
     println!("p50 against nginx: {whole:.2} × in all, {added:.2} × in added time");
+    println!("p99 against nginx: {:.2} ×", tails[2] / tails[1]);
 
     drop(proxy);
     let counted =

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Builds the release archive for this machine, and its checksum, in the folder given or in dist/.
+# It packs the binary at the absolute path in UPTAKE_BINARY, if that is set, and otherwise builds one.
 set -euo pipefail
 mkdir -p "${1:-$(dirname "$0")/../dist}"
 out=$(cd "${1:-$(dirname "$0")/../dist}" && pwd)
 cd "$(dirname "$0")/.."
 
-cargo build --release --locked --bin uptake
-binary=${CARGO_TARGET_DIR:-target}/release/uptake
+[ -n "${UPTAKE_BINARY:-}" ] || cargo build --release --locked --bin uptake
+binary=${UPTAKE_BINARY:-${CARGO_TARGET_DIR:-target}/release/uptake}
 name=uptake-$("$binary" --version | cut -d' ' -f2)-$(rustc --print host-tuple)
 
 staging=$(mktemp -d)

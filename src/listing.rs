@@ -11,7 +11,7 @@ use uptake_server::Secret;
 use uptake_tap::{Target, Uri, list_tools};
 
 use crate::options::Options;
-use crate::tap_args::url;
+use uptake_tap::url;
 
 /// Where to get the tools. With none of these options, they come from the stored telemetry.
 #[derive(clap::Args)]

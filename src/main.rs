@@ -9,7 +9,6 @@ mod redacting;
 mod refining;
 mod remote;
 mod staging;
-mod tap_args;
 
 use std::process::ExitCode;
 
@@ -108,10 +107,8 @@ enum Command {
     /// Choose who may see or change a project
     #[command(subcommand)]
     Member(member::Command),
-    /// Run a stdio MCP server, and emit its spans
-    Wrap(wrap::Arguments),
-    /// Run a proxy in front of an HTTP MCP server, and emit its spans
-    Proxy(Box<proxy::Arguments>),
+    #[command(flatten)]
+    Tap(uptake_tap::Command),
     /// Print a shell's completion script for these commands
     Completions(completions::Arguments),
 }
@@ -159,8 +156,7 @@ fn run(command: Command, options: &Options) -> Result<ExitCode> {
         Command::Project(command) => block_on(project::run(options, command))?,
         Command::Token(command) => block_on(token::run(options, command))?,
         Command::Member(command) => block_on(member::run(options, command))?,
-        Command::Wrap(arguments) => return wrap::run(arguments),
-        Command::Proxy(arguments) => proxy::run(*arguments)?,
+        Command::Tap(command) => return command.run(),
         Command::Completions(arguments) => completions::run(Cli::command(), arguments)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,5 @@
 //! The options that every command takes, and what they open.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::{Once, OnceLock};
 
@@ -28,7 +27,7 @@ pub struct Options {
     )]
     pub data: Location,
     /// Query a running Uptake at this URL instead of --data. Set its token in UPTAKE_TOKEN
-    #[arg(long, global = true, value_parser = crate::tap_args::url)]
+    #[arg(long, global = true, value_parser = uptake_tap::url)]
     url: Option<uptake_tap::Uri>,
     /// The project to use [default: the token's project with --url, else `default`]
     #[arg(long, global = true, value_name = "NAME")]
@@ -122,7 +121,7 @@ impl Options {
     pub async fn create_store(&self) -> Result<Store> {
         if let (None, Some(folder)) = (self.open().await?, self.data.folder()) {
             // Whoever can read it needs no credential.
-            let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            let created = uptake_store::create_private_directory(folder);
             created.with_context(|| format!("cannot create {}", self.data))?;
         }
         self.open().await?.with_context(|| format!("{} has gone", self.data))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use uptake_server::stop_signal;
-use uptake_store::Location;
+use uptake_store::{Location, create_private_directory, open_directory};
 
 const PREFIX: &str = "uptake-unfinished-";
 /// The start of the name under which the first release hid its unfinished copies.
@@ -44,7 +44,7 @@ fn remove_abandoned_copies(place: &Path) -> Result<()> {
         });
         if is_ours
             && entry.file_type()?.is_dir()
-            && File::open(&path).is_ok_and(|it| it.try_lock().is_ok())
+            && open_directory(&path).is_ok_and(|it| it.try_lock().is_ok())
         {
             std::fs::remove_dir_all(&path)
                 .with_context(|| format!("cannot remove the unfinished copy {}", path.display()))?;
@@ -83,7 +83,7 @@ impl NewFolder {
                 .prefix(PREFIX)
                 .rand_bytes(RANDOM_LETTERS)
                 .tempdir_in(place)?;
-            let lock = File::open(staging.path())?;
+            let lock = open_directory(staging.path())?;
             // Some network file systems cannot lock a folder. Nobody can take it for abandoned then.
             _ = lock.try_lock();
             std::io::Result::Ok((staging, lock))
@@ -104,13 +104,11 @@ impl NewFolder {
     }
 
     fn publish(&self) -> std::io::Result<()> {
-        std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700)
-            .recursive(true)
-            .create(&self.target)?;
+        create_private_directory(&self.target)?;
         for entry in self.staging.path().read_dir()? {
             let entry = entry?;
             std::fs::rename(entry.path(), self.target.join(entry.file_name()))?;
         }
-        self.target.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
+        self.target.ancestors().take(2).try_for_each(|folder| open_directory(folder)?.sync_all())
     }
 }

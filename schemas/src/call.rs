@@ -3,18 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Attributes, Context, DAY, Interval, SpanId, Timestamp, TraceId};
+use crate::{Approval, Attributes, Cause, Context, DAY, Interval, SpanId, Timestamp, TraceId};
 
-/// The MCP method of a call.
-pub const TOOL_CALL: &str = "tools/call";
 /// The MCP methods that read a resource and get a prompt.
 pub const READ_METHODS: [&str; 2] = ["resources/read", "prompts/get"];
 
-/// The first revision of MCP that has no sessions. Revisions are dates, so they sort as text.
-pub const STATELESS: &str = "2026-07-28";
-
 string_enum!(Status { Ok, ToolError, ProtocolError });
-string_enum!(Cause { Caller, Denied, Server, Downstream, Unknown });
 
 string_enum! {
     /// What the server did, regardless of what the client saw.
@@ -22,15 +16,6 @@ string_enum! {
 }
 
 string_enum!(Vantage { Server, Client });
-
-string_enum! {
-    /// The result of asking the user for approval. If one call has several results, the one listed
-    /// last here wins.
-    Approval {
-        /// An answer came that may or may not have been for this call.
-        Unclear,
-        Approved, Timeout, Error, Declined }
-}
 
 string_enum! {
     /// What a row of the stored `calls` table stands for. Figures count only `Call`.

@@ -18,8 +18,6 @@ mod row;
 #[macro_use]
 mod string_enum;
 
-pub mod mask;
-
 mod access;
 mod argument_schema;
 mod attributes;
@@ -33,7 +31,6 @@ mod counters;
 mod field;
 mod golden;
 mod ids;
-mod kept_argument;
 mod length;
 mod listing;
 mod payload;
@@ -48,8 +45,8 @@ pub use argument_schema::{ArgumentProblem, ArgumentSchema, Mismatch};
 pub use attributes::Attributes;
 pub use calendar::Calendar;
 pub use call::{
-    Approval, Call, CallArguments, CallKind, CallOutcome, CallSource, CallTime, CallerSampling,
-    Cause, READ_METHODS, Rank, STATELESS, ServerOutcome, Status, TOOL_CALL, Twin, Vantage,
+    Call, CallArguments, CallKind, CallOutcome, CallSource, CallTime, CallerSampling, READ_METHODS,
+    Rank, ServerOutcome, Status, Twin, Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue, deciding_user_agent};
 pub use context::Context;
@@ -58,13 +55,15 @@ pub use counters::{CallCounters, LATENCY_BOUNDS_MS, ToolCounts};
 pub use field::{ERASED, ExtraNames, Field, TOKEN_ENVIRONMENT, is_placeholder, is_read_by_uptake};
 pub use golden::GoldenRun;
 pub use ids::{ProjectId, SpanId, TraceId};
-pub use kept_argument::{KEPT_PREFIX, KeptArgument};
 pub use length::Length;
 pub use listing::ListedTool;
 pub use payload::{Kept, Payload};
 pub use plan::*;
-pub use probe::{Probe, ProbeStep};
+pub use probe::Probe;
 pub use row::{Row, Table};
 pub use span::{Event, Link, Span, SpanKind, SpanStatus};
 pub use text::{count, duration, exact_percent, percent, plural, signed_percent};
 pub use time::{DAY, Interval, Timestamp};
+pub use uptake_conventions::{
+    Approval, Cause, KEPT_PREFIX, KeptArgument, ProbeStep, STATELESS, TOOL_CALL, mask,
+};

@@ -2,16 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
-
-/// One thing that a probe of a server tried.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ProbeStep {
-    pub name: String,
-    /// Whether the step passed. `None` if it could not be tried, or the response was inconclusive.
-    pub passed: Option<bool>,
-    pub detail: String,
-}
+use crate::{ProbeStep, Timestamp};
 
 /// What `uptake auth check` found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,40 +1,8 @@
-//! The macro for enums that are stored and typed as words.
+//! The macros for enums that are stored as words.
 
-/// Declares a closed set of snake_case words. They read the same in Parquet, JSON and the plan,
-/// and people may type them in any letter case.
-macro_rules! string_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$word_meta:meta])* $word:ident),+ $(,)? }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
-        #[derive(schemars::JsonSchema)]
-        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
-        #[serde(rename_all = "snake_case")]
-        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-        pub enum $name {
-            $($(#[$word_meta])* $word),+
-        }
-
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                self.into()
-            }
-
-            /// Reads the word as a person typed it. The error lists the choices.
-            pub fn from_typed(text: &str) -> Result<Self, String> {
-                text.trim().replace('-', "_").parse().map_err(|_| {
-                    let choices = [$(Self::$word.as_str()),+].join(", ");
-                    format!("`{text}` is not one of: {choices}")
-                })
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let text = <String as serde::Deserialize>::deserialize(deserializer)?;
-                Self::from_typed(&text).map_err(serde::de::Error::custom)
-            }
-        }
-
+/// Lets a column hold an enum of [`uptake_conventions::string_enum`].
+macro_rules! stored_as_word {
+    ($name:ty) => {
         impl $crate::column::Text for $name {
             fn with_text(&self, write: impl FnOnce(&str)) {
                 write(self.as_str())
@@ -46,3 +14,15 @@ macro_rules! string_enum {
         }
     };
 }
+
+/// Declares a closed set of words, as [`uptake_conventions::string_enum`] does, that a column can
+/// hold.
+macro_rules! string_enum {
+    ($(#[$meta:meta])* $name:ident { $($words:tt)+ }) => {
+        uptake_conventions::string_enum!($(#[$meta])* $name { $($words)+ });
+        stored_as_word!($name);
+    };
+}
+
+stored_as_word!(uptake_conventions::Approval);
+stored_as_word!(uptake_conventions::Cause);

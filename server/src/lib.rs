@@ -8,7 +8,6 @@
 //!
 //! ```
 //! assert!(uptake_server::is_loopback("localhost"));
-//! assert_eq!(uptake_server::on_loopback_by_default(":8080"), "127.0.0.1:8080");
 //! ```
 
 mod access;
@@ -28,7 +27,6 @@ mod webhook;
 
 pub use config::Config;
 pub use perimeter::is_loopback;
-pub use port::on_loopback_by_default;
 pub use process::{runtime, stop_signal};
 pub use roles::Arguments;
 pub use secret::Secret;

@@ -11,7 +11,6 @@ use axum::http::HeaderMap;
 use axum::middleware::{Next, from_fn};
 use axum::response::Response;
 use axum::serve::Listener;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -20,6 +19,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use uptake_conventions::on_loopback_by_default;
 
 use crate::config::{Hosting, Tls};
 use crate::connection;
@@ -126,15 +126,12 @@ async fn accept(
 }
 
 /// Raises the limit on open files. Each connection is one, and the usual 1,024 is too few for many
-/// teams' senders.
+/// teams' senders. Windows has no such limit.
+#[cfg(unix)]
 pub fn allow_many_connections() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::debug!(%error, "cannot raise the limit on open files");
     }
-}
-
-/// Completes an address that has no host: `:8080` becomes `127.0.0.1:8080`.
-pub fn on_loopback_by_default(address: &str) -> String {
-    if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() }
 }

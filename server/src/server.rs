@@ -67,6 +67,7 @@ pub struct Listeners {
 impl Listeners {
     /// Fails if a port is taken, or would be open to other machines without authentication.
     pub async fn bind(arguments: Arguments, config: Config) -> Result<Self> {
+        #[cfg(unix)]
         port::allow_many_connections();
         let ports = arguments.bind(config.tls.as_ref().map(port::acceptor).transpose()?).await?;
         let requires_auth = access::requires_auth(&arguments, &config, &ports)?;

@@ -9,7 +9,7 @@ use uptake_tap::{Uri, probe_auth};
 
 use crate::options::Options;
 use crate::output::{self, Format};
-use crate::tap_args::url;
+use uptake_tap::url;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

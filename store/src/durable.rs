@@ -22,6 +22,7 @@ use object_store::{
 };
 use quick_cache::sync::Cache;
 
+use crate::directory::open_directory;
 use crate::error::create_only;
 use crate::layout::STAGING;
 use crate::{StoreError, checksum};
@@ -112,7 +113,7 @@ impl Disk {
         for step in steps_of_a_put(&self.root, target, is_known) {
             match step {
                 Step::MakeDirectory(directory) => fs::create_dir_all(directory)?,
-                Step::SyncDirectory(directory) => File::open(directory)?.sync_all()?,
+                Step::SyncDirectory(directory) => open_directory(directory)?.sync_all()?,
                 Step::Write => payload.iter().try_for_each(|chunk| staged.write_all(chunk))?,
                 Step::SyncFile => staged.as_file().sync_all()?,
                 Step::Link(target) => fs::hard_link(staged.path(), target)?,

@@ -26,6 +26,7 @@ mod backup;
 mod catalog;
 mod checksum;
 mod correlations;
+mod directory;
 mod durable;
 mod error;
 mod format;
@@ -60,6 +61,7 @@ pub use catalog::{
     Catalog, Coverage, DataFile, FileId, RetentionState, RollupSource, Rules, Summary,
 };
 pub use correlations::SavedRun;
+pub use directory::{create_private_directory, open_directory};
 pub use durable::{Step, steps_of_a_put};
 pub use error::StoreError;
 pub use gc::GRACE;

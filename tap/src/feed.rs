@@ -19,6 +19,10 @@ const QUEUE_BYTES: usize = 64 << 20;
 /// How long the thread sleeps when the queue is empty, so that under load a sender rarely has to
 /// wake it.
 const NAP: Duration = Duration::from_millis(10);
+/// While less than this is queued, the thread gives up its core after each event. A forwarding thread
+/// that wakes on that core then waits for one event, and not for a whole nap's worth. With more
+/// queued, catching up comes first.
+const YIELD_BELOW_BYTES: usize = 4 << 20;
 const TICK: Duration = Duration::from_secs(1);
 const FLUSH: Duration = Duration::from_millis(1200);
 
@@ -139,8 +143,11 @@ fn watch(mut watcher: Watcher, receiver: &Receiver<Item>, shared: &Shared) {
         for item in receiver.recv_timeout(TICK).into_iter().chain(receiver.try_iter().take(10_000))
         {
             let Some((exchange, time, event)) = item else { return watcher.finish() };
-            shared.queued_bytes.fetch_sub(event.bytes(), Relaxed);
+            let queued_bytes = shared.queued_bytes.fetch_sub(event.bytes(), Relaxed);
             watcher.handle(exchange, time, event);
+            if queued_bytes < YIELD_BELOW_BYTES {
+                std::thread::yield_now();
+            }
         }
         if shared.queued_bytes.load(Relaxed) == 0 {
             std::thread::sleep(NAP);

@@ -1,6 +1,6 @@
 //! The tap: emits spans for an MCP server by watching the messages that pass to and from it.
 //!
-//! - [`wrap`] and [`proxy`] pass bytes on as they come. They only copy each message to a queue.
+//! - `wrap` and `proxy` pass bytes on as they come. They only copy each message to a queue.
 //! - Another thread reads the messages and makes the spans, and a third exports those. Both queues
 //!   are bounded. What does not fit is dropped, counted and reported, and the client never waits.
 //! - Arguments, results and tokens are never exported, only their shapes, sizes and hashes, and
@@ -12,10 +12,18 @@
 //! This crate is internal: its API may change in any release.
 //!
 //! ```no_run
-//! let status = uptake_tap::wrap(&["python".into(), "server.py".into()], Default::default())?;
-//! # Ok::<(), std::io::Error>(())
+//! #[derive(clap::Parser)]
+//! struct Cli {
+//!     #[command(subcommand)]
+//!     command: uptake_tap::Command,
+//! }
+//!
+//! let cli = <Cli as clap::Parser>::parse_from(["tap", "wrap", "--", "python", "server.py"]);
+//! let exit_code = cli.command.run()?;
+//! # anyhow::Ok(())
 //! ```
 
+mod command;
 mod export;
 mod feed;
 #[cfg(fuzzing)]
@@ -28,9 +36,7 @@ mod settings;
 mod watch;
 mod wrap;
 
+pub use command::{Command, url};
 pub use hyper::Uri;
-pub use hyper::header::HeaderName;
 pub use probe::{Target, list_tools, probe_auth};
-pub use proxy::{Upstream, proxy};
-pub use settings::{Identity, Settings};
-pub use wrap::wrap;
+use settings::Settings;

@@ -14,7 +14,7 @@ pub struct Settings {
     /// Names of dry-run arguments, in addition to the spellings of `dry_run`.
     pub dry_run_arguments: Vec<String>,
     /// The arguments whose values go into the spans.
-    pub keep_arguments: Vec<uptake_schemas::KeptArgument>,
+    pub keep_arguments: Vec<uptake_conventions::KeptArgument>,
     /// A secret prefix of everything that is hashed, so that a reader of the spans cannot check a
     /// guess.
     pub hash_key: String,

@@ -1,4 +1,4 @@
-//! Our own parsers, on real input that is mutated at random. None may panic. `fuzz/run` searches by
+//! Our own parsers, on real input that is mutated at random. None may panic. `.fuzz/run` searches by
 //! coverage. `UPTAKE_SEEDS=1000000 cargo test fuzz` searches for longer, and a finding is printed.
 
 use std::ops::ControlFlow;

@@ -5,6 +5,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "mocks have routes of their own")]
 
+mod backend;
 mod harness;
 mod hosted;
 mod minio;
@@ -51,6 +52,7 @@ mod isolation;
 mod limits;
 mod long_history;
 mod messy_logs;
+mod middleware;
 mod overload;
 mod page_figures;
 mod page_ranges;
@@ -78,6 +80,7 @@ mod third_party;
 mod tutorial;
 mod upgrades;
 mod upkeep;
+mod vectors;
 mod web_nodes;
 mod workers;
 mod wrap;

@@ -1,4 +1,4 @@
-//! The official clients and servers, through the tap and with the example middleware.
+//! The official clients and servers, through the tap and with the copied example middleware.
 
 use std::process::Command;
 
@@ -9,14 +9,14 @@ use crate::peers::{ROOT, command, drive, export_args, listen, program, with_each
 use crate::verdicts::assert_check_on;
 
 pub const SECRET: &str = "a secret of thirty-two characters";
-const PYTHON: &str = "tests/peers/client.py";
-const TYPESCRIPT: &str = "tests/peers/client.mjs";
+pub const PYTHON: &str = "tests/peers/client.py";
+pub const TYPESCRIPT: &str = "tests/peers/client.mjs";
 
 /// A client, and whether it speaks the stateless protocol.
-type Client = (&'static str, bool);
+pub type Client = (&'static str, bool);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Source {
+pub enum Source {
     None,
     Tap,
     Middleware,
@@ -24,11 +24,11 @@ enum Source {
 }
 
 /// One server on one transport.
-struct Setup {
+pub struct Setup {
     /// The command that serves stdio, or HTTP.
-    server: Vec<String>,
+    pub server: Vec<String>,
     is_http: bool,
-    calls: Value,
+    pub calls: Value,
 }
 
 pub fn token() -> String {
@@ -80,7 +80,7 @@ impl Setup {
     }
 
     /// Checks the figures against the client's own tally.
-    fn count(&self, client: Client, source: Source) -> (Value, Folder) {
+    pub fn count(&self, client: Client, source: Source) -> (Value, Folder) {
         let folder = Folder::new();
         let uptake = folder.serve();
         let (got, _processes) = self.run(client, source, &folder, &uptake);
@@ -105,7 +105,7 @@ impl Setup {
     }
 }
 
-fn example(path: &str, is_http: bool) -> Setup {
+pub fn example(path: &str, is_http: bool) -> Setup {
     let delete = |answer, dry_run| json!({"tool": "acme_delete_invoice", "arguments": {"invoice_id": "INV-1", "dry_run": dry_run}, "answer": answer});
     let calls = json!([
         {"tool": "acme_get_invoice", "arguments": {"invoice_id": "INV-1"}},
@@ -124,7 +124,7 @@ fn example(path: &str, is_http: bool) -> Setup {
 
 /// Every field that `attribution`, `audit_trail` and `approval` need.
 #[track_caller]
-fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: bool) {
+pub fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: bool) {
     let writes = folder.sql(
         "SELECT approval, dry_run, user_id, tenant_id, token_id, arguments, client_name, \
          session_id IS NOT NULL, server_version = '1.4.0' AND request_id IS NOT NULL AND arguments_hash IS NOT NULL \

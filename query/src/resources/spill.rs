@@ -3,8 +3,7 @@
 //! ends.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::atomic::AtomicUsize;
@@ -58,9 +57,17 @@ impl SpillDir {
 
 /// One file on disk. It lasts for as long as any spill has a part in it.
 struct Segment {
-    file: File,
+    file: Mutex<File>,
     bytes: AtomicUsize,
     budget: Budget,
+}
+
+impl Segment {
+    fn file_at(&self, offset: u64) -> io::Result<MutexGuard<'_, File>> {
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file)
+    }
 }
 
 impl Drop for Segment {
@@ -80,7 +87,7 @@ struct Extent {
 impl Extent {
     fn read(&self) -> Result<Bytes> {
         let mut bytes = vec![0; self.length];
-        self.segment.file.read_exact_at(&mut bytes, self.offset)?;
+        self.segment.file_at(self.offset)?.read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }
@@ -104,7 +111,7 @@ impl SpillSpace {
         {
             return Ok(segment);
         }
-        let file = self.dir.create_unnamed_file()?;
+        let file = self.dir.create_unnamed_file()?.into();
         let segment = Arc::new(Segment { file, bytes: 0.into(), budget: self.budget.clone() });
         *newest = Arc::downgrade(&segment);
         Ok(segment)
@@ -116,7 +123,7 @@ impl SpillSpace {
             return Err(io::Error::new(io::ErrorKind::QuotaExceeded, self.budget.used_up()));
         }
         let offset = segment.bytes.fetch_add(bytes.len(), Relaxed) as u64;
-        segment.file.write_all_at(bytes, offset)?;
+        segment.file_at(offset)?.write_all(bytes)?;
         Ok(Extent { segment, offset, length: bytes.len() })
     }
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use hyper::Uri;
-use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
 
@@ -17,6 +17,13 @@ const TRACES: &str = "/v1/traces";
 pub(super) fn setting(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
         .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Protocol {
+    Grpc,
+    HttpBinary,
+    HttpJson,
 }
 
 pub(super) struct Endpoint {
@@ -57,15 +64,19 @@ impl Endpoint {
     pub fn exporter(&self) -> Result<Exporter, Box<dyn Error>> {
         let timeout = setting("TIMEOUT").and_then(|it| it.parse().ok()).unwrap_or(10_000);
         let timeout = Duration::from_millis(timeout);
-        if self.protocol == Protocol::Grpc {
-            return Ok(Exporter::Grpc(GrpcExporter::new(&self.url, timeout)?.into()));
-        }
+        let protocol = match self.protocol {
+            Protocol::Grpc => {
+                return Ok(Exporter::Grpc(GrpcExporter::new(&self.url, timeout)?.into()));
+            }
+            Protocol::HttpBinary => opentelemetry_otlp::Protocol::HttpBinary,
+            Protocol::HttpJson => opentelemetry_otlp::Protocol::HttpJson,
+        };
         let client = reqwest::blocking::Client::builder().timeout(timeout);
         // Loading the system's certificates takes time, and fails where there are none.
         let is_tls = self.url.scheme_str() == Some("https");
         let client = if is_tls { client } else { client.tls_certs_only([]) };
         let builder = SpanExporter::builder().with_http().with_http_client(client.build()?);
-        let builder = builder.with_protocol(self.protocol).with_endpoint(self.url.to_string());
+        let builder = builder.with_protocol(protocol).with_endpoint(self.url.to_string());
         Ok(Exporter::Http(builder.build()?.into()))
     }
 }

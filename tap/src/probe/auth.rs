@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use hyper::{StatusCode, Uri};
 use reqwest::Url;
 use serde_json::Value;
-use uptake_schemas::ProbeStep;
+use uptake_conventions::ProbeStep;
 
 use super::http::{Http, unreachable};
 use super::initialize;

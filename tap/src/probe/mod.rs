@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use hyper::Uri;
 use serde_json::{Value, json};
-use uptake_schemas::STATELESS;
+use uptake_conventions::STATELESS;
 
 use crate::read::Message;
 pub use auth::probe_auth;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
@@ -10,6 +9,7 @@ use serde_json::Value;
 
 use super::{Link, PATIENCE};
 use crate::read::{Frame, Message};
+use crate::wrap::start_server;
 
 pub(super) struct Child {
     process: std::process::Child,
@@ -18,12 +18,7 @@ pub(super) struct Child {
 
 impl Child {
     pub fn start(command: &[OsString]) -> io::Result<Self> {
-        let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut process = Command::new(program)
-            .args(arguments)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
+        let mut process = start_server(command)?;
         let lines = BufReader::new(process.stdout.take().expect("it is piped"))
             .split(b'\n')
             .map_while(Result::ok);

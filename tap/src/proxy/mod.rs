@@ -24,7 +24,6 @@ use hyper_util::server::graceful::GracefulShutdown;
 use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Settings;
 use crate::feed::{Ending, Event, Feed, Side};
@@ -96,8 +95,14 @@ async fn serve(
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let (listener, connections) = (TcpListener::from_std(listener)?, GracefulShutdown::new());
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
     let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
     ready();
     loop {
         let accepted = tokio::select! {

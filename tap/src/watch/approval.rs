@@ -1,7 +1,7 @@
 //! Approval: the user's answer to an elicitation during a call.
 
 use serde_json::{Map, Value};
-use uptake_schemas::Approval;
+use uptake_conventions::Approval;
 
 const MAX_QUESTIONS: usize = super::MAX_PENDING;
 

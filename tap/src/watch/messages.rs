@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use hyper::StatusCode;
 use serde_json::Value;
-use uptake_schemas::{Approval, TOOL_CALL};
+use uptake_conventions::{Approval, TOOL_CALL};
 
 use super::channel::Channel;
 use super::outcome::Outcome;

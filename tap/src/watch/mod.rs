@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 
 use hyper::{HeaderMap, StatusCode, Uri};
 use quick_cache::unsync::Cache;
-use uptake_schemas::STATELESS;
+use uptake_conventions::STATELESS;
 
 use crate::Settings;
 use crate::export::Outbox;

@@ -3,7 +3,7 @@
 use hyper::StatusCode;
 use opentelemetry::trace::Status;
 use serde_json::Value;
-use uptake_schemas::{Cause, mask};
+use uptake_conventions::{Cause, mask};
 
 use super::approval::elicitations_in;
 use super::request::Attributes;

@@ -7,7 +7,7 @@ use hyper::StatusCode;
 use opentelemetry::trace::SpanKind;
 use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_sdk::trace::SpanData;
-use uptake_schemas::Approval;
+use uptake_conventions::Approval;
 
 use super::channel::Origin;
 use super::outcome::Outcome;

@@ -6,7 +6,7 @@ use opentelemetry::KeyValue;
 use quick_cache::unsync::Cache;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use uptake_schemas::mask;
+use uptake_conventions::mask;
 
 use super::request::Attributes;
 use crate::Settings;

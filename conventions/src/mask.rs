@@ -10,9 +10,9 @@ use serde_json::Value;
 const LONGEST_MESSAGE: usize = 240;
 const SHAPE_DEPTH: usize = 4;
 /// The most keys that a shape keeps of one object.
-pub(crate) const SHAPE_KEYS: usize = 32;
+pub const SHAPE_KEYS: usize = 32;
 /// Stands in a shape for the keys that may be user data.
-pub(crate) const MASKED_KEY: &str = "…";
+pub const MASKED_KEY: &str = "…";
 const TYPES: [&str; 5] = ["<boolean>", "<number>", "<string>", "<array>", "<object>"];
 
 static VALUES: LazyLock<Regex> = LazyLock::new(|| {
@@ -77,7 +77,7 @@ pub fn uri(uri: &str) -> String {
 
 /// Whether a key looks like a field name. A map may instead be keyed by user data, such as
 /// addresses or invoice numbers.
-pub(crate) fn is_field_name(key: &str) -> bool {
+pub fn is_field_name(key: &str) -> bool {
     let word = key.strip_suffix(|last: char| last.is_ascii_digit()).unwrap_or(key);
     (1..=40).contains(&word.len())
         && word.bytes().all(|letter| letter.is_ascii_alphabetic() || letter == b'_')

@@ -1,12 +1,15 @@
-//! `uptake proxy` runs the tap in front of an HTTP server.
+//! `proxy` runs the tap in front of an HTTP server.
 
 use std::net::TcpListener;
 
 use anyhow::{Context, Result};
-use uptake_server::on_loopback_by_default;
-use uptake_tap::{HeaderName, Identity, Upstream, Uri};
+use hyper::Uri;
+use hyper::header::HeaderName;
+use uptake_conventions::on_loopback_by_default;
 
-use crate::tap_args::{TapArgs, url};
+use super::options::{TapArgs, url};
+use crate::proxy::{Upstream, proxy};
+use crate::settings::Identity;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,5 +73,5 @@ pub fn run(arguments: Arguments) -> Result<()> {
         TcpListener::bind(&address).with_context(|| format!("cannot listen on {address}"))?;
     let here = format!("http://{}{}", listener.local_addr()?, arguments.upstream.path());
     let upstream = Upstream { url: arguments.upstream, rewrite_host: arguments.rewrite_host };
-    Ok(uptake_tap::proxy(listener, upstream, settings, || eprintln!("Listening on {here}"))?)
+    Ok(proxy(listener, upstream, settings, || eprintln!("Listening on {here}"))?)
 }

@@ -1,6 +1,8 @@
 //! The options that `wrap` and `proxy` share.
 
-use uptake_tap::{Identity, Settings, Uri};
+use hyper::Uri;
+
+use crate::settings::{Identity, Settings};
 
 #[derive(clap::Args)]
 pub struct TapArgs {
@@ -20,7 +22,7 @@ pub struct TapArgs {
     /// Send the value of this argument, for the write audit, as in void_invoice:invoice_id. May be
     /// repeated
     #[arg(long, value_name = "TOOL:ARGUMENT")]
-    keep_argument: Vec<uptake_schemas::KeptArgument>,
+    keep_argument: Vec<uptake_conventions::KeptArgument>,
 }
 
 impl TapArgs {
@@ -45,6 +47,7 @@ impl TapArgs {
     }
 }
 
+/// Parses an HTTP or HTTPS URL that a user typed.
 pub fn url(text: &str) -> Result<Uri, String> {
     let is_http = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https"));
     match text.trim().parse().ok().filter(is_http) {
