@@ -50,6 +50,8 @@ elif [ "$target" != "$host" ]; then
     flags+=(--zig)
 fi
 for wheel in "${wheels[@]}"; do
+    # A wheel takes its licence only from its own folder.
+    cp "$root/LICENSE" "$root/packages/$wheel"
     (cd "$root/packages/$wheel" && maturin build "${flags[@]}")
 done
 

@@ -141,4 +141,4 @@ def calls_on(dashboard: str, tool: str) -> list[Any]:
             raise TimeoutError(f"the dashboard shows no call of {tool}")
         time.sleep(0.05)
     view = json.load(opener.open(f"{dashboard}/api/v1/projects/default/pages/calls"))
-    return list(view["tables"][0]["rows"])
+    return list(view["tables"]["calls"]["rows"])

@@ -20,14 +20,14 @@ LIBRARY = "uptake-tap-[0-9]*.tgz"
 COMMAND = "uptake-tap-[a-z]*.tgz"
 # Exits with 9 on a signal that it is told to catch, and otherwise with 7 at the end of its input.
 SERVER = """
-import signal, sys
+import os, signal, sys
 def leave(number, _frame):
-    print("caught", signal.Signals(number).name, file=sys.stderr, flush=True)
+    os.write(2, f"caught {signal.Signals(number).name}".encode())
     sys.exit(9)
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 for name in sys.argv[1:]:
     signal.signal(getattr(signal, name), leave)
-print("ready", file=sys.stderr, flush=True)
+os.write(2, b"ready" + os.linesep.encode())
 sys.stdin.read()
 sys.exit(7)
 """
@@ -84,6 +84,9 @@ class Files(unittest.TestCase):
             from_npm,
         ):
             self.assertLessEqual(max(map(int, re.findall(rb"\0GLIBC_2\.(\d+)", binary))), 17)
+
+    def test_each_wheel_has_the_licence(self) -> None:
+        self.assertEqual(len(list(machine.folder.glob("venv/**/uptake_*/licenses/LICENSE"))), 2)
 
     def test_the_libraries_declare_their_types(self) -> None:
         self.assertTrue(any(machine.folder.glob("venv/**/uptake_tap/py.typed")))

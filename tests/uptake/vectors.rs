@@ -222,7 +222,7 @@ fn the_libraries_use_a_provider_that_the_program_sets_after_instrumenting() {
         client.call("get", json!({}));
         client.leave();
         assert_eq!(names(&theirs.spans(MIDDLEWARE)), json!(["initialize", "tools/call get"]));
-        assert_eq!(default.spans(MIDDLEWARE), []);
+        assert!(default.spans(MIDDLEWARE).is_empty());
     }
 }
 
@@ -236,6 +236,6 @@ fn the_libraries_can_be_switched_off() {
         let mut client = Client::start(&mut command);
         client.call("get", json!({}));
         assert!(client.leave().0.success());
-        assert_eq!(backend.spans(MIDDLEWARE), []);
+        assert!(backend.spans(MIDDLEWARE).is_empty());
     }
 }
