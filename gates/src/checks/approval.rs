@@ -120,7 +120,7 @@ pub(super) fn check(context: &CheckContext, check: &mut CheckBuilder) -> Outcome
             format!("Whether {} had approval is unclear.", plural(total_calls(&unsure), "write"));
         check.mark_inconclusive(
             reason,
-            "Emit uptake.approval from the server, as the example middleware does.",
+            "Emit uptake.approval from the server, as Uptake's middleware does.",
         );
     }
     check_unproven_writes(context, check, unproven);
