@@ -23,6 +23,11 @@ done
 mkdir -p "$out"
 out=$(cd "$out" && pwd)
 
+# The packages of an earlier run would be installed along with the new ones.
+if [ -f "$out/SHA256SUMS" ]; then
+    grep -o 'uptake[^/]*$' "$out/SHA256SUMS" | while read -r file; do rm -f "$out/$file"{,.sha256}; done
+fi
+
 # The target as npm names it.
 case $target in
     x86_64-*) cpu=x64 ;;

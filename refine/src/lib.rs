@@ -42,7 +42,7 @@ pub use schedule::Cadence;
 
 /// The version of the counting rules. Raise it whenever the same spans would produce different
 /// calls. Tables of an older version are rebuilt.
-const RULES_VERSION: u32 = 2;
+const RULES_VERSION: u32 = 3;
 
 /// The most spans that one pass takes on, which bounds its memory.
 const PASS_SPANS: usize = 40_000;

@@ -43,4 +43,8 @@ if (process.env.OWN_BACKEND) {
   const spanProcessors = [new SimpleSpanProcessor(exporter)];
   new NodeTracerProvider({ sampler: new Sampler(), spanProcessors }).register();
 }
+if (process.env.EXITS_ABRUPTLY) {
+  process.on("SIGTERM", () => process.exit(3));
+  process.stdin.on("end", () => process.exit(3));
+}
 await server.connect(new StdioServerTransport());

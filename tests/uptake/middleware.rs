@@ -1,7 +1,9 @@
 //! The middleware libraries in the example servers, with the official clients and over HTTP.
 
 use std::process::Command;
+use std::time::Duration;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::backend::{Backend, Flat};
@@ -11,7 +13,7 @@ use crate::real_peers::{
     Client, PYTHON, SECRET, Setup, Source, TYPESCRIPT, assert_writes_are_complete, example, token,
 };
 use crate::vectors::{MIDDLEWARE, TAP, assert_same, with_libraries};
-use crate::wire::{tool_call, unsigned_token};
+use crate::wire::{notification, request, tool_call, unsigned_token};
 
 /// What a user changes in each example file to move from the copied middleware to the library.
 const EDITS: [(&str, &[(&str, &str)]); 6] = [
@@ -204,5 +206,66 @@ fn a_refused_call_is_recorded_in_its_trace_and_names_no_caller() {
             let found = Value::from_iter(found.map(|key| middleware.get(key).cloned()));
             assert_eq!(found, json!(["401", TRACE, null, null]), "{path}");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs FastMCP"]
+fn a_call_that_a_server_forwards_to_itself_is_described_as_the_client_made_it() {
+    let mut server = program("tests/peers/forwarding_server.py");
+    server.splice(..0, ["env".into(), format!("PYTHONPATH={ROOT}/packages/python")]);
+    let call = |dry_run| json!({"tool": "billing_void", "arguments": {"dry_run": dry_run}});
+    let setup = Setup { server, is_http: false, calls: json!([call(true), call(false)]) };
+    let (_, folder) = setup.count((PYTHON, false), Source::Middleware);
+    let found = folder.sql("SELECT dry_run, server_version FROM calls ORDER BY time");
+    assert_eq!(found, json!([[true, "1.4.0"], [false, "1.4.0"]]));
+    assert_eq!(folder.metrics(&[])["totals"]["sessions"], 1);
+}
+
+#[test]
+#[ignore = "needs the Python and TypeScript SDKs"]
+fn a_cancellation_finds_its_call_on_a_server_without_sessions() {
+    let examples = Examples::new();
+    let typescript = examples.setup("typescript/sdk2-server.ts", true).server;
+    for server in [program("tests/peers/sessionless_server.py"), typescript] {
+        let backend = Backend::new();
+        let mut server = command(&server);
+        let (_server, url) =
+            listen(with_libraries(server.env("ACME_JWT_SECRET", SECRET), backend.url()));
+        let token = token();
+        let post = |message: Value| {
+            let post = client().post(&url).bearer_auth(&token).body(message.to_string());
+            let post = post.header("content-type", "application/json");
+            post.header("accept", "application/json, text/event-stream").send().unwrap()
+        };
+        // Two clients that share the token both use the id 2, so its cancellation is ambiguous.
+        let arguments = json!({"invoice_id": "INV-1", "wait_seconds": 4});
+        let params = json!({"name": "acme_get_invoice", "arguments": arguments});
+        let call = |id| post(request(id, "tools/call", params.clone())).text().unwrap();
+        post(request(0, "ping", json!({}))).text().unwrap();
+        std::thread::scope(|scope| {
+            for id in [1, 2, 2, 3] {
+                scope.spawn(move || call(id));
+            }
+            // Nothing tells a client that the server has begun.
+            std::thread::sleep(Duration::from_secs(2));
+            for id in [1, 2] {
+                let params = json!({"requestId": id, "reason": "Request timed out"});
+                post(notification("notifications/cancelled", params));
+            }
+        });
+
+        let calls = || {
+            let spans = backend.spans(MIDDLEWARE).into_iter().filter(|it| it["name"] != "ping");
+            let spans = spans.sorted_by_key(|span| span["jsonrpc.request.id"].to_string());
+            let keys = ["error.type", "uptake.succeeded_late", "uptake.outcome_seen"];
+            Vec::from_iter(spans.map(|span| json!(keys.map(|key| span.get(key).cloned()))))
+        };
+        wait_until("every call has ended", || calls().len() == 4);
+        let unknown = json!([null, null, false]);
+        assert_eq!(
+            json!(calls()),
+            json!([["timeout", true, null], unknown, unknown, [null, null, null]])
+        );
     }
 }

@@ -27,7 +27,7 @@ pub enum Source {
 pub struct Setup {
     /// The command that serves stdio, or HTTP.
     pub server: Vec<String>,
-    is_http: bool,
+    pub is_http: bool,
     pub calls: Value,
 }
 

@@ -190,7 +190,7 @@ fn sigterm_sends_the_last_spans_and_still_ends_the_server() {
         assert_eq!(client.server.terminate().signal(), Some(15), "{server:?}");
         let spans = backend.spans(MIDDLEWARE);
         assert_eq!(names(&spans), json!(["initialize", "tools/call hang", "tools/call get"]));
-        assert_eq!(spans[1]["error.type"], "no_response");
+        assert_eq!(spans[1]["error.type"], "disconnected", "on stdio, the client sends the signal");
     }
 }
 
@@ -237,5 +237,27 @@ fn the_libraries_can_be_switched_off() {
         client.call("get", json!({}));
         assert!(client.leave().0.success());
         assert!(backend.spans(MIDDLEWARE).is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs the TypeScript SDKs"]
+fn a_server_that_calls_process_exit_loses_no_span() {
+    for (server, is_signalled) in itertools::iproduct!(&scripted_servers()[1..], [false, true]) {
+        let backend = Backend::new();
+        let mut command = command(server);
+        with_libraries(&mut command, backend.url()).env("OTEL_BSP_SCHEDULE_DELAY", "600000");
+        let mut client = Client::start(command.env("EXITS_ABRUPTLY", "1"));
+        client.send(&request(
+            99,
+            "tools/call",
+            json!({"name": "hang", "_meta": {"test/script": {}}}),
+        ));
+        client.call("get", json!({}));
+        let status = if is_signalled { client.server.terminate() } else { client.leave().0 };
+        assert_eq!(status.code(), Some(3));
+        let spans = backend.spans(MIDDLEWARE);
+        assert_eq!(names(&spans), json!(["initialize", "tools/call hang", "tools/call get"]));
+        assert_eq!(spans[1]["uptake.error.cause"], "caller");
     }
 }

@@ -60,17 +60,20 @@ export class Connection {
     markAsHandled();
     const { id, method, params, result } = message;
     if (method === undefined) this.answer(id, ofAnswer(result) ?? "error");
-    if (method === "notifications/cancelled") {
-      const request = this.take(params?.requestId);
-      // The SDK sends no response after this, so nothing shows whether the tool still succeeded.
-      if (request) this.recorder.pending.end(request, ofCancellation(params));
-    }
+    if (method === "notifications/cancelled") this.cancel(params, this.originOf(extra));
     if (!isRecorded(message)) return undefined;
 
     const request = this.recorder.begin(this.originOf(extra), message);
     this.session = request.origin.session;
     this.awaiting.set(id, request);
     return request;
+  }
+
+  private cancel(params: Json, origin: Origin): void {
+    const request = this.take(params?.requestId);
+    // The SDK sends no response after this, so nothing shows whether the tool still succeeded.
+    if (request) this.recorder.pending.end(request, ofCancellation(params));
+    else if (!origin.session) this.recorder.cancelWithoutSession(origin, params);
   }
 
   private originOf(extra: Json): Origin {
@@ -124,7 +127,7 @@ export class Connection {
     for (const request of this.awaiting.values()) {
       const version = short(request.peers["mcp.protocol.version"]) ?? "";
       const isStateless = request.origin.isHttp && version >= STATELESS;
-      this.recorder.pending.end(request, isStateless ? STREAM_CLOSED : DISCONNECTED);
+      this.recorder.pending.stopWaiting(request, isStateless ? STREAM_CLOSED : DISCONNECTED);
     }
     this.awaiting.clear();
   }

@@ -1,30 +1,20 @@
 // Sets up the export of spans if the program has not, and sends the last ones at exit.
 
-import { setTimeout } from "node:timers/promises";
 import * as otel from "@opentelemetry/api";
-import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import {
   defaultResource,
   detectResources,
   envDetector,
   resourceFromAttributes,
 } from "@opentelemetry/resources";
-import {
-  BatchSpanProcessor,
-  NodeTracerProvider,
-  type SpanExporter,
-} from "@opentelemetry/sdk-trace-node";
+import { NodeTracerProvider } from "@opentelemetry/sdk-trace-node";
+import type { Json } from "./json.js";
+import { Outbox } from "./outbox.js";
 import { Recorder } from "./recorder.js";
 import { Sampler } from "./sampler.js";
 
-const FLUSH_MS = 1200;
-/** The tap's defaults for the batch processor, where no `OTEL_BSP_*` variable sets them. */
-const QUEUE_SPANS = 32_768;
-const DELAY_MS = 500;
-
 const recorders = new Map<string, Recorder>();
-/** The provider that this library set up, if the program had none. */
-let provider: NodeTracerProvider | undefined;
+let isSignalled = false;
 
 function variable(name: string): string {
   return (process.env[name] ?? "").trim().toLowerCase();
@@ -46,39 +36,35 @@ export function guarded<T>(step: () => T): T | undefined {
 
 /** Runs at each request. Until the first, the program may set its own provider. */
 export function recorderFor(serverName: string): Recorder {
-  if (!recorders.size) start(serverName);
-  const recorder = recorders.get(serverName) ?? new Recorder(serverName);
+  const known = recorders.get(serverName);
+  if (known) return known;
+  const recorder = new Recorder(serverName);
   recorders.set(serverName, recorder);
+  if (recorders.size === 1) start(serverName);
   return recorder;
 }
 
 /**
- * Sends the spans that have ended, if this library set up the export. It runs by itself at exit.
- * Await it before `process.exit()`, and where the process may be frozen, as in a serverless function.
+ * Sends the spans that have ended, and waits for that. Await it where the process may be frozen or
+ * killed without notice, as in a serverless function.
  */
 export async function flush(): Promise<void> {
-  // The exporter has reported any failure.
-  await provider?.forceFlush().catch(() => {});
+  const provider: Json = otel.trace.getTracerProvider();
+  await (provider.getDelegate?.() ?? provider).forceFlush?.().catch(console.error);
 }
 
 function start(serverName: string): void {
   setInterval(() => recorders.forEach((it) => guarded(() => it.pending.tick())), 1000).unref();
-  process.prependOnceListener("beforeExit", async () => {
-    // An exporter that is still retrying would keep the process alive.
-    if (!(await finish())) process.exit();
-  });
-  if (hasProvider()) return;
-
-  provider = defaultProvider(serverName);
-  provider.register();
-  for (const signal of ["SIGINT", "SIGTERM"] as const) {
-    process.prependOnceListener(signal, async () => {
-      // A program that handles the signal may still be answering requests.
-      if (process.listenerCount(signal)) return flush();
-      await finish();
-      process.kill(process.pid, signal);
-    });
+  if (hasProvider()) {
+    process.prependOnceListener("beforeExit", endRequests);
+    return;
   }
+  const outbox = new Outbox();
+  defaultProvider(serverName, outbox).register();
+  if (!hasProvider()) {
+    console.error("uptake-tap records nothing: @opentelemetry/api is installed in two versions.");
+  }
+  sendAtExit(outbox);
 }
 
 /** Only a real provider gives a span an id. The span never ends, so it is never exported. */
@@ -87,7 +73,7 @@ function hasProvider(): boolean {
   return otel.isSpanContextValid(probe.spanContext());
 }
 
-function defaultProvider(serverName: string): NodeTracerProvider {
+function defaultProvider(serverName: string, outbox: Outbox): NodeTracerProvider {
   const protocol =
     variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") || variable("OTEL_EXPORTER_OTLP_PROTOCOL");
   if (protocol === "grpc") {
@@ -96,32 +82,29 @@ function defaultProvider(serverName: string): NodeTracerProvider {
   const resource = defaultResource()
     .merge(resourceFromAttributes({ "service.name": serverName }))
     .merge(detectResources({ detectors: [envDetector] }));
-  const processor = new BatchSpanProcessor(reportingFailures(new OTLPTraceExporter()), {
-    maxQueueSize: Number(variable("OTEL_BSP_MAX_QUEUE_SIZE")) || QUEUE_SPANS,
-    scheduledDelayMillis: Number(variable("OTEL_BSP_SCHEDULE_DELAY")) || DELAY_MS,
-  });
-  return new NodeTracerProvider({ resource, sampler: new Sampler(), spanProcessors: [processor] });
+  return new NodeTracerProvider({ resource, sampler: new Sampler(), spanProcessors: [outbox] });
 }
 
-/** By default, the OpenTelemetry SDK drops a batch in silence. */
-function reportingFailures(exporter: OTLPTraceExporter): SpanExporter {
-  return {
-    export(spans, done): void {
-      exporter.export(spans, (result) => {
-        const { error } = result;
-        // Node.js leaves the message empty when every address of a host has refused.
-        const reason = error?.message || (error as NodeJS.ErrnoException | undefined)?.code;
-        if (error) console.error(`uptake-tap dropped ${spans.length} spans: ${reason}`);
-        done(result);
-      });
-    },
-    forceFlush: () => exporter.forceFlush(),
-    shutdown: () => exporter.shutdown(),
+function sendAtExit(outbox: Outbox): void {
+  const finish = (): void => {
+    endRequests();
+    outbox.sendNow();
+    outbox.reportUnsent();
   };
+  process.once("exit", () => guarded(finish));
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
+    // It runs first and removes itself, so the program's own listeners act as they would without it.
+    process.prependOnceListener(signal, () => {
+      isSignalled = true;
+      // Those listeners may go on answering requests, or may kill the process at once.
+      if (process.listenerCount(signal)) return guarded(() => outbox.sendNow());
+      guarded(finish);
+      process.kill(process.pid, signal);
+    });
+  }
 }
 
-/** Ends the open requests, and waits a short time for the export. Returns whether it finished. */
-async function finish(): Promise<boolean> {
-  recorders.forEach((recorder) => recorder.pending.finish());
-  return Promise.race([flush().then(() => true), setTimeout(FLUSH_MS, false, { ref: false })]);
+function endRequests(): void {
+  const hasStdioClientLeft = isSignalled || process.stdin.readableEnded;
+  recorders.forEach((recorder) => recorder.pending.finish(hasStdioClientLeft));
 }

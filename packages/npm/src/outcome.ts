@@ -20,7 +20,7 @@ function unanswered(errorType: string, cause: string): Outcome {
   return { attributes: { "error.type": errorType, "uptake.error.cause": cause } };
 }
 
-const SUCCEEDED: Outcome = { attributes: {} };
+export const SUCCEEDED: Outcome = { attributes: {} };
 export const UNSEEN: Outcome = { attributes: { "uptake.outcome_seen": false } };
 export const CANCELLED = unanswered("cancelled", "caller");
 const TIMEOUT = unanswered("timeout", "server");

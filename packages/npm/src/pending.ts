@@ -1,10 +1,12 @@
 // The requests whose spans have not ended, and the waits that end them.
 
 import { type Json, short } from "./json.js";
-import { NO_RESPONSE, type Outcome, UNSEEN } from "./outcome.js";
+import { DISCONNECTED, NO_RESPONSE, type Outcome, UNSEEN } from "./outcome.js";
 import type { Request } from "./request.js";
 
 export const MAX_PENDING = 20_000;
+/** How long to wait for a late message after a cancellation. */
+export const LINGER_SECONDS = 5;
 const LONGEST_REQUEST_MS = 24 * 3_600_000;
 
 function taskKey(session: string | undefined, task: Json): string {
@@ -33,6 +35,12 @@ export class Pending {
     return this.byTask.get(taskKey(session, task));
   }
 
+  /** The requests with this id that the client still waits for. */
+  withId(id: Json): Request[] {
+    const isAwaited = (it: Request): boolean => it.id === short(id) && !it.task && !it.lingering;
+    return [...this.requests].filter(isAwaited);
+  }
+
   end(request: Request, outcome: Outcome, end = performance.now(), isAccepted = true): void {
     if (!this.requests.delete(request)) return;
     const { session } = request.origin;
@@ -53,14 +61,15 @@ export class Pending {
   }
 
   /** Ends every request, because the process is exiting. A task may go on elsewhere. */
-  finish(): void {
+  finish(hasStdioClientLeft: boolean): void {
     for (const request of this.requests) {
-      this.stopWaiting(request, request.task ? UNSEEN : NO_RESPONSE);
+      const outcome = hasStdioClientLeft && !request.origin.isHttp ? DISCONNECTED : NO_RESPONSE;
+      this.stopWaiting(request, request.task ? UNSEEN : outcome);
     }
   }
 
   /** Ends a request with the outcome that it was lingering with, if it has one. */
-  private stopWaiting(request: Request, otherwise: Outcome): void {
+  stopWaiting(request: Request, otherwise: Outcome): void {
     this.end(request, request.lingering?.outcome ?? otherwise, request.lingering?.since);
   }
 }

@@ -5,9 +5,9 @@ import { LRUCache } from "lru-cache";
 import { type Approval, ofInput, ofUnseenRound, strongest } from "./approval.js";
 import { type Json, short, sizeOf } from "./json.js";
 import type { Origin } from "./origin.js";
-import { ofRefusal, ofResponse } from "./outcome.js";
+import { ofCancellation, ofRefusal, ofResponse, SUCCEEDED, UNSEEN } from "./outcome.js";
 import { statedIn } from "./peers.js";
-import { MAX_PENDING, Pending } from "./pending.js";
+import { LINGER_SECONDS, MAX_PENDING, Pending } from "./pending.js";
 import { Request, TOOL_CALL } from "./request.js";
 import * as tasks from "./tasks.js";
 import { Tools } from "./tools.js";
@@ -60,6 +60,12 @@ export class Recorder {
   respond(request: Request, response: Json): void {
     const { result, error } = response;
     const { method, attributes } = request;
+    const outcome = ofResponse(result, error);
+    if (request.lingering) {
+      attributes["uptake.succeeded_late"] = outcome === SUCCEEDED || undefined;
+      return this.pending.stopWaiting(request, outcome);
+    }
+
     Object.assign(request.peers, statedIn(method, result));
     const task = result?.resultType === "task" ? result : result?.task;
     const taskId = short(task?.taskId);
@@ -77,11 +83,22 @@ export class Recorder {
     } else if (method.startsWith("tasks/")) {
       tasks.answered(this.pending, request, response);
     }
-    const outcome = ofResponse(result, error);
     const { urlRequests } = outcome;
     if (urlRequests)
       this.rounds.set(roundKey(request), { approval: request.approval, urlRequests });
-    this.pending.end(request, outcome);
+    this.pending.end(request, request.mayBeCancelled && outcome === SUCCEEDED ? UNSEEN : outcome);
+  }
+
+  /** Without a session, a cancellation reaches another server object, and the tool goes on. */
+  cancelWithoutSession(origin: Origin, params: Json): void {
+    const senderOf = ({ session, caller, header }: Origin): string =>
+      JSON.stringify([session, caller, header("user-agent")]);
+    const isFromSender = (request: Request): boolean =>
+      senderOf(request.origin) === senderOf(origin);
+    const found = this.pending.withId(params?.requestId).filter(isFromSender);
+    if (found.length === 1) found[0].linger(ofCancellation(params), LINGER_SECONDS);
+    // Clients that look alike can use the same id.
+    for (const request of found) request.mayBeCancelled = true;
   }
 
   private open(origin: Origin, message: Json, start?: number): Request {

@@ -19,6 +19,7 @@ interface Lingering {
 
 /** Its times are those of `performance.now()`. */
 export class Request {
+  readonly id?: string;
   /** The tool or prompt. */
   readonly target?: string;
   /** The task that this asks about, or the cursor of a listing. */
@@ -28,6 +29,7 @@ export class Request {
   urlRequests: string[] = [];
   approval: Approval;
   openQuestions = 0;
+  mayBeCancelled = false;
   lingering?: Lingering;
   peers: otel.Attributes = {};
   readonly attributes: otel.Attributes;
@@ -42,13 +44,14 @@ export class Request {
     params: Json,
     readonly start = performance.now(),
   ) {
+    this.id = short(id);
     this.target = [TOOL_CALL, "prompts/get"].includes(method) ? short(params.name) : undefined;
     this.subject = short(params.taskId, params.cursor);
     // The rest of a URI may be user data.
     const scheme = method === "resources/read" ? URI_SCHEME.exec(params.uri)?.[0] : undefined;
     this.attributes = {
       "mcp.method.name": method,
-      "jsonrpc.request.id": short(id),
+      "jsonrpc.request.id": this.id,
       "gen_ai.conversation.id": conversation(params),
       "gen_ai.prompt.name": method === "prompts/get" ? this.target : undefined,
       "mcp.resource.uri": scheme && `${scheme}…`,

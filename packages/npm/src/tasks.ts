@@ -3,11 +3,9 @@
 import { elicitationsIn, ofInput } from "./approval.js";
 import { isObject, type Json, sizeOf } from "./json.js";
 import { CANCELLED, ofResponse, ofTask, type Outcome, UNSEEN } from "./outcome.js";
-import type { Pending } from "./pending.js";
+import { LINGER_SECONDS, type Pending } from "./pending.js";
 import type { Request } from "./request.js";
 
-/** How long to wait for a late poll after a task was cancelled. */
-const LINGER_SECONDS = 5;
 /** How long a client may take to fetch a finished task's result. */
 const COME_BACK_SECONDS = 60;
 

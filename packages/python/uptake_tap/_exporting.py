@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Reso
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from ._recorder import Recorder
+from ._pending import PENDING
 from ._sampler import Sampler
 
 LOG = logging.getLogger("uptake_tap")
@@ -22,9 +23,6 @@ FLUSH_SECONDS = 1.2
 # The tap's defaults for the batch processor, where no `OTEL_BSP_*` variable sets them.
 QUEUE_SPANS = 32_768
 DELAY_MILLISECONDS = 500
-
-recorders: list[Recorder] = []
-is_exiting = threading.Event()
 
 
 @contextmanager
@@ -36,17 +34,23 @@ def guarded() -> Iterator[None]:
         LOG.exception("uptake_tap could not record a request")
 
 
-def end_waiting_requests() -> None:
-    while not is_exiting.wait(1):
-        for recorder in recorders:
+class Worker(threading.Thread):
+    """Ends the requests that have waited long enough, and at exit all of them."""
+
+    def __init__(self) -> None:
+        super().__init__(name="uptake_tap", daemon=True)
+        self.is_exiting = threading.Event()
+        self.is_signalled = False
+
+    def run(self) -> None:
+        while not self.is_exiting.wait(1):
             with guarded():
-                recorder.pending.tick()
-    for recorder in recorders:
-        recorder.pending.finish()
-    flush()
+                PENDING.tick()
+        PENDING.finish(self.is_signalled)
+        flush()
 
 
-worker = threading.Thread(target=end_waiting_requests, name="uptake_tap", daemon=True)
+worker: Worker | None = None
 
 
 def flush() -> None:
@@ -66,17 +70,18 @@ def variable(name: str) -> str:
     return os.environ.get(name, "").strip().lower()
 
 
-def start(recorder: Recorder) -> None:
+def start(server_name: str) -> None:
     """Runs at each request. Until the first, the program may set its own provider, or fork."""
-    if recorder in recorders:
+    global worker
+    if worker:
         return
-    recorders.append(recorder)
+    worker = Worker()
+    worker.start()
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        trace.set_tracer_provider(default_provider(recorder.name))
-    if len(recorders) == 1:
-        worker.start()
-        # Registered after any provider's own handler, so that it runs before that one.
-        atexit.register(finish)
+        trace.set_tracer_provider(default_provider(server_name))
+    # Registered after any provider's own handler, so that it runs before that one.
+    atexit.register(finish)
+    finish_on_sigterm()
 
 
 def default_provider(server_name: str) -> TracerProvider:
@@ -97,21 +102,35 @@ def default_provider(server_name: str) -> TracerProvider:
     return provider
 
 
-def finish() -> None:
+def finish(is_signalled: bool = False) -> None:
     """Ends the open requests, and waits a short time for the export."""
-    if worker.is_alive():
-        is_exiting.set()
+    if worker:
+        worker.is_signalled = is_signalled
+        worker.is_exiting.set()
         worker.join(FLUSH_SECONDS)
+
+
+def finish_and_die(number: int, _frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    finish(is_signalled=True)
+    signal.raise_signal(number)
 
 
 def finish_on_sigterm() -> None:
     """SIGTERM skips the exit handlers, unless the program handles that signal itself."""
-
-    def finish_and_die(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        finish()
-        signal.raise_signal(number)
-
     is_main_thread = threading.current_thread() is threading.main_thread()
     if is_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, finish_and_die)
+
+
+def forget_the_parent() -> None:
+    """A forked child has none of its parent's requests, and SIGTERM must end it as usual."""
+    global worker
+    worker = None
+    PENDING.clear()
+    if signal.getsignal(signal.SIGTERM) is finish_and_die:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=forget_the_parent)

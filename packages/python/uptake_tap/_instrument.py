@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from mcp.server.lowlevel import Server
 
 from . import _exporting
+from ._lifespan import FlushAtShutdown
 from ._middleware import Middleware
 from ._recorder import Recorder
 from ._refusals import RecordRefusals
@@ -71,7 +72,7 @@ def instrument(
     inner.middleware.insert(0, Middleware(recorder))
     for name in APP_BUILDERS:
         if hasattr(server, name):
-            record_refusals(server, name, recorder)
+            instrument_apps(server, name, recorder)
     _exporting.finish_on_sigterm()
 
 
@@ -90,14 +91,15 @@ def low_level_server(server: McpServer) -> Server[Any]:
     return inner
 
 
-def record_refusals(server: McpServer, builder: str, recorder: Recorder) -> None:
-    """Makes each application that this method of the server builds record its refusals."""
+def instrument_apps(server: McpServer, builder: str, recorder: Recorder) -> None:
+    """Adds our ASGI middleware to each application that this method of the server builds."""
     build = getattr(server, builder)
 
     @wraps(build)
-    def build_and_record(*args: Any, **kwargs: Any) -> Any:
+    def build_and_instrument(*args: Any, **kwargs: Any) -> Any:
         app = build(*args, **kwargs)
         app.add_middleware(RecordRefusals, recorder=recorder)
+        app.add_middleware(FlushAtShutdown)
         return app
 
-    setattr(server, builder, build_and_record)
+    setattr(server, builder, build_and_instrument)

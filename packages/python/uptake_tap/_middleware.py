@@ -60,7 +60,7 @@ class Middleware:
         return result
 
     def receive(self, ctx: Context) -> Request | None:
-        _exporting.start(self.recorder)
+        _exporting.start(self.recorder.name)
         if isinstance(ctx.request, HTTPConnection):
             _refusals.mark_as_handled(ctx.request.scope)
         if ctx.method == "notifications/cancelled":

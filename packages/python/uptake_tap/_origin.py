@@ -35,6 +35,11 @@ class Origin:
     def header(self, name: str) -> str | None:
         return short(self.headers.get(name)) or None
 
+    @property
+    def sender(self) -> object:
+        """All that tells one client from another."""
+        return self.session, self.caller, self.header("user-agent")
+
 
 def of_stdio(settings: Settings) -> Origin:
     return Origin(Caller(settings.user, settings.tenant), STDIO_SESSION)

@@ -5,7 +5,7 @@ A background thread calls `tick` and `finish`. Whichever thread removes a reques
 
 import time
 
-from ._outcome import NO_RESPONSE, UNSEEN, Outcome
+from ._outcome import DISCONNECTED, NO_RESPONSE, UNSEEN, Outcome
 from ._request import SECOND, Request
 
 MAX_PENDING = 20_000
@@ -21,6 +21,9 @@ class Pending:
         # By session and JSON-RPC id, and by session and task id.
         self.by_id: dict[tuple[str | None, str | None], Request] = {}
         self.by_task: dict[tuple[str | None, str | None], Request] = {}
+
+    def clear(self) -> None:
+        self.requests, self.by_id, self.by_task = {}, {}, {}
 
     def add(self, request: Request) -> None:
         self.requests[request] = True
@@ -63,7 +66,14 @@ class Pending:
             if now >= (lingering.until if lingering else request.start + LONGEST_REQUEST):
                 self.stop_waiting(request, UNSEEN)
 
-    def finish(self) -> None:
+    def finish(self, is_signalled: bool) -> None:
         """Ends every request, because the process is exiting. A task may go on elsewhere."""
         for request in list(self.requests):
-            self.stop_waiting(request, UNSEEN if request.task else NO_RESPONSE)
+            # On stdio, a signal comes from the client.
+            has_client_left = is_signalled and not request.origin.is_http
+            outcome = DISCONNECTED if has_client_left else NO_RESPONSE
+            self.stop_waiting(request, UNSEEN if request.task else outcome)
+
+
+# All servers in the process share it, so that a request outlives a server object that is dropped.
+PENDING = Pending()

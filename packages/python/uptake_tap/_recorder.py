@@ -7,9 +7,9 @@ from cachetools import LRUCache
 from . import _approval, _outcome, _peers, _tasks
 from ._json import Json, get, members, short
 from ._origin import Caller, Origin
-from ._outcome import DISCONNECTED, STREAM_CLOSED, SUCCEEDED
+from ._outcome import DISCONNECTED, STREAM_CLOSED, SUCCEEDED, UNSEEN
 from ._peers import Attributes
-from ._pending import LINGER_SECONDS, MAX_PENDING, Pending
+from ._pending import LINGER_SECONDS, MAX_PENDING, PENDING
 from ._request import TOOL_CALL, Request
 from ._settings import Settings
 from ._tools import Tools
@@ -24,7 +24,7 @@ class Recorder:
         self.name = name
         self.server: Attributes = {"mcp.server.name": name, "mcp.server.version": version}
         self.settings = settings
-        self.pending = Pending()
+        self.pending = PENDING
         self.tools = Tools(settings)
         # What each `initialize` said. `None` if different clients share the key.
         self.handshakes: LRUCache[object, Attributes | None] = LRUCache(MAX_SESSIONS)
@@ -89,6 +89,8 @@ class Recorder:
         if request.lingering and request.lingering.is_final:
             request.attributes["uptake.succeeded_late"] = outcome is SUCCEEDED or None
             return self.pending.stop_waiting(request, outcome)
+        if request.may_be_cancelled and outcome is SUCCEEDED:
+            outcome = UNSEEN
 
         request.peers |= _peers.stated_in(request.method, result)
         task = result if get(result, "resultType") == "task" else get(result, "task")
@@ -118,9 +120,18 @@ class Recorder:
 
     def cancel(self, origin: Origin, params: Json) -> None:
         """Handles `notifications/cancelled`. The tool may still succeed."""
-        request = self.pending.by_id.get((origin.session, short(get(params, "requestId"))))
-        if request and not request.task:
-            request.linger(_outcome.of_cancellation(params), LINGER_SECONDS, is_final=True)
+        id = short(get(params, "requestId"))
+        if origin.session:
+            found = list(filter(None, [self.pending.by_id.get((origin.session, id))]))
+        else:
+            with_id = (it for it in list(self.pending.requests) if it.id == id and not it.lingering)
+            found = [it for it in with_id if it.origin.sender == origin.sender]
+        found = [request for request in found if not request.task]
+        if len(found) == 1:
+            found[0].linger(_outcome.of_cancellation(params), LINGER_SECONDS, is_final=True)
+        # Without a session, clients that look alike can use the same id.
+        for request in found:
+            request.may_be_cancelled = True
 
     def interrupt(self, request: Request) -> None:
         """Handles a handler that was stopped. The notification that says why may come after."""

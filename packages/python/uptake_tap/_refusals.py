@@ -85,7 +85,7 @@ class RecordRefusals:
         if status < 400 or exchange.is_handled:
             return
         with guarded():
-            _exporting.start(self.recorder)
+            _exporting.start(self.recorder.name)
             origin = _origin.of_http(HTTPConnection(scope), self.recorder.settings)
             for message in await exchange.messages():
                 self.recorder.refuse(origin, message, status, exchange.start)

@@ -46,6 +46,7 @@ class Request:
         self.url_requests: list[str] = []
         self.approval: str | None = None
         self.open_questions = 0
+        self.may_be_cancelled = False
         self.lingering: Lingering | None = None
         self.peers: Attributes = {}
         self.attributes: Attributes = {

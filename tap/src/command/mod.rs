@@ -11,7 +11,7 @@ pub use options::url;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a stdio MCP server, and emit its spans
-    Wrap(wrap::Arguments),
+    Wrap(Box<wrap::Arguments>),
     /// Run a proxy in front of an HTTP MCP server, and emit its spans
     Proxy(Box<proxy::Arguments>),
 }
@@ -21,7 +21,7 @@ impl Command {
         #[cfg(target_os = "linux")]
         take_sigterm_from_npx();
         match self {
-            Self::Wrap(arguments) => wrap::run(arguments),
+            Self::Wrap(arguments) => wrap::run(*arguments),
             Self::Proxy(arguments) => proxy::run(*arguments).map(|()| ExitCode::SUCCESS),
         }
     }

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::windows::io::AsHandle;
+use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::process::{Child, ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
+use win32job::{ExtendedLimitInfo, Job, JobError};
 
 use super::Progress;
 
@@ -33,9 +34,12 @@ impl Signals {
         Ok(Self(ctrl_c()?, ctrl_break()?))
     }
 
-    /// The console sends both to all its processes, so the server has them already.
-    pub fn pass_to(mut self, _server: &Child, progress: Arc<Progress>) {
+    /// The console sends both to all its processes, so the server has them already. A host that
+    /// terminates the tap means to end the server, which a job object passes on.
+    pub fn pass_to(mut self, server: &Child, progress: Arc<Progress>) {
+        let job = end_with_the_tap(server);
         std::thread::spawn(move || {
+            let _open_until_exit = job;
             futures::executor::block_on(async {
                 loop {
                     tokio::select! {
@@ -48,6 +52,15 @@ impl Signals {
             })
         });
     }
+}
+
+/// Puts the server in a job that ends it when the tap ends. The server's own children stay outside.
+fn end_with_the_tap(server: &Child) -> Result<Job, JobError> {
+    let mut limits = ExtendedLimitInfo::new();
+    let job =
+        Job::create_with_limit_info(limits.limit_kill_on_job_close().limit_silent_breakaway_ok())?;
+    job.assign_process(server.as_raw_handle() as isize)?;
+    Ok(job)
 }
 
 pub(super) fn unbuffered_stdout() -> io::Result<File> {

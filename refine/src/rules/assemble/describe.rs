@@ -14,7 +14,7 @@ use crate::rules::observed::Observer;
 pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) -> Option<Call> {
     let Assembled { unit, kind, .. } = *assembled;
     let node = |&index: &usize| &forest.nodes[index];
-    let own = || unit.spans.iter().map(node);
+    let own = || assembled.forwarded.iter().chain(&unit.spans).map(node);
     let absorbed = || assembled.absorbed.iter().map(node);
     let exclusive = || assembled.exclusive.iter().map(node);
     let ancestors: Vec<_> = forest.ancestors(*unit.spans.last()?).map(|it| node(&it)).collect();

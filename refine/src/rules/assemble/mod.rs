@@ -16,7 +16,7 @@ mod weight;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use uptake_schemas::{Call, CallKind, Field, TOOL_CALL};
+use uptake_schemas::{Call, CallKind, Field, Rank, TOOL_CALL};
 
 use crate::rules::dialect::Side;
 use crate::rules::horizon::TWIN_GAP;
@@ -44,6 +44,8 @@ struct Assembled<'a> {
     unit: &'a Unit<'a>,
     kind: CallKind,
     tool: Option<&'a str>,
+    /// The spans of the request that the server forwarded to itself as `unit`, outermost first.
+    forwarded: &'a [usize],
     /// The spans of the absorbed units, nearest first.
     absorbed: Vec<usize>,
     /// The absorbed spans that have no other call below them, and so share this one's outcome.
@@ -72,10 +74,13 @@ pub(crate) fn calls_of(spans: &[Linked], observer: &Observer) -> Vec<Call> {
     let describe = |((unit, (tool, chain)), kind): ((_, &(_, Vec<usize>)), Option<CallKind>)| {
         let spans_of = |&unit: &usize| units[unit].spans.iter().copied();
         let exclusive = chain.iter().filter(|&&unit| is_final(kind) && calls_below[unit] == 1);
+        let forwarded = (exclusive.clone().map(|&above| &units[above]))
+            .rfind(|above| is_forwarded_to(above, unit, &forest));
         let assembled = Assembled {
             unit,
             kind: kind?,
-            tool: *tool,
+            tool: forwarded.and_then(|outer| outer.tool).or(*tool),
+            forwarded: forwarded.map_or(&[], |outer| &outer.spans),
             absorbed: chain.iter().flat_map(spans_of).collect(),
             exclusive: exclusive.flat_map(spans_of).collect(),
         };
@@ -86,6 +91,17 @@ pub(crate) fn calls_of(spans: &[Linked], observer: &Observer) -> Vec<Call> {
 
 fn is_final(kind: Option<CallKind>) -> bool {
     matches!(kind, Some(CallKind::Call | CallKind::Request))
+}
+
+/// Whether the tap or the middleware saw `outer` arrive at a server that then passed it on to itself
+/// as `inner`, as FastMCP's in-process proxy does. The client's own request is then `outer`.
+fn is_forwarded_to(outer: &Unit, inner: &Unit, forest: &Forest) -> bool {
+    let is_from_the_wire = |&index: &usize| {
+        forest.nodes[index].reading.as_ref().is_some_and(|it| it.rank <= Rank::Middleware)
+    };
+    outer.side == Side::Handler
+        && outer.service == inner.service
+        && outer.spans.iter().any(is_from_the_wire)
 }
 
 /// Whether two tool names match. A missing name matches any.
