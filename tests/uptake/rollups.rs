@@ -262,6 +262,24 @@ fn a_repeat_is_on_one_day_and_a_busiest_hour_may_be_on_two() {
 }
 
 #[test]
+fn a_session_whose_days_are_in_different_files_is_one_row() {
+    let folder = Folder::new();
+    let get = |time: &str| {
+        let call = call("get").with("mcp.session.id", "long").with("uptake.arguments_hash", "a1");
+        call.at(&format!("2026-03-{time}:00Z"))
+    };
+    let times =
+        ["02T23:50", "02T23:55", "03T00:05", "03T00:10", "05T09:00", "08T09:00", "08T09:01"];
+    folder.import(times.map(get));
+    let view = folder.serve().view("sessions", "days=all");
+    for table in ["looping", "sessions"] {
+        let fields = ["session", "started", "calls", "repeats"];
+        let rows = pick(&view["tables"][table]["rows"], &fields);
+        assert_eq!(rows, json!([["long", "2026-03-02T23:50:00Z", 7, 3]]), "{table}");
+    }
+}
+
+#[test]
 fn lists_that_read_a_part_of_the_range_agree_with_sql_over_all_of_it() {
     let folder = varied_folder();
     let server = folder.serve();

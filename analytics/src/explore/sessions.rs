@@ -9,19 +9,18 @@ use arrow::datatypes::{TimestampNanosecondType, UInt64Type};
 use chrono::{DateTime, Utc};
 use datafusion::prelude::col;
 use foldhash::{HashMap, HashSet};
-use futures::{StreamExt, TryStreamExt};
 use serde::Deserialize;
-use uptake_query::expr::{is_during, is_within};
+use uptake_query::expr::is_during;
 use uptake_query::{
     PagedRows, QueryError, RowRange, Selection, for_each_batch, for_each_id, is_among_hashes,
 };
-use uptake_schemas::{Interval, Table, Timestamp};
+use uptake_schemas::{Interval, Timestamp};
 
 use super::newest::Extent;
 use super::repeats::{Looping, looping_in};
 use super::timeline::active_days;
 use super::{count_all, count_where};
-use crate::metrics::{Grouping, QUERIES_AT_ONCE};
+use crate::metrics::Grouping;
 
 #[derive(Deserialize)]
 pub struct SessionRow {
@@ -67,22 +66,11 @@ async fn rows_of(
     sessions: HashSet<u64>,
     times: Vec<Interval>,
 ) -> Result<Vec<SessionRow>, QueryError> {
-    // One query reads all the sessions that share files, so that no file is read twice.
-    let times = Interval::union(times);
-    let files = selection.snapshot.tables.files(Table::Calls).map(|file| file.time);
-    let files = files.filter(|file| times.iter().any(|time| time.overlaps(*file)));
-    let windows = Interval::union(files.chain(times.iter().copied()).collect());
-    let calls = selection.calls()?.filter(is_among_hashes(col("session_hash"), sessions))?;
-    let query = |window: Interval| {
-        let inside = times.iter().copied().filter(|time| time.overlaps(window));
-        calls.clone().filter(is_within(inside.reduce(Interval::hull).unwrap_or(window)))
-    };
-    let sql = sessions_sql();
-    let mut queries = Vec::new();
-    for window in windows {
-        queries.push(selection.fetch::<SessionRow>(query(window)?, &sql));
+    if sessions.is_empty() {
+        return Ok(Vec::new());
     }
-    futures::stream::iter(queries).buffer_unordered(QUERIES_AT_ONCE).try_concat().await
+    let is_wanted = is_among_hashes(col("session_hash"), sessions);
+    selection.fetch(selection.calls_around(times)?.filter(is_wanted)?, &sessions_sql()).await
 }
 
 /// The sessions that may be on one page of a list.

@@ -16,7 +16,7 @@ pub(crate) type Key = Vec<Option<String>>;
 pub(super) type Groups = HashMap<Key, Sums>;
 
 /// How many of one table's queries run at once. One can then be planned while another runs.
-pub(crate) const QUERIES_AT_ONCE: usize = 2;
+const QUERIES_AT_ONCE: usize = 2;
 
 /// Some rollups of a selection, grouped by some dimensions. With none, they are one group.
 pub(crate) struct Grouping<'a> {

@@ -27,7 +27,7 @@ pub use callers::CallerTotals;
 pub use excluded::ExcludedCounts;
 use excluded::excluded_counts;
 pub use figures::Figures;
-pub(crate) use groups::{Grouping, QUERIES_AT_ONCE};
+pub(crate) use groups::Grouping;
 pub use measure::Measure;
 use measure_set::MeasureSet;
 pub use notes::{

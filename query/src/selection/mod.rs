@@ -3,16 +3,19 @@
 mod conditions;
 mod sessions;
 
-use datafusion::prelude::*;
-use serde::de::DeserializeOwned;
-use uptake_schemas::{Audience, Timestamp, Vantage};
+use std::sync::Arc;
 
-use crate::expr::{is_during, is_in};
+use datafusion::prelude::*;
+use foldhash::HashSet;
+use serde::de::DeserializeOwned;
+use uptake_schemas::{Audience, Interval, Timestamp, Vantage};
+
+use crate::expr::{is_during, is_in, is_within};
 use crate::functions::with_aggregates;
 use crate::paging::{PagedRows, RowRange};
 use crate::records::collect;
 use crate::rollups::RowSet;
-use crate::tables::calls::{CallsTable, Detail};
+use crate::tables::calls::{CallFiles, CallsTable, Detail};
 use crate::{CallPredicate, Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// The rows of a snapshot that match a [`Filter`].
@@ -23,6 +26,14 @@ use crate::{CallPredicate, Condition, Dimension, Filter, QueryError, Snapshot};
 pub struct Selection<'a> {
     pub snapshot: &'a Snapshot,
     pub filter: Filter,
+}
+
+/// The table, less the columns that the SQL does not name. It has over a hundred, and each slows planning.
+fn with_columns_named_in(sql: &str, table: DataFrame) -> Result<DataFrame, QueryError> {
+    let words = HashSet::from_iter(sql.split(|it: char| !it.is_alphanumeric() && it != '_'));
+    let mut columns = table.schema().columns();
+    columns.retain(|column| words.contains(column.name()));
+    Ok(table.select(columns.into_iter().map(Expr::Column))?)
 }
 
 impl Snapshot {
@@ -48,6 +59,15 @@ impl<'a> Selection<'a> {
     /// The rows that count as calls.
     pub fn calls(&self) -> Result<DataFrame, QueryError> {
         self.table(RowSet::Calls, Detail::SingleCalls)
+    }
+
+    /// The calls of these times, and some of those between. Only the files of these times are read.
+    pub fn calls_around(&self, times: Vec<Interval>) -> Result<DataFrame, QueryError> {
+        let times = Interval::union(times);
+        let mut files = CallFiles::clone(&self.snapshot.files);
+        files.calls.retain(|file| times.iter().any(|time| time.overlaps(file.time)));
+        let is_near = times.into_iter().reduce(Interval::hull).map_or(lit(false), is_within);
+        Ok(self.table_of(files.into(), RowSet::Calls, Detail::SingleCalls)?.filter(is_near)?)
     }
 
     /// Like [`Self::rows`], as rollups.
@@ -143,14 +163,17 @@ impl<'a> Selection<'a> {
     }
 
     fn table(&self, rows: RowSet, detail: Detail) -> Result<DataFrame, QueryError> {
-        let snapshot = self.snapshot;
-        let table = CallsTable {
-            files: snapshot.files.clone(),
-            columns: snapshot.columns.clone(),
-            rows,
-            detail,
-        };
-        self.narrow(table.read(&snapshot.context())?)
+        self.table_of(self.snapshot.files.clone(), rows, detail)
+    }
+
+    fn table_of(
+        &self,
+        files: Arc<CallFiles>,
+        rows: RowSet,
+        detail: Detail,
+    ) -> Result<DataFrame, QueryError> {
+        let table = CallsTable { files, columns: self.snapshot.columns.clone(), rows, detail };
+        self.narrow(table.read(&self.snapshot.context())?)
     }
 
     /// The rows that pass the filter. They must have the columns that it tests.
@@ -186,12 +209,13 @@ impl<'a> Selection<'a> {
         self.snapshot.select(filter)
     }
 
-    /// Plans one of our own queries, in which `selected` stands for `table`.
+    /// Plans one of our own queries, in which `selected` stands for the columns of `table` that the
+    /// query names.
     pub async fn query(&self, table: DataFrame, sql: &str) -> Result<DataFrame, QueryError> {
         let context = with_aggregates(self.snapshot.context());
         // Our queries are simple, and further passes would only find that nothing is left to do.
         context.state_ref().write().config_mut().options_mut().optimizer.max_passes = 1;
-        context.register_table("selected", table.into_view())?;
+        context.register_table("selected", with_columns_named_in(sql, table)?.into_view())?;
         Ok(context.sql(sql).await?)
     }
 
