@@ -25,6 +25,7 @@ use quick_cache::sync::Cache;
 use crate::directory::open_directory;
 use crate::error::create_only;
 use crate::layout::STAGING;
+use crate::page_cache::read_if_cached;
 use crate::{StoreError, checksum};
 
 const FILES_REMEMBERED: usize = 100_000;
@@ -85,6 +86,16 @@ impl DurableDisk {
                 verified: Cache::new(FILES_REMEMBERED),
             }),
         })
+    }
+
+    /// Reads on this thread, if the file has been verified and the ranges are in memory.
+    fn read_at_once(&self, path: &Path, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+        let verified = self.disk.verified.get(path)?;
+        let file = File::open(self.inner.path_to_filesystem(path).ok()?).ok()?;
+        let about = file.metadata().ok()?;
+        let is_unchanged = (about.len(), about.modified().ok()?) == verified;
+        let is_inside = ranges.iter().all(|range| range.end <= about.len());
+        (is_unchanged && is_inside).then(|| read_if_cached(&file, ranges))?
     }
 
     /// Verifies the whole file before a part of it is read. The result is cached until the file
@@ -187,6 +198,9 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Some(parts) = self.read_at_once(path, ranges) {
+            return Ok(parts);
+        }
         self.verify_checksum(path).await?;
         self.inner.get_ranges(path, ranges).await
     }

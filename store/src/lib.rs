@@ -41,6 +41,7 @@ mod membership;
 mod metadata;
 mod meters;
 mod overlay;
+mod page_cache;
 mod plans;
 mod project;
 mod quarantine;
