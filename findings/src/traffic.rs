@@ -60,6 +60,14 @@ impl std::ops::AddAssign for Sums {
     }
 }
 
+impl std::iter::Sum for Sums {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut all = Self::default();
+        parts.for_each(|part| all += part);
+        all
+    }
+}
+
 /// The failed calls of one session in one period that agree in their key and their dependency.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
@@ -163,6 +171,11 @@ impl Traffic {
     ) {
         self.coverage[self.periods.of(last)].add(calls, has);
         self.last_call = self.last_call.max(Some(last));
+    }
+
+    /// Whether any calls are told apart by their tenant.
+    pub fn names_a_tenant(&self) -> bool {
+        self.groups.keys().any(|key| key.tenant != Name::UNKNOWN)
     }
 
     pub fn add_dependency(&mut self, dependency: &str, tool: &str) {

@@ -16,12 +16,25 @@ use crate::functions::ids::ids_in;
 /// One row of a result whose columns are not known in advance, by column name.
 pub type Record = serde_json::Map<String, serde_json::Value>;
 
+/// How many batches a query may be ahead of the code that visits them.
+const BATCHES_AHEAD: usize = 2;
+
+async fn result_of<T: 'static>(task: SpawnedTask<T>) -> Result<T, QueryError> {
+    Ok(task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?)
+}
+
+/// Runs a long computation as a task of its own, so that the rest of its request can use another core.
+pub async fn compute<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, QueryError> {
+    result_of(SpawnedTask::spawn(async { work() })).await
+}
+
 /// Runs a query whose columns are the fields of `T`. It is a task of its own, so that a page's queries
 /// are planned on several cores.
 pub async fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec<T>, QueryError> {
     let mut rows = Vec::new();
-    let batches = SpawnedTask::spawn(query.collect()).join_unwind().await;
-    for batch in batches.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?? {
+    for batch in result_of(SpawnedTask::spawn(query.collect())).await?? {
         rows.extend(deserialize(&batch)?);
     }
     Ok(rows)
@@ -35,16 +48,24 @@ pub fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, Q
     Ok(serde_json::from_slice(&writer.into_inner())?)
 }
 
-/// Runs a query whose result is too large to hold, and shows `visit` each batch of it.
+/// Runs a query whose result is too large to hold, and shows `visit` each batch of it. The query is a
+/// task of its own, which reads the next batch meanwhile.
 pub async fn for_each_batch(
     query: DataFrame,
     mut visit: impl FnMut(&RecordBatch) -> Result<(), QueryError>,
 ) -> Result<(), QueryError> {
-    let mut batches = query.execute_stream().await?;
-    while let Some(batch) = batches.try_next().await? {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
+    let reading = SpawnedTask::spawn(async move {
+        let mut batches = query.execute_stream().await?;
+        while let Some(batch) = batches.try_next().await?
+            && sender.send(batch).await.is_ok()
+        {}
+        Ok(())
+    });
+    while let Some(batch) = receiver.recv().await {
         visit(&batch)?;
     }
-    Ok(())
+    result_of(reading).await?
 }
 
 /// Shows `visit` the hash of every id in one column of sets of these rollups, with its rollup's `time`.

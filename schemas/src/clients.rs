@@ -131,6 +131,12 @@ impl ClientCatalogue {
 /// What marks the Claude Agent SDK in a User-Agent.
 const AGENT_SDK: &str = "(sdk-";
 
+/// Whether any User-Agent can change which client this name stands for.
+pub fn needs_user_agent(name: Option<&str>) -> bool {
+    let is_shared = |name: String| name.starts_with("claude-code") || name == "openai-mcp";
+    name.is_none_or(|name| is_shared(plain_name(name).to_lowercase()))
+}
+
 /// As much of a User-Agent as [`ClientCatalogue::identify`] can depend on, under any plan. Beside a
 /// client's name, most say nothing more, and there are thousands of them.
 pub fn deciding_user_agent<'a>(name: Option<&str>, user_agent: &'a str) -> Option<&'a str> {
@@ -203,6 +209,7 @@ mod tests {
             for agent in agents {
                 let identify = |agent| catalogue.identify(name, agent, Some("ClaudeCode"));
                 assert_eq!(identify(deciding_user_agent(name, agent)), identify(Some(agent)));
+                assert!(needs_user_agent(name) || deciding_user_agent(name, agent).is_none());
             }
         }
         assert_eq!(deciding_user_agent(Some("zed"), agents[2]), None);

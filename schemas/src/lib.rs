@@ -48,7 +48,7 @@ pub use call::{
     Call, CallArguments, CallKind, CallOutcome, CallSource, CallTime, CallerSampling, READ_METHODS,
     Rank, ServerOutcome, Status, Twin, Vantage,
 };
-pub use clients::{Audience, Client, ClientCatalogue, deciding_user_agent};
+pub use clients::{Audience, Client, ClientCatalogue, deciding_user_agent, needs_user_agent};
 pub use context::Context;
 pub use correlation::correlation_schema;
 pub use counters::{CallCounters, LATENCY_BOUNDS_MS, ToolCounts};

@@ -11,6 +11,7 @@ mod telemetry;
 mod traffic;
 mod watched;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use uptake_findings::{
     CarriedField, Customers, Finding, FindingState, error_rises, lost_fields, slowdowns,
 };
-use uptake_query::{Filter, QueryError, Snapshot, why_empty};
+use uptake_query::{Filter, QueryError, Snapshot, compute, why_empty};
 use uptake_schemas::{DAY, Timestamp};
 
 pub(crate) use telemetry::FALLEN_SILENT;
@@ -121,19 +122,23 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
     if watched.calls_seen() == 0 {
         return telemetry::long_silence(watched).await;
     }
-    let ((traffic, customers, _memory), mistakes, runaways, duplicates) = futures::try_join!(
-        traffic::read(watched),
+    let searched = async {
+        let (traffic, customers, memory) = traffic::read(watched).await?;
+        let traffic = Arc::new(traffic);
+        let [of_errors, of_latency] = [traffic.clone(), traffic.clone()];
+        let found = futures::try_join!(
+            compute(move || error_rises(&of_errors)),
+            compute(move || slowdowns(&of_latency)),
+        )?;
+        Ok((found, traffic, customers, memory))
+    };
+    let (searched, mistakes, runaways, duplicates) = futures::try_join!(
+        searched,
         mistakes::find(watched),
         runaways::find(watched),
         duplicate_writes::find(watched),
     )?;
-    let (mut rises, slowdowns) = std::thread::scope(|threads| {
-        let slowdowns = threads.spawn(|| slowdowns(&traffic));
-        (
-            error_rises(&traffic),
-            slowdowns.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        )
-    });
+    let ((mut rises, slowdowns), traffic, customers, _memory) = searched;
     rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
     let lost = lost_fields(&traffic);
 
@@ -158,7 +163,11 @@ pub(crate) async fn tenant_histories(
     for server in scope.servers(snapshot).iter().take(MAX_SERVERS) {
         let (traffic, customers, _memory) =
             traffic::read(&Watched::new(snapshot, server, scope).await?).await?;
-        let open = error_rises(&traffic).into_iter().filter(|rise| rise.until.is_none());
+        let rises = match traffic.names_a_tenant() {
+            true => compute(move || error_rises(&traffic)).await?,
+            false => Vec::new(),
+        };
+        let open = rises.into_iter().filter(|rise| rise.until.is_none());
         histories.push((customers, open.filter_map(|rise| rise.slice.tenant).collect()));
     }
     Ok(histories)

@@ -10,7 +10,9 @@ use uptake_findings::{
     CallKey, CarriedField, Customers, Failure, Name, Periods, Sums, TenantDay, Traffic,
     suspect_tenants,
 };
-use uptake_query::{CallPredicate, Condition, Dimension, QueryError, Selection, for_each_batch};
+use uptake_query::{
+    CallPredicate, Condition, Dimension, QueryError, Selection, for_each_batch, map_texts,
+};
 use uptake_schemas::Timestamp;
 
 use super::watched::Watched;
@@ -42,17 +44,10 @@ fn flags<'a>(batch: &'a RecordBatch, column: &str) -> impl Fn(usize) -> bool + u
 }
 
 fn names(batch: &RecordBatch, column: &str, traffic: &mut Traffic) -> Vec<Name> {
-    let Some(texts) = batch.column_by_name(column) else {
-        return vec![Name::UNKNOWN; batch.num_rows()];
-    };
-    let mut previous = (None, Name::UNKNOWN);
-    let name = |text| {
-        if text != previous.0 {
-            previous = (text, traffic.name(text));
-        }
-        previous.1
-    };
-    texts.as_string_view().iter().map(name).collect()
+    match batch.column_by_name(column) {
+        Some(texts) => map_texts([texts.as_string_view()], |[text]| traffic.name(text)),
+        None => vec![Name::UNKNOWN; batch.num_rows()],
+    }
 }
 
 /// Each row's key. Its tenant is unknown unless the batch has that column.

@@ -32,30 +32,56 @@ pub fn gate_run_of(gate: &Gate) -> GateRun {
     }
 }
 
+/// The inputs that count calls and sessions.
+async fn gather_counts(
+    snapshot: &Snapshot,
+    evaluation: &Evaluation<'_>,
+) -> Result<GateInputs, QueryError> {
+    let mut inputs = GateInputs::default();
+    if evaluation.runs(CheckId::ErrorRate) {
+        inputs.sessions = sessions::gather(snapshot, evaluation).await?;
+    }
+    daily_counts::gather(snapshot, evaluation, &mut inputs).await?;
+    if evaluation.runs(CheckId::Growth) {
+        growth::gather(snapshot, evaluation, &mut inputs).await?;
+    }
+    Ok(inputs)
+}
+
 /// Runs the queries that an evaluation needs, and no others.
 async fn gather_inputs(
     snapshot: &Snapshot,
     evaluation: &Evaluation<'_>,
 ) -> Result<GateInputs, QueryError> {
     let Evaluation { plan, since, until, .. } = *evaluation;
-    let mut inputs = GateInputs::default();
-    if evaluation.runs(CheckId::ErrorRate) {
-        inputs.sessions = sessions::gather(snapshot, evaluation).await?;
-    }
-    daily_counts::gather(snapshot, evaluation, &mut inputs).await?;
     let judged = snapshot.select(Filter {
         from: Some(since.min(until)),
         to: Some(until),
         ..Filter::of_plan(plan)
     })?;
-    safety::gather(&judged, evaluation, &mut inputs).await?;
-    inputs.newest_span = match newest_request(&judged).await? {
-        None => newest_request(&judged.during(None, Some(until))?).await?,
-        newest => newest,
+    let newest_span = async {
+        match newest_request(&judged).await? {
+            None => newest_request(&judged.during(None, Some(until))?).await,
+            newest => Ok(newest),
+        }
     };
-    if evaluation.runs(CheckId::Growth) {
-        growth::gather(snapshot, evaluation, &mut inputs).await?;
-    }
+    let mut of_safety = GateInputs::default();
+    let (of_counts, (), newest_span) = futures::try_join!(
+        gather_counts(snapshot, evaluation),
+        safety::gather(&judged, evaluation, &mut of_safety),
+        newest_span,
+    )?;
+    let mut inputs = GateInputs {
+        newest_span,
+        call_groups: of_safety.call_groups,
+        unanswered: of_safety.unanswered,
+        listings: of_safety.listings,
+        called_with_ui: of_safety.called_with_ui,
+        dead_aliases: of_safety.dead_aliases,
+        probes: of_safety.probes,
+        golden_runs: of_safety.golden_runs,
+        ..of_counts
+    };
     for (check, window) in evaluation.custom_checks() {
         let value = custom::value_of(snapshot, plan, check, window).await?;
         inputs.custom_values.extend(value.map(|value| (check.id.clone(), value)));

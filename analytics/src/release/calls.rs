@@ -5,10 +5,10 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_gates::{ReleaseCall, Side};
+use uptake_gates::{Release, ReleaseCall, ReleaseJudgement, Side};
 use uptake_query::expr::is_excluded;
-use uptake_query::{QueryError, for_each_batch, hash_of};
-use uptake_schemas::{count, plural};
+use uptake_query::{QueryError, for_each_batch, hash_of, map_texts};
+use uptake_schemas::{Margins, count, plural};
 
 use super::sides::SideOf;
 use super::{Obstacle, Releases};
@@ -30,7 +30,7 @@ impl Numbering {
 
 /// The judged calls of both sides, and what their spans lack.
 pub(super) struct SideCalls {
-    /// In order of side and session.
+    /// In order of side. Once they are judged, each side is in order of session.
     pub calls: Vec<ReleaseCall>,
     /// The tools' names, by number.
     pub tools: Vec<String>,
@@ -48,6 +48,16 @@ struct Numbers {
     tools: Numbering,
     clients: Numbering,
     strata: HashMap<(u32, u32), u32>,
+}
+
+impl Numbers {
+    /// The numbers of a tool, of a client, and of the two together.
+    fn of(&mut self, tool: Option<&str>, client: Option<&str>) -> [u32; 3] {
+        let tool = self.tools.number(tool.unwrap_or("(unknown)"));
+        let client = self.clients.number(client.unwrap_or_default());
+        let next = self.strata.len() as u32;
+        [tool, client, *self.strata.entry((tool, client)).or_insert(next)]
+    }
 }
 
 impl Releases<'_> {
@@ -90,7 +100,6 @@ impl SideCalls {
             })
             .await?;
         }
-        read.calls.sort_unstable_by_key(|call| (call.side, call.session));
         read.tools = vec![String::new(); numbers.tools.0.len()];
         for (name, number) in numbers.tools.0 {
             read.tools[number as usize] = name;
@@ -98,25 +107,30 @@ impl SideCalls {
         Ok(read)
     }
 
+    pub fn judge(&mut self, margins: &Margins, run_together: bool) -> ReleaseJudgement {
+        for side in self.calls.chunk_by_mut(|one, next| one.side == next.side) {
+            side.sort_unstable_by_key(|call| call.session);
+        }
+        Release { calls: &self.calls, tools: &self.tools, margins, run_together }.judge()
+    }
+
     /// Adds the calls of a `share` of the sessions.
     fn add(&mut self, side: Side, share: f64, batch: &RecordBatch, numbers: &mut Numbers) {
         let sessions = batch["cluster_hash"].as_primitive::<UInt64Type>();
         let times = batch["nanos"].as_primitive::<Int64Type>();
-        let [tools, clients] = ["plan_tool", "client"].map(|it| batch[it].as_string_view());
+        let names = ["plan_tool", "client"].map(|it| batch[it].as_string_view());
+        let kinds = map_texts(names, |[tool, client]| numbers.of(tool, client));
         let [weights, durations] =
             ["weight", "duration_ms"].map(|it| batch[it].as_primitive::<Float64Type>());
         let [failures, visible, in_session] =
             ["has_failed", "errors_visible", "has_session"].map(|it| batch[it].as_boolean());
-        for (row, (tool, client)) in tools.iter().zip(clients).enumerate() {
+        for (row, [tool, client, stratum]) in kinds.into_iter().enumerate() {
             let (cluster, nanos) =
                 (sessions.is_valid(row).then(|| sessions.value(row)), times.value(row));
             let chance = cluster.unwrap_or_else(|| hash_of(&nanos.to_string()));
             if chance as f64 > share * u64::MAX as f64 {
                 continue;
             }
-            let tool = numbers.tools.number(tool.unwrap_or("(unknown)"));
-            let client = numbers.clients.number(client.unwrap_or_default());
-            let next = numbers.strata.len() as u32;
             self.calls.push(ReleaseCall {
                 side,
                 session: match cluster {
@@ -125,7 +139,7 @@ impl SideCalls {
                     None => self.alone,
                 },
                 tool,
-                stratum: *numbers.strata.entry((tool, client)).or_insert(next),
+                stratum,
                 client,
                 weight: weights.value(row),
                 has_failed: failures.value(row),

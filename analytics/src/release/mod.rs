@@ -11,8 +11,8 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_gates::{GateRequest, Release, ReleaseCheck, ReleaseJudgement, SideFigures, Verdict};
-use uptake_query::{Filter, QueryError, Selection, Snapshot};
+use uptake_gates::{GateRequest, ReleaseCheck, ReleaseJudgement, SideFigures, Verdict};
+use uptake_query::{Filter, QueryError, Selection, Snapshot, compute};
 use uptake_schemas::{Plan, Timestamp};
 
 use crate::gates::judged_plan;
@@ -166,10 +166,10 @@ impl<'a> Releases<'a> {
             }
             // The earlier try's calls are freed before the next are read.
             drop(latest);
-            let calls = SideCalls::read(self, &sides).await?;
-            let (margins, run_together) = (&self.plan.release, pairing.ran_together);
-            let judgement =
-                Release { calls: &calls.calls, tools: &calls.tools, margins, run_together }.judge();
+            let mut calls = SideCalls::read(self, &sides).await?;
+            let (margins, run_together) = (self.plan.release.clone(), pairing.ran_together);
+            let (judgement, calls) =
+                compute(move || (calls.judge(&margins, run_together), calls)).await?;
             latest = Some(Judged { pairing, sides, calls, judgement });
         }
         Ok(Ok(latest.expect("there is a pairing")))

@@ -71,14 +71,17 @@ fn unless_damaged<T>(
 /// The tiles and the notes.
 async fn headline(request: &PageRequest<'_>) -> Result<(View, Figures), QueryError> {
     let measures = [Calls, Users, Tenants, ErrorRate, WriteShare, P95];
-    let (mut view, totals) = start_compared_view(request, &measures).await?;
+    let ((mut view, totals), on_excluded_rows) = futures::try_join!(
+        start_compared_view(request, &measures),
+        notes_on_excluded_rows(&request.selection)
+    )?;
     view.title = match (&request.filter.server, &request.snapshot.servers()[..]) {
         (Some(server), _) | (None, [server]) => server.clone(),
         (None, _) => "All servers".into(),
     };
     note_unjudged_calls(request, &mut view, totals.calls).await?;
     view.notes.extend(notes_on_coverage(&totals));
-    view.notes.extend(notes_on_excluded_rows(&request.selection).await?);
+    view.notes.extend(on_excluded_rows);
     Ok((view, totals))
 }
 

@@ -31,10 +31,13 @@ pub(super) async fn start_compared_view(
     request: &PageRequest<'_>,
     measures: &[Measure],
 ) -> Result<(View, Figures), QueryError> {
-    let (mut view, totals) = start_view(request, measures).await?;
-    if let Some([from, to]) = request.previous().await? {
-        let previous =
-            total_figures(&request.selection.during(Some(from), Some(to))?, measures).await?;
+    let previous = async {
+        let Some([from, to]) = request.previous().await? else { return Ok(None) };
+        total_figures(&request.selection.during(Some(from), Some(to))?, measures).await.map(Some)
+    };
+    let ((mut view, totals), previous) =
+        futures::try_join!(start_view(request, measures), previous)?;
+    if let Some(previous) = previous {
         view.tiles =
             tiles(tile_columns(request, measures, &totals), Some(&totals), Some(&previous));
         view.is_compared = true;

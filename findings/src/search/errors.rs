@@ -8,9 +8,9 @@ use itertools::Itertools;
 use uptake_schemas::DAY;
 
 use super::evidence::{ServerSessions, Sessions};
+use super::past::{Past, StuckSessions};
 use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
-use super::totals::{Past, RunningTotals};
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, likeliest_run, median};
 use crate::{CallKey, Failure, Name, Sums, Traffic};
@@ -40,8 +40,14 @@ fn share_of(sums: Sums) -> Share {
     Share { hits: sums.errors, trials: sums.calls }
 }
 
-fn total(series: &Series, is_wanted: impl Fn(&usize) -> bool) -> Share {
-    series.iter().filter(|(period, _)| is_wanted(period)).map(|(_, share)| *share).sum()
+fn total(series: &[(usize, Share)]) -> Share {
+    series.iter().map(|(_, share)| *share).sum()
+}
+
+/// The totals before a run, in it and after it.
+fn around(series: &Series, run: &Range<usize>) -> [Share; 3] {
+    let [start, end] = [run.start, run.end].map(|end| series.partition_point(|it| it.0 < end));
+    [&series[..start], &series[start..end], &series[end..]].map(total)
 }
 
 /// The errors among some calls of the past, from which stuck sessions have been taken away.
@@ -63,7 +69,7 @@ pub fn error_rises(traffic: &Traffic) -> Vec<Rise> {
     let weights = &capped_weights(&traffic.failures);
     let prepare = |remainder: &Remainder| Round {
         weights,
-        past: Past::new(remainder, Group::rows_without_stuck_sessions),
+        past: Past::new(remainder, StuckSessions::LeftOut),
         sessions: ServerSessions::new(remainder),
     };
     let taken = explain(
@@ -113,21 +119,27 @@ fn choose(remainder: &Remainder, candidates: &[Candidate<Rise>]) -> usize {
 
 /// The run of periods in which a series is highest, if it is worth a look.
 fn worst_run(series: &Series) -> Option<Range<usize>> {
-    let mean = total(series, |_| true).rate();
-    let refined = |(mut run, _): (Range<usize>, f64)| {
+    let mean = total(series).rate();
+    let refined = |mut run: Range<usize>| {
+        let mut totals = around(series, &run);
         for _ in 0..2 {
+            let [before, inside, after] = totals;
             // What follows a run may be the rest of the same rise, so it counts only for want of a past.
-            let outside = total(series, |period| !run.contains(period)).rate_near(mean, 1.0);
-            let low = total(series, |period| *period < run.start).rate_near(outside, 200.0);
-            let high = total(series, |period| run.contains(period)).rate();
-            run = likeliest_run(series.iter().copied(), low, high).map_or(run, |(run, _)| run);
+            let low = before.rate_near((before + after).rate_near(mean, 1.0), 200.0);
+            match likeliest_run(series.iter().copied(), low, inside.rate()) {
+                Some((better, _)) if better != run => {
+                    (totals, run) = (around(series, &better), better)
+                }
+                _ => break,
+            }
         }
-        let outside = total(series, |period| !run.contains(period));
-        (total(series, |period| run.contains(period)).above(outside), run)
+        let [before, inside, after] = totals;
+        (inside.above(before + after), run)
     };
     let seeds = [1.3 * mean, 3.0 * mean, 10.0 * mean, OUTAGE].into_iter();
     let runs = seeds.filter_map(|high| likeliest_run(series.iter().copied(), mean, high));
-    let runs = runs.filter(|(_, evidence)| *evidence > WORTH_A_LOOK / 2.0).map(refined);
+    let runs = runs.filter(|(_, evidence)| *evidence > WORTH_A_LOOK / 2.0).map(|(run, _)| run);
+    let runs = runs.dedup().map(refined);
     let (evidence, run) = runs.max_by(|one, other| one.0.total_cmp(&other.0))?;
     (evidence > WORTH_A_LOOK).then_some(run)
 }
@@ -149,8 +161,8 @@ impl Round<'_> {
         // A slice that has always failed has no worst run. It is a rise only if the slice is new.
         let all = series.first().zip(series.last()).map(|(first, last)| first.0..last.0 + 1);
         let server = share_of(remainder.sums_of_server());
-        let is_high = total(&series, |_| true).above_rate(server.rate().min(0.1) * MIN_ODDS_RATIO)
-            > WORTH_A_LOOK;
+        let is_high =
+            total(&series).above_rate(server.rate().min(0.1) * MIN_ODDS_RATIO) > WORTH_A_LOOK;
         let mut whole =
             all.filter(|_| is_high).and_then(|run| self.verify(remainder, scope, &series, run));
         for _ in 0..TRIES {
@@ -175,7 +187,7 @@ impl Round<'_> {
     ) -> f64 {
         let expected = |group: &Group| {
             let calls = Some(group.sums_in(run).calls).filter(|&calls| calls > 0.0)?;
-            let [of_tool, of_key] = self.past.of(group.key, run.start).map(usual_share);
+            let [of_tool, of_key] = self.past.of(remainder, group.key, run.start).map(usual_share);
             let rate = of_key.rate_near(of_tool.rate_near(server.rate_near(0.01, 20.0), 1.0), 10.0);
             Some(Share { hits: calls * rate, trials: calls })
         };
@@ -200,14 +212,14 @@ impl Round<'_> {
             return None;
         }
 
-        let server = usual_share(self.past.all.before(run.start));
+        let server = usual_share(self.past.of_server(remainder, &earlier));
         let of_mix = self.rate_of_mix(remainder, scope, &run, server);
         let has_history = server.trials >= MIN_HISTORY;
         if !has_history && (scope != Scope::ALL || inside.rate() < OUTAGE) {
             return None;
         }
         let before: Share = remainder.groups_in(scope).map(|it| it.errors_before(run.start)).sum();
-        let is_new = is_new(remainder, &self.past.all, scope, &run);
+        let is_new = is_new(remainder, &self.past, scope, &run);
         let past_rate = if is_new { server } else { before }.rate_near(of_mix, 20.0);
         let usual = of_mix.max(rate_on_earlier_days(remainder, scope, &run)).max(if is_new {
             0.0
@@ -256,7 +268,7 @@ impl Round<'_> {
             }
             _ => return None,
         };
-        let score = total(series, |period| run.contains(period)).above_rate(of_mix) - penalty;
+        let score = around(series, &run)[1].above_rate(of_mix) - penalty;
         let end = if rise.until.is_some() { run.end } else { remainder.traffic.periods.count() };
         Some(Candidate { scope, periods: run.start..end, score, found: rise })
     }
@@ -278,17 +290,17 @@ fn may_be_one_agent(remainder: &Remainder, scope: Scope, run: &Range<usize>) -> 
 
 /// Whether a scope had next to none of its present share of the calls before a run. It is then compared
 /// with the whole server.
-fn is_new(remainder: &Remainder, server: &RunningTotals, scope: Scope, run: &Range<usize>) -> bool {
+fn is_new(remainder: &Remainder, past: &Past, scope: Scope, run: &Range<usize>) -> bool {
     const MIN_SESSIONS_MISSED: f64 = 15.0;
     let traffic = remainder.traffic;
     let times = [&(0..run.start), run];
     let [before, inside] = times.map(|it| remainder.sums_in(scope, it).calls);
-    let [all_before, all_inside] = times.map(|it| server.within(it).calls);
+    let [all_before, all_inside] = times.map(|it| past.of_server(remainder, it).calls);
     let at_this_share = all_before * inside / all_inside;
     // A client or a tenant may keep to certain hours, so it takes a day to miss one.
     let a_day_earlier = traffic.periods.of(traffic.periods.start_of(run.start) - DAY);
-    let is_long_enough =
-        scope.key.version != Name::UNKNOWN || server.before(a_day_earlier).calls > 0.0;
+    let is_long_enough = scope.key.version != Name::UNKNOWN
+        || past.of_server(remainder, &(0..a_day_earlier)).calls > 0.0;
     at_this_share >= MIN_SESSIONS_MISSED * traffic.calls_per_session
         && before < (0.05 * at_this_share).min(inside)
         && is_long_enough

@@ -6,9 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use itertools::Itertools;
 
+use super::past::{Past, StuckSessions};
 use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
-use super::totals::Past;
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, best_run, median};
 use crate::{CallKey, Name, Sums, Traffic};
@@ -40,6 +40,7 @@ fn logs_of(sums: Sums) -> Mean {
 
 /// How long each kind of call took before a period.
 struct Usual<'a> {
+    remainder: &'a Remainder<'a>,
     past: &'a Past,
     end: usize,
 }
@@ -47,7 +48,7 @@ struct Usual<'a> {
 impl Usual<'_> {
     /// The usual logarithm for a key. One with few calls leans on its tool.
     fn log_of(&self, key: CallKey) -> Option<f64> {
-        let [of_tool, of_key] = self.past.of(key, self.end).map(logs_of);
+        let [of_tool, of_key] = self.past.of(self.remainder, key, self.end).map(logs_of);
         (of_tool.trials >= MIN_HISTORY).then(|| of_key.rate_near(mean(of_tool), 3.0))
     }
 }
@@ -141,8 +142,8 @@ pub fn slowdowns(traffic: &Traffic) -> Vec<Slowdown> {
     // Each group's usual logarithm is taken once, before any rise is set aside.
     let logs = OnceCell::new();
     let prepare = |remainder: &Remainder| {
-        let past = Past::new(remainder, |group| group.rows_left().copied());
-        let overall = Usual { past: &past, end: traffic.periods.count() };
+        let past = Past::new(remainder, StuckSessions::Kept);
+        let overall = Usual { remainder, past: &past, end: traffic.periods.count() };
         let logs = logs.get_or_init(|| {
             remainder.groups.iter().map(|group| overall.log_of(group.key)).collect_vec()
         });
@@ -224,7 +225,7 @@ fn verify(
     if past_sessions < MIN_PAST_SESSIONS {
         return None;
     }
-    let usual = Usual { past, end: run.start };
+    let usual = Usual { remainder, past, end: run.start };
     let excess_in =
         |periods: &Range<usize>| Excess::of(groups(), &usual, |group| group.sums_in(periods));
     let inside = excess_in(&run);

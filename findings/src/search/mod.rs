@@ -7,6 +7,7 @@
 mod errors;
 mod evidence;
 mod latency;
+mod past;
 mod remainder;
 mod scope;
 mod totals;

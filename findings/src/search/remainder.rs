@@ -1,5 +1,6 @@
 //! The calls that no rise explains yet, by scope.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -25,8 +26,10 @@ pub(super) struct Group<'a> {
     stuck: Vec<(usize, f64)>,
     /// The periods that a rise explains.
     explained: Vec<Range<usize>>,
-    /// Of the rows that are left.
-    totals: RunningTotals,
+    /// The sum of the rows that are left.
+    total: Sums,
+    /// Their running totals, which most groups never need.
+    totals: OnceCell<RunningTotals>,
 }
 
 impl<'a> Group<'a> {
@@ -44,17 +47,20 @@ impl<'a> Group<'a> {
 
     /// The sums of the calls in these periods that are left.
     pub fn sums_in(&self, periods: &Range<usize>) -> Sums {
-        self.totals.within(periods)
+        let ends = [self.rows.first(), self.rows.last()];
+        if ends.into_iter().flatten().all(|(period, _)| periods.contains(period)) {
+            return self.total;
+        }
+        self.totals.get_or_init(|| RunningTotals::new(self.rows_left().copied())).within(periods)
     }
 
-    /// The rows that no rise explains, and then a negative row for each failure of a stuck session. Added up
-    /// by period, they leave those failures out.
-    pub fn rows_without_stuck_sessions(&self) -> impl Iterator<Item = (usize, Sums)> {
+    /// A negative row for each failure of a stuck session. Added to the rows that are left, they leave those
+    /// failures out.
+    pub fn stuck_failures_undone(&self) -> impl Iterator<Item = (usize, Sums)> {
         let stuck = self.stuck.iter().filter(|(period, _)| self.is_left(*period));
-        let undone = stuck.map(|&(period, weight)| {
+        stuck.map(|&(period, weight)| {
             (period, Sums { calls: -weight, errors: -weight, ..Sums::default() })
-        });
-        self.rows_left().copied().chain(undone)
+        })
     }
 
     /// The errors among the calls before a period. A stuck session says nothing of what is usual.
@@ -67,7 +73,7 @@ impl<'a> Group<'a> {
     /// The sums of all the calls in these periods, explained or not.
     pub fn all_in(&self, periods: &Range<usize>) -> Sums {
         if self.explained.is_empty() {
-            return self.totals.within(periods);
+            return self.sums_in(periods);
         }
         let place = |end: usize| self.rows.partition_point(|(period, _)| *period < end);
         sum(self.rows[place(periods.start)..place(periods.end)].iter())
@@ -75,9 +81,7 @@ impl<'a> Group<'a> {
 }
 
 fn sum<'a>(rows: impl Iterator<Item = &'a (usize, Sums)>) -> Sums {
-    let mut all = Sums::default();
-    rows.for_each(|(_, sums)| all += *sums);
-    all
+    rows.map(|(_, sums)| *sums).sum()
 }
 
 /// Adds up the values of each period, and puts the periods in order.
@@ -85,18 +89,22 @@ pub(super) fn by_period<T: Copy + Default + std::ops::AddAssign>(
     values: impl Iterator<Item = (usize, T)>,
     periods: usize,
 ) -> Vec<(usize, T)> {
-    let mut values = values.fuse();
-    let mut few = Vec::from_iter(values.by_ref().take(periods / 8));
-    if let Some(next) = values.next() {
-        let mut all = vec![None::<T>; periods];
-        for (period, value) in few.into_iter().chain([next]).chain(values) {
-            *all[period].get_or_insert_default() += value;
+    // A few values are quicker to sort. Any more are added up in a slot for each period.
+    let (mut few, mut slots) = (Vec::new(), Vec::<Option<T>>::new());
+    values.for_each(|(period, value)| match slots.get_mut(period) {
+        Some(slot) => *slot.get_or_insert_default() += value,
+        None => {
+            few.push((period, value));
+            if few.len() > periods / 8 {
+                slots = vec![None; periods];
+                few.drain(..).for_each(|(period, it)| *slots[period].get_or_insert_default() += it);
+            }
         }
-        return all
-            .into_iter()
-            .enumerate()
-            .filter_map(|(period, it)| Some((period, it?)))
-            .collect();
+    });
+    if !slots.is_empty() {
+        let mut sums = Vec::with_capacity(slots.iter().flatten().count());
+        sums.extend((0..).zip(slots).filter_map(|(period, it)| Some((period, it?))));
+        return sums;
     }
     few.sort_by_key(|(period, _)| *period);
     few.dedup_by(|later, earlier| {
@@ -129,7 +137,7 @@ impl<'a> Remainder<'a> {
         }
         let mut scopes = HashMap::<Scope, (f64, Vec<usize>)>::default();
         for (place, group) in groups.iter().enumerate() {
-            let size = size(&sum(group.rows.iter()));
+            let size = size(&group.total);
             for scope in Scope::all_with(group.key, uses.get(&group.key.tool).map_or(&[], |it| it))
             {
                 let (total, members) = scopes.entry(scope).or_default();
@@ -145,7 +153,7 @@ impl<'a> Remainder<'a> {
         let largest = (scopes.into_iter().filter(|(_, (total, _))| *total >= least))
             .k_smallest_by_key(MAX_SCOPES, |(scope, (total, _))| (Reverse(*total as u64), *scope));
         let members = largest.map(|(scope, (_, members))| (scope, members)).collect();
-        let all = sum(groups.iter().flat_map(|group| &group.rows));
+        let all = groups.iter().map(|group| group.total).sum();
         Self { traffic, groups, members, costs, all }
     }
 
@@ -167,9 +175,7 @@ impl<'a> Remainder<'a> {
 
     /// The sums of a scope's calls in these periods that are left.
     pub fn sums_in(&self, scope: Scope, periods: &Range<usize>) -> Sums {
-        let mut all = Sums::default();
-        self.groups_in(scope).for_each(|group| all += group.sums_in(periods));
-        all
+        self.groups_in(scope).map(|group| group.sums_in(periods)).sum()
     }
 
     /// Whether a scope names a version that was taken out of service after a run, as by a rollback. The
@@ -221,7 +227,7 @@ impl<'a> Remainder<'a> {
         for &place in &self.members[&scope] {
             let group = &mut self.groups[place];
             group.explained.push(periods.clone());
-            group.totals = RunningTotals::new(group.rows_left().copied());
+            (group.total, group.totals) = (sum(group.rows_left()), OnceCell::new());
         }
     }
 }
@@ -243,8 +249,8 @@ fn groups_of(traffic: &Traffic) -> Vec<Group<'_>> {
         let mut rows = by_period(rows.iter().copied(), traffic.periods.count());
         // A tenant that was set apart may leave nothing.
         rows.retain(|(_, sums)| sums.calls > 1e-6);
-        let totals = RunningTotals::new(rows.iter().copied());
-        Group { key, rows, totals, failures: Vec::new(), stuck: Vec::new(), explained: Vec::new() }
+        let (failures, stuck, explained, totals) = Default::default();
+        Group { key, total: sum(rows.iter()), rows, totals, failures, stuck, explained }
     };
     let mut groups = traffic.groups.iter().sorted_by_key(|(key, _)| **key).map(group).collect_vec();
     let places = HashMap::from_iter(groups.iter().enumerate().map(|(place, it)| (it.key, place)));

@@ -37,14 +37,16 @@ struct Sums {
     squares: f64,
 }
 
+/// A session's calls and hits, given each call's weight and value.
+fn totals(session: impl Iterator<Item = (f64, f64)>) -> (f64, f64) {
+    session
+        .fold((0.0, 0.0), |(calls, hits), (weight, value)| (calls + weight, hits + weight * value))
+}
+
 impl Sums {
-    /// Adds a session, given each call's weight and value.
-    fn add(&mut self, session: impl Iterator<Item = (f64, f64)>) {
-        let mut calls = 0.0;
-        for (weight, value) in session {
-            calls += weight;
-            self.hits += weight * value;
-        }
+    /// Adds a session, given its [`totals`].
+    fn add(&mut self, (calls, hits): (f64, f64)) {
+        self.hits += hits;
         self.calls += calls;
         self.squares += calls * calls;
     }
@@ -86,31 +88,33 @@ impl Evidence {
         let (mut plain, mut counts, mut affected_sessions) = ([Sums::default(); 2], [0; 2], 0);
         for session in sessions() {
             let side = session[0].side as usize;
-            let size: f64 = session.iter().map(|it| it.weight).sum();
+            let (size, hits) = totals(session.iter().map(|it| (it.weight, it.value)));
             for &Observation { stratum, weight, value, .. } in session {
                 let cell = &mut cells[stratum as usize][side];
                 cell.calls += weight;
                 cell.hits += weight * value;
-                cell.sessions += weight / size;
-                cell.session_hits += weight / size * value;
+                let part = weight / size;
+                cell.sessions += part;
+                cell.session_hits += part * value;
             }
-            plain[side].add(session.iter().map(|it| (it.weight, it.value)));
+            plain[side].add((size, hits));
             counts[side] += 1;
-            let is_affected = session.iter().any(|it| it.side == Side::Candidate && it.value > 0.0);
-            affected_sessions += u64::from(is_affected);
+            affected_sessions += u64::from(session[0].side == Side::Candidate && hits > 0.0);
         }
 
         let is_shared =
             |[baseline, candidate]: &[Cell; 2]| baseline.calls > 0.0 && candidate.calls > 0.0;
+        let factors_of = |pair: &[Cell; 2]| match is_shared(pair) {
+            true => [pair[1].calls / pair[0].calls, 1.0],
+            false => [0.0; 2],
+        };
+        let factors = Vec::from_iter(cells.iter().map(factors_of));
         let reweighted = |it: &Observation| {
-            let pair = &cells[it.stratum as usize];
-            let factor =
-                if is_shared(pair) { pair[1].calls / pair[it.side as usize].calls } else { 0.0 };
-            (it.weight * factor, it.value)
+            (it.weight * factors[it.stratum as usize][it.side as usize], it.value)
         };
         let mut alike = [Sums::default(); 2];
         for session in sessions() {
-            alike[session[0].side as usize].add(session.iter().map(reweighted));
+            alike[session[0].side as usize].add(totals(session.iter().map(reweighted)));
         }
         cells.retain(is_shared);
         Self {

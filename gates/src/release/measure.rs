@@ -1,7 +1,5 @@
 //! Measures the error rate and the latency of a release, for all its calls or for one tool's.
 
-use std::collections::BTreeMap;
-
 use super::evidence::{Evidence, Observation};
 use super::{FALSE_PASSES, ReleaseCall, Side};
 use crate::check::Verdict;
@@ -41,6 +39,18 @@ pub(super) struct Measured {
 pub(super) fn median(mut values: Vec<f64>) -> Option<f64> {
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+}
+
+/// Sorts values into a list for each small number, keeping their order.
+pub(super) fn by_number<T>(values: impl Iterator<Item = (u32, T)> + Clone) -> Vec<Vec<T>> {
+    let mut lengths = Vec::new();
+    for (number, _) in values.clone() {
+        lengths.resize(lengths.len().max(number as usize + 1), 0);
+        lengths[number as usize] += 1;
+    }
+    let mut lists = Vec::from_iter(lengths.into_iter().map(Vec::with_capacity));
+    values.for_each(|(number, value)| lists[number as usize].push(value));
+    lists
 }
 
 /// The duration of a call that succeeded. One that failed may have been quick for that very reason.
@@ -124,14 +134,9 @@ impl Scope<'_> {
         let timed = Vec::from_iter(self.calls.iter().filter_map(timed));
         let (baseline, candidate) =
             timed.split_at(timed.partition_point(|it| it.0.side == Side::Baseline));
-        let mut by_stratum = BTreeMap::<_, Vec<_>>::new();
-        for &(call, duration) in baseline {
-            by_stratum.entry(self.stratum_of(call)).or_default().push(duration);
-        }
-        let medians =
-            by_stratum.into_iter().filter_map(|(stratum, all)| Some((stratum, median(all)?)));
-        let medians = BTreeMap::from_iter(medians);
-        let usual = |call| medians.get(&self.stratum_of(call)).copied();
+        let by_stratum = by_number(baseline.iter().map(|&(call, it)| (self.stratum_of(call), it)));
+        let medians = Vec::from_iter(by_stratum.into_iter().map(median));
+        let usual = |call| *medians.get(self.stratum_of(call) as usize)?;
         let ratios = candidate.iter().filter_map(|&(call, duration)| Some(duration / usual(call)?));
         let change = median(ratios.collect())? - 1.0;
 

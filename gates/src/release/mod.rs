@@ -12,7 +12,6 @@ mod measure;
 mod simulation;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,7 +22,7 @@ use crate::statistics::sequential::Rate;
 use checks::checks_of;
 pub use checks::{ReleaseCheck, ReleaseCheckId};
 pub use choice::{Direction, ToolChoice, tool_choice};
-use measure::Scope;
+use measure::{Scope, by_number};
 
 /// The chance that an unchanged release ever fails is at most 5%. These are its shares for the overall
 /// error rate, the overall latency, all tools' error rates and all tools' latencies.
@@ -109,20 +108,16 @@ pub struct ReleaseJudgement {
 impl Release<'_> {
     /// What `judge` gives for all calls, and then for the calls of each of the candidate's tools.
     fn for_each_scope<T>(&self, judge: impl Fn(&Scope) -> T) -> Vec<T> {
-        let mut by_tool = BTreeMap::<_, Vec<_>>::new();
-        self.calls.iter().for_each(|call| by_tool.entry(call.tool).or_default().push(*call));
+        let by_tool = by_number(self.calls.iter().map(|call| (call.tool, *call)));
+        let mut by_tool = Vec::from_iter(self.tools.iter().zip(by_tool));
         let has = |calls: &[ReleaseCall], side| calls.iter().any(|call| call.side == side);
-        by_tool.retain(|_, calls| has(calls, Side::Candidate));
-        let on_both_sides = by_tool.values().filter(|calls| has(calls, Side::Baseline)).count();
+        by_tool.retain(|(_, calls)| has(calls, Side::Candidate));
+        let on_both_sides = by_tool.iter().filter(|(_, calls)| has(calls, Side::Baseline)).count();
 
         let [of_errors, of_latency, of_tools @ ..] = FALSE_FAILURES;
         let overall = Scope { calls: self.calls, tool: None, alphas: [of_errors, of_latency] };
         let alphas = of_tools.map(|alpha| alpha / on_both_sides.max(1) as f64);
-        let tools = by_tool.iter().map(|(&tool, calls)| Scope {
-            calls,
-            tool: Some(&self.tools[tool as usize]),
-            alphas,
-        });
+        let tools = by_tool.iter().map(|(tool, calls)| Scope { calls, tool: Some(tool), alphas });
         [overall].into_iter().chain(tools).map(|scope| judge(&scope)).collect()
     }
 

@@ -1,43 +1,68 @@
-//! A function from text columns to text, run once for each distinct input in a batch.
+//! Functions of text columns, run once for each distinct input in a batch.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array};
 use arrow::compute::take;
 use datafusion::error::Result;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
-use std::hash::BuildHasher;
 
-const REMEMBERED: usize = 512;
+/// The most inputs whose views are remembered.
+const REMEMBERED: usize = 2048;
 
 /// One number that depends on all of the views.
 fn mixed<const N: usize>(views: [u128; N]) -> u128 {
     views.into_iter().fold(0, |all, view| all.rotate_left(7) ^ view)
 }
 
+/// Each row's view. That of a null is one which no text has.
+fn views_of(texts: &StringViewArray) -> Cow<'_, [u128]> {
+    let Some(nulls) = texts.nulls().filter(|it| it.null_count() > 0) else {
+        return Cow::Borrowed(texts.views());
+    };
+    let mut views = vec![u128::MAX; texts.len()];
+    nulls.valid_indices().for_each(|row| views[row] = texts.views()[row]);
+    views.into()
+}
+
+/// What `find` gives for the texts of each row. It runs once for each distinct input, in order.
+pub fn map_texts<T: Copy, const N: usize>(
+    columns: [&StringViewArray; N],
+    mut find: impl FnMut([Option<&str>; N]) -> T,
+) -> Vec<T> {
+    let mut by_text = HashMap::default();
+    // Texts out of one dictionary have equal views, which are quicker to compare. Each slot
+    // remembers the latest views that hashed to it.
+    let rows = columns[0].len();
+    let slots = rows.min(REMEMBERED).next_power_of_two();
+    let mut by_view: Vec<Option<([u128; N], T)>> = vec![None; slots];
+    let views = columns.map(views_of);
+    let of_row = |row: usize| {
+        let views: [u128; N] = std::array::from_fn(|column| views[column][row]);
+        let slot =
+            &mut by_view[FixedState::default().hash_one(mixed(views)) as usize & (slots - 1)];
+        match slot {
+            Some((known, result)) if (0..N).all(|it| known[it] == views[it]) => *result,
+            _ => {
+                let input = columns.map(|column| column.is_valid(row).then(|| column.value(row)));
+                slot.insert((views, *by_text.entry(input).or_insert_with(|| find(input)))).1
+            }
+        }
+    };
+    (0..rows).map(of_row).collect()
+}
+
+/// Like [`map_texts`], for a function that gives text.
 pub(super) fn lookup<const N: usize>(
     arrays: &[ArrayRef],
     find: impl Fn([Option<&str>; N]) -> Option<String>,
 ) -> Result<ArrayRef> {
-    let columns: [_; N] = std::array::from_fn(|index| arrays[index].as_string_view());
-    let mut by_text = HashMap::default();
     let mut results = Vec::new();
-    // Texts out of one dictionary have equal views, which are quicker to compare. Each slot
-    // remembers the latest views that hashed to it.
-    let mut by_view = [None; REMEMBERED];
-    let place = |row| {
-        let views = columns.map(|it| if it.is_valid(row) { it.views()[row] } else { u128::MAX });
-        let slot = &mut by_view[FixedState::default().hash_one(mixed(views)) as usize % REMEMBERED];
-        if let Some((_, place)) = slot.filter(|(known, _)| *known == views) {
-            return place;
-        }
-        let input = columns.map(|column| column.is_valid(row).then(|| column.value(row)));
-        let place = *by_text.entry(input).or_insert_with(|| {
-            results.push(find(input));
-            results.len() as u32 - 1
-        });
-        *slot = Some((views, place));
-        place
-    };
-    let places = UInt32Array::from_iter_values((0..columns[0].len()).map(place));
-    Ok(take(&StringViewArray::from(results), &places, None)?)
+    let places = map_texts(std::array::from_fn(|index| arrays[index].as_string_view()), |input| {
+        results.push(find(input));
+        results.len() as u32 - 1
+    });
+    Ok(take(&StringViewArray::from(results), &UInt32Array::from(places), None)?)
 }

@@ -1,5 +1,6 @@
 //! The one registry of Uptake's own SQL functions.
 
+mod agents;
 mod among;
 mod days;
 mod distinct;
@@ -24,6 +25,7 @@ use crate::tool_catalog::ToolCatalog;
 pub use among::{hash_of, is_among, is_among_hashes};
 pub(crate) use distinct::SharedDistinct;
 pub use ids::IdKey;
+pub use lookup::map_texts;
 pub(crate) use spec::UdfSpec;
 
 #[derive(Clone)]

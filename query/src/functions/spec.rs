@@ -12,10 +12,10 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue, deciding_user_agent};
+use uptake_schemas::{Attributes, Audience, Calendar, ClientCatalogue};
 
 use super::lookup::lookup;
-use super::{IdKey, among, days, ids, percentiles, requests, resource};
+use super::{IdKey, agents, among, days, ids, percentiles, requests, resource};
 use crate::Dimension;
 use crate::tool_catalog::ToolCatalog;
 
@@ -35,7 +35,7 @@ pub(crate) enum UdfSpec {
     Among(foldhash::HashSet<u64>),
     /// `(hash)`: whether it is one of these.
     AmongHashes(foldhash::HashSet<u64>),
-    /// `(client_name, user_agent)`: see [`deciding_user_agent`].
+    /// `(client_name, user_agent)`: see [`uptake_schemas::deciding_user_agent`].
     DecidingAgent,
     /// `(id)`
     IdHash(IdKey),
@@ -92,6 +92,7 @@ impl UdfSpec {
 
     fn run(&self, arrays: &[ArrayRef]) -> Result<ArrayRef> {
         match self {
+            Self::PlanTool(tools) if tools.aliases().is_empty() => Ok(arrays[1].clone()),
             Self::PlanTool(tools) => {
                 lookup(arrays, |[server, tool]| Some(tools.planned_name(server, tool?).into()))
             }
@@ -108,9 +109,7 @@ impl UdfSpec {
             Self::Label(by_id) => lookup(arrays, |[id]| by_id.get(id?).cloned()),
             Self::Among(hashes) => Ok(among::test(&arrays[0], hashes)),
             Self::AmongHashes(hashes) => Ok(among::test_hashes(&arrays[0], hashes)),
-            Self::DecidingAgent => {
-                lookup(arrays, |[name, agent]| Some(deciding_user_agent(name, agent?)?.into()))
-            }
+            Self::DecidingAgent => agents::deciding(&arrays[0], &arrays[1]),
             Self::IdHash(key) => Ok(key.hash_each(&arrays[0])),
             Self::IdSet => Ok(ids::sets_of_one(&arrays[0])),
             Self::Histogram => Ok(percentiles::histograms_of_one(&arrays[0], &arrays[1])),

@@ -53,14 +53,10 @@ impl RowSet {
 
 type Names = &'static [&'static str];
 
-/// The keys of every kind, which let any of them be filtered by server, environment and client.
-const COMMON: Names = &[
-    "server",
-    "environment",
-    "server_version",
-    "vantage",
-    "kind",
-    "set_aside",
+/// The keys of every kind, which let any of them be filtered by server and environment.
+const COMMON: Names = &["server", "environment", "server_version", "vantage", "kind", "set_aside"];
+/// The keys of nearly every kind, which let it be filtered by client, and leave out test traffic.
+const CLIENT: Names = &[
     "known_method",
     "client_name",
     "client_agent",
@@ -110,6 +106,8 @@ pub(crate) struct Kind {
     pub rows: RowSet,
     /// The columns that a rollup's calls agree in, beside [`COMMON`].
     keys: &'static [Names],
+    /// Whether they also agree in [`CLIENT`].
+    is_by_client: bool,
     /// The columns that sum a rollup's calls up. See [`summed`].
     values: &'static [Names],
     /// The order of a file's rows, which lets a filter skip most of them.
@@ -124,7 +122,7 @@ const fn kind(
     keys: &'static [Names],
     values: &'static [Names],
 ) -> Kind {
-    Kind { name, rows, keys, values, sorted_by: &[], is_by_quarter: false }
+    Kind { name, rows, keys, is_by_client: true, values, sorted_by: &[], is_by_quarter: false }
 }
 
 impl Kind {
@@ -156,6 +154,11 @@ impl Kind {
             &[SUMS, &["total_bytes", "merged_spans", "trace_id"]],
         ),
         kind("users", RowSet::Calls, &[SOFTWARE], &[USERS]),
+        Kind {
+            is_by_client: false,
+            sorted_by: TOOL,
+            ..kind("latency_of_all_clients", RowSet::Calls, &[TOOL], &[&["durations"]])
+        },
         Kind { sorted_by: TOOL, ..kind("latency", RowSet::Calls, &[TOOL], &[&["durations"]]) },
         kind(
             "latency_bands",
@@ -250,7 +253,8 @@ impl Kind {
     };
 
     fn fixed_keys(&self) -> impl Iterator<Item = &'static str> {
-        COMMON.iter().chain(self.keys.iter().copied().flatten()).copied()
+        let of_client = if self.is_by_client { CLIENT } else { &[] };
+        COMMON.iter().chain(of_client).chain(self.keys.iter().copied().flatten()).copied()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &'static str> {
