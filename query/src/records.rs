@@ -23,11 +23,12 @@ async fn result_of<T: 'static>(task: SpawnedTask<T>) -> Result<T, QueryError> {
     Ok(task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?)
 }
 
-/// Runs a long computation as a task of its own, so that the rest of its request can use another core.
+/// Runs a long computation on a thread of its own, so that it holds up no other query.
+/// It runs to its end even if its request is dropped, so it must own its memory reservation.
 pub async fn compute<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, QueryError> {
-    result_of(SpawnedTask::spawn(async { work() })).await
+    result_of(SpawnedTask::spawn_blocking(work)).await
 }
 
 /// Runs a query whose columns are the fields of `T`. It is a task of its own, so that a page's queries

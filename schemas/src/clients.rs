@@ -131,7 +131,8 @@ impl ClientCatalogue {
 /// What marks the Claude Agent SDK in a User-Agent.
 const AGENT_SDK: &str = "(sdk-";
 
-/// Whether any User-Agent can change which client this name stands for.
+/// Whether any User-Agent can change which client this name stands for. It must agree with
+/// `shared_name`, whose third name is settled by another header.
 pub fn needs_user_agent(name: Option<&str>) -> bool {
     let is_shared = |name: String| name.starts_with("claude-code") || name == "openai-mcp";
     name.is_none_or(|name| is_shared(plain_name(name).to_lowercase()))

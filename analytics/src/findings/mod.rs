@@ -122,27 +122,20 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
     if watched.calls_seen() == 0 {
         return telemetry::long_silence(watched).await;
     }
-    let searched = async {
-        let (traffic, customers, memory) = traffic::read(watched).await?;
-        let traffic = Arc::new(traffic);
-        let [of_errors, of_latency] = [traffic.clone(), traffic.clone()];
-        let found = futures::try_join!(
-            compute(move || error_rises(&of_errors)),
-            compute(move || slowdowns(&of_latency)),
-        )?;
-        Ok((found, traffic, customers, memory))
-    };
-    let (searched, mistakes, runaways, duplicates) = futures::try_join!(
-        searched,
+    let (traffic, customers, memory) = traffic::read(watched).await?;
+    let held = Arc::new((traffic, memory));
+    let (traffic, [of_errors, of_latency]) = (&held.0, [held.clone(), held.clone()]);
+    let (mut rises, slowdowns, mistakes, runaways, duplicates) = futures::try_join!(
+        compute(move || error_rises(&of_errors.0)),
+        compute(move || slowdowns(&of_latency.0)),
         mistakes::find(watched),
         runaways::find(watched),
         duplicate_writes::find(watched),
     )?;
-    let ((mut rises, slowdowns), traffic, customers, _memory) = searched;
     rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
-    let lost = lost_fields(&traffic);
+    let lost = lost_fields(traffic);
 
-    let mut findings = telemetry::find(watched, &traffic, &lost);
+    let mut findings = telemetry::find(watched, traffic, &lost);
     findings.extend(rises::of_errors(watched, rises).await?);
     findings.extend(rises::of_latency(watched, slowdowns).await?);
     // Where calls have stopped naming their tenant, a tenant only seems silent.
@@ -161,10 +154,10 @@ pub(crate) async fn tenant_histories(
 ) -> Result<Vec<(Customers, Vec<String>)>, QueryError> {
     let mut histories = Vec::new();
     for server in scope.servers(snapshot).iter().take(MAX_SERVERS) {
-        let (traffic, customers, _memory) =
+        let (traffic, customers, memory) =
             traffic::read(&Watched::new(snapshot, server, scope).await?).await?;
         let rises = match traffic.names_a_tenant() {
-            true => compute(move || error_rises(&traffic)).await?,
+            true => compute(move || (error_rises(&traffic), memory)).await?.0,
             false => Vec::new(),
         };
         let open = rises.into_iter().filter(|rise| rise.until.is_none());

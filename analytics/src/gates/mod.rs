@@ -65,23 +65,12 @@ async fn gather_inputs(
             newest => Ok(newest),
         }
     };
-    let mut of_safety = GateInputs::default();
-    let (of_counts, (), newest_span) = futures::try_join!(
+    let (of_counts, of_safety, newest_span) = futures::try_join!(
         gather_counts(snapshot, evaluation),
-        safety::gather(&judged, evaluation, &mut of_safety),
+        safety::gather(&judged, evaluation),
         newest_span,
     )?;
-    let mut inputs = GateInputs {
-        newest_span,
-        call_groups: of_safety.call_groups,
-        unanswered: of_safety.unanswered,
-        listings: of_safety.listings,
-        called_with_ui: of_safety.called_with_ui,
-        dead_aliases: of_safety.dead_aliases,
-        probes: of_safety.probes,
-        golden_runs: of_safety.golden_runs,
-        ..of_counts
-    };
+    let mut inputs = GateInputs { newest_span, ..of_safety.added_to(of_counts) };
     for (check, window) in evaluation.custom_checks() {
         let value = custom::value_of(snapshot, plan, check, window).await?;
         inputs.custom_values.extend(value.map(|value| (check.id.clone(), value)));

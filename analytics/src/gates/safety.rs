@@ -3,10 +3,10 @@
 use arrow::datatypes::DataType;
 use datafusion::prelude::*;
 use serde::Deserialize;
-use uptake_gates::{Evaluation, GateInputs};
+use uptake_gates::{CallGroup, Evaluation, GateInputs, Listing, UnansweredRound};
 use uptake_query::expr::time_literal;
 use uptake_query::{QueryError, Selection, collect};
-use uptake_schemas::{CallKind, Probe, Timestamp};
+use uptake_schemas::{CallKind, GoldenRun, Probe, Timestamp};
 
 use crate::listings::listings_in;
 use crate::metrics::reached_tool;
@@ -51,12 +51,48 @@ async fn dead_aliases(judged: &Selection<'_>) -> Result<Vec<String>, QueryError>
     .await
 }
 
+/// The fields of [`GateInputs`] with the same names.
+#[derive(Default)]
+pub(super) struct SafetyInputs {
+    call_groups: Vec<CallGroup>,
+    unanswered: Vec<UnansweredRound>,
+    listings: Vec<Listing>,
+    called_with_ui: Vec<String>,
+    dead_aliases: Vec<String>,
+    probes: Vec<Probe>,
+    golden_runs: Vec<GoldenRun>,
+}
+
+impl SafetyInputs {
+    pub fn added_to(self, others: GateInputs) -> GateInputs {
+        let Self {
+            call_groups,
+            unanswered,
+            listings,
+            called_with_ui,
+            dead_aliases,
+            probes,
+            golden_runs,
+        } = self;
+        GateInputs {
+            call_groups,
+            unanswered,
+            listings,
+            called_with_ui,
+            dead_aliases,
+            probes,
+            golden_runs,
+            ..others
+        }
+    }
+}
+
 /// `judged` is the plan's server and environments, since the window began.
 pub(super) async fn gather(
     judged: &Selection<'_>,
     evaluation: &Evaluation<'_>,
-    inputs: &mut GateInputs,
-) -> Result<(), QueryError> {
+) -> Result<SafetyInputs, QueryError> {
+    let mut inputs = SafetyInputs::default();
     // Grouping by this number keeps the calls on either side of an incident's end apart.
     let ends = evaluation.incident_ends();
     let has_ended = |&end| cast(col("time").gt_eq(time_literal(end)), DataType::Int32);
@@ -76,7 +112,7 @@ pub(super) async fn gather(
             .drop_columns(&["is_overdue"])?;
         inputs.unanswered = collect(rounds).await?;
     }
-    if inputs.listed().iter().any(|tool| tool.has_ui) {
+    if inputs.listings.last().is_some_and(|latest| latest.tools.iter().any(|tool| tool.has_ui)) {
         inputs.called_with_ui = tool_names(judged, judged.call_rollups()?, WITH_UI).await?;
     }
     let plan = evaluation.plan;
@@ -92,5 +128,5 @@ pub(super) async fn gather(
     let runs = runs
         .filter(|run| run.server == plan.server && Timestamp::from(run.time) < evaluation.until);
     inputs.golden_runs = runs.cloned().collect();
-    Ok(())
+    Ok(inputs)
 }

@@ -50,16 +50,6 @@ struct Numbers {
     strata: HashMap<(u32, u32), u32>,
 }
 
-impl Numbers {
-    /// The numbers of a tool, of a client, and of the two together.
-    fn of(&mut self, tool: Option<&str>, client: Option<&str>) -> [u32; 3] {
-        let tool = self.tools.number(tool.unwrap_or("(unknown)"));
-        let client = self.clients.number(client.unwrap_or_default());
-        let next = self.strata.len() as u32;
-        [tool, client, *self.strata.entry((tool, client)).or_insert(next)]
-    }
-}
-
 impl Releases<'_> {
     /// A side's calls, less those whose errors the plan leaves out.
     pub(super) fn calls_of(&self, side: &SideOf) -> Result<DataFrame, QueryError> {
@@ -118,19 +108,21 @@ impl SideCalls {
     fn add(&mut self, side: Side, share: f64, batch: &RecordBatch, numbers: &mut Numbers) {
         let sessions = batch["cluster_hash"].as_primitive::<UInt64Type>();
         let times = batch["nanos"].as_primitive::<Int64Type>();
-        let names = ["plan_tool", "client"].map(|it| batch[it].as_string_view());
-        let kinds = map_texts(names, |[tool, client]| numbers.of(tool, client));
+        let [tools, clients] = ["plan_tool", "client"].map(|it| [batch[it].as_string_view()]);
+        let tools = map_texts(tools, |[tool]| numbers.tools.number(tool.unwrap_or("(unknown)")));
+        let clients = map_texts(clients, |[name]| numbers.clients.number(name.unwrap_or_default()));
         let [weights, durations] =
             ["weight", "duration_ms"].map(|it| batch[it].as_primitive::<Float64Type>());
         let [failures, visible, in_session] =
             ["has_failed", "errors_visible", "has_session"].map(|it| batch[it].as_boolean());
-        for (row, [tool, client, stratum]) in kinds.into_iter().enumerate() {
+        for (row, (tool, client)) in tools.into_iter().zip(clients).enumerate() {
             let (cluster, nanos) =
                 (sessions.is_valid(row).then(|| sessions.value(row)), times.value(row));
             let chance = cluster.unwrap_or_else(|| hash_of(&nanos.to_string()));
             if chance as f64 > share * u64::MAX as f64 {
                 continue;
             }
+            let next = numbers.strata.len() as u32;
             self.calls.push(ReleaseCall {
                 side,
                 session: match cluster {
@@ -139,7 +131,7 @@ impl SideCalls {
                     None => self.alone,
                 },
                 tool,
-                stratum,
+                stratum: *numbers.strata.entry((tool, client)).or_insert(next),
                 client,
                 weight: weights.value(row),
                 has_failed: failures.value(row),

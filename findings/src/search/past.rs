@@ -27,7 +27,7 @@ struct Union {
     totals: OnceCell<RunningTotals>,
 }
 
-/// It describes one remainder, until more of that is set aside.
+/// It holds only for the remainder that it was made from, and only until the next `set_aside`.
 pub(super) struct Past {
     stuck: StuckSessions,
     all: Union,

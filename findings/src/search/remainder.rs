@@ -94,6 +94,7 @@ pub(super) fn by_period<T: Copy + Default + std::ops::AddAssign>(
     values.for_each(|(period, value)| match slots.get_mut(period) {
         Some(slot) => *slot.get_or_insert_default() += value,
         None => {
+            assert!(period < periods, "there is no period {period}");
             few.push((period, value));
             if few.len() > periods / 8 {
                 slots = vec![None; periods];

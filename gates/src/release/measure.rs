@@ -130,8 +130,9 @@ impl Scope<'_> {
     /// median is higher if more of its calls are slow. It is within the margin if fewer are, once they
     /// have been sped up by that margin. It is `None` if no timed calls are alike.
     pub fn latency(&self, margin: f64) -> Option<Measured> {
-        let timed = |call| Some((call, duration_of(call)?.max(SHORTEST_MS)));
-        let timed = Vec::from_iter(self.calls.iter().filter_map(timed));
+        let with_duration = |call| Some((call, duration_of(call)?.max(SHORTEST_MS)));
+        let mut timed = Vec::with_capacity(self.calls.len());
+        timed.extend(self.calls.iter().filter_map(with_duration));
         let (baseline, candidate) =
             timed.split_at(timed.partition_point(|it| it.0.side == Side::Baseline));
         let by_stratum = by_number(baseline.iter().map(|&(call, it)| (self.stratum_of(call), it)));

@@ -39,7 +39,7 @@ pub fn map_texts<T: Copy, const N: usize>(
     let slots = rows.min(REMEMBERED).next_power_of_two();
     let mut by_view: Vec<Option<([u128; N], T)>> = vec![None; slots];
     let views = columns.map(views_of);
-    let of_row = |row: usize| {
+    let mut of_row = |row: usize| {
         let views: [u128; N] = std::array::from_fn(|column| views[column][row]);
         let slot =
             &mut by_view[FixedState::default().hash_one(mixed(views)) as usize & (slots - 1)];
@@ -51,7 +51,13 @@ pub fn map_texts<T: Copy, const N: usize>(
             }
         }
     };
-    (0..rows).map(of_row).collect()
+    let mut results = Vec::with_capacity(rows);
+    for row in 0..rows {
+        // A caller's rows are often next to each other.
+        let is_repeat = row > 0 && views.iter().all(|column| column[row] == column[row - 1]);
+        results.push(if is_repeat { results[row - 1] } else { of_row(row) });
+    }
+    results
 }
 
 /// Like [`map_texts`], for a function that gives text.

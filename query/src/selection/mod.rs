@@ -29,6 +29,7 @@ pub struct Selection<'a> {
 }
 
 /// The table, less the columns that the SQL does not name. It has over a hundred, and each slows planning.
+/// The SQL must write names in lower case, and its `*` stands for the columns that it names elsewhere.
 fn with_columns_named_in(sql: &str, table: DataFrame) -> Result<DataFrame, QueryError> {
     let words = HashSet::from_iter(sql.split(|it: char| !it.is_alphanumeric() && it != '_'));
     let mut columns = table.schema().columns();
@@ -61,11 +62,14 @@ impl<'a> Selection<'a> {
         self.table(RowSet::Calls, Detail::SingleCalls)
     }
 
-    /// The calls of these times, and some of those between. Only the files of these times are read.
+    /// The calls of these times, for which only their files are read. It also has whichever calls between
+    /// the times are in those files, so the caller must pick the ones that it wants.
     pub fn calls_around(&self, times: Vec<Interval>) -> Result<DataFrame, QueryError> {
         let times = Interval::union(times);
-        let mut files = CallFiles::clone(&self.snapshot.files);
-        files.calls.retain(|file| times.iter().any(|time| time.overlaps(file.time)));
+        let files = self
+            .snapshot
+            .files
+            .of_single_calls(|file| times.iter().any(|time| time.overlaps(file.time)));
         let is_near = times.into_iter().reduce(Interval::hull).map_or(lit(false), is_within);
         Ok(self.table_of(files.into(), RowSet::Calls, Detail::SingleCalls)?.filter(is_near)?)
     }

@@ -48,6 +48,19 @@ pub(crate) struct CallFiles {
     pub planner: Arc<SessionState>,
 }
 
+impl CallFiles {
+    /// Some of the files of calls, with no rollups.
+    pub fn of_single_calls(&self, is_wanted: impl Fn(&DataFile) -> bool) -> Self {
+        Self {
+            tables: self.tables.clone(),
+            calls: self.calls.iter().filter(|file| is_wanted(file)).cloned().collect(),
+            batches: Vec::new(),
+            basis: self.basis.clone(),
+            planner: self.planner.clone(),
+        }
+    }
+}
+
 /// How a table's rows may be summed up.
 #[derive(Clone)]
 pub(crate) enum Detail {
