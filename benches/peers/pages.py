@@ -130,9 +130,10 @@ class Run:
         }
 
     def links(self, serve: Serve) -> dict[str, str]:
-        """The links to a session and to a trace of a week ago."""
+        """The links to a session and to a trace of a week ago. They are from noon, because a
+        trace at midnight may have spans on two days."""
         day = self.days_ago(7).date()
-        page = serve.read(f"{PROJECT}/calls?from={day}&to={day + timedelta(days=1)}")
+        page = serve.read(f"{PROJECT}/calls?from={day}&to={day}T12:00:00Z")
         kinds = {"session": r"session\?", "trace": "traces/"}
         return {
             name: html.unescape(re.findall(f'"({PROJECT}/{it}[^"]+)"', page)[0])

@@ -125,6 +125,7 @@ fn a_canary_that_was_rolled_back_fails_on_the_time_that_it_shared() {
         "no earlier version",
     );
     assert_verdict(&folder, &["--as-of", "2026-03-02"], "fail", "");
+    assert_verdict(&folder, &["--server", "misspelt"], "inconclusive", "Servers with calls: ");
 
     let server = folder.serve();
     let page = server.view("releases", "days=all");

@@ -120,11 +120,15 @@ fn named_versions(
     const MAX_NAMES: usize = 8;
     let all = releases.versions();
     if releases.versions.whole_time().is_none() {
-        let fix = "Send spans, or check `--server` and `--environment`.";
-        return Err(Obstacle::new(
-            "There are no calls to judge, apart from any test traffic.",
-            fix,
-        ));
+        let (server, servers) = (&releases.plan.server, releases.real.snapshot.servers());
+        let reason = match servers.is_empty() || servers.contains(server) {
+            true => "There are no calls to judge, apart from any test traffic.".into(),
+            false => format!(
+                "No call is from the server {server}. Servers with calls: {}.",
+                servers.join(", ")
+            ),
+        };
+        return Err(Obstacle::new(reason, "Send spans, or check `--server` and `--environment`."));
     }
     if all.is_empty() {
         let fix = "Set the resource attribute `service.version`, or run the server behind `uptake wrap` or `uptake proxy`.";
