@@ -6,7 +6,7 @@ use serde::Deserialize;
 use uptake_schemas::plural;
 
 use crate::records::collect;
-use crate::{Filter, QueryError, Selection};
+use crate::{Filter, QueryError, Selection, Snapshot};
 
 /// Says why the selection has no calls, if the reason is an empty project or a filter that matches
 /// nothing. `calls` is the number of selected calls.
@@ -24,11 +24,10 @@ pub async fn why_empty(
                  so that each call has a span with mcp.method.name=tools/call.",
             plural(spans, "span")
         ),
-        (Some(server), _) if !servers.contains(server) => {
-            format!(
-                "No call is from the server {server}. Servers with calls: {}.",
-                servers.join(", ")
-            )
+        (Some(server), _)
+            if let Some(note) = note_on_unknown_server(selection.snapshot, server) =>
+        {
+            note
         }
         (server, Some(environment)) => {
             let all = Filter { server: server.clone(), ..Filter::default() };
@@ -43,6 +42,15 @@ pub async fn why_empty(
         _ => return Ok(None),
     };
     Ok(Some(note))
+}
+
+/// Names the servers that have calls, if there are some and `server` is not among them.
+pub fn note_on_unknown_server(snapshot: &Snapshot, server: &str) -> Option<String> {
+    let servers = snapshot.servers();
+    let is_unknown = !servers.is_empty() && servers.iter().all(|it| it != server);
+    is_unknown.then(|| {
+        format!("No call is from the server {server}. Servers with calls: {}.", servers.join(", "))
+    })
 }
 
 /// The environments of the calls, by name. `""` stands for none.

@@ -50,7 +50,7 @@ pub use call_field::CallField;
 pub use cluster::{Cluster, ClusterCounters};
 pub use condition::{CallPredicate, Condition};
 pub use dimension::Dimension;
-pub use empty::{environments_in, why_empty};
+pub use empty::{environments_in, note_on_unknown_server, why_empty};
 pub use engine::QueryEngine;
 pub use error::QueryError;
 pub use filter::Filter;

@@ -58,9 +58,11 @@ pub async fn for_each_batch(
     let (sender, mut receiver) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
     let reading = SpawnedTask::spawn(async move {
         let mut batches = query.execute_stream().await?;
-        while let Some(batch) = batches.try_next().await?
-            && sender.send(batch).await.is_ok()
-        {}
+        while let Some(batch) = batches.try_next().await? {
+            if sender.send(batch).await.is_err() {
+                break;
+            }
+        }
         Ok(())
     });
     while let Some(batch) = receiver.recv().await {

@@ -89,7 +89,7 @@ impl DurableDisk {
     }
 
     /// Reads on this thread, if the file has been verified and the ranges are in memory.
-    fn read_at_once(&self, path: &Path, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+    fn read_without_waiting(&self, path: &Path, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
         let verified = self.disk.verified.get(path)?;
         let file = File::open(self.inner.path_to_filesystem(path).ok()?).ok()?;
         let about = file.metadata().ok()?;
@@ -198,7 +198,7 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if let Some(parts) = self.read_at_once(path, ranges) {
+        if let Some(parts) = self.read_without_waiting(path, ranges) {
             return Ok(parts);
         }
         self.verify_checksum(path).await?;

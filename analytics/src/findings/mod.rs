@@ -11,7 +11,6 @@ mod telemetry;
 mod traffic;
 mod watched;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -122,20 +121,19 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
     if watched.calls_seen() == 0 {
         return telemetry::long_silence(watched).await;
     }
-    let (traffic, customers, memory) = traffic::read(watched).await?;
-    let held = Arc::new((traffic, memory));
-    let (traffic, [of_errors, of_latency]) = (&held.0, [held.clone(), held.clone()]);
+    let (reserved, customers) = traffic::read(watched).await?;
+    let [for_errors, for_latency] = [reserved.clone(), reserved.clone()];
     let (mut rises, slowdowns, mistakes, runaways, duplicates) = futures::try_join!(
-        compute(move || error_rises(&of_errors.0)),
-        compute(move || slowdowns(&of_latency.0)),
+        compute(move || error_rises(&for_errors.traffic)),
+        compute(move || slowdowns(&for_latency.traffic)),
         mistakes::find(watched),
         runaways::find(watched),
         duplicate_writes::find(watched),
     )?;
     rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
-    let lost = lost_fields(traffic);
+    let lost = lost_fields(&reserved.traffic);
 
-    let mut findings = telemetry::find(watched, traffic, &lost);
+    let mut findings = telemetry::find(watched, &reserved.traffic, &lost);
     findings.extend(rises::of_errors(watched, rises).await?);
     findings.extend(rises::of_latency(watched, slowdowns).await?);
     // Where calls have stopped naming their tenant, a tenant only seems silent.
@@ -154,10 +152,11 @@ pub(crate) async fn tenant_histories(
 ) -> Result<Vec<(Customers, Vec<String>)>, QueryError> {
     let mut histories = Vec::new();
     for server in scope.servers(snapshot).iter().take(MAX_SERVERS) {
-        let (traffic, customers, memory) =
+        let (reserved, customers) =
             traffic::read(&Watched::new(snapshot, server, scope).await?).await?;
-        let rises = match traffic.names_a_tenant() {
-            true => compute(move || (error_rises(&traffic), memory)).await?.0,
+        // Only a rise that names a tenant is wanted here.
+        let rises = match reserved.traffic.names_a_tenant() {
+            true => compute(move || error_rises(&reserved.traffic)).await?,
             false => Vec::new(),
         };
         let open = rises.into_iter().filter(|rise| rise.until.is_none());

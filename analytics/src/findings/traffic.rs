@@ -1,5 +1,7 @@
 //! Reads a server's history into the form that the searches take.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Date32Type, Float64Type, Int64Type, TimestampNanosecondType, UInt64Type};
 use chrono::Days;
@@ -242,10 +244,16 @@ async fn read_session_lengths(
     Ok(())
 }
 
-/// The history, the tenants' days, and the reservation of the memory that they take.
+/// A server's traffic, with the reservation of the memory that a search of it takes.
+pub(super) struct ReservedTraffic {
+    pub traffic: Traffic,
+    _memory: MemoryReservation,
+}
+
+/// The history, and the tenants' days. Each search holds its own `Arc`, since it may outlive its request.
 pub(super) async fn read(
     watched: &Watched<'_>,
-) -> Result<(Traffic, Customers, MemoryReservation), QueryError> {
+) -> Result<(Arc<ReservedTraffic>, Customers), QueryError> {
     #[derive(Deserialize)]
     struct Use {
         dependency: String,
@@ -276,5 +284,5 @@ pub(super) async fn read(
             read_session_lengths(&own, &mut traffic).await?;
         }
     }
-    Ok((traffic, customers, memory))
+    Ok((Arc::new(ReservedTraffic { traffic, _memory: memory }), customers))
 }

@@ -51,7 +51,7 @@ async fn dead_aliases(judged: &Selection<'_>) -> Result<Vec<String>, QueryError>
     .await
 }
 
-/// The fields of [`GateInputs`] with the same names.
+/// The part of [`GateInputs`] that this file gathers, while other queries gather the rest.
 #[derive(Default)]
 pub(super) struct SafetyInputs {
     call_groups: Vec<CallGroup>,
@@ -65,23 +65,14 @@ pub(super) struct SafetyInputs {
 
 impl SafetyInputs {
     pub fn added_to(self, others: GateInputs) -> GateInputs {
-        let Self {
-            call_groups,
-            unanswered,
-            listings,
-            called_with_ui,
-            dead_aliases,
-            probes,
-            golden_runs,
-        } = self;
         GateInputs {
-            call_groups,
-            unanswered,
-            listings,
-            called_with_ui,
-            dead_aliases,
-            probes,
-            golden_runs,
+            call_groups: self.call_groups,
+            unanswered: self.unanswered,
+            listings: self.listings,
+            called_with_ui: self.called_with_ui,
+            dead_aliases: self.dead_aliases,
+            probes: self.probes,
+            golden_runs: self.golden_runs,
             ..others
         }
     }

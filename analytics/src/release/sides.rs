@@ -5,7 +5,7 @@ use std::time::Duration;
 use datafusion::prelude::*;
 use itertools::Itertools;
 use uptake_query::expr::{is_value, is_within};
-use uptake_query::{Condition, Dimension, QueryError};
+use uptake_query::{Condition, Dimension, QueryError, note_on_unknown_server};
 use uptake_schemas::{DAY, Interval, Timestamp};
 
 use super::versions::{VersionUse, Versions};
@@ -120,14 +120,8 @@ fn named_versions(
     const MAX_NAMES: usize = 8;
     let all = releases.versions();
     if releases.versions.whole_time().is_none() {
-        let (server, servers) = (&releases.plan.server, releases.real.snapshot.servers());
-        let reason = match servers.is_empty() || servers.contains(server) {
-            true => "There are no calls to judge, apart from any test traffic.".into(),
-            false => format!(
-                "No call is from the server {server}. Servers with calls: {}.",
-                servers.join(", ")
-            ),
-        };
+        let reason = note_on_unknown_server(releases.real.snapshot, &releases.plan.server)
+            .unwrap_or("There are no calls to judge, apart from any test traffic.".into());
         return Err(Obstacle::new(reason, "Send spans, or check `--server` and `--environment`."));
     }
     if all.is_empty() {

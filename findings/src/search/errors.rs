@@ -268,7 +268,8 @@ impl Round<'_> {
             }
             _ => return None,
         };
-        let score = around(series, &run)[1].above_rate(of_mix) - penalty;
+        let [_, in_run, _] = around(series, &run);
+        let score = in_run.above_rate(of_mix) - penalty;
         let end = if rise.until.is_some() { run.end } else { remainder.traffic.periods.count() };
         Some(Candidate { scope, periods: run.start..end, score, found: rise })
     }

@@ -27,7 +27,8 @@ struct Union {
     totals: OnceCell<RunningTotals>,
 }
 
-/// It holds only for the remainder that it was made from, and only until the next `set_aside`.
+/// The sums of earlier calls, by tool and by key. It is valid only for the remainder that it was made
+/// from, until the next `set_aside`.
 pub(super) struct Past {
     stuck: StuckSessions,
     all: Union,
@@ -42,8 +43,12 @@ fn of_any_version(key: CallKey) -> CallKey {
 
 impl Past {
     pub fn new(remainder: &Remainder, stuck: StuckSessions) -> Self {
-        let (by_tool, by_key) = Default::default();
-        let mut past = Self { stuck, all: Union::default(), by_tool, by_key };
+        let mut past = Self {
+            stuck,
+            all: Union::default(),
+            by_tool: HashMap::default(),
+            by_key: HashMap::default(),
+        };
         for (place, group) in remainder.groups.iter().enumerate() {
             past.all.places.push(place);
             past.by_tool.entry(group.key.tool).or_default().places.push(place);

@@ -29,7 +29,7 @@ pub(super) struct Group<'a> {
     /// The sum of the rows that are left.
     total: Sums,
     /// Their running totals, which most groups never need.
-    totals: OnceCell<RunningTotals>,
+    running_totals: OnceCell<RunningTotals>,
 }
 
 impl<'a> Group<'a> {
@@ -51,7 +51,9 @@ impl<'a> Group<'a> {
         if ends.into_iter().flatten().all(|(period, _)| periods.contains(period)) {
             return self.total;
         }
-        self.totals.get_or_init(|| RunningTotals::new(self.rows_left().copied())).within(periods)
+        self.running_totals
+            .get_or_init(|| RunningTotals::new(self.rows_left().copied()))
+            .within(periods)
     }
 
     /// A negative row for each failure of a stuck session. Added to the rows that are left, they leave those
@@ -65,9 +67,10 @@ impl<'a> Group<'a> {
 
     /// The errors among the calls before a period. A stuck session says nothing of what is usual.
     pub fn errors_before(&self, end: usize) -> Share {
-        let stuck = self.stuck.iter().filter(|(period, _)| *period < end && self.is_left(*period));
-        let (sums, stuck) = (self.sums_in(&(0..end)), stuck.map(|(_, weight)| weight).sum::<f64>());
-        Share { hits: (sums.errors - stuck).max(0.0), trials: (sums.calls - stuck).max(0.0) }
+        let undone = self.stuck_failures_undone().filter(|(period, _)| *period < end);
+        let mut sums = self.sums_in(&(0..end));
+        sums += undone.map(|(_, sums)| sums).sum();
+        Share { hits: sums.errors.max(0.0), trials: sums.calls.max(0.0) }
     }
 
     /// The sums of all the calls in these periods, explained or not.
@@ -228,7 +231,8 @@ impl<'a> Remainder<'a> {
         for &place in &self.members[&scope] {
             let group = &mut self.groups[place];
             group.explained.push(periods.clone());
-            (group.total, group.totals) = (sum(group.rows_left()), OnceCell::new());
+            group.total = sum(group.rows_left());
+            group.running_totals = OnceCell::new();
         }
     }
 }
@@ -250,8 +254,15 @@ fn groups_of(traffic: &Traffic) -> Vec<Group<'_>> {
         let mut rows = by_period(rows.iter().copied(), traffic.periods.count());
         // A tenant that was set apart may leave nothing.
         rows.retain(|(_, sums)| sums.calls > 1e-6);
-        let (failures, stuck, explained, totals) = Default::default();
-        Group { key, total: sum(rows.iter()), rows, totals, failures, stuck, explained }
+        Group {
+            key,
+            total: sum(rows.iter()),
+            rows,
+            running_totals: OnceCell::new(),
+            failures: Vec::new(),
+            stuck: Vec::new(),
+            explained: Vec::new(),
+        }
     };
     let mut groups = traffic.groups.iter().sorted_by_key(|(key, _)| **key).map(group).collect_vec();
     let places = HashMap::from_iter(groups.iter().enumerate().map(|(place, it)| (it.key, place)));

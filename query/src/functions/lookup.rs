@@ -17,7 +17,7 @@ fn mixed<const N: usize>(views: [u128; N]) -> u128 {
     views.into_iter().fold(0, |all, view| all.rotate_left(7) ^ view)
 }
 
-/// Each row's view. That of a null is one which no text has.
+/// The Arrow view of each row's text. A null gets `u128::MAX`, which is no text's view.
 fn views_of(texts: &StringViewArray) -> Cow<'_, [u128]> {
     let Some(nulls) = texts.nulls().filter(|it| it.null_count() > 0) else {
         return Cow::Borrowed(texts.views());
@@ -32,10 +32,10 @@ pub fn map_texts<T: Copy, const N: usize>(
     columns: [&StringViewArray; N],
     mut find: impl FnMut([Option<&str>; N]) -> T,
 ) -> Vec<T> {
+    let rows = columns[0].len();
     let mut by_text = HashMap::default();
     // Texts out of one dictionary have equal views, which are quicker to compare. Each slot
     // remembers the latest views that hashed to it.
-    let rows = columns[0].len();
     let slots = rows.min(REMEMBERED).next_power_of_two();
     let mut by_view: Vec<Option<([u128; N], T)>> = vec![None; slots];
     let views = columns.map(views_of);
