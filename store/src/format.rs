@@ -167,7 +167,7 @@ pub(crate) struct FileReader {
 }
 
 impl FileReader {
-    fn explain(&self) -> impl Fn(ParquetError) -> StoreError + use<> {
+    pub fn explain(&self) -> impl Fn(ParquetError) -> StoreError + use<> {
         let path = self.path.clone();
         move |error| match error {
             ParquetError::External(source) => match source.downcast().map(|it| *it) {
@@ -204,14 +204,11 @@ impl FileReader {
     ) -> Result<BoxStream<'static, Result<RecordBatch, StoreError>>, StoreError> {
         let (explain, schema) = (self.explain(), table.schema());
         let metadata = self.get_metadata(None).await.map_err(&explain)?;
-        // Columns are only ever added at the end, so a file of an earlier format has the first few.
-        let stored = metadata.file_metadata().schema().get_fields().len();
-        let (present, added) = schema.fields().split_at(stored.min(schema.fields().len()));
+        let metadata = typed_as(&schema, metadata).map_err(&explain)?;
+        let added = &schema.fields()[metadata.schema().fields().len()..];
         let is_wanted =
             |field: &&FieldRef| part.columns.is_none_or(|it| it.contains(&&**field.name()));
         let added = Vec::from_iter(added.iter().filter(is_wanted).cloned());
-        let options = ArrowReaderOptions::new().with_schema(Schema::new(present).into());
-        let metadata = ArrowReaderMetadata::try_new(metadata, options).map_err(&explain)?;
         let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(self, metadata)
             .with_batch_size(BATCH_ROWS);
         if let Some(rows) = part.rows {
@@ -230,6 +227,17 @@ impl FileReader {
         let batches = builder.build().map_err(&explain)?;
         Ok(batches.map(move |batch| with_nulls(batch?, &added)).map_err(explain).boxed())
     }
+}
+
+/// A footer, with the types of `schema` for the columns that its file has. Columns are only ever added
+/// at the end, so a file of an earlier format has the first few.
+pub(crate) fn typed_as(
+    schema: &Schema,
+    footer: Arc<ParquetMetaData>,
+) -> Result<ArrowReaderMetadata, ParquetError> {
+    let stored = footer.file_metadata().schema().get_fields().len();
+    let present = Schema::new(&schema.fields()[..stored.min(schema.fields().len())]);
+    ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new().with_schema(present.into()))
 }
 
 /// The batch, with these columns added at its end and left null.

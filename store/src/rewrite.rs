@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::BooleanArray;
 use arrow::compute::{filter_record_batch, interleave_record_batch};
-use arrow::datatypes::TimestampNanosecondType;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 use uptake_schemas::{Interval, Row};
 
-use crate::format::{BATCH_ROWS, FileWriter, Projection};
+use crate::format::{FileWriter, Projection};
 use crate::splice::{Source, Splicer};
 use crate::{DataFile, FileId, Overlay, StoreError, Summary};
 
@@ -56,33 +55,6 @@ impl Overlay {
             self.remove(file).await?;
         }
         self.keep(splicer.finish()?, merged).await.map(drop)
-    }
-
-    /// Replaces a file of calls with one that is sorted by server, tenant, user and time, and returns
-    /// it. One tenant's calls are then in a page or two, which a query finds by the row groups' bounds.
-    pub async fn sort_calls(&mut self, file: &Arc<DataFile>) -> Result<Arc<DataFile>, StoreError> {
-        let stream = self.reader(file).read(file.table, Projection::default()).await?;
-        let batches: Vec<RecordBatch> = stream.try_collect().await?;
-        let mut order = Vec::with_capacity(file.rows);
-        for (number, batch) in batches.iter().enumerate() {
-            let texts =
-                ["server", "tenant_id", "user_id"].map(|name| batch[name].as_string::<i32>());
-            let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-            let key = |row| (texts.map(|column| column.value(row)), times[row], (number, row));
-            order.extend((0..batch.num_rows()).map(key));
-        }
-        order.sort_unstable();
-
-        let (mut writer, batches) = (FileWriter::new(file.table)?, Vec::from_iter(&batches));
-        for rows in order.chunks(BATCH_ROWS) {
-            let places = Vec::from_iter(rows.iter().map(|(_, _, place)| *place));
-            let sorted = interleave_record_batch(&batches, &places);
-            writer.write(&sorted.map_err(StoreError::encoding)?)?;
-        }
-        let summary = Summary { is_sorted: true, ..file.summary.clone() };
-        let sorted = DataFile { id: FileId::now_v7(), summary, ..DataFile::clone(file) };
-        self.remove(file).await?;
-        self.keep(writer.finish()?, sorted).await
     }
 
     /// Replaces a file with one in which the numbered rows have new values in `columns`, and
