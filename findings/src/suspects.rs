@@ -12,6 +12,7 @@ use uptake_schemas::{DAY, Timestamp};
 use crate::periods::HOUR;
 use crate::search::{EVIDENCE, LEVELS, MIN_SESSIONS};
 use crate::statistics::{Share, count_above};
+use crate::traffic::HourlyCounts;
 use crate::{Customers, Name, TenantDay, Traffic};
 
 /// The most tenants that are suspected of errors, and the most that are suspected of slow calls.
@@ -47,20 +48,19 @@ impl ServerHours {
             let hour = server.hour_of(traffic.periods.start_of(period));
             server.calls[hour + 1] += coverage.calls;
         }
-        let (mut sizes, mut by_tenant) =
-            (HashMap::<_, u32>::default(), HashMap::<_, Vec<_>>::default());
+        let (mut sizes, mut by_tenant) = (HourlyCounts::new(), HashMap::<_, Vec<_>>::default());
         for failure in &traffic.failures {
             let (tenant, hour) = (failure.key.tenant, server.hour_of(failure.first));
             match failure.session {
-                Some(session) => *sizes.entry((tenant, session, hour)).or_default() += failure.seen,
+                Some(session) => *sizes.of(((tenant, session), hour as i64)) += failure.seen,
                 None => by_tenant
                     .entry(tenant)
                     .or_default()
                     .extend((0..failure.seen.min(100)).map(|_| (hour, 1))),
             }
         }
-        for ((tenant, _, hour), failures) in sizes {
-            by_tenant.entry(tenant).or_default().push((hour, failures));
+        for (((tenant, _), hour), failures) in sizes.iter() {
+            by_tenant.entry(tenant).or_default().push((hour as usize, failures));
         }
         for &(hour, failures) in by_tenant.values().flatten() {
             let reached =

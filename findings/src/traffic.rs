@@ -1,6 +1,7 @@
 //! One server's recent calls, in the form that the searches read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
 use foldhash::HashMap;
 use uptake_schemas::Timestamp;
@@ -88,6 +89,26 @@ impl Failure {
     /// Its session and its hour. A long session that fails now and then is a new trial in each hour.
     pub(crate) fn episode(&self) -> Option<(u64, i64)> {
         Some((self.session?, self.first.0.div_euclid(HOUR.as_nanos() as i64)))
+    }
+}
+
+/// A count for each key in each hour. A busy server has a million failures, which come a day at a time.
+/// One table for each hour keeps those that are in use in the processor's cache.
+pub(crate) struct HourlyCounts<K>(HashMap<i64, HashMap<K, u32>>);
+
+impl<K: Copy + Eq + Hash> HourlyCounts<K> {
+    pub fn new() -> Self {
+        Self(HashMap::default())
+    }
+
+    pub fn of(&mut self, (key, hour): (K, i64)) -> &mut u32 {
+        self.0.entry(hour).or_default().entry(key).or_default()
+    }
+
+    /// Each key with an hour, and its count then.
+    pub fn iter(&self) -> impl Iterator<Item = ((K, i64), u32)> {
+        let hours = self.0.iter();
+        hours.flat_map(|(&hour, counts)| counts.iter().map(move |(&key, &it)| ((key, hour), it)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use itertools::Itertools;
 use uptake_schemas::DAY;
 
@@ -13,6 +13,7 @@ use super::remainder::{Group, Remainder, by_period};
 use super::scope::Scope;
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
 use crate::statistics::{Share, likeliest_run, median};
+use crate::traffic::HourlyCounts;
 use crate::{CallKey, Failure, Name, Sums, Traffic};
 
 /// While runs are searched, a session's failures in one hour count as this many at most.
@@ -65,7 +66,8 @@ struct Round<'a> {
 
 /// The rises in the error rate.
 pub fn error_rises(traffic: &Traffic) -> Vec<Rise> {
-    let mut remainder = Remainder::new(traffic, |sums| sums.errors, MIN_SESSIONS as f64);
+    let mut remainder =
+        Remainder::new(traffic, &traffic.failures, |sums| sums.errors, MIN_SESSIONS as f64);
     let weights = &capped_weights(&traffic.failures);
     let prepare = |remainder: &Remainder| Round {
         weights,
@@ -82,13 +84,13 @@ pub fn error_rises(traffic: &Traffic) -> Vec<Rise> {
 }
 
 fn capped_weights(failures: &[Failure]) -> Vec<f64> {
-    let mut episodes = HashMap::<_, u32>::default();
-    for failure in failures {
-        *episodes.entry(failure.episode()).or_default() += failure.seen;
+    let mut episodes = HourlyCounts::new();
+    for (episode, seen) in failures.iter().filter_map(|it| Some((it.episode()?, it.seen))) {
+        *episodes.of(episode) += seen;
     }
     let weight = |failure: &Failure| match failure.episode() {
         None => failure.weight,
-        episode => failure.weight * (MOST_OF_A_SESSION / f64::from(episodes[&episode])).min(1.0),
+        Some(it) => failure.weight * (MOST_OF_A_SESSION / f64::from(*episodes.of(it))).min(1.0),
     };
     failures.iter().map(weight).collect()
 }

@@ -11,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 use super::remainder::{Group, Remainder};
 use super::scope::Scope;
 use crate::statistics::Share;
+use crate::traffic::HourlyCounts;
 
 /// A session reaches a level if it has so many failures within one clock hour.
 pub(crate) const LEVELS: [u32; 3] = [1, 3, 8];
@@ -32,17 +33,19 @@ pub(super) struct ServerSessions([Vec<f64>; LEVELS.len()]);
 impl ServerSessions {
     pub fn new(remainder: &Remainder) -> Self {
         let mut counts = LEVELS.map(|_| vec![0.0; remainder.traffic.periods.count() + 1]);
-        let mut failures = Vec::from_iter(remainder.groups.iter().flat_map(Group::failures_left));
+        let failures = remainder.groups.iter().flat_map(Group::failures_left);
+        let mut failures =
+            Vec::from_iter(failures.map(|(period, _, it)| (period, it.episode(), it.seen)));
         failures.sort_unstable_by_key(|(period, ..)| *period);
-        let mut episodes = HashMap::<_, u32>::default();
-        for (period, _, failure) in failures {
-            let Some(episode) = failure.episode() else {
-                counts[0][period + 1] += f64::from(failure.seen);
+        let mut episodes = HourlyCounts::new();
+        for (period, episode, seen) in failures {
+            let Some(episode) = episode else {
+                counts[0][period + 1] += f64::from(seen);
                 continue;
             };
-            let so_far = episodes.entry(episode).or_default();
-            let reached = *so_far + 1..=*so_far + failure.seen;
-            *so_far += failure.seen;
+            let so_far = episodes.of(episode);
+            let reached = *so_far + 1..=*so_far + seen;
+            *so_far += seen;
             counts
                 .iter_mut()
                 .zip(LEVELS)

@@ -138,7 +138,7 @@ impl Slowdown {
 
 /// The rises in latency.
 pub fn slowdowns(traffic: &Traffic) -> Vec<Slowdown> {
-    let mut remainder = Remainder::new(traffic, |sums| sums.timed, MIN_HISTORY);
+    let mut remainder = Remainder::new(traffic, &[], |sums| sums.timed, MIN_HISTORY);
     // Each group's usual logarithm is taken once, before any rise is set aside.
     let logs = OnceCell::new();
     let prepare = |remainder: &Remainder| {

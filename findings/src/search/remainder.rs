@@ -132,9 +132,15 @@ pub(super) struct Remainder<'a> {
 }
 
 impl<'a> Remainder<'a> {
-    /// Only scopes for which `size` of their sums reaches `least` are kept.
-    pub fn new(traffic: &'a Traffic, size: fn(&Sums) -> f64, least: f64) -> Self {
-        let groups = groups_of(traffic);
+    /// Only scopes for which `size` of their sums reaches `least` are kept. `failures` are the traffic's,
+    /// or none for a search that does not look at them.
+    pub fn new(
+        traffic: &'a Traffic,
+        failures: &'a [Failure],
+        size: fn(&Sums) -> f64,
+        least: f64,
+    ) -> Self {
+        let groups = groups_of(traffic, failures);
         let mut uses = HashMap::<Name, Vec<Name>>::default();
         for (&dependency, tools) in &traffic.dependencies {
             tools.iter().for_each(|&tool| uses.entry(tool).or_default().push(dependency));
@@ -241,15 +247,21 @@ impl<'a> Remainder<'a> {
 fn stuck_sessions(failures: &[Failure]) -> Vec<Option<u64>> {
     const MOST: usize = 10;
     const MIN_FAILURES: u32 = 50;
+    // Sessions share these slots, so a slot's count is at least each of theirs. It rules out nearly all.
+    let mut slots = vec![0_u32; (failures.len() / 8).next_power_of_two()];
+    let mask = slots.len() - 1;
+    let slot_of = |failure: &Failure| failure.session.unwrap_or_default() as usize & mask;
+    failures.iter().for_each(|failure| slots[slot_of(failure)] += failure.seen);
+    let may_be_stuck = |it: &&Failure| it.session.is_some() && slots[slot_of(it)] >= MIN_FAILURES;
     let mut counts = HashMap::<_, u32>::default();
-    for failure in failures.iter().filter(|it| it.session.is_some()) {
+    for failure in failures.iter().filter(may_be_stuck) {
         *counts.entry(failure.session).or_default() += failure.seen;
     }
     let stuck = counts.into_iter().filter(|(_, count)| *count >= MIN_FAILURES);
     stuck.k_largest_by_key(MOST, |&(session, count)| (count, session)).map(|it| it.0).collect()
 }
 
-fn groups_of(traffic: &Traffic) -> Vec<Group<'_>> {
+fn groups_of<'a>(traffic: &Traffic, failures: &'a [Failure]) -> Vec<Group<'a>> {
     let group = |(&key, rows): (&CallKey, &Vec<(usize, Sums)>)| {
         let mut rows = by_period(rows.iter().copied(), traffic.periods.count());
         // A tenant that was set apart may leave nothing.
@@ -266,8 +278,8 @@ fn groups_of(traffic: &Traffic) -> Vec<Group<'_>> {
     };
     let mut groups = traffic.groups.iter().sorted_by_key(|(key, _)| **key).map(group).collect_vec();
     let places = HashMap::from_iter(groups.iter().enumerate().map(|(place, it)| (it.key, place)));
-    let stuck = stuck_sessions(&traffic.failures);
-    for (number, failure) in traffic.failures.iter().enumerate() {
+    let stuck = stuck_sessions(failures);
+    for (number, failure) in failures.iter().enumerate() {
         let of_any_tenant = CallKey { tenant: Name::UNKNOWN, ..failure.key };
         if let Some(&place) = places.get(&failure.key).or(places.get(&of_any_tenant)) {
             let (group, period) = (&mut groups[place], traffic.periods.of(failure.first));
