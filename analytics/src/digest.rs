@@ -13,13 +13,13 @@ use uptake_gates::{Gate, GateRequest, Verdict};
 use uptake_query::{Dimension, Filter, QueryError, Selection, Snapshot};
 use uptake_schemas::{Calendar, Timestamp};
 
+use crate::Releases;
 use crate::coverage::covers_start;
 use crate::findings::{FindingsScope, find};
 use crate::gates::{evaluate_gate, judged_plan};
 use crate::metrics::{
     Figures, Measure, figures_by, note_on_expiry, note_on_sampling, total_figures,
 };
-use crate::{ReleaseChoice, Releases};
 
 /// The most drivers of each kind, releases and findings in a digest.
 const MAX_DRIVERS: usize = 2;
@@ -104,9 +104,7 @@ async fn releases(
     versions.retain(|it| week.filter.holds(it.time.first));
     let mut judged = Vec::new();
     for it in versions.iter().take(MAX_RELEASES) {
-        let choice =
-            ReleaseChoice { candidate: Some(it.version.clone()), ..ReleaseChoice::default() };
-        let verdict = releases.judge(&choice).await?.verdict;
+        let verdict = releases.verdict_on(&it.version).await?.verdict;
         judged.push(WeeksRelease {
             version: it.version.clone(),
             first_seen: it.time.first.to_utc(),

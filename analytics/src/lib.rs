@@ -58,8 +58,8 @@ pub use metrics::{
     note_on_sampling, notes_on_coverage, notes_on_excluded_rows, tallies, total_figures,
 };
 pub use release::{
-    ErrorKind, JudgedSide, NewError, ReleaseChoice, ReleaseVerdict, Releases, ToolChange,
-    TraceExample, VersionUse,
+    BareVerdict, ErrorKind, JudgedSide, NewError, ReleaseChoice, ReleaseVerdict, Releases,
+    ToolChange, TraceExample, VersionUse,
 };
 pub use report::{
     Change, Cohort, Report, SegmentRow, Stamp, breadth_of, build_report, cohorts_of, segments_of,

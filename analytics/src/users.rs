@@ -1,37 +1,51 @@
-//! When each user was active. A user is the hash of their id, as rollups hold it.
+//! When users first called.
 
 use std::collections::BTreeMap;
 
-use datafusion::prelude::DataFrame;
-use foldhash::{HashMap, HashSet};
-use uptake_query::{Dimension, Period, QueryError, for_each_id};
-use uptake_schemas::{Calendar, Timestamp};
+use uptake_query::{Dimension, IdSet, QueryError, Selection};
+use uptake_schemas::Timestamp;
 
-/// For each user, the time of the first of these rollups that has them.
-pub(crate) async fn first_calls(rollups: DataFrame) -> Result<HashMap<u64, Timestamp>, QueryError> {
-    let mut firsts = HashMap::<u64, Timestamp>::default();
-    for_each_id(rollups, "user_ids", |time, user| {
-        firsts.entry(user).and_modify(|first| *first = time.min(*first)).or_insert(time);
-    })
-    .await?;
-    Ok(firsts)
+/// The users of each period that has any, by its start.
+pub(crate) type UsersByPeriod = BTreeMap<Timestamp, IdSet>;
+
+/// The users of some periods, and of all the time before them.
+pub(crate) struct UserHistory {
+    before: IdSet,
+    pub periods: UsersByPeriod,
 }
 
-/// The users of each period that has any in these rollups, by its start.
-pub(crate) async fn users_by(
-    rollups: DataFrame,
-    unit: Dimension,
-    calendar: Calendar,
-) -> Result<BTreeMap<Timestamp, HashSet<u64>>, QueryError> {
-    let (mut periods, mut latest) =
-        (BTreeMap::<_, HashSet<_>>::new(), (None, Timestamp::default()));
-    for_each_id(rollups, "user_ids", |time, user| {
-        // A rollup's users come together, so its period is worked out once.
-        if latest.0 != Some(time) {
-            latest = (Some(time), Period::start_of(unit, time, calendar));
-        }
-        periods.entry(latest.1).or_default().insert(user);
-    })
-    .await?;
-    Ok(periods)
+impl UserHistory {
+    /// The periods reach from `from` to before `to`. `ever` must have no start.
+    pub async fn of(
+        ever: &Selection<'_>,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+        unit: Dimension,
+    ) -> Result<Self, QueryError> {
+        let before = async {
+            match from {
+                Some(_) => ever.users_in(ever.call_rollups_between(None, from, &[])?).await,
+                None => Ok(IdSet::default()),
+            }
+        };
+        let periods = ever.users_by(ever.call_rollups_between(from, to, &[unit])?, unit);
+        let (before, periods) = futures::try_join!(before, periods)?;
+        Ok(Self { before, periods })
+    }
+
+    /// The users whose first call was in each period.
+    pub fn newcomers(&self) -> UsersByPeriod {
+        let mut known = self.before.clone();
+        let of_period = |(&start, users): (&Timestamp, &IdSet)| {
+            let new = users.without(&known);
+            known = known.union(&new);
+            (start, new)
+        };
+        self.periods.iter().map(of_period).collect()
+    }
+}
+
+/// The users of all the periods together.
+pub(crate) fn everyone_in(periods: &UsersByPeriod) -> IdSet {
+    periods.values().fold(IdSet::default(), |all, users| all.union(users))
 }

@@ -97,6 +97,10 @@ impl QueryEngine {
         Ok(turn)
     }
 
+    pub(crate) fn has_workers(&self) -> bool {
+        self.0.cluster.is_some()
+    }
+
     pub(crate) fn listings(&self) -> &ListingReader {
         &self.0.listings
     }

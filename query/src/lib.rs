@@ -30,6 +30,8 @@ mod error;
 pub mod expr;
 mod filter;
 mod functions;
+mod id_numbers;
+mod id_sets;
 mod limits;
 mod paging;
 mod period;
@@ -55,13 +57,17 @@ pub use engine::QueryEngine;
 pub use error::QueryError;
 pub use filter::Filter;
 pub use functions::{IdKey, hash_of, is_among, is_among_hashes, map_texts};
+pub use id_numbers::IdNumbers;
+pub use id_sets::{IdSet, for_each_id_among};
 pub use limits::{Limits, MAX_QUERY_TIME, QUERY_STACK_BYTES};
 pub use paging::{PagedRows, RowRange};
 pub use period::Period;
 pub use plan_source::PlanSource;
-pub use records::{Record, collect, compute, deserialize, for_each_batch, for_each_id};
+pub use records::{Record, collect, compute, deserialize, for_each_batch};
 pub use resources::queue::{Queue, Turn};
-pub use rollups::{Extract, ExtractPart, RollupJob, build_all_rollups, session_sizes};
+pub use rollups::{
+    Extract, ExtractPart, RollupJob, Write, WriteHour, build_all_rollups, session_sizes,
+};
 pub use selection::Selection;
 pub use snapshot::Snapshot;
 pub use spreadsheet::{csv, text_of};

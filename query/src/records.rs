@@ -1,17 +1,14 @@
 //! Turns query results into Rust values.
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::TimestampNanosecondType;
+use arrow::array::RecordBatch;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
-use uptake_schemas::Timestamp;
 
 use crate::QueryError;
-use crate::functions::ids::ids_in;
 
 /// One row of a result whose columns are not known in advance, by column name.
 pub type Record = serde_json::Map<String, serde_json::Value>;
@@ -69,21 +66,4 @@ pub async fn for_each_batch(
         visit(&batch)?;
     }
     result_of(reading).await?
-}
-
-/// Shows `visit` the hash of every id in one column of sets of these rollups, with its rollup's `time`.
-/// An id comes once for each rollup that has it.
-pub async fn for_each_id(
-    rollups: DataFrame,
-    column: &str,
-    mut visit: impl FnMut(Timestamp, u64),
-) -> Result<(), QueryError> {
-    for_each_batch(rollups.select_columns(&["time", column])?, |batch| {
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        for (&time, set) in times.iter().zip(batch[column].as_binary_view()) {
-            ids_in(set.unwrap_or_default()).for_each(|id| visit(Timestamp(time), id));
-        }
-        Ok(())
-    })
-    .await
 }

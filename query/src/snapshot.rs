@@ -19,6 +19,7 @@ use crate::functions::{Functions, IdKey};
 use crate::rollups::{Batch, RollupBasis};
 use crate::tables::calls::CallFiles;
 use crate::tables::columns::Columns;
+use crate::tables::shared::SharedReads;
 use crate::tool_catalog::ToolCatalog;
 use crate::{QueryEngine, QueryError};
 
@@ -97,6 +98,12 @@ impl Snapshot {
             tables: tables.clone(),
             basis,
             planner: runtime.scan_planner().into(),
+            // A worker can take over only a Parquet scan.
+            shared: if engine.has_workers() {
+                Arc::default()
+            } else {
+                SharedReads::of_small_files()
+            },
         });
         let context = runtime.context();
         let (listings, lost_until) = engine.listings().read(&context, &files, None).await?;
@@ -145,6 +152,12 @@ impl Snapshot {
             }
         }
         Ok(then)
+    }
+
+    /// The same snapshot, whose queries each read their files themselves.
+    pub(crate) fn without_shared_reads(&self) -> Self {
+        let files = CallFiles { shared: Arc::default(), ..CallFiles::clone(&self.files) };
+        Self { files: files.into(), ..self.clone() }
     }
 
     /// Warnings that apply to any answer from this snapshot.

@@ -30,7 +30,8 @@ impl RollupWriter {
                 all = all
                     .set_column_compression(column(), Compression::UNCOMPRESSED)
                     .set_column_dictionary_enabled(column(), false);
-            } else if field.name() == "user_id" {
+            } else if field.name() == "user_id" && sorted_by.contains(&"tool") {
+                // Each user comes once for each tool, so their ids are most of such a file.
                 all = all.set_column_compression(column(), zstd());
             }
             if sorted_by.contains(&field.name().as_str()) {

@@ -31,6 +31,7 @@ mod correlation_outputs;
 mod correlation_truth;
 mod counting;
 mod crash;
+mod daily_tables;
 mod dashboard;
 mod dashboard_changes;
 mod dashboard_tasks;

@@ -4,8 +4,6 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use std::sync::Arc;
-use uptake_query::{Condition, Dimension, Extract, Filter, Snapshot};
-use uptake_schemas::Plan;
 use uptake_simulate::{Emitted, Emitter, SERVER, Simulator, Visit};
 use uptake_store::{Catalog, Project};
 
@@ -56,7 +54,7 @@ fn folder() -> Folder {
 
 /// Two days of whole sessions, some of which go on past midnight, with duplicates, rounds that ask for
 /// input, dependencies, loops and a release. The first day's file is large enough to be sorted.
-fn varied_folder() -> Folder {
+pub fn varied_folder() -> Folder {
     let folder = Folder::new();
     folder.write(
         "rollout.toml",
@@ -86,7 +84,7 @@ fn varied_folder() -> Folder {
 }
 
 impl Folder {
-    fn stored_project(&self) -> Project {
+    pub fn stored_project(&self) -> Project {
         Project::on_disk(&self.path().join("uptake-data"), &Default::default()).unwrap()
     }
 
@@ -103,7 +101,7 @@ impl Folder {
     }
 
     /// The stored files of rollups whose kind passes the test.
-    fn rollups(&self, is_wanted: fn(&str) -> bool) -> Vec<PathBuf> {
+    pub fn rollups(&self, is_wanted: fn(&str) -> bool) -> Vec<PathBuf> {
         let catalog = self.catalog();
         let wanted = catalog
             .files
@@ -132,7 +130,7 @@ impl Folder {
 }
 
 /// Fails unless these pages and commands answer the same with and without rollups.
-fn assert_same_without_rollups(folder: &Folder, pages: &[(&str, &str)], commands: &[&str]) {
+pub fn assert_same_without_rollups(folder: &Folder, pages: &[(&str, &str)], commands: &[&str]) {
     let answers = |folder: &Folder| {
         let server = folder.serve();
         let page = |(page, query): &(&str, &str)| {
@@ -206,80 +204,6 @@ fn every_page_and_gate_is_the_same_without_them() {
 }
 
 #[test]
-fn only_a_day_with_no_usable_extract_is_scanned() {
-    let folder = varied_folder();
-    let (engine, project) = (Default::default(), folder.stored_project());
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let text = std::fs::read_to_string(folder.path().join("rollout.toml")).unwrap();
-    let scanned = |plan: &str, extract, dimension| {
-        let plan = Some(Plan::parse(plan).unwrap());
-        let snapshot = runtime.block_on(Snapshot::committed(&engine, &project, plan)).unwrap();
-        let conditions = vec![Condition::Is(dimension, Some("a".into()))];
-        snapshot
-            .select(Filter { conditions, ..Filter::default() })
-            .unwrap()
-            .calls_scanned_for(extract, 7)
-    };
-    let all = scanned(&text, Extract::Writes, Dimension::Status);
-    assert!(all > 7500);
-    assert_eq!(scanned(&text, Extract::Writes, Dimension::Tool), 0);
-    assert_eq!(scanned(&text, Extract::Writes, Dimension::Session), 7);
-    let [new_write, no_alias] =
-        [text.replace("'read_only'", "'minimal'"), text.replace("'demo_get_invoices'", "")];
-    assert_eq!(
-        [Extract::Writes, Extract::Repeats].map(|it| scanned(&new_write, it, Dimension::Tool)),
-        [all, 0]
-    );
-    assert_eq!(
-        [Extract::Writes, Extract::Repeats].map(|it| scanned(&no_alias, it, Dimension::Tool)),
-        [0, all]
-    );
-}
-
-#[test]
-fn a_repeat_is_on_one_day_and_a_busiest_hour_may_be_on_two() {
-    let folder = Folder::new();
-    folder.plan(PLAN);
-    // Midnight in the plan's zone is at 18:30.
-    let write = |time: &str| {
-        let call = call("put").with("mcp.session.id", "night").with("uptake.arguments_hash", "a1");
-        call.with("user.id", "owl").at(&format!("2026-03-02T{time}:00Z"))
-    };
-    let writes = ["12:00", "18:10", "18:20", "18:25", "18:35"].map(write);
-    folder.import(busy_day().into_iter().chain(writes));
-    assert_eq!(folder.rollups(|kind| ["repeats", "writes"].contains(&kind)).len(), 4);
-    let server = folder.serve();
-    let rows =
-        |page, table: &str, query: &str| server.view(page, query)["tables"][table]["rows"].clone();
-    let looping =
-        |query| pick(&rows("sessions", "looping", query), &["session", "calls", "repeats"]);
-    assert_eq!(looping("days=all"), json!([["night", 5, 3]]));
-    assert_eq!(looping("from=2026-03-02T18:15:00Z"), json!([["night", 3, 1]]));
-    let hours = rows("writes", "callers", "to=2026-03-03&user=owl");
-    assert_eq!(pick(&hours, &["from", "writes"]), json!([["2026-03-02T18:10:00Z", 4]]));
-    let steps = pick(&rows("session", "timeline", "session=night"), &["repeat"]);
-    assert_eq!(steps, json!([[false], [true], [true], [true], [false]]));
-}
-
-#[test]
-fn a_session_whose_days_are_in_different_files_is_one_row() {
-    let folder = Folder::new();
-    let get = |time: &str| {
-        let call = call("get").with("mcp.session.id", "long").with("uptake.arguments_hash", "a1");
-        call.at(&format!("2026-03-{time}:00Z"))
-    };
-    let times =
-        ["02T23:50", "02T23:55", "03T00:05", "03T00:10", "05T09:00", "08T09:00", "08T09:01"];
-    folder.import(times.map(get));
-    let view = folder.serve().view("sessions", "days=all");
-    for table in ["looping", "sessions"] {
-        let fields = ["session", "started", "calls", "repeats"];
-        let rows = pick(&view["tables"][table]["rows"], &fields);
-        assert_eq!(rows, json!([["long", "2026-03-02T23:50:00Z", 7, 3]]), "{table}");
-    }
-}
-
-#[test]
 fn lists_that_read_a_part_of_the_range_agree_with_sql_over_all_of_it() {
     let folder = varied_folder();
     let server = folder.serve();
@@ -318,6 +242,15 @@ fn lists_that_read_a_part_of_the_range_agree_with_sql_over_all_of_it() {
     assert_lists("writes", "callers", &["caller", "writes"], hours);
     let users = "SELECT user_id, count(*), count(DISTINCT session_id) FROM calls GROUP BY 1 ORDER BY 2 DESC, 1 NULLS FIRST";
     assert_lists("adoption", "users", &["user", "calls", "sessions"], users);
+}
+
+#[test]
+fn a_user_of_several_tenants_counts_once_for_each() {
+    let folder = folder();
+    let tenants = &folder.serve().view("adoption", "days=all")["tables"]["tenants"]["rows"];
+    let sql = "SELECT tenant_id, count(DISTINCT user_id) FROM calls GROUP BY 1
+               ORDER BY round(sum(weight)) DESC, 1 NULLS FIRST";
+    assert_eq!(pick(tenants, &["tenant", "users"]), folder.sql(sql));
 }
 
 #[test]

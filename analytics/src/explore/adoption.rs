@@ -1,13 +1,12 @@
 //! New and returning users.
 
 use chrono::{DateTime, Utc};
-use foldhash::HashSet;
 use serde::Deserialize;
-use uptake_query::{Condition, Dimension, Period, QueryError, Selection};
+use uptake_query::{Condition, Dimension, IdSet, Period, QueryError, Selection};
 use uptake_schemas::Timestamp;
 
 use super::ByPeriod;
-use crate::users::{first_calls, users_by};
+use crate::users::{UserHistory, everyone_in};
 
 #[derive(Default)]
 pub struct NewAndReturning {
@@ -16,9 +15,9 @@ pub struct NewAndReturning {
 }
 
 impl NewAndReturning {
-    fn of(users: &HashSet<u64>, is_new: impl Fn(&u64) -> bool) -> Self {
-        let new_users = users.iter().filter(|user| is_new(user)).count();
-        Self { new_users: new_users as u64, returning_users: (users.len() - new_users) as u64 }
+    fn of(users: &IdSet, newcomers: Option<&IdSet>) -> Self {
+        let new_users = newcomers.map_or(0, |new| users.count_shared_with(new));
+        Self { new_users, returning_users: users.count() - new_users }
     }
 }
 
@@ -42,29 +41,20 @@ pub async fn new_and_returning(
     selection: &Selection<'_>,
     period: Dimension,
 ) -> Result<Arrivals, QueryError> {
-    let (from, calendar) = (selection.filter.from, selection.snapshot.calendar);
+    let Selection { snapshot, filter } = selection;
     let ever = selection.without(Condition::is_of_time)?.during(None, None)?;
-    let (mut firsts, periods) = futures::try_join!(
-        first_calls(ever.call_rollups_cut_at(from.as_slice())?),
-        users_by(selection.call_rollups_by(&[period])?, period, calendar)
-    )?;
-    firsts.retain(|_, first| Some(*first) >= from);
-    if period.is_below_a_day() {
-        // Daily rollups give only the day of a first call.
-        let exact =
-            first_calls(ever.during(from, selection.filter.to)?.call_rollups_by(&[period])?)
-                .await?;
-        firsts.iter_mut().for_each(|(user, first)| *first = *exact.get(user).unwrap_or(first));
-    }
-    firsts.values_mut().for_each(|first| *first = Period::start_of(period, *first, calendar));
-
-    let everyone = periods.values().flatten().copied().collect();
-    let of_period = |(start, users)| ByPeriod {
-        period: Period::of(period, Timestamp::clone(start), calendar).key,
-        values: NewAndReturning::of(users, |user| firsts.get(user) == Some(start)),
+    let history = UserHistory::of(&ever, filter.from, filter.to, period).await?;
+    let newcomers = history.newcomers();
+    let periods = match filter.conditions.iter().any(|it| it.is_of_time() || it.is_ranking()) {
+        true => selection.users_by(selection.call_rollups_by(&[period])?, period).await?,
+        false => history.periods,
+    };
+    let of_period = |(&start, users): (&Timestamp, _)| ByPeriod {
+        period: Period::of(period, start, snapshot.calendar).key,
+        values: NewAndReturning::of(users, newcomers.get(&start)),
     };
     Ok(Arrivals {
-        total: NewAndReturning::of(&everyone, |user| firsts.contains_key(user)),
+        total: NewAndReturning::of(&everyone_in(&periods), Some(&everyone_in(&newcomers))),
         by_period: periods.iter().map(of_period).collect(),
     })
 }

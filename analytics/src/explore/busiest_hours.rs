@@ -1,20 +1,16 @@
-//! The hour in which each caller made the most writes. It can start at any write, so this reads the
-//! time of every one.
+//! The hour in which each caller made the most writes. It can start at any write.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, TimestampNanosecondType};
 use chrono::{DateTime, Utc};
-use datafusion::prelude::*;
-use foldhash::HashMap;
-use uptake_query::{Extract, PagedRows, QueryError, RowRange, Selection, for_each_batch};
+use itertools::Itertools;
+use uptake_query::{
+    Extract, IdNumbers, PagedRows, QueryError, RowRange, Selection, Write, WriteHour,
+    for_each_batch,
+};
 use uptake_schemas::{Interval, Timestamp};
-
-const HOUR: Duration = Duration::from_hours(1);
-/// Roughly what it takes to hold a caller.
-const BYTES_OF_A_CALLER: usize = 160;
 
 /// The 60 minutes in which one caller made the most writes.
 pub struct BusiestHour {
@@ -26,45 +22,61 @@ pub struct BusiestHour {
     pub runaway: bool,
 }
 
-/// The time of a write, and its weight.
-type Write = (Timestamp, f64);
-
-/// The callers by the hash of their name, which is quicker to compare.
-type Callers = HashMap<u64, Caller>;
-
+/// The callers so far.
 #[derive(Default)]
-struct Caller {
-    name: String,
-    /// The writes whose hours have not been looked at yet.
-    writes: Vec<Write>,
-    /// The start of the busiest hour so far, and the sum of its weights.
-    busiest: Option<Write>,
+struct Callers {
+    names: IdNumbers,
+    /// Each one's busiest hour so far, by number.
+    busiest: Vec<Option<WriteHour>>,
+    /// The writes whose hours have not been looked at yet, with their callers' numbers.
+    writes: Vec<(usize, Write)>,
 }
 
-impl Caller {
-    /// Looks at each hour that starts with one of `writes` before `end`, and drops those writes. Of equal
-    /// hours, the earliest stays.
+fn keep_busier(busiest: &mut Option<WriteHour>, hour: WriteHour) {
+    if hour.is_busier_than(*busiest) {
+        *busiest = Some(hour);
+    }
+}
+
+impl Callers {
+    /// Takes some rows of [`Extract::WriteHours`]. An hour counts if it starts before `end`.
+    fn add(&mut self, batch: &RecordBatch, end: Timestamp) {
+        let rows = itertools::izip!(
+            self.names.numbers_of(batch["caller"].as_string_view()),
+            batch["time"].as_primitive::<TimestampNanosecondType>().values(),
+            batch["weight"].as_primitive::<Float64Type>().values(),
+            batch["is_hour"].as_boolean().values(),
+        );
+        self.busiest.resize(self.names.count(), None);
+        for (caller, &time, &weight, is_hour) in rows {
+            match Timestamp(time) {
+                time if !is_hour => self.writes.push((caller, (time, weight))),
+                start if start < end => {
+                    keep_busier(&mut self.busiest[caller], WriteHour { start, writes: weight })
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Looks at each hour that starts with one of the writes before `end`, and drops those writes.
     fn look_at_hours(&mut self, end: Timestamp) {
-        let all: f64 = self.writes.iter().map(|(_, weight)| weight).sum();
-        // Most callers have too few writes for a busier hour, so theirs need not be put in order.
-        if self.busiest.is_some_and(|(_, most)| all <= most) {
-            return self.writes.retain(|(time, _)| *time >= end);
-        }
-        let mut writes = std::mem::take(&mut self.writes);
-        // This sort is quick where each file's writes are in order already.
-        writes.sort_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
-        self.writes = writes[writes.partition_point(|(time, _)| *time < end)..].into();
-        let (mut sum, mut later) = (0.0, writes.iter().peekable());
-        for &(start, weight) in writes.iter().take_while(|(start, _)| *start < end) {
-            while let Some((_, weight)) = later.next_if(|(time, _)| *time < start + HOUR) {
-                sum += weight;
+        self.writes.sort_unstable_by_key(|(caller, _)| *caller);
+        let mut own = Vec::new();
+        for writes in self.writes.chunk_by(|one, next| one.0 == next.0) {
+            own.clear();
+            own.extend(writes.iter().map(|(_, write)| *write));
+            if let Some(hour) = WriteHour::busiest(&mut own, end) {
+                keep_busier(&mut self.busiest[writes[0].0], hour);
             }
-            // The margin is for the rounding of fractional weights.
-            if self.busiest.is_none_or(|(_, most)| sum > most + 1e-6) {
-                self.busiest = Some((start, sum));
-            }
-            sum -= weight;
         }
+        self.writes.retain(|(_, (time, _))| *time >= end);
+    }
+
+    fn bytes(&self) -> usize {
+        self.names.bytes()
+            + self.busiest.capacity() * size_of::<Option<WriteHour>>()
+            + self.writes.capacity() * size_of::<(usize, Write)>()
     }
 }
 
@@ -74,60 +86,32 @@ pub async fn busiest_hours(
     runaway: u32,
     range: RowRange,
 ) -> Result<PagedRows<BusiestHour>, QueryError> {
-    let filter = &selection.filter;
-    let with_next_hour = selection.during(filter.from, filter.to.map(|to| to + HOUR))?;
-    let end = filter.to.unwrap_or(Interval::ALL.last);
+    let end = selection.filter.to.unwrap_or(Interval::ALL.last);
+    let memory = selection.snapshot.reservation("the times of writes");
     let mut callers = Callers::default();
-    for part in with_next_hour.extract(Extract::Writes)? {
-        add_writes(selection, part.rows, &mut callers).await?;
+    for part in selection.extract(Extract::WriteHours)? {
+        for_each_batch(part.rows, |batch| {
+            callers.add(batch, end);
+            Ok(memory.try_resize(callers.bytes())?)
+        })
+        .await?;
         // A later hour reaches into the next part.
-        let known_until = end.min(part.time.last - HOUR);
-        callers.values_mut().for_each(|caller| caller.look_at_hours(known_until));
+        callers.look_at_hours(end.min(part.time.last - WriteHour::LENGTH));
     }
-    callers.values_mut().for_each(|caller| caller.look_at_hours(end));
+    callers.look_at_hours(end);
 
-    let mut hours = Vec::from_iter(callers.into_values().filter_map(|caller| {
-        let (start, writes) = caller.busiest?;
-        Some((Reverse(writes.round() as u64), caller.name, start))
+    let hours = Vec::from_iter(callers.busiest.iter().enumerate().filter_map(|(caller, hour)| {
+        let WriteHour { start, writes } = (*hour)?;
+        Some((Reverse(writes.round() as u64), callers.names.id_of(caller)?, start))
     }));
-    hours.sort_unstable();
-    let row = |(Reverse(writes), caller, start): (_, _, Timestamp)| BusiestHour {
-        caller,
+    let row = |(Reverse(writes), caller, start): (_, &str, Timestamp)| BusiestHour {
+        caller: caller.into(),
         from: start.to_utc(),
-        to: (start + HOUR).to_utc(),
+        to: (start + WriteHour::LENGTH).to_utc(),
         writes,
         runaway: runaway > 0 && writes >= runaway.into(),
     };
     let total = hours.len();
-    Ok(PagedRows {
-        rows: hours.into_iter().skip(range.skip).take(range.most).map(row).collect(),
-        total,
-    })
-}
-
-/// Gives each write that names a caller to that caller.
-async fn add_writes(
-    selection: &Selection<'_>,
-    writes: DataFrame,
-    callers: &mut Callers,
-) -> Result<(), QueryError> {
-    let (memory, mut added) = (selection.snapshot.reservation("the times of writes"), 0);
-    let key = selection.snapshot.id_key();
-    for_each_batch(writes, |batch| {
-        let names = batch["caller"].as_string_view();
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        let weights = batch["weight"].as_primitive::<Float64Type>().values();
-        // A caller's writes are mostly next to each other, and then need one lookup.
-        let (views, rows) = (names.views(), 0..names.len());
-        let rows = Vec::from_iter(rows.filter(|&row| names.is_valid(row)));
-        for rows in rows.chunk_by(|&one, &next| views[one] == views[next]) {
-            let name = names.value(rows[0]);
-            let new = || Caller { name: name.into(), ..Caller::default() };
-            let caller = callers.entry(key.hash(name)).or_insert_with(new);
-            caller.writes.extend(rows.iter().map(|&row| (Timestamp(times[row]), weights[row])));
-        }
-        added += rows.len();
-        Ok(memory.try_resize(2 * added * size_of::<Write>() + callers.len() * BYTES_OF_A_CALLER)?)
-    })
-    .await
+    let busiest = hours.into_iter().k_smallest(total.min(range.skip.saturating_add(range.most)));
+    Ok(PagedRows { rows: busiest.skip(range.skip).map(row).collect(), total })
 }

@@ -11,9 +11,7 @@ use datafusion::prelude::col;
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use uptake_query::expr::is_during;
-use uptake_query::{
-    PagedRows, QueryError, RowRange, Selection, for_each_batch, for_each_id, is_among_hashes,
-};
+use uptake_query::{PagedRows, QueryError, RowRange, Selection, for_each_batch, for_each_id_among};
 use uptake_schemas::{Interval, Timestamp};
 
 use super::newest::Extent;
@@ -60,19 +58,6 @@ fn sessions_sql() -> String {
     )
 }
 
-/// The rows of the sessions with these hashes, all of whose calls are in `times`.
-async fn rows_of(
-    selection: &Selection<'_>,
-    sessions: HashSet<u64>,
-    times: Vec<Interval>,
-) -> Result<Vec<SessionRow>, QueryError> {
-    if sessions.is_empty() {
-        return Ok(Vec::new());
-    }
-    let is_wanted = is_among_hashes(col("session_hash"), sessions);
-    selection.fetch(selection.calls_around(times)?.filter(is_wanted)?, &sessions_sql()).await
-}
-
 /// The sessions that may be on one page of a list.
 struct Candidates<R> {
     /// Each one's rank, by its hash. The greatest comes first in the list.
@@ -96,14 +81,18 @@ impl<R: Ord + Copy> Candidates<R> {
         Self { ranks, page: RowRange { skip: range.skip - first, ..range } }
     }
 
-    /// The page's rows, given times that hold all the candidates' calls. Of equal ranks, the session
-    /// that started last comes first.
+    /// The page's rows, given each candidate's hash with times that hold all its calls. Of equal ranks,
+    /// the session that started last comes first.
     async fn page(
         self,
         selection: &Selection<'_>,
-        times: Vec<Interval>,
+        times: &[(u64, Interval)],
     ) -> Result<Vec<SessionRow>, QueryError> {
-        let mut rows = rows_of(selection, self.ranks.keys().copied().collect(), times).await?;
+        if times.is_empty() {
+            return Ok(Vec::new());
+        }
+        let calls = selection.calls_of_sessions(times).await?;
+        let mut rows: Vec<SessionRow> = selection.fetch(calls, &sessions_sql()).await?;
         let key = selection.snapshot.id_key();
         rows.sort_by_cached_key(|row| {
             let rank = self.ranks.get(&key.hash(&row.session)).copied();
@@ -135,8 +124,9 @@ async fn sessions_started_from(
         Ok(())
     })
     .await?;
-    let earlier = selection.call_rollups_cut_at(&[start])?.filter(is_during(None, Some(start)))?;
-    for_each_id(earlier, "session_ids", |_, session| _ = sessions.remove(&session)).await?;
+    let earlier = selection.call_rollups_between(None, Some(start), &[])?;
+    let found = sessions.keys().copied().collect();
+    for_each_id_among(earlier, "session_ids", found, |_, it| _ = sessions.remove(&it)).await?;
     Ok(sessions)
 }
 
@@ -162,8 +152,8 @@ pub async fn latest_sessions(
     }
     let all = latest.iter().map(|(&session, time)| (time.first, session)).collect();
     let candidates = Candidates::of(all, range);
-    let times = candidates.ranks.keys().map(|session| latest[session]).collect();
-    Ok(PagedRows { rows: candidates.page(selection, times).await?, total })
+    let times = Vec::from_iter(candidates.ranks.keys().map(|&session| (session, latest[&session])));
+    Ok(PagedRows { rows: candidates.page(selection, &times).await?, total })
 }
 
 /// The sessions that have repeats, with the most repeats first, and then by their last day with one.
@@ -179,12 +169,14 @@ pub async fn looping_sessions(
         Candidates::of(looping.iter().map(|(&hash, it)| (rank(it), hash)).collect(), range);
 
     let sessions: HashSet<u64> = candidates.ranks.keys().copied().collect();
-    let mut times = Vec::from_iter(sessions.iter().flat_map(|hash| looping[hash].times.clone()));
+    let times_of =
+        |&session: &u64| looping[&session].times.iter().map(move |&time| (session, time));
+    let mut times = Vec::from_iter(sessions.iter().flat_map(times_of));
     // On a day without repeats, a session's calls may be at any time.
     for (session, day) in active_days(snapshot, filter, &sessions).await? {
         if !looping[&session].times.iter().any(|time| day_of(time) == day) {
-            times.push(snapshot.calendar.whole(day));
+            times.push((session, snapshot.calendar.whole(day)));
         }
     }
-    Ok(PagedRows { rows: candidates.page(selection, times).await?, total: looping.len() })
+    Ok(PagedRows { rows: candidates.page(selection, &times).await?, total: looping.len() })
 }

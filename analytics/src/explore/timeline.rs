@@ -6,7 +6,8 @@ use chrono::{DateTime, Days, NaiveDate, Utc};
 use foldhash::HashSet;
 use serde::Deserialize;
 use uptake_query::{
-    Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection, Snapshot, for_each_id,
+    Condition, Dimension, Filter, PagedRows, QueryError, RowRange, Selection, Snapshot,
+    for_each_id_among,
 };
 
 const TIMELINE: &str = r#"
@@ -55,14 +56,9 @@ pub(super) async fn active_days(
         include_client_side: filter.include_client_side,
         ..Filter::default()
     };
-    for_each_id(
-        snapshot.select(all)?.rollups()?.filter(is_in_part)?,
-        "session_ids",
-        |time, session| {
-            days.extend(sessions.contains(&session).then(|| (session, calendar.day_of(time))))
-        },
-    )
-    .await?;
+    let rollups = snapshot.select(all)?.rollups()?.filter(is_in_part)?;
+    let note = |time, session| _ = days.insert((session, calendar.day_of(time)));
+    for_each_id_among(rollups, "session_ids", sessions.iter().copied().collect(), note).await?;
     Ok(days)
 }
 

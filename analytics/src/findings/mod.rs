@@ -3,6 +3,7 @@
 
 mod beside;
 mod duplicate_writes;
+mod latest;
 mod mistakes;
 mod rises;
 mod runaways;
@@ -121,15 +122,17 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
     if watched.calls_seen() == 0 {
         return telemetry::long_silence(watched).await;
     }
-    let (reserved, customers) = traffic::read(watched).await?;
-    let [for_errors, for_latency] = [reserved.clone(), reserved.clone()];
-    let (mut rises, slowdowns, mistakes, runaways, duplicates) = futures::try_join!(
-        compute(move || error_rises(&for_errors.traffic)),
-        compute(move || slowdowns(&for_latency.traffic)),
-        mistakes::find(watched),
-        runaways::find(watched),
-        duplicate_writes::find(watched),
-    )?;
+    let searched = async {
+        let (reserved, customers) = traffic::read(watched).await?;
+        let [for_errors, for_latency] = [reserved.clone(), reserved.clone()];
+        let (rises, slowdowns) = futures::try_join!(
+            compute(move || error_rises(&for_errors.traffic)),
+            compute(move || slowdowns(&for_latency.traffic)),
+        )?;
+        Ok((reserved, customers, rises, slowdowns))
+    };
+    let ((reserved, customers, mut rises, slowdowns), mistakes, of_latest_calls) =
+        futures::try_join!(searched, mistakes::find(watched), latest::find(watched))?;
     rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
     let lost = lost_fields(&reserved.traffic);
 
@@ -140,7 +143,7 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
     if !lost.iter().any(|it| it.field == CarriedField::Tenant && watched.is_listed(it.until)) {
         findings.extend(silent_tenants::find(watched, &customers).await?);
     }
-    findings.extend(mistakes.into_iter().map(|it| it.finding).chain(runaways).chain(duplicates));
+    findings.extend(mistakes.into_iter().map(|it| it.finding).chain(of_latest_calls));
     beside::add_changes(watched, &mut findings).await?;
     Ok(findings)
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{TimestampNanosecondType, UInt64Type};
 use chrono::{DateTime, Utc};
 use datafusion::prelude::*;
@@ -11,9 +11,9 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Deserialize;
 use uptake_findings::{Finding, FindingKind, Slice};
+use uptake_query::expr::holds;
 use uptake_query::{
-    CallPredicate, Condition, Dimension, QueryError, Selection, for_each_batch, hash_of,
-    is_among_hashes,
+    CallPredicate, Condition, Dimension, QueryError, Selection, hash_of, is_among_hashes, map_texts,
 };
 use uptake_schemas::{Interval, Timestamp, count, plural};
 
@@ -36,7 +36,7 @@ SELECT caller_hash AS caller, plan_tool AS tool, CAST(time AS BIGINT) / 36000000
        max(user_id) AS "user", max(tenant_id) AS tenant, max(client) AS client,
        first_value(session_id ORDER BY time DESC, trace_id) AS session,
        first_value(trace_id ORDER BY time DESC, trace_id) AS trace_id
-FROM selected WHERE plan_tool IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1, 3, 2"#;
+FROM selected GROUP BY 1, 2, 3 ORDER BY 1, 3, 2"#;
 
 /// One caller's calls of one tool in one clock hour.
 #[derive(Deserialize)]
@@ -63,29 +63,57 @@ impl Hour {
     }
 }
 
-/// The callers, hours and tools' hashes in which one tool had most of a caller's many calls.
-async fn busy_hours(calls: DataFrame) -> Result<HashSet<(u64, i64, u64)>, QueryError> {
-    let (mut of_callers, mut of_tools) =
-        (HashMap::<_, u64>::default(), HashMap::<_, u64>::default());
-    for_each_batch(calls.select_columns(&["caller_hash", "time", "plan_tool"])?, |batch| {
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        let callers = batch["caller_hash"].as_primitive::<UInt64Type>();
-        for (caller, time, tool) in
-            itertools::izip!(callers, times, batch["plan_tool"].as_string_view())
-        {
-            let (Some(caller), Some(tool)) = (caller, tool) else { continue };
-            let hour = time / HOUR.as_nanos() as i64;
-            *of_callers.entry((caller, hour)).or_default() += 1;
-            *of_tools.entry((caller, hour, hash_of(tool))).or_default() += 1;
+/// A caller's hash, and the number of a clock hour.
+type CallerHour = (u64, i64);
+
+/// The caller, the hour and the tool's hash of each call that could be part of a loop.
+#[derive(Default)]
+pub(super) struct CallsByHour(Vec<(CallerHour, u64)>);
+
+/// The test for a call that an app's view made. A view polls by design.
+fn is_polling(selection: &Selection) -> Result<Expr, QueryError> {
+    selection.matching(CallPredicate::FromView).map(holds)
+}
+
+impl CallsByHour {
+    /// What [`Self::add`] needs beside `time`, `caller_hash` and `plan_tool`.
+    pub fn columns(selection: &Selection) -> Result<[Expr; 1], QueryError> {
+        Ok([is_polling(selection)?.alias("is_polling")])
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) {
+        let calls = itertools::izip!(
+            batch["caller_hash"].as_primitive::<UInt64Type>().values(),
+            batch["time"].as_primitive::<TimestampNanosecondType>().values(),
+            map_texts([batch["plan_tool"].as_string_view()], |[it]| hash_of(
+                it.unwrap_or_default()
+            )),
+            batch["is_polling"].as_boolean().values(),
+        );
+        for (&caller, time, tool, _) in calls.filter(|(.., is_polling)| !is_polling) {
+            self.0.push(((caller, time / HOUR.as_nanos() as i64), tool));
         }
-        Ok(())
-    })
-    .await?;
-    let is_busy = |((caller, hour, _), calls): &((u64, i64, u64), u64)| {
-        *calls >= MIN_CALLS_IN_AN_HOUR
-            && *calls as f64 >= MIN_SHARE * of_callers[&(*caller, *hour)] as f64
-    };
-    Ok(of_tools.into_iter().filter(is_busy).map(|(key, _)| key).collect())
+    }
+
+    /// The hours and tools in which one tool had most of a caller's many calls. A caller with too few such
+    /// calls for a loop has none.
+    fn busy_hours(&self) -> HashSet<(CallerHour, u64)> {
+        // A caller's calls are mostly next to each other, and then need one lookup.
+        let runs = || self.0.chunk_by(|one, next| one.0 == next.0);
+        let mut of_hours = HashMap::<_, u64>::default();
+        runs().for_each(|run| *of_hours.entry(run[0].0).or_default() += run.len() as u64);
+        of_hours.retain(|_, calls| *calls >= MIN_CALLS_IN_AN_HOUR);
+        let mut of_tools = HashMap::<_, u64>::default();
+        for &call in runs().filter(|run| of_hours.contains_key(&run[0].0)).flatten() {
+            *of_tools.entry(call).or_default() += 1;
+        }
+        of_tools.retain(|(hour, _), calls| {
+            *calls >= MIN_CALLS_IN_AN_HOUR && *calls as f64 >= MIN_SHARE * of_hours[hour] as f64
+        });
+        let of_callers = of_tools.iter().map(|(((caller, _), _), &calls)| (*caller, calls));
+        let of_callers = of_callers.into_grouping_map().sum();
+        of_tools.into_keys().filter(|((caller, _), _)| of_callers[caller] >= MIN_CALLS).collect()
+    }
 }
 
 /// Whether a user made at least half as many calls on two earlier days, and so is simply busy.
@@ -159,17 +187,21 @@ fn describe(
     Finding { callers: 1, ..finding }
 }
 
-pub(super) async fn find(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
-    let latest = watched.latest()?;
-    // An app's view polls by design.
-    let calls = latest.calls()?.filter(latest.matching(CallPredicate::FromView)?.is_not_true())?;
-    let busy = busy_hours(calls.clone()).await?;
+/// `by_hour` must have been given all of `calls`.
+pub(super) async fn find(
+    watched: &Watched<'_>,
+    calls: DataFrame,
+    by_hour: CallsByHour,
+) -> Result<Vec<Finding>, QueryError> {
+    let busy = by_hour.busy_hours();
     if busy.is_empty() {
         return Ok(Vec::new());
     }
-    let is_suspect = is_among_hashes(col("caller_hash"), busy.iter().map(|it| it.0).collect());
-    let mut hours: Vec<Hour> = latest.fetch(calls.filter(is_suspect)?, HOURS).await?;
-    hours.retain(|it| busy.contains(&(it.caller, it.hour, hash_of(&it.tool))));
+    let suspects = busy.iter().map(|((caller, _), _)| *caller).collect();
+    let is_suspect = is_among_hashes(col("caller_hash"), suspects);
+    let calls = calls.filter(is_suspect.and(not(is_polling(&watched.history)?)))?;
+    let mut hours: Vec<Hour> = watched.history.fetch(calls, HOURS).await?;
+    hours.retain(|it| busy.contains(&((it.caller, it.hour), hash_of(&it.tool))));
 
     let calls_of = |hours: &[Hour]| hours.iter().map(|it| it.calls).sum::<u64>();
     let loops =

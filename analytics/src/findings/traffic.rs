@@ -27,7 +27,7 @@ const TENANT_DAYS: u64 = 42;
 const DEPENDENCIES: &str =
     "SELECT DISTINCT dependency, plan_tool AS tool FROM selected WHERE plan_tool IS NOT NULL";
 const SESSIONS_OF_TENANTS: &str = "
-SELECT tenant_id AS tenant, sum(weight) AS calls, count_sessions(session_ids) AS sessions
+SELECT tenant_id AS tenant, sum(weight) AS calls, count_ids(session_ids) AS sessions
 FROM selected WHERE tenant_id IS NOT NULL GROUP BY 1";
 
 fn numbers<'a>(batch: &'a RecordBatch, column: &str) -> impl Fn(usize) -> f64 + use<'a> {

@@ -1,17 +1,17 @@
 //! The users or tenants with the most calls. There can be millions, so their calls are added up once,
-//! and only the wanted rows of a table get their distinct counts.
+//! and only the wanted users get their sessions counted.
 
 use std::cmp::Reverse;
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, StringViewArray};
 use arrow::datatypes::Float64Type;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Deserialize;
 use uptake_query::{
-    Dimension, PagedRows, QueryError, RowRange, Selection, for_each_batch, is_among,
+    Dimension, IdNumbers, PagedRows, QueryError, RowRange, Selection, for_each_batch, is_among,
 };
 
 use super::breakdown::{MAX_GROUPS, too_many_groups};
@@ -23,32 +23,36 @@ use super::row::BreakdownRow;
 struct Total {
     calls: f64,
     errors: f64,
+    /// For a tenant, the number of its users.
+    users: u32,
+    /// For a user, the number of the tenant that they were last seen with.
+    tenant: Option<u32>,
 }
 
 /// The total of each user, or of each tenant.
 #[derive(Default)]
 struct TotalsById {
-    by_id: HashMap<String, Total>,
-    without_id: Option<Total>,
-    bytes_of_ids: usize,
+    ids: IdNumbers,
+    /// By the ids' numbers.
+    totals: Vec<Total>,
 }
 
 impl TotalsById {
-    fn add(&mut self, id: Option<&str>, weight: f64, has_failed: bool) {
-        let total = match id.map(|id| (id, self.by_id.get_mut(id))) {
-            None => self.without_id.get_or_insert_default(),
-            Some((_, Some(total))) => total,
-            Some((id, None)) => {
-                self.bytes_of_ids += id.len();
-                self.by_id.entry(id.into()).or_default()
-            }
-        };
-        total.calls += weight;
-        total.errors += if has_failed { weight } else { 0.0 };
+    /// The number of each row's id, each of which then has a total.
+    fn numbers_of(&mut self, ids: &StringViewArray) -> Vec<usize> {
+        let numbers = self.ids.numbers_of(ids);
+        self.totals.resize(self.ids.count(), Total::default());
+        numbers
+    }
+
+    /// The ids that have calls, with their totals. `None` stands for the calls that name none.
+    fn iter(&self) -> impl Iterator<Item = (Option<&str>, Total)> {
+        let with_calls = self.totals.iter().enumerate().filter(|(_, total)| total.calls > 0.0);
+        with_calls.map(|(number, total)| (self.ids.id_of(number), *total))
     }
 
     fn bytes(&self) -> usize {
-        self.by_id.capacity() * size_of::<(String, Total)>() + self.bytes_of_ids
+        self.ids.bytes() + self.totals.capacity() * size_of::<Total>()
     }
 }
 
@@ -64,18 +68,28 @@ impl<'a> CallerTotals<'a> {
     pub async fn of(selection: &'a Selection<'a>) -> Result<Self, QueryError> {
         let memory = selection.snapshot.reservation("the totals of users and tenants");
         let (mut users, mut tenants) = (TotalsById::default(), TotalsById::default());
+        let mut pairs = HashSet::<(u32, u32)>::default();
         let has_failed = col("status").not_eq(lit("ok")).alias("has_failed");
         let columns = [col("user_id"), col("tenant_id"), col("weight"), has_failed];
         for_each_batch(selection.call_rollups()?.select(columns)?, |batch| {
-            let weights = batch["weight"].as_primitive::<Float64Type>().values();
-            let failures = batch["has_failed"].as_boolean().values();
-            for (totals, column) in [(&mut users, "user_id"), (&mut tenants, "tenant_id")] {
-                let ids = batch[column].as_string_view();
-                for (id, &weight, has_failed) in itertools::izip!(ids, weights, failures) {
-                    totals.add(id, weight, has_failed);
+            let rows = itertools::izip!(
+                users.numbers_of(batch["user_id"].as_string_view()),
+                tenants.numbers_of(batch["tenant_id"].as_string_view()),
+                batch["weight"].as_primitive::<Float64Type>().values(),
+                batch["has_failed"].as_boolean().values(),
+            );
+            for (user, tenant, &weight, has_failed) in rows {
+                let (of_user, of_tenant) = (&mut users.totals[user], &mut tenants.totals[tenant]);
+                let (user, tenant) = (user as u32, tenant as u32);
+                let has_moved = user != 0 && of_user.tenant.replace(tenant) != Some(tenant);
+                of_tenant.users += u32::from(has_moved && pairs.insert((user, tenant)));
+                for total in [of_user, of_tenant] {
+                    total.calls += weight;
+                    total.errors += if has_failed { weight } else { 0.0 };
                 }
             }
-            Ok(memory.try_resize(users.bytes() + tenants.bytes())?)
+            let of_pairs = pairs.capacity() * size_of::<(u32, u32)>();
+            Ok(memory.try_resize(users.bytes() + tenants.bytes() + of_pairs)?)
         })
         .await?;
         Ok(Self { selection, users, tenants, _memory: memory })
@@ -87,7 +101,7 @@ impl<'a> CallerTotals<'a> {
 
     /// The calls of the `most` busiest users or tenants together, or `None` if no call names one.
     pub(crate) fn calls_of_top(&self, dimension: Dimension, most: usize) -> Option<f64> {
-        let calls = self.by(dimension).by_id.values().map(|total| total.calls);
+        let calls = self.by(dimension).iter().filter_map(|(id, total)| id.and(Some(total.calls)));
         calls.k_largest_by(most, f64::total_cmp).sum1()
     }
 
@@ -98,29 +112,29 @@ impl<'a> CallerTotals<'a> {
         dimension: Dimension,
         range: RowRange,
     ) -> Result<PagedRows<BreakdownRow>, QueryError> {
-        let TotalsById { by_id, without_id, .. } = self.by(dimension);
-        let all_rows = by_id.len() + usize::from(without_id.is_some());
+        let all = self.by(dimension);
+        let all_rows = all.iter().count();
         let end = range.skip.saturating_add(range.most).min(all_rows);
         if end > MAX_GROUPS {
             return Err(too_many_groups());
         }
-        let callers = (by_id.iter().map(|(id, total)| (Some(id.as_str()), *total)))
-            .chain(without_id.map(|total| (None, total)))
+        let callers = all
+            .iter()
             .k_smallest_by_key(end, |&(id, total)| (Reverse(total.calls.round() as u64), id))
             .skip(range.skip)
             .collect_vec();
 
-        let ids = callers.iter().map(|(id, _)| *id).collect_vec();
-        let counts = distinct_counts(self.selection, dimension, &ids).await?;
-        let row = |(id, Total { calls, errors }): (Option<&str>, Total)| {
+        let is_by_tenant = dimension == Dimension::Tenant;
+        let users = callers.iter().filter(|_| !is_by_tenant).map(|(id, _)| *id).collect_vec();
+        let sessions = sessions_of(self.selection, &users).await?;
+        let row = |(id, Total { calls, errors, users, .. }): (Option<&str>, Total)| {
             let id = id.map(str::to_owned);
-            let count = counts.get(&id).copied();
             let figures = Figures {
                 calls: calls.round() as u64,
                 errors: errors.round() as u64,
                 error_rate: Some(errors / calls),
-                users: count.filter(|_| dimension == Dimension::Tenant),
-                sessions: count.filter(|_| dimension != Dimension::Tenant),
+                users: is_by_tenant.then_some(users.into()),
+                sessions: sessions.get(&id).copied(),
                 ..Figures::default()
             };
             BreakdownRow { keys: vec![(dimension, id)], figures, attempt: None }
@@ -138,28 +152,21 @@ pub(super) fn is_among_callers(dimension: Dimension, ids: &[Option<&str>]) -> Op
     is_known.into_iter().chain(is_unknown).reduce(Expr::or)
 }
 
-/// The users of each of these tenants, or the sessions of each of these users.
-async fn distinct_counts(
+/// The number of sessions of each of these users.
+async fn sessions_of(
     selection: &Selection<'_>,
-    dimension: Dimension,
-    ids: &[Option<&str>],
+    users: &[Option<&str>],
 ) -> Result<HashMap<Option<String>, u64>, QueryError> {
     #[derive(Deserialize)]
     struct Counted {
-        id: Option<String>,
-        count: u64,
+        user_id: Option<String>,
+        sessions: u64,
     }
-    let column = dimension.sql();
-    let Some(is_wanted) = is_among_callers(dimension, ids) else {
+    let Some(is_wanted) = is_among_callers(Dimension::User, users) else {
         return Ok(HashMap::default());
     };
-    let count = if dimension == Dimension::Tenant {
-        "count_texts(user_id)"
-    } else {
-        "count_sessions(session_ids)"
-    };
-    let sql = format!("SELECT {column} AS id, {count} AS count FROM selected GROUP BY 1");
+    let sql = "SELECT user_id, count_ids(session_ids) AS sessions FROM selected GROUP BY 1";
     let counted: Vec<Counted> =
-        selection.fetch(selection.call_rollups()?.filter(is_wanted)?, &sql).await?;
-    Ok(counted.into_iter().map(|it| (it.id, it.count)).collect())
+        selection.fetch(selection.call_rollups()?.filter(is_wanted)?, sql).await?;
+    Ok(counted.into_iter().map(|it| (it.user_id, it.sessions)).collect())
 }

@@ -67,7 +67,7 @@ impl Grouping<'_> {
     async fn add_to(
         &self,
         groups: &mut Groups,
-        queries: Vec<(DataFrame, &'static str)>,
+        queries: Vec<(DataFrame, &str)>,
     ) -> Result<(), QueryError> {
         let results =
             queries.into_iter().map(|(rollups, list)| self.query(rollups, list, "")).collect_vec();
@@ -97,7 +97,9 @@ impl Grouping<'_> {
         // Single calls are best read once for everything.
         let is_one_query =
             !self.selection.has_rollups() || !self.dimensions.iter().all(|it| it.is_in_rollups());
-        let expensive = measures.select_lists().chain(measures.sessions.then_some(SESSIONS));
+        let lists = measures.select_lists(self.dimensions);
+        let expensive =
+            lists.iter().map(String::as_str).chain(measures.sessions.then_some(SESSIONS));
         let first = [SUMS].into_iter().chain(expensive.filter(|_| is_one_query)).join(", ");
         let rows = self.query(self.rollups.clone(), &first, &format!("LIMIT {}", most + 1)).await?;
         if rows.len() > most {
@@ -106,7 +108,7 @@ impl Grouping<'_> {
         let mut groups = Groups::from_iter(rows);
         if !is_one_query {
             let mut queries =
-                measures.select_lists().map(|list| (self.rollups.clone(), list)).collect_vec();
+                lists.iter().map(|list| (self.rollups.clone(), list.as_str())).collect_vec();
             if measures.sessions {
                 groups.values_mut().for_each(|sums| sums.sessions = Some(0));
                 queries.extend(self.session_queries()?);

@@ -1,10 +1,13 @@
 //! What it takes to compute a set of measures.
 
+use itertools::Itertools;
+use uptake_query::Dimension;
+
 use super::measure::Measure;
 
 /// The select list for the sums, which are cheap and are always computed.
 pub(super) const SUMS: &str = include_str!("figures.sql");
-pub(super) const SESSIONS: &str = "count_sessions(session_ids) AS sessions";
+pub(super) const SESSIONS: &str = "count_ids(session_ids) AS sessions";
 
 /// Which of the expensive aggregates a query computes.
 #[derive(Clone, Copy)]
@@ -30,16 +33,18 @@ impl MeasureSet {
         self.users || self.tenants || self.sessions
     }
 
-    /// The select lists of the aggregates other than sessions. Each is for one kind of rollups.
-    pub fn select_lists(self) -> impl Iterator<Item = &'static str> {
-        let callers = match (self.users, self.tenants) {
-            (true, true) => Some("count_ids(user_ids) AS users, count_ids(tenant_ids) AS tenants"),
-            (true, false) => Some("count_ids(user_ids) AS users"),
-            (false, true) => Some("count_ids(tenant_ids) AS tenants"),
-            (false, false) => None,
-        };
-        callers
-            .into_iter()
-            .chain(self.percentiles.then_some("percentiles(durations) AS percentiles"))
+    /// The select lists of the aggregates other than sessions, for a query by these dimensions. Each is for
+    /// one kind of rollups.
+    pub fn select_lists(self, dimensions: &[Dimension]) -> Vec<String> {
+        // Most users call many tools.
+        let is_shared = dimensions.contains(&Dimension::Tool);
+        let count = if is_shared { "count_shared_ids" } else { "count_ids" };
+        let callers = [
+            self.users.then(|| format!("{count}(user_ids) AS users")),
+            self.tenants.then(|| format!("{count}(tenant_ids) AS tenants")),
+        ];
+        let callers = Some(callers.iter().flatten().join(", ")).filter(|list| !list.is_empty());
+        let percentiles = self.percentiles.then(|| "percentiles(durations) AS percentiles".into());
+        callers.into_iter().chain(percentiles).collect()
     }
 }

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_gates::{Release, ReleaseCall, ReleaseJudgement, Side};
+use uptake_gates::{Release, ReleaseCall, Side};
 use uptake_query::expr::is_excluded;
 use uptake_query::{QueryError, for_each_batch, hash_of, map_texts};
 use uptake_schemas::{Margins, count, plural};
@@ -59,8 +59,13 @@ impl Releases<'_> {
 
 impl SideCalls {
     pub async fn read(releases: &Releases<'_>, sides: &[SideOf; 2]) -> Result<Self, QueryError> {
+        let calls_of = |side: &SideOf| {
+            side.share * releases.versions.calls_of_side(side.version.as_deref(), side.time)
+        };
+        // With a little to spare, since the numbers are estimates.
+        let expected = (1.1 * sides.iter().map(calls_of).sum::<f64>()) as usize;
         let mut read = Self {
-            calls: Vec::new(),
+            calls: Vec::with_capacity(expected),
             tools: Vec::new(),
             by_caller: 0,
             alone: 0,
@@ -97,11 +102,12 @@ impl SideCalls {
         Ok(read)
     }
 
-    pub fn judge(&mut self, margins: &Margins, run_together: bool) -> ReleaseJudgement {
+    /// Puts each side in order of session, and gives the release to judge.
+    pub fn in_order<'a>(&'a mut self, margins: &'a Margins, run_together: bool) -> Release<'a> {
         for side in self.calls.chunk_by_mut(|one, next| one.side == next.side) {
             side.sort_unstable_by_key(|call| call.session);
         }
-        Release { calls: &self.calls, tools: &self.tools, margins, run_together }.judge()
+        Release { calls: &self.calls, tools: &self.tools, margins, run_together }
     }
 
     /// Adds the calls of a `share` of the sessions.

@@ -96,14 +96,21 @@ pub(super) async fn add(
     let end = (baseline.version == candidate.version).then(|| baseline.end());
     let of_baseline = real.during(None, end.or(real.filter.to))?.failure_rollups()?;
     let of_baseline = of_baseline.filter(baseline.is_its_version().and(is_during(None, end)))?;
-    let (failures, known, listings) = futures::try_join!(
-        real.fetch::<NewError>(releases.calls_of(candidate)?, FAILURES),
+    let of_candidate = real.failure_rollups()?.filter(candidate.is_its_version())?;
+    let (known, ever_met, listings) = futures::try_join!(
         real.fetch::<ErrorKind>(of_baseline, KINDS_OF_FAILURE),
+        real.fetch::<ErrorKind>(of_candidate, KINDS_OF_FAILURE),
         listings_in(&all_traffic),
     )?;
 
     let failed = verdict.checks.iter().filter(|check| check.verdict == Verdict::Fail);
     let known = HashSet::<ErrorKind>::from_iter(known);
+    // Single calls are read again only if there may be something to show.
+    let is_healthy = failed.clone().count() == 0 && ever_met.iter().all(|it| known.contains(it));
+    let failures: Vec<NewError> = match is_healthy {
+        true => Vec::new(),
+        false => real.fetch(releases.calls_of(candidate)?, FAILURES).await?,
+    };
     let mut examples = Vec::new();
     for check in failed.take(MAX_EXAMPLES) {
         let Some(Call { tool, time, trace_id }) =

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_gates::{GateRequest, ReleaseCheck, ReleaseJudgement, SideFigures, Verdict};
+use uptake_gates::{GateRequest, Release, ReleaseCheck, ReleaseJudgement, SideFigures, Verdict};
 use uptake_query::{Filter, QueryError, Selection, Snapshot, compute};
 use uptake_schemas::{Plan, Timestamp};
 
@@ -88,13 +88,20 @@ impl Obstacle {
     }
 }
 
-/// One comparison of two sides.
-struct Judged {
+/// Only the verdict on a version, for a list of them.
+pub struct BareVerdict {
+    pub verdict: Verdict,
+    /// It is `None` if there is nothing to compare with.
+    pub baseline: Option<String>,
+}
+
+/// One comparison of two sides. Its judgement is in full, or only a verdict.
+struct Judged<J = ReleaseJudgement> {
     pairing: Pairing,
     /// The part of the pairing's sides that was read.
     sides: [SideOf; 2],
     calls: SideCalls,
-    judgement: ReleaseJudgement,
+    judgement: J,
 }
 
 /// The versions of one server in its judged environments, up to some time.
@@ -131,17 +138,21 @@ impl<'a> Releases<'a> {
         &self.real.filter
     }
 
-    /// The verdict and the checks, without new errors, changes or examples.
-    pub async fn judge(&self, choice: &ReleaseChoice) -> Result<ReleaseVerdict, QueryError> {
-        Ok(match self.judged(choice).await? {
-            Ok(judged) => self.verdict_of(&judged),
-            Err(obstacle) => self.without_sides(choice, obstacle),
-        })
+    /// The verdict that [`Self::compare`] gives on a version against its usual baseline.
+    pub async fn verdict_on(&self, version: &str) -> Result<BareVerdict, QueryError> {
+        let choice = ReleaseChoice { candidate: Some(version.into()), ..ReleaseChoice::default() };
+        let judged = self.judged(&choice, |it| it.verdict(), |it| *it).await?;
+        let Ok(Judged { sides: [baseline, _], calls, judgement, .. }) = judged else {
+            return Ok(BareVerdict { verdict: Verdict::Inconclusive, baseline: None });
+        };
+        let at_best =
+            if calls.obstacles().is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
+        Ok(BareVerdict { verdict: judgement.max(at_best), baseline: baseline.version })
     }
 
     /// The verdict, with all that explains it.
     pub async fn compare(&self, choice: &ReleaseChoice) -> Result<ReleaseVerdict, QueryError> {
-        let judged = match self.judged(choice).await? {
+        let judged = match self.judged(choice, |it| it.judge(), |it| it.verdict).await? {
             Ok(judged) => judged,
             Err(obstacle) => return Ok(self.without_sides(choice, obstacle)),
         };
@@ -151,16 +162,21 @@ impl<'a> Releases<'a> {
     }
 
     /// Tries each pairing in turn, on more and more of its calls, until there is a verdict.
-    async fn judged(&self, choice: &ReleaseChoice) -> Result<Result<Judged, Obstacle>, QueryError> {
+    async fn judged<J: Send + 'static>(
+        &self,
+        choice: &ReleaseChoice,
+        judge: fn(&Release) -> J,
+        verdict_in: fn(&J) -> Verdict,
+    ) -> Result<Result<Judged<J>, Obstacle>, QueryError> {
         let pairings = match sides::choose(self, choice).await? {
             Ok(pairings) => pairings,
             Err(obstacle) => return Ok(Err(obstacle)),
         };
-        let mut latest: Option<Judged> = None;
+        let mut latest: Option<Judged<J>> = None;
         for (pairing, most) in pairings.into_iter().cartesian_product(MOST_CALLS) {
             let sides = pairing.limited_to(most, &self.versions);
             if latest.as_ref().is_some_and(|it| {
-                it.judgement.verdict != Verdict::Inconclusive || it.sides == sides
+                verdict_in(&it.judgement) != Verdict::Inconclusive || it.sides == sides
             }) {
                 continue;
             }
@@ -169,7 +185,7 @@ impl<'a> Releases<'a> {
             let mut calls = SideCalls::read(self, &sides).await?;
             let (margins, run_together) = (self.plan.release.clone(), pairing.ran_together);
             let (judgement, calls) =
-                compute(move || (calls.judge(&margins, run_together), calls)).await?;
+                compute(move || (judge(&calls.in_order(&margins, run_together)), calls)).await?;
             latest = Some(Judged { pairing, sides, calls, judgement });
         }
         Ok(Ok(latest.expect("there is a pairing")))

@@ -1,19 +1,18 @@
 //! Breadth, segments and retention. None of them holds an id.
 
 use chrono::{Days, NaiveDate};
-use itertools::Itertools;
+use datafusion::prelude::{DataFrame, col};
 use serde::{Deserialize, Serialize};
-use uptake_query::expr::is_during;
 use uptake_query::{Dimension, QueryError, Selection};
 use uptake_schemas::Calendar;
 
 use crate::metrics::CallerTotals;
-use crate::users::{first_calls, users_by};
+use crate::users::UserHistory;
 
 const COHORTS: u64 = 10;
 
 const LABELS: &str = "
-    SELECT label, sum(weight) / sum(sum(weight)) OVER () AS call_share, count(DISTINCT user_id) AS users
+    SELECT label, sum(weight) / sum(sum(weight)) OVER () AS call_share, count_ids(own_user) AS users
     FROM selected GROUP BY label ORDER BY 2 DESC, 1";
 
 /// How concentrated use is. Each field is a share of all calls.
@@ -70,15 +69,20 @@ async fn labels_of(
     selection: &Selection<'_>,
     segment: &str,
 ) -> Result<Vec<SegmentRow>, QueryError> {
+    // Rollups with labels have one user each, and no set of them.
+    let with_user =
+        |calls: DataFrame| calls.with_column("own_user", selection.snapshot.set_of(col("user_id")));
     // Most segments have few labels, and then need no query to find the largest.
     let calls = selection.call_rollups()?.with_column("label", selection.own_label(segment)?)?;
     // One more row is for the calls with no label, and another shows that there are too many.
     let sql = format!("{LABELS} LIMIT {}", Selection::MAX_LABELS + 2);
-    let rows: Vec<SegmentRow> = selection.fetch(calls, &sql).await?;
+    let rows: Vec<SegmentRow> = selection.fetch(with_user(calls)?, &sql).await?;
     if rows.iter().filter(|row| row.label.is_some()).count() <= Selection::MAX_LABELS {
         return Ok(rows);
     }
-    selection.fetch(selection.with_label(selection.call_rollups()?, segment)?, LABELS).await
+    selection
+        .fetch(with_user(selection.with_label(selection.call_rollups()?, segment)?)?, LABELS)
+        .await
 }
 
 pub async fn segments_of(
@@ -116,24 +120,17 @@ pub async fn cohorts_of(
         return Ok(Vec::new());
     }
     let monday = |back: u64| Calendar::monday_of(today) - Days::new(7 * back);
-    let (calendar, ever) =
-        (selection.snapshot.calendar, selection.during(None, selection.filter.to)?);
-    let recent =
-        ever.call_rollups()?.filter(is_during(Some(calendar.start_of(monday(COHORTS))), None))?;
-    let (firsts, weeks) = futures::try_join!(
-        first_calls(ever.call_rollups()?),
-        users_by(recent, Dimension::Week, calendar)
-    )?;
-    let week_of = |(user, first)| (Calendar::monday_of(calendar.day_of(first)), user);
-    let by_first_week = firsts.into_iter().map(week_of).into_group_map();
+    let start = |back: u64| selection.snapshot.calendar.start_of(monday(back));
+    let ever = selection.during(None, selection.filter.to)?;
+    let (from, to) = (Some(start(COHORTS)), Some(start(0)));
+    let history = UserHistory::of(&ever, from, to, Dimension::Week).await?;
+    let newcomers = history.newcomers();
     let cohort = |back: u64| {
-        let members = by_first_week.get(&monday(back))?;
-        let users = members.len() as u64;
+        let members = newcomers.get(&start(back)).filter(|members| members.count() > 0)?;
         let active = |later| {
-            weeks
-                .get(&calendar.start_of(monday(later)))
-                .map_or(0, |week| members.iter().filter(|user| week.contains(user)).count())
+            history.periods.get(&start(later)).map_or(0, |week| members.count_shared_with(week))
         };
+        let users = members.count();
         let retained = (1..back).rev().map(|later| active(later) as f64 / users as f64);
         Some(Cohort { week: monday(back), users, retained: retained.collect() })
     };

@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use uptake_analytics::Measure::{Calls, ErrorRate, Errors};
 use uptake_analytics::{
-    Figures, JudgedSide, NewError, ReleaseChoice, ReleaseVerdict, Releases, ToolChange,
-    TraceExample, VersionUse, figures_by,
+    BareVerdict, Figures, JudgedSide, NewError, ReleaseChoice, ReleaseVerdict, Releases,
+    ToolChange, TraceExample, VersionUse, figures_by,
 };
 use uptake_gates::{Direction, Estimate, ReleaseCheck, ReleaseCheckId, Verdict};
 use uptake_query::{Dimension, Filter, QueryError};
@@ -73,11 +73,8 @@ async fn version_rows(
     let mut judging = Vec::new();
     for row in rows.iter_mut().take(MAX_JUDGED).filter(|row| Some(&*row.server_version) != shown) {
         judging.push(async {
-            let choice = ReleaseChoice {
-                candidate: Some(row.server_version.clone()),
-                ..ReleaseChoice::default()
-            };
-            releases.judge(&choice).await.map(|verdict| row.take_verdict(&verdict))
+            let verdict = releases.verdict_on(&row.server_version).await;
+            verdict.map(|verdict| row.take_verdict(verdict))
         });
     }
     futures::stream::iter(judging).buffer_unordered(JUDGED_AT_ONCE).try_collect::<()>().await?;
@@ -86,9 +83,9 @@ async fn version_rows(
 
 impl VersionRow {
     /// The first version has nothing to be compared with, and gets no verdict.
-    fn take_verdict(&mut self, judged: &ReleaseVerdict) {
-        self.baseline.clone_from(&judged.baseline);
-        self.verdict = self.baseline.is_some().then_some(judged.verdict);
+    fn take_verdict(&mut self, BareVerdict { verdict, baseline }: BareVerdict) {
+        self.verdict = baseline.is_some().then_some(verdict);
+        self.baseline = baseline;
     }
 }
 
@@ -258,9 +255,12 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         releases.compare(&choice),
         version_rows(request, &releases, listed.as_deref())
     )?;
-    rows.iter_mut()
-        .filter(|row| Some(&row.server_version) == listed.as_ref())
-        .for_each(|row| row.take_verdict(&compared));
+    if let Some(row) = rows.iter_mut().find(|row| Some(&row.server_version) == listed.as_ref()) {
+        row.take_verdict(BareVerdict {
+            verdict: compared.verdict,
+            baseline: compared.baseline.clone(),
+        });
+    }
 
     let range = request.params.keeping(|name, _| ["days", "last", "from", "to"].contains(&name));
     let within = range

@@ -111,7 +111,7 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     }
     let knows_no_tier = totals.calls > 0 && totals.unclassified == totals.calls;
     let runaway = request.snapshot.thresholds().runaway_writes;
-    let defers_hours = request.defers("callers", Extract::Writes, totals.calls_seen);
+    let defers_hours = request.defers("callers", Extract::WriteHours, totals.calls_seen);
     let hours = async {
         match totals.writes == 0 || defers_hours {
             true => Ok(PagedRows::default()),

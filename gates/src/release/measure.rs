@@ -130,6 +130,11 @@ impl Scope<'_> {
     /// median is higher if more of its calls are slow. It is within the margin if fewer are, once they
     /// have been sped up by that margin. It is `None` if no timed calls are alike.
     pub fn latency(&self, margin: f64) -> Option<Measured> {
+        self.latency_if(margin, |_| true)
+    }
+
+    /// Like [`Self::latency`], but it weighs no evidence and gives `None` unless the change is wanted.
+    pub fn latency_if(&self, margin: f64, is_wanted: impl Fn(f64) -> bool) -> Option<Measured> {
         let with_duration = |call| Some((call, duration_of(call)?.max(SHORTEST_MS)));
         let mut timed = Vec::with_capacity(self.calls.len());
         timed.extend(self.calls.iter().filter_map(with_duration));
@@ -139,7 +144,7 @@ impl Scope<'_> {
         let medians = Vec::from_iter(by_stratum.into_iter().map(median));
         let usual = |call| *medians.get(self.stratum_of(call) as usize)?;
         let ratios = candidate.iter().filter_map(|&(call, duration)| Some(duration / usual(call)?));
-        let change = median(ratios.collect())? - 1.0;
+        let change = Some(median(ratios.collect())? - 1.0).filter(|&it| is_wanted(it))?;
 
         // Only one of the two tests can decide, and the estimate says which.
         let allowance = if change > margin { 1.0 } else { 1.0 + margin };

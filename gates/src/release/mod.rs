@@ -121,6 +121,23 @@ impl Release<'_> {
         [overall].into_iter().chain(tools).map(|scope| judge(&scope)).collect()
     }
 
+    /// The verdict of [`Self::judge`], without the intervals and the words, which take most of its time.
+    pub fn verdict(&self) -> Verdict {
+        let Margins { error_margin, latency_margin } = *self.margins;
+        let verdicts = self.for_each_scope(|scope| {
+            let errors = scope.error_rate(error_margin);
+            if scope.tool.is_none() {
+                let latency = scope.latency(latency_margin).map(|it| it.verdict([1.0; 2]));
+                return errors.verdict([1.0; 2]).max(latency.unwrap_or(Verdict::Inconclusive));
+            }
+            // A tool counts only if it fails.
+            let latency = scope.latency_if(latency_margin, |change| change > latency_margin);
+            let fails = latency.iter().chain([&errors]).any(|it| it.fails([1.0; 2]));
+            if fails { Verdict::Fail } else { Verdict::Pass }
+        });
+        verdicts.into_iter().fold(Verdict::Pass, Verdict::max)
+    }
+
     /// It fails if any check does. It passes if none does, and both overall checks pass.
     pub fn judge(&self) -> ReleaseJudgement {
         let mut checks = self.for_each_scope(|scope| checks_of(self, scope)).into_flattened();

@@ -64,22 +64,6 @@ impl Server {
     }
 }
 
-/// The verdict of [`Release::judge`], without the intervals and the words, which take most of its time.
-fn quick_verdict(release: &Release) -> Verdict {
-    let Margins { error_margin, latency_margin } = *release.margins;
-    let verdicts = release.for_each_scope(|scope| {
-        [Some(scope.error_rate(error_margin)), scope.latency(latency_margin)].map(|measured| {
-            match measured {
-                _ if scope.tool.is_some() => {
-                    measured.filter(|it| it.fails([1.0; 2])).map_or(Pass, |_| Fail)
-                }
-                measured => measured.map_or(Inconclusive, |it| it.verdict([1.0; 2])),
-            }
-        })
-    });
-    verdicts.into_flattened().into_iter().fold(Pass, Verdict::max)
-}
-
 /// The verdict at each look, while the sessions of both sides arrive evenly over these minutes.
 fn looks(servers: [Server; 2], minutes: u64, seed: u64) -> impl Iterator<Item = Verdict> {
     let mut random = SmallRng::seed_from_u64(seed);
@@ -96,7 +80,7 @@ fn looks(servers: [Server; 2], minutes: u64, seed: u64) -> impl Iterator<Item = 
         }
         let (calls, margins) = (&sides.concat(), &Margins::default());
         let release = Release { calls, tools: &tools, margins, run_together: true };
-        let verdict = quick_verdict(&release);
+        let verdict = release.verdict();
         assert!(seed > 0 || verdict == release.judge().verdict);
         verdict
     })

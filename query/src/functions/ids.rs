@@ -1,11 +1,9 @@
 //! Sets of users, tenants or sessions. A set is the ids' 64-bit hashes, in order, as bytes.
-//! `count_ids(set)` counts the distinct ids in all of a group's sets, and `merge_ids(set)` joins them.
-//! `count_sessions(set)` gives the same count, and is quicker for ids that seldom come twice.
+//! `merge_ids(set)` joins all of a group's sets.
 //!
 //! The hash has a secret key, so a caller cannot choose ids that collide. By chance, two of 25
 //! million ids collide once in 59,000 such counts, and the count is then one too low.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -14,7 +12,6 @@ use arrow::array::{
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
@@ -22,10 +19,6 @@ use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 /// The fewest hashes that a group gathers before it drops the repeated ones.
 const MIN_UNSORTED: usize = 8192;
-/// The most sessions that a group gathers before it first drops the repeated ones.
-const MAX_GATHERED: usize = 4 << 20;
-/// So many hashes make a hash set that stays in the processor's cache.
-const IDS_IN_CACHE: usize = 8192;
 
 /// The key of a project's hashes of ids.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,103 +54,26 @@ pub(crate) fn ids_in(set: &[u8]) -> impl ExactSizeIterator<Item = u64> {
     set.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }
 
+/// The hashes that are both in a set and among `wanted`, which must be in order.
+pub(crate) fn ids_among(set: &[u8], wanted: &[u64]) -> impl Iterator<Item = u64> {
+    let (set, hash) = (set.as_chunks().0, |bytes: &[u8; 8]| u64::from_le_bytes(*bytes));
+    let (first, last) = (set.first().map(hash), set.last().map(hash));
+    let between = wanted[wanted.partition_point(|&id| Some(id) < first)..].iter().copied();
+    let between = between.take_while(move |&id| Some(id) <= last);
+    between.filter(move |id| set.binary_search_by_key(id, hash).is_ok())
+}
+
 /// Makes a set of each hash.
 pub(super) fn sets_of_one(hashes: &ArrayRef) -> ArrayRef {
     let hashes = hashes.as_primitive::<UInt64Type>().iter();
     Arc::new(BinaryViewArray::from_iter(hashes.map(|hash| hash.map(u64::to_le_bytes))))
 }
 
-pub(super) fn count() -> AggregateUDF {
-    mergeable::function::<IdSets<HashSet<u64>>>("count_ids", Gives::Answer)
-}
-
-pub(super) fn count_sessions() -> AggregateUDF {
-    mergeable::function::<IdSets<SeldomRepeated>>("count_sessions", Gives::Answer)
-}
-
 pub(crate) fn merge() -> AggregateUDF {
-    mergeable::function::<IdSets<SortedIds>>("merge_ids", Gives::State)
+    mergeable::function::<IdSets>("merge_ids", Gives::State)
 }
 
 /// One group's ids.
-trait IdSet: Debug + Default + Send + Sync + 'static {
-    fn add(&mut self, set: &[u8]);
-    /// The ids as a set, which [`Self::add`] can take.
-    fn into_state(self) -> impl Iterator<Item = u64>;
-    fn count(self) -> usize {
-        self.into_state().count()
-    }
-    fn bytes(&self) -> usize;
-}
-
-/// Its ids come out in no order, so they must not be stored.
-impl IdSet for HashSet<u64> {
-    fn add(&mut self, set: &[u8]) {
-        self.extend(ids_in(set));
-    }
-
-    fn into_state(self) -> impl Iterator<Item = u64> {
-        self.into_iter()
-    }
-
-    fn bytes(&self) -> usize {
-        // A slot has one more byte, and an eighth of them are always empty.
-        self.capacity() * (size_of::<u64>() + 2)
-    }
-}
-
-/// Ids that are only gathered until they are counted. They come out in no order, and with repeats.
-#[derive(Debug, Default)]
-struct SeldomRepeated {
-    hashes: Vec<u64>,
-    /// How many of the first hashes are known to be distinct.
-    distinct: usize,
-}
-
-impl SeldomRepeated {
-    /// Divides the hashes by some of their bits, so that each part's repeats can be found in the cache.
-    fn drop_repeats(&mut self) {
-        let parts = (self.hashes.len() / IDS_IN_CACHE).next_power_of_two();
-        let room = self.hashes.len() / parts * 9 / 8;
-        let mut by_part = Vec::from_iter((0..parts).map(|_| Vec::with_capacity(room)));
-        // The first four bits say which rollups held a session, so they may all be alike.
-        let shift = u64::BITS - 4 - parts.ilog2();
-        for hash in self.hashes.drain(..) {
-            by_part[(hash >> shift) as usize & (parts - 1)].push(hash);
-        }
-        let mut seen = HashSet::with_capacity_and_hasher(room, Default::default());
-        for part in by_part {
-            seen.clear();
-            self.hashes.extend(part.into_iter().filter(|&hash| seen.insert(hash)));
-        }
-        self.distinct = self.hashes.len();
-    }
-}
-
-impl IdSet for SeldomRepeated {
-    fn add(&mut self, set: &[u8]) {
-        if self.hashes.last().is_none_or(|last| last.to_le_bytes() != set) {
-            self.hashes.extend(ids_in(set));
-        }
-        if self.hashes.len() > MAX_GATHERED + 2 * self.distinct {
-            self.drop_repeats();
-        }
-    }
-
-    fn into_state(self) -> impl Iterator<Item = u64> {
-        self.hashes.into_iter()
-    }
-
-    fn count(mut self) -> usize {
-        self.drop_repeats();
-        self.distinct
-    }
-
-    fn bytes(&self) -> usize {
-        self.hashes.capacity() * size_of::<u64>()
-    }
-}
-
 #[derive(Debug, Default)]
 struct SortedIds {
     hashes: Vec<u64>,
@@ -175,9 +91,7 @@ impl SortedIds {
             self.sorted = self.hashes.len();
         }
     }
-}
 
-impl IdSet for SortedIds {
     fn add(&mut self, set: &[u8]) {
         if self.hashes.last().is_some_and(|last| last.to_le_bytes() == set) {
             return;
@@ -191,9 +105,9 @@ impl IdSet for SortedIds {
         }
     }
 
-    fn into_state(mut self) -> impl Iterator<Item = u64> {
+    fn into_sorted(mut self) -> Vec<u64> {
         self.tidy();
-        self.hashes.into_iter()
+        self.hashes
     }
 
     fn bytes(&self) -> usize {
@@ -202,20 +116,20 @@ impl IdSet for SortedIds {
 }
 
 #[derive(Debug, Default)]
-struct IdSets<S> {
-    groups: Vec<S>,
+struct IdSets {
+    groups: Vec<SortedIds>,
     bytes_of_groups: usize,
 }
 
-impl<S: IdSet> IdSets<S> {
-    fn take(&mut self, groups: EmitTo) -> Vec<S> {
+impl IdSets {
+    fn take(&mut self, groups: EmitTo) -> Vec<SortedIds> {
         let taken = groups.take_needed(&mut self.groups);
-        self.bytes_of_groups -= taken.iter().map(S::bytes).sum::<usize>();
+        self.bytes_of_groups -= taken.iter().map(SortedIds::bytes).sum::<usize>();
         taken
     }
 }
 
-impl<S: IdSet> Mergeable for IdSets<S> {
+impl Mergeable for IdSets {
     const ARGUMENT: DataType = DataType::BinaryView;
 
     fn answer_type() -> DataType {
@@ -240,14 +154,14 @@ impl<S: IdSet> Mergeable for IdSets<S> {
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let mut sets = BinaryViewBuilder::new();
         for set in self.take(groups) {
-            let bytes = Vec::from_iter(set.into_state().map(u64::to_le_bytes));
+            let bytes = Vec::from_iter(set.into_sorted().into_iter().map(u64::to_le_bytes));
             sets.try_append_value(bytes.as_flattened())?;
         }
         Ok(Arc::new(sets.finish()))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
-        let counts = self.take(groups).into_iter().map(|set| set.count() as i64);
+        let counts = self.take(groups).into_iter().map(|set| set.into_sorted().len() as i64);
         Arc::new(Int64Array::from_iter_values(counts))
     }
 
@@ -266,12 +180,12 @@ mod tests {
     }
 
     #[test]
-    fn sessions_are_counted_once_across_the_parts_of_a_large_set() {
-        let key = IdKey::new([7; 32]);
-        let mut sessions = SeldomRepeated::default();
-        for number in (0..40_000).chain(10_000..50_000) {
-            sessions.add(&key.hash(&number.to_string()).to_le_bytes());
-        }
-        assert_eq!((sessions.count(), SeldomRepeated::default().count()), (50_000, 0));
+    fn the_wanted_ids_are_found_at_both_ends_of_a_set() {
+        let set = [2, 300, 70_000, u64::MAX].map(u64::to_le_bytes).concat();
+        let found = |set| Vec::from_iter(ids_among(set, &[1, 2, 3, 70_000, u64::MAX]));
+        assert_eq!(
+            [found(&set), found(&set[8..16]), found(&[])],
+            [vec![2, 70_000, u64::MAX], vec![], vec![]]
+        );
     }
 }

@@ -11,18 +11,23 @@ use foldhash::fast::FixedState;
 
 /// The most inputs whose views are remembered.
 const REMEMBERED: usize = 2048;
+/// It is no text's view.
+const NULL: u128 = u128::MAX;
 
 /// One number that depends on all of the views.
 fn mixed<const N: usize>(views: [u128; N]) -> u128 {
     views.into_iter().fold(0, |all, view| all.rotate_left(7) ^ view)
 }
 
-/// The Arrow view of each row's text. A null gets `u128::MAX`, which is no text's view.
+/// The Arrow view of each row's text. A null gets [`NULL`]. If all rows are null, there are no views.
 fn views_of(texts: &StringViewArray) -> Cow<'_, [u128]> {
+    if texts.null_count() == texts.len() {
+        return Cow::Borrowed(&[]);
+    }
     let Some(nulls) = texts.nulls().filter(|it| it.null_count() > 0) else {
         return Cow::Borrowed(texts.views());
     };
-    let mut views = vec![u128::MAX; texts.len()];
+    let mut views = vec![NULL; texts.len()];
     nulls.valid_indices().for_each(|row| views[row] = texts.views()[row]);
     views.into()
 }
@@ -40,7 +45,7 @@ pub fn map_texts<T: Copy, const N: usize>(
     let mut by_view: Vec<Option<([u128; N], T)>> = vec![None; slots];
     let views = columns.map(views_of);
     let mut of_row = |row: usize| {
-        let views: [u128; N] = std::array::from_fn(|column| views[column][row]);
+        let views: [u128; N] = views.each_ref().map(|it| it.get(row).copied().unwrap_or(NULL));
         let slot =
             &mut by_view[FixedState::default().hash_one(mixed(views)) as usize & (slots - 1)];
         match slot {
@@ -51,13 +56,18 @@ pub fn map_texts<T: Copy, const N: usize>(
             }
         }
     };
-    let mut results = Vec::with_capacity(rows);
-    for row in 0..rows {
-        // A caller's rows are often next to each other.
-        let is_repeat = row > 0 && views.iter().all(|column| column[row] == column[row - 1]);
-        results.push(if is_repeat { results[row - 1] } else { of_row(row) });
+    // A caller's rows are often next to each other, and then only the first needs a lookup.
+    let mut is_new = vec![false; rows];
+    for column in &views {
+        let pairs = is_new.iter_mut().skip(1).zip(column.windows(2));
+        pairs.for_each(|(is_new, pair)| *is_new |= pair[0] != pair[1]);
     }
-    results
+    let mut latest = None;
+    let result = |(row, is_new): (usize, bool)| match latest {
+        Some(result) if !is_new => result,
+        _ => *latest.insert(of_row(row)),
+    };
+    is_new.into_iter().enumerate().map(result).collect()
 }
 
 /// Like [`map_texts`], for a function that gives text.

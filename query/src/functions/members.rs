@@ -1,6 +1,7 @@
 //! The set of one group's ids, by number. It is a hash set while it holds few of all ids, and a
 //! bitmap after that.
 
+use datafusion::logical_expr::EmitTo;
 use fixedbitset::FixedBitSet;
 use foldhash::HashSet;
 use itertools::Either;
@@ -68,6 +69,41 @@ impl Members {
             Self::Few(set) => set.len() * BITS_IN_A_SET / 8,
             Self::Many(bits) => bits.len() / 8,
         }
+    }
+}
+
+/// The members of each of an aggregate's groups.
+#[derive(Debug, Default)]
+pub(super) struct MembersOfGroups {
+    groups: Vec<Members>,
+    bytes_of_members: usize,
+}
+
+impl MembersOfGroups {
+    pub fn grow(&mut self, groups: usize) {
+        self.groups.resize_with(groups, Default::default);
+    }
+
+    /// Every number so far is below `all`.
+    pub fn extend(&mut self, group: usize, numbers: &[u32], all: usize) {
+        let members = &mut self.groups[group];
+        self.bytes_of_members -= members.bytes();
+        members.extend(numbers, all);
+        self.bytes_of_members += members.bytes();
+    }
+
+    pub fn take(&mut self, groups: EmitTo) -> Vec<Members> {
+        let taken = groups.take_needed(&mut self.groups);
+        self.bytes_of_members -= taken.iter().map(Members::bytes).sum::<usize>();
+        taken
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.groups[..]) + self.bytes_of_members
     }
 }
 

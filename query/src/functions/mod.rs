@@ -4,10 +4,12 @@ mod agents;
 mod among;
 mod days;
 mod distinct;
+mod gathered_ids;
 pub(crate) mod ids;
 mod lookup;
 mod members;
 mod mergeable;
+mod numbered_ids;
 pub(crate) mod percentiles;
 mod requests;
 mod resource;
@@ -64,8 +66,13 @@ pub(crate) fn local_day(calendar: Calendar) -> ScalarUDF {
 
 /// Adds our own aggregates to a session. Users' SQL does not get them, so they are free to change.
 pub(crate) fn with_aggregates(context: SessionContext) -> SessionContext {
-    let aggregates =
-        [ids::count(), ids::count_sessions(), percentiles::percentiles(), texts::function()];
+    let aggregates = [
+        gathered_ids::count(),
+        numbered_ids::count(),
+        ids::merge(),
+        percentiles::percentiles(),
+        texts::function(),
+    ];
     aggregates.into_iter().for_each(|function| context.register_udaf(function));
     context
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{AggregateUDF, EmitTo};
 use datafusion::physical_expr_common::binary_map::OutputType;
 use datafusion::physical_expr_common::binary_view_map::ArrowBytesViewMap;
 
-use super::members::Members;
+use super::members::{Members, MembersOfGroups};
 use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 pub(super) fn function() -> AggregateUDF {
@@ -23,14 +23,13 @@ struct Texts {
     numbers: ArrowBytesViewMap<u32>,
     /// The texts by number. While groups are being given out, they are here and not in `numbers`.
     texts: Option<ArrayRef>,
-    groups: Vec<Members>,
-    bytes_of_groups: usize,
+    groups: MembersOfGroups,
 }
 
 impl Default for Texts {
     fn default() -> Self {
         let numbers = ArrowBytesViewMap::new(OutputType::Utf8View);
-        Self { numbers, texts: None, groups: Vec::new(), bytes_of_groups: 0 }
+        Self { numbers, texts: None, groups: MembersOfGroups::default() }
     }
 }
 
@@ -43,19 +42,6 @@ impl Texts {
         let mut numbers = Vec::with_capacity(ids.len());
         self.numbers.insert_if_new(ids, |_| next.next().unwrap_or_default(), |it| numbers.push(it));
         numbers
-    }
-
-    fn take(&mut self, groups: EmitTo) -> Vec<Members> {
-        let taken = groups.take_needed(&mut self.groups);
-        self.bytes_of_groups -= taken.iter().map(Members::bytes).sum::<usize>();
-        taken
-    }
-
-    fn extend(&mut self, group: usize, numbers: &[u32]) {
-        let members = &mut self.groups[group];
-        self.bytes_of_groups -= members.bytes();
-        members.extend(numbers, self.numbers.len());
-        self.bytes_of_groups += members.bytes();
     }
 }
 
@@ -71,14 +57,14 @@ impl Mergeable for Texts {
     }
 
     fn grow(&mut self, groups: usize) {
-        self.groups.resize_with(groups, Default::default);
+        self.groups.grow(groups);
     }
 
     fn add(&mut self, texts: &ArrayRef, group_of: impl GroupOf) {
         let nulls = texts.nulls();
         for (row, number) in self.numbers_of(texts).into_iter().enumerate() {
             if let Some(group) = group_of(row).filter(|_| nulls.is_none_or(|it| it.is_valid(row))) {
-                self.extend(group, &[number]);
+                self.groups.extend(group, &[number], self.numbers.len());
             }
         }
     }
@@ -87,12 +73,12 @@ impl Mergeable for Texts {
         let lists = lists.as_list::<i32>();
         for (row, group) in (0..lists.len()).filter_map(|row| Some((row, group_of(row)?))) {
             let numbers = self.numbers_of(&lists.value(row));
-            self.extend(group, &numbers);
+            self.groups.extend(group, &numbers, self.numbers.len());
         }
     }
 
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        let taken = self.take(groups);
+        let taken = self.groups.take(groups);
         let texts = self.texts.take().unwrap_or_else(|| self.numbers.take().into_state());
         let numbers = UInt32Array::from_iter_values(taken.iter().flat_map(Members::iter));
         let items = arrow::compute::take(&texts, &numbers, None)?;
@@ -103,11 +89,13 @@ impl Mergeable for Texts {
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {
-        Arc::new(Int64Array::from_iter_values(self.take(groups).iter().map(|it| it.len() as i64)))
+        Arc::new(Int64Array::from_iter_values(
+            self.groups.take(groups).iter().map(|it| it.len() as i64),
+        ))
     }
 
     fn bytes(&self) -> usize {
         let texts = self.texts.as_ref().map_or(0, |it| it.get_array_memory_size());
-        self.numbers.size() + texts + size_of_val(&self.groups[..]) + self.bytes_of_groups
+        self.numbers.size() + texts + self.groups.bytes()
     }
 }

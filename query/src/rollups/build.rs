@@ -12,13 +12,15 @@ use itertools::Itertools;
 use uptake_schemas::Table;
 use uptake_store::{DataFile, RollupSource, RollupWriter, TableSnapshot, Transaction};
 
+use super::constants::Constants;
 use super::daily::DailyTable;
 use super::kinds::summed;
 use super::slices::slices;
 use super::split::QUARTER;
-use super::{Batch, Kind};
+use super::{Batch, Kind, RowSet};
 use crate::tables::calls::{CallFiles, CallsTable, Detail};
 use crate::tables::columns::Columns;
+use crate::tables::shared::SharedReads;
 use crate::{QueryError, Snapshot};
 
 /// Adds the rollups of these files of calls to the transaction, in place of any that they had.
@@ -56,23 +58,35 @@ pub(super) async fn complete(
     let missing = Kind::ALL.iter().filter(|kind| batch.file_of(kind).is_none()).collect_vec();
     let basis = &snapshot.files.basis;
     let columns = Arc::new(Columns::facts(basis));
-    // The largest kinds go first, so that smaller ones can be made from them.
-    for kind in missing.into_iter().rev() {
+    // Every kind reads the same single calls, unless it merges earlier rollups.
+    let shared = SharedReads::of_all(&batch.calls).filter(|_| earlier.is_empty());
+    let table_of = |batch: &Batch, tables: &TableSnapshot, rows, detail| {
         let files = CallFiles {
-            tables: Arc::new(TableSnapshot::clone(transaction)),
+            tables: Arc::new(tables.clone()),
             calls: batch.calls.clone(),
             batches: if earlier.is_empty() { vec![batch.clone()] } else { earlier.to_vec() },
             basis: basis.clone(),
             planner: snapshot.files.planner.clone(),
+            shared: shared.clone().unwrap_or_default(),
         };
+        CallsTable { files: files.into(), columns: columns.clone(), rows, detail }
+    };
+    let mut constants = Constants::default();
+    if shared.is_some() {
+        let calls = table_of(&batch, transaction, RowSet::All, Detail::SingleCalls);
+        let keys = missing.iter().filter(|kind| kind.rows != RowSet::Dependencies);
+        let keys = keys.flat_map(|kind| kind.keys(basis)).unique().collect_vec();
+        constants = Constants::among(calls.read(&snapshot.context())?, keys).await?;
+    }
+    // The largest kinds go first, so that smaller ones can be made from them.
+    for kind in missing.into_iter().rev() {
         let detail = match kind.is_by_quarter {
             true => Detail::QuarterHours { cuts: Vec::new() },
             false => Detail::Rollups { cuts: Vec::new() },
         };
-        let table =
-            CallsTable { files: files.into(), columns: columns.clone(), rows: kind.rows, detail };
+        let table = table_of(&batch, transaction, kind.rows, detail);
         let merged = earlier.iter().filter_map(|it| it.file_of(kind)).cloned().collect_vec();
-        let writer = write(snapshot, kind, table, &merged).await?;
+        let writer = write(snapshot, kind, table, &merged, &constants).await?;
         let source = RollupSource {
             of: ids.clone(),
             kind: kind.name.into(),
@@ -93,6 +107,7 @@ async fn write(
     kind: &Kind,
     table: CallsTable,
     merged: &[Arc<DataFile>],
+    constants: &Constants,
 ) -> Result<RollupWriter, QueryError> {
     let basis = &snapshot.files.basis;
     let schema = kind.schema(basis, &table.columns);
@@ -100,19 +115,21 @@ async fn write(
     let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
     let quarter =
         (cast(col("time"), DataType::Int64) / lit(QUARTER.as_nanos() as i64)).alias("quarter");
-    let keys =
-        kind.keys(basis).map(ident).chain([day]).chain(kind.is_by_quarter.then_some(quarter));
+    let keys = kind.keys(basis).filter(|key| constants.varies(key)).map(ident);
+    let keys = keys.chain([day]).chain(kind.is_by_quarter.then_some(quarter));
+    let order = kind.sorted_by.iter().copied().filter(|key| constants.varies(key));
+    let order = order.map(col).collect_vec();
     let (keys, values) =
         (keys.collect_vec(), kind.values().map(|it| summed(it).alias(it)).collect_vec());
 
     let mut writer = RollupWriter::new(schema.clone(), kind.sorted_by)?;
     for slice in slices(snapshot, kind, schema.clone(), merged).await? {
         let mut rollups = rows.clone().filter(slice)?.aggregate(keys.clone(), values.clone())?;
-        if !kind.sorted_by.is_empty() {
-            rollups = rollups.sort_by(kind.sorted_by.iter().copied().map(col).collect())?;
+        if !order.is_empty() {
+            rollups = rollups.sort_by(order.clone())?;
         }
-        let names = schema.fields().iter().map(|field| ident(field.name()));
-        let mut batches = rollups.select(names)?.execute_stream().await?;
+        let columns = schema.fields().iter().map(|field| constants.column(field.name()));
+        let mut batches = rollups.select(columns)?.execute_stream().await?;
         while let Some(batch) = batches.try_next().await? {
             writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;
         }

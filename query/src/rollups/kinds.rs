@@ -1,5 +1,7 @@
 //! The kinds of rollups, and the columns of each.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::functions_aggregate::expr_fn::{max, min, sum};
 use datafusion::prelude::*;
@@ -261,8 +263,10 @@ impl Kind {
         ["time"].iter().chain(self.values.iter().copied().flatten()).copied()
     }
 
-    pub fn is_sorted_by_tenant(&self) -> bool {
-        self.sorted_by.first() == Some(&"tenant_id")
+    /// Whether one tenant's rows are next to each other, among those that pass tests of these columns.
+    pub fn keeps_tenants_together(&self, tested: &HashSet<&str>) -> bool {
+        let place = self.sorted_by.iter().position(|&name| name == "tenant_id");
+        place.is_some_and(|place| self.sorted_by[..place].iter().all(|it| tested.contains(it)))
     }
 
     /// A segment's labels go with the callers, since a segment is a group of those.

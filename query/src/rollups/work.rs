@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use strum::VariantArray;
 use uptake_schemas::{DAY, Interval, Plan, Timestamp};
 use uptake_store::{DataFile, FileId};
 
@@ -151,7 +152,7 @@ impl Planner<'_> {
                 && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
         };
         let sizes = judged.map(|plan| DailyTable::SessionSizes(plan.into()));
-        let extracts = [Extract::Writes, Extract::Repeats].map(DailyTable::Extract);
+        let extracts = Extract::VARIANTS.iter().copied().map(DailyTable::Extract);
         sizes.into_iter().chain(extracts).find_map(|table| {
             let day = table.days_in(self.snapshot, Interval::ALL).into_iter().rfind(is_due)?;
             Some(Work::Daily(table, day))

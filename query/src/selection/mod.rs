@@ -64,7 +64,7 @@ impl<'a> Selection<'a> {
 
     /// The calls of these times, for which only their files are read. It also has whichever calls between
     /// the times are in those files, so the caller must pick the ones that it wants.
-    pub fn calls_around(&self, times: Vec<Interval>) -> Result<DataFrame, QueryError> {
+    pub(crate) fn calls_around(&self, times: Vec<Interval>) -> Result<DataFrame, QueryError> {
         let times = Interval::union(times);
         let files = self
             .snapshot
@@ -97,6 +97,18 @@ impl<'a> Selection<'a> {
     /// finer rollups than days do.
     pub fn call_rollups_by(&self, dimensions: &[Dimension]) -> Result<DataFrame, QueryError> {
         self.rollups_of(self.set_of_calls(), &[], dimensions)
+    }
+
+    /// Like [`Self::call_rollups_by`], for a part of the range. Unlike [`Self::during`], it leaves what a
+    /// ranking is of unchanged.
+    pub fn call_rollups_between(
+        &self,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+        dimensions: &[Dimension],
+    ) -> Result<DataFrame, QueryError> {
+        let cuts = Vec::from_iter(from.into_iter().chain(to));
+        Ok(self.rollups_of(self.set_of_calls(), &cuts, dimensions)?.filter(is_during(from, to))?)
     }
 
     /// The rollups of the calls that failed.

@@ -28,7 +28,10 @@ impl Selection<'_> {
             all.map(|it| it.filter(|it| it.is_in_all_rollups() || it.is_of_tools())).collect();
         // Single calls are not stored by part, so each query would read them all.
         let Some(all) = all else { return vec![lit(true)] };
-        let kind = if all.iter().any(|it| it.is_of_tools()) {
+        // One tool has no more sessions than all tools together do.
+        let is_tool = |it: &Condition| matches!(it, Condition::Is(Dimension::Tool, _));
+        let is_of_one_tool = self.filter.conditions.iter().any(is_tool);
+        let kind = if all.iter().any(|it| it.is_of_tools()) && !is_of_one_tool {
             Kind::SESSIONS_BY_TOOL
         } else {
             Kind::SESSIONS

@@ -39,7 +39,9 @@ pub fn user_tables(
     .filter(is_wanted)?
     .drop_columns(&["superseded"])?
     .with_column("resource", snapshot.functions.resource_map.call(vec![col("resource")]))?;
-    let (rows, [calls, requests, _]) = (snapshot.select(filter)?.rows()?, describe_tables());
+    // A user's own tests may fail or be slow, so they must not run on more rows than they ask for.
+    let rows = snapshot.without_shared_reads().select(filter)?.rows()?;
+    let [calls, requests, _] = describe_tables();
     let of_kind = |kind, table: UserTable| {
         let shown = table.columns.into_iter().map(|(name, _)| ident(name));
         Ok::<_, QueryError>((table.name, rows.clone().filter(is_kept(kind))?.select(shown)?))

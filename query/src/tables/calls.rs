@@ -11,23 +11,19 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::UnnestOptions;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{
-    LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown as PushDown, TableType,
-    UNNAMED_TABLE, Union,
-};
+use datafusion::logical_expr::{TableProviderFilterPushDown as PushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::*;
-use uptake_schemas::{ERASED, Interval, Table, Timestamp, Twin};
+use uptake_schemas::{ERASED, Interval, Timestamp};
 use uptake_store::{DataFile, TableSnapshot};
 
 use super::columns::Columns;
-use super::scan::{Files, is_selective, looked_up_id, schema_of, time_range};
-use crate::expr::is_value;
+use super::reading::Reading;
+use super::scan::{is_selective, looked_up_id, time_range};
+use super::shared::SharedReads;
 use crate::rollups::{Batch, Kind, Part, RollupBasis, RowSet, split};
 
 /// The most rows and bytes of the files that a small query reads.
@@ -46,6 +42,7 @@ pub(crate) struct CallFiles {
     pub basis: RollupBasis,
     /// Plans the reading of the files. The query's own optimiser then treats that plan as its own.
     pub planner: Arc<SessionState>,
+    pub shared: Arc<SharedReads>,
 }
 
 impl CallFiles {
@@ -57,6 +54,7 @@ impl CallFiles {
             batches: Vec::new(),
             basis: self.basis.clone(),
             planner: self.planner.clone(),
+            shared: self.shared.clone(),
         }
     }
 }
@@ -90,14 +88,21 @@ impl std::fmt::Debug for CallsTable {
 }
 
 /// What one scan asks of the table.
-struct Wanted<'a> {
+pub(super) struct Wanted<'a> {
     /// The columns, as expressions over facts.
-    columns: Vec<(&'a str, Expr)>,
+    pub columns: Vec<(&'a str, Expr)>,
     /// The tests that an id has one value. They give the same rows on stored calls as on facts.
-    lookups: Vec<Expr>,
+    pub lookups: Vec<Expr>,
     /// The other tests, as expressions over facts. Rows are tested before their columns are computed.
-    tests: Vec<Expr>,
-    time: Interval,
+    pub tests: Vec<Expr>,
+    pub time: Interval,
+}
+
+impl Wanted<'_> {
+    /// The facts that the tests name, apart from lookups.
+    fn tested(&self) -> HashSet<&str> {
+        self.tests.iter().flat_map(Expr::column_refs).map(|it| it.name.as_str()).collect()
+    }
 }
 
 /// Whether a filter finds the same rows among stored ids as among those that queries see.
@@ -113,8 +118,7 @@ impl CallsTable {
     /// Whether a scan reads little, even if it skips nothing in its files.
     pub fn reads_little(&self, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<bool> {
         let wanted = self.wanted(projection, filters)?;
-        let tested = wanted.tests.iter().flat_map(Expr::column_refs);
-        let tested: HashSet<&str> = tested.map(|column| column.name.as_str()).collect();
+        let tested = wanted.tested();
         let can_skip = |part: &Part| {
             filters.iter().any(is_selective)
                 || part.kind.is_some_and(|it| it.sorted_by.iter().any(|it| tested.contains(it)))
@@ -173,78 +177,21 @@ impl CallsTable {
             Detail::Rollups { .. } => true,
             Detail::QuarterHours { .. } => kind.is_by_quarter,
         };
+        let tested = wanted.tested();
         let can_answer = |kind: &&Kind| {
             is_detailed_enough(kind)
                 && kind.rows.includes(self.rows)
                 && facts.iter().all(|fact| kind.has(fact))
                 // Calls are sorted by tenant, so one id is quicker to find there than under every tool.
-                && (wanted.lookups.is_empty() || kind.is_sorted_by_tenant())
+                && (wanted.lookups.is_empty() || kind.keeps_tenants_together(&tested))
         };
         Kind::ALL.iter().filter(can_answer).collect()
     }
 
-    fn read_part(
-        &self,
-        Part { kind, files, time }: Part,
-        wanted: &Wanted,
-        partitions: usize,
-    ) -> Result<LogicalPlan> {
-        let CallFiles { tables, basis, planner, .. } = &*self.files;
-        let has_twins = files.iter().any(|file| file.summary.has_twins);
-        let schema =
-            kind.map_or_else(|| schema_of(Table::Calls), |kind| kind.schema(basis, &self.columns));
-        let mut source = Files::new(planner.runtime_env(), tables, schema, &files)?;
-        source.most_partitions = partitions;
-        if kind.is_none() {
-            source.fail_if_damaged(tables, Table::Calls, |file| self.needs(file, wanted.time));
-        }
-        let mut rows =
-            LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(source)), None)?;
-
-        let over_source = |over_facts: Expr| match kind {
-            Some(_) => Ok(over_facts),
-            None => self.columns.over_stored(over_facts),
-        };
-        // The first report of a pair of twins is stored only so that they can be paired again.
-        let is_shown = has_twins.then(|| is_value(col("twin"), Twin::Lead.as_str()).is_not_true());
-        let is_in_set = kind.is_none_or(|kind| kind.rows != self.rows).then(|| self.rows.test());
-        let others = wanted.tests.iter().cloned().map(over_source).collect::<Result<Vec<_>>>()?;
-        // The tests that leave the fewest rows go first.
-        let tests = wanted
-            .lookups
-            .iter()
-            .cloned()
-            .chain(time)
-            .chain(others)
-            .chain(is_shown)
-            .chain(is_in_set);
-        if let Some(test) = tests.reduce(Expr::and) {
-            rows = rows.filter(test)?;
-        }
-        if kind.is_none() && self.rows == RowSet::Dependencies {
-            rows = by_dependency(rows)?;
-        }
-        let column = |(name, value): &(&str, Expr)| Ok(over_source(value.clone())?.alias(*name));
-        rows.project(wanted.columns.iter().map(column).collect::<Result<Vec<_>>>()?)?.build()
-    }
-
     /// Whether a file of calls may hold any of the table's rows of this time.
-    fn needs(&self, file: &DataFile, time: Interval) -> bool {
+    pub(super) fn needs(&self, file: &DataFile, time: Interval) -> bool {
         file.time.overlaps(time) && (self.rows != RowSet::Listings || file.summary.has_listing)
     }
-}
-
-/// A row for each dependency of each stored call, with its name in `used` and its time in `spent`.
-fn by_dependency(calls: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
-    let entries = [
-        map_keys(col("dependencies")).alias("used"),
-        map_values(col("dependencies")).alias("spent"),
-    ];
-    let stored = calls.schema().columns().into_iter().map(Expr::Column);
-    let options = UnnestOptions::new().with_preserve_nulls(false);
-    calls
-        .project(stored.chain(entries))?
-        .unnest_columns_with_options(vec!["used".into(), "spent".into()], options)
 }
 
 #[async_trait]
@@ -276,13 +223,8 @@ impl TableProvider for CallsTable {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let wanted = self.wanted(projection, filters)?;
-        let partitions = state.config().target_partitions();
-        let read = |part| self.read_part(part, &wanted, partitions).map(Arc::new);
-        let plans = self.parts_for(&wanted).into_iter().map(read);
-        let plan = match &plans.collect::<Result<Vec<_>>>()?[..] {
-            [only] => LogicalPlan::clone(only),
-            several => LogicalPlan::Union(Union::try_new_with_loose_types(several.into())?),
-        };
-        self.files.planner.create_physical_plan(&plan).await
+        let schema = datafusion::common::project_schema(&self.columns.schema, projection)?;
+        let reading = Reading { table: self, wanted: &wanted, schema };
+        reading.of(self.parts_for(&wanted), state.config().target_partitions()).await
     }
 }

@@ -5,7 +5,10 @@
 //! has the very same files. A query reads the single calls of every other day.
 
 mod extracts;
+mod reading;
 mod session_sizes;
+mod sessions;
+mod write_hours;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -16,8 +19,10 @@ use uptake_schemas::{DAY, Interval, Plan, Table};
 use uptake_store::{DataFile, RollupSource, Transaction};
 
 use crate::{QueryError, Snapshot};
-pub use extracts::{Extract, ExtractPart};
+pub use extracts::Extract;
+pub use reading::ExtractPart;
 pub use session_sizes::session_sizes;
+pub use write_hours::{Write, WriteHour};
 
 /// Days are read together up to this many rows, which bounds a query's memory. One day is never divided.
 const ROWS_AT_ONCE: usize = 2_000_000;
