@@ -9,9 +9,8 @@ use arrow::json::writer::{JsonArray, WriterBuilder};
 use chrono::{DateTime, Utc};
 use datafusion::datasource::MemTable;
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use uptake_query::{PagedRows, QueryError, Record, RowRange, collect, deserialize};
+use uptake_query::{FromRow, PagedRows, QueryError, Record, RowRange, collect, deserialize};
 use uptake_schemas::correlation_schema;
 
 use crate::server_calls::texts;
@@ -197,7 +196,7 @@ impl Correlation<'_> {
             Arc::new(MemTable::try_new(correlation_schema(), vec![self.rows.clone()])?),
         )?;
         context.register_table("groups", context.sql(GROUPS).await?.cache().await?.into_view())?;
-        async fn run<T: DeserializeOwned>(
+        async fn run<T: FromRow>(
             context: &datafusion::prelude::SessionContext,
             sql: &str,
         ) -> Result<Vec<T>, QueryError> {

@@ -13,6 +13,10 @@ use crate::QueryError;
 /// One row of a result whose columns are not known in advance, by column name.
 pub type Record = serde_json::Map<String, serde_json::Value>;
 
+/// A type whose fields are the columns of a query.
+pub trait FromRow: DeserializeOwned + Send + 'static {}
+impl<T: DeserializeOwned + Send + 'static> FromRow for T {}
+
 /// How many batches a query may be ahead of the code that visits them.
 const BATCHES_AHEAD: usize = 2;
 
@@ -29,13 +33,16 @@ pub async fn compute<T: Send + 'static>(
 }
 
 /// Runs a query whose columns are the fields of `T`. It is a task of its own, so that a page's queries
-/// are planned on several cores.
-pub async fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec<T>, QueryError> {
-    let mut rows = Vec::new();
-    for batch in result_of(SpawnedTask::spawn(query.collect())).await?? {
-        rows.extend(deserialize(&batch)?);
-    }
-    Ok(rows)
+/// are planned and read on several cores.
+pub async fn collect<T: FromRow>(query: DataFrame) -> Result<Vec<T>, QueryError> {
+    let read = async {
+        let mut rows = Vec::new();
+        for batch in query.collect().await? {
+            rows.extend(deserialize(&batch)?);
+        }
+        Ok(rows)
+    };
+    result_of(SpawnedTask::spawn(read)).await?
 }
 
 pub fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, QueryError> {

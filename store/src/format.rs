@@ -241,7 +241,10 @@ pub(crate) fn typed_as(
 }
 
 /// The batch, with these columns added at its end and left null.
-fn with_nulls(batch: RecordBatch, added: &[FieldRef]) -> Result<RecordBatch, ParquetError> {
+pub(crate) fn with_nulls(
+    batch: RecordBatch,
+    added: &[FieldRef],
+) -> Result<RecordBatch, ParquetError> {
     if added.is_empty() {
         return Ok(batch);
     }

@@ -1,6 +1,6 @@
 //! A file that is held in memory, so that its columns can be decoded when they are needed.
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use object_store::path::Path;
@@ -10,7 +10,7 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use crate::format::typed_as;
+use crate::format::{typed_as, with_nulls};
 use crate::{DataFile, StoreError, TableSnapshot};
 
 /// The bytes and the footer of one Parquet file.
@@ -34,26 +34,22 @@ impl TableSnapshot {
 }
 
 impl LoadedFile {
-    /// The columns at these places of the schema, which must be ascending. A column that the file's
-    /// format lacks is all null.
-    pub fn columns(&self, places: &[usize]) -> Result<Vec<ArrayRef>, StoreError> {
-        let rows = self.footer.metadata().file_metadata().num_rows() as usize;
+    /// The columns at these places of the schema, which must be ascending, in batches of up to `rows`.
+    /// A column that the file's format lacks is all null.
+    pub fn decode(
+        &self,
+        places: &[usize],
+        rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch, StoreError>>, StoreError> {
         let stored = self.footer.schema().fields().len();
         let (present, absent) = places.split_at(places.partition_point(|&place| place < stored));
-        let mut columns =
-            self.decode(present, rows).map_err(|error| StoreError::damaged(&self.path, error))?;
-        let nulls = |&place: &usize| new_null_array(self.schema.field(place).data_type(), rows);
-        columns.extend(absent.iter().map(nulls));
-        Ok(columns)
-    }
-
-    fn decode(&self, places: &[usize], rows: usize) -> Result<Vec<ArrayRef>, ParquetError> {
-        let wanted = ProjectionMask::roots(self.footer.parquet_schema(), places.iter().copied());
+        let added = Vec::from_iter(absent.iter().map(|&place| self.schema.fields()[place].clone()));
+        let wanted = ProjectionMask::roots(self.footer.parquet_schema(), present.iter().copied());
         let (bytes, footer) = (self.bytes.clone(), self.footer.clone());
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer);
-        match reader.with_projection(wanted).with_batch_size(rows).build()?.next().transpose()? {
-            Some(batch) if batch.num_rows() == rows => Ok(batch.columns().into()),
-            _ => Err(ParquetError::General("it has fewer rows than its footer says".into())),
-        }
+        let damaged = |error: ParquetError| StoreError::damaged(&self.path, error);
+        let batches =
+            reader.with_projection(wanted).with_batch_size(rows).build().map_err(damaged)?;
+        Ok(batches.map(move |batch| with_nulls(batch?, &added)).map(move |it| it.map_err(damaged)))
     }
 }

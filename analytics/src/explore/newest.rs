@@ -5,9 +5,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use datafusion::prelude::DataFrame;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use uptake_query::expr::is_during;
-use uptake_query::{PagedRows, QueryError, RowRange, Selection, collect};
+use uptake_query::{FromRow, PagedRows, QueryError, RowRange, Selection, collect};
 use uptake_schemas::Timestamp;
 
 /// The first try covers this many times the wanted rows, if those came at an even rate.
@@ -50,7 +49,7 @@ impl Extent {
 
 /// Some of `rows`, as `sql` lists them. It must keep every row, and order them by falling time.
 /// `rollups` are the same rows summed up.
-pub(super) async fn newest_first<T: DeserializeOwned>(
+pub(super) async fn newest_first<T: FromRow>(
     selection: &Selection<'_>,
     [rows, rollups]: [DataFrame; 2],
     sql: &str,

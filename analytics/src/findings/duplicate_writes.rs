@@ -25,10 +25,11 @@ const OPEN_DAYS: u32 = 3;
 /// Only so many of the latest timeouts are looked into.
 const MAX_TIMEOUTS: usize = 10_000;
 
-/// True of a call whose caller gave up on it, or that gave up on a request of its own.
+/// True of a call whose caller gave up on it, or that gave up on a request of its own. The pattern is compiled
+/// for each batch, which is far quicker without Unicode.
 const HAS_TIMED_OUT: &str = "
 status <> 'ok' AND coalesce(approval, 'approved') = 'approved' AND (server_outcome <> 'failed' OR regexp_like(
-    concat_ws(' ', error_type, error_code, error_message), '(?i)time[d _-]*out|deadline|-32001|\\b(408|504)\\b'))";
+    concat_ws(' ', error_type, error_code, error_message), '(?i-u)time[d _-]*out|deadline|-32001|\\b(408|504)\\b'))";
 const WRITES: &str = "
 SELECT time, trace_id, caller_hash AS caller, plan_tool AS tool, arguments_hash AS arguments, session_id AS session,
        status = 'ok' AS has_succeeded

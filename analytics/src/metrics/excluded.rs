@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uptake_query::{Filter, QueryError, Selection, collect};
+use uptake_query::{Filter, QueryError, Selection};
 
 use crate::rounds::unanswered_rounds;
 
@@ -55,18 +55,19 @@ pub struct ExcludedCounts {
 }
 
 pub async fn excluded_counts(selection: &Selection<'_>) -> Result<ExcludedCounts, QueryError> {
-    #[derive(Deserialize)]
+    #[derive(Default, Deserialize)]
     struct Count {
         seen: u64,
     }
     let both_sides = Filter { include_client_side: true, ..selection.filter.clone() };
     let rows = selection.snapshot.select(both_sides.clone())?.rollups()?;
-    let mut counts: ExcludedCounts =
-        collect(selection.query(rows, COUNTS).await?).await?.pop().unwrap_or_default();
     let unnamed =
         selection.snapshot.select(Filter { server: None, ..both_sides })?.call_rollups()?;
-    let unnamed = collect(selection.query(unnamed, NO_SERVER).await?).await?;
-    counts.no_server = unnamed.iter().map(|it: &Count| it.seen).sum();
+    let (mut counts, Count { seen }) = futures::try_join!(
+        selection.fetch_one::<ExcludedCounts>(rows, COUNTS),
+        selection.fetch_one(unnamed, NO_SERVER),
+    )?;
+    counts.no_server = seen;
     if counts.emitters > 1 && selection.snapshot.tables.retention_state().sealed.is_some() {
         counts.look_alike =
             selection.query(selection.calls()?, LOOK_ALIKE).await?.count().await? as u64;

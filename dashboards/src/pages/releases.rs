@@ -19,7 +19,7 @@ use crate::view::{
 
 /// The list has a verdict for this many of the newest versions. Any other is judged when it is opened.
 const MAX_JUDGED: usize = 8;
-const JUDGED_AT_ONCE: usize = 2;
+const JUDGED_AT_ONCE: usize = 3;
 
 struct VersionRow {
     server_version: String,

@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use datafusion::prelude::*;
 use foldhash::HashSet;
-use serde::de::DeserializeOwned;
 use uptake_schemas::{Audience, Interval, Timestamp, Vantage};
 
 use crate::expr::{is_during, is_in, is_within};
 use crate::functions::with_aggregates;
 use crate::paging::{PagedRows, RowRange};
-use crate::records::collect;
+use crate::records::{FromRow, collect};
 use crate::rollups::RowSet;
 use crate::tables::calls::{CallFiles, CallsTable, Detail};
 use crate::{CallPredicate, Condition, Dimension, Filter, QueryError, Snapshot};
@@ -236,7 +235,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Runs a [`query`](Self::query) whose columns are the fields of `T`.
-    pub async fn fetch<T: DeserializeOwned>(
+    pub async fn fetch<T: FromRow>(
         &self,
         table: DataFrame,
         sql: &str,
@@ -245,7 +244,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Like [`Self::fetch`], for a query that gives one row.
-    pub async fn fetch_one<T: DeserializeOwned + Default>(
+    pub async fn fetch_one<T: FromRow + Default>(
         &self,
         table: DataFrame,
         sql: &str,
@@ -254,7 +253,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Like [`Self::fetch`], for some of the rows.
-    pub async fn fetch_page<T: DeserializeOwned>(
+    pub async fn fetch_page<T: FromRow>(
         &self,
         table: DataFrame,
         sql: &str,

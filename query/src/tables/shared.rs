@@ -21,6 +21,9 @@ use uptake_store::{DataFile, FileId, LoadedFile, StoreError, TableSnapshot};
 
 /// How many files are fetched at once, which matters in a bucket.
 const LOADS_AT_ONCE: usize = 16;
+/// A map, such as the attributes of calls, may be hundreds of times as large as it is on disk. It is decoded so
+/// many rows at a time, and only what is computed from it is kept.
+const ROWS_OF_MAPS: usize = 4096;
 
 /// The size of some files.
 #[derive(Clone, Copy, Default)]
@@ -122,6 +125,16 @@ fn external(error: StoreError) -> DataFusionError {
     DataFusionError::External(error.into())
 }
 
+/// The columns at these places of all the files, in batches of up to `rows`.
+fn decoded(
+    files: &[LoadedFile],
+    places: &[usize],
+    rows: usize,
+) -> impl Iterator<Item = Result<RecordBatch>> {
+    let batches = files.iter().map(move |file| file.decode(places, rows)).flatten_ok();
+    batches.map(|batch| batch.flatten().map_err(external))
+}
+
 impl SharedFiles {
     pub fn rows(&self) -> usize {
         Size::of(&self.files).rows
@@ -140,11 +153,19 @@ impl SharedFiles {
             let loaded = futures::stream::iter(loads.collect_vec()).buffered(LOADS_AT_ONCE);
             known.loaded = loaded.try_collect().await.map_err(external)?;
         }
-        let new = exprs.iter().filter(|expr| !known.computed.contains_key(expr)).collect_vec();
-        self.decode(known, self.places_of(&new)?)?;
-        for expr in new {
-            let value = self.compute(known, planner, expr)?;
-            known.computed.insert(expr.clone(), value);
+        let new = exprs.iter().filter(|expr| !known.computed.contains_key(expr)).unique();
+        let (of_maps, others): (Vec<_>, Vec<_>) = new.partition(|expr| self.names_a_map(expr));
+        if !others.is_empty() {
+            let places = self.places_of(&others)?;
+            let whole = self.columns_at(known, &places)?;
+            let values = self.compute(planner, &others, &places, [Ok(whole)])?;
+            known.computed.extend(others.into_iter().cloned().zip(values));
+        }
+        if !of_maps.is_empty() {
+            let places = self.places_of(&of_maps)?;
+            let batches = decoded(&known.loaded, &places, ROWS_OF_MAPS);
+            let values = self.compute(planner, &of_maps, &places, batches)?;
+            known.computed.extend(of_maps.into_iter().cloned().zip(values));
         }
         Ok(exprs.iter().map(|expr| known.computed[expr].clone()).collect())
     }
@@ -156,34 +177,58 @@ impl SharedFiles {
         Ok(places.into_iter().sorted().dedup().collect())
     }
 
-    fn decode(&self, known: &mut Known, mut places: Vec<usize>) -> Result<()> {
-        places.retain(|place| !known.columns.contains_key(place));
-        if places.is_empty() {
-            return Ok(());
-        }
-        let of_files = known.loaded.iter().map(|file| file.columns(&places).map_err(external));
-        let of_files: Vec<_> = of_files.try_collect()?;
-        for (number, place) in places.into_iter().enumerate() {
-            let parts = of_files.iter().map(|columns| &*columns[number]).collect_vec();
-            known.columns.insert(place, concat(&parts)?);
-        }
-        Ok(())
+    fn names_a_map(&self, expr: &Expr) -> bool {
+        let columns = expr.column_refs().into_iter();
+        let mut fields =
+            columns.filter_map(|column| self.schema.field_with_name(&column.name).ok());
+        fields.any(|field| field.data_type().is_nested())
     }
 
-    fn compute(&self, known: &Known, planner: &SessionState, expr: &Expr) -> Result<ArrayRef> {
-        let places = self.places_of(&[expr])?;
-        let mut columns = places.iter().map(|place| known.columns[place].clone()).collect_vec();
-        if matches!(expr, Expr::Column(_)) {
-            return Ok(columns.remove(0));
+    /// All the rows of these columns. Those that are not known yet are decoded, and kept.
+    fn columns_at(&self, known: &mut Known, places: &[usize]) -> Result<RecordBatch> {
+        let new = places.iter().copied().filter(|it| !known.columns.contains_key(it)).collect_vec();
+        if !new.is_empty() {
+            let batches: Vec<_> = decoded(&known.loaded, &new, self.rows()).try_collect()?;
+            for (number, place) in new.into_iter().enumerate() {
+                let parts = batches.iter().map(|batch| &**batch.column(number)).collect_vec();
+                known.columns.insert(place, concat(&parts)?);
+            }
         }
-        let schema = Arc::new(DFSchema::try_from(self.schema.project(&places)?)?);
+        let columns = places.iter().map(|place| known.columns[place].clone()).collect();
+        let size = RecordBatchOptions::new().with_row_count(Some(self.rows()));
+        Ok(RecordBatch::try_new_with_options(self.schema.project(places)?.into(), columns, &size)?)
+    }
+
+    /// The value of each expression over all the batches, which have the columns at `places`.
+    fn compute(
+        &self,
+        planner: &SessionState,
+        exprs: &[&Expr],
+        places: &[usize],
+        batches: impl IntoIterator<Item = Result<RecordBatch>>,
+    ) -> Result<Vec<ArrayRef>> {
+        let schema = Arc::new(DFSchema::try_from(self.schema.project(places)?)?);
         let context = SimplifyContext::builder().with_schema(schema.clone()).build();
         let simplifier = ExprSimplifier::new(context).with_max_cycles(1);
-        // Some functions, such as `coalesce`, run only in their simplified form.
-        let simplified = simplifier.simplify(simplifier.coerce(expr.clone(), &schema)?)?;
-        let size = RecordBatchOptions::new().with_row_count(Some(self.rows()));
-        let input = RecordBatch::try_new_with_options(schema.inner().clone(), columns, &size)?;
-        planner.create_physical_expr(simplified, &schema)?.evaluate(&input)?.into_array(self.rows())
+        let prepare = |&expr: &&Expr| {
+            // Some functions, such as `coalesce`, run only in their simplified form.
+            let simplified = match expr.clone() {
+                column @ Expr::Column(_) => column,
+                other => simplifier.simplify(simplifier.coerce(other, &schema)?)?,
+            };
+            planner.create_physical_expr(simplified, &schema)
+        };
+        let prepared: Vec<_> = exprs.iter().map(prepare).try_collect()?;
+        let mut parts = vec![Vec::new(); exprs.len()];
+        for batch in batches {
+            let batch = batch?;
+            for (expr, parts) in prepared.iter().zip(&mut parts) {
+                parts.push(expr.evaluate(&batch)?.into_array(batch.num_rows())?);
+            }
+        }
+        let joined =
+            |parts: &Vec<ArrayRef>| Ok(concat(&parts.iter().map(AsRef::as_ref).collect_vec())?);
+        parts.iter().map(joined).collect()
     }
 }
 
