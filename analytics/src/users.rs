@@ -15,7 +15,7 @@ pub(crate) struct UserHistory {
 }
 
 impl UserHistory {
-    /// The periods reach from `from` to before `to`. `ever` must have no start.
+    /// The periods reach from `from` to before `to`. `ever` selects the calls since the data began.
     pub async fn of(
         ever: &Selection<'_>,
         from: Option<Timestamp>,

@@ -26,8 +26,9 @@ use crate::tables::listings::ListingReader;
 use crate::tables::scan::STORED;
 use crate::{Limits, QueryError};
 
-/// The size of the cache of Parquet footers.
-const FOOTER_BYTES: usize = 96 << 20;
+/// The size of the cache of Parquet footers. A lookup of one tenant in four weeks of 5 million calls a day
+/// needs those of 600 files.
+const FOOTER_BYTES: usize = 224 << 20;
 
 /// SQL functions that are removed, because each can build a value of any size from one number,
 /// outside the memory limit.

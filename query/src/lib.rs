@@ -63,10 +63,10 @@ pub use limits::{Limits, MAX_QUERY_TIME, QUERY_STACK_BYTES};
 pub use paging::{PagedRows, RowRange};
 pub use period::Period;
 pub use plan_source::PlanSource;
-pub use records::{FromRow, Record, collect, compute, deserialize, for_each_batch};
+pub use records::{FromRow, Record, collect, compute, deserialize, fold_batches, for_each_batch};
 pub use resources::queue::{Queue, Turn};
 pub use rollups::{
-    Extract, ExtractPart, RollupJob, Write, WriteHour, build_all_rollups, session_sizes,
+    Extract, ExtractPart, RollupJob, TimedWrite, WriteHour, build_all_rollups, session_sizes,
 };
 pub use selection::Selection;
 pub use snapshot::Snapshot;

@@ -53,6 +53,20 @@ pub fn deserialize<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>, Q
     Ok(serde_json::from_slice(&writer.into_inner())?)
 }
 
+/// Like [`for_each_batch`], where `add` runs in a task of its own. Several such folds of one request can
+/// then use several cores.
+pub async fn fold_batches<S: Send + 'static>(
+    query: DataFrame,
+    mut state: S,
+    mut add: impl FnMut(&mut S, &RecordBatch) -> Result<(), QueryError> + Send + 'static,
+) -> Result<S, QueryError> {
+    let fold = async move {
+        for_each_batch(query, |batch| add(&mut state, batch)).await?;
+        Ok(state)
+    };
+    result_of(SpawnedTask::spawn(fold)).await?
+}
+
 /// Runs a query whose result is too large to hold, and shows `visit` each batch of it. The query is a
 /// task of its own, which reads the next batch meanwhile.
 pub async fn for_each_batch(

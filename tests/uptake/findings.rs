@@ -244,6 +244,10 @@ fn a_new_mistake_a_loop_and_a_repeated_write_are_found() {
     for (user, error) in [("twice", "timeout"), ("once", "ValidationError")] {
         spans.extend([own("put", user, 0).with("error.type", error), own("put", user, MINUTE)]);
     }
+    // A retry that says it is idempotent does not count, and does not hide a later one.
+    spans.push(own("put", "safe", 0).with("error.type", "timeout"));
+    let safe_retry = |user| own("put", user, MINUTE / 2).with("uptake.tool.idempotent", true);
+    spans.extend(["twice", "safe"].map(safe_retry));
     let folder = Folder::with(spans);
     folder.plan("tools.put.tier = 'minimal'");
     assert_eq!(

@@ -7,7 +7,7 @@ use arrow::datatypes::{Float64Type, TimestampNanosecondType};
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use uptake_query::{
-    Extract, IdNumbers, PagedRows, QueryError, RowRange, Selection, Write, WriteHour,
+    Extract, IdNumbers, PagedRows, QueryError, RowRange, Selection, TimedWrite, WriteHour,
     for_each_batch,
 };
 use uptake_schemas::{Interval, Timestamp};
@@ -29,7 +29,7 @@ struct Callers {
     /// Each one's busiest hour so far, by number.
     busiest: Vec<Option<WriteHour>>,
     /// The writes whose hours have not been looked at yet, with their callers' numbers.
-    writes: Vec<(usize, Write)>,
+    writes: Vec<(usize, TimedWrite)>,
 }
 
 fn keep_busier(busiest: &mut Option<WriteHour>, hour: WriteHour) {
@@ -76,7 +76,7 @@ impl Callers {
     fn bytes(&self) -> usize {
         self.names.bytes()
             + self.busiest.capacity() * size_of::<Option<WriteHour>>()
-            + self.writes.capacity() * size_of::<(usize, Write)>()
+            + self.writes.capacity() * size_of::<(usize, TimedWrite)>()
     }
 }
 

@@ -26,10 +26,10 @@ const OPEN_DAYS: u32 = 3;
 const MAX_TIMEOUTS: usize = 10_000;
 
 /// True of a call whose caller gave up on it, or that gave up on a request of its own. The pattern is compiled
-/// for each batch, which is far quicker without Unicode.
+/// for each batch, which is far quicker if only ASCII letters may differ in case.
 const HAS_TIMED_OUT: &str = "
 status <> 'ok' AND coalesce(approval, 'approved') = 'approved' AND (server_outcome <> 'failed' OR regexp_like(
-    concat_ws(' ', error_type, error_code, error_message), '(?i-u)time[d _-]*out|deadline|-32001|\\b(408|504)\\b'))";
+    concat_ws(' ', error_type, error_code, error_message), '(?i-u:time[d _-]*out|deadline)|-32001|\\b(408|504)\\b'))";
 const WRITES: &str = "
 SELECT time, trace_id, caller_hash AS caller, plan_tool AS tool, arguments_hash AS arguments, session_id AS session,
        status = 'ok' AS has_succeeded
@@ -43,12 +43,12 @@ fn is_comparable() -> Expr {
 /// The writes that timed out and those that succeeded. Each is a hash that it shares with its retries, and
 /// its time.
 #[derive(Default)]
-pub(super) struct Writes {
+pub(super) struct WriteTimes {
     timeouts: Vec<(u64, Timestamp)>,
     successes: Vec<(u64, Timestamp)>,
 }
 
-impl Writes {
+impl WriteTimes {
     /// What [`Self::add`] needs beside `time`, `caller_hash` and `plan_tool`.
     pub fn columns(calls: &DataFrame) -> Result<[Expr; 4], QueryError> {
         Ok([
@@ -76,7 +76,8 @@ impl Writes {
         self.timeouts.extend((&is_comparable & &has_timed_out).set_indices().map(write));
     }
 
-    /// The times of the timeouts that were retried with success, and of those retries.
+    /// The times of the timeouts that may have been retried, and of every success that may be such a retry.
+    /// Only the whole calls can tell.
     fn times_of_pairs(self) -> HashSet<u64> {
         let latest = self.timeouts.into_iter().k_largest_by_key(MAX_TIMEOUTS, |(_, time)| *time);
         let latest = latest.collect_vec();
@@ -87,9 +88,9 @@ impl Writes {
         let mut times = HashSet::default();
         for (request, time) in latest {
             let place = |time| retries.partition_point(|&retry| retry <= (request, time));
-            if let Some((_, retried)) = retries[place(time)..place(time + RETRIED_WITHIN)].first() {
-                times.extend([time.0 as u64, retried.0 as u64]);
-            }
+            let later = &retries[place(time)..place(time + RETRIED_WITHIN)];
+            times.extend(later.first().map(|_| time.0 as u64));
+            times.extend(later.iter().map(|(_, retried)| retried.0 as u64));
         }
         times
     }
@@ -141,7 +142,7 @@ fn describe(watched: &Watched, tool: &str, pairs: &[(&Write, &Write)]) -> Option
 pub(super) async fn find(
     watched: &Watched<'_>,
     calls: DataFrame,
-    writes: Writes,
+    writes: WriteTimes,
 ) -> Result<Vec<Finding>, QueryError> {
     let times = writes.times_of_pairs();
     if times.is_empty() {

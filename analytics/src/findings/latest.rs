@@ -4,9 +4,12 @@ use datafusion::prelude::*;
 use uptake_findings::Finding;
 use uptake_query::{QueryError, for_each_batch};
 
-use super::duplicate_writes::{self, Writes};
+use super::duplicate_writes::{self, WriteTimes};
 use super::runaways::{self, CallsByHour};
 use super::watched::Watched;
+
+/// Roughly what the two searches hold of a call.
+const BYTES_OF_A_CALL: usize = 64;
 
 /// The runaway agents, and then the writes that may have run twice.
 pub(super) async fn find(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
@@ -15,13 +18,14 @@ pub(super) async fn find(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryErr
     let calls = latest.calls()?.filter(is_named)?;
     let mut columns = Vec::from(["time", "caller_hash", "plan_tool"].map(col));
     columns.extend(CallsByHour::columns(&latest)?);
-    columns.extend(Writes::columns(&calls)?);
+    columns.extend(WriteTimes::columns(&calls)?);
 
-    let (mut by_hour, mut writes) = (CallsByHour::default(), Writes::default());
+    let (mut by_hour, mut writes) = (CallsByHour::default(), WriteTimes::default());
+    let memory = latest.snapshot.reservation("the latest calls");
     for_each_batch(calls.clone().select(columns)?, |batch| {
         by_hour.add(batch);
         writes.add(batch);
-        Ok(())
+        Ok(memory.try_grow(BYTES_OF_A_CALL * batch.num_rows())?)
     })
     .await?;
     let (runaways, duplicates) = futures::try_join!(

@@ -13,7 +13,8 @@ use uptake_findings::{
     suspect_tenants,
 };
 use uptake_query::{
-    CallPredicate, Condition, Dimension, QueryError, Selection, for_each_batch, map_texts,
+    CallPredicate, Condition, Dimension, QueryError, Selection, fold_batches, for_each_batch,
+    map_texts,
 };
 use uptake_schemas::Timestamp;
 
@@ -164,6 +165,7 @@ async fn read_failures(watched: &Watched<'_>, traffic: &mut Traffic) -> Result<(
     let one_in = watched.sessions_per_sample();
     let is_sampled =
         col("cluster_hash").is_null().or((col("cluster_hash") % lit(one_in)).eq(lit(0_u64)));
+    traffic.failures.reserve((watched.failures_seen() / one_in) as usize);
     let failed = watched.history.and(Condition::Matches(CallPredicate::Failed))?;
     for rows in by_period(&failed, traffic.periods)? {
         let rows = if one_in > 1 { rows.filter(is_sampled.clone())? } else { rows };
@@ -201,8 +203,9 @@ async fn read_customers(watched: &Watched<'_>) -> Result<Customers, QueryError> 
     let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
     let columns =
         ["tenant_id", "time", "last_time", "weight", "total_log_ms", "has_duration"].map(col);
-    let mut customers = Customers::new(snapshot.calendar, watched.calls_per_session);
-    for_each_batch(rollups.select(columns.into_iter().chain([day, is_ok()]))?, |batch| {
+    let rollups = rollups.select(columns.into_iter().chain([day, is_ok()]))?;
+    let customers = Customers::new(snapshot.calendar, watched.calls_per_session);
+    fold_batches(rollups, customers, |customers, batch| {
         let [first, last] = ["time", "last_time"].map(|it| times(batch, it));
         let [weight, logs] = ["weight", "total_log_ms"].map(|it| numbers(batch, it));
         let [is_ok, has_duration] = ["is_ok", "has_duration"].map(|it| flags(batch, it));
@@ -220,8 +223,7 @@ async fn read_customers(watched: &Watched<'_>) -> Result<Customers, QueryError> 
         }
         Ok(())
     })
-    .await?;
-    Ok(customers)
+    .await
 }
 
 /// Records how long the sessions of a selection's tenants are.

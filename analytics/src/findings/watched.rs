@@ -94,9 +94,14 @@ impl<'a> Watched<'a> {
         self.calls_seen() as f64 >= (MIN_SESSIONS * self.calls_per_session).max(100.0)
     }
 
+    /// Like [`Self::calls_seen`], for those that failed.
+    pub fn failures_seen(&self) -> u64 {
+        self.volume.0.iter().map(|day| day.failures).sum()
+    }
+
     /// The failures of one session in so many are read.
     pub fn sessions_per_sample(&self) -> u64 {
-        self.volume.0.iter().map(|day| day.failures).sum::<u64>().div_ceil(MAX_FAILURES).max(1)
+        self.failures_seen().div_ceil(MAX_FAILURES).max(1)
     }
 
     /// The latest calls, which are few enough to read one by one.

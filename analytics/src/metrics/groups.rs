@@ -95,8 +95,7 @@ impl Grouping<'_> {
         most: usize,
     ) -> Result<Option<Groups>, QueryError> {
         // Single calls are best read once for everything.
-        let is_one_query =
-            !self.selection.has_rollups() || !self.dimensions.iter().all(|it| it.is_in_rollups());
+        let is_one_query = !self.selection.has_rollups_by(self.dimensions);
         let lists = measures.select_lists(self.dimensions);
         let expensive =
             lists.iter().map(String::as_str).chain(measures.sessions.then_some(SESSIONS));

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_gates::{Release, ReleaseCall, Side};
+use uptake_gates::{Release, ReleaseCall, Side, Verdict};
 use uptake_query::expr::is_excluded;
 use uptake_query::{QueryError, for_each_batch, hash_of, map_texts};
 use uptake_schemas::{Margins, count, plural};
@@ -64,6 +64,8 @@ impl SideCalls {
         };
         // With a little to spare, since the numbers are estimates.
         let expected = (1.1 * sides.iter().map(calls_of).sum::<f64>()) as usize;
+        let memory = releases.real.snapshot.reservation("the calls of two releases");
+        memory.try_resize(size_of::<ReleaseCall>() * expected)?;
         let mut read = Self {
             calls: Vec::with_capacity(expected),
             tools: Vec::new(),
@@ -71,7 +73,7 @@ impl SideCalls {
             alone: 0,
             sampled: 0,
             with_hidden_errors: 0,
-            memory: releases.real.snapshot.reservation("the calls of two releases"),
+            memory,
         };
         let mut numbers = Numbers::default();
         for (side, calls) in [Side::Baseline, Side::Candidate].into_iter().zip(sides) {
@@ -148,6 +150,11 @@ impl SideCalls {
             self.sampled += u64::from(weights.value(row) > 1.0);
             self.with_hidden_errors += u64::from(!visible.value(row));
         }
+    }
+
+    /// The best verdict that these calls can give.
+    pub fn best_verdict(&self) -> Verdict {
+        if self.obstacles().is_empty() { Verdict::Pass } else { Verdict::Inconclusive }
     }
 
     /// What keeps these calls from showing that a release is no worse.

@@ -145,9 +145,7 @@ impl<'a> Releases<'a> {
         let Ok(Judged { sides: [baseline, _], calls, judgement, .. }) = judged else {
             return Ok(BareVerdict { verdict: Verdict::Inconclusive, baseline: None });
         };
-        let at_best =
-            if calls.obstacles().is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
-        Ok(BareVerdict { verdict: judgement.max(at_best), baseline: baseline.version })
+        Ok(BareVerdict { verdict: judgement.max(calls.best_verdict()), baseline: baseline.version })
     }
 
     /// The verdict, with all that explains it.

@@ -8,13 +8,12 @@ use super::{Judged, JudgedSide, Obstacle, ReleaseChoice, ReleaseVerdict, Release
 
 const MAX_NAMES: usize = 10;
 
-/// Takes back every pass, since the calls cannot show one.
+/// Takes back each check's pass, since the calls cannot show one.
 fn withhold_passes(judgement: &mut ReleaseJudgement, obstacle: &Obstacle) {
     for check in judgement.checks.iter_mut().filter(|check| check.verdict == Verdict::Pass) {
         check.verdict = Verdict::Inconclusive;
         check.reason = format!("{} But it cannot pass. {}", check.reason, obstacle.reason);
     }
-    judgement.verdict = judgement.verdict.max(Verdict::Inconclusive);
 }
 
 /// The check that says most about a verdict other than a pass.
@@ -74,6 +73,7 @@ impl Releases<'_> {
         let obstacles = judged.calls.obstacles();
         obstacles.iter().take(1).for_each(|obstacle| withhold_passes(&mut judgement, obstacle));
         let ReleaseJudgement { verdict, checks, sides: figures } = judgement;
+        let verdict = verdict.max(judged.calls.best_verdict());
 
         let [baseline, candidate] = &pairing.names;
         let headline = match verdict {

@@ -1,7 +1,7 @@
 //! Rises in latency. The typical duration is the geometric mean of the calls that succeeded.
 
-use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -140,7 +140,7 @@ impl Slowdown {
 pub fn slowdowns(traffic: &Traffic) -> Vec<Slowdown> {
     let mut remainder = Remainder::new(traffic, &[], |sums| sums.timed, MIN_HISTORY);
     // Each group's usual logarithm is taken once, before any rise is set aside.
-    let logs = OnceCell::new();
+    let logs = OnceLock::new();
     let prepare = |remainder: &Remainder| {
         let past = Past::new(remainder, StuckSessions::Kept);
         let overall = Usual { remainder, past: &past, end: traffic.periods.count() };

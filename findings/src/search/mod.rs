@@ -77,19 +77,32 @@ enum Examined<T> {
     Risen(Candidate<T>),
 }
 
+/// What `work` gives for each item, in order. Neighbours take about as long, so the threads take turns.
+fn on_two_threads<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    let every_other = |first| items.iter().skip(first).step_by(2).map(&work).collect_vec();
+    std::thread::scope(|threads| {
+        let odd = threads.spawn(|| every_other(1));
+        let even = every_other(0);
+        let odd = odd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        even.into_iter().interleave(odd).collect()
+    })
+}
+
 /// Takes the best candidate, and looks again without its calls, until none is left. `prepare` makes what the
 /// scopes of one round share. `choose` gets the candidates with the best first, and gives the place of the
 /// one to take.
-fn explain<T, Shared>(
+fn explain<T: Send, Shared: Sync>(
     remainder: &mut Remainder,
     prepare: impl Fn(&Remainder) -> Shared,
-    examine: impl Fn(&Remainder, &Shared, Scope) -> Examined<T>,
+    examine: impl Fn(&Remainder, &Shared, Scope) -> Examined<T> + Sync,
     choose: impl Fn(&Remainder, &[Candidate<T>]) -> usize,
 ) -> Vec<Candidate<T>> {
     let (mut scopes, mut taken) = (remainder.scopes(), Vec::new());
     while taken.len() < MAX_RISES {
         let (shared, mut candidates) = (prepare(remainder), Vec::new());
-        scopes.retain(|&scope| match examine(remainder, &shared, scope) {
+        let examined = on_two_threads(&scopes, |&scope| examine(remainder, &shared, scope));
+        let mut examined = examined.into_iter();
+        scopes.retain(|_| match examined.next().expect("one for each scope") {
             Examined::Quiet => false,
             Examined::Unproven => true,
             Examined::Risen(candidate) => {

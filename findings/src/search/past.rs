@@ -1,7 +1,7 @@
 //! The past that a kind of call is compared with: its own, its tool's and the whole server's.
 
-use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
@@ -24,7 +24,7 @@ pub(super) enum StuckSessions {
 struct Union {
     /// Their places in the remainder.
     places: Vec<usize>,
-    totals: OnceCell<RunningTotals>,
+    totals: OnceLock<RunningTotals>,
 }
 
 /// The sums of earlier calls, by tool and by key. It is valid only for the remainder that it was made

@@ -1,8 +1,8 @@
 //! The calls that no rise explains yet, by scope.
 
-use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -29,7 +29,7 @@ pub(super) struct Group<'a> {
     /// The sum of the rows that are left.
     total: Sums,
     /// Their running totals, which most groups never need.
-    running_totals: OnceCell<RunningTotals>,
+    running_totals: OnceLock<RunningTotals>,
 }
 
 impl<'a> Group<'a> {
@@ -238,7 +238,7 @@ impl<'a> Remainder<'a> {
             let group = &mut self.groups[place];
             group.explained.push(periods.clone());
             group.total = sum(group.rows_left());
-            group.running_totals = OnceCell::new();
+            group.running_totals = OnceLock::new();
         }
     }
 }
@@ -270,7 +270,7 @@ fn groups_of<'a>(traffic: &Traffic, failures: &'a [Failure]) -> Vec<Group<'a>> {
             key,
             total: sum(rows.iter()),
             rows,
-            running_totals: OnceCell::new(),
+            running_totals: OnceLock::new(),
             failures: Vec::new(),
             stuck: Vec::new(),
             explained: Vec::new(),

@@ -9,38 +9,50 @@ use arrow::array::{ArrayRef, AsArray, BinaryViewBuilder, Int64Array};
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
-use foldhash::HashSet;
 
 use super::ids::ids_in;
 use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 /// How many ids all the groups may gather, beyond twice the distinct ones, before they drop repeats.
 const MAX_GATHERED: usize = 4 << 20;
-/// So many ids make a hash set that stays in the processor's cache.
+/// So many ids make a table that stays in the processor's cache.
 const IDS_IN_CACHE: usize = 8192;
 
 pub(super) fn count() -> AggregateUDF {
     mergeable::function::<GatheredIds>("count_ids", Gives::Answer)
 }
 
+/// Appends each of these hashes to `distinct` once. `slots` is only space to work in.
+fn add_distinct(hashes: &[u64], slots: &mut Vec<u32>, distinct: &mut Vec<u64>) {
+    // The hashes are random already, so their last bits pick a slot. A slot is 0, or the length that
+    // `distinct` had once it got the slot's hash. With few slots in use, a hash seldom needs a second one.
+    slots.clear();
+    slots.resize((4 * hashes.len()).next_power_of_two(), 0);
+    let last_slot = slots.len() - 1;
+    for &hash in hashes {
+        let mut slot = hash as usize & last_slot;
+        while slots[slot] != 0 && distinct[slots[slot] as usize - 1] != hash {
+            slot = (slot + 1) & last_slot;
+        }
+        if slots[slot] == 0 {
+            distinct.push(hash);
+            slots[slot] = distinct.len() as u32;
+        }
+    }
+}
+
 /// Divides the hashes by some of their bits, so that each part's repeats can be found in the cache.
 fn drop_repeats(hashes: &mut Vec<u64>) {
     let parts = (hashes.len() / IDS_IN_CACHE).next_power_of_two();
     let room = hashes.len() / parts * 9 / 8;
-    let mut seen = HashSet::with_capacity_and_hasher(room, Default::default());
-    if parts == 1 {
-        return hashes.retain(|&hash| seen.insert(hash));
-    }
     let mut by_part = Vec::from_iter((0..parts).map(|_| Vec::with_capacity(room)));
     // The first four bits say which rollups held a session, so they may all be alike.
     let shift = u64::BITS - 4 - parts.ilog2();
     for hash in hashes.drain(..) {
         by_part[(hash >> shift) as usize & (parts - 1)].push(hash);
     }
-    for part in by_part {
-        seen.clear();
-        hashes.extend(part.into_iter().filter(|&hash| seen.insert(hash)));
-    }
+    let mut slots = Vec::new();
+    by_part.iter().for_each(|part| add_distinct(part, &mut slots, hashes));
 }
 
 #[derive(Debug, Default)]

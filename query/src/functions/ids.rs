@@ -56,11 +56,18 @@ pub(crate) fn ids_in(set: &[u8]) -> impl ExactSizeIterator<Item = u64> {
 
 /// The hashes that are both in a set and among `wanted`, which must be in order.
 pub(crate) fn ids_among(set: &[u8], wanted: &[u64]) -> impl Iterator<Item = u64> {
-    let (set, hash) = (set.as_chunks().0, |bytes: &[u8; 8]| u64::from_le_bytes(*bytes));
+    const STRIDE: usize = 32;
+    let (mut set, hash) = (set.as_chunks().0, |bytes: &[u8; 8]| u64::from_le_bytes(*bytes));
     let (first, last) = (set.first().map(hash), set.last().map(hash));
     let between = wanted[wanted.partition_point(|&id| Some(id) < first)..].iter().copied();
     let between = between.take_while(move |&id| Some(id) <= last);
-    between.filter(move |id| set.binary_search_by_key(id, hash).is_ok())
+    between.filter(move |id| {
+        // Striding through the set reads memory in order, which is quicker than one search of all of it.
+        while set.get(STRIDE).is_some_and(|later| hash(later) <= *id) {
+            set = &set[STRIDE..];
+        }
+        set[..STRIDE.min(set.len())].binary_search_by_key(id, hash).is_ok()
+    })
 }
 
 /// Makes a set of each hash.
@@ -187,5 +194,7 @@ mod tests {
             [found(&set), found(&set[8..16]), found(&[])],
             [vec![2, 70_000, u64::MAX], vec![], vec![]]
         );
+        let even = Vec::from_iter((0..100_u64).flat_map(|half| (2 * half).to_le_bytes()));
+        assert!(ids_among(&even, &Vec::from_iter(0..300)).eq((0..200).step_by(2)));
     }
 }

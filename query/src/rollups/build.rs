@@ -128,7 +128,8 @@ async fn write(
         if !order.is_empty() {
             rollups = rollups.sort_by(order.clone())?;
         }
-        let columns = schema.fields().iter().map(|field| constants.column(field.name()));
+        let columns =
+            kind.keys(basis).map(|key| constants.column(&key)).chain(kind.values().map(ident));
         let mut batches = rollups.select(columns)?.execute_stream().await?;
         while let Some(batch) = batches.try_next().await? {
             writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;

@@ -40,7 +40,7 @@ impl Constants {
         !self.0.contains_key(key)
     }
 
-    /// The column of this name, for rows that were grouped by the keys that vary.
+    /// The column of this key, for rows that were grouped by the keys that vary.
     pub fn column(&self, name: &str) -> Expr {
         self.0.get(name).map_or_else(|| ident(name), |value| lit(value.clone()).alias(name))
     }

@@ -20,7 +20,7 @@ mod work;
 
 pub(crate) use basis::RollupBasis;
 pub(crate) use batch::Batch;
-pub use daily::{Extract, ExtractPart, Write, WriteHour, session_sizes};
+pub use daily::{Extract, ExtractPart, TimedWrite, WriteHour, session_sizes};
 pub(crate) use filter_size::ShortBatches;
 pub use job::{RollupJob, build_all_rollups};
 pub(crate) use kinds::{Kind, RowSet, SESSION_PARTS};

@@ -98,8 +98,8 @@ impl<'a> Selection<'a> {
         self.rollups_of(self.set_of_calls(), &[], dimensions)
     }
 
-    /// Like [`Self::call_rollups_by`], for a part of the range. Unlike [`Self::during`], it leaves what a
-    /// ranking is of unchanged.
+    /// Like [`Self::call_rollups_by`], for a part of the range. A ranking, such as the top user, is
+    /// still that of the whole range. With [`Self::during`] it would be that of the part.
     pub fn call_rollups_between(
         &self,
         from: Option<Timestamp>,
@@ -137,12 +137,18 @@ impl<'a> Selection<'a> {
         self.snapshot.select(filter)
     }
 
-    /// Whether stored rollups are likely to answer for this selection. Several narrow queries are then
-    /// quicker than one wide one, since each can read another kind.
-    pub fn has_rollups(&self) -> bool {
-        let mut batches = self.snapshot.files.batches.iter();
+    /// Whether stored rollups are likely to answer for this selection, by these dimensions. Several narrow
+    /// queries are then quicker than one wide one, since each can read another kind.
+    pub fn has_rollups_by(&self, dimensions: &[Dimension]) -> bool {
+        let (conditions, mut batches) =
+            (&self.filter.conditions, self.snapshot.files.batches.iter());
+        let is_of_tenant =
+            conditions.iter().any(|it| matches!(it, Condition::Is(Dimension::Tenant, _)));
         batches.any(|batch| batch.time.overlaps(self.filter.time()))
-            && self.filter.conditions.iter().all(Condition::is_in_rollups)
+            && conditions.iter().all(Condition::is_in_rollups)
+            && dimensions.iter().all(|it| it.is_in_rollups())
+            // A tenant's rollups are not kept apart by the client's version.
+            && !(is_of_tenant && dimensions.contains(&Dimension::ClientVersion))
     }
 
     fn set_of_calls(&self) -> RowSet {

@@ -18,7 +18,7 @@ use itertools::Itertools;
 use uptake_schemas::{Table, Twin};
 
 use super::calls::{CallFiles, CallsTable, Wanted};
-use super::scan::{Files, schema_of};
+use super::scan::{Files, always_holds_in, is_selective, schema_of, time_range};
 use crate::expr::is_value;
 use crate::rollups::{Kind, Part, RowSet};
 
@@ -80,7 +80,10 @@ impl Reading<'_> {
     /// The tests that a part's rows must pass. Those that leave the fewest rows go first.
     fn tests_of(&self, part: &Part) -> Result<Vec<Expr>> {
         let (Wanted { lookups, tests, .. }, rows) = (self.wanted, self.table.rows);
-        let others: Vec<_> = tests.iter().map(|test| self.over(part, test)).try_collect()?;
+        let is_needed =
+            |test: &&Expr| !part.files.iter().all(|file| always_holds_in(test, file.time));
+        let others = tests.iter().filter(is_needed).map(|test| self.over(part, test));
+        let others: Vec<_> = others.try_collect()?;
         // The first report of a pair of twins is stored only so that they can be paired again.
         let has_twins = part.files.iter().any(|file| file.summary.has_twins);
         let is_shown = has_twins.then(|| is_value(col("twin"), Twin::Lead.as_str()).is_not_true());
@@ -119,7 +122,7 @@ impl Reading<'_> {
     }
 
     /// The Parquet scan of a part's files.
-    fn scan(&self, part: &Part, tests: Vec<Expr>, partitions: usize) -> Result<LogicalPlan> {
+    fn scan(&self, part: &Part, mut tests: Vec<Expr>, partitions: usize) -> Result<LogicalPlan> {
         let CallFiles { tables, planner, .. } = &*self.table.files;
         let schema = self.stored_schema(part.kind);
         let mut source = Files::new(planner.runtime_env(), tables, schema, &part.files)?;
@@ -130,6 +133,9 @@ impl Reading<'_> {
         }
         let mut rows =
             LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(source)), None)?;
+        if part.kind.is_none() && !self.wanted.lookups.is_empty() {
+            tests = with_few_steps(tests);
+        }
         if let Some(test) = tests.into_iter().reduce(Expr::and) {
             rows = rows.filter(test)?;
         }
@@ -139,6 +145,16 @@ impl Reading<'_> {
         let column = |(name, value): &(&str, Expr)| Ok(self.over(part, value)?.alias(*name));
         rows.project(self.wanted.columns.iter().map(column).collect::<Result<Vec<_>>>()?)?.build()
     }
+}
+
+/// Joins the tests that let a scan skip nothing into one, which DataFusion does not take apart. For each
+/// test in each file it tries to skip row groups, and makes a pass of its own. A lookup reads so little of a
+/// file that this takes most of its time.
+fn with_few_steps(tests: Vec<Expr>) -> Vec<Expr> {
+    let (mut steps, others): (Vec<_>, Vec<_>) =
+        tests.into_iter().partition(|test| is_selective(test) || time_range(test).is_some());
+    steps.extend(others.into_iter().reduce(Expr::and).map(Expr::is_true));
+    steps
 }
 
 /// A row for each dependency of each stored call, with its name in `used` and its time in `spent`.

@@ -166,6 +166,14 @@ pub(crate) fn time_range(filter: &Expr) -> Option<Interval> {
     }
 }
 
+/// Whether a filter compares `time` with a constant, and every time in this interval passes it.
+pub(crate) fn always_holds_in(filter: &Expr, time: Interval) -> bool {
+    // The range of `>` includes the constant itself.
+    let is_exact = !matches!(filter, Expr::BinaryExpr(test) if test.op == Operator::Gt);
+    let holds = |range: Interval| range.contains(time.first) && range.contains(time.last);
+    is_exact && time_range(filter).is_some_and(holds)
+}
+
 #[async_trait]
 impl TableProvider for Files {
     fn schema(&self) -> SchemaRef {
@@ -224,5 +232,24 @@ impl TableProvider for Files {
             return Ok(Arc::new(EmptyExec::new(schema)));
         }
         UnionExec::try_new(scans)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::prelude::col;
+
+    use super::*;
+    use crate::expr::time_literal;
+
+    #[test]
+    fn a_test_of_time_is_needless_only_if_both_ends_of_the_interval_pass_it() {
+        let time = Interval { first: Timestamp(5), last: Timestamp(9) };
+        let passed = |compare: fn(Expr, Expr) -> Expr| {
+            let test = |nanos| compare(col("time"), time_literal(Timestamp(nanos)));
+            Vec::from_iter((4..=10).filter(|&nanos| always_holds_in(&test(nanos), time)))
+        };
+        let all = [Expr::gt_eq, Expr::lt, Expr::lt_eq, Expr::eq, Expr::gt].map(passed);
+        assert_eq!(all, [vec![4, 5], vec![10], vec![9, 10], vec![], vec![]]);
     }
 }

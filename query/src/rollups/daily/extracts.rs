@@ -54,7 +54,8 @@ pub enum Extract {
     /// two times enclose a call, and those of all a session's rows enclose its calls of that day. The
     /// last column is the same for a call and its repeats, and is null if the arguments are unknown.
     Repeats,
-    /// The writes that name a caller and are not dry runs, less some that are in no caller's busiest hour.
+    /// The writes that name a caller and are not dry runs. In place of most of a caller's writes, a stored day
+    /// has one row for their busiest hour.
     ///
     /// The columns are `time`, `caller`, `weight` and `is_hour`. Where `is_hour` holds, the row is no
     /// write of its own. It sums up the caller's writes of an hour that starts at its time.

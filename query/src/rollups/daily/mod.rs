@@ -22,7 +22,7 @@ use crate::{QueryError, Snapshot};
 pub use extracts::Extract;
 pub use reading::ExtractPart;
 pub use session_sizes::session_sizes;
-pub use write_hours::{Write, WriteHour};
+pub use write_hours::{TimedWrite, WriteHour};
 
 /// Days are read together up to this many rows, which bounds a query's memory. One day is never divided.
 const ROWS_AT_ONCE: usize = 2_000_000;

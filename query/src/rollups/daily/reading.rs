@@ -124,7 +124,8 @@ impl<'a> Selection<'a> {
 
         let other_times = sessions.iter().flat_map(|(_, time)| time.without(&days)).collect();
         let other_times = Interval::union(other_times);
-        // The files of those times may have calls of a stored day too. No file is longer than a day.
+        // The files of those times may have calls of a stored day too. All of a file's calls are
+        // of one UTC day, so that day is near.
         let is_near =
             |day: &&Interval| other_times.iter().any(|it| it.widened(DAY).overlaps(**day));
         let near_days = days.iter().filter(is_near).map(|&day| not(is_within(day)));

@@ -24,7 +24,7 @@ use crate::{QueryError, Snapshot, for_each_batch, map_texts};
 const ROUNDING: f64 = 1e-6;
 
 /// The time of a write, and its weight.
-pub type Write = (Timestamp, f64);
+pub type TimedWrite = (Timestamp, f64);
 
 /// The 60 minutes from one of a caller's writes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +46,7 @@ impl WriteHour {
     }
 
     /// The busiest hour that starts with one of these writes, before `end`. It puts them in order.
-    pub fn busiest(writes: &mut [Write], end: Timestamp) -> Option<Self> {
+    pub fn busiest(writes: &mut [TimedWrite], end: Timestamp) -> Option<Self> {
         writes.sort_unstable_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
         let (mut busiest, mut sum, mut later) = (None, 0.0, writes.iter().peekable());
         for &(start, weight) in writes.iter().take_while(|(start, _)| *start < end) {
@@ -77,7 +77,7 @@ struct CallersWrites {
     traits: u64,
     /// Whether the writes differ in their traits, so that a filter may leave only some of them.
     is_divisible: bool,
-    writes: Vec<Write>,
+    writes: Vec<TimedWrite>,
 }
 
 /// What the extract has of one caller, beside their writes around midnight.
@@ -108,7 +108,7 @@ impl Authors {
     ];
 
     /// Each row's write, and its author.
-    fn of(&self, batch: &RecordBatch) -> impl Iterator<Item = (Author, Write)> {
+    fn of(&self, batch: &RecordBatch) -> impl Iterator<Item = (Author, TimedWrite)> {
         let texts = Self::COLUMNS.map(|name| batch[name].as_string_view());
         let authors = map_texts(texts, |[tool, traits @ ..]| Author {
             caller: self
@@ -141,7 +141,7 @@ async fn choose(
         }
         rows += batch.num_rows();
         let of_callers = callers.capacity() * size_of::<(u64, CallersWrites)>();
-        Ok(memory.try_resize(of_callers + 4 * rows * size_of::<Write>())?)
+        Ok(memory.try_resize(of_callers + 4 * rows * size_of::<TimedWrite>())?)
     })
     .await?;
     let kept = |mut own: CallersWrites| match own.is_divisible {
