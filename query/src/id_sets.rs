@@ -27,7 +27,9 @@ impl IdSet {
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        Self(self.beside(other).map(EitherOrBoth::into_left).collect())
+        let mut ids = Vec::with_capacity(self.0.len() + other.0.len());
+        self.beside(other).for_each(|id| ids.push(id.into_left()));
+        Self(ids)
     }
 
     pub fn without(&self, other: &Self) -> Self {

@@ -13,7 +13,7 @@ use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -31,22 +31,27 @@ const SCAN_RULES: [&str; 2] = ["FilterPushdown", "ProjectionPushdown"];
 
 #[derive(Debug)]
 pub(crate) struct SmallQueries {
-    /// A session with one partition, and none of [`SCAN_RULES`].
+    /// A session with one partition.
+    one_core: SessionState,
+    /// The same, with none of [`SCAN_RULES`].
     plain: SessionState,
 }
 
 impl SmallQueries {
     pub fn new(config: SessionConfig, environment: Arc<RuntimeEnv>) -> Self {
-        let mut rules = PhysicalOptimizer::new().rules;
-        rules.retain(|rule| !SCAN_RULES.iter().any(|name| rule.name().starts_with(name)));
-        rules.push(Arc::new(GatherFirst));
-        rules.push(Arc::new(CombinePartialFinalAggregate::new()));
-        rules.push(Arc::new(ShortBatches));
-        let plain = SessionStateBuilder::new()
-            .with_config(config.with_target_partitions(1))
-            .with_runtime_env(environment)
-            .with_physical_optimizer_rules(rules);
-        Self { plain: plain.build() }
+        let session = |left_out: &[&str]| {
+            let mut rules = PhysicalOptimizer::new().rules;
+            rules.retain(|rule| !left_out.iter().any(|name| rule.name().starts_with(name)));
+            rules.push(Arc::new(GatherFirst));
+            rules.push(Arc::new(CombinePartialFinalAggregate::new()));
+            rules.push(Arc::new(ShortBatches));
+            SessionStateBuilder::new()
+                .with_config(config.clone().with_target_partitions(1))
+                .with_runtime_env(environment.clone())
+                .with_physical_optimizer_rules(rules)
+                .build()
+        };
+        Self { one_core: session(&[]), plain: session(&SCAN_RULES) }
     }
 }
 
@@ -107,6 +112,16 @@ fn is_small(query: &LogicalPlan) -> Result<bool> {
     Ok(walk != TreeNodeRecursion::Stop)
 }
 
+/// Whether the query counts the sessions of only some [parts](crate::Selection::session_parts). The other
+/// parts' queries use the other cores, and dividing this one would copy its ids several times.
+fn counts_a_part(query: &LogicalPlan) -> Result<bool> {
+    let is_of_a_part = |node: &LogicalPlan| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(false) };
+        Ok(scan.filters.iter().flat_map(Expr::column_refs).any(|it| it.name == "session_part"))
+    };
+    query.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_)) && node.exists(is_of_a_part)?))
+}
+
 #[async_trait]
 impl QueryPlanner for SmallQueries {
     async fn create_physical_plan(
@@ -114,7 +129,13 @@ impl QueryPlanner for SmallQueries {
         query: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let session = if is_small(query)? { &self.plain } else { session };
+        let session = if is_small(query)? {
+            &self.plain
+        } else if counts_a_part(query)? {
+            &self.one_core
+        } else {
+            session
+        };
         DefaultPhysicalPlanner::default().create_physical_plan(query, session).await
     }
 }

@@ -3,7 +3,7 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Date32Type, TimestampNanosecondType, UInt64Type};
 use datafusion::prelude::*;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use uptake_query::{Extract, ExtractPart, QueryError, Selection, for_each_batch};
 use uptake_schemas::{Interval, Timestamp};
 
@@ -19,6 +19,7 @@ pub(super) struct Looping {
 
 /// What is known of one session's calls on one day.
 struct SessionDay {
+    session: u64,
     repeats: usize,
     time: Interval,
 }
@@ -33,8 +34,8 @@ pub(super) async fn looping_in(
         return Ok(looping);
     }
     for part in selection.extract(Extract::Repeats)? {
-        for (session, day) in days_with_repeats(selection, part).await? {
-            let session = looping.entry(session).or_default();
+        for day in days_with_repeats(selection, part).await? {
+            let session = looping.entry(day.session).or_default();
             session.repeats += day.repeats;
             session.times.push(day.time);
         }
@@ -46,10 +47,12 @@ pub(super) async fn looping_in(
 async fn days_with_repeats(
     selection: &Selection<'_>,
     part: ExtractPart,
-) -> Result<Vec<(u64, SessionDay)>, QueryError> {
+) -> Result<Vec<SessionDay>, QueryError> {
     let snapshot = selection.snapshot;
     let memory = snapshot.reservation("the calls of sessions");
-    let (mut requests, mut days) = (HashSet::default(), HashMap::default());
+    let (mut days, mut places) = (Vec::new(), HashMap::default());
+    // Each call's hash, with the place of its session's day. Sorting millions is quicker than a hash set.
+    let mut requests = Vec::<(u64, usize)>::new();
     let day = snapshot.functions.local_day.call(vec![col("time")]);
     for_each_batch(part.rows.with_column("day", day)?, |batch| {
         let [sessions, hashes] =
@@ -64,20 +67,25 @@ async fn days_with_repeats(
         // A session's calls are mostly next to each other, and then need one lookup.
         let rows = Vec::from_iter(0..batch.num_rows());
         for rows in rows.chunk_by(|&one, &next| key_of(one) == key_of(next)) {
-            let day = days
-                .entry(key_of(rows[0]))
-                .or_insert(SessionDay { repeats: 0, time: time_of(rows[0]) });
+            let key @ (session, _) = key_of(rows[0]);
+            let place = *places.entry(key).or_insert_with(|| {
+                days.push(SessionDay { session, repeats: 0, time: time_of(rows[0]) });
+                days.len() - 1
+            });
             for &row in rows {
-                day.time = day.time.hull(time_of(row));
-                day.repeats +=
-                    usize::from(hashes.is_valid(row) && !requests.insert(hashes.value(row)));
+                days[place].time = days[place].time.hull(time_of(row));
+                requests.extend(hashes.is_valid(row).then(|| (hashes.value(row), place)));
             }
         }
-        let bytes = days.capacity() * size_of::<((u64, i32), SessionDay)>()
-            + requests.capacity() * size_of::<u64>();
+        let of_a_day = size_of::<SessionDay>() + size_of::<((u64, i32), usize)>();
+        let bytes = days.capacity() * of_a_day + requests.capacity() * size_of::<(u64, usize)>();
         Ok(memory.try_resize(bytes)?)
     })
     .await?;
-    let with_repeats = days.into_iter().filter(|(_, day)| day.repeats > 0);
-    Ok(with_repeats.map(|((session, _), day)| (session, day)).collect())
+    requests.sort_unstable_by_key(|(hash, _)| *hash);
+    for alike in requests.chunk_by(|one, next| one.0 == next.0).filter(|alike| alike.len() > 1) {
+        days[alike[0].1].repeats += alike.len() - 1;
+    }
+    days.retain(|day| day.repeats > 0);
+    Ok(days)
 }
