@@ -107,7 +107,9 @@ impl Exchange {
     /// Returns once the client has the event, while the stream is still open.
     fn event(&mut self, fields: &str, data: &(impl ToString + ?Sized)) {
         let data = format!("data: {}", data.to_string());
-        write!(self.server, "{fields}{data}\n\n").unwrap();
+        // One write, so that the proxy has seen the blank line that ends the event by the time the
+        // client has its data. `write!` would send each part on its own.
+        self.server.write_all(format!("{fields}{data}\n\n").as_bytes()).unwrap();
         assert!((&mut self.client).lines().any(|line| line.unwrap() == data));
     }
 
