@@ -67,3 +67,37 @@ impl Periods {
         shifts.filter(|&shift| first - shift >= self.start).map(shifted).collect()
     }
 }
+
+/// Adds up the values of each period, and puts the periods in order.
+pub(crate) fn by_period<T: Copy + Default + std::ops::AddAssign>(
+    values: impl Iterator<Item = (usize, T)>,
+    periods: usize,
+) -> Vec<(usize, T)> {
+    // A few values are quicker to sort. Any more are added up in a slot for each period.
+    let (mut few, mut slots) = (Vec::new(), Vec::<Option<T>>::new());
+    values.for_each(|(period, value)| match slots.get_mut(period) {
+        Some(slot) => *slot.get_or_insert_default() += value,
+        None => {
+            assert!(period < periods, "there is no period {period}");
+            few.push((period, value));
+            if few.len() > periods / 8 {
+                slots = vec![None; periods];
+                few.drain(..).for_each(|(period, it)| *slots[period].get_or_insert_default() += it);
+            }
+        }
+    });
+    if !slots.is_empty() {
+        let mut sums = Vec::with_capacity(slots.iter().flatten().count());
+        sums.extend((0..).zip(slots).filter_map(|(period, it)| Some((period, it?))));
+        return sums;
+    }
+    few.sort_by_key(|(period, _)| *period);
+    few.dedup_by(|later, earlier| {
+        let is_same = later.0 == earlier.0;
+        if is_same {
+            earlier.1 += later.1;
+        }
+        is_same
+    });
+    few
+}

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use uptake_schemas::Timestamp;
 
 use crate::Periods;
-use crate::periods::HOUR;
+use crate::periods::{HOUR, by_period};
 use crate::telemetry::{CarriedField, Coverage};
 
 /// A tool, client, version, tenant or dependency, as its number in a [`Traffic`].
@@ -112,6 +114,9 @@ impl<K: Copy + Eq + Hash> HourlyCounts<K> {
     }
 }
 
+/// Some sums, each with its period.
+type Rows = Vec<(usize, Sums)>;
+
 /// One server's calls, by period and key.
 pub struct Traffic {
     pub periods: Periods,
@@ -125,7 +130,9 @@ pub struct Traffic {
     /// The time of the latest call.
     pub last_call: Option<Timestamp>,
     /// Each key's sums, with their periods. A period may come several times.
-    pub(crate) groups: HashMap<CallKey, Vec<(usize, Sums)>>,
+    added: HashMap<CallKey, Rows>,
+    /// The same, as [`Self::groups`] gives them.
+    in_order: OnceLock<Vec<(CallKey, Rows)>>,
     pub(crate) coverage: Vec<Coverage>,
     /// The tools that use each dependency.
     pub(crate) dependencies: BTreeMap<Name, BTreeSet<Name>>,
@@ -142,7 +149,8 @@ impl Traffic {
             tenants: 0,
             failures: Vec::new(),
             last_call: None,
-            groups: HashMap::default(),
+            added: HashMap::default(),
+            in_order: OnceLock::new(),
             coverage: vec![Coverage::default(); periods.count()],
             dependencies: BTreeMap::new(),
             names: Vec::new(),
@@ -170,7 +178,8 @@ impl Traffic {
 
     /// Adds calls of one period. Only a tenant that is in the key here can be named by a finding.
     pub fn add(&mut self, time: Timestamp, key: CallKey, sums: Sums) {
-        let (period, rows) = (self.periods.of(time), self.groups.entry(key).or_default());
+        self.in_order.take();
+        let (period, rows) = (self.periods.of(time), self.added.entry(key).or_default());
         match rows.last_mut() {
             Some((latest, so_far)) if *latest == period => *so_far += sums,
             _ => rows.push((period, sums)),
@@ -194,9 +203,21 @@ impl Traffic {
         self.last_call = self.last_call.max(Some(last));
     }
 
+    /// Each key with its sums by period. Both the keys and the periods are in order, and come once.
+    pub(crate) fn groups(&self) -> &[(CallKey, Rows)] {
+        let group = |(&key, rows): (&CallKey, &Rows)| {
+            let mut rows = by_period(rows.iter().copied(), self.periods.count());
+            // A tenant that was set apart may leave nothing.
+            rows.retain(|(_, sums)| sums.calls > 1e-6);
+            (key, rows)
+        };
+        self.in_order
+            .get_or_init(|| self.added.iter().map(group).sorted_by_key(|it| it.0).collect())
+    }
+
     /// Whether any calls are told apart by their tenant.
     pub fn names_a_tenant(&self) -> bool {
-        self.groups.keys().any(|key| key.tenant != Name::UNKNOWN)
+        self.added.keys().any(|key| key.tenant != Name::UNKNOWN)
     }
 
     pub fn add_dependency(&mut self, dependency: &str, tool: &str) {
@@ -206,7 +227,7 @@ impl Traffic {
 
     /// Roughly how many bytes it holds, and a search of it needs.
     pub fn bytes(&self) -> usize {
-        let rows: usize = self.groups.values().map(Vec::capacity).sum();
+        let rows: usize = self.added.values().map(Vec::capacity).sum();
         5 * (rows * size_of::<(usize, Sums)>() + self.failures.len() * size_of::<Failure>())
     }
 }

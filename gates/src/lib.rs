@@ -47,8 +47,8 @@ pub use gate::{Gate, GateRequest, Recommendation};
 pub use inputs::{CallGroup, CallsByDay, DailyCounts, GateInputs, Listing, UnansweredRound};
 pub use noise::Movement;
 pub use release::{
-    Direction, Estimate, Release, ReleaseCall, ReleaseCheck, ReleaseCheckId, ReleaseJudgement,
-    Side, SideFigures, ToolChoice, tool_choice,
+    CallOutcome, Direction, Estimate, Release, ReleaseCall, ReleaseCheck, ReleaseCheckId,
+    ReleaseJudgement, SideFigures, Stratum, ToolChoice, tool_choice,
 };
 pub use sessions::{SessionSizes, SessionsByDay};
 pub use window::Window;

@@ -44,6 +44,13 @@ impl Filter {
         self.from.is_none_or(|from| from <= time) && self.to.is_none_or(|to| time < to)
     }
 
+    /// Whether it selects one value of this dimension, such as one tool.
+    pub fn fixes(&self, dimension: Dimension) -> bool {
+        self.conditions
+            .iter()
+            .any(|it| matches!(it, Condition::Is(fixed, _) if *fixed == dimension))
+    }
+
     pub fn allows_tool(&self, tool: &str) -> bool {
         let is_other = |it: &_| matches!(it, Condition::Is(Dimension::Tool, name) if name.as_deref() != Some(tool));
         !self.conditions.iter().any(is_other)

@@ -32,12 +32,6 @@ struct Callers {
     writes: Vec<(usize, TimedWrite)>,
 }
 
-fn keep_busier(busiest: &mut Option<WriteHour>, hour: WriteHour) {
-    if hour.is_busier_than(*busiest) {
-        *busiest = Some(hour);
-    }
-}
-
 impl Callers {
     /// Takes some rows of [`Extract::WriteHours`]. An hour counts if it starts before `end`.
     fn add(&mut self, batch: &RecordBatch, end: Timestamp) {
@@ -52,7 +46,7 @@ impl Callers {
             match Timestamp(time) {
                 time if !is_hour => self.writes.push((caller, (time, weight))),
                 start if start < end => {
-                    keep_busier(&mut self.busiest[caller], WriteHour { start, writes: weight })
+                    WriteHour { start, writes: weight }.replace_if_busier(&mut self.busiest[caller])
                 }
                 _ => {}
             }
@@ -67,7 +61,7 @@ impl Callers {
             own.clear();
             own.extend(writes.iter().map(|(_, write)| *write));
             if let Some(hour) = WriteHour::busiest(&mut own, end) {
-                keep_busier(&mut self.busiest[writes[0].0], hour);
+                hour.replace_if_busier(&mut self.busiest[writes[0].0]);
             }
         }
         self.writes.retain(|(_, (time, _))| *time >= end);

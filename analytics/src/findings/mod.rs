@@ -122,14 +122,17 @@ async fn search(watched: &Watched<'_>) -> Result<Vec<Finding>, QueryError> {
     if watched.calls_seen() == 0 {
         return telemetry::long_silence(watched).await;
     }
-    let (reserved, customers) = traffic::read(watched).await?;
-    let [for_errors, for_latency] = [reserved.clone(), reserved.clone()];
-    let (mut rises, slowdowns, mistakes, of_latest_calls) = futures::try_join!(
-        compute(move || error_rises(&for_errors.traffic)),
-        compute(move || slowdowns(&for_latency.traffic)),
-        mistakes::find(watched),
-        latest::find(watched),
-    )?;
+    let of_history = async {
+        let (reserved, customers) = traffic::read(watched).await?;
+        let [for_errors, for_latency] = [reserved.clone(), reserved.clone()];
+        let (rises, slowdowns) = futures::try_join!(
+            compute(move || error_rises(&for_errors.traffic)),
+            compute(move || slowdowns(&for_latency.traffic)),
+        )?;
+        Ok((reserved, customers, rises, slowdowns))
+    };
+    let ((reserved, customers, mut rises, slowdowns), mistakes, of_latest_calls) =
+        futures::try_join!(of_history, mistakes::find(watched), latest::find(watched))?;
     rises.retain(|rise| watched.lists(rise) && !mistakes.iter().any(|it| it.explains(rise)));
     let lost = lost_fields(&reserved.traffic);
 

@@ -1,11 +1,15 @@
 //! Reads the single calls of a release's two sides.
 
+use std::borrow::Borrow;
+use std::hash::Hash;
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_gates::{Release, ReleaseCall, Side, Verdict};
+use itertools::Itertools;
+use uptake_gates::{CallOutcome, Release, ReleaseCall, Stratum, Verdict};
 use uptake_query::expr::is_excluded;
 use uptake_query::{QueryError, for_each_batch, hash_of, map_texts};
 use uptake_schemas::{Margins, count, plural};
@@ -13,27 +17,39 @@ use uptake_schemas::{Margins, count, plural};
 use super::sides::SideOf;
 use super::{Obstacle, Releases};
 
-/// Judging makes a few copies of each call.
+/// A call is held twice while it is judged, and may be a session of its own.
 const BYTES_OF_A_CALL: usize = 4 * size_of::<ReleaseCall>();
 const HOUR_NANOS: i64 = 3_600_000_000_000;
 
-/// Gives each name a number, in order of arrival.
-#[derive(Default)]
-struct Numbering(HashMap<String, u32>);
+/// Gives each key a number, in order of arrival.
+struct Numbering<K>(HashMap<K, u32>);
 
-impl Numbering {
-    fn number(&mut self, name: &str) -> u32 {
+impl<K: Eq + Hash> Numbering<K> {
+    fn new() -> Self {
+        Self(HashMap::default())
+    }
+
+    fn number<Q: Eq + Hash + ToOwned<Owned = K> + ?Sized>(&mut self, key: &Q) -> u32
+    where
+        K: Borrow<Q>,
+    {
         let next = self.0.len() as u32;
-        self.0.get(name).copied().unwrap_or_else(|| *self.0.entry(name.into()).or_insert(next))
+        self.0.get(key).copied().unwrap_or_else(|| *self.0.entry(key.to_owned()).or_insert(next))
+    }
+
+    /// The keys, by number.
+    fn into_keys(self) -> Vec<K> {
+        self.0.into_iter().sorted_by_key(|(_, number)| *number).map(|(key, _)| key).collect()
     }
 }
 
 /// The judged calls of both sides, and what their spans lack.
 pub(super) struct SideCalls {
-    /// In order of side. Once they are judged, each side is in order of session.
-    pub calls: Vec<ReleaseCall>,
+    /// The baseline's, and then the candidate's.
+    calls: [Vec<ReleaseCall>; 2],
+    strata: Vec<Stratum>,
     /// The tools' names, by number.
-    pub tools: Vec<String>,
+    tools: Vec<String>,
     /// The calls that have a caller and no session.
     pub by_caller: u64,
     /// The calls that have neither.
@@ -43,11 +59,12 @@ pub(super) struct SideCalls {
     memory: MemoryReservation,
 }
 
-#[derive(Default)]
 struct Numbers {
-    tools: Numbering,
-    clients: Numbering,
-    strata: HashMap<(u32, u32), u32>,
+    tools: Numbering<String>,
+    clients: Numbering<String>,
+    strata: Numbering<Stratum>,
+    /// Those of the side that is being read.
+    sessions: Numbering<u64>,
 }
 
 impl Releases<'_> {
@@ -59,15 +76,16 @@ impl Releases<'_> {
 
 impl SideCalls {
     pub async fn read(releases: &Releases<'_>, sides: &[SideOf; 2]) -> Result<Self, QueryError> {
-        let calls_of = |side: &SideOf| {
-            side.share * releases.versions.calls_of_side(side.version.as_deref(), side.time)
-        };
         // With a little to spare, since the numbers are estimates.
-        let expected = (1.1 * sides.iter().map(calls_of).sum::<f64>()) as usize;
+        let expected = sides.each_ref().map(|side| {
+            let all = releases.versions.calls_of_side(side.version.as_deref(), side.time);
+            (1.1 * side.share * all) as usize
+        });
         let memory = releases.real.snapshot.reservation("the calls of two releases");
-        memory.try_resize(size_of::<ReleaseCall>() * expected)?;
+        memory.try_resize(size_of::<ReleaseCall>() * expected.iter().sum::<usize>())?;
         let mut read = Self {
-            calls: Vec::with_capacity(expected),
+            calls: expected.map(Vec::with_capacity),
+            strata: Vec::new(),
             tools: Vec::new(),
             by_caller: 0,
             alone: 0,
@@ -75,8 +93,14 @@ impl SideCalls {
             with_hidden_errors: 0,
             memory,
         };
-        let mut numbers = Numbers::default();
-        for (side, calls) in [Side::Baseline, Side::Candidate].into_iter().zip(sides) {
+        let mut numbers = Numbers {
+            tools: Numbering::new(),
+            clients: Numbering::new(),
+            strata: Numbering::new(),
+            sessions: Numbering::new(),
+        };
+        for (side, calls) in sides.iter().enumerate() {
+            numbers.sessions.0.clear();
             let plain = [
                 "cluster_hash",
                 "plan_tool",
@@ -93,57 +117,58 @@ impl SideCalls {
                 .select(plain.map(col).into_iter().chain([has_failed, time]))?;
             for_each_batch(rows, |batch| {
                 read.add(side, calls.share, batch, &mut numbers);
-                Ok(read.memory.try_resize(BYTES_OF_A_CALL * read.calls.len())?)
+                Ok(read.memory.try_resize(BYTES_OF_A_CALL * read.count())?)
             })
             .await?;
         }
-        read.tools = vec![String::new(); numbers.tools.0.len()];
-        for (name, number) in numbers.tools.0 {
-            read.tools[number as usize] = name;
-        }
-        Ok(read)
+        Ok(Self { tools: numbers.tools.into_keys(), strata: numbers.strata.into_keys(), ..read })
     }
 
-    /// Puts each side in order of session, and gives the release to judge.
-    pub fn in_order<'a>(&'a mut self, margins: &'a Margins, run_together: bool) -> Release<'a> {
-        for side in self.calls.chunk_by_mut(|one, next| one.side == next.side) {
-            side.sort_unstable_by_key(|call| call.session);
-        }
-        Release { calls: &self.calls, tools: &self.tools, margins, run_together }
+    fn count(&self) -> usize {
+        self.calls.iter().map(Vec::len).sum()
+    }
+
+    pub fn as_release<'a>(&'a self, margins: &'a Margins, run_together: bool) -> Release<'a> {
+        let sides = self.calls.each_ref().map(Vec::as_slice);
+        Release { sides, strata: &self.strata, tools: &self.tools, margins, run_together }
     }
 
     /// Adds the calls of a `share` of the sessions.
-    fn add(&mut self, side: Side, share: f64, batch: &RecordBatch, numbers: &mut Numbers) {
+    fn add(&mut self, side: usize, share: f64, batch: &RecordBatch, numbers: &mut Numbers) {
         let sessions = batch["cluster_hash"].as_primitive::<UInt64Type>();
         let times = batch["nanos"].as_primitive::<Int64Type>();
-        let [tools, clients] = ["plan_tool", "client"].map(|it| [batch[it].as_string_view()]);
-        let tools = map_texts(tools, |[tool]| numbers.tools.number(tool.unwrap_or("(unknown)")));
-        let clients = map_texts(clients, |[name]| numbers.clients.number(name.unwrap_or_default()));
+        let names = ["plan_tool", "client"].map(|it| batch[it].as_string_view());
+        let strata = map_texts(names, |[tool, client]| {
+            numbers.strata.number(&Stratum {
+                tool: numbers.tools.number(tool.unwrap_or("(unknown)")),
+                client: numbers.clients.number(client.unwrap_or_default()),
+            })
+        });
         let [weights, durations] =
             ["weight", "duration_ms"].map(|it| batch[it].as_primitive::<Float64Type>());
         let [failures, visible, in_session] =
             ["has_failed", "errors_visible", "has_session"].map(|it| batch[it].as_boolean());
-        for (row, (tool, client)) in tools.into_iter().zip(clients).enumerate() {
+        for (row, stratum) in strata.into_iter().enumerate() {
             let (cluster, nanos) =
                 (sessions.is_valid(row).then(|| sessions.value(row)), times.value(row));
             let chance = cluster.unwrap_or_else(|| hash_of(&nanos.to_string()));
             if chance as f64 > share * u64::MAX as f64 {
                 continue;
             }
-            let next = numbers.strata.len() as u32;
-            self.calls.push(ReleaseCall {
-                side,
-                session: match cluster {
-                    Some(session) if in_session.value(row) => session,
-                    Some(caller) => caller.wrapping_add_signed(nanos / HOUR_NANOS),
-                    None => self.alone,
-                },
-                tool,
-                stratum: *numbers.strata.entry((tool, client)).or_insert(next),
-                client,
+            let session = match cluster {
+                Some(session) if in_session.value(row) => session,
+                Some(caller) => caller.wrapping_add_signed(nanos / HOUR_NANOS),
+                None => self.alone,
+            };
+            let duration_ms = durations.is_valid(row).then(|| durations.value(row) as f32);
+            self.calls[side].push(ReleaseCall {
+                session: numbers.sessions.number(&session),
+                stratum,
                 weight: weights.value(row),
-                has_failed: failures.value(row),
-                duration_ms: durations.is_valid(row).then(|| durations.value(row) as f32),
+                outcome: match failures.value(row) {
+                    true => CallOutcome::Failed,
+                    false => CallOutcome::Succeeded { duration_ms },
+                },
             });
             self.by_caller += u64::from(cluster.is_some() && !in_session.value(row));
             self.alone += u64::from(cluster.is_none());
@@ -159,8 +184,7 @@ impl SideCalls {
 
     /// What keeps these calls from showing that a release is no worse.
     pub fn obstacles(&self) -> Vec<Obstacle> {
-        let of_all =
-            |calls| format!("{} of {}", count(calls), plural(self.calls.len() as u64, "call"));
+        let of_all = |calls| format!("{} of {}", count(calls), plural(self.count() as u64, "call"));
         let hidden = (self.with_hidden_errors > 0).then(|| Obstacle::new(
             format!("Errors are hidden in {}, whose spans would not show a result with `isError`.", of_all(self.with_hidden_errors)),
             "Set `error.type` on failed calls, or run the server behind `uptake wrap` or `uptake proxy`.",

@@ -172,17 +172,18 @@ fn changes(
     [old, new]: [&[ListedTool]; 2],
     calls: &SideCalls,
 ) -> Vec<ToolChange> {
+    let release = calls.as_release(&releases.plan.release, false);
     let change = |new: &ListedTool| {
         let old = old.iter().find(|it| it.name == new.name)?;
         let name =
             releases.real.snapshot.tools.planned_name(Some(&releases.plan.server), &new.name);
-        let number = calls.tools.iter().position(|it| it == name).map(|it| it as u32);
+        let number = release.tools.iter().position(|it| it == name).map(|it| it as u32);
         (old.description != new.description || old.schema != new.schema).then(|| ToolChange {
             tool: name.into(),
             description_before: old.description.clone(),
             description: new.description.clone(),
             has_new_schema: old.schema != new.schema,
-            chosen: tool_choice(&calls.calls, number),
+            chosen: tool_choice(&release, number),
         })
     };
     new.iter().filter_map(change).collect()

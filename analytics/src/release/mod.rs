@@ -180,10 +180,10 @@ impl<'a> Releases<'a> {
             }
             // The earlier try's calls are freed before the next are read.
             drop(latest);
-            let mut calls = SideCalls::read(self, &sides).await?;
+            let calls = SideCalls::read(self, &sides).await?;
             let (margins, run_together) = (self.plan.release.clone(), pairing.ran_together);
             let (judgement, calls) =
-                compute(move || (judge(&calls.in_order(&margins, run_together)), calls)).await?;
+                compute(move || (judge(&calls.as_release(&margins, run_together)), calls)).await?;
             latest = Some(Judged { pairing, sides, calls, judgement });
         }
         Ok(Ok(latest.expect("there is a pairing")))

@@ -9,9 +9,10 @@ use uptake_schemas::DAY;
 
 use super::evidence::{ServerSessions, Sessions};
 use super::past::{Past, StuckSessions};
-use super::remainder::{Group, Remainder, by_period};
+use super::remainder::{Group, Remainder};
 use super::scope::Scope;
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
+use crate::periods::by_period;
 use crate::statistics::{Share, likeliest_run, median};
 use crate::traffic::HourlyCounts;
 use crate::{CallKey, Failure, Name, Sums, Traffic};

@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::past::{Past, StuckSessions};
-use super::remainder::{Group, Remainder, by_period};
+use super::remainder::{Group, Remainder};
 use super::scope::Scope;
 use super::{Candidate, EVIDENCE, Examined, MIN_SESSIONS, Rise, as_episodes, explain};
+use crate::periods::by_period;
 use crate::statistics::{Share, best_run, median};
 use crate::{CallKey, Name, Sums, Traffic};
 

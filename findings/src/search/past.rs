@@ -5,12 +5,13 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use super::remainder::{Group, Remainder, by_period};
+use super::remainder::{Group, Remainder};
 use super::totals::RunningTotals;
+use crate::periods::by_period;
 use crate::{CallKey, Name, Sums};
 
 /// Up to this many groups are added up at each lookup. More get running totals of their own.
-const FEW_GROUPS: usize = 32;
+const FEW_GROUPS: usize = 8;
 
 /// Whether the failures of the most stuck sessions count toward what is usual.
 #[derive(Clone, Copy, PartialEq)]

@@ -19,7 +19,7 @@ const MAX_SCOPES: usize = 20_000;
 pub(super) struct Group<'a> {
     pub key: CallKey,
     /// Its sums by period, in order.
-    pub rows: Vec<(usize, Sums)>,
+    pub rows: &'a [(usize, Sums)],
     /// Its failures, each with its period and its place in the traffic's list.
     failures: Vec<(usize, usize, &'a Failure)>,
     /// The periods and the weights of those that are from one of the most stuck sessions.
@@ -85,40 +85,6 @@ impl<'a> Group<'a> {
 
 fn sum<'a>(rows: impl Iterator<Item = &'a (usize, Sums)>) -> Sums {
     rows.map(|(_, sums)| *sums).sum()
-}
-
-/// Adds up the values of each period, and puts the periods in order.
-pub(super) fn by_period<T: Copy + Default + std::ops::AddAssign>(
-    values: impl Iterator<Item = (usize, T)>,
-    periods: usize,
-) -> Vec<(usize, T)> {
-    // A few values are quicker to sort. Any more are added up in a slot for each period.
-    let (mut few, mut slots) = (Vec::new(), Vec::<Option<T>>::new());
-    values.for_each(|(period, value)| match slots.get_mut(period) {
-        Some(slot) => *slot.get_or_insert_default() += value,
-        None => {
-            assert!(period < periods, "there is no period {period}");
-            few.push((period, value));
-            if few.len() > periods / 8 {
-                slots = vec![None; periods];
-                few.drain(..).for_each(|(period, it)| *slots[period].get_or_insert_default() += it);
-            }
-        }
-    });
-    if !slots.is_empty() {
-        let mut sums = Vec::with_capacity(slots.iter().flatten().count());
-        sums.extend((0..).zip(slots).filter_map(|(period, it)| Some((period, it?))));
-        return sums;
-    }
-    few.sort_by_key(|(period, _)| *period);
-    few.dedup_by(|later, earlier| {
-        let is_same = later.0 == earlier.0;
-        if is_same {
-            earlier.1 += later.1;
-        }
-        is_same
-    });
-    few
 }
 
 pub(super) struct Remainder<'a> {
@@ -261,22 +227,17 @@ fn stuck_sessions(failures: &[Failure]) -> Vec<Option<u64>> {
     stuck.k_largest_by_key(MOST, |&(session, count)| (count, session)).map(|it| it.0).collect()
 }
 
-fn groups_of<'a>(traffic: &Traffic, failures: &'a [Failure]) -> Vec<Group<'a>> {
-    let group = |(&key, rows): (&CallKey, &Vec<(usize, Sums)>)| {
-        let mut rows = by_period(rows.iter().copied(), traffic.periods.count());
-        // A tenant that was set apart may leave nothing.
-        rows.retain(|(_, sums)| sums.calls > 1e-6);
-        Group {
-            key,
-            total: sum(rows.iter()),
-            rows,
-            running_totals: OnceLock::new(),
-            failures: Vec::new(),
-            stuck: Vec::new(),
-            explained: Vec::new(),
-        }
+fn groups_of<'a>(traffic: &'a Traffic, failures: &'a [Failure]) -> Vec<Group<'a>> {
+    let group = |(key, rows): &'a (CallKey, Vec<(usize, Sums)>)| Group {
+        key: *key,
+        total: sum(rows.iter()),
+        rows,
+        running_totals: OnceLock::new(),
+        failures: Vec::new(),
+        stuck: Vec::new(),
+        explained: Vec::new(),
     };
-    let mut groups = traffic.groups.iter().sorted_by_key(|(key, _)| **key).map(group).collect_vec();
+    let mut groups = traffic.groups().iter().map(group).collect_vec();
     let places = HashMap::from_iter(groups.iter().enumerate().map(|(place, it)| (it.key, place)));
     let stuck = stuck_sessions(failures);
     for (number, failure) in failures.iter().enumerate() {

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use uptake_schemas::{count, duration, exact_percent, percent, plural};
 
 use super::evidence::Evidence;
-use super::measure::{Measured, Scope, duration_of, median};
-use super::{Estimate, Release, Side, SideFigures};
+use super::measure::Measured;
+use super::scope::{Scope, median};
+use super::{Estimate, Release, SideFigures};
 use crate::check::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -42,24 +43,24 @@ fn points(difference: f64) -> String {
     format!("{number} point{}", if number == "1" { "" } else { "s" })
 }
 
-fn figures_of(scope: &Scope, errors: &Evidence, side: Side) -> SideFigures {
-    let own = || scope.calls.iter().filter(move |call| call.side == side);
-    let (total, rate): (f64, _) =
-        (own().map(|call| call.weight).sum(), errors.plain[side as usize]);
+/// The figures of the baseline, which is side 0, or of the candidate.
+fn figures_of(scope: &Scope, errors: &Evidence, side: usize) -> SideFigures {
+    let (calls, rate) = (scope.sides[side], errors.plain[side]);
+    let total: f64 = calls.iter().map(|call| call.weight).sum();
+    let durations = calls.iter().filter_map(|call| call.outcome.duration_ms());
     SideFigures {
-        sessions: errors.sessions[side as usize],
+        sessions: errors.sessions[side],
         calls: total.round() as u64,
         errors: (rate.value * total).round() as u64,
         error_rate: Estimate::of(rate),
-        median_ms: median(own().filter_map(duration_of).collect()),
+        median_ms: median(durations.collect()).map(f64::from),
     }
 }
 
 /// The checks of the error rate and of the latency.
 pub(super) fn checks_of(release: &Release, scope: &Scope) -> [ReleaseCheck; 2] {
     let errors = scope.error_rate(release.margins.error_margin);
-    let [baseline, candidate] =
-        [Side::Baseline, Side::Candidate].map(|side| figures_of(scope, &errors.evidence, side));
+    let [baseline, candidate] = [0, 1].map(|side| figures_of(scope, &errors.evidence, side));
     let blank = |id, margin| ReleaseCheck {
         id,
         tool: scope.tool.map(Into::into),
@@ -73,10 +74,10 @@ pub(super) fn checks_of(release: &Release, scope: &Scope) -> [ReleaseCheck; 2] {
         candidate: candidate.clone(),
     };
     let latency_margin = release.margins.latency_margin;
+    let latency = scope.slowdown().map(|change| scope.latency(change, latency_margin));
     [
         blank(ReleaseCheckId::ErrorRate, errors.margin).of_errors(&errors, release.run_together),
-        blank(ReleaseCheckId::Latency, latency_margin)
-            .of_latency(scope.latency(latency_margin), release.run_together),
+        blank(ReleaseCheckId::Latency, latency_margin).of_latency(latency, release.run_together),
     ]
 }
 

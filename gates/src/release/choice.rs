@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::{Evidence, Observation};
-use super::{BEYOND_ONE_END, Estimate, ReleaseCall};
+use super::evidence::{Evidence, Observation, Sizes};
+use super::{BEYOND_ONE_END, Estimate, Release};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -25,17 +25,28 @@ pub struct ToolChoice {
     pub direction: Direction,
 }
 
-/// The calls must be in order of side and session. `tool` is `None` if none of them is of the tool.
-pub fn tool_choice(calls: &[ReleaseCall], tool: Option<u32>) -> ToolChoice {
-    let observation = |session: &[ReleaseCall]| Observation {
-        side: session[0].side,
-        session: session[0].session,
-        stratum: session[0].client,
-        weight: 1.0,
-        value: f64::from(session.iter().any(|call| Some(call.tool) == tool)),
-    };
-    let sessions = calls.chunk_by(|one, next| (one.side, one.session) == (next.side, next.session));
-    let evidence = Evidence::of(&Vec::from_iter(sessions.map(observation)));
+/// `tool` is the tool's place among the names, or `None` if no call is of it.
+pub fn tool_choice(release: &Release, tool: Option<u32>) -> ToolChoice {
+    let clients = release.strata.iter().map(|it| it.client as usize + 1).max().unwrap_or(0);
+    let sizes = Sizes { strata: clients, ..release.sizes() };
+    let sessions = [0, 1].map(|side| {
+        let mut sessions = vec![None; sizes.sessions[side]];
+        for call in release.sides[side] {
+            let stratum = release.strata[call.stratum as usize];
+            let without_the_tool = Observation {
+                session: call.session,
+                stratum: stratum.client,
+                weight: 1.0,
+                value: 0.0,
+            };
+            let session = sessions[call.session as usize].get_or_insert(without_the_tool);
+            if Some(stratum.tool) == tool {
+                session.value = 1.0;
+            }
+        }
+        sessions.into_iter().flatten()
+    });
+    let evidence = Evidence::of(sessions, sizes);
     let [baseline, candidate] = evidence.alike;
     let direction = if baseline.upper_difference(candidate, BEYOND_ONE_END) < 0.0 {
         Direction::More

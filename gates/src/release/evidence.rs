@@ -1,6 +1,7 @@
 //! What two sides' calls say about one yes-or-no property, such as having failed or being slow.
 
-use super::Side;
+use itertools::Itertools;
+
 use crate::statistics::sequential::Rate;
 
 /// How many times as often the candidate may have the property. The test for a rise averages over them.
@@ -9,8 +10,8 @@ const RISES: [f64; 8] = [1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0];
 /// One call.
 #[derive(Clone, Copy)]
 pub(super) struct Observation {
-    pub side: Side,
-    pub session: u64,
+    /// A small number that the calls of one session share.
+    pub session: u32,
     /// A small number. Calls are compared only with those that share it.
     pub stratum: u32,
     pub weight: f64,
@@ -18,50 +19,54 @@ pub(super) struct Observation {
     pub value: f64,
 }
 
-/// One side's calls in one stratum.
+/// How many numbers the sessions of each side have, and how many the strata have.
 #[derive(Clone, Copy, Default)]
-struct Cell {
+pub(super) struct Sizes {
+    pub sessions: [usize; 2],
+    pub strata: usize,
+}
+
+/// Some calls, and those of them that have the property, weighted by sampling.
+#[derive(Clone, Copy, Default)]
+struct Totals {
     calls: f64,
     hits: f64,
-    /// Like `calls` and `hits`, where the calls of each session together count as one.
-    sessions: f64,
-    session_hits: f64,
 }
 
-/// Sums for a weighted rate over sessions.
-#[derive(Clone, Copy, Default)]
-struct Sums {
-    calls: f64,
-    hits: f64,
-    /// The sum of each session's calls, squared.
-    squares: f64,
-}
-
-/// A session's calls and hits, given each call's weight and value.
-fn totals(session: impl Iterator<Item = (f64, f64)>) -> (f64, f64) {
-    session
-        .fold((0.0, 0.0), |(calls, hits), (weight, value)| (calls + weight, hits + weight * value))
-}
-
-impl Sums {
-    /// Adds a session, given its [`totals`].
-    fn add(&mut self, (calls, hits): (f64, f64)) {
-        self.hits += hits;
-        self.calls += calls;
-        self.squares += calls * calls;
+impl Totals {
+    fn add(&mut self, weight: f64, value: f64) {
+        self.calls += weight;
+        self.hits += weight * value;
     }
 
-    /// The sample size is Kish's effective number of sessions, which is right even if each session
-    /// either has the property throughout or not at all.
-    fn rate(self) -> Rate {
+    /// The rate of these calls, given how many each of their sessions has. The sample size is Kish's
+    /// effective number of sessions, which is right even if each session either has the property
+    /// throughout or not at all.
+    fn rate(self, of_sessions: impl Iterator<Item = f64>) -> Rate {
         match self.calls > 0.0 {
             true => Rate {
                 value: (self.hits / self.calls).min(1.0),
-                trials: self.calls * self.calls / self.squares,
+                trials: self.calls * self.calls / of_sessions.map(|it| it * it).sum::<f64>(),
             },
             false => Rate::default(),
         }
     }
+
+    /// The totals of some strata, each times its factor. The result does not depend on their order.
+    fn of_strata(strata: impl Iterator<Item = (Self, f64)> + Clone) -> Self {
+        let sum = |part: fn(Self) -> f64| {
+            strata.clone().map(|(it, factor)| factor * part(it)).sorted_by(f64::total_cmp).sum()
+        };
+        Self { calls: sum(|it| it.calls), hits: sum(|it| it.hits) }
+    }
+}
+
+/// One side's calls in one stratum.
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    of_calls: Totals,
+    /// The same, where the calls of each session together count as one.
+    of_sessions: Totals,
 }
 
 /// Arrays of two are for the baseline and then the candidate.
@@ -77,52 +82,54 @@ pub(super) struct Evidence {
     pub affected_sessions: u64,
 }
 
-impl Evidence {
-    /// The observations must be in order of side and session.
-    pub fn of(observations: &[Observation]) -> Self {
-        let sessions = || {
-            observations.chunk_by(|one, next| (one.side, one.session) == (next.side, next.session))
-        };
-        let strata = observations.iter().map(|it| it.stratum as usize + 1).max().unwrap_or(0);
-        let mut cells = vec![[Cell::default(); 2]; strata];
-        let (mut plain, mut counts, mut affected_sessions) = ([Sums::default(); 2], [0; 2], 0);
-        for session in sessions() {
-            let side = session[0].side as usize;
-            let (size, hits) = totals(session.iter().map(|it| (it.weight, it.value)));
-            for &Observation { stratum, weight, value, .. } in session {
-                let cell = &mut cells[stratum as usize][side];
-                cell.calls += weight;
-                cell.hits += weight * value;
-                let part = weight / size;
-                cell.sessions += part;
-                cell.session_hits += part * value;
-            }
-            plain[side].add((size, hits));
-            counts[side] += 1;
-            affected_sessions += u64::from(session[0].side == Side::Candidate && hits > 0.0);
-        }
+fn is_shared(pair: &[Cell; 2]) -> bool {
+    pair.iter().all(|cell| cell.of_calls.calls > 0.0)
+}
 
-        let is_shared =
-            |[baseline, candidate]: &[Cell; 2]| baseline.calls > 0.0 && candidate.calls > 0.0;
-        let factors_of = |pair: &[Cell; 2]| match is_shared(pair) {
-            true => [pair[1].calls / pair[0].calls, 1.0],
-            false => [0.0; 2],
-        };
-        let factors = Vec::from_iter(cells.iter().map(factors_of));
-        let reweighted = |it: &Observation| {
-            (it.weight * factors[it.stratum as usize][it.side as usize], it.value)
-        };
-        let mut alike = [Sums::default(); 2];
-        for session in sessions() {
-            alike[session[0].side as usize].add(totals(session.iter().map(reweighted)));
-        }
+/// What each side's calls of a stratum are multiplied by, so that both have as many as the candidate.
+fn factors_of(pair: &[Cell; 2]) -> [f64; 2] {
+    match is_shared(pair) {
+        true => [pair[1].of_calls.calls / pair[0].of_calls.calls, 1.0],
+        false => [0.0; 2],
+    }
+}
+
+impl Evidence {
+    /// Each side's observations may come in any order.
+    pub fn of(sides: [impl Iterator<Item = Observation> + Clone; 2], sizes: Sizes) -> Self {
+        let mut cells = vec![[Cell::default(); 2]; sizes.strata];
+        let sessions = [0, 1].map(|side| {
+            let mut sessions = vec![Totals::default(); sizes.sessions[side]];
+            sides[side].clone().for_each(|it| {
+                sessions[it.session as usize].add(it.weight, it.value);
+                cells[it.stratum as usize][side].of_calls.add(it.weight, it.value);
+            });
+            sessions
+        });
+
+        let factors = cells.iter().map(factors_of).collect_vec();
+        let alike = [0, 1].map(|side| {
+            let mut reweighted = vec![0.0; sizes.sessions[side]];
+            sides[side].clone().for_each(|it| {
+                let (session, stratum) = (it.session as usize, it.stratum as usize);
+                let part = it.weight / sessions[side][session].calls;
+                cells[stratum][side].of_sessions.add(part, it.value);
+                reweighted[session] += it.weight * factors[stratum][side];
+            });
+            let strata = cells.iter().zip(&factors).map(|(it, by)| (it[side].of_calls, by[side]));
+            Totals::of_strata(strata).rate(reweighted.into_iter())
+        });
+        let plain = [0, 1].map(|side| {
+            let totals = Totals::of_strata(cells.iter().map(|it| (it[side].of_calls, 1.0)));
+            totals.rate(sessions[side].iter().map(|it| it.calls))
+        });
         cells.retain(is_shared);
         Self {
             shared: cells,
-            plain: plain.map(Sums::rate),
-            alike: alike.map(Sums::rate),
-            sessions: counts,
-            affected_sessions,
+            plain,
+            alike,
+            affected_sessions: sessions[1].iter().filter(|it| it.hits > 0.0).count() as u64,
+            sessions: sessions.map(|all| all.iter().filter(|it| it.calls > 0.0).count() as u64),
         }
     }
 
@@ -141,8 +148,8 @@ impl Evidence {
     pub fn shows_a_rise(&self, alpha: f64, scale: [f64; 2]) -> bool {
         let log_likelihood_ratio = |rise: f64| -> f64 {
             let of_stratum = |pair: &[Cell; 2]| {
-                let sessions = [0, 1].map(|side| pair[side].sessions * scale[side]);
-                let hits = [0, 1].map(|side| pair[side].session_hits * scale[side]);
+                let sessions = [0, 1].map(|side| pair[side].of_sessions.calls * scale[side]);
+                let hits = [0, 1].map(|side| pair[side].of_sessions.hits * scale[side]);
                 let share = sessions[1] / (sessions[0] + sessions[1]);
                 hits[1] * rise.ln() - (hits[0] + hits[1]) * (share * (rise - 1.0)).ln_1p()
             };

@@ -1,28 +1,19 @@
 //! Measures the error rate and the latency of a release, for all its calls or for one tool's.
 
+use std::cell::LazyCell;
+
 use super::evidence::{Evidence, Observation};
-use super::{FALSE_PASSES, ReleaseCall, Side};
+use super::scope::{Scope, judged_ms, median};
+use super::{CallOutcome, FALSE_PASSES, ReleaseCall};
 use crate::check::Verdict;
 use crate::statistics::sequential::Rate;
 
 /// A few unlucky sessions never fail a release, however clean the baseline was.
 const MIN_AFFECTED_SESSIONS: f64 = 3.0;
-/// Shorter durations count as this long. Below it, a large ratio is no change that anyone notices.
-const SHORTEST_MS: f64 = 1.0;
 /// An inconclusive check is tried on samples this many times as large, and then this many times again.
 const GROWTH_STEP: f64 = 1.2;
 /// Such samples grow to about 10,000 times the size.
 const GROWTH_STEPS: i32 = 50;
-
-/// The calls that a pair of checks is about.
-pub(super) struct Scope<'a> {
-    /// In order of side and session.
-    pub calls: &'a [ReleaseCall],
-    /// `None` if they are of all tools.
-    pub tool: Option<&'a str>,
-    /// The chance of a false failure, for the error rate and for the latency.
-    pub alphas: [f64; 2],
-}
 
 /// What one check has measured.
 pub(super) struct Measured {
@@ -34,28 +25,6 @@ pub(super) struct Measured {
     alpha: f64,
     /// The check passes if the candidate's rate is shown to be less than this above the baseline's.
     allowed: f64,
-}
-
-pub(super) fn median(mut values: Vec<f64>) -> Option<f64> {
-    let middle = values.len().checked_sub(1)? / 2;
-    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
-}
-
-/// Sorts values into a list for each small number, keeping their order.
-pub(super) fn by_number<T>(values: impl Iterator<Item = (u32, T)> + Clone) -> Vec<Vec<T>> {
-    let mut lengths = Vec::new();
-    for (number, _) in values.clone() {
-        lengths.resize(lengths.len().max(number as usize + 1), 0);
-        lengths[number as usize] += 1;
-    }
-    let mut lists = Vec::from_iter(lengths.into_iter().map(Vec::with_capacity));
-    values.for_each(|(number, value)| lists[number as usize].push(value));
-    lists
-}
-
-/// The duration of a call that succeeded. One that failed may have been quick for that very reason.
-pub(super) fn duration_of(call: &ReleaseCall) -> Option<f64> {
-    call.duration_ms.filter(|_| !call.has_failed).map(f64::from)
 }
 
 impl Measured {
@@ -109,52 +78,54 @@ impl Measured {
     }
 }
 
+fn observe(call: &ReleaseCall, value: f64) -> Observation {
+    let &ReleaseCall { session, stratum, weight, .. } = call;
+    Observation { session, stratum, weight, value }
+}
+
 impl Scope<'_> {
-    fn stratum_of(&self, call: &ReleaseCall) -> u32 {
-        if self.tool.is_some() { call.client } else { call.stratum }
-    }
-
-    fn observe(&self, call: &ReleaseCall, value: f64) -> Observation {
-        let &ReleaseCall { side, session, weight, .. } = call;
-        Observation { side, session, stratum: self.stratum_of(call), weight, value }
-    }
-
     pub fn error_rate(&self, margin: f64) -> Measured {
-        let failures = self.calls.iter().map(|call| self.observe(call, f64::from(call.has_failed)));
-        let evidence = Evidence::of(&Vec::from_iter(failures));
+        let failure =
+            |call: &ReleaseCall| observe(call, f64::from(call.outcome == CallOutcome::Failed));
+        let evidence = Evidence::of(self.sides.map(|calls| calls.iter().map(failure)), self.sizes);
         let change = evidence.alike[1].value - evidence.alike[0].value;
         Measured { change, margin, evidence, alpha: self.alphas[0], allowed: margin }
     }
 
-    /// A call is slow if it takes longer than the baseline's median for calls like it. The candidate's
-    /// median is higher if more of its calls are slow. It is within the margin if fewer are, once they
-    /// have been sped up by that margin. It is `None` if no timed calls are alike.
-    pub fn latency(&self, margin: f64) -> Option<Measured> {
-        self.latency_if(margin, |_| true)
+    /// How much longer the candidate's calls typically take than the baseline's median for calls like
+    /// them. It is `None` if no timed calls are alike.
+    pub fn slowdown(&self) -> Option<f64> {
+        let ratio = |call: &ReleaseCall| {
+            Some(f64::from(judged_ms(call)?) / f64::from(self.usual_ms[call.stratum as usize]?))
+        };
+        let mut ratios = Vec::with_capacity(self.sides[1].len());
+        ratios.extend(self.sides[1].iter().filter_map(ratio));
+        Some(median(ratios)? - 1.0)
     }
 
-    /// Like [`Self::latency`], but it weighs no evidence and gives `None` unless the change is wanted.
-    pub fn latency_if(&self, margin: f64, is_wanted: impl Fn(f64) -> bool) -> Option<Measured> {
-        let with_duration = |call| Some((call, duration_of(call)?.max(SHORTEST_MS)));
-        let mut timed = Vec::with_capacity(self.calls.len());
-        timed.extend(self.calls.iter().filter_map(with_duration));
-        let (baseline, candidate) =
-            timed.split_at(timed.partition_point(|it| it.0.side == Side::Baseline));
-        let by_stratum = by_number(baseline.iter().map(|&(call, it)| (self.stratum_of(call), it)));
-        let medians = Vec::from_iter(by_stratum.into_iter().map(median));
-        let usual = |call| *medians.get(self.stratum_of(call) as usize)?;
-        let ratios = candidate.iter().filter_map(|&(call, duration)| Some(duration / usual(call)?));
-        let change = Some(median(ratios.collect())? - 1.0).filter(|&it| is_wanted(it))?;
-
+    /// Weighs the evidence for a [`slowdown`](Self::slowdown). A call is slow if it takes longer than
+    /// the baseline's median for calls like it. The candidate's median is higher if more of its calls
+    /// are slow. It is within the margin if fewer are, once they have been sped up by that margin.
+    pub fn latency(&self, change: f64, margin: f64) -> Measured {
         // Only one of the two tests can decide, and the estimate says which.
         let allowance = if change > margin { 1.0 } else { 1.0 + margin };
-        let overall = median(baseline.iter().map(|(_, duration)| *duration).collect())?;
-        let slowness = timed.iter().map(|&(call, duration)| {
-            let limit = usual(call).unwrap_or(overall)
-                * if call.side == Side::Candidate { allowance } else { 1.0 };
-            self.observe(call, f64::from(duration > limit) + f64::from(duration == limit) / 2.0)
+        let of_any_call = &LazyCell::new(|| {
+            median(self.sides[0].iter().filter_map(judged_ms).collect()).unwrap_or_default()
         });
-        let evidence = Evidence::of(&Vec::from_iter(slowness));
-        Some(Measured { change, margin, evidence, alpha: self.alphas[1], allowed: 0.0 })
+        let slowness =
+            [(self.sides[0], 1.0), (self.sides[1], allowance)].map(|(calls, allowance)| {
+                calls.iter().filter_map(move |call| {
+                    let duration = f64::from(judged_ms(call)?);
+                    let usual =
+                        self.usual_ms[call.stratum as usize].unwrap_or_else(|| **of_any_call);
+                    let limit = f64::from(usual) * allowance;
+                    Some(observe(
+                        call,
+                        f64::from(duration > limit) + f64::from(duration == limit) / 2.0,
+                    ))
+                })
+            });
+        let evidence = Evidence::of(slowness, self.sizes);
+        Measured { change, margin, evidence, alpha: self.alphas[1], allowed: 0.0 }
     }
 }

@@ -8,6 +8,7 @@ mod checks;
 mod choice;
 mod evidence;
 mod measure;
+mod scope;
 #[cfg(test)]
 mod simulation;
 
@@ -22,7 +23,6 @@ use crate::statistics::sequential::Rate;
 use checks::checks_of;
 pub use checks::{ReleaseCheck, ReleaseCheckId};
 pub use choice::{Direction, ToolChoice, tool_choice};
-use measure::{Scope, by_number};
 
 /// The chance that an unchanged release ever fails is at most 5%. These are its shares for the overall
 /// error rate, the overall latency, all tools' error rates and all tools' latencies.
@@ -32,27 +32,42 @@ const FALSE_PASSES: f64 = 0.05;
 /// The chance that the true value is ever beyond one end of an interval.
 const BEYOND_ONE_END: f64 = 0.025;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Side {
-    Baseline,
-    Candidate,
+/// The calls of one tool from one client, which are compared with each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stratum {
+    /// The tool's place among the names.
+    pub tool: u32,
+    /// A small number that stands for the client.
+    pub client: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallOutcome {
+    /// A call that failed may have been quick for that very reason, so its duration is not judged.
+    Failed,
+    Succeeded {
+        duration_ms: Option<f32>,
+    },
+}
+
+impl CallOutcome {
+    fn duration_ms(self) -> Option<f32> {
+        match self {
+            Self::Failed => None,
+            Self::Succeeded { duration_ms } => duration_ms,
+        }
+    }
 }
 
 /// One call of either side.
 #[derive(Clone, Copy, Debug)]
 pub struct ReleaseCall {
-    pub side: Side,
-    /// Any number that the calls of one session share.
-    pub session: u64,
-    /// The tool's place among the names.
-    pub tool: u32,
-    /// A small number that the calls of one tool from one client share.
+    /// The number of its session. Each side numbers its own from 0.
+    pub session: u32,
+    /// Its place among the strata.
     pub stratum: u32,
-    /// A small number that the calls of one client share.
-    pub client: u32,
     pub weight: f64,
-    pub has_failed: bool,
-    pub duration_ms: Option<f32>,
+    pub outcome: CallOutcome,
 }
 
 /// A share, with an interval that holds the true one at all looks with a chance of 95%.
@@ -87,8 +102,9 @@ pub struct SideFigures {
 
 /// The calls of both sides, and how to judge them.
 pub struct Release<'a> {
-    /// In order of side and session.
-    pub calls: &'a [ReleaseCall],
+    /// The baseline's calls, and then the candidate's.
+    pub sides: [&'a [ReleaseCall]; 2],
+    pub strata: &'a [Stratum],
     pub tools: &'a [String],
     pub margins: &'a Margins,
     /// Whether the baseline gains sessions as the candidate does.
@@ -105,49 +121,36 @@ pub struct ReleaseJudgement {
     pub sides: [SideFigures; 2],
 }
 
+/// The verdict on a release, given each check's tool and verdict. It fails if any check does. It passes
+/// if none does, and both overall checks pass.
+fn combined<T>(checks: impl IntoIterator<Item = (Option<T>, Verdict)>) -> Verdict {
+    let counts = |(tool, verdict): &(Option<T>, _)| tool.is_none() || *verdict == Verdict::Fail;
+    checks.into_iter().filter(counts).map(|(_, verdict)| verdict).fold(Verdict::Pass, Verdict::max)
+}
+
 impl Release<'_> {
-    /// What `judge` gives for all calls, and then for the calls of each of the candidate's tools.
-    fn for_each_scope<T>(&self, judge: impl Fn(&Scope) -> T) -> Vec<T> {
-        let by_tool = by_number(self.calls.iter().map(|call| (call.tool, *call)));
-        let mut by_tool = Vec::from_iter(self.tools.iter().zip(by_tool));
-        let has = |calls: &[ReleaseCall], side| calls.iter().any(|call| call.side == side);
-        by_tool.retain(|(_, calls)| has(calls, Side::Candidate));
-        let on_both_sides = by_tool.iter().filter(|(_, calls)| has(calls, Side::Baseline)).count();
-
-        let [of_errors, of_latency, of_tools @ ..] = FALSE_FAILURES;
-        let overall = Scope { calls: self.calls, tool: None, alphas: [of_errors, of_latency] };
-        let alphas = of_tools.map(|alpha| alpha / on_both_sides.max(1) as f64);
-        let tools = by_tool.iter().map(|(tool, calls)| Scope { calls, tool: Some(tool), alphas });
-        [overall].into_iter().chain(tools).map(|scope| judge(&scope)).collect()
-    }
-
     /// The verdict of [`Self::judge`], without the intervals and the words, which take most of its time.
     pub fn verdict(&self) -> Verdict {
         let Margins { error_margin, latency_margin } = *self.margins;
-        let verdicts = self.for_each_scope(|scope| {
-            let errors = scope.error_rate(error_margin);
-            if scope.tool.is_none() {
-                let latency = scope.latency(latency_margin).map(|it| it.verdict([1.0; 2]));
-                return errors.verdict([1.0; 2]).max(latency.unwrap_or(Verdict::Inconclusive));
-            }
-            // A tool counts only if it fails.
-            let latency = scope.latency_if(latency_margin, |change| change > latency_margin);
-            let fails = latency.iter().chain([&errors]).any(|it| it.fails([1.0; 2]));
-            if fails { Verdict::Fail } else { Verdict::Pass }
+        let checks = self.for_each_scope(|scope| {
+            // Of a tool's check it only matters whether it fails, which takes a change beyond the margin.
+            let matters = |change: f64, margin: f64| scope.tool.is_none() || change > margin;
+            let errors = Some(scope.error_rate(error_margin));
+            let errors = errors.filter(|it| matters(it.change, error_margin));
+            let slowdown = scope.slowdown().filter(|&change| matters(change, latency_margin));
+            let latency = slowdown.map(|change| scope.latency(change, latency_margin));
+            [errors, latency].map(|measured| {
+                let verdict = measured.map_or(Verdict::Inconclusive, |it| it.verdict([1.0; 2]));
+                (scope.tool.map(str::to_owned), verdict)
+            })
         });
-        verdicts.into_iter().fold(Verdict::Pass, Verdict::max)
+        combined(checks.into_flattened())
     }
 
-    /// It fails if any check does. It passes if none does, and both overall checks pass.
     pub fn judge(&self) -> ReleaseJudgement {
         let mut checks = self.for_each_scope(|scope| checks_of(self, scope)).into_flattened();
         checks[2..].sort_by_key(|check| (Reverse(check.verdict), check.tool.clone()));
-        let counts = |check: &&ReleaseCheck| check.tool.is_none() || check.verdict == Verdict::Fail;
-        let verdict = checks
-            .iter()
-            .filter(counts)
-            .map(|check| check.verdict)
-            .fold(Verdict::Pass, Verdict::max);
+        let verdict = combined(checks.iter().map(|check| (check.tool.as_ref(), check.verdict)));
         let sides = [checks[0].baseline.clone(), checks[0].candidate.clone()];
         ReleaseJudgement { verdict, checks, sides }
     }

@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use uptake_schemas::Margins;
 
-use super::{Release, ReleaseCall, Side};
+use super::{CallOutcome, Release, ReleaseCall, Stratum};
 use crate::Verdict::{self, Fail, Inconclusive, Pass};
 
 const TOOLS: u32 = 4;
@@ -33,13 +33,7 @@ const HEALTHY: Server = Server {
 
 impl Server {
     /// A session's length is geometric, and half of all errors come from sessions that fail throughout.
-    fn add_session(
-        &self,
-        side: Side,
-        session: u64,
-        random: &mut SmallRng,
-        calls: &mut Vec<ReleaseCall>,
-    ) {
+    fn add_session(&self, session: u32, random: &mut SmallRng, calls: &mut Vec<ReleaseCall>) {
         let is_bad_client = random.random_bool(self.share_of_bad_client);
         let (luck, pace) = (random.random::<f64>(), random.random_range(-0.5..0.5));
         loop {
@@ -47,15 +41,15 @@ impl Server {
             let usual = if is_bad_client { OF_BAD_CLIENT } else { self.error_rate };
             let half = self.error_rate_of_first_tool.filter(|_| tool == 0).unwrap_or(usual) / 2.0;
             let spread = pace + random.random_range(0.0..2.5) + random.random_range(0.0..2.5_f64);
+            let duration_ms = Some((f64::from(5 << tool) * spread.exp() * self.slowdown) as f32);
             calls.push(ReleaseCall {
-                side,
                 session,
-                tool,
                 stratum: 2 * tool + u32::from(is_bad_client),
-                client: is_bad_client.into(),
                 weight: 1.0,
-                has_failed: luck < half || random.random_bool(half / (1.0 - half)),
-                duration_ms: Some((f64::from(5 << tool) * spread.exp() * self.slowdown) as f32),
+                outcome: match luck < half || random.random_bool(half / (1.0 - half)) {
+                    true => CallOutcome::Failed,
+                    false => CallOutcome::Succeeded { duration_ms },
+                },
             });
             if random.random_ratio(1, MEAN_CALLS) {
                 return;
@@ -68,18 +62,20 @@ impl Server {
 fn looks(servers: [Server; 2], minutes: u64, seed: u64) -> impl Iterator<Item = Verdict> {
     let mut random = SmallRng::seed_from_u64(seed);
     let tools = Vec::from_iter((0..TOOLS).map(|tool| format!("tool_{tool}")));
+    let strata = (0..TOOLS).flat_map(|tool| [0, 1].map(|client| Stratum { tool, client }));
+    let strata = Vec::from_iter(strata);
     let mut sides = [Vec::new(), Vec::new()];
     (0..minutes).map(move |minute| {
-        for side in [Side::Baseline, Side::Candidate] {
-            let server = servers[side as usize];
+        for (server, calls) in servers.iter().zip(&mut sides) {
             for session in
                 server.sessions * minute / minutes..server.sessions * (minute + 1) / minutes
             {
-                server.add_session(side, session, &mut random, &mut sides[side as usize]);
+                server.add_session(session as u32, &mut random, calls);
             }
         }
-        let (calls, margins) = (&sides.concat(), &Margins::default());
-        let release = Release { calls, tools: &tools, margins, run_together: true };
+        let (sides, margins) = (sides.each_ref().map(Vec::as_slice), &Margins::default());
+        let release =
+            Release { sides, strata: &strata, tools: &tools, margins, run_together: true };
         let verdict = release.verdict();
         assert!(seed > 0 || verdict == release.judge().verdict);
         verdict

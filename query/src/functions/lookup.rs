@@ -11,7 +11,7 @@ use foldhash::fast::FixedState;
 
 /// The most inputs whose views are remembered.
 const REMEMBERED: usize = 2048;
-/// It is no text's view.
+/// Stands in for the view of a null. No text has this view, since none is that long.
 const NULL: u128 = u128::MAX;
 
 /// One number that depends on all of the views.

@@ -114,6 +114,9 @@ pub(crate) struct Kind {
     values: &'static [Names],
     /// The order of a file's rows, which lets a filter skip most of them.
     pub sorted_by: Names,
+    /// The order of each day's rows, in a file that has no other. It lets no filter skip any, but runs of
+    /// equal values are smaller and quicker to read.
+    pub in_runs_of: Names,
     /// Whether a rollup is of a quarter of an hour, and not of a day.
     pub is_by_quarter: bool,
 }
@@ -124,7 +127,16 @@ const fn kind(
     keys: &'static [Names],
     values: &'static [Names],
 ) -> Kind {
-    Kind { name, rows, keys, is_by_client: true, values, sorted_by: &[], is_by_quarter: false }
+    Kind {
+        name,
+        rows,
+        keys,
+        is_by_client: true,
+        values,
+        sorted_by: &[],
+        in_runs_of: &[],
+        is_by_quarter: false,
+    }
 }
 
 impl Kind {
@@ -207,6 +219,7 @@ impl Kind {
         },
         Kind {
             is_by_quarter: true,
+            in_runs_of: &["tool", "client_name", "time"],
             ..kind(
                 "trends",
                 RowSet::Calls,

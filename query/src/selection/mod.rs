@@ -142,13 +142,11 @@ impl<'a> Selection<'a> {
     pub fn has_rollups_by(&self, dimensions: &[Dimension]) -> bool {
         let (conditions, mut batches) =
             (&self.filter.conditions, self.snapshot.files.batches.iter());
-        let is_of_tenant =
-            conditions.iter().any(|it| matches!(it, Condition::Is(Dimension::Tenant, _)));
         batches.any(|batch| batch.time.overlaps(self.filter.time()))
             && conditions.iter().all(Condition::is_in_rollups)
             && dimensions.iter().all(|it| it.is_in_rollups())
             // A tenant's rollups are not kept apart by the client's version.
-            && !(is_of_tenant && dimensions.contains(&Dimension::ClientVersion))
+            && !(self.filter.fixes(Dimension::Tenant) && dimensions.contains(&Dimension::ClientVersion))
     }
 
     fn set_of_calls(&self) -> RowSet {
@@ -169,11 +167,7 @@ impl<'a> Selection<'a> {
     ) -> Result<DataFrame, QueryError> {
         let ends = [self.filter.from, self.filter.to, self.snapshot.end].into_iter().flatten();
         let cuts = ends.chain(cuts.iter().copied()).collect();
-        let uses = |unit: Dimension| {
-            let is_tested =
-                |it: &Condition| matches!(it, Condition::Is(tested, _) if *tested == unit);
-            by.contains(&unit) || self.filter.conditions.iter().any(is_tested)
-        };
+        let uses = |unit: Dimension| by.contains(&unit) || self.filter.fixes(unit);
         let detail = match (uses(Dimension::Minute), uses(Dimension::Hour)) {
             (true, _) => Detail::SingleCalls,
             // Every time zone's hours start at the start of a quarter.

@@ -29,8 +29,7 @@ impl Selection<'_> {
         // Single calls are not stored by part, so each query would read them all.
         let Some(all) = all else { return vec![lit(true)] };
         // One tool has no more sessions than all tools together do.
-        let is_tool = |it: &Condition| matches!(it, Condition::Is(Dimension::Tool, _));
-        let is_of_one_tool = self.filter.conditions.iter().any(is_tool);
+        let is_of_one_tool = self.filter.fixes(Dimension::Tool);
         let kind = if all.iter().any(|it| it.is_of_tools()) && !is_of_one_tool {
             Kind::SESSIONS_BY_TOOL
         } else {

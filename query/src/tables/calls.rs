@@ -225,6 +225,6 @@ impl TableProvider for CallsTable {
         let wanted = self.wanted(projection, filters)?;
         let schema = datafusion::common::project_schema(&self.columns.schema, projection)?;
         let reading = Reading { table: self, wanted: &wanted, schema };
-        reading.of(self.parts_for(&wanted), state.config().target_partitions()).await
+        reading.plan(self.parts_for(&wanted), state.config().target_partitions()).await
     }
 }

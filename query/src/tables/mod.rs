@@ -7,3 +7,4 @@ mod parquet_reader;
 mod reading;
 pub(crate) mod scan;
 pub(crate) mod shared;
+mod shared_files;

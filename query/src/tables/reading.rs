@@ -32,7 +32,11 @@ pub(super) struct Reading<'a> {
 
 impl Reading<'_> {
     /// The plan that gives the wanted rows of these parts.
-    pub async fn of(&self, parts: Vec<Part>, partitions: usize) -> Result<Arc<dyn ExecutionPlan>> {
+    pub async fn plan(
+        &self,
+        parts: Vec<Part>,
+        partitions: usize,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let CallFiles { tables, planner, .. } = &*self.table.files;
         let (mut in_memory, mut scans) = (Vec::new(), Vec::new());
         for mut part in parts {
@@ -133,8 +137,8 @@ impl Reading<'_> {
         }
         let mut rows =
             LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(source)), None)?;
-        if part.kind.is_none() && !self.wanted.lookups.is_empty() {
-            tests = with_few_steps(tests);
+        if part.kind.is_none() && tests.iter().any(is_selective) {
+            tests = selective_first(tests);
         }
         if let Some(test) = tests.into_iter().reduce(Expr::and) {
             rows = rows.filter(test)?;
@@ -147,12 +151,13 @@ impl Reading<'_> {
     }
 }
 
-/// Joins the tests that let a scan skip nothing into one, which DataFusion does not take apart. For each
-/// test in each file it tries to skip row groups, and makes a pass of its own. A lookup reads so little of a
-/// file that this takes most of its time.
-fn with_few_steps(tests: Vec<Expr>) -> Vec<Expr> {
+/// Orders the tests of a scan that wants few of its rows. The scan runs one test at a time, on the rows
+/// that are left, so those that leave the fewest go first. Each test also has a fixed cost in each file,
+/// so the ones that rule out little are joined into one. `IS TRUE` keeps DataFusion from dividing that.
+fn selective_first(tests: Vec<Expr>) -> Vec<Expr> {
     let (mut steps, others): (Vec<_>, Vec<_>) =
         tests.into_iter().partition(|test| is_selective(test) || time_range(test).is_some());
+    steps.sort_by_key(|test| !is_selective(test));
     steps.extend(others.into_iter().reduce(Expr::and).map(Expr::is_true));
     steps
 }

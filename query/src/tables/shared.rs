@@ -1,29 +1,16 @@
-//! Reads that several queries share. A page runs up to 20 queries of the same few small files, and the
-//! rollup job runs one for each kind. Each column of such files is decoded once, and each test or computed
-//! column is evaluated once. Nothing here outlives the request or the batch that it was read for.
+//! Chooses the files that several queries share. A page runs up to 20 queries of the same few small files,
+//! and the rollup job runs one for each kind. Nothing here outlives the request or the batch that it was
+//! read for.
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::concat;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::DFSchema;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::prelude::Expr;
 use foldhash::HashMap;
-use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use uptake_store::{DataFile, FileId, LoadedFile, StoreError, TableSnapshot};
+use uptake_store::{DataFile, FileId};
 
-/// How many files are fetched at once, which matters in a bucket.
-const LOADS_AT_ONCE: usize = 16;
-/// A map, such as the attributes of calls, may be hundreds of times as large as it is on disk. It is decoded so
-/// many rows at a time, and only what is computed from it is kept.
-const ROWS_OF_MAPS: usize = 4096;
+use super::shared_files::SharedFiles;
 
 /// The size of some files.
 #[derive(Clone, Copy, Default)]
@@ -97,138 +84,11 @@ impl SharedReads {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(place) => {
                 *room = room.less(Size::of(&small))?;
-                let shared = SharedFiles { files: small, schema: schema(), known: <_>::default() };
-                place.insert(shared.into()).clone()
+                place.insert(SharedFiles::new(small, schema()).into()).clone()
             }
         };
         files.retain(|file| !is_small(file));
         Some(shared)
-    }
-}
-
-/// The rows of some files, as one table whose columns are decoded when a query first names them.
-pub(crate) struct SharedFiles {
-    files: Vec<Arc<DataFile>>,
-    schema: SchemaRef,
-    known: tokio::sync::Mutex<Known>,
-}
-
-#[derive(Default)]
-struct Known {
-    loaded: Vec<LoadedFile>,
-    /// The decoded columns, by their places in the schema.
-    columns: HashMap<usize, ArrayRef>,
-    computed: HashMap<Expr, ArrayRef>,
-}
-
-fn external(error: StoreError) -> DataFusionError {
-    DataFusionError::External(error.into())
-}
-
-/// The columns at these places of all the files, in batches of up to `rows`.
-fn decoded(
-    files: &[LoadedFile],
-    places: &[usize],
-    rows: usize,
-) -> impl Iterator<Item = Result<RecordBatch>> {
-    let batches = files.iter().map(move |file| file.decode(places, rows)).flatten_ok();
-    batches.map(|batch| batch.flatten().map_err(external))
-}
-
-impl SharedFiles {
-    pub fn rows(&self) -> usize {
-        Size::of(&self.files).rows
-    }
-
-    /// The value of each expression, for every row.
-    pub async fn evaluate(
-        &self,
-        tables: &TableSnapshot,
-        planner: &SessionState,
-        exprs: &[Expr],
-    ) -> Result<Vec<ArrayRef>> {
-        let known = &mut *self.known.lock().await;
-        if known.loaded.is_empty() {
-            let loads = self.files.iter().map(|file| tables.load(file, self.schema.clone()));
-            let loaded = futures::stream::iter(loads.collect_vec()).buffered(LOADS_AT_ONCE);
-            known.loaded = loaded.try_collect().await.map_err(external)?;
-        }
-        let new = exprs.iter().filter(|expr| !known.computed.contains_key(expr)).unique();
-        let (of_maps, others): (Vec<_>, Vec<_>) = new.partition(|expr| self.names_a_map(expr));
-        if !others.is_empty() {
-            let places = self.places_of(&others)?;
-            let whole = self.columns_at(known, &places)?;
-            let values = self.compute(planner, &others, &places, [Ok(whole)])?;
-            known.computed.extend(others.into_iter().cloned().zip(values));
-        }
-        if !of_maps.is_empty() {
-            let places = self.places_of(&of_maps)?;
-            let batches = decoded(&known.loaded, &places, ROWS_OF_MAPS);
-            let values = self.compute(planner, &of_maps, &places, batches)?;
-            known.computed.extend(of_maps.into_iter().cloned().zip(values));
-        }
-        Ok(exprs.iter().map(|expr| known.computed[expr].clone()).collect())
-    }
-
-    /// The places of the columns that the expressions name, in order.
-    fn places_of(&self, exprs: &[&Expr]) -> Result<Vec<usize>> {
-        let names = exprs.iter().flat_map(|expr| expr.column_refs());
-        let places: Vec<_> = names.map(|it| self.schema.index_of(&it.name)).try_collect()?;
-        Ok(places.into_iter().sorted().dedup().collect())
-    }
-
-    fn names_a_map(&self, expr: &Expr) -> bool {
-        let columns = expr.column_refs().into_iter();
-        let mut fields =
-            columns.filter_map(|column| self.schema.field_with_name(&column.name).ok());
-        fields.any(|field| field.data_type().is_nested())
-    }
-
-    /// All the rows of these columns. Those that are not known yet are decoded, and kept.
-    fn columns_at(&self, known: &mut Known, places: &[usize]) -> Result<RecordBatch> {
-        let new = places.iter().copied().filter(|it| !known.columns.contains_key(it)).collect_vec();
-        if !new.is_empty() {
-            let batches: Vec<_> = decoded(&known.loaded, &new, self.rows()).try_collect()?;
-            for (number, place) in new.into_iter().enumerate() {
-                let parts = batches.iter().map(|batch| &**batch.column(number)).collect_vec();
-                known.columns.insert(place, concat(&parts)?);
-            }
-        }
-        let columns = places.iter().map(|place| known.columns[place].clone()).collect();
-        let size = RecordBatchOptions::new().with_row_count(Some(self.rows()));
-        Ok(RecordBatch::try_new_with_options(self.schema.project(places)?.into(), columns, &size)?)
-    }
-
-    /// The value of each expression over all the batches, which have the columns at `places`.
-    fn compute(
-        &self,
-        planner: &SessionState,
-        exprs: &[&Expr],
-        places: &[usize],
-        batches: impl IntoIterator<Item = Result<RecordBatch>>,
-    ) -> Result<Vec<ArrayRef>> {
-        let schema = Arc::new(DFSchema::try_from(self.schema.project(places)?)?);
-        let context = SimplifyContext::builder().with_schema(schema.clone()).build();
-        let simplifier = ExprSimplifier::new(context).with_max_cycles(1);
-        let prepare = |&expr: &&Expr| {
-            // Some functions, such as `coalesce`, run only in their simplified form.
-            let simplified = match expr.clone() {
-                column @ Expr::Column(_) => column,
-                other => simplifier.simplify(simplifier.coerce(other, &schema)?)?,
-            };
-            planner.create_physical_expr(simplified, &schema)
-        };
-        let prepared: Vec<_> = exprs.iter().map(prepare).try_collect()?;
-        let mut parts = vec![Vec::new(); exprs.len()];
-        for batch in batches {
-            let batch = batch?;
-            for (expr, parts) in prepared.iter().zip(&mut parts) {
-                parts.push(expr.evaluate(&batch)?.into_array(batch.num_rows())?);
-            }
-        }
-        let joined =
-            |parts: &Vec<ArrayRef>| Ok(concat(&parts.iter().map(AsRef::as_ref).collect_vec())?);
-        parts.iter().map(joined).collect()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::expr::is_within;
 use crate::{Condition, Dimension, Filter, QueryError, Snapshot};
 
 /// The facts that every extract has, which let it be filtered.
-const FILTERABLE: [&str; 12] = [
+pub(super) const FILTERABLE: [&str; 12] = [
     "time",
     "server",
     "environment",
@@ -67,8 +67,8 @@ pub enum Extract {
     SessionCalls,
 }
 
-/// A stored column that follows the facts.
-pub(super) struct Added {
+/// A column of an extract that is not copied from calls.
+pub(super) struct ExtraColumn {
     pub name: &'static str,
     kind: DataType,
     /// Its value where a single call is read in place of the extract.
@@ -112,8 +112,8 @@ impl Extract {
         FILTERABLE.into_iter().chain(own.iter().copied())
     }
 
-    pub(super) fn added(self) -> Vec<Added> {
-        let time = |name| Added {
+    pub(super) fn extra_columns(self) -> Vec<ExtraColumn> {
+        let time = |name| ExtraColumn {
             name,
             kind: DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into())),
             of_a_call: col("time"),
@@ -121,7 +121,11 @@ impl Extract {
         match self {
             Self::Repeats => vec![time("session_from"), time("session_until")],
             Self::WriteHours | Self::WriteHoursByTool => {
-                vec![Added { name: "is_hour", kind: DataType::Boolean, of_a_call: lit(false) }]
+                vec![ExtraColumn {
+                    name: "is_hour",
+                    kind: DataType::Boolean,
+                    of_a_call: lit(false),
+                }]
             }
             Self::SessionCalls => Vec::new(),
         }
@@ -129,8 +133,8 @@ impl Extract {
 
     pub(super) fn schema(self, snapshot: &Snapshot) -> SchemaRef {
         let fact = |name| snapshot.columns.schema.field_with_name(name).expect("a fact").clone();
-        let added = self.added().into_iter().map(|it| Field::new(it.name, it.kind, false));
-        Arc::new(Schema::new(self.facts().map(fact).chain(added).collect_vec()))
+        let extra = self.extra_columns().into_iter().map(|it| Field::new(it.name, it.kind, false));
+        Arc::new(Schema::new(self.facts().map(fact).chain(extra).collect_vec()))
     }
 
     /// The test for the calls that it is about.
@@ -143,7 +147,7 @@ impl Extract {
         }
     }
 
-    /// The columns that a query gets, apart from the [added](Self::added) ones.
+    /// The columns that a query gets, apart from the [extra](Self::extra_columns) ones.
     pub(super) fn columns(self, snapshot: &Snapshot) -> Vec<Expr> {
         match self {
             Self::Repeats => {

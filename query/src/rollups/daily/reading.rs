@@ -11,7 +11,7 @@ use itertools::Itertools;
 use uptake_schemas::{DAY, Interval, Timestamp};
 use uptake_store::DataFile;
 
-use super::extracts::{Added, OF_PLAN, can_filter_by};
+use super::extracts::{ExtraColumn, OF_PLAN, can_filter_by};
 use super::{DailyTable, Day, Extract, WriteHour, days_of_calls, runs_of};
 use crate::expr::is_within;
 use crate::tables::scan::{Files, is_id};
@@ -44,7 +44,7 @@ impl<'a> Selection<'a> {
         // A stored hour may be of any part of its day, so it is of no use if the range divides that day.
         let mut cuts = Vec::new();
         if extract == Extract::WriteHours {
-            if filter.conditions.iter().any(|it| matches!(it, Condition::Is(Dimension::Tool, _))) {
+            if filter.fixes(Dimension::Tool) {
                 extract = Extract::WriteHoursByTool;
             }
             selection.filter.to = filter.to.map(|to| to + WriteHour::LENGTH);
@@ -91,19 +91,19 @@ impl<'a> Selection<'a> {
     pub fn extract(&self, extract: Extract) -> Result<Vec<ExtractPart>, QueryError> {
         let Sources { extract, selection, time, days } = self.sources_of(extract);
         let columns = extract.columns(self.snapshot);
-        let with_added = |value: fn(Added) -> Expr| {
-            columns.iter().cloned().chain(extract.added().into_iter().map(value))
+        let with_extra = |value: fn(ExtraColumn) -> Expr| {
+            columns.iter().cloned().chain(extract.extra_columns().into_iter().map(value))
         };
         let mut parts = Vec::new();
         for run in runs_of(self.snapshot, time, days) {
             let mut sources = Vec::new();
             if !run.stored.is_empty() {
                 let rows = selection.narrow(self.stored(extract, &run.stored)?)?;
-                sources.push(rows.select(with_added(|it| col(it.name)))?);
+                sources.push(rows.select(with_extra(|it| col(it.name)))?);
             }
             for time in run.missing {
                 let calls = selection.calls()?.filter(is_within(time).and(extract.test()))?;
-                sources.push(calls.select(with_added(|it| it.of_a_call.alias(it.name)))?);
+                sources.push(calls.select(with_extra(|it| it.of_a_call.alias(it.name)))?);
             }
             parts.push(ExtractPart { time: run.time, rows: union_of(sources)? });
         }

@@ -14,9 +14,11 @@ use arrow::datatypes::{Float64Type, TimestampNanosecondType};
 use datafusion::prelude::*;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
+use itertools::Itertools;
 use uptake_schemas::Timestamp;
 use uptake_store::RollupWriter;
 
+use super::extracts::FILTERABLE;
 use super::{Day, Extract};
 use crate::{QueryError, Snapshot, for_each_batch, map_texts};
 
@@ -37,12 +39,15 @@ pub struct WriteHour {
 impl WriteHour {
     pub const LENGTH: Duration = Duration::from_hours(1);
 
-    /// Whether it is busier than another hour. Of two equal ones, the earlier is.
-    pub fn is_busier_than(self, other: Option<Self>) -> bool {
-        other.is_none_or(|other| match self.writes - other.writes {
+    /// Takes the place of `busiest` if it is busier. Of two equal hours, the earlier is.
+    pub fn replace_if_busier(self, busiest: &mut Option<Self>) {
+        let is_busier = busiest.is_none_or(|other| match self.writes - other.writes {
             more if more.abs() > ROUNDING => more > 0.0,
             _ => self.start < other.start,
-        })
+        });
+        if is_busier {
+            *busiest = Some(self);
+        }
     }
 
     /// The busiest hour that starts with one of these writes, before `end`. It puts them in order.
@@ -53,10 +58,7 @@ impl WriteHour {
             while let Some((_, weight)) = later.next_if(|(time, _)| *time < start + Self::LENGTH) {
                 sum += weight;
             }
-            let hour = Self { start, writes: sum };
-            if hour.is_busier_than(busiest) {
-                busiest = Some(hour);
-            }
+            Self { start, writes: sum }.replace_if_busier(&mut busiest);
             sum -= weight;
         }
         busiest
@@ -94,22 +96,19 @@ struct Authors {
 }
 
 impl Authors {
-    const COLUMNS: [&str; 10] = [
-        "plan_tool",
-        "user_id",
-        "lone_token_id",
-        "tenant_id",
-        "server",
-        "environment",
-        "vantage",
-        "client_name",
-        "client_agent",
-        "client_header",
-    ];
+    /// The tool, the caller's two ids, and every other text that a filter can test.
+    fn columns() -> [&'static str; FILTERABLE.len() - 2] {
+        let first = ["plan_tool", "user_id", "lone_token_id"];
+        // Whether a caller is test traffic follows from their user and tenant.
+        let left_out = ["time", "tool", "is_test_caller"];
+        let is_other = |name: &&str| !first.contains(name) && !left_out.contains(name);
+        let all = first.into_iter().chain(FILTERABLE.into_iter().filter(is_other));
+        all.collect_array().expect("three are left out, and one is added")
+    }
 
     /// Each row's write, and its author.
     fn of(&self, batch: &RecordBatch) -> impl Iterator<Item = (Author, TimedWrite)> {
-        let texts = Self::COLUMNS.map(|name| batch[name].as_string_view());
+        let texts = Self::columns().map(|name| batch[name].as_string_view());
         let authors = map_texts(texts, |[tool, traits @ ..]| Author {
             caller: self
                 .hasher
