@@ -35,6 +35,7 @@ impl Periods {
     }
 
     /// The number of the period that holds a time, or of the nearest one.
+    #[inline]
     pub(crate) fn of(self, time: Timestamp) -> usize {
         let time = time.0.clamp(self.start.0, self.end.0 - 1);
         match time < self.minutes_from.0 {
@@ -70,34 +71,29 @@ impl Periods {
 
 /// Adds up the values of each period, and puts the periods in order.
 pub(crate) fn by_period<T: Copy + Default + std::ops::AddAssign>(
-    values: impl Iterator<Item = (usize, T)>,
+    values: impl Iterator<Item = (usize, T)> + Clone,
     periods: usize,
 ) -> Vec<(usize, T)> {
     // A few values are quicker to sort. Any more are added up in a slot for each period.
-    let (mut few, mut slots) = (Vec::new(), Vec::<Option<T>>::new());
-    values.for_each(|(period, value)| match slots.get_mut(period) {
-        Some(slot) => *slot.get_or_insert_default() += value,
-        None => {
-            assert!(period < periods, "there is no period {period}");
-            few.push((period, value));
-            if few.len() > periods / 8 {
-                slots = vec![None; periods];
-                few.drain(..).for_each(|(period, it)| *slots[period].get_or_insert_default() += it);
+    let most_to_sort = periods / 8;
+    let mut sums = Vec::from_iter(values.clone().take(most_to_sort + 1));
+    if sums.len() <= most_to_sort {
+        sums.sort_by_key(|(period, _)| *period);
+        sums.dedup_by(|later, earlier| {
+            let is_same = later.0 == earlier.0;
+            if is_same {
+                earlier.1 += later.1;
             }
-        }
-    });
-    if !slots.is_empty() {
-        let mut sums = Vec::with_capacity(slots.iter().flatten().count());
-        sums.extend((0..).zip(slots).filter_map(|(period, it)| Some((period, it?))));
+            is_same
+        });
         return sums;
     }
-    few.sort_by_key(|(period, _)| *period);
-    few.dedup_by(|later, earlier| {
-        let is_same = later.0 == earlier.0;
-        if is_same {
-            earlier.1 += later.1;
-        }
-        is_same
+    let (mut slots, mut is_used) = (vec![T::default(); periods], vec![false; periods]);
+    values.for_each(|(period, value)| {
+        slots[period] += value;
+        is_used[period] = true;
     });
-    few
+    let mut sums = Vec::with_capacity(is_used.iter().filter(|it| **it).count());
+    sums.extend(slots.into_iter().enumerate().filter(|(period, _)| is_used[*period]));
+    sums
 }

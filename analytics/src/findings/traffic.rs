@@ -98,6 +98,29 @@ enum Part {
     OneTenant,
 }
 
+fn add_calls(batch: &RecordBatch, part: Part, traffic: &mut Traffic) {
+    let [weight, logs, squares] =
+        ["weight", "total_log_ms", "total_log_ms_squared"].map(|it| numbers(batch, it));
+    let [is_ok, has_duration, has_user, has_tenant, has_session] =
+        ["is_ok", "has_duration", "has_user", "has_tenant", "has_session"]
+            .map(|it| flags(batch, it));
+    let time = times(batch, "last_time");
+    for (row, key) in keys(batch, traffic).into_iter().enumerate() {
+        let sums = sums_of(weight(row), is_ok(row), has_duration(row), [logs(row), squares(row)]);
+        if part == Part::OneTenant {
+            traffic.set_apart(time(row), key, sums);
+            continue;
+        }
+        traffic.add(time(row), key, sums);
+        traffic.add_coverage(time(row), sums.calls, |field| match field {
+            CarriedField::Client => key.client != Name::UNKNOWN,
+            CarriedField::User => has_user(row),
+            CarriedField::Tenant => has_tenant(row),
+            CarriedField::Session => has_session(row),
+        });
+    }
+}
+
 async fn read_calls(
     selection: &Selection<'_>,
     part: Part,
@@ -120,27 +143,7 @@ async fn read_calls(
     let columns = Vec::from_iter(COLUMNS.map(col).into_iter().chain([is_ok()]).chain(tenant));
     for rows in by_period(selection, traffic.periods)? {
         for_each_batch(rows.select(columns.clone())?, |batch| {
-            let [weight, logs, squares] =
-                ["weight", "total_log_ms", "total_log_ms_squared"].map(|it| numbers(batch, it));
-            let [is_ok, has_duration, has_user, has_tenant, has_session] =
-                ["is_ok", "has_duration", "has_user", "has_tenant", "has_session"]
-                    .map(|it| flags(batch, it));
-            let time = times(batch, "last_time");
-            for (row, key) in keys(batch, traffic).into_iter().enumerate() {
-                let sums =
-                    sums_of(weight(row), is_ok(row), has_duration(row), [logs(row), squares(row)]);
-                if part == Part::OneTenant {
-                    traffic.set_apart(time(row), key, sums);
-                    continue;
-                }
-                traffic.add(time(row), key, sums);
-                traffic.add_coverage(time(row), sums.calls, |field| match field {
-                    CarriedField::Client => key.client != Name::UNKNOWN,
-                    CarriedField::User => has_user(row),
-                    CarriedField::Tenant => has_tenant(row),
-                    CarriedField::Session => has_session(row),
-                });
-            }
+            add_calls(batch, part, traffic);
             Ok(())
         })
         .await?;
@@ -195,6 +198,24 @@ async fn read_failures(watched: &Watched<'_>, traffic: &mut Traffic) -> Result<(
     Ok(())
 }
 
+fn add_tenant_days(batch: &RecordBatch, customers: &mut Customers) {
+    let [first, last] = ["time", "last_time"].map(|it| times(batch, it));
+    let [weight, logs] = ["weight", "total_log_ms"].map(|it| numbers(batch, it));
+    let [is_ok, has_duration] = ["is_ok", "has_duration"].map(|it| flags(batch, it));
+    let days = batch["day"].as_primitive::<Date32Type>();
+    let (mut day, mut day_number) = (Default::default(), None);
+    for (row, tenant) in batch["tenant_id"].as_string_view().iter().enumerate() {
+        if day_number.replace(days.value(row)) != Some(days.value(row)) {
+            day = days.value_as_date(row).unwrap_or_default();
+        }
+        let Sums { calls, errors, timed, log_ms, .. } =
+            sums_of(weight(row), is_ok(row), has_duration(row), [logs(row), 0.0]);
+        let calls =
+            TenantDay { day, first: first(row), last: last(row), calls, errors, timed, log_ms };
+        customers.add(tenant.unwrap_or_default(), calls);
+    }
+}
+
 async fn read_customers(watched: &Watched<'_>) -> Result<Customers, QueryError> {
     let snapshot = watched.history.snapshot;
     let start =
@@ -206,21 +227,7 @@ async fn read_customers(watched: &Watched<'_>) -> Result<Customers, QueryError> 
     let rollups = rollups.select(columns.into_iter().chain([day, is_ok()]))?;
     let customers = Customers::new(snapshot.calendar, watched.calls_per_session);
     fold_batches(rollups, customers, |customers, batch| {
-        let [first, last] = ["time", "last_time"].map(|it| times(batch, it));
-        let [weight, logs] = ["weight", "total_log_ms"].map(|it| numbers(batch, it));
-        let [is_ok, has_duration] = ["is_ok", "has_duration"].map(|it| flags(batch, it));
-        let days = batch["day"].as_primitive::<Date32Type>();
-        let (mut day, mut day_number) = (Default::default(), None);
-        for (row, tenant) in batch["tenant_id"].as_string_view().iter().enumerate() {
-            if day_number.replace(days.value(row)) != Some(days.value(row)) {
-                day = days.value_as_date(row).unwrap_or_default();
-            }
-            let Sums { calls, errors, timed, log_ms, .. } =
-                sums_of(weight(row), is_ok(row), has_duration(row), [logs(row), 0.0]);
-            let calls =
-                TenantDay { day, first: first(row), last: last(row), calls, errors, timed, log_ms };
-            customers.add(tenant.unwrap_or_default(), calls);
-        }
+        add_tenant_days(batch, customers);
         Ok(())
     })
     .await

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 
 use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
@@ -65,6 +66,55 @@ struct Numbers {
     strata: Numbering<Stratum>,
     /// Those of the side that is being read.
     sessions: Numbering<u64>,
+    /// How many calls have had neither a session nor a caller.
+    alone: u64,
+}
+
+impl Numbers {
+    /// Without a session, a caller's calls of one hour are taken as one. Without either, each call is.
+    fn sessions_of(&mut self, batch: &RecordBatch) -> Vec<u32> {
+        let rows = itertools::izip!(
+            batch["cluster_hash"].as_primitive::<UInt64Type>(),
+            batch["has_session"].as_boolean().values(),
+            batch["nanos"].as_primitive::<Int64Type>().values(),
+        );
+        let keys = rows.map(|row| match row {
+            (Some(session), true, _) => session,
+            (Some(caller), false, nanos) => caller.wrapping_add_signed(nanos / HOUR_NANOS),
+            (None, ..) => {
+                self.alone += 1;
+                self.alone
+            }
+        });
+        // A session's calls are mostly next to each other, and then need one lookup.
+        let mut numbers = Vec::with_capacity(batch.num_rows());
+        for (calls, key) in keys.dedup_with_count() {
+            numbers.resize(numbers.len() + calls, self.sessions.number(&key));
+        }
+        numbers
+    }
+
+    fn strata_of(&mut self, batch: &RecordBatch) -> Vec<u32> {
+        let [tools, clients] = ["plan_tool", "client"].map(|it| [batch[it].as_string_view()]);
+        let tools = map_texts(tools, |[tool]| self.tools.number(tool.unwrap_or("(unknown)")));
+        let clients = map_texts(clients, |[name]| self.clients.number(name.unwrap_or_default()));
+        let number = |(tool, client)| self.strata.number(&Stratum { tool, client });
+        tools.into_iter().zip(clients).map(number).collect()
+    }
+}
+
+/// The calls of a share of the sessions, which is the same sessions at each look.
+fn share_of(batch: &RecordBatch, share: f64) -> Result<RecordBatch, QueryError> {
+    if share >= 1.0 {
+        return Ok(batch.clone());
+    }
+    let clusters = batch["cluster_hash"].as_primitive::<UInt64Type>();
+    let times = batch["nanos"].as_primitive::<Int64Type>().values();
+    let is_kept = clusters.iter().zip(times).map(|(cluster, nanos)| {
+        let chance = cluster.unwrap_or_else(|| hash_of(&nanos.to_string()));
+        Some(chance as f64 <= share * u64::MAX as f64)
+    });
+    Ok(filter_record_batch(batch, &is_kept.collect())?)
 }
 
 impl Releases<'_> {
@@ -98,6 +148,7 @@ impl SideCalls {
             clients: Numbering::new(),
             strata: Numbering::new(),
             sessions: Numbering::new(),
+            alone: 0,
         };
         for (side, calls) in sides.iter().enumerate() {
             numbers.sessions.0.clear();
@@ -116,7 +167,7 @@ impl SideCalls {
                 .calls_of(calls)?
                 .select(plain.map(col).into_iter().chain([has_failed, time]))?;
             for_each_batch(rows, |batch| {
-                read.add(side, calls.share, batch, &mut numbers);
+                read.add(side, &share_of(batch, calls.share)?, &mut numbers);
                 Ok(read.memory.try_resize(BYTES_OF_A_CALL * read.count())?)
             })
             .await?;
@@ -133,48 +184,32 @@ impl SideCalls {
         Release { sides, strata: &self.strata, tools: &self.tools, margins, run_together }
     }
 
-    /// Adds the calls of a `share` of the sessions.
-    fn add(&mut self, side: usize, share: f64, batch: &RecordBatch, numbers: &mut Numbers) {
-        let sessions = batch["cluster_hash"].as_primitive::<UInt64Type>();
-        let times = batch["nanos"].as_primitive::<Int64Type>();
-        let names = ["plan_tool", "client"].map(|it| batch[it].as_string_view());
-        let strata = map_texts(names, |[tool, client]| {
-            numbers.strata.number(&Stratum {
-                tool: numbers.tools.number(tool.unwrap_or("(unknown)")),
-                client: numbers.clients.number(client.unwrap_or_default()),
-            })
-        });
+    fn add(&mut self, side: usize, batch: &RecordBatch, numbers: &mut Numbers) {
+        let clusters = batch["cluster_hash"].as_primitive::<UInt64Type>();
         let [weights, durations] =
             ["weight", "duration_ms"].map(|it| batch[it].as_primitive::<Float64Type>());
         let [failures, visible, in_session] =
             ["has_failed", "errors_visible", "has_session"].map(|it| batch[it].as_boolean());
-        for (row, stratum) in strata.into_iter().enumerate() {
-            let (cluster, nanos) =
-                (sessions.is_valid(row).then(|| sessions.value(row)), times.value(row));
-            let chance = cluster.unwrap_or_else(|| hash_of(&nanos.to_string()));
-            if chance as f64 > share * u64::MAX as f64 {
-                continue;
+        let outcomes = failures.values().iter().zip(durations).map(|it| match it {
+            (true, _) => CallOutcome::Failed,
+            (false, duration) => {
+                CallOutcome::Succeeded { duration_ms: duration.map(|it| it as f32) }
             }
-            let session = match cluster {
-                Some(session) if in_session.value(row) => session,
-                Some(caller) => caller.wrapping_add_signed(nanos / HOUR_NANOS),
-                None => self.alone,
-            };
-            let duration_ms = durations.is_valid(row).then(|| durations.value(row) as f32);
-            self.calls[side].push(ReleaseCall {
-                session: numbers.sessions.number(&session),
-                stratum,
-                weight: weights.value(row),
-                outcome: match failures.value(row) {
-                    true => CallOutcome::Failed,
-                    false => CallOutcome::Succeeded { duration_ms },
-                },
-            });
-            self.by_caller += u64::from(cluster.is_some() && !in_session.value(row));
-            self.alone += u64::from(cluster.is_none());
-            self.sampled += u64::from(weights.value(row) > 1.0);
-            self.with_hidden_errors += u64::from(!visible.value(row));
-        }
+        });
+        let (sessions, strata) = (numbers.sessions_of(batch), numbers.strata_of(batch));
+        let call = |(session, stratum, &weight, outcome)| ReleaseCall {
+            session,
+            stratum,
+            weight,
+            outcome,
+        };
+        self.calls[side]
+            .extend(itertools::izip!(sessions, strata, weights.values(), outcomes).map(call));
+
+        self.alone += clusters.null_count() as u64;
+        self.by_caller += (in_session.false_count() - clusters.null_count()) as u64;
+        self.sampled += weights.values().iter().filter(|&&weight| weight > 1.0).count() as u64;
+        self.with_hidden_errors += visible.false_count() as u64;
     }
 
     /// The best verdict that these calls can give.

@@ -37,11 +37,11 @@ impl<'a> Group<'a> {
         !self.explained.iter().any(|periods| periods.contains(&period))
     }
 
-    pub fn rows_left(&self) -> impl Iterator<Item = &(usize, Sums)> {
+    pub fn rows_left(&self) -> impl Iterator<Item = &(usize, Sums)> + Clone {
         self.rows.iter().filter(|(period, _)| self.is_left(*period))
     }
 
-    pub fn failures_left(&self) -> impl Iterator<Item = (usize, usize, &'a Failure)> {
+    pub fn failures_left(&self) -> impl Iterator<Item = (usize, usize, &'a Failure)> + Clone {
         self.failures.iter().copied().filter(|(period, ..)| self.is_left(*period))
     }
 
@@ -58,7 +58,7 @@ impl<'a> Group<'a> {
 
     /// A negative row for each failure of a stuck session. Added to the rows that are left, they leave those
     /// failures out.
-    pub fn stuck_failures_undone(&self) -> impl Iterator<Item = (usize, Sums)> {
+    pub fn stuck_failures_undone(&self) -> impl Iterator<Item = (usize, Sums)> + Clone {
         let stuck = self.stuck.iter().filter(|(period, _)| self.is_left(*period));
         stuck.map(|&(period, weight)| {
             (period, Sums { calls: -weight, errors: -weight, ..Sums::default() })

@@ -18,7 +18,10 @@ impl RunningTotals {
             total += sums;
             (period as u32, total)
         };
-        let (periods, totals) = rows.map(add).unzip();
+        let most = rows.size_hint().1.unwrap_or(0);
+        let mut columns = (Vec::with_capacity(most), Vec::with_capacity(most));
+        columns.extend(rows.map(add));
+        let (periods, totals) = columns;
         Self { periods, totals }
     }
 
