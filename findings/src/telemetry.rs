@@ -7,12 +7,15 @@ use strum::VariantArray;
 use uptake_schemas::Timestamp;
 
 use crate::Traffic;
+use crate::search::EVIDENCE;
 use crate::statistics::{Share, likeliest_run, median};
 
 /// The shortest time that counts.
 const MIN_LENGTH: Duration = Duration::from_mins(30);
 /// The fewest sessions that must have been missed, or must have lacked a field.
 const MIN_SESSIONS: f64 = 20.0;
+/// Sessions differ in their length and their sampling, so this many are worth one of average size.
+const UNEVEN_SESSIONS: f64 = 2.0;
 
 /// A field that figures rest on.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, VariantArray)]
@@ -118,7 +121,11 @@ pub fn lost_fields(traffic: &Traffic) -> Vec<LostField> {
         let (since, end) = (periods.start_of(run.start), periods.start_of(run.end));
         let has_past =
             periods.start_of(start) + uptake_schemas::DAY <= since && calls_before >= enough;
+        // The calls of a session carry a field or lack it together.
+        let trials = calls / traffic.calls_per_session / UNEVEN_SESSIONS;
+        let evidence = Share { hits: (1.0 - share) * trials, trials }.above_rate(1.0 - usual);
         let is_lost = has_past
+            && evidence >= EVIDENCE
             && usual >= 0.7
             && share < lowest / 2.0
             && calls >= enough
@@ -128,4 +135,40 @@ pub fn lost_fields(traffic: &Traffic) -> Vec<LostField> {
         is_lost.then_some(LostField { field, since, until, share, usual })
     };
     CarriedField::VARIANTS.iter().filter_map(lost).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+    use uptake_schemas::DAY;
+
+    use super::*;
+    use crate::Periods;
+
+    /// Three days with a session each minute, of which a third stand for four. `chance` is that of a
+    /// session naming its user, given the minute.
+    fn losses(seed: u64, chance: impl Fn(u32) -> f64) -> usize {
+        let (mut random, start) = (ChaCha8Rng::seed_from_u64(seed), Timestamp(0));
+        let mut traffic = Traffic::new(Periods::new(start, start + DAY * 3));
+        traffic.calls_per_session = 6.0;
+        for minute in 0..3 * 24 * 60 {
+            let weight = if random.random_ratio(1, 3) { 4 } else { 1 };
+            let (calls, has_user) =
+                (random.random_range(1..=5), random.random_bool(chance(minute)));
+            let time = start + Duration::from_mins(minute.into());
+            let has = |field| has_user || field != CarriedField::User;
+            traffic.add_coverage(time, f64::from(weight * calls), has);
+        }
+        lost_fields(&traffic).len()
+    }
+
+    #[test]
+    fn a_field_that_some_sessions_always_lack_is_lost_only_when_that_is_more_than_chance() {
+        let in_all =
+            |chance: fn(u32) -> f64| (0..100).map(|seed| losses(seed, chance)).sum::<usize>();
+        assert_eq!(in_all(|_| 0.75), 0);
+        let for_the_last_hour = |minute| if minute < 71 * 60 { 0.75 } else { 0.0 };
+        assert!(in_all(for_the_last_hour) >= 95);
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
-use uptake_schemas::{ExtraNames, Interval, Table, Timestamp};
+use uptake_schemas::{DAY, ExtraNames, Interval, Table, Timestamp};
 
 use crate::QuarantinedFile;
 use crate::log::State;
@@ -106,6 +107,15 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    /// The time in which its rows start. A span may end on a later day, which `time` reaches into.
+    pub fn start_times(&self) -> Interval {
+        let end_of_day = self.time.first.utc_midnight() + (DAY - Duration::from_nanos(1));
+        match self.table {
+            Table::Spans => Interval { last: self.time.last.min(end_of_day), ..self.time },
+            _ => self.time,
+        }
+    }
+
     /// When the file was written, according to its id.
     pub fn written(&self) -> Timestamp {
         let (seconds, nanos) = self.id.get_timestamp().map_or((0, 0), |time| time.to_unix());

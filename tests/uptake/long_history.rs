@@ -67,7 +67,8 @@ fn files_in_manifests_are_counted_changed_copied_and_erased_like_any_other() {
 #[test]
 fn sql_of_one_day_and_a_linked_trace_read_no_other_day() {
     let calls = times(5, |day| call("get").later(day as u64 * DAY));
-    let folder = Folder::with(calls.clone());
+    let past_midnight = call("wait").at("2026-03-03T23:59:59Z").lasting(5000);
+    let folder = Folder::with(calls.iter().cloned().chain([past_midnight]));
     let is_of_another_day = |path: &PathBuf| {
         path.iter().any(|part| part == "tables") && !path.iter().any(|part| part == "2026-03-04")
     };
@@ -117,4 +118,13 @@ fn a_trace_is_found_whole_whatever_its_link_says() {
         [(json!(2), true), (json!(2), true)]
     );
     assert_eq!([spans("at=2026-01-01"), spans("")], [(json!(3), false), (json!(3), false)]);
+}
+
+#[test]
+fn a_linked_trace_has_its_parent_that_began_the_day_before() {
+    let parent = call("run").at("2026-03-02T20:00:00Z").lasting(17 * 3_600_000);
+    let child = call("get").under(&parent).at("2026-03-03T12:00:00Z");
+    let folder = Folder::with([parent.clone(), child]);
+    let page = folder.serve().view("trace", &format!("trace={}&at=2026-03-03", trace(&parent)));
+    assert_eq!(page["tables"]["spans"]["total_rows"], 2);
 }

@@ -1,5 +1,7 @@
 //! The spans of one trace, as a tree.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Days, NaiveDate, Utc};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::prelude::*;
@@ -8,9 +10,9 @@ use serde::Deserialize;
 use uptake_schemas::{Attributes, DAY, Interval, Table, Timestamp};
 
 use super::calls::{CallRow, LIST};
-use std::time::Duration;
 use uptake_query::{Filter, PagedRows, QueryError, RowRange, Snapshot, collect, scan};
 use uptake_refine::JOIN_WINDOW;
+use uptake_store::DataFile;
 
 const MAX_SPANS: usize = 20_000;
 /// A store with no more spans than this is always searched whole, unless there is a hint.
@@ -53,33 +55,61 @@ pub struct Trace {
     pub searched: Option<Interval>,
 }
 
+/// The files of spans that a search reads.
+#[derive(Clone, Copy)]
+struct Searched {
+    /// Every file that has a span which starts in this time.
+    time: Interval,
+    /// Also those with a span that began earlier, and is still running in this time.
+    reach: Option<Interval>,
+}
+
+impl Searched {
+    fn during(time: Interval) -> Self {
+        Self { time, reach: None }
+    }
+
+    fn reaching(self, reach: Option<Interval>) -> Self {
+        Self { time: reach.map_or(self.time, |it| it.hull(self.time)), reach }
+    }
+
+    fn has(self, file: &DataFile) -> bool {
+        file.start_times().overlaps(self.time)
+            || self.reach.is_some_and(|it| it.overlaps(file.time))
+    }
+}
+
 pub async fn find_trace(
     snapshot: &Snapshot,
     id: &str,
     search: Search,
 ) -> Result<Trace, QueryError> {
     let id = id.to_ascii_lowercase();
-    let mut found = Vec::new();
-    let mut time = Interval::ALL;
+    let (mut found, mut searched) = (Vec::new(), Searched::during(Interval::ALL));
+    let all_files = || snapshot.tables.files(Table::Spans);
     if let Search::Day(day) = search {
-        time = day_of(snapshot, day);
-        found = spans_in(snapshot, &id, time).await?;
-        while let Some(reach) = reach_of(&found).filter(|reach| reach.hull(time) != time) {
-            time = reach.hull(time);
-            found = spans_in(snapshot, &id, time).await?;
+        searched = Searched::during(day_of(snapshot, day));
+        loop {
+            found = spans_in(snapshot, &id, searched).await?;
+            let (so_far, wider) = (searched, searched.reaching(reach_of(&found)));
+            searched = wider;
+            let damaged = snapshot.tables.damaged.iter().map(|it| &it.file);
+            if all_files().chain(damaged).all(|file| so_far.has(file) || !wider.has(file)) {
+                break;
+            }
         }
     }
     if found.is_empty() {
         for start in starts_of_search(snapshot, search) {
-            time = Interval { first: start, ..Interval::ALL };
-            found = spans_in(snapshot, &id, time).await?;
+            searched = Searched::during(Interval { first: start, ..Interval::ALL });
+            found = spans_in(snapshot, &id, searched).await?;
             if reach_of(&found).is_some_and(|reach| start + DAY <= reach.first) {
                 break;
             }
         }
     }
-    let is_partial = snapshot.tables.files(Table::Spans).any(|file| !file.time.overlaps(time));
-    Ok(Trace { spans: as_tree(found), searched: is_partial.then_some(time) })
+    let is_partial = all_files().any(|file| !searched.has(file));
+    Ok(Trace { spans: as_tree(found), searched: is_partial.then_some(searched.time) })
 }
 
 fn day_of(snapshot: &Snapshot, day: NaiveDate) -> Interval {
@@ -122,23 +152,17 @@ pub(super) fn start_of_newest_spans(snapshot: &Snapshot) -> Option<Timestamp> {
         .filter(|&it| it != Interval::ALL.first)
 }
 
-/// The trace's spans in the files of this time, in order of time.
+/// The trace's spans in these files, in order of time.
 async fn spans_in(
     snapshot: &Snapshot,
     id: &str,
-    time: Interval,
+    searched: Searched,
 ) -> Result<Vec<TraceSpan>, QueryError> {
     let tables = &snapshot.tables;
-    let files =
-        Vec::from_iter(tables.files(Table::Spans).filter(|it| it.time.overlaps(time)).cloned());
+    let files = Vec::from_iter(tables.files(Table::Spans).filter(|it| searched.has(it)).cloned());
     let mut wanted = tables.files_with_trace(&files, id).await?;
     wanted.extend(
-        tables
-            .damaged
-            .iter()
-            .map(|it| &it.file)
-            .filter(|it| it.time.overlaps(time))
-            .map(|it| it.id),
+        tables.damaged.iter().map(|it| &it.file).filter(|it| searched.has(it)).map(|it| it.id),
     );
     let spans = scan(&snapshot.context(), tables, Table::Spans, |file| wanted.contains(&file.id))?
         .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?

@@ -138,7 +138,7 @@ async fn has_stopped(
         .sum();
     let rate = days.iter().map(|it| it.mistaken).sum::<f64>()
         / days.iter().map(|it| it.judged).sum::<f64>();
-    Ok(rate * calls >= SESSIONS_MISSED * watched.calls_per_session)
+    Ok(rate * calls >= SESSIONS_MISSED * watched.calls_per_session().await?)
 }
 
 /// The finding for a mistake, if it is new. `made` are the groups that have it.
@@ -157,7 +157,7 @@ async fn examine(
     let tools = BTreeSet::from_iter(made.iter().map(|it| it.tool.clone()));
     let judged = || all.iter().filter(|it| it.mismatches.is_some() && tools.contains(&it.tool));
     let (dates, days): (Vec<_>, Vec<_>) = by_day(all, &tools, &made).into_iter().unzip();
-    let Some((first_day, is_fixed)) = new_mistake(&days, watched.calls_per_session) else {
+    let Some((first_day, is_fixed)) = new_mistake(&days, watched.calls_per_session().await?) else {
         return Ok(None);
     };
     made.retain(|it| it.day >= dates[first_day]);

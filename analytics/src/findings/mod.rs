@@ -102,9 +102,9 @@ pub async fn find(snapshot: &Snapshot, scope: &FindingsScope) -> Result<Findings
     }
     for server in servers.iter().take(MAX_SERVERS) {
         let watched = Watched::new(snapshot, server, scope).await?;
-        all.has_history |= watched.has_history();
         all.notes.extend(watched.notes());
         all.findings.extend(Box::pin(search(&watched)).await?);
+        all.has_history |= watched.has_history().await?;
     }
     if !all.has_history {
         let filter = Filter {

@@ -225,7 +225,7 @@ async fn read_customers(watched: &Watched<'_>) -> Result<Customers, QueryError> 
     let columns =
         ["tenant_id", "time", "last_time", "weight", "total_log_ms", "has_duration"].map(col);
     let rollups = rollups.select(columns.into_iter().chain([day, is_ok()]))?;
-    let customers = Customers::new(snapshot.calendar, watched.calls_per_session);
+    let customers = Customers::new(snapshot.calendar, watched.calls_per_session().await?);
     fold_batches(rollups, customers, |customers, batch| {
         add_tenant_days(batch, customers);
         Ok(())
@@ -271,7 +271,6 @@ pub(super) async fn read(
     let history = &watched.history;
     let (mut traffic, is_small) =
         (Traffic::new(Periods::new(watched.start, watched.now)), watched.calls_seen() <= FEW_CALLS);
-    traffic.calls_per_session = watched.calls_per_session;
     let calls = async {
         read_calls(history, if is_small { Part::AllByTenant } else { Part::All }, &mut traffic)
             .await?;
@@ -280,6 +279,7 @@ pub(super) async fn read(
     let uses = history.fetch::<Use>(history.dependency_rollups()?, DEPENDENCIES);
     let ((), customers, uses) = futures::try_join!(calls, read_customers(watched), uses)?;
     uses.iter().for_each(|it| traffic.add_dependency(&it.dependency, &it.tool));
+    traffic.calls_per_session = watched.calls_per_session().await?;
     traffic.tenants = customers.iter().len();
 
     let memory = history.snapshot.reservation("the search for findings");

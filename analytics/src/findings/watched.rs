@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Days, Utc};
 use datafusion::prelude::*;
 use serde::Deserialize;
+use tokio::sync::OnceCell;
 use uptake_findings::{Finding, FindingKind, FindingState, Rise, Slice};
 use uptake_gates::GateRequest;
 use uptake_query::{Filter, QueryError, Selection, Snapshot};
@@ -40,7 +41,8 @@ pub(super) struct Watched<'a> {
     pub start: Timestamp,
     pub now: Timestamp,
     pub lately: Duration,
-    pub calls_per_session: f64,
+    /// It is found when first asked for, while other queries run.
+    calls_per_session: OnceCell<f64>,
     volume: Volume,
 }
 
@@ -80,8 +82,12 @@ impl<'a> Watched<'a> {
             ..Filter::of_plan(&plan)
         })?;
         let volume = Volume::of(&history).await?;
-        let calls_per_session = calls_per_session(&history, &volume).await?;
-        Ok(Self { history, plan, start, now, lately, calls_per_session, volume })
+        Ok(Self { history, plan, start, now, lately, calls_per_session: OnceCell::new(), volume })
+    }
+
+    pub async fn calls_per_session(&self) -> Result<f64, QueryError> {
+        let find = || calls_per_session(&self.history, &self.volume);
+        self.calls_per_session.get_or_try_init(find).await.copied()
     }
 
     /// The number of calls in the history, not weighted by sampling.
@@ -89,9 +95,9 @@ impl<'a> Watched<'a> {
         self.volume.0.iter().map(|day| day.calls).sum()
     }
 
-    pub fn has_history(&self) -> bool {
+    pub async fn has_history(&self) -> Result<bool, QueryError> {
         const MIN_SESSIONS: f64 = 20.0;
-        self.calls_seen() as f64 >= (MIN_SESSIONS * self.calls_per_session).max(100.0)
+        Ok(self.calls_seen() as f64 >= (MIN_SESSIONS * self.calls_per_session().await?).max(100.0))
     }
 
     /// Like [`Self::calls_seen`], for those that failed.

@@ -63,27 +63,23 @@ impl Grouping<'_> {
         parts.map(|part| Ok((self.rollups.clone().filter(part)?, SESSIONS))).collect()
     }
 
-    /// Runs the queries, and adds their aggregates to the groups.
-    async fn add_to(
-        &self,
-        groups: &mut Groups,
-        queries: Vec<(DataFrame, &str)>,
-    ) -> Result<(), QueryError> {
+    /// Runs the queries, and joins the aggregates that they give for each group.
+    async fn joined(&self, queries: Vec<(DataFrame, &str)>) -> Result<Groups, QueryError> {
         let results =
             queries.into_iter().map(|(rollups, list)| self.query(rollups, list, "")).collect_vec();
         let mut results = futures::stream::iter(results).buffer_unordered(QUERIES_AT_ONCE);
+        let mut groups = Groups::new();
         while let Some(rows) = results.try_next().await? {
             for (key, sums) in rows {
                 groups.entry(key).or_default().absorb(sums);
             }
         }
-        Ok(())
+        Ok(groups)
     }
 
     /// The number of distinct sessions in each group that has any.
     pub async fn sessions(&self) -> Result<HashMap<Key, u64>, QueryError> {
-        let mut groups = Groups::new();
-        self.add_to(&mut groups, self.session_queries()?).await?;
+        let groups = self.joined(self.session_queries()?).await?;
         let counts = groups.into_iter().filter_map(|(key, sums)| Some((key, sums.sessions?)));
         Ok(counts.filter(|(_, sessions)| *sessions > 0).collect())
     }
@@ -100,19 +96,31 @@ impl Grouping<'_> {
         let expensive =
             lists.iter().map(String::as_str).chain(measures.sessions.then_some(SESSIONS));
         let first = [SUMS].into_iter().chain(expensive.filter(|_| is_one_query)).join(", ");
-        let rows = self.query(self.rollups.clone(), &first, &format!("LIMIT {}", most + 1)).await?;
-        if rows.len() > most {
-            return Ok(None);
-        }
-        let mut groups = Groups::from_iter(rows);
+        let limit = format!("LIMIT {}", most + 1);
+        let sums = self.query(self.rollups.clone(), &first, &limit);
+        let mut others = Vec::new();
         if !is_one_query {
-            let mut queries =
-                lists.iter().map(|list| (self.rollups.clone(), list.as_str())).collect_vec();
+            others.extend(lists.iter().map(|list| (self.rollups.clone(), list.as_str())));
             if measures.sessions {
-                groups.values_mut().for_each(|sums| sums.sessions = Some(0));
-                queries.extend(self.session_queries()?);
+                others.extend(self.session_queries()?);
             }
-            self.add_to(&mut groups, queries).await?;
+        }
+        // The expensive queries wait until the groups are known to be few, unless there is only one.
+        let (rows, others) = if self.dimensions.is_empty() {
+            futures::try_join!(sums, self.joined(others))?
+        } else {
+            let rows = sums.await?;
+            if rows.len() > most {
+                return Ok(None);
+            }
+            (rows, self.joined(others).await?)
+        };
+        let mut groups = Groups::from_iter(rows);
+        if measures.sessions && !is_one_query {
+            groups.values_mut().for_each(|sums| sums.sessions = Some(0));
+        }
+        for (key, sums) in others {
+            groups.entry(key).or_default().absorb(sums);
         }
         Ok(Some(groups))
     }

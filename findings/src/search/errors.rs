@@ -224,15 +224,13 @@ impl Round<'_> {
         let before: Share = remainder.groups_in(scope).map(|it| it.errors_before(run.start)).sum();
         let is_new = is_new(remainder, &self.past, scope, &run);
         let past_rate = if is_new { server } else { before }.rate_near(of_mix, 20.0);
-        let usual = of_mix.max(rate_on_earlier_days(remainder, scope, &run)).max(if is_new {
-            0.0
-        } else {
-            past_rate
-        });
-        let odds = |rate: f64| rate / (1.0 - rate).max(1e-9);
-        if odds(inside.rate()) < MIN_ODDS_RATIO * odds(usual)
-            || inside.rate() < usual + MIN_INCREASE
-        {
+        let is_large = |usual: f64| {
+            let odds = |rate: f64| rate / (1.0 - rate).max(1e-9);
+            odds(inside.rate()) >= MIN_ODDS_RATIO * odds(usual)
+                && inside.rate() >= usual + MIN_INCREASE
+        };
+        let on_any_day = if is_new { of_mix } else { of_mix.max(past_rate) };
+        if !is_large(on_any_day) {
             return None;
         }
 
@@ -244,16 +242,23 @@ impl Round<'_> {
         let is_server = is_new || scope == Scope::ALL;
         let of_past =
             if is_server { of_server } else { Sessions::of(remainder, scope, &earlier, true) };
-        // Both pasts are raised to the rate that this mix of calls would have had.
-        let raised = |sessions: Sessions, rate: f64| {
-            sessions.times(MARGIN * (usual / rate.max(1e-4)).max(1.0))
+        let is_proven = |usual: f64| {
+            // Both pasts are raised to the rate that this mix of calls would have had.
+            let raised = |sessions: Sessions, rate: f64| {
+                sessions.times(MARGIN * (usual / rate.max(1e-4)).max(1.0))
+            };
+            let (of_past, of_server) =
+                (raised(of_past, past_rate), raised(of_server, server.rate_near(of_mix, 20.0)));
+            // A slice with a short past may always have been worse than the server, so its own past must agree.
+            sessions.above(of_past, Some(of_server)) >= needed
+                && (is_server || sessions.above(of_past, None) >= needed - LEANING_WORTH)
         };
-        let (of_past, of_server) =
-            (raised(of_past, past_rate), raised(of_server, server.rate_near(of_mix, 20.0)));
-        // A slice with a short past may always have been worse than the server, so its own past must agree.
-        let is_proven = sessions.above(of_past, Some(of_server)) >= needed
-            && (is_server || sessions.above(of_past, None) >= needed - LEANING_WORTH);
-        if !is_proven {
+        // Few runs get past this, and only those are worth comparing with each earlier day.
+        if !is_proven(on_any_day) {
+            return None;
+        }
+        let usual = on_any_day.max(rate_on_earlier_days(remainder, scope, &run));
+        if !is_large(usual) || !is_proven(usual) {
             return None;
         }
 

@@ -15,6 +15,9 @@ use crate::{CallKey, Failure, Name, Sums, Traffic};
 /// The most scopes that are examined. Callers can make up any number of tools and clients.
 const MAX_SCOPES: usize = 20_000;
 
+/// Up to this many rows of a group are added up at each lookup. More get running totals.
+const FEW_ROWS: usize = 16;
+
 /// The calls of one key.
 pub(super) struct Group<'a> {
     pub key: CallKey,
@@ -50,6 +53,9 @@ impl<'a> Group<'a> {
         let ends = [self.rows.first(), self.rows.last()];
         if ends.into_iter().flatten().all(|(period, _)| periods.contains(period)) {
             return self.total;
+        }
+        if self.rows.len() <= FEW_ROWS {
+            return sum(self.rows_left().filter(|(period, _)| periods.contains(period)));
         }
         self.running_totals
             .get_or_init(|| RunningTotals::new(self.rows_left().copied()))

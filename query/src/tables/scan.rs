@@ -87,7 +87,7 @@ impl Files {
                 if files.is_empty() {
                     runtime.register_object_store(url.as_ref(), objects);
                 }
-                files.push((PartitionedFile::new(path, file.bytes), file.time));
+                files.push((PartitionedFile::new(path, file.bytes), file.start_times()));
             }
             if !files.is_empty() {
                 groups.push((url, files));
