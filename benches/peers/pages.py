@@ -11,6 +11,7 @@ import json
 import random
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -180,6 +181,8 @@ class Run:
 
     def pages(self) -> dict[str, Any]:
         reads, seconds = self.one_day_reads(), dict[str, dict[str, float]]()
+        # The yardstick's time beside each page's.
+        beside = dict[str, dict[str, float]]()
         with serving(self.uptake, self.folder) as serve:
             late = self.days_ago(3)
             subprocess.check_output(
@@ -188,13 +191,20 @@ class Run:
             serve.wait_until_refined()
             after_late = timed("overview, just after late calls", partial(serve.read, PROJECT), 1)
             serve.wait_until_idle()
-            with self.live_traffic(serve):
+            with (
+                yardstick.stopwatch(self.uptake, self.folder, self.calls) as time_yardstick,
+                self.live_traffic(serve),
+            ):
+                runs = [time_yardstick()] if time_yardstick else []
                 for name, narrowed, path in self.requests(serve):
                     timing = timed(f"{name}, {narrowed}", partial(serve.read, path), self.runs)
                     seconds.setdefault(name, {})[narrowed] = timing["seconds"]
+                    if time_yardstick:
+                        runs.append(time_yardstick())
+                        beside.setdefault(name, {})[narrowed] = statistics.mean(runs[-2:])
             peak = peak_mib(serve.process.pid)
         first = {"first": after_late["warm_up_seconds"], "after_late": after_late["seconds"]}
-        return {"seconds": seconds, "peak_mib": peak, "reads": reads} | first
+        return {"seconds": seconds, "beside": beside, "peak_mib": peak, "reads": reads} | first
 
     def readers(self) -> dict[str, Any]:
         """Each reader loads every page once, in an order of its own."""
@@ -233,7 +243,8 @@ def main() -> None:
         for step in (step for step in STEPS if step in options.steps):
             progress(f"== {calls:,} calls: {step}")
             result = getattr(run, step)()
-            progress(json.dumps({name: it for name, it in result.items() if name != "seconds"}))
+            tables = ("seconds", "beside")
+            progress(json.dumps({name: it for name, it in result.items() if name not in tables}))
             save(run.folder, step, result)
         results[calls] = saved(run.folder)
     print(pages_table.markdown(results))

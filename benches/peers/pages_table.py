@@ -18,9 +18,11 @@ def marked(text: str, is_met: bool) -> str:
 
 
 def times(calls: int, results: Results) -> Iterator[str]:
-    duckdb = results["yardstick"]["seconds"]
+    alone, beside = results["yardstick"]["seconds"], results["pages"].get("beside", {})
+    all_runs = [it for by_filter in beside.values() for it in by_filter.values()] or [alone]
     of_overview, of_others = TARGETS.get(calls, (0, 0))
-    yield f"DuckDB takes {duckdb:.2f} s. Cells have seconds, and how many times faster that is.\n"
+    yield f"DuckDB takes {alone:.2f} s alone, and from {min(all_runs):.2f} to {max(all_runs):.2f} s"
+    yield "in the ratios. Cells have seconds, and how many times faster that is.\n"
     yield "| Page | No filter | One tool | One client | One tenant |\n|---|---|---|---|---|"
     for name, by_filter in results["pages"]["seconds"].items():
         cells = []
@@ -28,7 +30,7 @@ def times(calls: int, results: Results) -> Iterator[str]:
             target = of_overview if (name, narrowed) == ("overview", "none") else of_others
             target = 0 if name in NOT_PAGES else target
             seconds = by_filter.get(narrowed)
-            ratio = duckdb / (seconds or 1)
+            ratio = beside.get(name, {}).get(narrowed, alone) / (seconds or 1)
             shown = f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}"
             cells.append(marked(f"{seconds:.2f} ({shown} ×)", ratio >= target) if seconds else "")
         yield f"| {name} | {' | '.join(cells)} |"

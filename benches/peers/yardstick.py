@@ -3,8 +3,8 @@
 import math
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,20 +23,42 @@ TOTAL, BY_TOOL, BY_DAY = 0b111, 0b011, 0b110
 OF_TENANTS = ["one tenant", "busiest tenants"]
 
 
+def export_calls(uptake: Path, folder: Path) -> list[Path]:
+    export = folder / "export"
+    shutil.rmtree(export, ignore_errors=True)
+    command = [str(uptake), "export", str(export), "--data=data"]
+    subprocess.run(command, cwd=folder, env={}, capture_output=True, check=True)
+    return sorted(export.glob("calls/*/*.parquet"))
+
+
+def open_calls(folder: Path, files: list[Path]) -> closing[DuckDB]:
+    return closing(DuckDB(folder / "spill", {"calls": files}, limit_gib=16, limit_seconds=3600))
+
+
+@contextmanager
+def stopwatch(uptake: Path, folder: Path, calls: int) -> Iterator[Callable[[], float] | None]:
+    """A function that times the yardstick once more. A shared machine's speed can halve from one
+    minute to the next, so a page is compared with the runs just before and after it. There is
+    none for a size at which a run takes minutes."""
+    if calls > MOST_EXPORTED:
+        yield None
+        return
+    with open_calls(folder, export_calls(uptake, folder)) as duckdb:
+        ask = partial(duckdb.run, statements("yardstick.sql")["yardstick"])
+        ask()
+        yield lambda: clocked(ask)[0]
+    shutil.rmtree(folder / "export")
+
+
 def measure(uptake: Path, folder: Path, calls: int, runs: int) -> dict[str, Any]:
     """Nothing may be committing meanwhile."""
-    queries, export = statements("yardstick.sql"), folder / "export"
+    queries = statements("yardstick.sql")
     sources = {"stored": live_files(folder / "data")["calls"]}
     if calls <= MOST_EXPORTED:
-        shutil.rmtree(export, ignore_errors=True)
-        command = [str(uptake), "export", str(export), "--data=data"]
-        subprocess.run(command, cwd=folder, env={}, capture_output=True, check=True)
-        sources["exported"] = sorted(export.glob("calls/*/*.parquet"))
+        sources["exported"] = export_calls(uptake, folder)
     result: dict[str, Any] = {}
     for source, files in sources.items():
-        with closing(
-            DuckDB(folder / "spill", {"calls": files}, limit_gib=16, limit_seconds=3600)
-        ) as duckdb:
+        with open_calls(folder, files) as duckdb:
             ask = partial(duckdb.run, queries["yardstick"])
             if calls <= MOST_EXPORTED:
                 timing = timed(f"DuckDB on the {source} calls", ask, runs)
@@ -50,7 +72,7 @@ def measure(uptake: Path, folder: Path, calls: int, runs: int) -> dict[str, Any]
                 result |= {
                     name: duckdb.run(queries[name]) for name in ("sessions", "busiest hours")
                 }
-    shutil.rmtree(export, ignore_errors=True)
+    shutil.rmtree(folder / "export", ignore_errors=True)
     return result
 
 

@@ -108,6 +108,7 @@ pub struct DataFile {
 
 impl DataFile {
     /// The time in which its rows start. A span may end on a later day, which `time` reaches into.
+    /// This is for a file of a table. One that stands for a damaged file of the inbox may cover many days.
     pub fn start_times(&self) -> Interval {
         let end_of_day = self.time.first.utc_midnight() + (DAY - Duration::from_nanos(1));
         match self.table {

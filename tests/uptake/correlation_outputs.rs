@@ -279,6 +279,13 @@ fn the_customers_file_of_a_run_with_no_tenant_waits_for_one() {
     let page = server.page("/projects/default/gateway?run=acme");
     assert!(page.contains(r#"<option value="red">"#) && !page.contains("format=html"), "{page}");
 
+    let csv = "/projects/default/gateway?run=acme&show=matched&table=rows&format=csv";
+    let download = server.client.get(format!("{}{csv}", server.web)).send().unwrap();
+    assert_eq!(
+        download.headers()["content-disposition"],
+        r#"attachment; filename="default-gateway-rows-acme-matched.csv""#
+    );
+
     let file = server.page("/api/v1/projects/default/correlations/acme?format=html&tenant=red");
     assert!(file.contains("Tenant red") && !file.contains("Left out"), "{file}");
     let saved = ["correlate", "--saved", "acme", "--format", "html", "--tenant"];

@@ -93,8 +93,7 @@ pub async fn find_trace(
             found = spans_in(snapshot, &id, searched).await?;
             let (so_far, wider) = (searched, searched.reaching(reach_of(&found)));
             searched = wider;
-            let damaged = snapshot.tables.damaged.iter().map(|it| &it.file);
-            if all_files().chain(damaged).all(|file| so_far.has(file) || !wider.has(file)) {
+            if wider.time == so_far.time && all_files().all(|it| so_far.has(it) || !wider.has(it)) {
                 break;
             }
         }
@@ -161,9 +160,9 @@ async fn spans_in(
     let tables = &snapshot.tables;
     let files = Vec::from_iter(tables.files(Table::Spans).filter(|it| searched.has(it)).cloned());
     let mut wanted = tables.files_with_trace(&files, id).await?;
-    wanted.extend(
-        tables.damaged.iter().map(|it| &it.file).filter(|it| searched.has(it)).map(|it| it.id),
-    );
+    // A damaged file of the inbox may have spans of many days.
+    let damaged = tables.damaged.iter().map(|it| &it.file);
+    wanted.extend(damaged.filter(|it| it.time.overlaps(searched.time)).map(|it| it.id));
     let spans = scan(&snapshot.context(), tables, Table::Spans, |file| wanted.contains(&file.id))?
         .filter(col("trace_id").eq(lit(id)).and(not(col("superseded"))))?
         .with_column("duration_ms", col("duration_ns") / lit(1e6))?

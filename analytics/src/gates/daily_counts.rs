@@ -35,10 +35,39 @@ struct Row {
     set_aside: bool,
 }
 
-/// Call this once `inputs.sessions` are there, since they decide how far back `error_rate` reaches.
+/// A server's calls by day, in every environment.
+pub(super) struct History {
+    from: NaiveDate,
+    rows: Vec<Row>,
+}
+
+impl History {
+    /// Reads the calls of the window, or of [`HISTORY_DAYS`] if that is longer.
+    pub async fn read(
+        snapshot: &Snapshot,
+        evaluation: &Evaluation<'_>,
+        window: Window,
+    ) -> Result<Self, QueryError> {
+        let (plan, from) = (evaluation.plan, window.from.min(window.to - Days::new(HISTORY_DAYS)));
+        let selection = snapshot.select(Filter {
+            from: Some(snapshot.calendar.start_of(from)),
+            to: Some(evaluation.until),
+            server: Some(plan.server.clone()),
+            ..Filter::default()
+        })?;
+        let calls = selection.rollups()?.with_column("is_excluded", is_excluded(plan))?;
+        let mut rows: Vec<Row> = selection.fetch(calls, DAILY_COUNTS).await?;
+        mark_tools(&selection, plan, &mut rows).await?;
+        Ok(Self { from, rows })
+    }
+}
+
+/// Call this once `inputs.sessions` are there. They decide how far back `error_rate` reaches, which for
+/// a very quiet server is further than `history` does.
 pub(super) async fn gather(
     snapshot: &Snapshot,
     evaluation: &Evaluation<'_>,
+    history: History,
     inputs: &mut GateInputs,
 ) -> Result<(), QueryError> {
     let plan = evaluation.plan;
@@ -47,17 +76,10 @@ pub(super) async fn gather(
         evaluation.earliest_day(),
         plan.thresholds.error_rate,
     );
-    let selection = snapshot.select(Filter {
-        from: Some(
-            snapshot.calendar.start_of(window.from.min(window.to - Days::new(HISTORY_DAYS))),
-        ),
-        to: Some(evaluation.until),
-        server: Some(plan.server.clone()),
-        ..Filter::default()
-    })?;
-    let calls = selection.rollups()?.with_column("is_excluded", is_excluded(plan))?;
-    let mut rows: Vec<Row> = collect(selection.query(calls, DAILY_COUNTS).await?).await?;
-    mark_tools(&selection, plan, &mut rows).await?;
+    let rows = match window.from < history.from {
+        true => History::read(snapshot, evaluation, window).await?.rows,
+        false => history.rows,
+    };
 
     let counted = rows.iter().filter(|row| !row.set_aside);
     let environments =

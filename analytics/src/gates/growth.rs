@@ -1,11 +1,10 @@
 //! Gathers what `growth` needs to know of who makes the calls.
 
 use chrono::{Days, NaiveDate};
-use datafusion::prelude::DataFrame;
 use serde::Deserialize;
-use uptake_gates::{CallsByDay, Evaluation, GROWTH_WEEKS, GateInputs};
+use uptake_gates::{CallsByDay, Evaluation, GROWTH_WEEKS};
 use uptake_query::expr::is_one_of;
-use uptake_query::{Filter, QueryError, Snapshot, collect};
+use uptake_query::{Filter, QueryError, Snapshot};
 
 const WITHOUT_CALLER: &str = "
     SELECT local_day(time) AS day, sum(weight) AS calls
@@ -17,12 +16,12 @@ struct Day {
     calls: f64,
 }
 
-/// Call this once `inputs.daily_counts` are there, since they decide whether the top risers matter.
-pub(super) async fn gather(
+/// Runs a query of calls by day on the weeks that `growth` judges, without the calls of apps' views.
+async fn by_day(
     snapshot: &Snapshot,
     evaluation: &Evaluation<'_>,
-    inputs: &mut GateInputs,
-) -> Result<(), QueryError> {
+    sql: &str,
+) -> Result<CallsByDay, QueryError> {
     let today = evaluation.window.to;
     let real = snapshot.select(Filter {
         from: Some(snapshot.calendar.start_of(today - Days::new(7 * GROWTH_WEEKS))),
@@ -31,15 +30,21 @@ pub(super) async fn gather(
         ..Filter::of_plan(evaluation.plan)
     })?;
     let polled = snapshot.tools.listed_as(Some(&evaluation.plan.server), |tool| tool.is_app_only);
-    let by_day = async |calls: DataFrame, sql| {
-        let calls = calls.filter(is_one_of(&polled).is_not_true())?;
-        let days: Vec<Day> = collect(real.query(calls, sql).await?).await?;
-        Ok::<CallsByDay, QueryError>(days.into_iter().map(|row| (row.day, row.calls)).collect())
-    };
-    inputs.calls_without_caller =
-        by_day(real.call_rollups()?, WITHOUT_CALLER).await?.values().sum();
-    if evaluation.needs_top_risers(inputs) {
-        inputs.top_risers = by_day(real.call_rollups()?, include_str!("top_risers.sql")).await?;
-    }
-    Ok(())
+    let calls = real.call_rollups()?.filter(is_one_of(&polled).is_not_true())?;
+    let days: Vec<Day> = real.fetch(calls, sql).await?;
+    Ok(days.into_iter().map(|row| (row.day, row.calls)).collect())
+}
+
+pub(super) async fn calls_without_caller(
+    snapshot: &Snapshot,
+    evaluation: &Evaluation<'_>,
+) -> Result<f64, QueryError> {
+    Ok(by_day(snapshot, evaluation, WITHOUT_CALLER).await?.values().sum())
+}
+
+pub(super) async fn top_risers(
+    snapshot: &Snapshot,
+    evaluation: &Evaluation<'_>,
+) -> Result<CallsByDay, QueryError> {
+    by_day(snapshot, evaluation, include_str!("top_risers.sql")).await
 }

@@ -7,13 +7,14 @@ mod safety;
 mod sessions;
 
 use chrono::{Days, Months};
-use uptake_gates::{Evaluation, Gate, GateInputs, GateRequest};
+use uptake_gates::{Evaluation, Gate, GateInputs, GateRequest, SessionsByDay};
 use uptake_query::{Filter, QueryError, Snapshot};
 use uptake_schemas::{CheckId, Plan, Timestamp};
 use uptake_store::GateRun;
 
 use crate::coverage::newest_request;
 pub use custom::validate_custom_checks;
+use daily_counts::History;
 pub(crate) use daily_counts::refuse_several_environments;
 
 /// A gate in the short form that its project's history keeps.
@@ -37,13 +38,28 @@ async fn gather_counts(
     snapshot: &Snapshot,
     evaluation: &Evaluation<'_>,
 ) -> Result<GateInputs, QueryError> {
-    let mut inputs = GateInputs::default();
-    if evaluation.runs(CheckId::ErrorRate) {
-        inputs.sessions = sessions::gather(snapshot, evaluation).await?;
-    }
-    daily_counts::gather(snapshot, evaluation, &mut inputs).await?;
-    if evaluation.runs(CheckId::Growth) {
-        growth::gather(snapshot, evaluation, &mut inputs).await?;
+    let sessions = async {
+        match evaluation.runs(CheckId::ErrorRate) {
+            true => sessions::gather(snapshot, evaluation).await,
+            false => Ok(SessionsByDay::default()),
+        }
+    };
+    let judges_growth = evaluation.runs(CheckId::Growth);
+    let without_caller = async {
+        match judges_growth {
+            true => growth::calls_without_caller(snapshot, evaluation).await,
+            false => Ok(0.0),
+        }
+    };
+    let (history, sessions, calls_without_caller) = futures::try_join!(
+        History::read(snapshot, evaluation, evaluation.window),
+        sessions,
+        without_caller
+    )?;
+    let mut inputs = GateInputs { sessions, calls_without_caller, ..GateInputs::default() };
+    daily_counts::gather(snapshot, evaluation, history, &mut inputs).await?;
+    if judges_growth && evaluation.needs_top_risers(&inputs) {
+        inputs.top_risers = growth::top_risers(snapshot, evaluation).await?;
     }
     Ok(inputs)
 }

@@ -42,7 +42,7 @@ const CLASSES: [Class; 8] = [
     Class {
         key: "outcome_mismatch",
         name: "Outcomes differ",
-        meaning: "The call is matched, but only one side saw it fail.",
+        meaning: "The call is matched, but only one side saw it fail. A tool error inside an HTTP success does not count.",
         count: |counts| counts.outcome_mismatch,
     },
     Class {

@@ -4,6 +4,7 @@ use chrono::Days;
 use serde_json::json;
 use uptake_analytics::Measure::{Calls, ErrorRate, Sessions, Tenants, Users};
 use uptake_analytics::explore::adoption::{Arrivals, NewAndReturning, new_and_returning};
+use uptake_analytics::explore::quality::unjudged_calls;
 use uptake_analytics::{
     Active, CallerTotals, Cohort, Figures, SegmentRow, active_callers, breadth_of, cohorts_of,
     segments_of,
@@ -236,7 +237,12 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
 
     let [has_users, has_tenants, has_sessions] =
         [totals.users, totals.tenants, totals.sessions].map(|count| count > Some(0));
-    note_unjudged_calls(request, &mut view, totals.calls).await?;
+    note_unjudged_calls(
+        request,
+        &mut view,
+        &unjudged_calls(&request.selection).await?,
+        totals.calls,
+    );
     view.note_missing(totals.calls_with_user, totals.calls, "a user", "user.id");
     if !has_tenants {
         view.note_missing(0, totals.calls, "a tenant", "tenant.id");

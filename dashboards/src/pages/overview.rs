@@ -5,6 +5,7 @@ use uptake_analytics::Measure::{
 };
 use uptake_analytics::explore::ByPeriod;
 use uptake_analytics::explore::errors::error_groups;
+use uptake_analytics::explore::quality::unjudged_calls;
 use uptake_analytics::{Figures, notes_on_coverage, notes_on_excluded_rows};
 
 use uptake_query::{Dimension, Period, QueryError};
@@ -71,15 +72,16 @@ fn unless_damaged<T>(
 /// The tiles and the notes.
 async fn headline(request: &PageRequest<'_>) -> Result<(View, Figures), QueryError> {
     let measures = [Calls, Users, Tenants, ErrorRate, WriteShare, P95];
-    let ((mut view, totals), on_excluded_rows) = futures::try_join!(
+    let ((mut view, totals), on_excluded_rows, unjudged) = futures::try_join!(
         start_compared_view(request, &measures),
-        notes_on_excluded_rows(&request.selection)
+        notes_on_excluded_rows(&request.selection),
+        unjudged_calls(&request.selection),
     )?;
     view.title = match (&request.filter.server, &request.snapshot.servers()[..]) {
         (Some(server), _) | (None, [server]) => server.clone(),
         (None, _) => "All servers".into(),
     };
-    note_unjudged_calls(request, &mut view, totals.calls).await?;
+    note_unjudged_calls(request, &mut view, &unjudged, totals.calls);
     view.notes.extend(notes_on_coverage(&totals));
     view.notes.extend(on_excluded_rows);
     Ok((view, totals))
@@ -108,9 +110,9 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
             None => unless_damaged(request, findings::findings(request).await).map(Some),
         }
     };
-    let ((mut view, totals), gate, found, periods, tools, clients, failures) = futures::try_join!(
-        headline(request),
+    let (gate, (mut view, totals), found, periods, tools, clients, failures) = futures::try_join!(
         gate,
+        headline(request),
         found,
         figures_by_period(request, &[Users]),
         tools.table(request),

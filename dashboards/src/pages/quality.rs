@@ -164,12 +164,9 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
     view.lead = Some("This page counts the calls that Uptake received. Other pages scale sampled calls up to an estimate.".into());
     view.has_no_calls = diagnosis.calls == 0 && !request.filter.conditions.is_empty();
     view.say(match diagnosis.fixes.len() {
-        _ if view.has_no_calls => "No call matches this range and these filters.".into(),
+        _ if view.has_no_calls => "No call matches this range and these filters.".to_owned(),
         0 => "The latest calls carry every field that the figures need.".into(),
-        fixes => format!(
-            "Your telemetry lacks some fields, which would take {} to supply.",
-            plural(fixes as u64, "step")
-        ),
+        _ => "The latest calls lack some fields that figures or checks need.".into(),
     });
     view.tiles = tiles(columns, Some(&counts), None);
     let fixes = Table::new(

@@ -1,6 +1,6 @@
 //! What most pages begin with: tiles of the total figures, and the notes that go with them.
 
-use uptake_analytics::explore::quality::unjudged_calls;
+use uptake_analytics::explore::quality::UnjudgedCalls;
 use uptake_analytics::{Figures, Measure, note_on_future_calls, note_on_sampling, total_figures};
 use uptake_query::{QueryError, why_empty};
 
@@ -69,12 +69,12 @@ fn tile_columns(
 }
 
 /// Says how many of the page's `calls` the gate and the report leave out.
-pub(super) async fn note_unjudged_calls(
+pub(super) fn note_unjudged_calls(
     request: &PageRequest<'_>,
     view: &mut View,
+    unjudged: &UnjudgedCalls,
     calls: u64,
-) -> Result<(), QueryError> {
-    let unjudged = unjudged_calls(&request.selection).await?;
+) {
     let share_of = |some: u64| share(Some(some as f64 / calls as f64));
     if unjudged.test > 0 && request.params.get("audience").is_none() {
         view.notes.push(format!(
@@ -90,5 +90,4 @@ pub(super) async fn note_unjudged_calls(
             share_of(unjudged.elsewhere)
         ));
     }
-    Ok(())
 }

@@ -60,7 +60,7 @@ fn disposition(request: &PageRequest, table: &str) -> String {
         request.filter.to.unwrap_or(request.now),
         request.snapshot.calendar,
     );
-    let subjects = ["tenant", "tool", "run", "session", "trace"]
+    let subjects = ["tenant", "tool", "run", "show", "session", "trace"]
         .into_iter()
         .filter_map(|name| request.value(name));
     let parts = [&*project, &page, table]
