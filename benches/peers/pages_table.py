@@ -19,10 +19,11 @@ def marked(text: str, is_met: bool) -> str:
 
 def times(calls: int, results: Results) -> Iterator[str]:
     alone, beside = results["yardstick"]["seconds"], results["pages"].get("beside", {})
-    all_runs = [it for by_filter in beside.values() for it in by_filter.values()] or [alone]
+    runs = [it for by_filter in beside.values() for it in by_filter.values()]
     of_overview, of_others = TARGETS.get(calls, (0, 0))
-    yield f"DuckDB takes {alone:.2f} s alone, and from {min(all_runs):.2f} to {max(all_runs):.2f} s"
-    yield "in the ratios. Cells have seconds, and how many times faster that is.\n"
+    yield f"DuckDB takes {alone:.2f} s. Cells have seconds, and how many times faster that is.\n"
+    if runs:
+        yield f"The ratios use its runs beside each page: {min(runs):.2f} to {max(runs):.2f} s.\n"
     yield "| Page | No filter | One tool | One client | One tenant |\n|---|---|---|---|---|"
     for name, by_filter in results["pages"]["seconds"].items():
         cells = []
