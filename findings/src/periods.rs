@@ -77,6 +77,9 @@ pub(crate) fn by_period<T: Copy + Default + std::ops::AddAssign>(
     // A few values are quicker to sort. Any more are added up in a slot for each period.
     let most_to_sort = periods / 8;
     let mut sums = Vec::from_iter(values.clone().take(most_to_sort + 1));
+    for (period, _) in &sums {
+        assert!(*period < periods, "there is no period {period}");
+    }
     if sums.len() <= most_to_sort {
         sums.sort_by_key(|(period, _)| *period);
         sums.dedup_by(|later, earlier| {

@@ -14,7 +14,8 @@ use crate::statistics::{Share, likeliest_run, median};
 const MIN_LENGTH: Duration = Duration::from_mins(30);
 /// The fewest sessions that must have been missed, or must have lacked a field.
 const MIN_SESSIONS: f64 = 20.0;
-/// Sessions differ in their length and their sampling, so this many are worth one of average size.
+/// The number of sessions is divided by this when a loss is weighed. A few long or heavily sampled sessions
+/// make most of the calls, so the share varies more than it would among sessions of one size.
 const UNEVEN_SESSIONS: f64 = 2.0;
 
 /// A field that figures rest on.
@@ -146,8 +147,8 @@ mod tests {
     use super::*;
     use crate::Periods;
 
-    /// Three days with a session each minute, of which a third stand for four. `chance` is that of a
-    /// session naming its user, given the minute.
+    /// Three days with a session each minute, of which a third are sampled at one in four. `chance`
+    /// gives the chance that the session of a minute names its user.
     fn losses(seed: u64, chance: impl Fn(u32) -> f64) -> usize {
         let (mut random, start) = (ChaCha8Rng::seed_from_u64(seed), Timestamp(0));
         let mut traffic = Traffic::new(Periods::new(start, start + DAY * 3));

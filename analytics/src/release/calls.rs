@@ -71,7 +71,8 @@ struct Numbers {
 }
 
 impl Numbers {
-    /// Without a session, a caller's calls of one hour are taken as one. Without either, each call is.
+    /// The number of each row's session. Calls that name none are grouped by their caller and hour. A call
+    /// with no caller either is a session of its own.
     fn sessions_of(&mut self, batch: &RecordBatch) -> Vec<u32> {
         let rows = itertools::izip!(
             batch["cluster_hash"].as_primitive::<UInt64Type>(),
@@ -103,7 +104,7 @@ impl Numbers {
     }
 }
 
-/// The calls of a share of the sessions, which is the same sessions at each look.
+/// The calls of a share of the sessions. Their hashes choose them, so each comparison keeps the same ones.
 fn share_of(batch: &RecordBatch, share: f64) -> Result<RecordBatch, QueryError> {
     if share >= 1.0 {
         return Ok(batch.clone());

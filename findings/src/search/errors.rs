@@ -229,6 +229,7 @@ impl Round<'_> {
             odds(inside.rate()) >= MIN_ODDS_RATIO * odds(usual)
                 && inside.rate() >= usual + MIN_INCREASE
         };
+        // The usual rate, before the same time of day on earlier days may raise it.
         let on_any_day = if is_new { of_mix } else { of_mix.max(past_rate) };
         if !is_large(on_any_day) {
             return None;

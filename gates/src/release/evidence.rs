@@ -19,7 +19,7 @@ pub(super) struct Observation {
     pub value: f64,
 }
 
-/// How many numbers the sessions of each side have, and how many the strata have.
+/// How many sessions each side has, and how many strata there are. Every observation's numbers are lower.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sizes {
     pub sessions: [usize; 2],

@@ -114,8 +114,8 @@ pub(crate) struct Kind {
     values: &'static [Names],
     /// The order of a file's rows, which lets a filter skip most of them.
     pub sorted_by: Names,
-    /// The order of each day's rows, in a file that has no other. It lets no filter skip any, but runs of
-    /// equal values are smaller and quicker to read.
+    /// The order of the rows within each day, for a kind with no `sorted_by`. A filter cannot skip rows by
+    /// it, but equal values that are next to each other take less space and are quicker to read.
     pub in_runs_of: Names,
     /// Whether a rollup is of a quarter of an hour, and not of a day.
     pub is_by_quarter: bool,

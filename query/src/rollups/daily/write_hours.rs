@@ -39,7 +39,7 @@ pub struct WriteHour {
 impl WriteHour {
     pub const LENGTH: Duration = Duration::from_hours(1);
 
-    /// Takes the place of `busiest` if it is busier. Of two equal hours, the earlier is.
+    /// Replaces `busiest` if this hour has more writes, or as many and starts earlier.
     pub fn replace_if_busier(self, busiest: &mut Option<Self>) {
         let is_busier = busiest.is_none_or(|other| match self.writes - other.writes {
             more if more.abs() > ROUNDING => more > 0.0,
