@@ -1,10 +1,13 @@
 //! Finds the sessions that repeat calls.
 
-use arrow::array::{Array, AsArray};
+use std::ops::Range;
+
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Date32Type, TimestampNanosecondType, UInt64Type};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
 use foldhash::HashMap;
-use uptake_query::{Extract, ExtractPart, QueryError, Selection, for_each_batch};
+use uptake_query::{Extract, QueryError, Selection, compute, fold_batches};
 use uptake_schemas::{Interval, Timestamp};
 
 use super::newest::Extent;
@@ -17,24 +20,21 @@ pub(super) struct Looping {
     pub times: Vec<Interval>,
 }
 
-/// What is known of one session's calls on one day.
-struct SessionDay {
-    session: u64,
-    repeats: usize,
-    time: Interval,
-}
-
 /// The selection's sessions that have repeats, by the hash of their id.
 pub(super) async fn looping_in(
     selection: &Selection<'_>,
 ) -> Result<HashMap<u64, Looping>, QueryError> {
-    let mut looping = HashMap::<u64, Looping>::default();
+    let (snapshot, mut looping) = (selection.snapshot, HashMap::<u64, Looping>::default());
     let comparable = col("has_session").and(col("has_arguments_hash"));
     if Extent::of(selection, selection.call_rollups()?.filter(comparable)?).await?.rows == 0 {
         return Ok(looping);
     }
+    let day = snapshot.functions.local_day.call(vec![col("time")]);
     for part in selection.extract(Extract::Repeats)? {
-        for day in days_with_repeats(selection, part).await? {
+        let calls = SessionCalls::new(snapshot.reservation("the calls of sessions"));
+        let rows = part.rows.with_column("day", day.clone())?;
+        let calls = fold_batches(rows, calls, SessionCalls::add).await?;
+        for day in compute(|| calls.days_with_repeats()).await? {
             let session = looping.entry(day.session).or_default();
             session.repeats += day.repeats;
             session.times.push(day.time);
@@ -43,49 +43,77 @@ pub(super) async fn looping_in(
     Ok(looping)
 }
 
-/// Each session of the part, once for each day on which it has repeats.
-async fn days_with_repeats(
-    selection: &Selection<'_>,
-    part: ExtractPart,
-) -> Result<Vec<SessionDay>, QueryError> {
-    let snapshot = selection.snapshot;
-    let memory = snapshot.reservation("the calls of sessions");
-    let (mut days, mut places) = (Vec::new(), HashMap::default());
-    // Each call's hash, with the place of its session's day. Sorting millions is quicker than a hash set.
-    let mut requests = Vec::<(u64, usize)>::new();
-    let day = snapshot.functions.local_day.call(vec![col("time")]);
-    for_each_batch(part.rows.with_column("day", day)?, |batch| {
-        let [sessions, hashes] =
+/// One session's repeats on one day.
+struct SessionDay {
+    session: u64,
+    repeats: usize,
+    /// A time that encloses its calls of that day.
+    time: Interval,
+}
+
+/// Some calls of one session on one day, which were read one after the other.
+struct Run {
+    session: u64,
+    day: i32,
+    time: Interval,
+    /// Where their hashes are in [`SessionCalls::requests`].
+    requests: Range<u32>,
+}
+
+/// Up to millions of calls. A session's calls are mostly stored next to each other, so there are far fewer
+/// runs than calls, and only the runs are sorted.
+struct SessionCalls {
+    runs: Vec<Run>,
+    /// The hash that each call shares with its repeats. A call with unknown arguments has none.
+    requests: Vec<u64>,
+    memory: MemoryReservation,
+}
+
+impl SessionCalls {
+    fn new(memory: MemoryReservation) -> Self {
+        Self { runs: Vec::new(), requests: Vec::new(), memory }
+    }
+
+    /// Adds rows of [`Extract::Repeats`] that also have their `day`.
+    fn add(&mut self, batch: &RecordBatch) -> Result<(), QueryError> {
+        let [sessions, requests] =
             ["session_hash", "request_hash"].map(|it| batch[it].as_primitive::<UInt64Type>());
         let [from, until] = ["session_from", "session_until"]
             .map(|it| batch[it].as_primitive::<TimestampNanosecondType>().values());
-        let dates = batch["day"].as_primitive::<Date32Type>().values();
-        let key_of = |row: usize| (sessions.value(row), dates[row]);
-        let time_of =
-            |row: usize| Interval { first: Timestamp(from[row]), last: Timestamp(until[row]) };
-
-        // A session's calls are mostly next to each other, and then need one lookup.
-        let rows = Vec::from_iter(0..batch.num_rows());
-        for rows in rows.chunk_by(|&one, &next| key_of(one) == key_of(next)) {
-            let key @ (session, _) = key_of(rows[0]);
-            let place = *places.entry(key).or_insert_with(|| {
-                days.push(SessionDay { session, repeats: 0, time: time_of(rows[0]) });
-                days.len() - 1
-            });
-            for &row in rows {
-                days[place].time = days[place].time.hull(time_of(row));
-                requests.extend(hashes.is_valid(row).then(|| (hashes.value(row), place)));
+        let days = batch["day"].as_primitive::<Date32Type>().values();
+        for (row, (&session, &day)) in sessions.values().iter().zip(days).enumerate() {
+            let time = Interval { first: Timestamp(from[row]), last: Timestamp(until[row]) };
+            let start = self.requests.len() as u32;
+            if requests.is_valid(row) {
+                self.requests.push(requests.value(row));
+            }
+            let end = self.requests.len() as u32;
+            match self.runs.last_mut() {
+                Some(run) if (run.session, run.day) == (session, day) => {
+                    (run.time, run.requests.end) = (run.time.hull(time), end);
+                }
+                _ => self.runs.push(Run { session, day, time, requests: start..end }),
             }
         }
-        let of_a_day = size_of::<SessionDay>() + size_of::<((u64, i32), usize)>();
-        let bytes = days.capacity() * of_a_day + requests.capacity() * size_of::<(u64, usize)>();
-        Ok(memory.try_resize(bytes)?)
-    })
-    .await?;
-    requests.sort_unstable_by_key(|(hash, _)| *hash);
-    for alike in requests.chunk_by(|one, next| one.0 == next.0).filter(|alike| alike.len() > 1) {
-        days[alike[0].1].repeats += alike.len() - 1;
+        let of_runs = self.runs.capacity() * size_of::<Run>();
+        Ok(self.memory.try_resize(of_runs + self.requests.capacity() * size_of::<u64>())?)
     }
-    days.retain(|day| day.repeats > 0);
-    Ok(days)
+
+    /// Each session, once for each day on which it has repeats.
+    fn days_with_repeats(mut self) -> Vec<SessionDay> {
+        let key = |run: &Run| (run.session, run.day);
+        self.runs.sort_unstable_by_key(key);
+        let mut requests = Vec::<u64>::new();
+        let with_repeats = |runs: &[Run]| {
+            requests.clear();
+            for Run { requests: Range { start, end }, .. } in runs {
+                requests.extend(&self.requests[*start as usize..*end as usize]);
+            }
+            requests.sort_unstable();
+            let repeats = requests.windows(2).filter(|pair| pair[0] == pair[1]).count();
+            let time = runs.iter().map(|run| run.time).reduce(Interval::hull)?;
+            (repeats > 0).then_some(SessionDay { session: runs[0].session, repeats, time })
+        };
+        self.runs.chunk_by(|one, next| key(one) == key(next)).filter_map(with_repeats).collect()
+    }
 }

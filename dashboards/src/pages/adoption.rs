@@ -216,24 +216,31 @@ pub(super) async fn view(request: &PageRequest<'_>) -> Result<View, QueryError> 
         by: &[Dimension::User],
         measures: &[Calls, Sessions, ErrorRate],
     };
-    // Each of these holds many ids, so only a few run at once.
-    let ((mut view, totals), arrivals, callers) = futures::try_join!(
-        start_compared_view(request, &[Users, Tenants, Sessions]),
-        arrivals(request),
-        CallerTotals::of(&request.selection),
-    )?;
-    let (tenants, users, breadth, retention) = futures::try_join!(
-        tenants.table_of_callers(request, &callers),
-        users.table_of_callers(request, &callers),
-        breadth(&callers),
-        retention(request),
-    )?;
-    drop(callers);
-    let (active, segments, periods) = futures::try_join!(
-        active(request, &totals),
-        segments(request, totals.users),
-        figures_by_period(request, &[Tenants]),
-    )?;
+    // Each query holds many ids, so only a few run at once.
+    let of_callers = async {
+        let callers = CallerTotals::of(&request.selection).await?;
+        futures::try_join!(
+            tenants.table_of_callers(request, &callers),
+            users.table_of_callers(request, &callers),
+            breadth(&callers),
+            retention(request),
+        )
+    };
+    let of_totals = async {
+        let ((view, totals), arrivals) = futures::try_join!(
+            start_compared_view(request, &[Users, Tenants, Sessions]),
+            arrivals(request),
+        )?;
+        let tables = futures::try_join!(
+            active(request, &totals),
+            segments(request, totals.users),
+            figures_by_period(request, &[Tenants]),
+        )?;
+        Ok((view, totals, arrivals, tables))
+    };
+    let (of_callers, of_totals) = futures::try_join!(of_callers, of_totals)?;
+    let (tenants, users, breadth, retention) = of_callers;
+    let (mut view, totals, arrivals, (active, segments, periods)) = of_totals;
 
     let [has_users, has_tenants, has_sessions] =
         [totals.users, totals.tenants, totals.sessions].map(|count| count > Some(0));

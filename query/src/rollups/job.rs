@@ -65,8 +65,8 @@ pub async fn build_all_rollups(
     project: &Project,
     plan: Option<&Plan>,
 ) -> Result<(), QueryError> {
-    /// A file is sorted, completed and merged once each, and has calls of two days at most, with five daily tables each.
-    const STEPS_FOR_A_FILE: usize = 13;
+    /// A file is sorted, completed and merged twice. It has calls of two days at most, with five daily tables each.
+    const STEPS_FOR_A_FILE: usize = 14;
     // Without a bound, this could go on undoing the work of a `serve` that has another plan.
     for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
         if !step(engine, project, plan, Duration::ZERO).await? {

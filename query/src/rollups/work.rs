@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -23,6 +24,11 @@ const MIN_SORTED_ROWS: usize = 2 * MIN_ROWS;
 /// their rollups have been built again.
 const MAX_MERGED_ROWS: usize = 2_000_000;
 const MAX_MERGED_DAYS: u32 = 32;
+/// How many finished files of the current day make one batch. Each batch lists most of the day's users
+/// again, so fewer are quicker to read. But a late span that changes one file drops all of its batch.
+const FILES_MERGED_TODAY: usize = 4;
+/// Late spans seldom change a call that is older than this.
+const SELDOM_CHANGED: Duration = Duration::from_hours(1);
 
 pub(super) enum Work {
     /// Sorts a file of calls, and builds its rollups.
@@ -52,6 +58,7 @@ pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp)
     let planner = Planner { snapshot, now, settled, finished, batch_of };
     let incomplete = || snapshot.files.batches.iter().rfind(|it| !it.is_complete()).cloned();
     (planner.one_file().or_else(|| incomplete().map(Work::Complete)))
+        .or_else(|| planner.merge_today())
         .or_else(|| planner.merge())
         .or_else(|| planner.daily_table())
 }
@@ -78,6 +85,14 @@ impl Planner<'_> {
         file.rows >= MIN_ROWS && !self.batch_of.contains_key(&file.id)
     }
 
+    /// Whether nothing is left to do for the file alone.
+    fn is_at_rest(&self, file: &DataFile) -> bool {
+        self.finished.contains(&file.id)
+            && self.is_settled(file)
+            && !self.needs_sorting(file)
+            && !self.needs_rollups(file)
+    }
+
     fn one_file(&self) -> Option<Work> {
         let due = self
             .snapshot
@@ -96,13 +111,20 @@ impl Planner<'_> {
             days.entry(file.time.first.utc_midnight()).or_default().push(file);
         }
         days.split_off(&self.now.utc_midnight());
-        let is_at_rest = |file: &&Arc<DataFile>| {
-            self.finished.contains(&file.id)
-                && self.is_settled(file)
-                && !self.needs_sorting(file)
-                && !self.needs_rollups(file)
+        days.into_values().map(|files| files.iter().all(|it| self.is_at_rest(it)).then_some(files))
+    }
+
+    /// Joins the oldest finished files of the current UTC day into one batch.
+    fn merge_today(&self) -> Option<Work> {
+        let is_due = |file: &&Arc<DataFile>| {
+            file.time.first >= self.now.utc_midnight()
+                && file.time.last < self.now - SELDOM_CHANGED
+                && self.is_at_rest(file)
+                && !self.is_merged(file)
         };
-        days.into_values().map(move |files| files.iter().all(is_at_rest).then_some(files))
+        let due = self.snapshot.files.calls.iter().filter(is_due).cloned();
+        let oldest = due.k_smallest_by_key(FILES_MERGED_TODAY, |file| file.time).collect_vec();
+        (oldest.len() == FILES_MERGED_TODAY).then_some(Work::Build(oldest))
     }
 
     /// Joins the files of a closed day into one batch, and neighbouring days while they are small.

@@ -18,7 +18,7 @@ use itertools::Itertools;
 use uptake_schemas::{Table, Twin};
 
 use super::calls::{CallFiles, CallsTable, Wanted};
-use super::scan::{Files, always_holds_in, is_selective, schema_of, time_range};
+use super::scan::{Files, always_holds_in, is_selective, schema_of};
 use crate::expr::is_value;
 use crate::rollups::{Kind, Part, RowSet};
 
@@ -137,8 +137,8 @@ impl Reading<'_> {
         }
         let mut rows =
             LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(source)), None)?;
-        if part.kind.is_none() && tests.iter().any(is_selective) {
-            tests = selective_first(tests);
+        if part.kind.is_some() || tests.iter().any(is_selective) {
+            tests = selective_first(tests, part.kind.map_or(&[], |kind| kind.sorted_by));
         }
         if let Some(test) = tests.into_iter().reduce(Expr::and) {
             rows = rows.filter(test)?;
@@ -151,12 +151,15 @@ impl Reading<'_> {
     }
 }
 
-/// Orders the tests of a scan that wants few of its rows. The scan runs one test at a time, on the rows
-/// that are left, so those that leave the fewest go first. Each test also has a fixed cost in each file,
-/// so the ones that rule out little are joined into one. `IS TRUE` keeps DataFusion from dividing that.
-fn selective_first(tests: Vec<Expr>) -> Vec<Expr> {
-    let (mut steps, others): (Vec<_>, Vec<_>) =
-        tests.into_iter().partition(|test| is_selective(test) || time_range(test).is_some());
+/// Orders the tests of a scan of files that are sorted by these columns. A scan that wants few rows runs
+/// one test at a time, on the rows that are left, so those that leave the fewest go first. Each test also
+/// has a fixed cost in each file, so the ones that let no rows be skipped are joined into one. `IS TRUE`
+/// keeps DataFusion from dividing that.
+fn selective_first(tests: Vec<Expr>, sorted_by: &[&str]) -> Vec<Expr> {
+    let is_in_order =
+        |column: &&Column| column.name == "time" || sorted_by.contains(&column.name());
+    let can_skip = |test: &Expr| is_selective(test) || test.column_refs().iter().any(is_in_order);
+    let (mut steps, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(can_skip);
     steps.sort_by_key(|test| !is_selective(test));
     steps.extend(others.into_iter().reduce(Expr::and).map(Expr::is_true));
     steps

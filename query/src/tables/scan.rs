@@ -44,6 +44,8 @@ pub(crate) struct Files {
     groups: Vec<(ObjectStoreUrl, Vec<(PartitionedFile, Interval)>)>,
     /// The quarantined files. Only a query that reads the table at their time fails.
     damaged: Vec<QuarantinedFile>,
+    /// Whether the files may have bloom filters or statistics of pages. Looking for those takes time.
+    has_indexes: bool,
     /// A scan has this many partitions, or as many as its session asks for if that is fewer.
     pub most_partitions: usize,
 }
@@ -93,7 +95,8 @@ impl Files {
                 groups.push((url, files));
             }
         }
-        Ok(Self { schema, groups, damaged: Vec::new(), most_partitions: usize::MAX })
+        let has_indexes = wanted.iter().any(|file| file.table != Table::Rollups);
+        Ok(Self { schema, groups, damaged: Vec::new(), has_indexes, most_partitions: usize::MAX })
     }
 
     /// Makes a scan fail if it needs one of the wanted files that are in quarantine.
@@ -121,6 +124,7 @@ pub(crate) fn scan_one(
         schema,
         groups: vec![(url, vec![(PartitionedFile::new(path, bytes), Interval::ALL)])],
         damaged: Vec::new(),
+        has_indexes: true,
         most_partitions: usize::MAX,
     }))
 }
@@ -217,9 +221,12 @@ impl TableProvider for Files {
             let runtime = state.runtime_env();
             let footers = runtime.cache_manager.get_file_metadata_cache();
             let readers = Readers { objects: runtime.object_store(url)?, footers };
+            let wants_few_rows = filters.iter().any(is_selective);
             let source = ParquetSource::new(self.schema())
                 .with_parquet_file_reader_factory(Arc::new(readers))
-                .with_pushdown_filters(filters.iter().any(is_selective));
+                .with_bloom_filter_on_read(self.has_indexes)
+                .with_enable_page_index(self.has_indexes || wants_few_rows)
+                .with_pushdown_filters(wants_few_rows);
             let partitions = state.config().target_partitions().min(self.most_partitions);
             let config = FileScanConfigBuilder::new(url.clone(), Arc::new(source))
                 .with_file_groups(FileGroup::new(files).split_files(partitions))
