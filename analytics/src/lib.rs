@@ -32,6 +32,7 @@ mod gates;
 mod golden;
 mod listings;
 mod metrics;
+mod numbering;
 mod release;
 mod report;
 mod requests;

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
-use uptake_query::{Condition, Dimension, IdSet, Period, QueryError, Selection};
+use uptake_query::{Condition, Dimension, IdSet, Period, QueryError, Selection, compute};
 use uptake_schemas::Timestamp;
 
 use super::ByPeriod;
@@ -44,19 +44,23 @@ pub async fn new_and_returning(
     let Selection { snapshot, filter } = selection;
     let ever = selection.without(Condition::is_of_time)?.during(None, None)?;
     let history = UserHistory::of(&ever, filter.from, filter.to, period).await?;
-    let newcomers = history.newcomers();
-    let periods = match filter.conditions.iter().any(|it| it.is_of_time() || it.is_ranking()) {
-        true => selection.users_by(selection.call_rollups_by(&[period])?, period).await?,
-        false => history.periods,
+    let own_periods = match filter.conditions.iter().any(|it| it.is_of_time() || it.is_ranking()) {
+        true => Some(selection.users_by(selection.call_rollups_by(&[period])?, period).await?),
+        false => None,
     };
-    let of_period = |(&start, users): (&Timestamp, _)| ByPeriod {
-        period: Period::of(period, start, snapshot.calendar).key,
-        values: NewAndReturning::of(users, newcomers.get(&start)),
-    };
-    Ok(Arrivals {
-        total: NewAndReturning::of(&everyone_in(&periods), Some(&everyone_in(&newcomers))),
-        by_period: periods.iter().map(of_period).collect(),
+    let calendar = snapshot.calendar;
+    compute(move || {
+        let (newcomers, periods) = (history.newcomers(), own_periods.unwrap_or(history.periods));
+        let of_period = |(&start, users): (&Timestamp, _)| ByPeriod {
+            period: Period::of(period, start, calendar).key,
+            values: NewAndReturning::of(users, newcomers.get(&start)),
+        };
+        Arrivals {
+            total: NewAndReturning::of(&everyone_in(&periods), Some(&everyone_in(&newcomers))),
+            by_period: periods.iter().map(of_period).collect(),
+        }
     })
+    .await
 }
 
 /// The first and last call under the selection's filters, whatever its range.

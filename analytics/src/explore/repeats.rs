@@ -7,6 +7,7 @@ use arrow::datatypes::{Date32Type, TimestampNanosecondType, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
 use foldhash::HashMap;
+use itertools::Itertools;
 use uptake_query::{Extract, QueryError, Selection, compute, fold_batches};
 use uptake_schemas::{Interval, Timestamp};
 
@@ -51,27 +52,38 @@ struct SessionDay {
     time: Interval,
 }
 
-/// Some calls of one session on one day, which were read one after the other.
+/// Some calls of one session on one day, which were in one batch.
 struct Run {
     session: u64,
     day: i32,
     time: Interval,
-    /// Where their hashes are in [`SessionCalls::requests`].
+    /// The batch's place in [`SessionCalls::requests`].
+    batch: u32,
+    /// Where their hashes are among the batch's.
     requests: Range<u32>,
 }
 
-/// Up to millions of calls. A session's calls are mostly stored next to each other, so there are far fewer
-/// runs than calls, and only the runs are sorted.
+/// Up to millions of calls. A session's calls are mostly stored near each other, so there are far fewer
+/// runs than calls, and only the runs are sorted all together.
 struct SessionCalls {
     runs: Vec<Run>,
-    /// The hash that each call shares with its repeats. A call with unknown arguments has none.
-    requests: Vec<u64>,
+    /// For each batch, the hash that each call shares with its repeats. A call with unknown arguments has none.
+    requests: Vec<Vec<u64>>,
+    bytes_of_requests: usize,
     memory: MemoryReservation,
+}
+
+/// The numbers of a batch's rows, with those of one session nearly always together. As stored, the calls of a
+/// busy user's sessions alternate.
+fn rows_by_session(sessions: &[u64]) -> impl Iterator<Item = usize> {
+    // Half of a session's hash and the row's number make one integer, and integers are the quickest to sort.
+    let keys = sessions.iter().zip(0..).map(|(session, row)| session << 32 | row);
+    keys.sorted_unstable().map(|key| key as u32 as usize)
 }
 
 impl SessionCalls {
     fn new(memory: MemoryReservation) -> Self {
-        Self { runs: Vec::new(), requests: Vec::new(), memory }
+        Self { runs: Vec::new(), requests: Vec::new(), bytes_of_requests: 0, memory }
     }
 
     /// Adds rows of [`Extract::Repeats`] that also have their `day`.
@@ -81,22 +93,24 @@ impl SessionCalls {
         let [from, until] = ["session_from", "session_until"]
             .map(|it| batch[it].as_primitive::<TimestampNanosecondType>().values());
         let days = batch["day"].as_primitive::<Date32Type>().values();
-        for (row, (&session, &day)) in sessions.values().iter().zip(days).enumerate() {
+        let (place, mut hashes) = (self.requests.len() as u32, Vec::with_capacity(days.len()));
+        for row in rows_by_session(sessions.values()) {
+            let (session, day) = (sessions.value(row), days[row]);
             let time = Interval { first: Timestamp(from[row]), last: Timestamp(until[row]) };
-            let start = self.requests.len() as u32;
-            if requests.is_valid(row) {
-                self.requests.push(requests.value(row));
-            }
-            let end = self.requests.len() as u32;
+            let start = hashes.len() as u32;
+            hashes.extend(requests.is_valid(row).then(|| requests.value(row)));
+            let end = hashes.len() as u32;
             match self.runs.last_mut() {
-                Some(run) if (run.session, run.day) == (session, day) => {
+                Some(run) if (run.session, run.day, run.batch) == (session, day, place) => {
                     (run.time, run.requests.end) = (run.time.hull(time), end);
                 }
-                _ => self.runs.push(Run { session, day, time, requests: start..end }),
+                _ => self.runs.push(Run { session, day, time, batch: place, requests: start..end }),
             }
         }
+        self.bytes_of_requests += hashes.capacity() * size_of::<u64>();
+        self.requests.push(hashes);
         let of_runs = self.runs.capacity() * size_of::<Run>();
-        Ok(self.memory.try_resize(of_runs + self.requests.capacity() * size_of::<u64>())?)
+        Ok(self.memory.try_resize(of_runs + self.bytes_of_requests)?)
     }
 
     /// Each session, once for each day on which it has repeats.
@@ -106,8 +120,8 @@ impl SessionCalls {
         let mut requests = Vec::<u64>::new();
         let with_repeats = |runs: &[Run]| {
             requests.clear();
-            for Run { requests: Range { start, end }, .. } in runs {
-                requests.extend(&self.requests[*start as usize..*end as usize]);
+            for Run { batch, requests: Range { start, end }, .. } in runs {
+                requests.extend(&self.requests[*batch as usize][*start as usize..*end as usize]);
             }
             requests.sort_unstable();
             let repeats = requests.windows(2).filter(|pair| pair[0] == pair[1]).count();

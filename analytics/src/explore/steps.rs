@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray};
 use arrow::datatypes::{TimestampNanosecondType, UInt64Type};
 use datafusion::prelude::*;
 use foldhash::{HashMap, HashSet};
@@ -11,6 +11,7 @@ use itertools::Itertools;
 use uptake_query::{Condition, Dimension, QueryError, Selection, for_each_batch, hash_of};
 use uptake_schemas::Timestamp;
 
+use crate::numbering::Numbering;
 use crate::volume::Volume;
 
 /// About how many of the latest calls are read.
@@ -72,13 +73,8 @@ type ErrorKind = [Option<String>; 4];
 #[derive(Default)]
 struct Calls {
     steps: Vec<Step>,
-    tools: HashMap<String, usize>,
-    errors: HashMap<ErrorKind, usize>,
-}
-
-/// The keys of a map that numbers them, in that order.
-fn in_order<T>(numbered: HashMap<T, usize>) -> Vec<T> {
-    numbered.into_iter().sorted_by_key(|(_, number)| *number).map(|(key, _)| key).collect()
+    tools: Numbering<String>,
+    errors: Numbering<ErrorKind>,
 }
 
 async fn read(selection: &Selection<'_>) -> Result<Calls, QueryError> {
@@ -97,20 +93,10 @@ async fn read(selection: &Selection<'_>) -> Result<Calls, QueryError> {
                 .map(|it| batch[it].as_string_view());
         let kinds = ERROR.map(|column| batch[column].as_string_view());
         for (row, (hash, shape)) in hashes.iter().zip(shapes).enumerate() {
-            let (tool, next_tool, next_error) =
-                (tools.value(row), calls.tools.len(), calls.errors.len());
-            let tool = calls
-                .tools
-                .get(tool)
-                .copied()
-                .unwrap_or_else(|| *calls.tools.entry(tool.into()).or_insert(next_tool));
-            let kind = || {
-                kinds.map(|it| {
-                    arrow::array::Array::is_valid(it, row).then(|| it.value(row).to_owned())
-                })
-            };
-            let error = (statuses.value(row) != "ok")
-                .then(|| *calls.errors.entry(kind()).or_insert(next_error));
+            let tool = calls.tools.number(tools.value(row)) as usize;
+            let kind = || kinds.map(|it| it.is_valid(row).then(|| it.value(row).to_owned()));
+            let error =
+                (statuses.value(row) != "ok").then(|| calls.errors.number(&kind()) as usize);
             let (arguments, shape) = (hash.map(hash_of), shape.map(hash_of));
             calls.steps.push(Step {
                 session: sessions[row],
@@ -180,7 +166,7 @@ pub async fn steps(selection: &Selection<'_>, now: Timestamp) -> Result<Steps, Q
     let filter = &selection.filter;
     let Calls { steps, tools, errors } =
         read(&whole_sessions.during(read_from.max(filter.from), filter.to)?).await?;
-    let (tools, end) = (in_order(tools), filter.to.map_or(now, |to| to.min(now)));
+    let (tools, end) = (tools.into_keys(), filter.to.map_or(now, |to| to.min(now)));
     let recovery = |[cause, error_type, error_code, client]: ErrorKind| Recovery {
         cause,
         error_type,
@@ -188,7 +174,7 @@ pub async fn steps(selection: &Selection<'_>, now: Timestamp) -> Result<Steps, Q
         client,
         ..Recovery::default()
     };
-    let mut recoveries = in_order(errors).into_iter().map(recovery).collect_vec();
+    let mut recoveries = errors.into_keys().into_iter().map(recovery).collect_vec();
     let is_wanted = tools.iter().map(|tool| filter.allows_tool(tool)).collect_vec();
 
     let (mut sequences, mut sessions) = (HashMap::<[Option<usize>; 3], u64>::default(), 0);

@@ -1,14 +1,10 @@
 //! Reads the single calls of a release's two sides.
 
-use std::borrow::Borrow;
-use std::hash::Hash;
-
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::prelude::*;
-use foldhash::HashMap;
 use itertools::Itertools;
 use uptake_gates::{CallOutcome, Release, ReleaseCall, Stratum, Verdict};
 use uptake_query::expr::is_excluded;
@@ -17,32 +13,11 @@ use uptake_schemas::{Margins, count, plural};
 
 use super::sides::SideOf;
 use super::{Obstacle, Releases};
+use crate::numbering::Numbering;
 
 /// A call is held twice while it is judged, and may be a session of its own.
 const BYTES_OF_A_CALL: usize = 4 * size_of::<ReleaseCall>();
 const HOUR_NANOS: i64 = 3_600_000_000_000;
-
-/// Gives each key a number, in order of arrival.
-struct Numbering<K>(HashMap<K, u32>);
-
-impl<K: Eq + Hash> Numbering<K> {
-    fn new() -> Self {
-        Self(HashMap::default())
-    }
-
-    fn number<Q: Eq + Hash + ToOwned<Owned = K> + ?Sized>(&mut self, key: &Q) -> u32
-    where
-        K: Borrow<Q>,
-    {
-        let next = self.0.len() as u32;
-        self.0.get(key).copied().unwrap_or_else(|| *self.0.entry(key.to_owned()).or_insert(next))
-    }
-
-    /// The keys, by number.
-    fn into_keys(self) -> Vec<K> {
-        self.0.into_iter().sorted_by_key(|(_, number)| *number).map(|(key, _)| key).collect()
-    }
-}
 
 /// The judged calls of both sides, and what their spans lack.
 pub(super) struct SideCalls {
@@ -60,6 +35,7 @@ pub(super) struct SideCalls {
     memory: MemoryReservation,
 }
 
+#[derive(Default)]
 struct Numbers {
     tools: Numbering<String>,
     clients: Numbering<String>,
@@ -144,15 +120,9 @@ impl SideCalls {
             with_hidden_errors: 0,
             memory,
         };
-        let mut numbers = Numbers {
-            tools: Numbering::new(),
-            clients: Numbering::new(),
-            strata: Numbering::new(),
-            sessions: Numbering::new(),
-            alone: 0,
-        };
+        let mut numbers = Numbers::default();
         for (side, calls) in sides.iter().enumerate() {
-            numbers.sessions.0.clear();
+            numbers.sessions.clear();
             let plain = [
                 "cluster_hash",
                 "plan_tool",
@@ -207,7 +177,7 @@ impl SideCalls {
         self.calls[side]
             .extend(itertools::izip!(sessions, strata, weights.values(), outcomes).map(call));
 
-        self.alone += clusters.null_count() as u64;
+        self.alone = numbers.alone;
         self.by_caller += (in_session.false_count() - clusters.null_count()) as u64;
         self.sampled += weights.values().iter().filter(|&&weight| weight > 1.0).count() as u64;
         self.with_hidden_errors += visible.false_count() as u64;

@@ -121,10 +121,10 @@ pub struct ReleaseJudgement {
     pub sides: [SideFigures; 2],
 }
 
-/// The verdict on a release, given each check's tool and verdict. It fails if any check does. It passes
-/// if none does, and both overall checks pass.
-fn combined<T>(checks: impl IntoIterator<Item = (Option<T>, Verdict)>) -> Verdict {
-    let counts = |(tool, verdict): &(Option<T>, _)| tool.is_none() || *verdict == Verdict::Fail;
+/// The verdict on a release, given whether each check is of one tool, and its verdict. It fails if any check
+/// does. It passes if none does, and both overall checks pass.
+fn combined(checks: impl IntoIterator<Item = (bool, Verdict)>) -> Verdict {
+    let counts = |&(is_of_a_tool, verdict): &(bool, _)| !is_of_a_tool || verdict == Verdict::Fail;
     checks.into_iter().filter(counts).map(|(_, verdict)| verdict).fold(Verdict::Pass, Verdict::max)
 }
 
@@ -141,7 +141,7 @@ impl Release<'_> {
             let latency = slowdown.map(|change| scope.latency(change, latency_margin));
             [errors, latency].map(|measured| {
                 let verdict = measured.map_or(Verdict::Inconclusive, |it| it.verdict([1.0; 2]));
-                (scope.tool.map(str::to_owned), verdict)
+                (scope.tool.is_some(), verdict)
             })
         });
         combined(checks.into_flattened())
@@ -150,7 +150,7 @@ impl Release<'_> {
     pub fn judge(&self) -> ReleaseJudgement {
         let mut checks = self.for_each_scope(|scope| checks_of(self, scope)).into_flattened();
         checks[2..].sort_by_key(|check| (Reverse(check.verdict), check.tool.clone()));
-        let verdict = combined(checks.iter().map(|check| (check.tool.as_ref(), check.verdict)));
+        let verdict = combined(checks.iter().map(|check| (check.tool.is_some(), check.verdict)));
         let sides = [checks[0].baseline.clone(), checks[0].candidate.clone()];
         ReleaseJudgement { verdict, checks, sides }
     }

@@ -167,7 +167,11 @@ impl Mergeable for GatheredIds {
     /// The ids of a state are in no order, so it must not be stored.
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let mut states = BinaryViewBuilder::new();
-        for group in self.take(groups) {
+        for mut group in self.take(groups) {
+            // Each core has a state of its own, and all of them are copied to one.
+            if group.len() > IDS_IN_CACHE {
+                group.drop_repeats();
+            }
             let mut bytes = Vec::with_capacity(group.len());
             for hashes in group.sets.into_iter().chain([group.loose]) {
                 bytes.extend(hashes.into_iter().map(u64::to_le_bytes));

@@ -117,9 +117,7 @@ async fn write(
         (cast(col("time"), DataType::Int64) / lit(QUARTER.as_nanos() as i64)).alias("quarter");
     let keys = kind.keys(basis).filter(|key| constants.varies(key)).map(ident);
     let keys = keys.chain([day]).chain(kind.is_by_quarter.then_some(quarter));
-    let in_runs = kind.in_runs_of.first().map(|_| &"day").into_iter().chain(kind.in_runs_of);
-    let order = kind.sorted_by.iter().chain(in_runs).filter(|key| constants.varies(key));
-    let order = order.map(|&key| col(key)).collect_vec();
+    let order = kind.order().into_iter().filter(|key| constants.varies(key)).map(col).collect_vec();
     let (keys, values) =
         (keys.collect_vec(), kind.values().map(|it| summed(it).alias(it)).collect_vec());
 

@@ -116,7 +116,7 @@ pub(crate) struct Kind {
     pub sorted_by: Names,
     /// The order of the rows within each day, for a kind with no `sorted_by`. A filter cannot skip rows by
     /// it, but equal values that are next to each other take less space and are quicker to read.
-    pub in_runs_of: Names,
+    in_runs_of: Names,
     /// Whether a rollup is of a quarter of an hour, and not of a day.
     pub is_by_quarter: bool,
 }
@@ -274,6 +274,14 @@ impl Kind {
 
     pub fn values(&self) -> impl Iterator<Item = &'static str> {
         ["time"].iter().chain(self.values.iter().copied().flatten()).copied()
+    }
+
+    /// What a file's rows are ordered by. `day` is no column of it, but the day of `time`.
+    pub fn order(&self) -> Vec<&'static str> {
+        match self.in_runs_of {
+            [] => self.sorted_by.into(),
+            within_a_day => [&["day"], within_a_day].concat(),
+        }
     }
 
     /// Whether one tenant's rows are next to each other, among those that pass tests of these columns.

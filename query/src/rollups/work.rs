@@ -52,8 +52,7 @@ struct Planner<'a> {
 
 /// The next thing to do, if there is any. Files that were written after `settled` are left for later.
 pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp) -> Option<Work> {
-    let batches = snapshot.files.batches.iter();
-    let batch_of = batches.flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect();
+    let batch_of = batch_of_each_file(&snapshot.files.batches);
     let finished = uptake_refine::finished_calls(&snapshot.tables, now);
     let planner = Planner { snapshot, now, settled, finished, batch_of };
     let incomplete = || snapshot.files.batches.iter().rfind(|it| !it.is_complete()).cloned();
@@ -61,6 +60,10 @@ pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp)
         .or_else(|| planner.merge_today())
         .or_else(|| planner.merge())
         .or_else(|| planner.daily_table())
+}
+
+fn batch_of_each_file(batches: &[Batch]) -> HashMap<FileId, &Batch> {
+    batches.iter().flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect()
 }
 
 impl Planner<'_> {
@@ -189,4 +192,52 @@ fn share_a_day(run: &Batch, next: &Batch) -> bool {
 fn fit_in_one(run: &Batch, next: &Batch) -> bool {
     run.rows() + next.rows() <= MAX_MERGED_ROWS
         && next.time.last < run.time.first + DAY * MAX_MERGED_DAYS
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use uptake_store::Project;
+
+    use super::*;
+    use crate::QueryEngine;
+
+    const HOUR: Duration = Duration::from_hours(1);
+
+    /// A large, sorted file with the calls of one hour since 1970.
+    fn file_of(hour: u32) -> Arc<DataFile> {
+        let first = Timestamp(0) + HOUR * hour;
+        let entry = json!({
+            "id": format!("{hour:032x}"), "table": "calls", "rows": 250_000, "bytes": 1, "checksum": 0,
+            "time": {"first": first, "last": first + HOUR / 2}, "summary": {"is_sorted": true},
+        });
+        serde_json::from_value(entry).unwrap()
+    }
+
+    /// Does the merges that are due at this hour. Gives the number of files in each batch.
+    fn merge_all(snapshot: &Snapshot, batches: &mut Vec<Batch>, hour: u32) -> Vec<usize> {
+        let now = Timestamp(0) + HOUR * hour;
+        loop {
+            let finished = snapshot.files.calls.iter().map(|file| file.id).collect();
+            let batch_of = batch_of_each_file(batches);
+            let planner = Planner { snapshot, now, settled: now, finished, batch_of };
+            let Some(Work::Build(calls)) = planner.merge_today().or_else(|| planner.merge()) else {
+                return batches.iter().map(|batch| batch.calls.len()).collect();
+            };
+            batches.retain(|batch| calls.iter().all(|file| file.id != batch.calls[0].id));
+            batches.push(Batch::of(calls));
+            batches.sort_by_key(|batch| batch.time);
+        }
+    }
+
+    #[tokio::test]
+    async fn todays_older_files_merge_in_fours_and_all_merge_once_the_day_is_over() {
+        let (engine, project) = (QueryEngine::default(), Project::in_memory());
+        let mut snapshot = Snapshot::committed(&engine, &project, None).await.unwrap();
+        let calls = (0..9).map(file_of).collect_vec();
+        let mut batches = calls.iter().map(|file| Batch::of(vec![file.clone()])).collect();
+        Arc::make_mut(&mut snapshot.files).calls = calls;
+        let at = [8, 9, 23, 24].map(|hour| merge_all(&snapshot, &mut batches, hour));
+        assert_eq!(at, [vec![4, 1, 1, 1, 1, 1], vec![4, 4, 1], vec![4, 4, 1], vec![9]]);
+    }
 }
