@@ -14,6 +14,11 @@ impl Calendar {
         time.to_utc().with_timezone(&self.0).date_naive()
     }
 
+    /// A time for people to read, such as `2026-03-02 17:14 Asia/Tokyo`.
+    pub fn with_zone(self, time: impl Into<Timestamp>) -> String {
+        format!("{} {}", time.into().to_utc().with_timezone(&self.0).format("%F %R"), self.0)
+    }
+
     /// The first instant of a day.
     pub fn start_of(self, day: NaiveDate) -> Timestamp {
         self.when_clocks_show(day.and_time(NaiveTime::MIN))

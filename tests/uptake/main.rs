@@ -35,6 +35,7 @@ mod daily_tables;
 mod dashboard;
 mod dashboard_changes;
 mod dashboard_tasks;
+mod dashboard_wording;
 mod demo;
 mod doctor;
 mod drafting;

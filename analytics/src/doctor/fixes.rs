@@ -45,12 +45,11 @@ fn by_tap(fields: &[CallField], counts: &Counts, server: &str) -> String {
 
 /// The fix for fields that say who called. The tap knows them only if it is told where to look.
 fn by_token(fields: &[CallField], counts: &Counts) -> String {
-    let [tapped, piped, on_http] = ["tapped", "piped", "on_http"].map(|it| counts.of(it)[0] > 0);
     let by_proxy = "have callers send a bearer token, or give `uptake proxy` --user-header, --tenant-header or --tenant-claim";
     let by_wrap = "give `uptake wrap` --user and --tenant";
     match fields {
-        _ if on_http => format!("For {}: {by_proxy}.", names(fields)),
-        _ if !piped && !tapped => {
+        _ if counts.of("on_http")[0] > 0 => format!("For {}: {by_proxy}.", names(fields)),
+        _ if !counts.has_no_tokens() => {
             format!(
                 "For {}: over HTTP, {by_proxy}. Over stdio, which has no token, {by_wrap}.",
                 names(fields)

@@ -74,6 +74,9 @@ pub struct FieldCoverage {
     /// Only earlier calls than this lack the field, so it needs no fix any more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supplied_since: Option<DateTime<Utc>>,
+    /// The calls' transport has no such thing, as stdio has no token.
+    #[serde(skip)]
+    pub cannot_be_supplied: bool,
 }
 
 impl FieldCoverage {
@@ -107,6 +110,12 @@ impl Counts {
         (first > last_failed || last >= last_failed + DAY).then_some(last_failed)
     }
 
+    /// Whether the calls are known to come over stdio, which has no token.
+    fn has_no_tokens(&self) -> bool {
+        let [tapped, piped, on_http] = ["tapped", "piped", "on_http"].map(|it| self.of(it)[0] > 0);
+        (tapped || piped) && !on_http
+    }
+
     fn coverage(&self, needed: &Needed, plan: Option<&Plan>) -> FieldCoverage {
         let [calls, writes] = self.of("seen");
         let [with, writes_with] = self.of(needed.field.name());
@@ -130,6 +139,7 @@ impl Counts {
                 .holds_since(needed.field.name())
                 .filter(|_| is_lacking && needed.field != CallField::Tier)
                 .map(Timestamp::to_utc),
+            cannot_be_supplied: needed.field == CallField::TokenId && self.has_no_tokens(),
             calls: with,
             share: share(with, calls),
             share_of_writes: share(writes_with, writes),
@@ -310,7 +320,7 @@ fn note_on_mended_fields(selection: &Selection, fields: &[FieldCoverage]) -> Opt
     let since = fields.iter().filter_map(|field| field.supplied_since).max()?;
     let names =
         fields.iter().filter(|it| it.supplied_since.is_some()).map(|it| &it.field).join(", ");
-    let since = since.with_timezone(&selection.snapshot.calendar.0).format("%F %R %Z");
+    let since = selection.snapshot.calendar.with_zone(since);
     Some(format!(
         "Every call after {since} carries {names}. Only earlier calls lack that, so there is nothing more to fix for it."
     ))

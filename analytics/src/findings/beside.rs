@@ -76,8 +76,8 @@ pub(super) async fn add_changes(
                     || it.tool == finding.slice.tool)
         };
         let sentence = |it: &Change| {
-            let time = it.time.with_timezone(&watched.history.snapshot.calendar.0);
-            format!("{} at about that time ({}).", it.words, time.format("%-d %b, %R %Z"))
+            let time = watched.history.snapshot.calendar.with_zone(it.time);
+            format!("{} at about that time ({time}).", it.words)
         };
         let sentences =
             changes.iter().filter(is_beside).take(MAX_CHANGES).map(sentence).collect_vec();

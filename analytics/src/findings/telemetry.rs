@@ -19,9 +19,7 @@ fn finding(watched: &Watched, since: Timestamp, until: Option<Timestamp>) -> Fin
 
 fn silence(watched: &Watched, since: Timestamp, until: Option<Timestamp>) -> Finding {
     let server = &watched.plan.server;
-    let text = |time: Timestamp| {
-        time.to_utc().with_timezone(&watched.history.snapshot.calendar.0).format("%F %R %Z")
-    };
+    let text = |time| watched.history.snapshot.calendar.with_zone(time);
     let summary = match until {
         None => format!("{server} {FALLEN_SILENT}: its last call was at {}.", text(since)),
         Some(until) => format!(

@@ -34,15 +34,17 @@ pub(super) fn on_errors(view: &View, totals: &Figures) -> Option<String> {
     }
 }
 
-/// Names the first of a breakdown's rows that has a name.
+/// Names the first of a breakdown's rows that has a name, unless others have as many calls.
 pub(super) fn on_busiest(rows: &[BreakdownRow], dimension: Dimension) -> Option<String> {
-    let (name, row) = rows
-        .iter()
-        .filter(|row| row.figures.calls > 0)
-        .find_map(|row| Some((row.key(dimension)?, row)))?;
+    let used = rows.iter().filter(|row| row.figures.calls > 0);
+    let mut named = used.filter_map(|row| Some((row.key(dimension)?, &row.figures)));
+    let (name, figures) = named.next()?;
     let known = if rows[0].key(dimension).is_none() { "known " } else { "" };
-    Some(format!(
-        "The busiest {known}{dimension} is {name}, with {} of the calls.",
-        share(row.figures.share)
-    ))
+    let share = share(figures.share);
+    Some(match named.filter(|(_, other)| other.calls == figures.calls).count() {
+        0 => format!("The busiest {known}{dimension} is {name}, with {share} of the calls."),
+        tied => {
+            format!("The {} busiest {known}{dimension}s each have {share} of the calls.", tied + 1)
+        }
+    })
 }

@@ -86,8 +86,10 @@ fn fields_table(fields: Vec<FieldCoverage>, calls: u64) -> Table<FieldCoverage> 
         if field.supplied_since.is_some() {
             return Some("The latest calls carry it.".into());
         }
-        (!limited.is_empty())
-            .then(|| format!("Supply {}, which is needed for {limited}.", field.attribute))
+        (!limited.is_empty()).then(|| match field.cannot_be_supplied {
+            true => format!("Stdio has none, though it is needed for {limited}."),
+            false => format!("Supply {}, which is needed for {limited}.", field.attribute),
+        })
     };
     let name = || field!(FieldCoverage.field);
     Table::new("fields", "Fields", fields)

@@ -82,10 +82,6 @@ struct Parameters {
     format: Option<String>,
 }
 
-fn params(query: Option<String>) -> Result<QueryParams, Problem> {
-    QueryParams::parse(&query.unwrap_or_default()).map_err(Problem::invalid)
-}
-
 /// The overview of a project that has no calls yet.
 async fn welcome(visit: &ProjectAccess, snapshot: &Snapshot) -> Result<Response, Problem> {
     let ProjectAccess { app, frame, .. } = visit;
@@ -200,7 +196,7 @@ pub(crate) async fn run_sql(
     Extension(visit): Extension<ProjectAccess>,
     form: String,
 ) -> Result<Response, Problem> {
-    let params = params(Some(form))?;
+    let params = QueryParams::parse(&form);
     match params.fits_in_a_url() {
         true => {
             Ok(Redirect::to(&format!("{}/sql{}", visit.frame.base(), params.query()))
@@ -215,7 +211,7 @@ pub(crate) async fn home(
     Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    show(Page::Overview, Layout::Html, visit, params(query)?).await
+    show(Page::Overview, Layout::Html, visit, QueryParams::parse(&query.unwrap_or_default())).await
 }
 
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
@@ -224,7 +220,7 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
             move |Extension(visit): Extension<ProjectAccess>,
                   Path(path): Path<Vec<String>>,
                   RawQuery(query): RawQuery| async move {
-                let params = params(query)?;
+                let params = QueryParams::parse(&query.unwrap_or_default());
                 let params =
                     path.get(1).map_or(params.clone(), |trace| params.with("trace", trace));
                 show(page, layout, visit, params).await

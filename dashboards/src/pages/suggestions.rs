@@ -28,7 +28,7 @@ pub(crate) async fn suggestions(
     Extension(visit): Extension<ProjectAccess>,
     RawQuery(query): RawQuery,
 ) -> Result<Json<Vec<String>>, Problem> {
-    let params = QueryParams::parse(&query.unwrap_or_default()).map_err(Problem::invalid)?;
+    let params = QueryParams::parse(&query.unwrap_or_default());
     let dimension =
         params.get("field").unwrap_or("tool").parse().ok().filter(|it| has_suggestions(*it));
     let dimension =

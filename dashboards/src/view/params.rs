@@ -1,5 +1,6 @@
 //! The parameters in a page's URL.
 
+use itertools::Itertools;
 use serde_json::Value;
 use uptake_query::Dimension;
 use url::form_urlencoded;
@@ -53,18 +54,20 @@ pub(crate) struct QueryParams(Vec<(String, String)>);
 
 impl QueryParams {
     /// A form sends what was not chosen as empty. For the server, that means all.
-    pub fn parse(query: &str) -> Result<Self, String> {
-        let mut params = Self::default();
+    pub fn parse(query: &str) -> Self {
+        let mut pairs = Vec::new();
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            if params.get(&name).is_some() && !REPEATED.contains(&&*name) {
-                return Err(format!("`{name}` is given twice"));
-            }
             let is_tracker = name.starts_with("utm_") || TRACKERS.contains(&&*name);
             if !is_tracker && (!value.is_empty() || name == "server") {
-                params = params.with(&name, &value);
+                pairs.push((name.into(), value.into()));
             }
         }
-        Ok(params)
+        Self(pairs.into_iter().unique().collect())
+    }
+
+    /// A parameter that has several values, and may have only one.
+    pub fn given_twice(&self) -> Option<&str> {
+        self.pairs().map(|(name, _)| name).duplicates().find(|name| !REPEATED.contains(name))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

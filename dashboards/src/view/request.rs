@@ -55,6 +55,9 @@ impl<'a> PageRequest<'a> {
         snapshot: &'a Snapshot,
         params: QueryParams,
     ) -> Result<Self, QueryError> {
+        if let Some(name) = params.given_twice() {
+            return Err(mistake(format!("`{name}` is given twice")));
+        }
         let now = Timestamp::now();
         let calendar = snapshot.calendar;
         let server = match params.get("server") {

@@ -14,6 +14,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
 use serde::Deserialize;
+use uptake_schemas::Calendar;
 use uptake_store::{AlertFailure, LogEntry, Member, Token, new_secret};
 
 use crate::auth::visit::ProjectAccess;
@@ -32,6 +33,7 @@ const LONGEST_REFUSED_FORM: Duration = Duration::from_secs(10);
 #[template(path = "settings.html")]
 struct Settings {
     frame: Frame,
+    calendar: Calendar,
     reply: Reply,
     plan: TypedPlan,
     has_unsaved_plan: bool,
@@ -78,7 +80,10 @@ async fn page(visit: ProjectAccess, mut reply: Reply) -> Response {
         Err(error) => return unsaved(visit.frame, error.into(), typed_plan),
     };
     let status = reply.problem.as_ref().map_or(StatusCode::OK, |problem| problem.status);
+    // This is the page that mends a broken plan, so it must open without one.
+    let zone = visit.plan().await.ok().flatten().map_or(chrono_tz::UTC, |plan| plan.timezone);
     let page = Settings {
+        calendar: Calendar(zone),
         has_unsaved_plan: typed_plan.is_some(),
         plan: typed_plan.unwrap_or_else(|| TypedPlan::as_stored(metadata.plan.as_ref())),
         is_plan_overridden: visit.app.plan_source(visit.project.id()).path().is_some(),
