@@ -3,7 +3,7 @@
 use anyhow::Result;
 use uptake_query::{PlanSource, QueryEngine, build_all_rollups};
 use uptake_refine::Refiner;
-use uptake_schemas::Table;
+use uptake_schemas::{Table, Timestamp};
 use uptake_store::Project;
 
 use crate::output;
@@ -30,7 +30,7 @@ pub async fn refine_inbox(
     refiner.settle().await?;
     // A plan with a mistake, or a damaged file, is for the commands that need it to report.
     if let Ok(plan) = PlanSource::Default.load(project).await {
-        _ = build_all_rollups(engine, project, plan.as_ref()).await;
+        _ = build_all_rollups(engine, project, plan.as_ref(), Timestamp::now()).await;
     }
     Ok(())
 }

@@ -52,6 +52,19 @@ fn sets_in<'a>(
     times.iter().copied().map(Timestamp).zip(sets)
 }
 
+/// Shows `visit` each id in one column of these rollups, once for each rollup that has it.
+pub(crate) async fn for_each_id(
+    rollups: DataFrame,
+    column: &str,
+    mut visit: impl FnMut(u64),
+) -> Result<(), QueryError> {
+    for_each_batch(rollups.select_columns(&[column])?, |batch| {
+        batch[column].as_binary_view().iter().flatten().flat_map(ids_in).for_each(&mut visit);
+        Ok(())
+    })
+    .await
+}
+
 /// Shows `visit` each of the wanted ids that one column of these rollups has, with its rollup's `time`.
 /// An id comes once for each rollup that has it.
 pub async fn for_each_id_among(

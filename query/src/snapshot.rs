@@ -160,6 +160,14 @@ impl Snapshot {
         Self { files: files.into(), ..self.clone() }
     }
 
+    /// The same snapshot with only some of its files of calls, and the rollups that sum up no others.
+    pub(crate) fn with_calls(&self, is_wanted: impl Fn(&DataFile) -> bool) -> Self {
+        let is_whole = |batch: &&Batch| batch.calls.iter().all(|file| is_wanted(file));
+        let batches = self.files.batches.iter().filter(is_whole).cloned().collect();
+        let files = CallFiles { batches, ..self.files.of_single_calls(&is_wanted) };
+        Self { files: files.into(), ..self.clone() }
+    }
+
     /// Warnings that apply to any answer from this snapshot.
     pub fn notes(&self) -> Vec<String> {
         let simulated =

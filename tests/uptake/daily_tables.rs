@@ -1,9 +1,12 @@
 //! The daily tables of repeats and of writes give the same answers as single calls do.
 
+use chrono::{DateTime, Utc};
 use rand::{Rng, SeedableRng};
-use serde_json::json;
-use uptake_query::{Condition, Dimension, Extract, Filter, Snapshot};
-use uptake_schemas::Plan;
+use serde_json::{Value, json};
+use uptake_query::{
+    Condition, Dimension, Extract, Filter, QUERY_STACK_BYTES, Snapshot, build_all_rollups,
+};
+use uptake_schemas::{Plan, Timestamp};
 use uptake_simulate::Emitted;
 
 use crate::harness::{Folder, pick};
@@ -11,13 +14,14 @@ use crate::rollups::{PLAN, assert_same_without_rollups, busy_day, varied_folder}
 use crate::spans::*;
 
 /// A burst of calls in one session. Most bursts are near a midnight of [`PLAN`], which is at 18:30 UTC.
-/// Some users have two clients, some callers have only a token, and some sessions come back on another day.
-fn burst(random: &mut impl Rng) -> Vec<Emitted> {
+/// Some users have two clients, some callers have only a token, and each has up to `visits` sessions. With few
+/// visits, sessions come back hours or days later.
+fn burst(random: &mut impl Rng, visits: u32) -> Vec<Emitted> {
     let minute = match random.random_ratio(2, 3) {
         true => 390 + 1440 * random.random_range(0..3) + random.random_range(0..150) - 90,
         false => random.random_range(0..3 * 1440),
     };
-    let (caller, visit) = (random.random_range(0..150), random.random_range(0..6));
+    let (caller, visit) = (random.random_range(0..150), random.random_range(0..visits));
     let client = if caller % 5 == 0 && random.random() { "claude-ai" } else { "zed" };
     let step = |_| {
         let tool = ["put", "store", "drop", "get"][random.random_range(0..4)];
@@ -37,14 +41,19 @@ fn burst(random: &mut impl Rng) -> Vec<Emitted> {
     (0..12).map(step).collect()
 }
 
-#[test]
-fn busiest_hours_and_looping_sessions_are_the_same_without_them() {
+fn folder_of_bursts(visits: u32) -> Folder {
     let folder = Folder::new();
     let tools =
         "tools.put = { tier = 'minimal', aliases = ['store'] }\ntools.drop.tier = 'minimal'";
     folder.plan(&format!("timezone = 'Asia/Kolkata'\ntest.users = ['c3']\n{tools}"));
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
-    folder.import((0..1200).flat_map(|_| burst(&mut random)));
+    folder.import((0..1200).flat_map(|_| burst(&mut random, visits)));
+    folder
+}
+
+#[test]
+fn busiest_hours_and_looping_sessions_are_the_same_without_them() {
+    let folder = folder_of_bursts(6);
     for kind in ["write_hours", "write_hours_by_tool", "session_calls"] {
         let files = folder.catalog().files.clone();
         let sources = files.iter().filter_map(|file| file.summary.rollups.as_ref());
@@ -61,6 +70,51 @@ fn busiest_hours_and_looping_sessions_are_the_same_without_them() {
     ];
     let pages = ["writes", "sessions"].map(|page| queries.map(|query| (page, query)));
     assert_same_without_rollups(&folder, pages.as_flattened(), &[]);
+}
+
+/// The local day of 4 March starts in the UTC file of the 3rd. Only that file is merged on the morning of
+/// the 4th, so the day's extracts are partial.
+#[test]
+fn sessions_are_the_same_from_partial_extracts_as_from_whole_ones() {
+    for visits in [6, 1_000_000] {
+        let whole = folder_of_bursts(visits);
+        let (partial, engine) = (whole.before_any_rollups(), Default::default());
+        let project = partial.stored_project();
+        let plan = std::fs::read_to_string(whole.path().join("rollout.toml")).unwrap();
+        let plan = Plan::parse(&plan).unwrap();
+        let time = |text: &str| Timestamp::from(text.parse::<DateTime<Utc>>().unwrap());
+        let morning = time("2026-03-04T10:00:00Z");
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime.enable_all().thread_stack_size(QUERY_STACK_BYTES).build().unwrap();
+        let job = async move { build_all_rollups(&engine, &project, Some(&plan), morning).await };
+        runtime.block_on(runtime.spawn(job)).unwrap().unwrap();
+        let sources_of_extracts = |folder: &Folder| {
+            let files = folder.catalog().files.clone();
+            let of_the_day =
+                files.iter().filter(|it| it.time.first == time("2026-03-03T18:30:00Z"));
+            let sources = of_the_day.filter_map(|file| file.summary.rollups.as_ref());
+            let extracts = sources.filter(|it| ["repeats", "session_calls"].contains(&&*it.kind));
+            Vec::from_iter(extracts.map(|it| it.of.len()))
+        };
+        assert_eq!([&partial, &whole].map(sources_of_extracts), [[1, 1], [2, 2]]);
+
+        let nodes = [&partial, &whole].map(|folder| folder.node("web"));
+        for query in [
+            "days=all",
+            "from=2026-03-04&to=2026-03-05",
+            "from=2026-03-03T23:50:00Z&to=2026-03-04T00:20:00Z",
+            "to=2026-03-03T22:00:00Z",
+            "days=all&day=2026-03-04&tool=put",
+            "days=all&client=Claude&tenant=1",
+        ] {
+            let [from_partial, from_whole] = nodes.each_ref().map(|node| {
+                let page = node.get(&format!("/api/v1/projects/default/pages/sessions?{query}"));
+                page.parse::<Value>().unwrap()["tables"].take()
+            });
+            assert_ne!(from_whole["looping"]["rows"], json!([]), "{query}");
+            assert_eq!(from_partial, from_whole, "{query}, with {visits} visits");
+        }
+    }
 }
 
 #[test]

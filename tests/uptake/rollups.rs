@@ -114,13 +114,19 @@ impl Folder {
             .collect()
     }
 
-    /// A copy whose every figure comes from single calls.
-    fn without_rollups(&self) -> Self {
+    /// A copy with no rollups yet.
+    pub fn before_any_rollups(&self) -> Self {
         let copy = Folder::new();
         self.succeed(&["backup", copy.path().join("uptake-data").to_str().unwrap()]);
         std::fs::copy(self.path().join("rollout.toml"), copy.path().join("rollout.toml")).unwrap();
         copy.rollups(|_| true).iter().for_each(|file| std::fs::remove_file(file).unwrap());
         copy.succeed(&["verify", "--repair"]);
+        copy
+    }
+
+    /// A copy whose every figure comes from single calls.
+    fn without_rollups(&self) -> Self {
+        let copy = self.before_any_rollups();
         // `serve` would make them again, unless it cannot store them.
         let place = copy.path().join("uptake-data/projects/default/tables/tallies");
         std::fs::remove_dir_all(&place).and_then(|()| std::fs::write(&place, "")).unwrap();

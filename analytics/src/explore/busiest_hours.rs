@@ -83,7 +83,7 @@ pub async fn busiest_hours(
     let end = selection.filter.to.unwrap_or(Interval::ALL.last);
     let memory = selection.snapshot.reservation("the times of writes");
     let mut callers = Callers::default();
-    for part in selection.extract(Extract::WriteHours)? {
+    for part in selection.extract(Extract::WriteHours).await? {
         for_each_batch(part.rows, |batch| {
             callers.add(batch, end);
             Ok(memory.try_resize(callers.bytes())?)

@@ -31,7 +31,7 @@ pub(super) async fn looping_in(
         return Ok(looping);
     }
     let day = snapshot.functions.local_day.call(vec![col("time")]);
-    for part in selection.extract(Extract::Repeats)? {
+    for part in selection.extract(Extract::Repeats).await? {
         let calls = SessionCalls::new(snapshot.reservation("the calls of sessions"));
         let rows = part.rows.with_column("day", day.clone())?;
         let calls = fold_batches(rows, calls, SessionCalls::add).await?;

@@ -39,16 +39,16 @@ async fn run_work(
 }
 
 /// Does one commit's worth of work on the files that are at least `age` old. Returns whether there
-/// was any.
+/// was any. `now` says which days are over.
 async fn step(
     engine: &QueryEngine,
     project: &Project,
     plan: Option<&Plan>,
+    now: Timestamp,
     age: Duration,
 ) -> Result<bool, QueryError> {
     let snapshot = Snapshot::for_a_job(engine, project, plan.cloned()).await?;
-    let now = Timestamp::now();
-    let Some(work) = next_work(&snapshot, now, now - age) else { return Ok(false) };
+    let Some(work) = next_work(&snapshot, now, Timestamp::now() - age) else { return Ok(false) };
     if snapshot.metadata.existing_hash_key().is_none() {
         project.hash_key().await?;
         return Ok(true);
@@ -59,17 +59,18 @@ async fn step(
     result.map(|()| true)
 }
 
-/// Builds every missing rollup. A command calls this after it has added calls.
+/// Builds every rollup that is due at `now`. A command calls this after it has added calls.
 pub async fn build_all_rollups(
     engine: &QueryEngine,
     project: &Project,
     plan: Option<&Plan>,
+    now: Timestamp,
 ) -> Result<(), QueryError> {
     /// A file is sorted, completed and merged twice. It has calls of two days at most, with five daily tables each.
     const STEPS_FOR_A_FILE: usize = 14;
     // Without a bound, this could go on undoing the work of a `serve` that has another plan.
     for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
-        if !step(engine, project, plan, Duration::ZERO).await? {
+        if !step(engine, project, plan, now, Duration::ZERO).await? {
             break;
         }
     }
@@ -111,7 +112,8 @@ impl RollupJob {
     async fn catch_up(&self) -> Result<(), QueryError> {
         loop {
             let plan = self.plan.load(&self.project).await?;
-            match step(&self.engine, &self.project, plan.as_ref(), SETTLED).await {
+            match step(&self.engine, &self.project, plan.as_ref(), Timestamp::now(), SETTLED).await
+            {
                 Ok(true) => {}
                 // The refine job is rebuilding the tables.
                 Ok(false) | Err(QueryError::Refine(uptake_refine::RefineError::Outdated)) => {

@@ -60,6 +60,7 @@ pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp)
         .or_else(|| planner.merge_today())
         .or_else(|| planner.merge())
         .or_else(|| planner.daily_table())
+        .or_else(|| planner.partial_extract())
 }
 
 fn batch_of_each_file(batches: &[Batch]) -> HashMap<FileId, &Batch> {
@@ -166,21 +167,35 @@ impl Planner<'_> {
         runs.into_iter().rfind(is_due).map(|run| Work::Build(run.calls))
     }
 
+    fn is_worth_a_table(&self, day: &Day) -> bool {
+        day.rows_of_calls() >= MIN_ROWS
+            && day.calls.iter().all(|file| self.is_settled(file))
+            && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
+    }
+
     fn daily_table(&self) -> Option<Work> {
         let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
         let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)));
         let is_due = |day: &Day| {
-            day.stored.is_none()
-                && day.time.last < self.now
-                && day.rows_of_calls() >= MIN_ROWS
-                && day.calls.iter().all(|file| self.is_settled(file))
-                && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
+            day.stored.is_none() && day.time.last < self.now && self.is_worth_a_table(day)
         };
         let sizes = judged.map(|plan| DailyTable::SessionSizes(plan.into()));
         let extracts = Extract::VARIANTS.iter().copied().map(DailyTable::Extract);
         sizes.into_iter().chain(extracts).find_map(|table| {
             let day = table.days_in(self.snapshot, Interval::ALL).into_iter().rfind(is_due)?;
             Some(Work::Daily(table, day))
+        })
+    }
+
+    /// An extract of the current day's merged files, whenever there are more of those.
+    fn partial_extract(&self) -> Option<Work> {
+        Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).find_map(|table| {
+            let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
+            let unextracted = today.partial.as_ref().map_or(&today.calls, |it| &it.added);
+            let has_more =
+                today.stored.is_none() && unextracted.iter().any(|it| self.is_merged(it));
+            today.calls.retain(|file| self.is_merged(file));
+            (has_more && self.is_worth_a_table(&today)).then_some(Work::Daily(table, today))
         })
     }
 }

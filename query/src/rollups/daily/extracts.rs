@@ -63,7 +63,7 @@ pub enum Extract {
     /// Takes the place of `WriteHours` under a filter on one tool.
     WriteHoursByTool,
     /// All of a day's calls of some sessions: those that repeat a call, and those that are under way
-    /// around midnight.
+    /// around midnight, or around the latest of the calls.
     SessionCalls,
 }
 
@@ -84,6 +84,9 @@ pub(super) fn can_filter_by(condition: &Condition) -> bool {
 }
 
 impl Extract {
+    /// The extracts that may be [partial](super::partial).
+    pub(in crate::rollups) const OF_SESSIONS: [Self; 2] = [Self::Repeats, Self::SessionCalls];
+
     pub(super) fn basis(self, snapshot: &Snapshot) -> String {
         let (name, basis, tools): (&str, _, _) =
             (self.into(), &snapshot.files.basis.hash, &snapshot.tools);
@@ -166,6 +169,7 @@ impl Extract {
         snapshot: &Snapshot,
         day: &Day,
     ) -> Result<RollupWriter, QueryError> {
+        let snapshot = &snapshot.with_calls(|file| day.calls.iter().any(|it| it.id == file.id));
         let all = snapshot.select(Filter { include_client_side: true, ..Filter::default() })?;
         let calls = all.calls()?.filter(is_within(day.time).and(self.test()))?;
         let mut writer = RollupWriter::new(self.schema(snapshot), &[])?;

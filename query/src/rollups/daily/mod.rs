@@ -2,9 +2,12 @@
 //! relate to each other.
 //!
 //! A daily table is computed from all the calls of one finished day, and is used only while that day
-//! has the very same files. A query reads the single calls of every other day.
+//! has the very same files. A query reads the single calls of every other day. The exception is an
+//! extract of sessions, which may be [partial].
 
+mod chosen_sessions;
 mod extracts;
+mod partial;
 mod reading;
 mod session_sizes;
 mod sessions;
@@ -20,6 +23,7 @@ use uptake_store::{DataFile, RollupSource, Transaction};
 
 use crate::{QueryError, Snapshot};
 pub use extracts::Extract;
+use partial::PartialExtract;
 pub use reading::ExtractPart;
 pub use session_sizes::session_sizes;
 pub use write_hours::{TimedWrite, WriteHour};
@@ -41,11 +45,22 @@ pub(super) struct Day {
     pub calls: Vec<Arc<DataFile>>,
     /// The file of its daily table, if that is up to date.
     pub stored: Option<Arc<DataFile>>,
+    /// Otherwise, an extract of some of its files.
+    pub partial: Option<PartialExtract>,
 }
 
 impl Day {
     pub fn rows_of_calls(&self) -> usize {
         self.calls.iter().map(|file| file.rows).sum()
+    }
+
+    /// How many rows it takes to read the day.
+    fn rows_to_read(&self) -> usize {
+        match (&self.stored, &self.partial) {
+            (Some(table), _) => table.rows,
+            (None, Some(partial)) => partial.table.rows + partial.added_rows(),
+            (None, None) => self.rows_of_calls(),
+        }
     }
 }
 
@@ -53,22 +68,25 @@ impl Day {
 struct DayRun {
     time: Interval,
     stored: Vec<Arc<DataFile>>,
+    partial: Vec<PartialExtract>,
     /// The times that have no stored table.
     missing: Vec<Interval>,
-    /// About how many rows it takes to read both.
+    /// About how many rows it takes to read them all.
     rows: usize,
 }
 
 impl DayRun {
     fn of(time: Interval) -> Self {
-        Self { time, stored: Vec::new(), missing: Vec::new(), rows: 0 }
+        Self { time, stored: Vec::new(), partial: Vec::new(), missing: Vec::new(), rows: 0 }
     }
 
-    fn add(&mut self, day: Day, rows: usize) {
-        match (day.stored, self.missing.last_mut()) {
-            (Some(file), _) => self.stored.push(file),
-            (None, Some(latest)) if latest.last == self.time.last => latest.last = day.time.last,
-            (None, _) => self.missing.push(day.time),
+    fn add(&mut self, day: Day) {
+        let rows = day.rows_to_read();
+        match (day.stored, day.partial, self.missing.last_mut()) {
+            (Some(file), ..) => self.stored.push(file),
+            (_, Some(partial), _) => self.partial.push(partial),
+            (.., Some(latest)) if latest.last == self.time.last => latest.last = day.time.last,
+            _ => self.missing.push(day.time),
         }
         (self.time, self.rows) = (self.time.hull(day.time), self.rows + rows);
     }
@@ -88,7 +106,7 @@ fn days_of_calls(snapshot: &Snapshot, time: Interval) -> Vec<Day> {
         files.flat_map(|file| days_of(file).map(|day| (day, file.clone()))).into_group_map();
     let day = |(day, mut calls): (NaiveDate, Vec<Arc<DataFile>>)| {
         calls.sort_by_key(|file| file.id);
-        Day { time: snapshot.calendar.whole(day), stored: None, calls }
+        Day { time: snapshot.calendar.whole(day), stored: None, partial: None, calls }
     };
     let days = by_day.into_iter().map(day).filter(|day| day.time.overlaps(time));
     days.sorted_by_key(|day| day.time).collect()
@@ -102,11 +120,10 @@ fn runs_of(snapshot: &Snapshot, time: Interval, days: Vec<Day>) -> Vec<DayRun> {
     }
     let mut runs: Vec<DayRun> = Vec::new();
     for day in days {
-        let rows = day.stored.as_ref().map_or_else(|| day.rows_of_calls(), |file| file.rows);
-        if runs.last().is_none_or(|run| run.rows + rows > ROWS_AT_ONCE) {
+        if runs.last().is_none_or(|run| run.rows + day.rows_to_read() > ROWS_AT_ONCE) {
             runs.push(DayRun::of(day.time));
         }
-        runs.last_mut().expect("there is one now").add(day, rows);
+        runs.last_mut().expect("there is one now").add(day);
     }
     runs
 }
@@ -144,10 +161,19 @@ impl DailyTable {
         let stored = stored.filter(|(_, source)| source.basis == basis).collect_vec();
         let mut days = days_of_calls(snapshot, time);
         for day in &mut days {
-            let found = stored.iter().find(|(file, source)| {
-                file.time == day.time && source.of.iter().eq(day.calls.iter().map(|file| &file.id))
-            });
-            day.stored = found.map(|(file, _)| Arc::clone(file));
+            let has_its_files = |source: &RollupSource| {
+                source.of.iter().all(|id| day.calls.iter().any(|file| file.id == *id))
+            };
+            let found =
+                stored.iter().find(|(it, source)| it.time == day.time && has_its_files(source));
+            let Some(&(table, source)) = found else { continue };
+            let added = day.calls.iter().filter(|it| !source.of.contains(&it.id)).cloned();
+            let (table, added) = (table.clone(), added.collect_vec());
+            if added.is_empty() {
+                day.stored = Some(table);
+            } else if matches!(self, Self::Extract(it) if Extract::OF_SESSIONS.contains(it)) {
+                day.partial = Some(PartialExtract { day: day.time, table, added });
+            }
         }
         days
     }

@@ -14,9 +14,9 @@ use super::{Day, Extract};
 use crate::functions::UdfSpec;
 use crate::{QueryError, Snapshot, for_each_batch, is_among_hashes};
 
-/// A session with a call this close to midnight is kept whole, since it may repeat a call on the other
-/// day.
-const NEAR_MIDNIGHT: Duration = Duration::from_mins(15);
+/// A session with a call this close to the day's start, or to its latest call, is kept whole. It may repeat
+/// a call on the other day, or in a later file.
+const NEAR_AN_END: Duration = Duration::from_mins(15);
 
 /// The hash that a call shares with its repeats.
 pub(super) fn request_hash(snapshot: &Snapshot) -> Expr {
@@ -95,10 +95,11 @@ pub(super) async fn write_calls(
 ) -> Result<(), QueryError> {
     let SessionsOfDay { repeating: mut kept, times, .. } =
         SessionsOfDay::find(snapshot, calls.clone(), day).await?;
-    let is_near_midnight = |time: &Interval| {
-        time.first < day.time.first + NEAR_MIDNIGHT || day.time.last - NEAR_MIDNIGHT < time.last
+    let latest = times.values().map(|time| time.last).max().unwrap_or(day.time.last);
+    let is_near_an_end = |time: &Interval| {
+        time.first < day.time.first + NEAR_AN_END || latest - NEAR_AN_END < time.last
     };
-    kept.extend(times.into_iter().filter(|(_, time)| is_near_midnight(time)).map(|it| it.0));
+    kept.extend(times.into_iter().filter(|(_, time)| is_near_an_end(time)).map(|it| it.0));
     let calls = calls.filter(is_among_hashes(col("session_hash"), kept))?;
     let schema = Extract::SessionCalls.schema(snapshot);
     for_each_batch(calls.select(Extract::SessionCalls.facts().map(col))?, |batch| {
