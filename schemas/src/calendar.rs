@@ -15,7 +15,7 @@ impl Calendar {
     }
 
     /// A time for people to read, such as `2026-03-02 17:14 Asia/Tokyo`.
-    pub fn with_zone(self, time: impl Into<Timestamp>) -> String {
+    pub fn format_time(self, time: impl Into<Timestamp>) -> String {
         format!("{} {}", time.into().to_utc().with_timezone(&self.0).format("%F %R"), self.0)
     }
 

@@ -13,6 +13,23 @@ fn tools_with_equally_many_calls_are_all_the_busiest() {
 }
 
 #[test]
+fn a_client_with_two_audiences_is_one_client() {
+    let of_day = |day: u64| {
+        let of_tests = if day < 14 { 5 } else { 25 };
+        let callers = [(of_tests, "zed", "qa"), (25, "zed", "ann"), (30, "claude-ai", "bo")];
+        callers.into_iter().flat_map(move |(calls, client, user)| {
+            let one = || call("get").with("mcp.client.name", client).with("user.id", user);
+            times(calls, |_| one().later(day * DAY))
+        })
+    };
+    let folder = Folder::with((0..21).flat_map(of_day));
+    folder.plan("test.users = ['qa']");
+    let page = folder.serve().page(&format!("{PROJECT}/clients?from=2026-03-16&to=2026-03-23"));
+    assert!(page.contains("The busiest client is Zed, with 62.5% of the calls."), "{page}");
+    assert!(page.contains("by client and audience is that of Zed (test), with 140 more"), "{page}");
+}
+
+#[test]
 fn a_filter_with_two_values_gets_a_message_in_the_form() {
     let folder = Folder::with([call("get")]);
     let server = folder.serve();
@@ -37,9 +54,12 @@ fn advice_and_settings_give_times_in_the_plans_zone() {
     let folder = Folder::with([call("get"), call("get").with("user.id", "a").later(MINUTE)]);
     folder.plan("timezone = 'Asia/Tokyo'");
     folder.succeed(&["plan", "push"]);
+    folder.succeed(&["token", "create", "--name", "ci", "--scope", "read"]);
     let server = folder.serve();
     let quality = server.page(&format!("{PROJECT}/quality"));
     assert!(quality.contains("Every call after 2026-03-02 21:00 Asia/Tokyo"), "{quality}");
     let settings = server.page(&format!("{PROJECT}/settings"));
-    assert!(settings.contains(" Asia/Tokyo</td>") && !settings.contains("UTC"), "{settings}");
+    // The token's row has a time, and so does each of the two changes.
+    assert_eq!(settings.matches(" Asia/Tokyo</td>").count(), 3, "{settings}");
+    assert!(!settings.contains("UTC"), "{settings}");
 }

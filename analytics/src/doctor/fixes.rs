@@ -49,7 +49,7 @@ fn by_token(fields: &[CallField], counts: &Counts) -> String {
     let by_wrap = "give `uptake wrap` --user and --tenant";
     match fields {
         _ if counts.of("on_http")[0] > 0 => format!("For {}: {by_proxy}.", names(fields)),
-        _ if !counts.has_no_tokens() => {
+        _ if !counts.is_over_stdio() => {
             format!(
                 "For {}: over HTTP, {by_proxy}. Over stdio, which has no token, {by_wrap}.",
                 names(fields)

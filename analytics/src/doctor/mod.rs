@@ -111,7 +111,7 @@ impl Counts {
     }
 
     /// Whether the calls are known to come over stdio, which has no token.
-    fn has_no_tokens(&self) -> bool {
+    fn is_over_stdio(&self) -> bool {
         let [tapped, piped, on_http] = ["tapped", "piped", "on_http"].map(|it| self.of(it)[0] > 0);
         (tapped || piped) && !on_http
     }
@@ -139,7 +139,7 @@ impl Counts {
                 .holds_since(needed.field.name())
                 .filter(|_| is_lacking && needed.field != CallField::Tier)
                 .map(Timestamp::to_utc),
-            cannot_be_supplied: needed.field == CallField::TokenId && self.has_no_tokens(),
+            cannot_be_supplied: needed.field == CallField::TokenId && self.is_over_stdio(),
             calls: with,
             share: share(with, calls),
             share_of_writes: share(writes_with, writes),
@@ -320,7 +320,7 @@ fn note_on_mended_fields(selection: &Selection, fields: &[FieldCoverage]) -> Opt
     let since = fields.iter().filter_map(|field| field.supplied_since).max()?;
     let names =
         fields.iter().filter(|it| it.supplied_since.is_some()).map(|it| &it.field).join(", ");
-    let since = selection.snapshot.calendar.with_zone(since);
+    let since = selection.snapshot.calendar.format_time(since);
     Some(format!(
         "Every call after {since} carries {names}. Only earlier calls lack that, so there is nothing more to fix for it."
     ))

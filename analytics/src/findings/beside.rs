@@ -76,7 +76,7 @@ pub(super) async fn add_changes(
                     || it.tool == finding.slice.tool)
         };
         let sentence = |it: &Change| {
-            let time = watched.history.snapshot.calendar.with_zone(it.time);
+            let time = watched.history.snapshot.calendar.format_time(it.time);
             format!("{} at about that time ({time}).", it.words)
         };
         let sentences =

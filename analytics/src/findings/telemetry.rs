@@ -19,7 +19,7 @@ fn finding(watched: &Watched, since: Timestamp, until: Option<Timestamp>) -> Fin
 
 fn silence(watched: &Watched, since: Timestamp, until: Option<Timestamp>) -> Finding {
     let server = &watched.plan.server;
-    let text = |time| watched.history.snapshot.calendar.with_zone(time);
+    let text = |time| watched.history.snapshot.calendar.format_time(time);
     let summary = match until {
         None => format!("{server} {FALLEN_SILENT}: its last call was at {}.", text(since)),
         Some(until) => format!(

@@ -1,5 +1,8 @@
 //! The sentences that several pages lead with.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use uptake_analytics::{BreakdownRow, Figures, Measure};
 use uptake_query::Dimension;
 use uptake_schemas::plural;
@@ -34,17 +37,24 @@ pub(super) fn on_errors(view: &View, totals: &Figures) -> Option<String> {
     }
 }
 
-/// Names the first of a breakdown's rows that has a name, unless others have as many calls.
+/// Names the value of a dimension that has the most calls, unless others have as many. A value may have
+/// several rows, as a client has one for each audience.
 pub(super) fn on_busiest(rows: &[BreakdownRow], dimension: Dimension) -> Option<String> {
-    let used = rows.iter().filter(|row| row.figures.calls > 0);
-    let mut named = used.filter_map(|row| Some((row.key(dimension)?, &row.figures)));
-    let (name, figures) = named.next()?;
-    let known = if rows[0].key(dimension).is_none() { "known " } else { "" };
-    let share = share(figures.share);
-    Some(match named.filter(|(_, other)| other.calls == figures.calls).count() {
-        0 => format!("The busiest {known}{dimension} is {name}, with {share} of the calls."),
+    let mut totals = BTreeMap::<_, (u64, f64)>::new();
+    for row in rows.iter().filter(|row| row.figures.calls > 0) {
+        let (calls, share) = totals.entry(row.key(dimension)).or_default();
+        *calls += row.figures.calls;
+        *share += row.figures.share.unwrap_or_default();
+    }
+    let unnamed_calls = totals.remove(&None).map_or(0, |(calls, _)| calls);
+    let busiest = totals.into_iter().max_set_by_key(|(_, (calls, _))| *calls);
+    let &(name, (calls, its_share)) = busiest.first()?;
+    let (name, share) = (name?, share(Some(its_share)));
+    let known = if unnamed_calls >= calls { "known " } else { "" };
+    Some(match busiest.len() {
+        1 => format!("The busiest {known}{dimension} is {name}, with {share} of the calls."),
         tied => {
-            format!("The {} busiest {known}{dimension}s each have {share} of the calls.", tied + 1)
+            format!("The {tied} busiest {known}{dimension}s each have {share} of the calls.")
         }
     })
 }

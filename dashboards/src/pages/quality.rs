@@ -87,7 +87,10 @@ fn fields_table(fields: Vec<FieldCoverage>, calls: u64) -> Table<FieldCoverage> 
             return Some("The latest calls carry it.".into());
         }
         (!limited.is_empty()).then(|| match field.cannot_be_supplied {
-            true => format!("Stdio has none, though it is needed for {limited}."),
+            true => format!(
+                "Calls over stdio have no token, which is needed for {limited}. To do without it, \
+                 waive `token_id` under `[audit_trail.waived]` in the plan."
+            ),
             false => format!("Supply {}, which is needed for {limited}.", field.attribute),
         })
     };

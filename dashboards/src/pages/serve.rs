@@ -122,7 +122,9 @@ fn refusal(
 ) -> Result<Response, QueryError> {
     let request = |params| PageRequest::new(page, Layout::Html, frame, snapshot, params);
     let with_one_more = |valid: QueryParams, (name, value): (&str, &str)| {
-        Some(valid.with(name, value)).filter(|more| request(more.clone()).is_ok()).unwrap_or(valid)
+        Some(valid.clone().and(name, value))
+            .filter(|more| request(more.clone()).is_ok())
+            .unwrap_or(valid)
     };
     let mut valid = refusal.typed.pairs().fold(QueryParams::default(), with_one_more);
     if valid.pairs().eq(refusal.typed.pairs()) {

@@ -203,11 +203,16 @@ impl Changes {
             if change(row) > 0 { "more" } else { "fewer" },
         );
         let size = size.replacen(' ', &format!(" {way} "), 1);
-        Some(format!(
-            "The largest clear change by {} is that of {}, with {size}.",
-            self.by[0],
-            row.key(self.by[0])?
-        ))
+        // Where a client has a row for each of several audiences, one row is not the client's whole change.
+        let is_divided = !rows.iter().map(|row| row.key(self.by[0])).all_unique();
+        let (by, name) = match self.by[..] {
+            [first, second] if is_divided => (
+                format!("{first} and {second}"),
+                format!("{} ({})", row.key(first)?, row.key(second)?),
+            ),
+            _ => (self.by[0].to_string(), row.key(self.by[0])?.to_owned()),
+        };
+        Some(format!("The largest clear change by {by} is that of {name}, with {size}."))
     }
 }
 

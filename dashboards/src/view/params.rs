@@ -85,9 +85,13 @@ impl QueryParams {
     pub fn with(&self, name: &str, value: &str) -> Self {
         let stays =
             |other: &str, old: &str| other != name || (REPEATED.contains(&name) && old != value);
-        let mut params = self.keeping(stays);
-        params.0.push((name.into(), value.into()));
-        params
+        self.keeping(stays).and(name, value)
+    }
+
+    /// Adds a parameter, and keeps any other of its name.
+    pub fn and(mut self, name: &str, value: &str) -> Self {
+        self.0.push((name.into(), value.into()));
+        self
     }
 
     pub fn with_all(self, pairs: &[(String, String)]) -> Self {
