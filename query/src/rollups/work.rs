@@ -191,7 +191,7 @@ impl Planner<'_> {
     fn partial_extract(&self) -> Option<Work> {
         Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).find_map(|table| {
             let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
-            let unextracted = today.partial.as_ref().map_or(&today.calls, |it| &it.added);
+            let unextracted = today.partial.take().map_or(today.calls.clone(), |it| it.added);
             let has_more =
                 today.stored.is_none() && unextracted.iter().any(|it| self.is_merged(it));
             today.calls.retain(|file| self.is_merged(file));

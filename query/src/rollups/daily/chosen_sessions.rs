@@ -17,7 +17,7 @@ use crate::expr::is_within;
 use crate::{QueryError, Selection, for_each_batch, is_among_hashes};
 
 /// The sessions that may have calls in this time.
-fn during(
+fn active_in(
     sessions: &[(u64, Interval)],
     time: Interval,
 ) -> impl Iterator<Item = &(u64, Interval)> + Clone {
@@ -55,7 +55,7 @@ impl Selection<'_> {
             sources.push(self.narrow(self.stored(Extract::SessionCalls, &tables_of(&stored))?)?);
         }
         for partial in stored.iter().filter_map(|day| day.partial.as_ref()) {
-            let times = during(sessions, partial.day).map(|(_, time)| *time).collect();
+            let times = active_in(sessions, partial.day).map(|(_, time)| *time).collect();
             sources.push(partial.added_calls(self, times)?);
         }
         let columns = Extract::SessionCalls.columns(self.snapshot);
@@ -69,14 +69,14 @@ impl Selection<'_> {
         sessions: &[(u64, Interval)],
         is_wanted: Expr,
     ) -> Result<Vec<Day>, QueryError> {
-        let extracted_time = |day: &Day| match &day.partial {
-            Some(partial) => Some(partial.extracted_time(self.snapshot)),
-            None => day.stored.is_some().then_some(day.time),
+        let covered_time = |day: &Day| {
+            day.partial.as_ref().map_or(day.time, |it| it.time_of_own_files(self.snapshot))
         };
         let damaged = &self.snapshot.tables.damaged;
         // Only a scan of single calls reports a damaged file.
         let is_of_use = |day: &Day| {
-            extracted_time(day).is_some_and(|time| during(sessions, time).next().is_some())
+            (day.stored.is_some() || day.partial.is_some())
+                && active_in(sessions, covered_time(day)).next().is_some()
                 && !damaged.iter().any(|it| it.file.time.overlaps(day.time))
         };
         let mut days = self.sources_of(Extract::SessionCalls).days;
@@ -98,12 +98,12 @@ impl Selection<'_> {
 
         let mut holding = Vec::new();
         for day in days {
-            let (time, date) = (extracted_time(&day), calendar.day_of(day.time.first));
-            let expected = during(sessions, time.unwrap_or(day.time)).map(|it| it.0);
+            let date = calendar.day_of(day.time.first);
+            let expected = active_in(sessions, covered_time(&day)).map(|it| it.0);
             let mut lacking =
                 HashSet::from_iter(expected.filter(|&it| !held.contains(&(it, date))));
             if let Some(partial) = &day.partial {
-                lacking = partial.extracted_among(self.snapshot, &lacking).await?;
+                lacking = partial.sessions_in_own_files(self.snapshot, &lacking).await?;
             }
             holding.extend(lacking.is_empty().then_some(day));
         }

@@ -1,7 +1,8 @@
 //! Partial extracts: extracts of sessions that were made from only some of their day's files. The current
 //! day has them, and so does a day that has just gained late calls.
 //!
-//! Such an extract is right for every session that has no call in the day's other files.
+//! The files that an extract was made from are its *own*, and the day's others are *added*. The extract is
+//! right for every session that has no call in the added files.
 
 use std::sync::Arc;
 
@@ -39,7 +40,7 @@ impl PartialExtract {
     }
 
     /// The snapshot without the added files. There the extract is whole.
-    fn extracted(&self, snapshot: &Snapshot) -> Snapshot {
+    fn without_added_files(&self, snapshot: &Snapshot) -> Snapshot {
         snapshot.with_calls(|file| !self.is_added(file))
     }
 
@@ -48,14 +49,14 @@ impl PartialExtract {
     }
 
     /// The part of the day that the extract's own files reach into.
-    pub fn extracted_time(&self, snapshot: &Snapshot) -> Interval {
+    pub fn time_of_own_files(&self, snapshot: &Snapshot) -> Interval {
         let own = |file: &&Arc<DataFile>| file.time.overlaps(self.day) && !self.is_added(file);
         let last = snapshot.files.calls.iter().filter(own).map(|file| file.time.last).max();
         Interval { last: last.map_or(self.day.last, |it| it.min(self.day.last)), ..self.day }
     }
 
     /// Those of the sessions that have a call in the extract's own files.
-    pub async fn extracted_among(
+    pub async fn sessions_in_own_files(
         &self,
         snapshot: &Snapshot,
         sessions: &HashSet<u64>,
@@ -63,7 +64,7 @@ impl PartialExtract {
         let mut found = HashSet::new();
         if !sessions.is_empty() {
             let note = |session| found.extend(sessions.get(&session));
-            for_each_session(&self.extracted(snapshot), self.day, note).await?;
+            for_each_session(&self.without_added_files(snapshot), self.day, note).await?;
         }
         Ok(found)
     }
@@ -80,7 +81,7 @@ impl PartialExtract {
         for_each_session(&added, self.day, |session| _ = sessions.insert(session)).await?;
         let memory = snapshot.reservation("the latest sessions of a day");
         memory.try_resize(BYTES_OF_A_SESSION * sessions.len())?;
-        self.extracted_among(snapshot, &sessions).await
+        self.sessions_in_own_files(snapshot, &sessions).await
     }
 
     /// The selection's calls of the day in the added files. It may leave out those outside `times`.
@@ -96,14 +97,14 @@ impl PartialExtract {
 
     /// The selection's calls of these sessions in the extract's own files, as
     /// [`Selection::calls_of_sessions`] gives them.
-    pub async fn extracted_calls_of(
+    pub async fn calls_in_own_files(
         &self,
         selection: &Selection<'_>,
         sessions: &HashSet<u64>,
     ) -> Result<DataFrame, QueryError> {
-        let snapshot = &self.extracted(selection.snapshot);
-        let extracted = Selection { snapshot, filter: selection.filter.clone() };
+        let snapshot = &self.without_added_files(selection.snapshot);
+        let earlier = Selection { snapshot, filter: selection.filter.clone() };
         let sessions = Vec::from_iter(sessions.iter().map(|&session| (session, self.day)));
-        Ok(extracted.calls_of_sessions(&sessions).await?.filter(is_within(self.day))?)
+        Ok(earlier.calls_of_sessions(&sessions).await?.filter(is_within(self.day))?)
     }
 }

@@ -61,7 +61,8 @@ impl<'a> Selection<'a> {
     }
 
     /// Roughly how many single calls must be read for want of a stored extract, where `matching` calls
-    /// pass the filter. Only the range and the lookup of an id let a scan skip any.
+    /// pass the filter. Only the range and the lookup of an id let a scan skip any. This leaves out the
+    /// search for a few sessions that a partial extract may need, which decodes far less.
     pub fn calls_scanned_for(&self, extract: Extract, matching: u64) -> u64 {
         let is_lookup =
             |it: &Condition| matches!(it, Condition::Is(key, Some(_)) if is_id(&key.sql()));
@@ -119,7 +120,7 @@ impl<'a> Selection<'a> {
                 sources.push(of_calls(added.filter(extract.test())?)?);
                 // An added call may repeat one that the extract left out, so a session that went on is read whole.
                 let continued = partial.continued_sessions(self.snapshot).await?;
-                sources.push(of_calls(partial.extracted_calls_of(&selection, &continued).await?)?);
+                sources.push(of_calls(partial.calls_in_own_files(&selection, &continued).await?)?);
                 let is_over = not(is_among_hashes(col("session_hash"), continued));
                 sources.push(of_stored(self.stored(extract, &[partial.table])?.filter(is_over)?)?);
             }
