@@ -59,7 +59,9 @@ fn advice_and_settings_give_times_in_the_plans_zone() {
     let quality = server.page(&format!("{PROJECT}/quality"));
     assert!(quality.contains("Every call after 2026-03-02 21:00 Asia/Tokyo"), "{quality}");
     let settings = server.page(&format!("{PROJECT}/settings"));
-    // The token's row has a time, and so does each of the two changes.
-    assert_eq!(settings.matches(" Asia/Tokyo</td>").count(), 3, "{settings}");
+    for row_with in ["<span>ci</span>", "pushed the plan"] {
+        let row = settings.split("<tr>").find(|row| row.contains(row_with)).unwrap();
+        assert!(row.contains(" Asia/Tokyo</td>"), "{row}");
+    }
     assert!(!settings.contains("UTC"), "{settings}");
 }
