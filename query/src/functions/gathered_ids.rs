@@ -168,7 +168,7 @@ impl Mergeable for GatheredIds {
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let mut states = BinaryViewBuilder::new();
         for mut group in self.take(groups) {
-            // Each core has a state of its own, and all of them are copied to one.
+            // One core combines the states of all cores, so dropping repeats here leaves it less to do.
             if group.len() > IDS_IN_CACHE {
                 group.drop_repeats();
             }

@@ -187,13 +187,11 @@ impl Planner<'_> {
         })
     }
 
-    /// An extract of the current day's merged files, whenever there are more of those.
+    /// An extract of the current day's merged files, unless the stored one was made from all of them.
     fn partial_extract(&self) -> Option<Work> {
         Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).find_map(|table| {
             let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
-            let unextracted = today.partial.take().map_or(today.calls.clone(), |it| it.added);
-            let has_more =
-                today.stored.is_none() && unextracted.iter().any(|it| self.is_merged(it));
+            let has_more = today.files_to_scan().iter().any(|file| self.is_merged(file));
             today.calls.retain(|file| self.is_merged(file));
             (has_more && self.is_worth_a_table(&today)).then_some(Work::Daily(table, today))
         })

@@ -20,14 +20,13 @@ use crate::{QueryError, Selection, for_each_batch, is_among_hashes};
 fn active_in(
     sessions: &[(u64, Interval)],
     time: Interval,
-) -> impl Iterator<Item = &(u64, Interval)> + Clone {
+) -> impl Iterator<Item = &(u64, Interval)> {
     sessions.iter().filter(move |(_, its_time)| its_time.overlaps(time))
 }
 
 /// The files of these days' extracts, whole or partial.
 fn tables_of(days: &[Day]) -> Vec<Arc<DataFile>> {
-    let partial = days.iter().filter_map(|day| day.partial.as_ref()).map(|it| &it.table);
-    days.iter().filter_map(|day| day.stored.as_ref()).chain(partial).cloned().collect()
+    days.iter().filter_map(Day::table).cloned().collect()
 }
 
 impl Selection<'_> {
@@ -75,7 +74,7 @@ impl Selection<'_> {
         let damaged = &self.snapshot.tables.damaged;
         // Only a scan of single calls reports a damaged file.
         let is_of_use = |day: &Day| {
-            (day.stored.is_some() || day.partial.is_some())
+            day.table().is_some()
                 && active_in(sessions, covered_time(day)).next().is_some()
                 && !damaged.iter().any(|it| it.file.time.overlaps(day.time))
         };

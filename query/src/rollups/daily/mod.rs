@@ -54,13 +54,23 @@ impl Day {
         self.calls.iter().map(|file| file.rows).sum()
     }
 
+    /// The file of its daily table, whole or partial.
+    fn table(&self) -> Option<&Arc<DataFile>> {
+        self.stored.as_ref().or(self.partial.as_ref().map(|it| &it.table))
+    }
+
+    /// Its files of calls that no daily table stands in for.
+    pub fn files_to_scan(&self) -> &[Arc<DataFile>] {
+        match (&self.stored, &self.partial) {
+            (Some(_), _) => &[],
+            (None, Some(partial)) => &partial.added,
+            (None, None) => &self.calls,
+        }
+    }
+
     /// How many rows it takes to read the day.
     fn rows_to_read(&self) -> usize {
-        match (&self.stored, &self.partial) {
-            (Some(table), _) => table.rows,
-            (None, Some(partial)) => partial.table.rows + partial.added_rows(),
-            (None, None) => self.rows_of_calls(),
-        }
+        self.table().into_iter().chain(self.files_to_scan()).map(|file| file.rows).sum()
     }
 }
 

@@ -44,10 +44,6 @@ impl PartialExtract {
         snapshot.with_calls(|file| !self.is_added(file))
     }
 
-    pub fn added_rows(&self) -> usize {
-        self.added.iter().map(|file| file.rows).sum()
-    }
-
     /// The part of the day that the extract's own files reach into.
     pub fn time_of_own_files(&self, snapshot: &Snapshot) -> Interval {
         let own = |file: &&Arc<DataFile>| file.time.overlaps(self.day) && !self.is_added(file);

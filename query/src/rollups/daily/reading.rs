@@ -67,10 +67,7 @@ impl<'a> Selection<'a> {
         let is_lookup =
             |it: &Condition| matches!(it, Condition::Is(key, Some(_)) if is_id(&key.sql()));
         let days = self.sources_of(extract).days;
-        let missing = days
-            .iter()
-            .filter(|day| day.stored.is_none())
-            .flat_map(|day| day.partial.as_ref().map_or(&day.calls, |partial| &partial.added));
+        let missing = days.iter().flat_map(Day::files_to_scan);
         let files = HashMap::from_iter(missing.map(|file| (file.id, file.rows as u64)));
         let rows = files.values().sum();
         if self.filter.conditions.iter().any(is_lookup) { matching.min(rows) } else { rows }
