@@ -168,6 +168,12 @@ impl Snapshot {
         Self { files: files.into(), ..self.clone() }
     }
 
+    /// The same snapshot, in which queries share one decoding of these files if that fits in memory.
+    pub(crate) fn sharing(&self, calls: &[Arc<DataFile>]) -> Self {
+        let shared = SharedReads::of_all(calls).unwrap_or_default();
+        Self { files: CallFiles { shared, ..CallFiles::clone(&self.files) }.into(), ..self.clone() }
+    }
+
     /// Warnings that apply to any answer from this snapshot.
     pub fn notes(&self) -> Vec<String> {
         let simulated =

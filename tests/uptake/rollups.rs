@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use std::sync::Arc;
-use uptake_simulate::{Emitted, Emitter, SERVER, Simulator, Visit};
+use uptake_simulate::{Emitted, Emitter, LongTails, SERVER, Simulator, Visit};
 use uptake_store::{Catalog, Project};
 
 use crate::harness::{Folder, pick, rounded, wait_until};
@@ -53,7 +53,7 @@ fn folder() -> Folder {
 }
 
 /// Two days of whole sessions, some of which go on past midnight, with duplicates, rounds that ask for
-/// input, dependencies, loops and a release. The first day's file is large enough to be sorted.
+/// input, dependencies, loops and a release. The second day's calls are added to the first day's rollups.
 pub fn varied_folder() -> Folder {
     let folder = Folder::new();
     folder.write(
@@ -79,7 +79,11 @@ pub fn varied_folder() -> Folder {
         version: if number < 700 { "2.0.0" } else { "2.1.0" },
         ..Visit::new(nanos(NOON) + number * MINUTE * 2 / 3, (number * number % 301) as u32, 6)
     };
-    folder.import((0..1250).flat_map(|number| simulator.visit(&visit(number))));
+    let is_first = |it: &Emitted| it.span.start_time_unix_nano < nanos(NOON) + DAY / 2;
+    let (first_day, second_day): (Vec<_>, Vec<_>) =
+        (0..1250).flat_map(|number| simulator.visit(&visit(number))).partition(is_first);
+    folder.import(first_day);
+    folder.import(second_day);
     folder
 }
 
@@ -181,7 +185,6 @@ fn sampled_figures_are_the_same_without_them() {
 #[test]
 fn every_page_and_gate_is_the_same_without_them() {
     let folder = varied_folder();
-    assert!(folder.catalog().files.iter().any(|file| file.summary.is_sorted));
     assert_eq!(
         (folder.batches(), folder.rollups(|kind| kind == "session_sizes").len()),
         (vec![2], 2)
@@ -207,6 +210,32 @@ fn every_page_and_gate_is_the_same_without_them() {
     let commands =
         ["report --as-of 2026-03-05", "metrics --by client_version,status --to 2026-03-05"];
     assert_same_without_rollups(&folder, &pages, &commands);
+}
+
+#[test]
+fn busy_days_are_sorted_and_merged_with_no_call_changed() {
+    // The first day's file has two row groups, and the second's has one.
+    const CALLS: usize = 52_000;
+    let folder = Folder::new();
+    folder.write("rollout.toml", LongTails::plan());
+    let mut traffic = LongTails::new(nanos(NOON) - DAY / 2, DAY / 35_000);
+    folder.write("spans.pb", traffic.request(CALLS));
+    folder.succeed(&["import", "spans.pb"]);
+    let sorted = folder.catalog().files.iter().filter(|file| file.summary.is_sorted).count();
+    assert_eq!((sorted, folder.batches()), (2, vec![2]));
+
+    let as_sent = "SELECT count(*), count(error_type) FROM calls JOIN spans USING (trace_id, span_id, time)
+        WHERE tool = spans.attributes['gen_ai.tool.name'] AND user_id = spans.attributes['user.id']
+          AND session_id = spans.attributes['mcp.session.id'] AND round(duration_ms * 1e6) = duration_ns
+          AND calls.attributes['account.plan'] = spans.attributes['account.plan']";
+    assert_eq!(folder.sql(as_sent), json!([[CALLS, traffic.errors]]));
+    let pages = [
+        ("overview", "from=2026-03-01&to=2026-03-05"),
+        ("overview", "from=2026-03-01&to=2026-03-05&tenant=tenant-7"),
+        ("adoption", "days=all&tool=demo_tool_1"),
+        ("errors", "days=all&by=hour"),
+    ];
+    assert_same_without_rollups(&folder, &pages, &["metrics --by day,tool --to 2026-03-05"]);
 }
 
 #[test]

@@ -80,6 +80,23 @@ pub(crate) fn merge() -> AggregateUDF {
     mergeable::function::<IdSets>("merge_ids", Gives::State)
 }
 
+/// The union of the sets in each group of rows.
+pub(crate) fn merged(sets: &ArrayRef, groups: &[&[u32]]) -> Result<ArrayRef> {
+    let sets = sets.as_binary_view();
+    let mut unions = BinaryViewBuilder::with_capacity(groups.len());
+    let (mut ids, mut bytes) = (SortedIds::default(), Vec::new());
+    for rows in groups {
+        let rows = rows.iter().map(|&row| row as usize).filter(|&row| sets.is_valid(row));
+        rows.for_each(|row| ids.add(sets.value(row)));
+        ids.tidy();
+        bytes.clear();
+        bytes.extend(ids.hashes.drain(..).map(u64::to_le_bytes));
+        ids.sorted = 0;
+        unions.try_append_value(bytes.as_flattened())?;
+    }
+    Ok(Arc::new(unions.finish()))
+}
+
 /// One group's ids.
 #[derive(Debug, Default)]
 struct SortedIds {

@@ -1,5 +1,5 @@
 //! Histograms of durations. `percentiles(histogram)` gives the weighted p50, p95 and p99 of all of a
-//! group's histograms, by nearest rank, and `merge_durations(histogram)` joins them.
+//! group's histograms, by nearest rank.
 //!
 //! Values fall into buckets that are under 0.5% wide, and each bucket answers with the largest value
 //! it saw. So the result is a real value, at most 0.5% over the true one, whatever the order of rows.
@@ -10,7 +10,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryViewBuilder, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, ListArray};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
@@ -28,10 +28,6 @@ const DENSE: usize = 12 << 8;
 
 pub(super) fn percentiles() -> AggregateUDF {
     mergeable::function::<Histograms>("percentiles", Gives::Answer)
-}
-
-pub(crate) fn merge() -> AggregateUDF {
-    mergeable::function::<Histograms>("merge_durations", Gives::State)
 }
 
 /// The largest value in a bucket, and the sum of its weights.
@@ -67,6 +63,32 @@ pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> Arr
     Arc::new(histograms.finish())
 }
 
+fn bucket_number(value: f64) -> u32 {
+    (value.to_bits() >> DROPPED_BITS) as u32
+}
+
+/// The sum of the histograms in each group of rows.
+pub(crate) fn merged(histograms: &ArrayRef, groups: &[&[u32]]) -> Result<ArrayRef> {
+    let histograms = histograms.as_binary_view();
+    let mut sums = BinaryViewBuilder::with_capacity(groups.len());
+    let (mut buckets, mut bytes) = (Vec::new(), Vec::new());
+    for rows in groups {
+        buckets.clear();
+        for row in rows.iter().map(|&row| row as usize).filter(|&row| histograms.is_valid(row)) {
+            let mut rest = histograms.value(row);
+            buckets.extend(std::iter::from_fn(|| read_bucket(&mut rest)));
+        }
+        buckets.sort_unstable_by_key(|(value, _)| value.to_bits());
+        bytes.clear();
+        for alike in buckets.chunk_by(|one, next| bucket_number(one.0) == bucket_number(next.0)) {
+            let weight = alike.iter().map(|(_, weight)| weight).sum();
+            write_bucket(&mut bytes, (alike[alike.len() - 1].0, weight));
+        }
+        sums.try_append_value(&bytes)?;
+    }
+    Ok(Arc::new(sums.finish()))
+}
+
 /// One group's buckets. A bucket with no weight is empty.
 #[derive(Debug, Default)]
 struct Histogram {
@@ -80,7 +102,7 @@ struct Histogram {
 impl Histogram {
     /// No value is negative.
     fn add(&mut self, (value, weight): Bucket) {
-        let number = (value.to_bits() >> DROPPED_BITS) as u32;
+        let number = bucket_number(value);
         let bucket = match self.dense.get_mut(number.wrapping_sub(self.first) as usize) {
             Some(bucket) => bucket,
             None => self.sparse.entry(number).or_default(),

@@ -27,7 +27,7 @@ impl Batch {
         Self { calls, time, rollups: HashMap::default() }
     }
 
-    /// The batches that have rollups under this basis, and whose calls are unchanged.
+    /// The batches that have every kind of rollups under this basis, and whose calls are unchanged.
     /// If two writers have made batches that share a file, the larger one is taken.
     pub fn all_in(tables: &TableSnapshot, basis: &RollupBasis) -> Vec<Self> {
         let mut by_calls = HashMap::<&[FileId], HashMap<_, _>>::default();
@@ -43,18 +43,15 @@ impl Batch {
         for (ids, rollups) in
             by_calls.into_iter().sorted_by_key(|(ids, _)| (Reverse(ids.len()), *ids))
         {
-            if ids.iter().all(|id| free.contains_key(id)) {
+            // A batch lacks a kind that is new, or whose file was damaged.
+            let is_complete = Kind::ALL.iter().all(|kind| rollups.contains_key(kind.name));
+            if is_complete && ids.iter().all(|id| free.contains_key(id)) {
                 let calls = ids.iter().filter_map(|id| free.remove(id)).cloned().collect();
                 batches.push(Self { rollups, ..Self::of(calls) });
             }
         }
         batches.sort_by_key(|batch| batch.time);
         batches
-    }
-
-    /// Whether it has every kind. It lacks one that is new, or whose file was damaged.
-    pub fn is_complete(&self) -> bool {
-        Kind::ALL.iter().all(|kind| self.file_of(kind).is_some())
     }
 
     pub fn rows(&self) -> usize {

@@ -1,26 +1,21 @@
-//! Builds the rollups of a batch. Each kind is a query of the same table that pages read, so it is
-//! made from earlier rollups where there are some, and from single calls elsewhere.
+//! Builds the rollups of a batch: from its earlier rollups where it has some, and from single calls
+//! elsewhere.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
 use datafusion::prelude::*;
 use foldhash::HashSet;
-use futures::TryStreamExt;
 use itertools::Itertools;
 use uptake_schemas::Table;
 use uptake_store::{DataFile, RollupSource, RollupWriter, TableSnapshot, Transaction};
 
-use super::constants::Constants;
 use super::daily::DailyTable;
-use super::kinds::summed;
 use super::slices::slices;
-use super::split::QUARTER;
+use super::summands::Summands;
 use super::{Batch, Kind, RowSet};
 use crate::tables::calls::{CallFiles, CallsTable, Detail};
 use crate::tables::columns::Columns;
-use crate::tables::shared::SharedReads;
+use crate::tables::scan::Files;
 use crate::{QueryError, Snapshot};
 
 /// Adds the rollups of these files of calls to the transaction, in place of any that they had.
@@ -31,8 +26,34 @@ pub(super) async fn build(
 ) -> Result<(), QueryError> {
     let ids = HashSet::from_iter(calls.iter().map(|file| file.id));
     let is_inside = |it: &&Batch| it.calls.iter().all(|file| ids.contains(&file.id));
-    let earlier = snapshot.files.batches.iter().filter(is_inside).cloned().collect_vec();
-    complete(snapshot, transaction, Batch::of(calls), &earlier).await?;
+    let earlier = snapshot.files.batches.iter().filter(is_inside).collect_vec();
+    let summed_up: HashSet<_> = earlier.iter().flat_map(|it| &it.calls).map(|it| it.id).collect();
+    let single_calls = CallFiles {
+        tables: Arc::new(TableSnapshot::clone(transaction)),
+        calls: calls.iter().filter(|file| !summed_up.contains(&file.id)).cloned().collect(),
+        shared: Arc::default(),
+        ..snapshot.files.of_single_calls(|_| false)
+    };
+    let columns = Arc::new(Columns::facts(&snapshot.files.basis));
+    let sources = Sources { snapshot, single_calls: single_calls.into(), earlier, columns };
+
+    let time = Batch::of(calls).time;
+    // Dependencies have rows of their own. All other kinds share one reading of the calls.
+    let (of_dependencies, of_calls): (Vec<_>, Vec<_>) =
+        Kind::ALL.iter().partition(|kind| kind.rows == RowSet::Dependencies);
+    for (rows, kinds) in [(RowSet::Dependencies, of_dependencies), (RowSet::All, of_calls)] {
+        let calls = Summands::of_calls(snapshot, sources.single_calls(rows)?, &kinds).await?;
+        for kind in kinds {
+            let source = RollupSource {
+                of: ids.iter().copied().sorted().collect(),
+                kind: kind.name.into(),
+                basis: snapshot.files.basis.hash.clone(),
+                pins_files: ids.len() > 1,
+            };
+            transaction.add_rollups(sources.write(kind, &calls).await?, time, source).await?;
+            transaction.flush().await?;
+        }
+    }
 
     let is_replaced = |file: &&Arc<DataFile>| {
         let source = file.summary.rollups.as_ref();
@@ -46,93 +67,49 @@ pub(super) async fn build(
     Ok(())
 }
 
-/// Adds the kinds of rollups that a batch lacks to the transaction. `earlier` are the batches that it
-/// merges.
-pub(super) async fn complete(
-    snapshot: &Snapshot,
-    transaction: &mut Transaction,
-    mut batch: Batch,
-    earlier: &[Batch],
-) -> Result<(), QueryError> {
-    let ids = batch.calls.iter().map(|file| file.id).sorted().collect_vec();
-    let missing = Kind::ALL.iter().filter(|kind| batch.file_of(kind).is_none()).collect_vec();
-    let basis = &snapshot.files.basis;
-    let columns = Arc::new(Columns::facts(basis));
-    // Every kind reads the same single calls, unless it merges earlier rollups.
-    let shared = SharedReads::of_all(&batch.calls).filter(|_| earlier.is_empty());
-    let table_of = |batch: &Batch, tables: &TableSnapshot, rows, detail| {
-        let files = CallFiles {
-            tables: Arc::new(tables.clone()),
-            calls: batch.calls.clone(),
-            batches: if earlier.is_empty() { vec![batch.clone()] } else { earlier.to_vec() },
-            basis: basis.clone(),
-            planner: snapshot.files.planner.clone(),
-            shared: shared.clone().unwrap_or_default(),
-        };
-        CallsTable { files: files.into(), columns: columns.clone(), rows, detail }
-    };
-    let mut constants = Constants::default();
-    if shared.is_some() {
-        let calls = table_of(&batch, transaction, RowSet::All, Detail::SingleCalls);
-        let keys = missing.iter().filter(|kind| kind.rows != RowSet::Dependencies);
-        let keys = keys.flat_map(|kind| kind.keys(basis)).unique().collect_vec();
-        constants = Constants::among(calls.read(&snapshot.context())?, keys).await?;
-    }
-    // The largest kinds go first, so that smaller ones can be made from them.
-    for kind in missing.into_iter().rev() {
-        let detail = match kind.is_by_quarter {
-            true => Detail::QuarterHours { cuts: Vec::new() },
-            false => Detail::Rollups { cuts: Vec::new() },
-        };
-        let table = table_of(&batch, transaction, kind.rows, detail);
-        let merged = earlier.iter().filter_map(|it| it.file_of(kind)).cloned().collect_vec();
-        let writer = write(snapshot, kind, table, &merged, &constants).await?;
-        let source = RollupSource {
-            of: ids.clone(),
-            kind: kind.name.into(),
-            basis: basis.hash.clone(),
-            pins_files: ids.len() > 1,
-        };
-        let file = transaction.add_rollups(writer, batch.time, source).await?;
-        batch.rollups.insert(kind.name.into(), file);
-        transaction.flush().await?;
-    }
-
-    Ok(())
+/// What a batch's rollups are made from.
+struct Sources<'a> {
+    snapshot: &'a Snapshot,
+    /// The batches that it merges.
+    earlier: Vec<&'a Batch>,
+    /// Its files that are in none of those.
+    single_calls: Arc<CallFiles>,
+    columns: Arc<Columns>,
 }
 
-/// Writes one kind of rollups of `table`. `merged` are the earlier files of that kind among its input.
-async fn write(
-    snapshot: &Snapshot,
-    kind: &Kind,
-    table: CallsTable,
-    merged: &[Arc<DataFile>],
-    constants: &Constants,
-) -> Result<RollupWriter, QueryError> {
-    let basis = &snapshot.files.basis;
-    let schema = kind.schema(basis, &table.columns);
-    let rows = table.read(&snapshot.context())?;
-    let day = snapshot.functions.local_day.call(vec![col("time")]).alias("day");
-    let quarter =
-        (cast(col("time"), DataType::Int64) / lit(QUARTER.as_nanos() as i64)).alias("quarter");
-    let keys = kind.keys(basis).filter(|key| constants.varies(key)).map(ident);
-    let keys = keys.chain([day]).chain(kind.is_by_quarter.then_some(quarter));
-    let order = kind.order().into_iter().filter(|key| constants.varies(key)).map(col).collect_vec();
-    let (keys, values) =
-        (keys.collect_vec(), kind.values().map(|it| summed(it).alias(it)).collect_vec());
-
-    let mut writer = RollupWriter::new(schema.clone(), kind.sorted_by)?;
-    for slice in slices(snapshot, kind, schema.clone(), merged).await? {
-        let mut rollups = rows.clone().filter(slice)?.aggregate(keys.clone(), values.clone())?;
-        if !order.is_empty() {
-            rollups = rollups.sort_by(order.clone())?;
-        }
-        let columns =
-            kind.keys(basis).map(|key| constants.column(&key)).chain(kind.values().map(ident));
-        let mut batches = rollups.select(columns)?.execute_stream().await?;
-        while let Some(batch) = batches.try_next().await? {
-            writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;
-        }
+impl Sources<'_> {
+    fn single_calls(&self, rows: RowSet) -> Result<DataFrame, QueryError> {
+        let (files, columns) = (self.single_calls.clone(), self.columns.clone());
+        let table = CallsTable { files, columns, rows, detail: Detail::SingleCalls };
+        Ok(table.read(&self.snapshot.context())?)
     }
-    Ok(writer)
+
+    /// Writes one kind of rollups of the single calls and the earlier batches together.
+    async fn write(&self, kind: &Kind, calls: &Summands) -> Result<RollupWriter, QueryError> {
+        let snapshot = self.snapshot;
+        let schema = kind.schema(&snapshot.files.basis, &self.columns);
+        let mut writer = RollupWriter::new(schema.clone(), kind.sorted_by)?;
+        let files = self.earlier.iter().filter_map(|it| it.file_of(kind)).filter(|it| it.rows > 0);
+        let files = files.cloned().collect_vec();
+        if files.is_empty() {
+            calls.sum_up(kind, &schema, |batch| Ok(writer.write(&batch)?))?;
+            return Ok(writer);
+        }
+
+        let context = snapshot.context();
+        let table = Files::new(&context.runtime_env(), &snapshot.tables, schema.clone(), &files)?;
+        let stored = context.read_table(Arc::new(table))?;
+        let slices = slices(kind, stored.clone(), &files).await?;
+        let mut new = Vec::new();
+        calls.sum_up(kind, &schema, |batch| {
+            new.push(batch);
+            Ok(())
+        })?;
+        let all = if new.is_empty() { stored } else { stored.union(context.read_batches(new)?)? };
+        for slice in slices {
+            let rollups = Summands::of_rollups(snapshot, all.clone().filter(slice)?, kind).await?;
+            rollups.sum_up(kind, &schema, |batch| Ok(writer.write(&batch)?))?;
+        }
+        Ok(writer)
+    }
 }

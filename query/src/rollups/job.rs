@@ -7,7 +7,7 @@ use uptake_refine::Cadence;
 use uptake_schemas::{Plan, Timestamp};
 use uptake_store::{Project, TableSnapshot, Transaction};
 
-use super::build::{build, complete};
+use super::build::build;
 use super::work::{Work, next_work};
 use crate::{PlanSource, QueryEngine, QueryError, Snapshot};
 
@@ -27,8 +27,12 @@ async fn run_work(
             build(snapshot, transaction, vec![sorted]).await?
         }
         Work::Build(calls) => build(snapshot, transaction, calls).await?,
-        Work::Complete(batch) => complete(snapshot, transaction, batch, &[]).await?,
-        Work::Daily(table, day) => table.store(snapshot, transaction, &day).await?,
+        Work::Daily(tables, day) => {
+            let snapshot = snapshot.sharing(&day.calls);
+            for table in tables {
+                table.store(&snapshot, transaction, &day).await?;
+            }
+        }
     }
     transaction.flush().await?;
     let _turn = snapshot.handle.turn_to_commit.lock().await;
@@ -66,8 +70,8 @@ pub async fn build_all_rollups(
     plan: Option<&Plan>,
     now: Timestamp,
 ) -> Result<(), QueryError> {
-    /// A file is sorted, completed and merged twice. It has calls of two days at most, with five daily tables each.
-    const STEPS_FOR_A_FILE: usize = 14;
+    /// A file is sorted and merged twice. It has calls of two days at most, and a day's tables are one step.
+    const STEPS_FOR_A_FILE: usize = 6;
     // Without a bound, this could go on undoing the work of a `serve` that has another plan.
     for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
         if !step(engine, project, plan, now, Duration::ZERO).await? {

@@ -3,19 +3,22 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::functions_aggregate::expr_fn::{max, min, sum};
 use datafusion::prelude::*;
+use itertools::Itertools;
 use uptake_schemas::{CallKind, READ_METHODS};
 
 use super::RollupBasis;
 use super::basis::LABEL_PREFIX;
 use crate::expr::is_kept;
-use crate::functions::{ids, percentiles};
 use crate::tables::columns::Columns;
 
 /// Sessions are stored in this many parts, by their hashes, so that they can be counted a part at a
 /// time.
 pub(crate) const SESSION_PARTS: usize = 16;
+
+/// Two keys that are no columns of a file: the local day of `time`, and its quarter of an hour.
+pub(super) const DAY_KEY: &str = "day";
+pub(super) const QUARTER_KEY: &str = "quarter";
 
 /// Which rows of the stored `calls` table a kind of rollups sums up, or a query wants.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -110,7 +113,7 @@ pub(crate) struct Kind {
     keys: &'static [Names],
     /// Whether they also agree in [`CLIENT`].
     is_by_client: bool,
-    /// The columns that sum a rollup's calls up. See [`summed`].
+    /// The columns that sum a rollup's calls up. See [`summed`](super::values::summed).
     values: &'static [Names],
     /// The order of a file's rows, which lets a filter skip most of them.
     pub sorted_by: Names,
@@ -219,7 +222,7 @@ impl Kind {
         },
         Kind {
             is_by_quarter: true,
-            in_runs_of: &["tool", "client_name", "time"],
+            in_runs_of: &["tool", "client_name"],
             ..kind(
                 "trends",
                 RowSet::Calls,
@@ -276,12 +279,11 @@ impl Kind {
         ["time"].iter().chain(self.values.iter().copied().flatten()).copied()
     }
 
-    /// What a file's rows are ordered by. `day` is no column of it, but the day of `time`.
-    pub fn order(&self) -> Vec<&'static str> {
-        match self.in_runs_of {
-            [] => self.sorted_by.into(),
-            within_a_day => [&["day"], within_a_day].concat(),
-        }
+    /// All that a rollup's calls agree in, in the order that a file's rows are sorted by.
+    pub fn order(&self, basis: &RollupBasis) -> impl Iterator<Item = String> {
+        let first = self.sorted_by.iter().chain(&[DAY_KEY]).chain(self.in_runs_of).copied();
+        let first = first.chain(self.is_by_quarter.then_some(QUARTER_KEY));
+        first.map(str::to_owned).chain(self.keys(basis)).unique()
     }
 
     /// Whether one tenant's rows are next to each other, among those that pass tests of these columns.
@@ -310,18 +312,5 @@ impl Kind {
         let names = self.keys(basis).chain(self.values().map(str::to_owned));
         let field = |name: String| columns.schema.fields().find(&name).expect("a fact").1.clone();
         Schema::new(Vec::from_iter(names.map(field))).into()
-    }
-}
-
-/// How a value of several calls or rollups becomes that of one rollup.
-pub(super) fn summed(value: &str) -> Expr {
-    let column = col(value);
-    match value {
-        "time" => min(column),
-        // The greatest trace id is kept as an example.
-        "last_time" | "trace_id" => max(column),
-        "user_ids" | "tenant_ids" | "session_ids" => ids::merge().call(vec![column]),
-        "durations" => percentiles::merge().call(vec![column]),
-        _ => sum(column),
     }
 }

@@ -9,13 +9,15 @@
 mod basis;
 mod batch;
 mod build;
-mod constants;
 mod daily;
 mod filter_size;
 mod job;
+mod keys;
 mod kinds;
 mod slices;
 mod split;
+mod summands;
+mod values;
 mod work;
 
 pub(crate) use basis::RollupBasis;

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_store::DataFile;
 
 use super::Kind;
-use crate::tables::scan::Files;
-use crate::{QueryError, Snapshot, collect};
+use crate::{QueryError, collect};
 
 /// The most values in a slice, as rows times columns.
-const MOST_VALUES: usize = 7_000_000;
+const MOST_VALUES: usize = 14_000_000;
 
 /// How many rollups one tool or tenant has.
 #[derive(Deserialize)]
@@ -23,22 +21,19 @@ struct Name {
 }
 
 /// Tests that divide all possible rollups of a kind into slices, in the kind's order. The sizes are
-/// judged by these files of it.
+/// judged by `stored`, which are the rows of `files`.
 pub(super) async fn slices(
-    snapshot: &Snapshot,
     kind: &Kind,
-    schema: SchemaRef,
+    stored: DataFrame,
     files: &[Arc<DataFile>],
 ) -> Result<Vec<Expr>, QueryError> {
-    let most_rows = MOST_VALUES / schema.fields().len();
+    let most_rows = MOST_VALUES / stored.schema().fields().len();
     let is_large = files.iter().map(|file| file.rows).sum::<usize>() > most_rows;
     let column = match kind.sorted_by.first() {
         Some(&column @ ("tool" | "tenant_id")) if is_large => col(column),
         _ => return Ok(vec![lit(true)]),
     };
-    let context = snapshot.context();
-    let files = Files::new(&context.runtime_env(), &snapshot.tables, schema, files)?;
-    let names = (context.read_table(Arc::new(files))?.filter(column.clone().is_not_null())?)
+    let names = (stored.filter(column.clone().is_not_null())?)
         .aggregate(vec![column.clone().alias("name")], vec![count(lit(1)).alias("rows")])?
         .sort_by(vec![col("name")])?;
     Ok(ranges(column, collect(names).await?, most_rows))

@@ -66,11 +66,9 @@ pub(crate) fn split(
 ) -> Vec<Part> {
     let batches =
         Vec::from_iter(files.batches.iter().filter(|it| it.calls.iter().any(|it| is_needed(it))));
-    let is_built = |kind: &&Kind| batches.iter().all(|batch| batch.file_of(kind).is_some());
-    let mut kinds = kinds.iter().copied().filter(is_built);
     let (mut parts, mut summed_up) = (Vec::new(), HashSet::default());
-    if let Some(best) = kinds.clone().next() {
-        let by_quarter = kinds.find(|kind| kind.is_by_quarter);
+    if let Some(&best) = kinds.first() {
+        let by_quarter = kinds.iter().copied().find(|kind| kind.is_by_quarter);
         parts = split_batches(&batches, (best, by_quarter), cuts, files.basis.calendar);
         summed_up.extend(batches.iter().flat_map(|batch| &batch.calls).map(|file| file.id));
     }

@@ -20,6 +20,8 @@ const MIN_ROWS: usize = 4096;
 const MIN_FILES: usize = 8;
 /// The fewest calls in a file that is sorted. A smaller file is only a page or two.
 const MIN_SORTED_ROWS: usize = 2 * MIN_ROWS;
+/// A closed day with fewer calls is *quiet*. It is summed up only together with its neighbours.
+const MIN_ROWS_OF_BUSY_DAY: usize = 16_384;
 /// The most calls of several days in one batch. If any of them changes, queries read them all until
 /// their rollups have been built again.
 const MAX_MERGED_ROWS: usize = 2_000_000;
@@ -35,9 +37,8 @@ pub(super) enum Work {
     Sort(Arc<DataFile>),
     /// Builds one batch of rollups for these files of calls.
     Build(Vec<Arc<DataFile>>),
-    /// Builds the kinds of rollups that a batch lacks.
-    Complete(Batch),
-    Daily(DailyTable, Day),
+    /// Builds some daily tables of one day.
+    Daily(Vec<DailyTable>, Day),
 }
 
 struct Planner<'a> {
@@ -48,28 +49,52 @@ struct Planner<'a> {
     /// The files that compaction is done with.
     finished: HashSet<FileId>,
     batch_of: HashMap<FileId, &'a Batch>,
+    /// The files of each UTC day that is over, by its start.
+    closed_days: BTreeMap<Timestamp, Vec<&'a Arc<DataFile>>>,
+    /// Whether several of those days are still being written, as when old spans are loaded. Much that is
+    /// built then would soon be built again.
+    is_backfilling: bool,
 }
 
 /// The next thing to do, if there is any. Files that were written after `settled` are left for later.
 pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp) -> Option<Work> {
-    let batch_of = batch_of_each_file(&snapshot.files.batches);
     let finished = uptake_refine::finished_calls(&snapshot.tables, now);
-    let planner = Planner { snapshot, now, settled, finished, batch_of };
-    let incomplete = || snapshot.files.batches.iter().rfind(|it| !it.is_complete()).cloned();
-    (planner.one_file().or_else(|| incomplete().map(Work::Complete)))
+    let planner = Planner::new(snapshot, &snapshot.files.batches, finished, now, settled);
+    (planner.one_file())
         .or_else(|| planner.merge_today())
         .or_else(|| planner.merge())
-        .or_else(|| planner.daily_table())
-        .or_else(|| planner.partial_extract())
+        .or_else(|| planner.daily_tables())
+        .or_else(|| planner.partial_extracts())
 }
 
-fn batch_of_each_file(batches: &[Batch]) -> HashMap<FileId, &Batch> {
-    batches.iter().flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect()
-}
+impl<'a> Planner<'a> {
+    fn new(
+        snapshot: &'a Snapshot,
+        batches: &'a [Batch],
+        finished: HashSet<FileId>,
+        now: Timestamp,
+        settled: Timestamp,
+    ) -> Self {
+        let batch_of =
+            batches.iter().flat_map(|it| it.calls.iter().map(move |file| (file.id, it))).collect();
+        let mut closed_days = BTreeMap::<_, Vec<&Arc<DataFile>>>::new();
+        for file in &snapshot.files.calls {
+            closed_days.entry(file.time.first.utc_midnight()).or_default().push(file);
+        }
+        closed_days.split_off(&now.utc_midnight());
+        let will_change = |file: &&Arc<DataFile>| {
+            !file.summary.is_sorted && (file.written() > settled || !finished.contains(&file.id))
+        };
+        let is_backfilling =
+            closed_days.values().filter(|files| files.iter().any(will_change)).count() > 1;
+        Self { snapshot, now, settled, finished, batch_of, closed_days, is_backfilling }
+    }
 
-impl Planner<'_> {
     fn is_settled(&self, file: &DataFile) -> bool {
-        file.summary.is_sorted || file.written() <= self.settled
+        let awaits_compaction = self.is_backfilling
+            && file.time.first < self.now.utc_midnight()
+            && !self.finished.contains(&file.id);
+        file.summary.is_sorted || (file.written() <= self.settled && !awaits_compaction)
     }
 
     /// Whether the file is in a batch with others.
@@ -77,16 +102,25 @@ impl Planner<'_> {
         self.batch_of.get(&file.id).is_some_and(|batch| batch.calls.len() > 1)
     }
 
+    /// Whether the file is of a quiet day that has yet to join its neighbours.
+    fn awaits_merge(&self, file: &DataFile) -> bool {
+        self.closed_days.get(&file.time.first.utc_midnight()).is_some_and(|files| {
+            files.iter().map(|it| it.rows).sum::<usize>() < MIN_ROWS_OF_BUSY_DAY
+                && !files.iter().any(|it| self.is_merged(it))
+        })
+    }
+
     fn needs_sorting(&self, file: &DataFile) -> bool {
         !file.summary.is_sorted
             && file.rows >= MIN_SORTED_ROWS
             && self.finished.contains(&file.id)
             && !self.is_merged(file)
+            && !self.awaits_merge(file)
             && !self.snapshot.tables.retention_state().is_frozen(file)
     }
 
     fn needs_rollups(&self, file: &DataFile) -> bool {
-        file.rows >= MIN_ROWS && !self.batch_of.contains_key(&file.id)
+        file.rows >= MIN_ROWS && !self.batch_of.contains_key(&file.id) && !self.awaits_merge(file)
     }
 
     /// Whether nothing is left to do for the file alone.
@@ -108,16 +142,6 @@ impl Planner<'_> {
         Some(if self.needs_sorting(&file) { Work::Sort(file) } else { Work::Build(vec![file]) })
     }
 
-    /// The files of each UTC day that is over, in order. A day that is not at rest yet is `None`.
-    fn closed_days(&self) -> impl Iterator<Item = Option<Vec<&Arc<DataFile>>>> {
-        let mut days = BTreeMap::<_, Vec<_>>::new();
-        for file in &self.snapshot.files.calls {
-            days.entry(file.time.first.utc_midnight()).or_default().push(file);
-        }
-        days.split_off(&self.now.utc_midnight());
-        days.into_values().map(|files| files.iter().all(|it| self.is_at_rest(it)).then_some(files))
-    }
-
     /// Joins the oldest finished files of the current UTC day into one batch.
     fn merge_today(&self) -> Option<Work> {
         let is_due = |file: &&Arc<DataFile>| {
@@ -135,9 +159,11 @@ impl Planner<'_> {
     fn merge(&self) -> Option<Work> {
         let mut runs: Vec<Batch> = Vec::new();
         let mut follows_run = false;
-        for day in self.closed_days() {
+        for files in self.closed_days.values() {
+            let day = files.iter().all(|file| self.is_at_rest(file)).then(|| files.clone());
             // A run must not reach over a day, which would later join it whatever its size.
-            let may_extend = std::mem::replace(&mut follows_run, day.is_some());
+            let may_extend =
+                std::mem::replace(&mut follows_run, day.is_some() && !self.is_backfilling);
             let Some(mut day) = day else { continue };
             // A few late calls stay out of their day's batch, so that compaction can go on merging them.
             if day.iter().any(|file| self.is_merged(file)) {
@@ -162,7 +188,8 @@ impl Planner<'_> {
                 .batch_of
                 .get(&run.calls[0].id)
                 .is_some_and(|it| it.calls.len() == run.calls.len());
-            !is_built && (run.rows() >= MIN_ROWS || run.calls.len() >= MIN_FILES)
+            let is_worth_it = run.rows() >= MIN_ROWS || run.calls.len() >= MIN_FILES;
+            !is_built && is_worth_it && !(self.is_backfilling && self.awaits_merge(&run.calls[0]))
         };
         runs.into_iter().rfind(is_due).map(|run| Work::Build(run.calls))
     }
@@ -173,7 +200,8 @@ impl Planner<'_> {
             && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
     }
 
-    fn daily_table(&self) -> Option<Work> {
+    /// The daily tables that the latest day with a missing one lacks.
+    fn daily_tables(&self) -> Option<Work> {
         let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
         let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)));
         let is_due = |day: &Day| {
@@ -181,21 +209,30 @@ impl Planner<'_> {
         };
         let sizes = judged.map(|plan| DailyTable::SessionSizes(plan.into()));
         let extracts = Extract::VARIANTS.iter().copied().map(DailyTable::Extract);
-        sizes.into_iter().chain(extracts).find_map(|table| {
+        of_latest_day(sizes.into_iter().chain(extracts).filter_map(|table| {
             let day = table.days_in(self.snapshot, Interval::ALL).into_iter().rfind(is_due)?;
-            Some(Work::Daily(table, day))
-        })
+            Some((table, day))
+        }))
     }
 
-    /// An extract of the current day's merged files, unless the stored one was made from all of them.
-    fn partial_extract(&self) -> Option<Work> {
-        Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).find_map(|table| {
-            let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
-            let has_more = today.files_to_scan().iter().any(|file| self.is_merged(file));
-            today.calls.retain(|file| self.is_merged(file));
-            (has_more && self.is_worth_a_table(&today)).then_some(Work::Daily(table, today))
-        })
+    /// The extracts of the current day's merged files, unless the stored ones were made from all of them.
+    fn partial_extracts(&self) -> Option<Work> {
+        of_latest_day(Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).filter_map(
+            |table| {
+                let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
+                let has_more = today.files_to_scan().iter().any(|file| self.is_merged(file));
+                today.calls.retain(|file| self.is_merged(file));
+                (has_more && self.is_worth_a_table(&today)).then_some((table, today))
+            },
+        ))
     }
+}
+
+/// The work of building those of these tables that are of the latest day among them.
+fn of_latest_day(due: impl Iterator<Item = (DailyTable, Day)>) -> Option<Work> {
+    let (tables, mut days): (Vec<_>, Vec<_>) =
+        due.max_set_by_key(|(_, day)| day.time).into_iter().unzip();
+    Some(Work::Daily(tables, days.pop()?))
 }
 
 fn share_a_day(run: &Batch, next: &Batch) -> bool {
@@ -227,13 +264,19 @@ mod tests {
         serde_json::from_value(entry).unwrap()
     }
 
+    /// A file that is not sorted, with calls of one day since 1970.
+    fn file_of_day(day: u32, rows: usize) -> Arc<DataFile> {
+        let mut file = DataFile::clone(&file_of(24 * day));
+        (file.rows, file.summary.is_sorted) = (rows, false);
+        file.into()
+    }
+
     /// Does the merges that are due at this hour. Gives the number of files in each batch.
     fn merge_all(snapshot: &Snapshot, batches: &mut Vec<Batch>, hour: u32) -> Vec<usize> {
         let now = Timestamp(0) + HOUR * hour;
         loop {
             let finished = snapshot.files.calls.iter().map(|file| file.id).collect();
-            let batch_of = batch_of_each_file(batches);
-            let planner = Planner { snapshot, now, settled: now, finished, batch_of };
+            let planner = Planner::new(snapshot, batches, finished, now, now);
             let Some(Work::Build(calls)) = planner.merge_today().or_else(|| planner.merge()) else {
                 return batches.iter().map(|batch| batch.calls.len()).collect();
             };
@@ -252,5 +295,23 @@ mod tests {
         Arc::make_mut(&mut snapshot.files).calls = calls;
         let at = [8, 9, 23, 24].map(|hour| merge_all(&snapshot, &mut batches, hour));
         assert_eq!(at, [vec![4, 1, 1, 1, 1, 1], vec![4, 4, 1], vec![4, 4, 1], vec![9]]);
+    }
+
+    #[tokio::test]
+    async fn quiet_days_are_summed_up_together_and_not_while_past_days_are_being_loaded() {
+        let (engine, project) = (QueryEngine::default(), Project::in_memory());
+        let mut snapshot = Snapshot::committed(&engine, &project, None).await.unwrap();
+        let calls = (0..5).map(|day| file_of_day(day, MIN_ROWS_OF_BUSY_DAY - 1)).collect_vec();
+        Arc::make_mut(&mut snapshot.files).calls = calls.clone();
+        let now = Timestamp(0) + 9 * DAY;
+        let files_in_next_batch = |finished_days: usize| {
+            let finished = calls[..finished_days].iter().map(|file| file.id).collect();
+            let planner = Planner::new(&snapshot, &[], finished, now, now);
+            match planner.one_file().or_else(|| planner.merge()) {
+                Some(Work::Build(calls)) => Some(calls.len()),
+                _ => None,
+            }
+        };
+        assert_eq!([3, 4, 5].map(files_in_next_batch), [None, Some(4), Some(5)]);
     }
 }

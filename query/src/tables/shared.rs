@@ -1,6 +1,6 @@
 //! Chooses the files that several queries share. A page runs up to 20 queries of the same few small files,
-//! and the rollup job runs one for each kind. Nothing here outlives the request or the batch that it was
-//! read for.
+//! and the rollup job runs nine for a day's daily tables. Nothing here outlives the request or the day that
+//! it was read for.
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
