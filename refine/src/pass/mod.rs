@@ -1,5 +1,6 @@
 //! One refine pass: takes spans into an overlay and brings every table up to date with them.
 
+mod contexts;
 pub(crate) mod index;
 pub(crate) mod session;
 pub(crate) mod tables;
@@ -7,18 +8,19 @@ mod twins;
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use uptake_schemas::{Call, Interval, Span, Table, Twin};
 use uptake_store::{FileId, Overlay, StoreError, TableSnapshot};
 
 use crate::RowEditor;
 use crate::maintenance::erase::Scrubber;
+use crate::pass::contexts::NewContexts;
 use crate::pass::index::{Indexes, Key, hash};
 use crate::pass::tables::{CallEdits, append, files_in, update};
 use crate::rules::assemble::calls_of;
 use crate::rules::horizon::{inheritable, needed_for};
 use crate::rules::observed::Observer;
-use crate::rules::trace::{Held, Stored, Trace};
+use crate::rules::trace::{Held, Stored, Trace, linked};
 use crate::rules::twins::{Anchor, anchor};
 
 /// Refines spans from the inbox. Spans of a sealed day are dropped and counted as late.
@@ -51,13 +53,20 @@ pub(crate) async fn refine(
     let observer = Observer::new(&tables.rules.names, spans);
     traces.iter_mut().for_each(|trace| trace.resolve(&observer));
 
-    let held = || traces.iter().flat_map(|trace| &trace.spans);
-    let calls = traces.iter().flat_map(|trace| calls_of(&trace.linked(), &observer));
     let is_open = |time| !tables.retention_state().is_sealed(time);
-    let calls = calls.filter(|call| is_open(call.time)).collect();
-    let contexts = (held().filter(|held| held.stored.is_none() && is_open(held.span.time)))
-        .filter_map(|held| session::context_of(&observer.observe(&held.span)))
-        .collect();
+    let (mut calls, mut contexts) = (Vec::with_capacity(traces.len()), NewContexts::default());
+    for trace in &traces {
+        let observed = trace.observe(&observer);
+        for (held, span) in trace.spans.iter().zip(&observed) {
+            if held.stored.is_none() && is_open(held.span.time) {
+                contexts.add(span);
+            }
+        }
+        let assembled = calls_of(linked(observed), &observer);
+        calls.extend(assembled.into_iter().filter(|call| is_open(call.time)));
+    }
+    let contexts = contexts.into_rows();
+    let held = || traces.iter().flat_map(|trace| &trace.spans);
     let redone = (held().filter(|held| held.stored.is_some() && is_open(held.span.time)))
         .map(|Held { span, .. }| (span.trace_id, span.span_id, span.time))
         .collect();
@@ -77,7 +86,7 @@ pub fn calls_in(spans: Vec<Span>) -> Vec<Call> {
     let assemble = |mut trace: Trace| {
         trace.sort_and_dedup();
         trace.resolve(&observer);
-        calls_of(&trace.linked(), &observer)
+        calls_of(linked(trace.observe(&observer)), &observer)
     };
     traces.into_values().flat_map(assemble).collect()
 }
@@ -104,8 +113,8 @@ async fn gather(
     indexes: &mut Indexes,
     arrived: Vec<Span>,
 ) -> Result<Vec<Trace>, StoreError> {
-    let mut positions = HashMap::default();
-    let mut searches: Vec<Search> = Vec::new();
+    let mut positions = HashMap::with_capacity(arrived.len());
+    let mut searches: Vec<Search> = Vec::with_capacity(arrived.len());
     for span in arrived {
         let position = *positions.entry(span.trace_id).or_insert_with(|| {
             let hash = hash(&span.trace_id.to_hex());

@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use uptake_schemas::{Call, Context, Field, Interval, Table};
+use uptake_schemas::{Call, Context, Interval, Table};
 use uptake_store::{DataFile, Overlay, StoreError, TableSnapshot};
 
 use crate::pass::index::{Indexes, Key, hash};
 use crate::pass::tables::{append, files_in, update};
 use crate::rules::horizon::{covered_by, inheritable};
-use crate::rules::observed::Observed;
 
 /// The columns of `calls` that [`inherit`] fills.
 const INHERITED: [&str; 4] = ["client_name", "client_version", "user_id", "tenant_id"];
@@ -94,38 +93,12 @@ fn say_the_same(one: &Context, other: &Context) -> bool {
         && (&one.client_name, &one.client_version) == (&other.client_name, &other.client_version)
 }
 
-pub(crate) fn context_of(span: &Observed) -> Option<Context> {
-    let session_id = span.get(Field::SessionId)?;
-    let get = |field| span.get(field).map(str::to_owned);
-    let context = Context {
-        server: span.span.service.clone(),
-        session_id: session_id.to_owned(),
-        client_name: get(Field::ClientName),
-        client_version: span.get(Field::ClientName).and(get(Field::ClientVersion)),
-        user_id: get(Field::UserId),
-        tenant_id: get(Field::TenantId),
-        time: span.span.time,
-        last_time: span.span.time,
-    };
-    (context.fields() != 0).then_some(context)
-}
-
 /// Stores new contexts, and redoes the stored calls that they cover for the first time.
 pub(crate) async fn learn(
     tables: &mut Overlay,
     indexes: &mut Indexes,
-    mut contexts: Vec<Context>,
+    contexts: Vec<Context>,
 ) -> Result<(), StoreError> {
-    contexts.sort_unstable();
-    contexts.dedup_by(|later, earlier| {
-        // Merge only within a UTC day, so that each day can be rebuilt independently.
-        let joins = say_the_same(earlier, later)
-            && earlier.time.utc_midnight() == later.time.utc_midnight();
-        if joins {
-            earlier.last_time = earlier.last_time.max(later.last_time);
-        }
-        joins
-    });
     let newly_covered = newly_covered(tables, indexes, &contexts).await?;
     for with_client in [true, false] {
         append(tables, contexts.iter().filter(|it| it.client_name.is_some() == with_client))

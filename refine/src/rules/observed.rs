@@ -22,9 +22,21 @@ const RESOURCE_FIELDS: [Field; 8] = [
 
 /// Extracts fields from spans, using the project's attribute names and one pass's resources.
 pub(crate) struct Observer {
-    /// By attribute name, each field that it can fill and its place in that field's list.
-    names: HashMap<String, Vec<(Field, usize)>>,
-    resources: HashMap<Arc<str>, ByField<String>>,
+    names: HashMap<String, Name>,
+    /// The fields of each resource, by the address of its text. Neighbouring spans share one text.
+    resources: HashMap<usize, Arc<ByField<String>>>,
+}
+
+/// What an attribute's name means.
+#[derive(Default)]
+struct Name {
+    /// Each field that it can fill, and its place in that field's list.
+    fields: Vec<(Field, usize)>,
+    fills_column: bool,
+}
+
+fn address(resource: &Arc<str>) -> usize {
+    resource.as_ptr().addr()
 }
 
 impl Observer {
@@ -32,14 +44,22 @@ impl Observer {
         let mut observer = Self { names: HashMap::default(), resources: HashMap::default() };
         for &field in Field::VARIANTS {
             let own = extra.get(&field).into_iter().flatten().map(String::as_str);
-            for (place, name) in own.chain(field.attribute_names().iter().copied()).enumerate() {
-                observer.names.entry(name.to_owned()).or_default().push((field, place));
+            let has_column = !matches!(
+                field,
+                Field::RpcCode | Field::ResultType | Field::Approval | Field::DryRun
+            );
+            for (place, key) in own.chain(field.attribute_names().iter().copied()).enumerate() {
+                let name = observer.names.entry(key.to_owned()).or_default();
+                name.fields.push((field, place));
+                name.fills_column |= has_column && field.attribute_names().contains(&key);
             }
         }
-        for span in spans {
-            if !observer.resources.contains_key(&span.resource) {
-                let fields = observer.resource_fields(&span.resource);
-                observer.resources.insert(span.resource.clone(), fields);
+        let mut by_text = HashMap::<&str, Arc<ByField<String>>>::default();
+        for Span { resource, .. } in spans {
+            if !observer.resources.contains_key(&address(resource)) {
+                let read = || observer.resource_fields(resource).into();
+                let fields = by_text.entry(resource).or_insert_with(read).clone();
+                observer.resources.insert(address(resource), fields);
             }
         }
         observer
@@ -62,7 +82,7 @@ impl Observer {
     fn fields<'a>(&self, attributes: &'a Attributes) -> ByField<&'a str> {
         let mut best = ByField::<(usize, &str)>::default();
         for (key, value) in attributes.iter() {
-            for &(field, place) in self.names.get(key).into_iter().flatten() {
+            for &(field, place) in self.names.get(key).map_or(&[][..], |name| &name.fields) {
                 let slot = &mut best[field as usize];
                 if slot.is_none_or(|(held, _)| place < held) && !is_placeholder(field, value) {
                     *slot = Some((place, value));
@@ -79,15 +99,12 @@ impl Observer {
         if &*span.scope == "fastmcp" && fields[Field::ProtocolVersion as usize] >= Some(STATELESS) {
             fields[Field::SessionId as usize] = None;
         }
-        Observed { span, fields, resource: &self.resources[&span.resource] }
+        Observed { span, fields, resource: &self.resources[&address(&span.resource)] }
     }
 
     /// Whether a built-in name's value goes to a column. A project's own names stay attributes too.
     pub fn fills_column(&self, key: &str) -> bool {
-        self.names.get(key).into_iter().flatten().any(|(field, _)| {
-            !matches!(field, Field::RpcCode | Field::ResultType | Field::Approval | Field::DryRun)
-                && field.attribute_names().contains(&key)
-        })
+        self.names.get(key).is_some_and(|name| name.fills_column)
     }
 }
 

@@ -9,7 +9,7 @@ use uptake_store::FileId;
 use crate::rules::dialect;
 use crate::rules::failure::has_failed;
 use crate::rules::horizon::{JOIN_WINDOW, are_near};
-use crate::rules::observed::Observer;
+use crate::rules::observed::{Observed, Observer};
 
 pub(crate) struct Held {
     /// The span. Its `superseded` flag is false until [`Trace::resolve`] runs.
@@ -31,7 +31,7 @@ pub(crate) struct Trace {
 }
 
 /// A span that won over its copies, and the position of its parent among the winners.
-pub(crate) type Linked<'a> = (&'a Span, Option<usize>);
+pub(crate) type Linked<'a> = (Observed<'a>, Option<usize>);
 
 impl Trace {
     /// Sorts the spans by id and content, and drops new spans that repeat one already held.
@@ -80,12 +80,8 @@ impl Trace {
     /// The time range in which further spans could be linked to a new span.
     pub fn window(&self) -> Option<Interval> {
         let affected = self.spans.iter().zip(self.affected()).filter(|(_, affected)| *affected);
-        Some(
-            affected
-                .map(|(held, _)| held.span.reach())
-                .reduce(Interval::hull)?
-                .widened(JOIN_WINDOW),
-        )
+        let reach = affected.map(|(held, _)| held.span.reach()).reduce(Interval::hull)?;
+        Some(reach.widened(JOIN_WINDOW))
     }
 
     /// Keeps only the affected spans, and marks the losing copies as superseded.
@@ -115,20 +111,23 @@ impl Trace {
         }
     }
 
-    /// The winners in order of id, each with its parent. No chain of parents is a cycle.
-    pub fn linked(&self) -> Vec<Linked<'_>> {
-        let spans = self.spans.iter().map(|held| &held.span);
-        let winners: Vec<_> = spans.filter(|span| !span.superseded).collect();
-        let parent_of = |span: &Span| {
-            let start = winners.partition_point(|other| Some(other.span_id) < span.parent_span_id);
-            (start..winners.len())
-                .take_while(|&index| Some(winners[index].span_id) == span.parent_span_id)
-                .find(|&index| are_near(span, winners[index]))
-        };
-        let mut parents: Vec<_> = winners.iter().map(|span| parent_of(span)).collect();
-        break_cycles(&mut parents);
-        winners.into_iter().zip(parents).collect()
+    pub fn observe<'a>(&'a self, observer: &'a Observer) -> Vec<Observed<'a>> {
+        self.spans.iter().map(|held| observer.observe(&held.span)).collect()
     }
+}
+
+/// The winners among a resolved trace's spans, each with its parent. No chain of parents is a cycle.
+pub(crate) fn linked(mut spans: Vec<Observed>) -> impl Iterator<Item = Linked> {
+    spans.retain(|it| !it.span.superseded);
+    let parent_of = |span: &Span| {
+        let start = spans.partition_point(|other| Some(other.span.span_id) < span.parent_span_id);
+        (start..spans.len())
+            .take_while(|&index| Some(spans[index].span.span_id) == span.parent_span_id)
+            .find(|&index| are_near(span, spans[index].span))
+    };
+    let mut parents: Vec<_> = spans.iter().map(|it| parent_of(it.span)).collect();
+    break_cycles(&mut parents);
+    spans.into_iter().zip(parents)
 }
 
 /// Ranks conflicting copies of a span. One that shows a failure wins, then the one that ended last,

@@ -4,7 +4,7 @@ use uptake_schemas::{Field, Span};
 
 use crate::rules::dialect::{self, Reading, Side};
 use crate::rules::failure;
-use crate::rules::observed::{Observed, Observer};
+use crate::rules::observed::Observed;
 use crate::rules::trace::Linked;
 
 /// The maximum number of levels to search up or down, so that a very deep trace cannot stall a
@@ -45,15 +45,12 @@ pub(super) struct Forest<'a> {
 }
 
 impl<'a> Forest<'a> {
-    pub fn new(spans: &[Linked<'a>], observer: &'a Observer) -> Self {
-        let node = |&(span, parent): &Linked<'a>| Node {
-            observed: observer.observe(span),
-            reading: None,
-            parent,
-            children: Vec::new(),
-        };
-        let mut nodes: Vec<_> = spans.iter().map(node).collect();
-        for (index, &(_, parent)) in spans.iter().enumerate() {
+    pub fn new(spans: impl Iterator<Item = Linked<'a>>) -> Self {
+        let node =
+            |(observed, parent)| Node { observed, reading: None, parent, children: Vec::new() };
+        let mut nodes: Vec<_> = spans.map(node).collect();
+        for index in 0..nodes.len() {
+            let parent = nodes[index].parent;
             let above = parent.map(|parent| &nodes[parent].observed);
             nodes[index].reading = dialect::read(&nodes[index].observed, above);
             if let Some(parent) = parent {

@@ -52,8 +52,11 @@ struct Assembled<'a> {
     exclusive: Vec<usize>,
 }
 
-pub(crate) fn calls_of(spans: &[Linked], observer: &Observer) -> Vec<Call> {
-    let mut forest = Forest::new(spans, observer);
+pub(crate) fn calls_of<'a>(
+    spans: impl Iterator<Item = Linked<'a>>,
+    observer: &Observer,
+) -> Vec<Call> {
+    let mut forest = Forest::new(spans);
     leaks::cut(&mut forest);
     let mut units = nest(&forest);
     join_twins(&mut units, &forest);
