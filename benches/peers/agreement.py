@@ -134,6 +134,7 @@ def counts(results: Results) -> Iterator[tuple[str, float]]:
         yield "the peers' sender", results["peer-load"]["sent"]["calls"]
     if "load" in results:
         yield "Uptake's sender", results["load"]["sent"]["calls"]
+        yield "Uptake's SQL", results["load"]["calls"]
     if "rebuild" in results:
         yield "rebuild", results["rebuild"]["calls"]
     if "queries" in results:

@@ -1,5 +1,5 @@
-"""Sends one seeded workload to Uptake, ClickHouse and DuckDB, checks that they agree, and prints
-the table. Run it as `cargo bench --bench peers`. It exits with 1 if any answers differ, or a
+"""Sends seeded workloads to Uptake, ClickHouse and DuckDB, checks that they agree, and prints
+the tables. Run it as `cargo bench --bench peers`. It exits with 1 if any answers differ, or a
 side has given none.
 
 Each step saves its results in the scratch folder. One that is left out shows its last ones, and is
@@ -22,7 +22,7 @@ import measure_uptake
 import table
 from results import save, saved, saved_before
 from timing import progress
-from workload import DAYS, Workload
+from workload import DAYS, LONG_TAIL_DAYS, LongTails, Workload
 
 SIDES = {
     "uptake": ["load", "queries", "files", "rebuild", "day"],
@@ -52,6 +52,7 @@ def arguments() -> argparse.Namespace:
     for name in "--uptake", "--sender", "--scratch":
         add(name, type=path, required=True)
     add("--sizes", type=sizes, default="1000000,10000000", help="calls [%(default)s]")
+    add("--tail-calls", type=int, default=5_000_000, help="with long tails, or 0 [%(default)s]")
     add("--day-calls", type=int, default=5_000_000, help="0 for no such day [%(default)s]")
     add("--lag-seconds", type=int, default=60, help="of sending late in it [%(default)s]")
     add("--runs", type=int, default=3, help="timed runs after one warm-up [%(default)s]")
@@ -64,17 +65,17 @@ def arguments() -> argparse.Namespace:
     return options
 
 
-def measure(options: argparse.Namespace, folder: Path, calls: int, step: str) -> None:
-    uptake, sender, runs = options.uptake, options.sender, options.runs
+def measure(options: argparse.Namespace, folder: Path, workload: Workload | LongTails, step: str) -> None:
+    uptake, sender, runs, calls = options.uptake, options.sender, options.runs, workload.calls
     side, loading = ("peers", "peer-load") if step in SIDES["peers"] else ("uptake", "load")
     store, is_loaded = folder / side, (folder / f"{loading}.json").exists()
     work: dict[str, Callable[[], dict[str, Any]]] = {
-        "load": partial(measure_uptake.load, uptake, store, sender, Workload(calls)),
+        "load": partial(measure_uptake.load, uptake, store, sender, workload),
         "queries": partial(measure_uptake.ask, uptake, store, runs),
         "files": partial(measure_files.ask, store, runs),
         "rebuild": partial(measure_uptake.rebuild, uptake, store),
         "day": partial(measure_uptake.full_day, uptake, store, sender, calls, options.lag_seconds),
-        "peer-load": partial(measure_peers.load, store, sender, Workload(calls)),
+        "peer-load": partial(measure_peers.load, store, sender, workload),
         "peer-queries": partial(measure_peers.ask, store, runs),
     }
     if step == loading and options.keep and is_loaded and store.exists():
@@ -94,24 +95,32 @@ def main() -> None:
     chosen = [step for step in SIDES.get(options.only, STEPS) if step not in options.skip]
     folders = {calls: options.scratch / f"calls-{calls}" for calls in options.sizes}
     day_folder = options.scratch / f"day-{options.day_calls}"
+    tails_folder = options.scratch / f"long-tails-{options.tail_calls}"
     faults: list[str] = []
     for calls, folder in folders.items():
         for step in chosen:
             if step != "day":
-                measure(options, folder, calls, step)
+                measure(options, folder, Workload(calls), step)
         faults += [f"{calls:,} calls: {it}" for it in agreement.disagreements(saved(folder))]
         progress(f"{len(faults)} disagreements so far")
+    for step in "load", "peer-load":
+        if step in chosen and options.tail_calls:
+            measure(options, tails_folder, LongTails(options.tail_calls), step)
     if "day" in chosen and options.day_calls:
-        measure(options, day_folder, options.day_calls, "day")
+        measure(options, day_folder, Workload(options.day_calls), "day")
 
     results = {calls: saved(folder) for calls, folder in folders.items()}
     for calls, of_size in results.items():
         print(table.markdown(f"{calls:,} calls over {DAYS} days", table.of_size(of_size)), end="")
     print(table.markdown("From size to size", table.growth(results)), end="")
+    if tails := saved(tails_folder):
+        title = f"{options.tail_calls:,} calls with long tails over {LONG_TAIL_DAYS} days"
+        print(table.markdown(title, table.of_size(tails)), end="")
+        faults += agreement.disagreements(tails)
     if day := saved(day_folder).get("day"):
         print(table.markdown(f"A day of {options.day_calls:,} calls", table.of_day(day)), end="")
         faults += agreement.day_disagreements(day)
-    for folder in [*folders.values(), day_folder]:
+    for folder in [*folders.values(), tails_folder, day_folder]:
         for step, date in saved_before(folder, started).items():
             print(f"Not of this run, so maybe of another binary: {folder.name}, {step}, {date}")
     missing = {step for of_size in results.values() for step in agreement.unchecked(of_size)}

@@ -18,13 +18,13 @@ from processes import cpu_seconds, peak_mib, running
 from queries import statements
 from serve import Serve, serving
 from timing import progress, timed, timed_each
-from workload import FILTERS, PAGES, PLAN, RANGE, START, Workload, filters_of
+from workload import FILTERS, PAGES, PLAN, RANGE, START, LongTails, Workload, filters_of
 
 LATE_SPANS_A_SECOND = 2000
 
 
-def store_plan(uptake: Path, folder: Path) -> None:
-    (folder / "plan.toml").write_text(PLAN)
+def store_plan(uptake: Path, folder: Path, plan: str) -> None:
+    (folder / "plan.toml").write_text(plan)
     command = [str(uptake), "plan", "push", "--plan=plan.toml", "--data=data"]
     subprocess.run(command, cwd=folder, env={}, stdout=subprocess.DEVNULL, check=True)
 
@@ -34,7 +34,7 @@ def count_calls(uptake: Path, data: Path) -> int:
     return int(subprocess.check_output(command, cwd=data, env={}).split()[-1])
 
 
-def fill(serve: Serve, sender: Path, workload: Workload) -> dict[str, Any]:
+def fill(serve: Serve, sender: Path, workload: Workload | LongTails) -> dict[str, Any]:
     sent = workload.send(sender, serve.otlp)
     progress(f"{sent['spans']:,} spans acknowledged")
     serve.wait_until_idle()
@@ -43,13 +43,13 @@ def fill(serve: Serve, sender: Path, workload: Workload) -> dict[str, Any]:
     return {"sent": sent, "cpu_seconds": cpu, "peak_mib": peak}
 
 
-def load(uptake: Path, folder: Path, sender: Path, workload: Workload) -> dict[str, Any]:
-    store_plan(uptake, folder)
+def load(uptake: Path, folder: Path, sender: Path, workload: Workload | LongTails) -> dict[str, Any]:
+    store_plan(uptake, folder, workload.plan(sender))
     with serving(uptake, folder) as serve:
         loaded = fill(serve, sender, workload)
     tables = live_files(folder / "data")
     sizes = {table: sum(file.stat().st_size for file in files) for table, files in tables.items()}
-    return loaded | {"bytes": sizes}
+    return loaded | {"bytes": sizes, "calls": count_calls(uptake, folder / "data")}
 
 
 def ask(uptake: Path, folder: Path, runs: int) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def lags(serve: Serve, sender: Path, workload: Workload) -> tuple[dict[str, int]
 
 
 def full_day(uptake: Path, folder: Path, sender: Path, calls: int, seconds: int) -> dict[str, Any]:
-    store_plan(uptake, folder)
+    store_plan(uptake, folder, PLAN)
     with serving(uptake, folder) as serve:
         loaded = fill(serve, sender, Workload(calls, hours=23))
         spans_a_call = loaded["sent"]["spans"] / loaded["sent"]["calls"]

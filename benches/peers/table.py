@@ -12,7 +12,7 @@ Row = tuple[str, str, str, str, str, str]
 
 HEADINGS = ("measure", "Uptake", "peer", "ratio", "target", "result")
 MOST_MIB = 1024
-MOST_LAG_SECONDS = 5
+MOST_LAG_SECONDS = 2
 
 
 def verdict(is_met: bool) -> str:
@@ -56,12 +56,12 @@ def memory(measure: str, result: dict[str, Any]) -> Row:
 
 def loading(ours: dict[str, Any] | None, peer: dict[str, Any] | None) -> Iterator[Row]:
     """Both sides are divided by the distinct spans that were sent."""
-    rate, size, total = ["", ""], ["", ""], ""
+    rate, size = ["", ""], ["", ""]
     if ours:
         spans = ours["sent"]["spans"]
+        tables = ", ".join(f"{name} {it / spans:.1f}" for name, it in sorted(ours["bytes"].items()))
         rate[0] = f"{spans / ours['cpu_seconds']:,.0f}"
-        size[0] = f"{ours['bytes']['spans'] / spans:.1f}"
-        total = f"{sum(ours['bytes'].values()) / spans:.1f}"
+        size[0] = f"{sum(ours['bytes'].values()) / spans:.1f} ({tables})"
     if peer:
         spans, cpu = peer["sent"]["spans"], sum(peer["cpu_seconds"].values())
         shares = ", ".join(f"{name} {it / cpu:.0%}" for name, it in peer["cpu_seconds"].items())
@@ -69,16 +69,13 @@ def loading(ours: dict[str, Any] | None, peer: dict[str, Any] | None) -> Iterato
         size[1] = f"ClickHouse {peer['bytes'] / spans:.1f}"
     if ours and peer:
         faster = cpu / ours["cpu_seconds"]
-        larger = ours["bytes"]["spans"] / peer["bytes"]
-        in_all = f"{sum(ours['bytes'].values()) / peer['bytes']:.2f} ×"
+        larger = sum(ours["bytes"].values()) / peer["bytes"]
         rate += [f"{faster:.2f} ×", "at least 2 ×", verdict(faster >= 2)]
         size += [f"{larger:.2f} ×", "at most 1 ×", verdict(larger <= 1)]
     else:
-        rate, size, in_all = rate + [""] * 3, size + [""] * 3, ""
+        rate, size = rate + [""] * 3, size + [""] * 3
     yield "spans a CPU-second", rate[0], rate[1], rate[2], rate[3], rate[4]
-    yield "bytes a span, `spans`", size[0], size[1], size[2], size[3], size[4]
-    if ours:
-        yield "bytes a span, all tables", total, size[1], in_all, "", ""
+    yield "bytes a span, all tables", size[0], size[1], size[2], size[3], size[4]
 
 
 def querying(results: Results) -> Iterator[Row]:

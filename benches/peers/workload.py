@@ -10,6 +10,7 @@ from pathlib import Path
 # The start is also the seed, so it does not follow the clock.
 START = datetime(2026, 1, 5, tzinfo=UTC)
 DAYS = 90
+LONG_TAIL_DAYS = 28
 END = START + timedelta(days=DAYS)
 RANGE = {"from": str(START.date()), "to": str(END.date())}
 
@@ -64,11 +65,16 @@ def filters_of(page: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Workload:
+    """The demo's traffic."""
+
     calls: int
     start: datetime = START
     hours: float = DAYS * 24
     batch: int = 1000
     spans_per_second: int | None = None
+
+    def plan(self, sender: Path) -> str:
+        return PLAN
 
     def send(self, sender: Path, url: str) -> dict[str, int]:
         """Gives the `calls`, `spans` and `repeated_spans` that were acknowledged."""
@@ -84,3 +90,21 @@ class Workload:
             output.seek(0)
             totals: dict[str, int] = max(map(json.loads, output), key=lambda line: line["spans"])
         return totals
+
+
+@dataclass(frozen=True)
+class LongTails:
+    """The traffic that pages are timed on, in which each call is one span."""
+
+    calls: int
+    days: float = LONG_TAIL_DAYS
+
+    def plan(self, sender: Path) -> str:
+        return subprocess.check_output([sender, "long-tails-plan"], text=True)
+
+    def send(self, sender: Path, url: str) -> dict[str, int]:
+        end = START + timedelta(days=self.days)
+        command = [str(sender), "send-long-tails", url, f"--calls={self.calls}"]
+        command += [f"--start={START.isoformat()}", f"--end={end.isoformat()}"]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        return {"calls": self.calls, "spans": self.calls, "repeated_spans": 0}
