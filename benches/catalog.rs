@@ -13,7 +13,7 @@ use uptake_otlp::{Decoder, Encoding};
 use uptake_refine::Refiner;
 use uptake_schemas::{DAY, Timestamp, count};
 use uptake_simulate::LongTails;
-use uptake_store::{EncodedSpans, FORMAT_VERSION, Project};
+use uptake_store::{FORMAT_VERSION, Project};
 
 /// The files of one day by table, with three spans a call.
 const FILES_A_DAY: [(&str, u32); 3] = [("spans", 120), ("calls", 40), ("contexts", 32)];
@@ -85,7 +85,7 @@ async fn refine(
 ) -> Result<Duration> {
     let batch = Decoder::standalone()
         .decode(traffic.request(CALLS_IN_A_COMMIT).into(), Encoding::Protobuf)?;
-    project.inbox().put(EncodedSpans::new(&batch.chunks)?).await?;
+    project.inbox().put(batch.spans).await?;
     let started = Instant::now();
     refiner.pass().await?;
     Ok(started.elapsed())

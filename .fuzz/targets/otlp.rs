@@ -9,7 +9,7 @@ use uptake_otlp::{Decoder, FileRecord, read_file};
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     read_file(&Decoder::standalone(), file, |found| {
         if let FileRecord::Spans(batch) = found {
-            uptake_refine::calls_in(batch.rows().unwrap());
+            uptake_refine::calls_in(batch.spans.into_spans());
         }
         ControlFlow::Continue(())
     });

@@ -107,12 +107,11 @@ impl Collector {
     /// be after its sender gave up.
     async fn store_reserved(
         &self,
-        mut batch: Batch,
+        Batch { spans, traces, .. }: Batch,
         reservation: Reservation,
     ) -> Result<(), IngestError> {
-        let traces = std::mem::take(&mut batch.traces);
-        if batch.spans() > 0 {
-            self.writer.write(batch, reservation).await?;
+        if spans.count() > 0 {
+            self.writer.write(spans, reservation).await?;
         }
         self.trace_sizes.add(traces);
         Ok(())
@@ -173,10 +172,11 @@ impl Collector {
         });
         let (batch, own_decoder) = decoding.await.map_err(IngestError::unavailable)?;
         let mut batch = batch?;
-        let reservation = wait_for(self.permits.batches.take(batch.bytes())).await?;
+        let reservation =
+            wait_for(self.permits.batches.take(batch.spans.uncompressed_size())).await?;
         drop(own_decoder);
 
-        let accepted = batch.spans();
+        let accepted = batch.spans.count();
         let rejected = std::mem::take(&mut batch.rejected);
         self.admission.spend(accepted);
         with_storage_timeout(WRITE_TIMEOUT, self.store_reserved(batch, reservation)).await?;

@@ -48,9 +48,7 @@ impl IngestError {
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::NoToken | Self::BadToken => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
-            Self::Unavailable(_)
-            | Self::WrongPseudonymKey(_)
-            | Self::Decode(DecodeError::Internal(_)) => {
+            Self::Unavailable(_) | Self::WrongPseudonymKey(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable)
             }
         }
@@ -59,9 +57,7 @@ impl IngestError {
     pub(crate) fn retry_after_seconds(&self) -> Option<u64> {
         match self {
             Self::TooFast { seconds, .. } => Some(*seconds),
-            Self::Unavailable(_)
-            | Self::WrongPseudonymKey(_)
-            | Self::Decode(DecodeError::Internal(_)) => Some(1),
+            Self::Unavailable(_) | Self::WrongPseudonymKey(_) => Some(1),
             _ => None,
         }
     }

@@ -1,8 +1,8 @@
 //! Group commit: requests that arrive during one write share the next file.
 
 use tokio::sync::{mpsc, oneshot};
-use uptake_otlp::Batch;
-use uptake_store::{EncodedSpans, Project, StoreError};
+use uptake_schemas::PackedSpans;
+use uptake_store::Project;
 
 use crate::IngestError;
 use crate::permits::Reservation;
@@ -11,7 +11,7 @@ const FILE_SPANS: usize = 50_000;
 const FILE_BYTES: usize = 64 << 20;
 
 struct PendingWrite {
-    batch: Batch,
+    spans: PackedSpans,
     reservation: Reservation,
     reply: oneshot::Sender<Result<(), IngestError>>,
 }
@@ -28,11 +28,15 @@ impl Writer {
         Self(sender)
     }
 
-    /// Returns once the batch is durable.
-    pub async fn write(&self, batch: Batch, reservation: Reservation) -> Result<(), IngestError> {
+    /// Returns once the spans are durable.
+    pub async fn write(
+        &self,
+        spans: PackedSpans,
+        reservation: Reservation,
+    ) -> Result<(), IngestError> {
         let (reply, stored) = oneshot::channel();
         self.0
-            .send(PendingWrite { batch, reservation, reply })
+            .send(PendingWrite { spans, reservation, reply })
             .await
             .map_err(IngestError::unavailable)?;
         stored.await.map_err(IngestError::unavailable)?
@@ -41,28 +45,24 @@ impl Writer {
 
 async fn write_groups(project: Project, mut queue: mpsc::Receiver<PendingWrite>) {
     while let Some(first) = queue.recv().await {
-        let mut group = Batch::default();
+        let mut group = PackedSpans::default();
         let mut reservations = Vec::new();
         let mut replies = Vec::new();
         let mut next = Some(first);
-        while let Some(PendingWrite { batch, reservation, reply }) = next {
+        while let Some(PendingWrite { spans, reservation, reply }) = next {
             // A sender that gave up was not acknowledged, and sends the spans again.
             if !reply.is_closed() {
-                group.append(batch);
+                group.append(spans);
                 reservations.push(reservation);
                 replies.push(reply);
             }
-            let has_space = group.spans() < FILE_SPANS && group.bytes() < FILE_BYTES;
+            let has_space = group.count() < FILE_SPANS && group.uncompressed_size() < FILE_BYTES;
             next = if has_space { queue.try_recv().ok() } else { None };
         }
         if replies.is_empty() {
             continue;
         }
-        let encoded = tokio::task::spawn_blocking(move || EncodedSpans::new(&group.chunks)).await;
-        let stored = async {
-            project.inbox().put(encoded.map_err(|it| StoreError::Encoding(it.to_string()))??).await
-        };
-        let result = stored.await.map_err(|error| {
+        let result = project.inbox().put(group).await.map_err(|error| {
             tracing::error!(%error, "could not write to the inbox");
             IngestError::unavailable(error)
         });

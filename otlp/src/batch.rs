@@ -1,15 +1,15 @@
-//! Turns decoded OTLP spans into redacted Arrow rows, and rejects those that break a limit.
+//! Turns decoded OTLP spans into redacted rows, and rejects those that break a limit.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1 as otlp;
 use serde::Serialize;
 use uptake_schemas::{
-    Event, Link, Row, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp, TraceId,
+    Event, Link, PackedSpans, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp,
+    TraceId,
 };
 
 use crate::decode::span::RawSpan;
@@ -18,7 +18,8 @@ use crate::{DecodeError, Decoder, TraceCounts};
 
 /// The most distinct reasons that a reply gives for its rejected spans.
 const REASONS_SHOWN: usize = 3;
-const CHUNK_ROWS: usize = 2048;
+/// The most spans that are held as rows before they are packed.
+const BLOCK_ROWS: usize = 2048;
 /// The largest resource and scope. Every row repeats them, so a huge one would multiply the size of
 /// a small request.
 const MAX_RESOURCE_BYTES: usize = 64 * 1024;
@@ -33,28 +34,15 @@ const MAX_TIME_AHEAD: Duration = Duration::from_hours(366 * 24);
 /// Redacted spans that are ready for the inbox.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub chunks: Vec<RecordBatch>,
+    pub spans: PackedSpans,
     pub rejected: Rejected,
     /// The number of spans that each of the larger traces has in this batch.
     pub traces: TraceCounts,
 }
 
 impl Batch {
-    pub fn spans(&self) -> usize {
-        self.chunks.iter().map(RecordBatch::num_rows).sum()
-    }
-
-    pub fn rows(&self) -> Result<Vec<Span>, arrow::error::ArrowError> {
-        let chunks: Result<Vec<_>, _> = self.chunks.iter().map(Span::from_batch).collect();
-        Ok(chunks?.into_iter().flatten().collect())
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.chunks.iter().map(RecordBatch::get_array_memory_size).sum()
-    }
-
     pub fn append(&mut self, other: Self) {
-        self.chunks.extend(other.chunks);
+        self.spans.append(other.spans);
         self.traces.append(other.traces);
         self.rejected.append(other.rejected);
     }
@@ -147,13 +135,13 @@ impl<'a> BatchBuilder<'a> {
         }
         if self.repeated_bytes > MAX_BATCH_BYTES {
             self.batch = Err(DecodeError::TooLarge(MAX_BATCH_BYTES));
-        } else if self.rows.len() == CHUNK_ROWS {
-            self.flush_chunk();
+        } else if self.rows.len() == BLOCK_ROWS {
+            self.pack_rows();
         }
     }
 
     pub fn finish(mut self) -> Result<Batch, DecodeError> {
-        self.flush_chunk();
+        self.pack_rows();
         Ok(Batch { traces: self.traces.only_large(), ..self.batch? })
     }
 
@@ -191,15 +179,12 @@ impl<'a> BatchBuilder<'a> {
         Ok(())
     }
 
-    /// Converts the rows collected so far to one Arrow record batch.
-    fn flush_chunk(&mut self) {
+    /// Moves the rows collected so far to the batch.
+    fn pack_rows(&mut self) {
         if let Ok(batch) = &mut self.batch
             && !self.rows.is_empty()
         {
-            match Span::to_batch(&self.rows) {
-                Ok(chunk) => batch.chunks.push(chunk),
-                Err(error) => self.batch = Err(DecodeError::Internal(error.to_string())),
-            }
+            batch.spans.append(PackedSpans::new(self.rows.drain(..)));
         }
         self.rows.clear();
     }

@@ -14,7 +14,4 @@ pub enum DecodeError {
     /// The content type or the compression is not one that Uptake reads.
     #[error("{0}")]
     Unsupported(String),
-    /// Arrow refused the decoded rows. This is not the sender's mistake.
-    #[error("{0}")]
-    Internal(String),
 }

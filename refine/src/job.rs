@@ -4,9 +4,12 @@ use std::cmp::Ordering;
 use std::panic::AssertUnwindSafe;
 use std::time::Instant;
 
+use foldhash::HashSet;
 use futures::FutureExt;
 use uptake_schemas::Timestamp;
-use uptake_store::{InboxFile, Project, QuarantinedFile, StoreError, TableSnapshot, Transaction};
+use uptake_store::{
+    InboxFile, Project, QuarantinedFile, StoreError, TableSnapshot, Transaction, holds_rows,
+};
 
 use crate::maintenance::compact::{Pace, compact};
 use crate::pass::index::Indexes;
@@ -18,6 +21,14 @@ pub struct Refiner {
     pub(crate) indexes: Indexes,
     pub(crate) clock: fn() -> Timestamp,
     has_marked_tables: bool,
+}
+
+/// What one pass did.
+#[derive(Default)]
+struct Pass {
+    spans: usize,
+    /// The names of the inbox files that it deleted, or found to be deleted.
+    gone: HashSet<String>,
 }
 
 /// Whether the tables must be rebuilt before anything is added to them or read from them.
@@ -40,13 +51,13 @@ impl Refiner {
 
     /// Refines all that is in the inbox now, and tells `progress` how many spans each pass took.
     pub async fn drain(&mut self, mut progress: impl FnMut(usize)) -> Result<(), RefineError> {
-        let waiting = self.project.inbox().list().await?;
+        let mut waiting = self.project.inbox().list().await?;
         loop {
-            let mut listed = self.project.inbox().list().await?;
             let head = TableSnapshot::open_recent(&self.project).await?;
-            listed.retain(|file| waiting.binary_search(file).is_ok() && !head.is_quarantined(file));
-            progress(self.pass_over(&listed).await?);
-            if listed.is_empty() {
+            waiting.retain(|file| !head.is_quarantined(file));
+            let is_last = waiting.is_empty();
+            progress(self.pass_over(&mut waiting).await?);
+            if is_last {
                 return Ok(());
             }
         }
@@ -54,8 +65,8 @@ impl Refiner {
 
     /// One pass over the oldest files of the inbox. Returns how many spans they held.
     pub async fn pass(&mut self) -> Result<usize, RefineError> {
-        let listed = self.project.inbox().list().await?;
-        self.pass_over(&listed).await
+        let mut listed = self.project.inbox().list().await?;
+        self.pass_over(&mut listed).await
     }
 
     /// Merges the small files that passes leave behind.
@@ -83,7 +94,7 @@ impl Refiner {
         match result {
             Ok(value) => return Ok(Some(value)),
             Err(error) if error.is_lost_race() => {}
-            Err(StoreError::Damaged { path, reason }) if path.ends_with(".parquet") => {
+            Err(StoreError::Damaged { path, reason }) if holds_rows(&path) => {
                 if !self.project.quarantine(&path, &reason, (self.clock)()).await? {
                     let reason = format!("{path} is intact, but could not be read: {reason}");
                     return Err(StoreError::Unavailable(reason).into());
@@ -119,7 +130,12 @@ impl Refiner {
         }
     }
 
-    pub(crate) async fn pass_over(&mut self, listed: &[InboxFile]) -> Result<usize, RefineError> {
+    /// One pass over the first of these inbox files. It takes those that are gone out of the list, so
+    /// that a long backlog need not be listed again for each pass.
+    pub(crate) async fn pass_over(
+        &mut self,
+        listed: &mut Vec<InboxFile>,
+    ) -> Result<usize, RefineError> {
         let _turn = self.project.turn_to_commit.clone().lock_owned().await;
         let mut most = usize::MAX;
         loop {
@@ -155,32 +171,37 @@ impl Refiner {
                     continue;
                 }
             };
-            if let Some(spans) = self.recover(result).await? {
+            if let Some(Pass { spans, gone }) = self.recover(result).await? {
+                listed.retain(|file| !gone.contains(&file.name));
                 return Ok(spans);
             }
         }
     }
 
-    /// Refines the inbox files in `taken`, commits, and returns the number of spans. `done` lists
-    /// the files that an earlier commit consumed but that have not been deleted yet.
+    /// Refines the inbox files in `taken`, and commits. `done` lists the files that an earlier commit
+    /// consumed but that have not been deleted yet.
     async fn attempt(
         &mut self,
         transaction: &mut Transaction,
         done: &[&InboxFile],
         taken: &[&InboxFile],
-    ) -> Result<usize, StoreError> {
+    ) -> Result<Pass, StoreError> {
         let (started, project) = (Instant::now(), self.project.clone());
-        let (mut spans, mut consumed) =
-            (Vec::new(), Vec::from_iter(done.iter().map(|it| it.name.clone())));
+        let mut spans = Vec::with_capacity(taken.iter().map(|file| file.spans).sum());
+        let mut consumed = Vec::from_iter(done.iter().map(|it| it.name.clone()));
+        let mut pass = Pass::default();
         for (file, fetched) in taken.iter().zip(project.inbox().fetch_all(taken).await) {
-            if let Some(fetched) = fetched? {
-                spans.extend(fetched.spans()?);
-                consumed.push(file.name.clone());
+            match fetched? {
+                Some(fetched) => {
+                    spans.extend(fetched.spans()?);
+                    consumed.push(file.name.clone());
+                }
+                None => _ = pass.gone.insert(file.name.clone()),
             }
         }
-        let count = spans.len();
+        pass.spans = spans.len();
         if consumed.is_empty() {
-            return Ok(0);
+            return Ok(pass);
         }
         // Collect garbage first: on a full disk, it may be the only way to free space.
         transaction.gc_retired((self.clock)()).await?;
@@ -193,15 +214,16 @@ impl Refiner {
         transaction.list_old_files((self.clock)()).await?;
         transaction.commit((self.clock)()).await?;
         self.indexes.keep_only(&transaction.base().files);
-        tracing::debug!(spans = count, ms = started.elapsed().as_millis(), "refined");
+        tracing::debug!(spans = pass.spans, ms = started.elapsed().as_millis(), "refined");
         if transaction.is_durable() {
             project.inbox().delete(&consumed).await?;
+            pass.gone.extend(consumed);
         }
         if !self.has_marked_tables && transaction.is_durable() {
             project.mark_tables().await?;
             self.has_marked_tables = true;
         }
-        Ok(count)
+        Ok(pass)
     }
 
     pub(crate) async fn commit(&mut self, transaction: &mut Transaction) -> Result<(), StoreError> {

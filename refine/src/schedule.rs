@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use uptake_store::InboxFile;
 
 use crate::{PASS_SPANS, RefineError, Refiner};
 
@@ -51,9 +52,10 @@ impl Refiner {
     pub async fn run(mut self, cadence: Cadence, stop: CancellationToken) {
         let now = Instant::now();
         let mut last = Progress { arrival: now, settling: now, expiry: None, orphan_gc: None };
+        let mut backlog = Vec::new();
         while !stop.is_cancelled() {
             let started = Instant::now();
-            let shortest = match self.look(cadence, &mut last).await {
+            let shortest = match self.look(cadence, &mut last, &mut backlog).await {
                 Ok(true) => continue,
                 Ok(false) => cadence.busy.saturating_sub(started.elapsed()),
                 Err(error) => {
@@ -62,6 +64,7 @@ impl Refiner {
                     RETRY_AFTER
                 }
             };
+            backlog.clear();
             let quiet_for = last.arrival.elapsed();
             let longest = match quiet_for < QUIET_AFTER {
                 true => shortest,
@@ -76,13 +79,20 @@ impl Refiner {
         }
     }
 
-    /// Polls the inbox once, and runs any maintenance that is due. Returns whether the job is
-    /// behind.
-    async fn look(&mut self, cadence: Cadence, last: &mut Progress) -> Result<bool, RefineError> {
-        let listed = self.project.inbox().list().await?;
+    /// Runs a pass, and any maintenance that is due. It polls the inbox unless `backlog` still has enough
+    /// files from the last poll. Returns whether the job is behind.
+    async fn look(
+        &mut self,
+        cadence: Cadence,
+        last: &mut Progress,
+        backlog: &mut Vec<InboxFile>,
+    ) -> Result<bool, RefineError> {
+        if backlog.iter().map(|file| file.spans).sum::<usize>() < PASS_SPANS {
+            *backlog = self.project.inbox().list().await?;
+        }
         // The first poll always runs a pass, which also detects outdated tables.
-        let is_empty = listed.is_empty() && last.orphan_gc.is_some();
-        let spans = if is_empty { 0 } else { self.pass_over(&listed).await? };
+        let is_empty = backlog.is_empty() && last.orphan_gc.is_some();
+        let spans = if is_empty { 0 } else { self.pass_over(backlog).await? };
         if spans > 0 {
             (last.arrival, last.settling) = (Instant::now(), Instant::now());
         }
@@ -103,6 +113,6 @@ impl Refiner {
             last.orphan_gc = Some(Instant::now());
             self.project.gc_orphans((self.clock)()).await?;
         }
-        Ok(spans < listed.iter().map(|file| file.spans).sum() && spans > PASS_SPANS / 2)
+        Ok(!backlog.is_empty() && spans > PASS_SPANS / 2)
     }
 }

@@ -30,6 +30,18 @@ impl Attributes {
         Self { text: text.into(), ends }
     }
 
+    /// The buffer of text, and where each entry's key and value end in it.
+    pub(crate) fn into_parts(self) -> (Box<str>, Box<[[u32; 2]]>) {
+        (self.text, self.ends)
+    }
+
+    /// The reverse of [`Self::into_parts`]. Gives `None` unless the ends divide the text.
+    pub(crate) fn from_parts(text: Box<str>, ends: Box<[[u32; 2]]>) -> Option<Self> {
+        let all = ends.as_flattened();
+        let divide = all.is_sorted() && all.iter().all(|&end| text.is_char_boundary(end as usize));
+        divide.then_some(Self { text, ends })
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
         let mut start = 0;
         for &[middle, end] in &self.ends {

@@ -179,9 +179,10 @@ impl Import {
     }
 
     fn add(&mut self, batch: Batch) -> Result<(), IngestError> {
-        self.stats.spans += batch.spans() as u64;
+        self.stats.spans += batch.spans.count() as u64;
         self.pending.append(batch);
-        let is_full = self.pending.spans() >= FILE_SPANS || self.pending.bytes() >= FILE_BYTES;
+        let pending = &self.pending.spans;
+        let is_full = pending.count() >= FILE_SPANS || pending.uncompressed_size() >= FILE_BYTES;
         if is_full { self.store() } else { Ok(()) }
     }
 

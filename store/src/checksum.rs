@@ -5,6 +5,7 @@
 use object_store::path::Path;
 
 use crate::StoreError;
+use crate::layout::{PACKED_SPANS, PARQUET};
 
 pub(crate) fn of(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
@@ -12,14 +13,15 @@ pub(crate) fn of(bytes: &[u8]) -> u32 {
     crc.sum()
 }
 
-pub(crate) fn name(stem: impl std::fmt::Display, checksum: u32) -> String {
-    format!("{stem}.{checksum:08x}.parquet")
+pub(crate) fn name(stem: impl std::fmt::Display, checksum: u32, extension: &str) -> String {
+    format!("{stem}.{checksum:08x}.{extension}")
 }
 
 /// Splits a file name into its stem and checksum.
 pub(crate) fn parts(name: &str) -> Option<(&str, u32)> {
-    let (stem, digits) =
-        name.strip_suffix(".parquet").or(name.strip_suffix(".json"))?.rsplit_once('.')?;
+    let (rest, extension) = name.rsplit_once('.')?;
+    let is_ours = [PARQUET, PACKED_SPANS, "json"].contains(&extension);
+    let (stem, digits) = rest.rsplit_once('.').filter(|_| is_ours)?;
     Some((stem, u32::from_str_radix(digits, 16).ok()?))
 }
 

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use crate::error::if_present;
 use crate::format::FileWriter;
+use crate::layout::PARQUET;
 use crate::metadata::{Edit, ProjectMetadata};
 use crate::{Project, StoreError, checksum};
 
@@ -47,7 +48,7 @@ impl ProjectMetadata {
 impl Project {
     /// The paths of a run's two files: its rows (Parquet) and its description (JSON).
     pub(crate) fn files_of_run(&self, run: &SavedRun) -> [Path; 2] {
-        [checksum::name(&run.id, run.checksum), format!("{}.json", run.id)]
+        [checksum::name(&run.id, run.checksum, PARQUET), format!("{}.json", run.id)]
             .map(|name| self.layout.correlations().join(name))
     }
 

@@ -12,7 +12,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ArrowWriter, ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::{Compression, Encoding};
@@ -28,7 +28,7 @@ use crate::StoreError;
 /// Rows in one Arrow batch, and in one page, which is the least that a lookup decodes.
 pub(crate) const BATCH_ROWS: usize = 4096;
 /// Rows in one row group. This bounds how much is re-encoded to change or remove one row.
-const ROW_GROUP_ROWS: usize = 32 * 1024;
+pub(crate) const ROW_GROUP_ROWS: usize = 32 * 1024;
 const FOOTER_GUESS: usize = 64 * 1024;
 
 /// The columns that, along with the nested ones, make up most of a file's size.
@@ -50,6 +50,21 @@ const WIDE: [&str; 15] = [
     "links",
 ];
 
+/// The columns whose values repeat rarely, or only in nearby rows, which compression handles. Ids have
+/// their lengths apart from their digits, which then compress to half a byte each.
+const WITHOUT_DICTIONARY: [(&str, Encoding); 10] = [
+    ("time", Encoding::DELTA_BINARY_PACKED),
+    ("last_time", Encoding::DELTA_BINARY_PACKED),
+    ("trace_id", Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    ("span_id", Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    ("parent_span_id", Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    ("request_id", Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    ("arguments_hash", Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    ("duration_ns", Encoding::PLAIN),
+    ("duration_ms", Encoding::PLAIN),
+    ("downstream_ms", Encoding::PLAIN),
+];
+
 /// Writer properties for long-lived files: zstd for wide columns, and LZ4 for narrow ones, where
 /// setting up zstd takes longer than reading the column.
 fn compact_properties(schema: &SchemaRef) -> WriterPropertiesBuilder {
@@ -69,18 +84,15 @@ pub(crate) fn properties(codec: Compression) -> WriterPropertiesBuilder {
         .set_compression(codec)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(BATCH_ROWS)
-        .set_statistics_enabled(EnabledStatistics::None)
-        .set_column_encoding("time".into(), Encoding::DELTA_BINARY_PACKED);
+        .set_statistics_enabled(EnabledStatistics::None);
     for column in ["time", "server", "service", "tenant_id"] {
         properties =
             properties.set_column_statistics_enabled(column.into(), EnabledStatistics::Chunk);
     }
-    // No dictionary: these values repeat rarely, or only in nearby rows, which compression handles.
-    for column in ["time", "duration_ns", "trace_id", "span_id", "parent_span_id"]
-        .into_iter()
-        .chain(["duration_ms", "downstream_ms", "request_id", "arguments_hash"])
-    {
-        properties = properties.set_column_dictionary_enabled(column.into(), false);
+    for (column, encoding) in WITHOUT_DICTIONARY {
+        properties = properties
+            .set_column_dictionary_enabled(column.into(), false)
+            .set_column_encoding(column.into(), encoding);
     }
     properties
 }
@@ -98,10 +110,6 @@ impl FileWriter {
             _ => compact_properties(&schema),
         };
         Self::with_properties(schema, properties)
-    }
-
-    pub fn for_inbox() -> Result<Self, StoreError> {
-        Self::with_properties(Table::Spans.schema(), properties(Compression::LZ4_RAW))
     }
 
     pub fn with_schema(schema: SchemaRef) -> Result<Self, StoreError> {
@@ -129,8 +137,11 @@ impl FileWriter {
             .map_err(StoreError::encoding)
     }
 
-    pub fn into_parts(self) -> Result<SerializedFileWriter<Vec<u8>>, StoreError> {
-        self.0.into_serialized_writer().map(|it| it.0).map_err(StoreError::encoding)
+    /// The file, and what makes the writers of its columns.
+    pub fn into_parts(
+        self,
+    ) -> Result<(SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory), StoreError> {
+        self.0.into_serialized_writer().map_err(StoreError::encoding)
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<(), StoreError> {

@@ -1,15 +1,14 @@
 //! Spans that are acknowledged but not yet refined.
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::TimestampNanosecondType;
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use uptake_schemas::{Interval, Row, Span, Table, Timestamp};
+use uptake_schemas::{Interval, PackedSpans, Row, Span, Table, Timestamp};
 
-use crate::format::{BATCH_ROWS, FileWriter};
+use crate::format::BATCH_ROWS;
+use crate::layout::{PACKED_SPANS, PARQUET};
 use crate::{DataFile, FileId, Project, QuarantinedFile, StoreError, Summary, checksum, gc};
 
 /// A project's inbox: the files of spans that are waiting to be refined.
@@ -49,39 +48,17 @@ impl InboxFile {
     }
 }
 
-/// An inbox file that is ready to be stored.
-#[derive(Clone)]
-pub struct EncodedSpans {
-    bytes: Bytes,
-    /// The middle of the file's name: the span count and the time range.
-    about: String,
-}
-
-impl EncodedSpans {
-    /// Encodes batches of [`Span`]s as Parquet. This is CPU-bound, so call it from
-    /// `spawn_blocking`.
-    pub fn new(batches: &[RecordBatch]) -> Result<Self, StoreError> {
-        let mut writer = FileWriter::for_inbox()?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
-        let times = || {
-            batches
-                .iter()
-                .flat_map(|it| it["time"].as_primitive::<TimestampNanosecondType>().values())
-        };
-        let [first, last] = [times().min(), times().max()].map(|it| it.copied().unwrap_or(0));
-        Ok(Self { bytes: writer.finish()?, about: format!("{}_{first}_{last}", times().count()) })
-    }
-}
-
 impl Inbox<'_> {
     pub fn path(&self, name: &str) -> Path {
         self.0.layout.inbox().join(name)
     }
 
     /// Stores the spans in a new inbox file. They are durable when this returns.
-    pub async fn put(&self, EncodedSpans { bytes, about }: EncodedSpans) -> Result<(), StoreError> {
-        let name =
-            checksum::name(format!("{}_{about}", uuid::Uuid::now_v7()), checksum::of(&bytes));
+    pub async fn put(&self, spans: PackedSpans) -> Result<(), StoreError> {
+        let Some(Interval { first, last }) = spans.start_times() else { return Ok(()) };
+        let stem = format!("{}_{}_{}_{}", uuid::Uuid::now_v7(), spans.count(), first.0, last.0);
+        let bytes = spans.into_bytes();
+        let name = checksum::name(stem, checksum::of(&bytes), PACKED_SPANS);
         self.0.create_file(&self.path(&name), bytes).await?;
         self.0.meters.arrivals.notify_one();
         Ok(())
@@ -133,19 +110,24 @@ impl FetchedFile {
     /// Decodes the spans. The checksum has already passed, so a failure here means that the file
     /// was written incorrectly.
     pub fn spans(self) -> Result<Vec<Span>, StoreError> {
-        let decode = || -> Result<_, ArrowError> {
-            let options = ArrowReaderOptions::new().with_schema(Span::schema());
-            let builder =
-                ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes, options)?;
-            let mut spans = Vec::new();
-            for batch in builder.with_batch_size(BATCH_ROWS).build()? {
-                spans.extend(Span::from_batch(&batch?)?);
-            }
-            Ok(spans)
+        let spans = match self.path.extension() {
+            Some(PARQUET) => spans_of_format_1(self.bytes).map_err(|error| error.to_string()),
+            _ => PackedSpans::unpack(self.bytes).map_err(|error| error.to_string()),
         };
-        decode().map_err(|error| {
+        spans.map_err(|error| {
             tracing::error!(path = %self.path, %error, "cannot decode an inbox file");
             StoreError::damaged(&self.path, QuarantinedFile::CRASHED)
         })
     }
+}
+
+/// Reads an inbox file of format 1, which is Parquet.
+fn spans_of_format_1(bytes: Bytes) -> Result<Vec<Span>, ArrowError> {
+    let options = ArrowReaderOptions::new().with_schema(Span::schema());
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?;
+    let mut spans = Vec::new();
+    for batch in builder.with_batch_size(BATCH_ROWS).build()? {
+        spans.extend(Span::from_batch(&batch?)?);
+    }
+    Ok(spans)
 }

@@ -6,7 +6,7 @@
 //! unfinished                                a backup into a bucket is under way, or failed
 //! sessions/{entries,checkpoints}/N.json     the log of who is signed in
 //! projects/NAME/
-//!     inbox/UUID_SPANS_FROM_TO.CRC.parquet  acknowledged, not yet refined
+//!     inbox/UUID_SPANS_FROM_TO.CRC.spans    acknowledged, not yet refined
 //!     tables/TABLE/UTC-DAY/UUID.CRC.parquet live only if the catalog says so
 //!     tables/manifests/UUID.CRC.json        lists old files, and is live only if the catalog says so
 //!     correlations/UUID.{CRC.parquet,json}  a saved correlation, live only if a record names it
@@ -25,6 +25,14 @@ pub(crate) const PROJECTS: &str = "projects";
 pub(crate) const REFINERS: &str = "refiners";
 pub(crate) const UNFINISHED: &str = "unfinished";
 const TABLES: &str = "tables";
+/// The extensions of the files that hold rows. Format 1 has Parquet in the inbox too.
+pub(crate) const PARQUET: &str = "parquet";
+pub(crate) const PACKED_SPANS: &str = "spans";
+
+/// Whether a path is that of a file of rows. Only those can be quarantined, unlike a log's files.
+pub fn holds_rows(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| [PARQUET, PACKED_SPANS].contains(&extension))
+}
 
 pub(crate) fn is_of_a_table(path: &Path) -> bool {
     path.parts().nth(2).is_some_and(|part| part.as_ref() == TABLES)
@@ -52,10 +60,11 @@ impl Layout {
 
     pub fn data_file(&self, file: &DataFile) -> Path {
         let day = file.time.first.utc_day().to_string();
-        self.tables()
-            .join(file.table.to_string())
-            .join(day)
-            .join(checksum::name(file.id, file.checksum))
+        self.tables().join(file.table.to_string()).join(day).join(checksum::name(
+            file.id,
+            file.checksum,
+            PARQUET,
+        ))
     }
 
     pub fn manifest(&self, Manifest { id, checksum, .. }: &Manifest) -> Path {

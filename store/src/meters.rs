@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::Notify;
 
+use crate::layout::holds_rows;
 use crate::metadata::Rejection;
 
 /// The counters and flags that this process keeps for one project.
@@ -42,8 +43,7 @@ impl Meters {
 
     /// Records the path and error of a file that a query could not read.
     pub fn suspect(&self, damage: Option<(String, String)>) {
-        // Only data files can be quarantined, not commit log files.
-        let damage = damage.filter(|(path, _)| path.ends_with(".parquet"));
+        let damage = damage.filter(|(path, _)| holds_rows(path));
         self.suspects.lock().unwrap_or_else(PoisonError::into_inner).extend(damage);
     }
 

@@ -7,8 +7,12 @@ use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use uptake_schemas::{Interval, Row};
 
-use crate::format::{BATCH_ROWS, FileWriter};
+use crate::format::FileWriter;
 use crate::{DataFile, FileId, StoreError, Summary, TableSnapshot, checksum};
+
+/// How many rows become one Arrow batch. They are visited once for each column, so they should fit in the
+/// processor's cache.
+const CONVERTED_AT_ONCE: usize = 512;
 
 /// A snapshot with added and removed files that nobody else sees. It cannot write to storage: a
 /// reader turns it back into a snapshot, and only a [`Transaction`](crate::Transaction) commits one.
@@ -54,7 +58,7 @@ impl Overlay {
         summary: Summary,
     ) -> Result<FileId, StoreError> {
         let mut writer = FileWriter::new(R::TABLE)?;
-        for chunk in rows.chunks(BATCH_ROWS) {
+        for chunk in rows.chunks(CONVERTED_AT_ONCE) {
             writer.write(&R::to_batch(chunk).map_err(StoreError::encoding)?)?;
         }
         let (id, table, rows) = (FileId::now_v7(), R::TABLE, rows.len());

@@ -1,8 +1,8 @@
 //! Writing files of rollups. `uptake-query` decides what their columns are.
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef};
-use parquet::basic::Compression;
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::EnabledStatistics;
 use uptake_schemas::{Interval, Table};
 
@@ -11,6 +11,11 @@ use crate::{DataFile, FileId, Overlay, RollupSource, StoreError, Summary};
 
 /// The size of a row group, which is the least that a filter can skip.
 const GROUP_BYTES: usize = 1 << 20;
+
+/// Whether a column holds sums of durations, which never repeat.
+fn is_measured(field: &Field) -> bool {
+    *field.data_type() == DataType::Float64 && field.name().contains("_ms")
+}
 
 /// A file of rollups that is being written.
 pub struct RollupWriter {
@@ -26,10 +31,15 @@ impl RollupWriter {
         for field in schema.fields() {
             let column = || field.name().as_str().into();
             if *field.data_type() == DataType::BinaryView {
-                // Hashes and measured values do not compress.
+                // Hashes and measured values do not compress. But where a rollup is of one tenant, its set
+                // of tenants repeats that of the one before.
+                let repeats = field.name() == "tenant_ids" && sorted_by.contains(&"tenant_id");
                 all = all
                     .set_column_compression(column(), Compression::UNCOMPRESSED)
-                    .set_column_dictionary_enabled(column(), false);
+                    .set_column_dictionary_enabled(column(), repeats)
+                    .set_column_encoding(column(), Encoding::DELTA_LENGTH_BYTE_ARRAY);
+            } else if is_measured(field) {
+                all = all.set_column_dictionary_enabled(column(), false);
             } else if field.name() == "user_id" && sorted_by.contains(&"tool") {
                 // Each user comes once for each tool, so their ids are most of such a file.
                 all = all.set_column_compression(column(), zstd());

@@ -3,76 +3,107 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::compute::interleave;
-use arrow::datatypes::TimestampNanosecondType;
-use arrow::error::ArrowError;
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, FieldRef, Schema, TimestampNanosecondType};
+use bytes::Bytes;
 use foldhash::HashMap;
-use futures::TryStreamExt;
+use parquet::arrow::arrow_writer::compute_leaves;
+use parquet::errors::ParquetError;
+use uptake_schemas::Table;
 
-use crate::format::{BATCH_ROWS, FileWriter, Projection};
-use crate::{DataFile, FileId, Overlay, StoreError, Summary};
+use crate::format::{FileWriter, ROW_GROUP_ROWS};
+use crate::{DataFile, FileId, LoadedFile, Overlay, StoreError, Summary};
 
-/// The number of a batch, and of a row in it.
-type Place = (usize, usize);
+/// A file of calls that is decoded one column at a time, which takes little memory.
+struct Calls {
+    file: LoadedFile,
+    rows: usize,
+}
 
-/// The places of all the calls, in their new order.
-fn sorted_places(batches: &[RecordBatch]) -> Vec<Place> {
-    // There are far fewer callers than calls, so their names are sorted on their own.
-    let mut by_caller = HashMap::<_, Vec<(i64, Place)>>::default();
-    for (number, batch) in batches.iter().enumerate() {
-        let names = ["server", "tenant_id", "user_id"].map(|name| batch[name].as_string::<i32>());
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        for (row, &time) in times.iter().enumerate() {
-            let caller = names.map(|column| column.value(row));
-            by_caller.entry(caller).or_default().push((time, (number, row)));
-        }
+impl Calls {
+    fn column(&self, name: &str) -> Result<ArrayRef, StoreError> {
+        let place = Table::Calls.schema().index_of(name).map_err(StoreError::encoding)?;
+        let batch = self.file.decode(&[place], self.rows)?.next().expect("no file is empty")?;
+        assert_eq!(batch.num_rows(), self.rows, "one batch holds the whole file");
+        Ok(batch.column(0).clone())
     }
-    let mut callers = Vec::from_iter(by_caller);
-    callers.sort_unstable_by_key(|(caller, _)| *caller);
-    callers.iter_mut().for_each(|(_, calls)| calls.sort_unstable());
-    callers.into_iter().flat_map(|(_, calls)| calls).map(|(_, place)| place).collect()
+
+    /// The numbers of all the rows, in their new order.
+    fn order(&self) -> Result<Vec<u32>, StoreError> {
+        let names = [self.column("server")?, self.column("tenant_id")?, self.column("user_id")?];
+        let names = names.each_ref().map(|column| column.as_string_view());
+        let times = self.column("time")?;
+        // There are far fewer callers than calls, so their names are sorted on their own.
+        let mut by_caller = HashMap::<_, Vec<(i64, u32)>>::default();
+        for (row, &time) in
+            times.as_primitive::<TimestampNanosecondType>().values().iter().enumerate()
+        {
+            let caller = names.map(|column| column.is_valid(row).then(|| column.value(row)));
+            by_caller.entry(caller).or_default().push((time, row as u32));
+        }
+        let mut callers = Vec::from_iter(by_caller);
+        callers.sort_unstable_by_key(|(caller, _)| *caller);
+        callers.iter_mut().for_each(|(_, calls)| calls.sort_unstable());
+        Ok(callers.into_iter().flat_map(|(_, calls)| calls).map(|(_, row)| row).collect())
+    }
+
+    fn sorted(&self) -> Result<Bytes, StoreError> {
+        let order = self.order()?;
+        let groups = order.chunks(ROW_GROUP_ROWS).map(|rows| UInt32Array::from(rows.to_vec()));
+        let (mut file, factory) = FileWriter::new(Table::Calls)?.into_parts()?;
+        // For each row group: its rows, a writer for each column, and the columns that have been written.
+        let mut parts = Vec::new();
+        for (number, rows) in groups.enumerate() {
+            let writers = factory.create_column_writers(number).map_err(StoreError::encoding)?;
+            parts.push((rows, writers.into_iter(), Vec::new()));
+        }
+        for field in Table::Calls.schema().fields() {
+            let column = self.column(field.name())?;
+            let mut write = || {
+                for (rows, writers, written) in &mut parts {
+                    // A map is two columns in Parquet.
+                    let leaves = compute_leaves(&with_views(field), &take(&column, &*rows, None)?)?;
+                    for (leaf, mut writer) in leaves.iter().zip(writers) {
+                        writer.write(leaf)?;
+                        written.push(writer.close()?);
+                    }
+                }
+                Ok::<_, ParquetError>(())
+            };
+            write().map_err(StoreError::encoding)?;
+        }
+        let finish = || {
+            for (.., written) in parts {
+                let mut group = file.next_row_group()?;
+                written
+                    .into_iter()
+                    .try_for_each(|column| column.append_to_row_group(&mut group))?;
+                group.close()?;
+            }
+            file.into_inner()
+        };
+        finish().map(Bytes::from).map_err(StoreError::encoding)
+    }
 }
 
-/// One column in the order of `places`, as an array for each new batch.
-fn reordered(column: Vec<ArrayRef>, places: &[Place]) -> Result<Vec<ArrayRef>, ArrowError> {
-    let parts = Vec::from_iter(column.iter().map(AsRef::as_ref));
-    let is_all_null = parts.iter().all(|part| part.null_count() == part.len());
-    let of_batch = |places: &[Place]| match is_all_null {
-        true => Ok(new_null_array(parts[0].data_type(), places.len())),
-        false => interleave(&parts, places),
-    };
-    places.chunks(BATCH_ROWS).map(of_batch).collect()
-}
-
-/// The calls in order. They are moved a column at a time, since one column fits in the processor's cache.
-fn sorted(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, ArrowError> {
-    let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(batches) };
-    let places = sorted_places(&batches);
-    let column = |place| Vec::from_iter(batches.iter().map(|batch| batch.column(place).clone()));
-    let columns = Vec::from_iter((0..schema.fields().len()).map(column));
-    // Each old column is then freed as soon as its new one is made.
-    drop(batches);
-    let columns = columns.into_iter().map(|column| reordered(column, &places));
-    let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
-    let batch = |number: usize| {
-        RecordBatch::try_new(schema.clone(), columns.iter().map(|it| it[number].clone()).collect())
-    };
-    (0..places.len().div_ceil(BATCH_ROWS)).map(batch).collect()
+/// Text is decoded as views, which are reordered without copying it.
+fn with_views(field: &FieldRef) -> FieldRef {
+    match field.data_type() {
+        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View).into(),
+        _ => field.clone(),
+    }
 }
 
 impl Overlay {
     /// Replaces a file of calls with a sorted one, and returns that.
     pub async fn sort_calls(&mut self, file: &Arc<DataFile>) -> Result<Arc<DataFile>, StoreError> {
-        let batches = self.reader(file).read(file.table, Projection::default()).await?;
-        let batches = batches.try_collect().await?;
-        let mut writer = FileWriter::new(file.table)?;
-        for batch in sorted(batches).map_err(StoreError::encoding)? {
-            writer.write(&batch)?;
-        }
+        let fields = Vec::from_iter(Table::Calls.schema().fields().iter().map(with_views));
+        let loaded = self.load(file, Schema::new(fields).into()).await?;
+        let bytes = Calls { file: loaded, rows: file.rows }.sorted()?;
         let summary = Summary { is_sorted: true, ..file.summary.clone() };
         let sorted = DataFile { id: FileId::now_v7(), summary, ..DataFile::clone(file) };
         self.remove(file).await?;
-        self.keep(writer.finish()?, sorted).await
+        self.keep(bytes, sorted).await
     }
 }

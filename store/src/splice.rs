@@ -82,7 +82,7 @@ pub(crate) struct Splicer {
 
 impl Splicer {
     pub fn new(table: Table) -> Result<Self, StoreError> {
-        Ok(Self { table, writer: FileWriter::new(table)?.into_parts()? })
+        Ok(Self { table, writer: FileWriter::new(table)?.into_parts()?.0 })
     }
 
     pub fn copy_file(&mut self, bytes: Bytes) -> Result<(), StoreError> {

@@ -135,7 +135,7 @@ fn a_put_that_meets_a_conflict_and_then_loses_its_reply_counts_once() {
                 .send()
                 .await
                 .unwrap();
-            match is_faulty && attempt == 2 && uri.path().ends_with(".parquet") {
+            match is_faulty && attempt == 2 && uptake_store::holds_rows(uri.path()) {
                 true => (StatusCode::INTERNAL_SERVER_ERROR, HeaderMap::new(), Bytes::new()),
                 false => (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap()),
             }

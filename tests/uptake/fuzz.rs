@@ -93,7 +93,7 @@ fn otlp_and_the_dialects() {
     fuzz(&Vec::from_iter(bodies.filter(|it| (100..12_000).contains(&it.len()))), |input| {
         read_file(&decoder, input, |found| {
             if let FileRecord::Spans(batch) = found {
-                uptake_refine::calls_in(batch.rows().unwrap());
+                uptake_refine::calls_in(batch.spans.into_spans());
             }
             ControlFlow::Continue(())
         });

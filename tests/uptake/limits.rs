@@ -222,7 +222,7 @@ fn a_project_that_sends_too_fast_is_told_when_to_try_again_and_no_other_is() {
 fn a_backlog_holds_senders_off() {
     capped("collector.max_backlog_spans = 1000", |folder, server| {
         // One that is quarantined is never refined.
-        folder.write("uptake-data/projects/default/inbox/0_2000_1_1.00000001.parquet", "");
+        folder.write("uptake-data/projects/default/inbox/0_2000_1_1.00000001.spans", "");
         let send = || server.post(PROTOBUF, body([call("get")]));
         wait_until("it is refused", || send().text().unwrap().contains("waiting to be refined"));
         folder.succeed(&["verify", "--accept-loss"]);

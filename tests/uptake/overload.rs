@@ -150,7 +150,7 @@ fn a_backlog_is_a_503_and_a_mistake_in_sql_a_400() {
     ] {
         assert_eq!(ask(&format!("SELECT {mistake} FROM calls")), "invalid", "{mistake}");
     }
-    folder.write("uptake-data/projects/default/inbox/0_1000001_1_1.00000001.parquet", "");
+    folder.write("uptake-data/projects/default/inbox/0_1000001_1_1.00000001.spans", "");
     assert_eq!(ask("SELECT 1"), "unavailable");
 }
 

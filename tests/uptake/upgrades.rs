@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Folder, wait_until};
+use crate::minio::Minio;
 use crate::spans::*;
 
 const FORMAT_1: &[u8] = include_bytes!("../data/format-1.tar.zst");
@@ -18,10 +19,9 @@ fn unpack(archive: &[u8]) -> Folder {
 }
 
 /// Each archive has a sealed call, an erasure, a token, a saved run and an unrefined span.
-fn opens_whole(archive: &[u8]) {
-    let folder = unpack(archive);
+fn assert_is_whole(folder: &Folder, unpacked: &Folder) {
     let expected: Value =
-        std::fs::read_to_string(folder.path().join("expected.json")).unwrap().parse().unwrap();
+        std::fs::read_to_string(unpacked.path().join("expected.json")).unwrap().parse().unwrap();
     for upkeep in [&["verify"][..], &["rebuild"], &["verify"]] {
         folder.succeed(upkeep);
         for (query, rows) in expected["sql"].as_object().unwrap() {
@@ -39,12 +39,24 @@ fn opens_whole(archive: &[u8]) {
 
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    opens_whole(FORMAT_1);
+    let folder = unpack(FORMAT_1);
+    assert_is_whole(&folder, &folder);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_store_of_format_1_opens_whole_in_a_bucket() {
+    let (minio, unpacked) = (Minio::start(), unpack(FORMAT_1));
+    let bucket = Folder::in_bucket(&minio, "old");
+    // A restore copies the files as they are.
+    bucket.succeed(&["restore", unpacked.path().join("uptake-data").to_str().unwrap()]);
+    assert_is_whole(&bucket, &unpacked);
 }
 
 #[test]
 fn a_store_of_format_2_opens_whole() {
-    opens_whole(FORMAT_2);
+    let folder = unpack(FORMAT_2);
+    assert_is_whole(&folder, &folder);
 }
 
 #[test]

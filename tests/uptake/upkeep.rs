@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use chrono::{Days, Utc};
 use prost::Message;
 use serde_json::{Value, json};
-use uptake_schemas::{Row, Span, SpanId, Table, Timestamp};
+use uptake_schemas::{PackedSpans, Span, SpanId, Table, Timestamp};
 use uptake_simulate::{Emitted, request};
-use uptake_store::{EncodedSpans, Project, QuarantinedFile, Transaction};
+use uptake_store::{Project, QuarantinedFile, Transaction};
 
 use crate::harness::{Folder, PROTOBUF, finish, wait_until, wait_until_refined};
 use crate::peers::command;
@@ -109,8 +109,8 @@ fn damaged_spans_are_set_aside_until_they_are_restored_or_given_up() {
 fn one_bad_inbox_file_stalls_no_other() {
     let folder = folder();
     let inbox = folder.path().join("uptake-data/projects/default/inbox");
-    let file = inbox.join(format!("0_7_{0}_{0}.00000001.parquet", nanos(NOON)));
-    std::fs::write(&file, "no Parquet").unwrap();
+    let file = inbox.join(format!("0_7_{0}_{0}.00000001.spans", nanos(NOON)));
+    std::fs::write(&file, "no spans").unwrap();
     let check = |later| {
         folder.run(&["metrics"]).assert_error(name(&file));
         assert_eq!(folder.calls(&LATER), later);
@@ -136,8 +136,8 @@ fn a_file_that_crashed_a_pass_is_tried_again_or_given_up() {
             let mut transaction = Transaction::begin(&project).await.unwrap();
             let file = transaction.files(Table::Spans).next_back().unwrap();
             let span = transaction.read::<Span>(file, None).await.unwrap().remove(0);
-            let batch = Span::to_batch(&[Span { span_id: SpanId([7; 8]), ..span }]).unwrap();
-            project.inbox().put(EncodedSpans::new(&[batch]).unwrap()).await.unwrap();
+            let spans = PackedSpans::new([Span { span_id: SpanId([7; 8]), ..span }]);
+            project.inbox().put(spans).await.unwrap();
             let name = project.inbox().list().await.unwrap().remove(0).name;
             assert!(
                 transaction

@@ -21,6 +21,10 @@ static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
 /// An ordinary value, less the URL queries, URL passwords and bearer tokens inside it.
 pub(super) fn plain<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
     let mut text = text.into();
+    // Every secret that the patterns find has one of these, and most values are ids that have none.
+    if memchr::memchr3(b':', b' ', b'J', text.as_bytes()).is_none() {
+        return text;
+    }
     if text.contains("://") {
         text = URL_SECRETS.replace_all(&text, "$1$2").into_owned().into();
     }
@@ -71,6 +75,7 @@ mod tests {
         let cleaned = |text: &str| plain(text).into_owned();
         assert_eq!(cleaned("see postgres://app:pw@db/x?ssl=1 now"), "see postgres://db/x now");
         assert_eq!(cleaned("sent Bearer abc.def.ghi"), "sent [redacted]");
+        assert_eq!(cleaned("jwt=eyJhbGci.eyJzdWIi.c2ln"), "jwt=[redacted]");
         assert_eq!(cleaned("Visual Studio Code"), "Visual Studio Code");
         assert_eq!(span_name("GET /invoices?key=abc".into()), "GET /invoices");
         assert_eq!(

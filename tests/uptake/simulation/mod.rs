@@ -18,9 +18,9 @@ use rand_chacha::ChaCha8Rng;
 use uptake_collector::{Collector, Settings};
 use uptake_otlp::Encoding;
 use uptake_refine::{RefineError, Refiner, read_acknowledged};
-use uptake_schemas::{Call, Interval, Row, Span, SpanId, Timestamp};
+use uptake_schemas::{Call, Interval, PackedSpans, Row, Span, SpanId, Timestamp};
 use uptake_simulate::{Emitter, Simulator, Visit, request};
-use uptake_store::{EncodedSpans, Project, StoreError, TableSnapshot, Transaction};
+use uptake_store::{Project, StoreError, TableSnapshot, Transaction};
 
 use crate::arrival_order::seeds;
 use crate::spans::*;
@@ -65,13 +65,13 @@ async fn tables(project: &Project) -> Result<(Vec<String>, Vec<Span>), RefineErr
 
 struct World {
     disk: Disk,
-    batches: Vec<(EncodedSpans, Vec<SpanId>)>,
+    batches: Vec<(PackedSpans, Vec<SpanId>)>,
     acknowledged: RefCell<BTreeSet<usize>>,
     breach: RefCell<Option<String>>,
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(EncodedSpans, Vec<SpanId>)> {
+async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(PackedSpans, Vec<SpanId>)> {
     let mut simulator = Simulator::new(seed);
     let visit = |(user, &emitter)| {
         simulator.visit(&Visit {
@@ -83,16 +83,9 @@ async fn traffic(seed: u64, random: &mut ChaCha8Rng) -> Vec<(EncodedSpans, Vec<S
     spans.shuffle(random);
     let collector = Collector::start(&Project::in_memory(), &Settings::default()).await.unwrap();
     let encode = |spans: &[_]| {
-        let rows = collector
-            .decoder()
-            .decode(request(spans.to_vec()).encode_to_vec().into(), Encoding::Protobuf)
-            .unwrap()
-            .rows()
-            .unwrap();
-        (
-            EncodedSpans::new(&[Span::to_batch(&rows).unwrap()]).unwrap(),
-            rows.iter().map(|it| it.span_id).collect(),
-        )
+        let message = request(spans.to_vec()).encode_to_vec().into();
+        let packed = collector.decoder().decode(message, Encoding::Protobuf).unwrap().spans;
+        (packed.clone(), packed.into_spans().iter().map(|it| it.span_id).collect())
     };
     spans.chunks(spans.len().div_ceil(BATCHES)).map(encode).collect()
 }

@@ -23,10 +23,7 @@ pub(super) fn read(bytes: &[u8]) -> Log {
                 faults.extend((batch.rejected.count > 0).then(|| {
                     format!("bad spans ({}): {}", batch.rejected.count, batch.rejected.reasons())
                 }));
-                match batch.rows() {
-                    Ok(rows) => spans.extend(rows),
-                    Err(error) => faults.push(error.to_string()),
-                }
+                spans.extend(batch.spans.into_spans());
             }
             FileRecord::Unreadable(reason) => faults.push(reason),
             FileRecord::CutOff => faults.push("the last record is cut off".into()),
