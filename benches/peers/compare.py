@@ -65,7 +65,9 @@ def arguments() -> argparse.Namespace:
     return options
 
 
-def measure(options: argparse.Namespace, folder: Path, workload: Workload | LongTails, step: str) -> None:
+def measure(
+    options: argparse.Namespace, folder: Path, workload: Workload | LongTails, step: str
+) -> None:
     uptake, sender, runs, calls = options.uptake, options.sender, options.runs, workload.calls
     side, loading = ("peers", "peer-load") if step in SIDES["peers"] else ("uptake", "load")
     store, is_loaded = folder / side, (folder / f"{loading}.json").exists()

@@ -43,7 +43,9 @@ def fill(serve: Serve, sender: Path, workload: Workload | LongTails) -> dict[str
     return {"sent": sent, "cpu_seconds": cpu, "peak_mib": peak}
 
 
-def load(uptake: Path, folder: Path, sender: Path, workload: Workload | LongTails) -> dict[str, Any]:
+def load(
+    uptake: Path, folder: Path, sender: Path, workload: Workload | LongTails
+) -> dict[str, Any]:
     store_plan(uptake, folder, workload.plan(sender))
     with serving(uptake, folder) as serve:
         loaded = fill(serve, sender, workload)

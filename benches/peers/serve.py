@@ -15,8 +15,9 @@ from urllib.request import ProxyHandler, build_opener
 
 from processes import cpu_seconds, running, wait_for
 
-# It merges files 10 seconds after the last arrival, and builds their rollups 10 seconds later.
-QUIET_SECONDS = 26
+# The longest pause between two steps of its work: it merges files 10 seconds after the last
+# arrival, and looks for rollups to build within 16 seconds of that.
+QUIET_SECONDS = 18
 IDLE_SHARE = 0.02
 
 
@@ -51,14 +52,17 @@ class Serve:
         wait_for(lambda: not self.unrefined(), "an empty inbox", self.process, 3600)
 
     def wait_until_idle(self) -> None:
+        last_busy = time.monotonic()
+
         def is_idle() -> bool:
+            nonlocal last_busy
             before = cpu_seconds(self.process.pid)
             time.sleep(2)
-            return cpu_seconds(self.process.pid) - before <= 2 * IDLE_SHARE
+            if self.unrefined() or cpu_seconds(self.process.pid) - before > 2 * IDLE_SHARE:
+                last_busy = time.monotonic()
+            return time.monotonic() - last_busy >= QUIET_SECONDS
 
-        self.wait_until_refined()
-        time.sleep(QUIET_SECONDS)
-        wait_for(is_idle, "serve to go idle", self.process, 3600)
+        wait_for(is_idle, "serve to go idle", self.process, 7200)
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.process.args!r} has ended")
 

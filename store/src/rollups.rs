@@ -1,7 +1,7 @@
 //! Writing files of rollups. `uptake-query` decides what their columns are.
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, SchemaRef};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::EnabledStatistics;
 use uptake_schemas::{Interval, Table};
@@ -12,10 +12,9 @@ use crate::{DataFile, FileId, Overlay, RollupSource, StoreError, Summary};
 /// The size of a row group, which is the least that a filter can skip.
 const GROUP_BYTES: usize = 1 << 20;
 
-/// Whether a column holds sums of durations, which never repeat.
-fn is_measured(field: &Field) -> bool {
-    *field.data_type() == DataType::Float64 && field.name().contains("_ms")
-}
+/// The sums of durations. Their values never repeat, so a dictionary would only add to them.
+const MEASURED: [&str; 5] =
+    ["total_ms", "total_downstream_ms", "total_log_ms", "total_log_ms_squared", "dependency_ms"];
 
 /// A file of rollups that is being written.
 pub struct RollupWriter {
@@ -38,7 +37,7 @@ impl RollupWriter {
                     .set_column_compression(column(), Compression::UNCOMPRESSED)
                     .set_column_dictionary_enabled(column(), repeats)
                     .set_column_encoding(column(), Encoding::DELTA_LENGTH_BYTE_ARRAY);
-            } else if is_measured(field) {
+            } else if MEASURED.contains(&field.name().as_str()) {
                 all = all.set_column_dictionary_enabled(column(), false);
             } else if field.name() == "user_id" && sorted_by.contains(&"tool") {
                 // Each user comes once for each tool, so their ids are most of such a file.

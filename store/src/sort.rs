@@ -15,7 +15,7 @@ use uptake_schemas::Table;
 use crate::format::{FileWriter, ROW_GROUP_ROWS};
 use crate::{DataFile, FileId, LoadedFile, Overlay, StoreError, Summary};
 
-/// A file of calls that is decoded one column at a time, which takes little memory.
+/// A file of calls that is decoded one column at a time, to save memory.
 struct Calls {
     file: LoadedFile,
     rows: usize,
@@ -87,12 +87,16 @@ impl Calls {
     }
 }
 
-/// Text is decoded as views, which are reordered without copying it.
+/// Text is decoded as views, also inside maps. A repeated value is then held once, and none is copied to
+/// be reordered.
 fn with_views(field: &FieldRef) -> FieldRef {
-    match field.data_type() {
-        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View).into(),
-        _ => field.clone(),
-    }
+    let kind = match field.data_type() {
+        DataType::Utf8 => DataType::Utf8View,
+        DataType::Map(entries, is_sorted) => DataType::Map(with_views(entries), *is_sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
+        other => other.clone(),
+    };
+    field.as_ref().clone().with_data_type(kind).into()
 }
 
 impl Overlay {

@@ -1,4 +1,4 @@
-//! Bounds the memory of merging a busy day's rollups, by taking a few tools or tenants at a time.
+//! Bounds the memory of merging a busy day's rollups, by taking a few tools, tenants or sessions at a time.
 
 use std::sync::Arc;
 
@@ -7,11 +7,13 @@ use datafusion::prelude::*;
 use serde::Deserialize;
 use uptake_store::DataFile;
 
-use super::Kind;
+use super::{Kind, SESSION_PARTS};
 use crate::{QueryError, collect};
 
 /// The most values in a slice, as rows times columns.
 const MOST_VALUES: usize = 14_000_000;
+/// The most bytes of files in a slice. Sets of ids make some rows very long.
+const MOST_BYTES: u64 = 48 << 20;
 
 /// How many rollups one tool or tenant has.
 #[derive(Deserialize)]
@@ -27,10 +29,16 @@ pub(super) async fn slices(
     stored: DataFrame,
     files: &[Arc<DataFile>],
 ) -> Result<Vec<Expr>, QueryError> {
-    let most_rows = MOST_VALUES / stored.schema().fields().len();
-    let is_large = files.iter().map(|file| file.rows).sum::<usize>() > most_rows;
-    let column = match kind.sorted_by.first() {
-        Some(&column @ ("tool" | "tenant_id")) if is_large => col(column),
+    let rows: usize = files.iter().map(|file| file.rows).sum();
+    let bytes_of_a_row = files.iter().map(|file| file.bytes).sum::<u64>() / rows.max(1) as u64;
+    let most_rows = (MOST_VALUES / stored.schema().fields().len())
+        .min((MOST_BYTES / bytes_of_a_row.max(1)) as usize);
+    let column = match kind.sorted_by.first().filter(|_| rows > most_rows) {
+        Some(&column @ ("tool" | "tenant_id")) => col(column),
+        Some(&column @ "session_part") => {
+            let parts = (0..SESSION_PARTS as i32).map(|part| col(column).eq(lit(part)));
+            return Ok(parts.chain([col(column).is_null()]).collect());
+        }
         _ => return Ok(vec![lit(true)]),
     };
     let names = (stored.filter(column.clone().is_not_null())?)

@@ -51,8 +51,8 @@ struct Planner<'a> {
     batch_of: HashMap<FileId, &'a Batch>,
     /// The files of each UTC day that is over, by its start.
     closed_days: BTreeMap<Timestamp, Vec<&'a Arc<DataFile>>>,
-    /// Whether several of those days are still being written, as when old spans are loaded. Much that is
-    /// built then would soon be built again.
+    /// Whether two or more of those days have just got many calls, as when old spans are loaded. Much that
+    /// is built then would soon be built again.
     is_backfilling: bool,
 }
 
@@ -82,11 +82,11 @@ impl<'a> Planner<'a> {
             closed_days.entry(file.time.first.utc_midnight()).or_default().push(file);
         }
         closed_days.split_off(&now.utc_midnight());
-        let will_change = |file: &&Arc<DataFile>| {
-            !file.summary.is_sorted && (file.written() > settled || !finished.contains(&file.id))
+        let is_being_loaded = |files: &&Vec<&Arc<DataFile>>| {
+            let new = files.iter().filter(|it| !it.summary.is_sorted && it.written() > settled);
+            new.map(|file| file.rows).sum::<usize>() >= MIN_ROWS
         };
-        let is_backfilling =
-            closed_days.values().filter(|files| files.iter().any(will_change)).count() > 1;
+        let is_backfilling = closed_days.values().filter(is_being_loaded).count() > 1;
         Self { snapshot, now, settled, finished, batch_of, closed_days, is_backfilling }
     }
 
@@ -298,20 +298,27 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn quiet_days_are_summed_up_together_and_not_while_past_days_are_being_loaded() {
+    async fn quiet_days_are_summed_up_together_but_not_while_past_days_are_being_loaded() {
         let (engine, project) = (QueryEngine::default(), Project::in_memory());
         let mut snapshot = Snapshot::committed(&engine, &project, None).await.unwrap();
-        let calls = (0..5).map(|day| file_of_day(day, MIN_ROWS_OF_BUSY_DAY - 1)).collect_vec();
-        Arc::make_mut(&mut snapshot.files).calls = calls.clone();
-        let now = Timestamp(0) + 9 * DAY;
-        let files_in_next_batch = |finished_days: usize| {
-            let finished = calls[..finished_days].iter().map(|file| file.id).collect();
+        let mut files_in_next_batch = |new_files: &[usize]| {
+            let mut calls =
+                (0..3).map(|day| file_of_day(day, MIN_ROWS_OF_BUSY_DAY - 1)).collect_vec();
+            for (day, &rows) in (3..).zip(new_files) {
+                calls.push(file_of_day(day, rows));
+                Arc::make_mut(&mut calls[day as usize]).id = FileId::now_v7();
+            }
+            let finished = calls.iter().map(|file| file.id).collect();
+            Arc::make_mut(&mut snapshot.files).calls = calls;
+            let now = Timestamp(0) + 9 * DAY;
             let planner = Planner::new(&snapshot, &[], finished, now, now);
             match planner.one_file().or_else(|| planner.merge()) {
                 Some(Work::Build(calls)) => Some(calls.len()),
                 _ => None,
             }
         };
-        assert_eq!([3, 4, 5].map(files_in_next_batch), [None, Some(4), Some(5)]);
+        assert_eq!(files_in_next_batch(&[MIN_ROWS]), Some(3));
+        assert_eq!(files_in_next_batch(&[MIN_ROWS, MIN_ROWS]), None);
+        assert_eq!(files_in_next_batch(&[1, 1]), Some(3), "late spans hold nothing back");
     }
 }

@@ -9,7 +9,7 @@ use crate::rules::observed::Observed;
 
 /// What a span says about its session. Most spans repeat what an earlier one said.
 #[derive(PartialEq, Eq, Hash)]
-struct Statement<'a> {
+struct ContextKey<'a> {
     server: &'a Arc<str>,
     session_id: &'a str,
     client_name: Option<&'a str>,
@@ -20,9 +20,9 @@ struct Statement<'a> {
     day: Timestamp,
 }
 
-/// Each statement, and the time from the first span that made it to the last.
+/// Each context, and the time from the first span that gave it to the last.
 #[derive(Default)]
-pub(super) struct NewContexts<'a>(HashMap<Statement<'a>, Interval>);
+pub(super) struct NewContexts<'a>(HashMap<ContextKey<'a>, Interval>);
 
 impl<'a> NewContexts<'a> {
     pub fn add(&mut self, observed: &Observed<'a>) {
@@ -32,7 +32,7 @@ impl<'a> NewContexts<'a> {
         if client_name.or(user_id).or(tenant_id).is_none() {
             return;
         }
-        let statement = Statement {
+        let key = ContextKey {
             server: &observed.span.service,
             session_id,
             client_name,
@@ -42,18 +42,18 @@ impl<'a> NewContexts<'a> {
             day: observed.span.time.utc_midnight(),
         };
         let time = Interval::at(observed.span.time);
-        self.0.entry(statement).and_modify(|known| *known = known.hull(time)).or_insert(time);
+        self.0.entry(key).and_modify(|known| *known = known.hull(time)).or_insert(time);
     }
 
     /// The rows for the `contexts` table, in order of time.
     pub fn into_rows(self) -> Vec<Context> {
-        let row = |(said, time): (Statement, Interval)| Context {
-            server: said.server.clone(),
-            session_id: said.session_id.into(),
-            client_name: said.client_name.map(Into::into),
-            client_version: said.client_version.map(Into::into),
-            user_id: said.user_id.map(Into::into),
-            tenant_id: said.tenant_id.map(Into::into),
+        let row = |(key, time): (ContextKey, Interval)| Context {
+            server: key.server.clone(),
+            session_id: key.session_id.into(),
+            client_name: key.client_name.map(Into::into),
+            client_version: key.client_version.map(Into::into),
+            user_id: key.user_id.map(Into::into),
+            tenant_id: key.tenant_id.map(Into::into),
             time: time.first,
             last_time: time.last,
         };

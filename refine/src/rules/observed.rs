@@ -23,8 +23,9 @@ const RESOURCE_FIELDS: [Field; 8] = [
 /// Extracts fields from spans, using the project's attribute names and one pass's resources.
 pub(crate) struct Observer {
     names: HashMap<String, Name>,
-    /// The fields of each resource, by the address of its text. Neighbouring spans share one text.
-    resources: HashMap<usize, Arc<ByField<String>>>,
+    /// The fields of each resource, by the address of its text. Neighbouring spans share one text, which
+    /// is kept here so that no other gets its address.
+    resources: HashMap<usize, (Arc<str>, Arc<ByField<String>>)>,
 }
 
 /// What an attribute's name means.
@@ -59,7 +60,7 @@ impl Observer {
             if !observer.resources.contains_key(&address(resource)) {
                 let read = || observer.resource_fields(resource).into();
                 let fields = by_text.entry(resource).or_insert_with(read).clone();
-                observer.resources.insert(address(resource), fields);
+                observer.resources.insert(address(resource), (resource.clone(), fields));
             }
         }
         observer
@@ -99,7 +100,7 @@ impl Observer {
         if &*span.scope == "fastmcp" && fields[Field::ProtocolVersion as usize] >= Some(STATELESS) {
             fields[Field::SessionId as usize] = None;
         }
-        Observed { span, fields, resource: &self.resources[&address(&span.resource)] }
+        Observed { span, fields, resource: &self.resources[&address(&span.resource)].1 }
     }
 
     /// Whether a built-in name's value goes to a column. A project's own names stay attributes too.
