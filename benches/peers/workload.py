@@ -97,13 +97,12 @@ class LongTails:
     """The traffic that pages are timed on, in which each call is one span."""
 
     calls: int
-    days: float = LONG_TAIL_DAYS
 
     def plan(self, sender: Path) -> str:
         return subprocess.check_output([sender, "long-tails-plan"], text=True)
 
     def send(self, sender: Path, url: str) -> dict[str, int]:
-        end = START + timedelta(days=self.days)
+        end = START + timedelta(days=LONG_TAIL_DAYS)
         command = [str(sender), "send-long-tails", url, f"--calls={self.calls}"]
         command += [f"--start={START.isoformat()}", f"--end={end.isoformat()}"]
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)

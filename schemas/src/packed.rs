@@ -77,7 +77,7 @@ impl PackedSpans {
         self.count
     }
 
-    /// Roughly the bytes that the spans' texts take once they are unpacked.
+    /// The size in bytes before compression. A resource or scope counts once for all the spans that share it.
     pub fn uncompressed_size(&self) -> usize {
         self.uncompressed_size
     }

@@ -50,8 +50,8 @@ const WIDE: [&str; 15] = [
     "links",
 ];
 
-/// The columns whose values repeat rarely, or only in nearby rows, which compression handles. Ids have
-/// their lengths apart from their digits, which then compress to half a byte each.
+/// The columns whose values repeat rarely, or only in nearby rows, which compression handles. The
+/// encoding for ids stores all their lengths first, so that each hex digit compresses to half a byte.
 const WITHOUT_DICTIONARY: [(&str, Encoding); 10] = [
     ("time", Encoding::DELTA_BINARY_PACKED),
     ("last_time", Encoding::DELTA_BINARY_PACKED),

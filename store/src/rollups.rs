@@ -72,10 +72,10 @@ impl Overlay {
         RollupWriter { file, rows }: RollupWriter,
         time: Interval,
         source: RollupSource,
-    ) -> Result<std::sync::Arc<DataFile>, StoreError> {
+    ) -> Result<(), StoreError> {
         let summary = Summary { rollups: Some(source), ..Summary::default() };
         let (id, table) = (FileId::now_v7(), Table::Rollups);
         let entry = DataFile { id, table, rows, bytes: 0, checksum: 0, time, summary };
-        self.keep(file.finish()?, entry).await
+        self.keep(file.finish()?, entry).await.map(drop)
     }
 }

@@ -21,7 +21,8 @@ static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
 /// An ordinary value, less the URL queries, URL passwords and bearer tokens inside it.
 pub(super) fn plain<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
     let mut text = text.into();
-    // Every secret that the patterns find has one of these, and most values are ids that have none.
+    // Most values are ids, which can skip both patterns. A URL has a colon, `Bearer` and `Basic` are followed
+    // by a space, and a JSON web token starts with `eyJ`. A new pattern must add its own byte here.
     if memchr::memchr3(b':', b' ', b'J', text.as_bytes()).is_none() {
         return text;
     }

@@ -24,7 +24,7 @@ const BYTES_OF_A_VALUE: usize = 16;
 pub(super) struct Summands {
     rows: usize,
     keys: HashMap<String, Key>,
-    /// The values, and under a kind's name the test for its rows, if it does not have them all.
+    /// The columns of values, and for each kind a column that says which rows it sums up. See [`test_name`].
     columns: HashMap<String, ArrayRef>,
     basis: RollupBasis,
     _memory: MemoryReservation,
@@ -124,6 +124,7 @@ impl Summands {
     }
 }
 
+/// The name of the column that is true for the rows which this kind sums up.
 fn test_name(kind: &Kind) -> String {
     format!("is_in_{}", kind.name)
 }

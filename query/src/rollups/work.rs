@@ -200,7 +200,7 @@ impl<'a> Planner<'a> {
             && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
     }
 
-    /// The daily tables that the latest day with a missing one lacks.
+    /// Finds the latest day that lacks any daily table, and asks for all that it lacks.
     fn daily_tables(&self) -> Option<Work> {
         let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
         let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)));
@@ -228,7 +228,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// The work of building those of these tables that are of the latest day among them.
+/// Given the tables that are due and a day for each, picks the latest day and the tables that are due for it.
 fn of_latest_day(due: impl Iterator<Item = (DailyTable, Day)>) -> Option<Work> {
     let (tables, mut days): (Vec<_>, Vec<_>) =
         due.max_set_by_key(|(_, day)| day.time).into_iter().unzip();

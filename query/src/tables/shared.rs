@@ -1,6 +1,6 @@
 //! Chooses the files that several queries share. A page runs up to 20 queries of the same few small files,
-//! and the rollup job runs nine for a day's daily tables. Nothing here outlives the request or the day that
-//! it was read for.
+//! and the rollup job runs several over one day's files to build its daily tables. Nothing here outlives the
+//! request, or the step of the job, that it was read for.
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};

@@ -212,6 +212,6 @@ impl DailyTable {
             basis: self.basis(snapshot),
             pins_files: false,
         };
-        Ok(transaction.add_rollups(writer, day.time, source).await.map(drop)?)
+        Ok(transaction.add_rollups(writer, day.time, source).await?)
     }
 }
