@@ -178,6 +178,25 @@ fn the_libraries_state_a_sampling_ratio_and_take_the_service_name() {
 
 #[test]
 #[ignore = "needs the Python and TypeScript SDKs"]
+fn calls_that_arrive_within_a_millisecond_start_in_their_order() {
+    for server in scripted_servers() {
+        let backend = Backend::new();
+        let mut client = Client::start(with_libraries(&mut command(&server), backend.url()));
+        let script = json!({"result": {"content": []}});
+        let params = json!({"name": "get", "_meta": {"test/script": script}});
+        let ids = 2..300;
+        ids.clone().for_each(|id| client.send(&request(id, "tools/call", params.clone())));
+        ids.clone().for_each(|_| drop(client.receive()));
+        client.leave();
+        let spans = backend.spans(MIDDLEWARE);
+        let found =
+            Vec::from_iter(spans[1..].iter().map(|span| span["jsonrpc.request.id"].clone()));
+        assert_eq!(found, Vec::from_iter(ids.map(|id| json!(id.to_string()))), "{server:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the Python and TypeScript SDKs"]
 fn sigterm_sends_the_last_spans_and_still_ends_the_server() {
     for server in scripted_servers() {
         let backend = Backend::new();
