@@ -193,7 +193,7 @@ impl Refiner {
         for (file, fetched) in taken.iter().zip(project.inbox().fetch_all(taken).await) {
             match fetched? {
                 Some(fetched) => {
-                    spans.extend(fetched.spans()?);
+                    fetched.decode_into(&mut spans)?;
                     consumed.push(file.name.clone());
                 }
                 None => _ = pass.gone.insert(file.name.clone()),

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use tokio::task::yield_now;
 use uptake_schemas::Interval;
-use uptake_store::{
-    FetchedFile, InboxFile, Overlay, Project, SharedRead, StoreError, TableSnapshot,
-};
+use uptake_store::{InboxFile, Overlay, Project, SharedRead, StoreError, TableSnapshot};
 
 use crate::job::is_outdated;
 use crate::pass::index::Indexes;
@@ -119,8 +117,8 @@ async fn refine_in_memory(
 
     let mut spans = Vec::new();
     for (_, content) in fetched {
-        match content.and_then(FetchedFile::spans) {
-            Ok(more) => spans.extend(more),
+        match content.and_then(|file| file.decode_into(&mut spans)) {
+            Ok(()) => {}
             // Only queries that cover the damaged file's time range will fail.
             Err(StoreError::Damaged { path, reason }) => _ = tables.quarantine(&path, &reason),
             Err(error) => return Err(error.into()),

@@ -3,54 +3,62 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Attributes as text, sorted by key, with unique keys. All the text shares one buffer, since a
-/// pass holds a million attributes.
+/// The keys of some attributes, in ascending order and each once. Spans of one kind have the same keys and
+/// share one list, so that what the keys mean need be worked out only once.
+pub type Keys = Arc<[Box<str>]>;
+
+/// Attributes as text, sorted by key. The values share one buffer, since a pass holds a million of them.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Attributes {
-    text: Box<str>,
-    /// For each entry, the offsets in `text` at which its key and its value end.
-    ends: Box<[[u32; 2]]>,
+    keys: Keys,
+    values: Box<str>,
+    /// The offset in `values` at which each one ends.
+    ends: Box<[u32]>,
 }
 
 impl Attributes {
-    /// Builds attributes from entries in ascending key order. `bytes` is their total length.
-    pub(crate) fn from_sorted<'a>(
-        entries: impl ExactSizeIterator<Item = (&'a str, &'a str)>,
-        bytes: usize,
-    ) -> Self {
-        let mut text = String::with_capacity(bytes);
-        let mut push = |part| {
-            text.push_str(part);
+    /// There must be one value for each key.
+    pub fn new<'a>(keys: Keys, values: impl Iterator<Item = &'a str> + Clone) -> Self {
+        let mut text = String::with_capacity(values.clone().map(str::len).sum());
+        let push = |value| {
+            text.push_str(value);
             u32::try_from(text.len()).expect("a span is far smaller than 4 GiB")
         };
-        let ends = entries.map(|(key, value)| [push(key), push(value)]).collect();
-        Self { text: text.into(), ends }
+        let ends: Box<[u32]> = values.map(push).collect();
+        assert_eq!(keys.len(), ends.len());
+        Self { keys, values: text.into(), ends }
     }
 
-    /// The buffer of text, and where each entry's key and value end in it.
-    pub(crate) fn into_parts(self) -> (Box<str>, Box<[[u32; 2]]>) {
-        (self.text, self.ends)
+    /// The keys, the buffer of values, and where each value ends in it.
+    pub(crate) fn into_parts(self) -> (Keys, Box<str>, Box<[u32]>) {
+        (self.keys, self.values, self.ends)
     }
 
-    /// The reverse of [`Self::into_parts`]. Gives `None` unless the ends divide the text.
-    pub(crate) fn from_parts(text: Box<str>, ends: Box<[[u32; 2]]>) -> Option<Self> {
-        let all = ends.as_flattened();
-        let divide = all.is_sorted() && all.iter().all(|&end| text.is_char_boundary(end as usize));
-        divide.then_some(Self { text, ends })
+    /// The reverse of [`Self::into_parts`]. Gives `None` unless the ends divide the values.
+    pub(crate) fn from_parts(keys: Keys, values: Box<str>, ends: Box<[u32]>) -> Option<Self> {
+        let divide =
+            ends.is_sorted() && ends.iter().all(|&it| values.is_char_boundary(it as usize));
+        (divide && keys.len() == ends.len()).then_some(Self { keys, values, ends })
     }
 
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The key and the value at this place among the keys.
+    #[inline]
+    pub fn entry(&self, place: usize) -> (&str, &str) {
+        let start = place.checked_sub(1).map_or(0, |before| self.ends[before]);
+        (&self.keys[place], &self.values[start as usize..self.ends[place] as usize])
+    }
+
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
-        let mut start = 0;
-        for &[middle, end] in &self.ends {
-            if self.text.as_bytes()[start..middle as usize] == *key.as_bytes() {
-                return Some(&self.text[middle as usize..end as usize]);
-            }
-            start = end as usize;
-        }
-        None
+        self.keys.iter().position(|own| **own == *key).map(|place| self.entry(place).1)
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -58,17 +66,14 @@ impl Attributes {
     }
 
     /// Whether the attribute spells this boolean, in any letter case.
+    #[inline]
     pub fn is(&self, key: &str, expected: bool) -> bool {
         let word = if expected { "true" } else { "false" };
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(word))
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        let mut start = 0;
-        self.ends.iter().map(move |&[middle, end]| {
-            let key = &self.text[std::mem::replace(&mut start, end as usize)..middle as usize];
-            (key, &self.text[middle as usize..end as usize])
-        })
+        (0..self.keys.len()).map(|place| self.entry(place))
     }
 }
 
@@ -78,8 +83,11 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by(|left, right| left.0.as_ref().cmp(right.0.as_ref()));
         entries.dedup_by(|later, earlier| later.0.as_ref() == earlier.0.as_ref());
-        let texts = || entries.iter().map(|(key, value)| (key.as_ref(), value.as_ref()));
-        Self::from_sorted(texts(), texts().map(|(key, value)| key.len() + value.len()).sum())
+        if entries.is_empty() {
+            return Self::default();
+        }
+        let keys = entries.iter().map(|(key, _)| key.as_ref().into()).collect();
+        Self::new(keys, entries.iter().map(|(_, value)| value.as_ref()))
     }
 }
 

@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::error::ArrowError;
 
-use crate::{Attributes, Timestamp};
+use crate::{Attributes, ByKeys, Timestamp};
 
 const LONGEST_GUESS: usize = 512;
 
@@ -64,7 +64,8 @@ fn write_text<'a, T: Text>(values: impl ExactSizeIterator<Item = Option<&'a T>>)
     if let Some(Some(first)) = values.peek() {
         first.with_text(|text| bytes = text.len().min(LONGEST_GUESS));
     }
-    let mut builder = StringBuilder::with_capacity(values.len(), values.len() * bytes);
+    // An empty buffer has no memory behind it, and comparing texts in it is very slow on some processors.
+    let mut builder = StringBuilder::with_capacity(values.len(), values.len() * bytes + 1);
     for value in values {
         match value {
             Some(value) => value.with_text(|text| builder.append_value(text)),
@@ -206,12 +207,12 @@ impl Column for Attributes {
         let map = array.as_map_opt()?;
         let keys = map.keys().as_string_opt::<i32>()?;
         let values = map.values().as_string_opt::<i32>()?;
+        let mut known = ByKeys::default();
         Some(map.value_offsets().windows(2).map(move |bounds| {
-            let (first, end) = (bounds[0] as usize, bounds[1] as usize);
-            let bytes =
-                [keys, values].map(|it| it.value_offsets()[end] - it.value_offsets()[first]);
-            let entries = (first..end).map(|entry| (keys.value(entry), values.value(entry)));
-            Some(Self::from_sorted(entries, (bytes[0] + bytes[1]) as usize))
+            let entries = bounds[0] as usize..bounds[1] as usize;
+            let own_keys = || entries.clone().map(|entry| keys.value(entry));
+            let shared = known.get(own_keys(), || own_keys().map(Box::from).collect());
+            Some(Self::new(shared, entries.map(|entry| values.value(entry))))
         }))
     }
 }

@@ -20,24 +20,24 @@ macro_rules! hex_id {
 
             pub fn to_hex(self) -> [u8; 2 * $bytes] {
                 let mut text = [0; 2 * $bytes];
-                hex::encode_to_slice(self.0, &mut text).expect("two digits for each byte");
+                const_hex::encode_to_slice(self.0, &mut text).expect("two digits for each byte");
                 text
             }
         }
 
         impl Text for $name {
             fn with_text(&self, write: impl FnOnce(&str)) {
-                write(str::from_utf8(&self.to_hex()).expect("hex digits are ASCII"))
+                write(const_hex::Buffer::<$bytes>::new().format(&self.0))
             }
 
             fn from_text(text: &str) -> Option<Self> {
-                hex::FromHex::from_hex(text).ok().map(Self)
+                const_hex::decode_to_array(text).ok().map(Self)
             }
         }
 
         impl fmt::Debug for $name {
             fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str(&hex::encode(self.0))
+                formatter.write_str(&const_hex::encode(self.0))
             }
         }
     };

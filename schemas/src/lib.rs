@@ -21,6 +21,7 @@ mod string_enum;
 mod access;
 mod argument_schema;
 mod attributes;
+mod by_keys;
 mod calendar;
 mod call;
 mod clients;
@@ -43,7 +44,8 @@ mod time;
 
 pub use access::{Principal, Role, Scope};
 pub use argument_schema::{ArgumentProblem, ArgumentSchema, Mismatch};
-pub use attributes::Attributes;
+pub use attributes::{Attributes, Keys};
+pub use by_keys::ByKeys;
 pub use calendar::Calendar;
 pub use call::{
     Call, CallArguments, CallKind, CallOutcome, CallSource, CallTime, CallerSampling, READ_METHODS,

@@ -7,11 +7,12 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use prost::Message;
 use prost::bytes::Bytes;
 use strum::VariantArray;
 
-use crate::{Attributes, Interval, Span, SpanId, SpanKind, SpanStatus, Timestamp, TraceId};
+use crate::{Attributes, Interval, Keys, Span, SpanId, SpanKind, SpanStatus, Timestamp, TraceId};
 
 /// Some spans, packed for the inbox.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +39,7 @@ impl PackedSpans {
         let mut packed = Self::default();
         let mut groups: Vec<Group> = Vec::new();
         let mut origin = None;
+        let mut key_lists = KeyLists::default();
         for span in spans {
             packed.count += 1;
             packed.cover(Interval::at(span.time));
@@ -50,9 +52,9 @@ impl PackedSpans {
                 origin = Some(own.map(Arc::clone));
                 groups.push(Group::of_origin(&span));
             }
-            groups.last_mut().expect("there is one now").push(span);
+            groups.last_mut().expect("there is one now").push(span, &mut key_lists);
         }
-        let block = Block { groups }.encode_to_vec();
+        let block = Block { groups, key_lists: key_lists.lists }.encode_to_vec();
         let blocks = vec![lz4_flex::compress_prepend_size(&block).into()];
         Self { bytes: Blocks { blocks }.encode_to_vec(), uncompressed_size: block.len(), ..packed }
     }
@@ -77,7 +79,8 @@ impl PackedSpans {
         self.count
     }
 
-    /// The size in bytes before compression. A resource or scope counts once for all the spans that share it.
+    /// The size in bytes before compression. A resource, a scope or a list of keys counts once for all the
+    /// spans that share it.
     pub fn uncompressed_size(&self) -> usize {
         self.uncompressed_size
     }
@@ -92,18 +95,22 @@ impl PackedSpans {
     }
 
     pub fn into_spans(self) -> Vec<Span> {
-        Self::unpack(self.into_bytes()).expect("this process packed them")
+        let mut spans = Vec::with_capacity(self.count);
+        Self::unpack(self.into_bytes(), &mut spans).expect("this process packed them");
+        spans
     }
 
-    /// Reads the spans from what [`Self::into_bytes`] gave.
-    pub fn unpack(bytes: Bytes) -> Result<Vec<Span>, UnpackError> {
-        let mut spans = Vec::new();
+    /// Reads what [`Self::into_bytes`] gave, and adds those spans to `spans`.
+    pub fn unpack(bytes: Bytes, spans: &mut Vec<Span>) -> Result<(), UnpackError> {
         for block in Blocks::decode(bytes)?.blocks {
-            for group in Block::decode(&*lz4_flex::decompress_size_prepended(&block)?)?.groups {
-                group.unpack_into(&mut spans).ok_or(UnpackError::Value)?;
+            let block = Block::decode(&*lz4_flex::decompress_size_prepended(&block)?)?;
+            let shared = |list: KeyList| list.keys.into_iter().map(Box::from).collect();
+            let key_lists = Vec::from_iter(block.key_lists.into_iter().map(shared));
+            for group in block.groups {
+                group.unpack_into(spans, &key_lists).ok_or(UnpackError::Value)?;
             }
         }
-        Ok(spans)
+        Ok(())
     }
 }
 
@@ -117,6 +124,33 @@ struct Blocks {
 struct Block {
     #[prost(message, repeated, tag = "1")]
     groups: Vec<Group>,
+    #[prost(message, repeated, tag = "2")]
+    key_lists: Vec<KeyList>,
+}
+
+/// The keys of the attributes of one or more spans.
+#[derive(Message)]
+struct KeyList {
+    #[prost(string, repeated, tag = "1")]
+    keys: Vec<String>,
+}
+
+/// The lists of keys in a block that is being packed.
+#[derive(Default)]
+struct KeyLists {
+    lists: Vec<KeyList>,
+    /// Each list's place, by its address. The list is kept, so that no other gets that address.
+    places: HashMap<usize, (u32, Keys)>,
+}
+
+impl KeyLists {
+    fn place_of(&mut self, keys: Keys) -> u32 {
+        let add = || {
+            self.lists.push(KeyList { keys: keys.iter().map(|key| key.to_string()).collect() });
+            (self.lists.len() as u32 - 1, keys.clone())
+        };
+        self.places.entry(keys.as_ptr().addr()).or_insert_with(add).0
+    }
 }
 
 /// Spans of one origin: the same resource and scope.
@@ -132,7 +166,7 @@ struct Group {
     scope_version: String,
     #[prost(message, repeated, tag = "5")]
     spans: Vec<Record>,
-    /// For each attribute of each span, where its key and its value end in the span's `attribute_text`.
+    /// For each attribute of each span, where its value ends in the span's `attribute_values`.
     #[prost(uint32, repeated, tag = "6")]
     attribute_ends: Vec<u32>,
 }
@@ -164,11 +198,12 @@ struct Record {
     status_message: Option<String>,
     #[prost(string, optional, tag = "11")]
     trace_state: Option<String>,
+    /// The place of its attributes' keys in the block's `key_lists`.
     #[prost(uint32, tag = "12")]
-    attribute_count: u32,
-    /// Each key and then its value, with nothing between them.
+    key_list: u32,
+    /// The values, with nothing between them.
     #[prost(string, tag = "13")]
-    attribute_text: String,
+    attribute_values: String,
     #[prost(string, optional, tag = "14")]
     events: Option<String>,
     #[prost(string, optional, tag = "15")]
@@ -188,10 +223,10 @@ impl Group {
         }
     }
 
-    fn push(&mut self, span: Span) {
+    fn push(&mut self, span: Span, key_lists: &mut KeyLists) {
         let trace_id = u128::from_be_bytes(span.trace_id.0);
-        let (attribute_text, ends) = span.attributes.into_parts();
-        self.attribute_ends.extend(ends.as_flattened());
+        let (keys, values, ends) = span.attributes.into_parts();
+        self.attribute_ends.extend_from_slice(&ends);
         self.spans.push(Record {
             time: span.time.0,
             duration_ns: span.duration_ns,
@@ -204,8 +239,8 @@ impl Group {
             status: span.status as u32,
             status_message: span.status_message,
             trace_state: span.trace_state,
-            attribute_count: ends.len() as u32,
-            attribute_text: attribute_text.into(),
+            key_list: key_lists.place_of(keys),
+            attribute_values: values.into(),
             events: span.events,
             links: span.links,
             redaction_version: span.redaction_version,
@@ -213,13 +248,14 @@ impl Group {
     }
 
     /// Gives `None` if a value is out of range.
-    fn unpack_into(self, spans: &mut Vec<Span>) -> Option<()> {
+    fn unpack_into(self, spans: &mut Vec<Span>, key_lists: &[Keys]) -> Option<()> {
         let [service, resource, scope, scope_version] =
             [self.service, self.resource, self.scope, self.scope_version].map(Arc::<str>::from);
-        let mut ends = self.attribute_ends.as_chunks().0;
+        let mut ends = &self.attribute_ends[..];
         spans.reserve(self.spans.len());
         for record in self.spans {
-            let own_ends = ends.split_off(..record.attribute_count as usize)?;
+            let keys = key_lists.get(record.key_list as usize)?.clone();
+            let own_ends = ends.split_off(..keys.len())?.into();
             let trace_id = u128::from(record.trace_id_high) << 64 | u128::from(record.trace_id_low);
             spans.push(Span {
                 time: Timestamp(record.time),
@@ -235,7 +271,7 @@ impl Group {
                 scope: scope.clone(),
                 scope_version: scope_version.clone(),
                 trace_state: record.trace_state,
-                attributes: Attributes::from_parts(record.attribute_text.into(), own_ends.into())?,
+                attributes: Attributes::from_parts(keys, record.attribute_values.into(), own_ends)?,
                 resource: resource.clone(),
                 events: record.events,
                 links: record.links,
@@ -269,7 +305,7 @@ mod tests {
             scope: format!("scope {}", number / 2).into(),
             scope_version: "".into(),
             trace_state: text("state"),
-            attributes: (0..number).map(|it| ("ü".repeat(it.into()), "x".repeat(200))).collect(),
+            attributes: (0..number).map(|it| ("ü".repeat(it.into()), "é".repeat(100))).collect(),
             resource: format!("{{\"host\":\"{}\"}}", number / 3).into(),
             events: text("events"),
             links: text("links"),
@@ -298,12 +334,22 @@ mod tests {
     }
 
     #[test]
-    fn an_attribute_that_ends_outside_its_text_or_inside_a_letter_is_an_error() {
-        for end in [1, 999] {
+    fn spans_that_share_their_keys_still_do_once_unpacked() {
+        let (one, other) = (span(2), span(3));
+        let spans = PackedSpans::new([one.clone(), other, one]).into_spans();
+        assert!(Arc::ptr_eq(spans[0].attributes.keys(), spans[2].attributes.keys()));
+    }
+
+    #[test]
+    fn a_value_that_ends_outside_its_text_or_inside_a_letter_or_has_no_keys_is_an_error() {
+        let can_unpack = |end: u32, key_list: u32| {
             let mut group = Group::of_origin(&span(2));
-            group.push(span(2));
-            group.attribute_ends[2] = 200 + end;
-            assert!(group.unpack_into(&mut Vec::new()).is_none());
-        }
+            group.push(span(2), &mut KeyLists::default());
+            (group.attribute_ends[1], group.spans[0].key_list) = (end, key_list);
+            group.unpack_into(&mut Vec::new(), &[span(2).attributes.keys().clone()]).is_some()
+        };
+        let found =
+            [(400, 0), (399, 0), (402, 0), (400, 1)].map(|(end, list)| can_unpack(end, list));
+        assert_eq!(found, [true, false, false, false]);
     }
 }

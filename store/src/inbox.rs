@@ -107,14 +107,16 @@ pub struct FetchedFile {
 }
 
 impl FetchedFile {
-    /// Decodes the spans. The checksum has already passed, so a failure here means that the file
-    /// was written incorrectly.
-    pub fn spans(self) -> Result<Vec<Span>, StoreError> {
-        let spans = match self.path.extension() {
-            Some(PARQUET) => spans_of_format_1(self.bytes).map_err(|error| error.to_string()),
-            _ => PackedSpans::unpack(self.bytes).map_err(|error| error.to_string()),
+    /// Decodes the spans, and adds all or none of them to `spans`. The checksum has already passed, so a
+    /// failure here means that the file was written incorrectly.
+    pub fn decode_into(self, spans: &mut Vec<Span>) -> Result<(), StoreError> {
+        let before = spans.len();
+        let decoded = match self.path.extension() {
+            Some(PARQUET) => decode_format_1(self.bytes, spans).map_err(|error| error.to_string()),
+            _ => PackedSpans::unpack(self.bytes, spans).map_err(|error| error.to_string()),
         };
-        spans.map_err(|error| {
+        decoded.map_err(|error| {
+            spans.truncate(before);
             tracing::error!(path = %self.path, %error, "cannot decode an inbox file");
             StoreError::damaged(&self.path, QuarantinedFile::CRASHED)
         })
@@ -122,12 +124,11 @@ impl FetchedFile {
 }
 
 /// Reads an inbox file of format 1, which is Parquet.
-fn spans_of_format_1(bytes: Bytes) -> Result<Vec<Span>, ArrowError> {
+fn decode_format_1(bytes: Bytes, spans: &mut Vec<Span>) -> Result<(), ArrowError> {
     let options = ArrowReaderOptions::new().with_schema(Span::schema());
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?;
-    let mut spans = Vec::new();
     for batch in builder.with_batch_size(BATCH_ROWS).build()? {
         spans.extend(Span::from_batch(&batch?)?);
     }
-    Ok(spans)
+    Ok(())
 }

@@ -14,6 +14,15 @@ pub(crate) enum Attribute<'a> {
     Other(String, Option<AnyValue>),
 }
 
+impl Attribute<'_> {
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Text(key, _) => key,
+            Self::Other(key, _) => key,
+        }
+    }
+}
+
 impl From<KeyValue> for Attribute<'_> {
     fn from(KeyValue { key, value, .. }: KeyValue) -> Self {
         Self::Other(key, value)

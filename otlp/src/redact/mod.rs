@@ -7,6 +7,7 @@ mod pseudonym;
 mod settings;
 mod stored;
 mod text;
+mod treatments;
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -27,6 +28,7 @@ pub use pseudonym::Pseudonyms;
 pub use settings::{ErrorText, RedactionSettings};
 pub use stored::StoredRedactor;
 pub(crate) use text::{span_name, trace_state};
+use treatments::Treatments;
 
 /// The version of the redaction rules, which is stored with each span. Raise it with every change
 /// to them.
@@ -101,36 +103,35 @@ impl Redactor {
     }
 }
 
-/// Applies a [`Redactor`] to one request. It remembers each attribute's treatment, since a
-/// request's spans repeat a few names.
+/// Applies a [`Redactor`] to one request.
 pub(crate) struct RequestRedactor {
     redactor: Arc<Redactor>,
-    seen: foldhash::HashMap<String, Treatment>,
+    treatments: Treatments,
 }
 
 impl RequestRedactor {
     pub fn new(redactor: Arc<Redactor>) -> Self {
-        Self { redactor, seen: foldhash::HashMap::default() }
+        Self { redactor, treatments: Treatments::default() }
     }
 
     pub fn attributes<'a>(&mut self, attributes: Vec<impl Into<Attribute<'a>>>) -> Attributes {
-        let redact = |attribute| -> (Cow<str>, Cow<str>) {
-            match attribute {
-                Attribute::Text(key, text)
-                    if matches!(self.treatment(key), Treatment::Plain | Treatment::Unlisted)
+        let mut attributes: Vec<Attribute> = attributes.into_iter().map(Into::into).collect();
+        let layout = self.treatments.of_list(&attributes, &self.redactor);
+        let redact = |&(place, treatment): &(usize, Treatment)| -> Cow<str> {
+            match &mut attributes[place] {
+                &mut Attribute::Text(_, text)
+                    if matches!(treatment, Treatment::Plain | Treatment::Unlisted)
                         && text.len() <= MAX_UNLISTED_VALUE_BYTES
                         && !has_structure(text) =>
                 {
-                    (key.into(), text::plain(text))
+                    text::plain(text)
                 }
-                Attribute::Text(key, text) => (key.into(), self.value(key, text.into()).into()),
-                Attribute::Other(key, value) => {
-                    let value = self.value(&key, to_value(value));
-                    (key.into(), value.into())
-                }
+                &mut Attribute::Text(key, text) => self.value(key, text.into()).into(),
+                Attribute::Other(key, value) => self.value(key, to_value(value.take())).into(),
             }
         };
-        attributes.into_iter().map(Into::into).map(redact).collect()
+        let values = Vec::from_iter(layout.values.iter().map(redact));
+        Attributes::new(layout.keys.clone(), values.iter().map(AsRef::as_ref))
     }
 
     /// Like [`Self::attributes`], with an attribute added for each of the span's kept arguments.
@@ -155,12 +156,7 @@ impl RequestRedactor {
     }
 
     fn treatment(&mut self, key: &str) -> Treatment {
-        if let Some(&treatment) = self.seen.get(key) {
-            return treatment;
-        }
-        let treatment = self.redactor.treatment(key);
-        self.seen.insert(key.to_owned(), treatment);
-        treatment
+        self.treatments.of_key(key, &self.redactor)
     }
 
     fn value(&mut self, key: &str, value: Value) -> String {

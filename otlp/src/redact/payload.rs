@@ -75,7 +75,7 @@ fn summarize(text: &str, key: &HashKey, keep: impl FnOnce(&Value) -> Kept) -> Pa
 /// A keyed hash. Equal JSON gives an equal hash, whatever its spacing and key order.
 pub(super) fn hash(mut value: Value, key: &HashKey) -> String {
     value.sort_all_objects();
-    hex::encode(&blake3::keyed_hash(key, value.to_string().as_bytes()).as_bytes()[..16])
+    blake3::keyed_hash(key, value.to_string().as_bytes()).to_hex()[..32].into()
 }
 
 fn rpc_result(message: &Value) -> Option<&Value> {

@@ -17,7 +17,7 @@ use crate::maintenance::erase::Scrubber;
 use crate::pass::contexts::NewContexts;
 use crate::pass::index::{Indexes, Key, hash};
 use crate::pass::tables::{CallEdits, append, files_in, update};
-use crate::rules::assemble::calls_of;
+use crate::rules::assemble::add_calls_of;
 use crate::rules::horizon::{inheritable, needed_for};
 use crate::rules::observed::Observer;
 use crate::rules::trace::{Held, Stored, Trace, linked};
@@ -62,9 +62,9 @@ pub(crate) async fn refine(
                 contexts.add(span);
             }
         }
-        let assembled = calls_of(linked(observed), &observer);
-        calls.extend(assembled.into_iter().filter(|call| is_open(call.time)));
+        add_calls_of(linked(observed), &mut calls);
     }
+    calls.retain(|call| is_open(call.time));
     let contexts = contexts.into_rows();
     let held = || traces.iter().flat_map(|trace| &trace.spans);
     let redone = (held().filter(|held| held.stored.is_some() && is_open(held.span.time)))
@@ -83,12 +83,13 @@ pub fn calls_in(spans: Vec<Span>) -> Vec<Call> {
     for span in spans {
         traces.entry(span.trace_id).or_default().spans.push(Held { span, stored: None });
     }
-    let assemble = |mut trace: Trace| {
+    let mut calls = Vec::new();
+    for mut trace in traces.into_values() {
         trace.sort_and_dedup();
         trace.resolve(&observer);
-        calls_of(linked(trace.observe(&observer)), &observer)
-    };
-    traces.into_values().flat_map(assemble).collect()
+        add_calls_of(linked(trace.observe(&observer)), &mut calls);
+    }
+    calls
 }
 
 /// A trace, and how far the search for its stored spans has come.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use strum::VariantArray;
-use uptake_schemas::{Attributes, ExtraNames, Field, STATELESS, Span, is_placeholder};
+use uptake_schemas::{Attributes, ExtraNames, Field, Keys, STATELESS, Span, is_placeholder};
 
 type ByField<T> = [Option<T>; Field::VARIANTS.len()];
 
@@ -20,12 +20,13 @@ const RESOURCE_FIELDS: [Field; 8] = [
     Field::TenantId,
 ];
 
-/// Extracts fields from spans, using the project's attribute names and one pass's resources.
+/// Extracts fields from spans, using the project's attribute names. It works out what each resource and
+/// each list of keys of a pass means only once. Many spans share each of those, so it finds them by their
+/// addresses, and keeps them so that nothing else gets the same address.
 pub(crate) struct Observer {
     names: HashMap<String, Name>,
-    /// The fields of each resource, by the address of its text. Neighbouring spans share one text, which
-    /// is kept here so that no other gets its address.
     resources: HashMap<usize, (Arc<str>, Arc<ByField<String>>)>,
+    key_lists: HashMap<usize, (Keys, KeyMeanings)>,
 }
 
 /// What an attribute's name means.
@@ -33,42 +34,72 @@ pub(crate) struct Observer {
 struct Name {
     /// Each field that it can fill, and its place in that field's list.
     fields: Vec<(Field, usize)>,
+    /// Whether it is a built-in name whose value goes to a column. A project's own names stay attributes too.
     fills_column: bool,
 }
 
-fn address(resource: &Arc<str>) -> usize {
-    resource.as_ptr().addr()
+/// What a list of keys means. An attribute is given by its place in the list.
+struct KeyMeanings {
+    /// The attributes that can fill a field. Of two for one field, the preferred one comes first.
+    sources: Vec<(Field, usize)>,
+    /// The attributes that no column holds.
+    leftovers: Vec<usize>,
+}
+
+impl KeyMeanings {
+    fn fields<'a>(&self, attributes: &'a Attributes) -> ByField<&'a str> {
+        let mut fields = ByField::default();
+        for &(field, place) in &self.sources {
+            let (_, value) = attributes.entry(place);
+            if fields[field as usize].is_none() && !is_placeholder(field, value) {
+                fields[field as usize] = Some(value);
+            }
+        }
+        fields
+    }
+}
+
+fn address<T: ?Sized>(shared: &Arc<T>) -> usize {
+    Arc::as_ptr(shared).addr()
 }
 
 impl Observer {
     pub fn new<'a>(extra: &ExtraNames, spans: impl Iterator<Item = &'a Span>) -> Self {
-        let mut observer = Self { names: HashMap::default(), resources: HashMap::default() };
-        for &field in Field::VARIANTS {
-            let own = extra.get(&field).into_iter().flatten().map(String::as_str);
-            let has_column = !matches!(
-                field,
-                Field::RpcCode | Field::ResultType | Field::Approval | Field::DryRun
-            );
-            for (place, key) in own.chain(field.attribute_names().iter().copied()).enumerate() {
-                let name = observer.names.entry(key.to_owned()).or_default();
-                name.fields.push((field, place));
-                name.fills_column |= has_column && field.attribute_names().contains(&key);
-            }
-        }
+        let mut observer = Self {
+            names: meanings_of_names(extra),
+            resources: HashMap::default(),
+            key_lists: HashMap::default(),
+        };
         let mut by_text = HashMap::<&str, Arc<ByField<String>>>::default();
-        for Span { resource, .. } in spans {
+        for Span { resource, attributes, .. } in spans {
             if !observer.resources.contains_key(&address(resource)) {
                 let read = || observer.resource_fields(resource).into();
                 let fields = by_text.entry(resource).or_insert_with(read).clone();
                 observer.resources.insert(address(resource), (resource.clone(), fields));
             }
+            let keys = attributes.keys();
+            if !observer.key_lists.contains_key(&address(keys)) {
+                observer.key_lists.insert(address(keys), (keys.clone(), observer.meanings(keys)));
+            }
         }
         observer
     }
 
+    fn meanings(&self, keys: &Keys) -> KeyMeanings {
+        let (mut sources, mut leftovers) = (Vec::new(), Vec::new());
+        for (place, key) in keys.iter().enumerate() {
+            let name = self.names.get(&**key);
+            let fields = name.iter().flat_map(|name| &name.fields);
+            sources.extend(fields.map(|&(field, rank)| (rank, (field, place))));
+            leftovers.extend(name.is_none_or(|name| !name.fills_column).then_some(place));
+        }
+        sources.sort_by_key(|&(rank, _)| rank);
+        KeyMeanings { sources: sources.into_iter().map(|(_, source)| source).collect(), leftovers }
+    }
+
     fn resource_fields(&self, json: &str) -> ByField<String> {
         let attributes: Attributes = serde_json::from_str(json).unwrap_or_default();
-        let found = self.fields(&attributes);
+        let found = self.meanings(attributes.keys()).fields(&attributes);
         let mut fields = ByField::default();
         for field in RESOURCE_FIELDS {
             fields[field as usize] = found[field as usize].map(str::to_owned);
@@ -80,39 +111,39 @@ impl Observer {
         fields
     }
 
-    fn fields<'a>(&self, attributes: &'a Attributes) -> ByField<&'a str> {
-        let mut best = ByField::<(usize, &str)>::default();
-        for (key, value) in attributes.iter() {
-            for &(field, place) in self.names.get(key).map_or(&[][..], |name| &name.fields) {
-                let slot = &mut best[field as usize];
-                if slot.is_none_or(|(held, _)| place < held) && !is_placeholder(field, value) {
-                    *slot = Some((place, value));
-                }
-            }
-        }
-        best.map(|slot| slot.map(|(_, value)| value))
-    }
-
     /// Extracts a span's fields. The span must be one of those that the observer was created with.
     pub fn observe<'a>(&'a self, span: &'a Span) -> Observed<'a> {
-        let mut fields = self.fields(&span.attributes);
+        let (_, meanings) = &self.key_lists[&address(span.attributes.keys())];
+        let mut fields = meanings.fields(&span.attributes);
         // Where the protocol has no sessions, FastMCP makes one up for each request.
         if &*span.scope == "fastmcp" && fields[Field::ProtocolVersion as usize] >= Some(STATELESS) {
             fields[Field::SessionId as usize] = None;
         }
-        Observed { span, fields, resource: &self.resources[&address(&span.resource)].1 }
+        let (_, resource) = &self.resources[&address(&span.resource)];
+        Observed { span, fields, resource, meanings }
     }
+}
 
-    /// Whether a built-in name's value goes to a column. A project's own names stay attributes too.
-    pub fn fills_column(&self, key: &str) -> bool {
-        self.names.get(key).is_some_and(|name| name.fills_column)
+fn meanings_of_names(extra: &ExtraNames) -> HashMap<String, Name> {
+    let mut names = HashMap::<String, Name>::default();
+    for &field in Field::VARIANTS {
+        let own = extra.get(&field).into_iter().flatten().map(String::as_str);
+        let has_column =
+            !matches!(field, Field::RpcCode | Field::ResultType | Field::Approval | Field::DryRun);
+        for (place, key) in own.chain(field.attribute_names().iter().copied()).enumerate() {
+            let name = names.entry(key.to_owned()).or_default();
+            name.fields.push((field, place));
+            name.fills_column |= has_column && field.attribute_names().contains(&key);
+        }
     }
+    names
 }
 
 pub(crate) struct Observed<'a> {
     pub span: &'a Span,
     fields: ByField<&'a str>,
     resource: &'a ByField<String>,
+    meanings: &'a KeyMeanings,
 }
 
 impl<'a> Observed<'a> {
@@ -122,5 +153,10 @@ impl<'a> Observed<'a> {
 
     pub fn attributes(&self) -> &'a Attributes {
         &self.span.attributes
+    }
+
+    /// The attributes that no column of a call holds.
+    pub fn leftovers(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.meanings.leftovers.iter().map(|&place| self.span.attributes.entry(place))
     }
 }

@@ -9,9 +9,8 @@ use super::downstream::Downstream;
 use super::forest::{Forest, Node};
 use super::{Assembled, changes, outcome, sources, weight};
 use crate::rules::dialect::Side;
-use crate::rules::observed::Observer;
 
-pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) -> Option<Call> {
+pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
     let Assembled { unit, kind, .. } = *assembled;
     let node = |&index: &usize| &forest.nodes[index];
     let own = || assembled.forwarded.iter().chain(&unit.spans).map(node);
@@ -64,8 +63,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest, observer: &Observer) 
         });
     let client = of_caller().find(|node| node.get(Field::ClientName).is_some());
     let leftovers = (own().chain(exclusive()))
-        .flat_map(|node| node.span().attributes.iter())
-        .filter(|(key, _)| kind != CallKind::Request && !observer.fills_column(key));
+        .filter(|_| kind != CallKind::Request)
+        .flat_map(|node| node.observed.leftovers());
     let (kept, leftovers): (Vec<_>, Vec<_>) =
         leftovers.partition(|(key, _)| key.starts_with(KEPT_PREFIX));
 

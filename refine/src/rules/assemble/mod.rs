@@ -20,7 +20,6 @@ use uptake_schemas::{Call, CallKind, Field, Rank, TOOL_CALL};
 
 use crate::rules::dialect::Side;
 use crate::rules::horizon::TWIN_GAP;
-use crate::rules::observed::Observer;
 use crate::rules::trace::Linked;
 use forest::{DEPTH, Forest, Node};
 
@@ -52,10 +51,8 @@ struct Assembled<'a> {
     exclusive: Vec<usize>,
 }
 
-pub(crate) fn calls_of<'a>(
-    spans: impl Iterator<Item = Linked<'a>>,
-    observer: &Observer,
-) -> Vec<Call> {
+/// Adds the calls of one trace's spans to `calls`.
+pub(crate) fn add_calls_of<'a>(spans: impl Iterator<Item = Linked<'a>>, calls: &mut Vec<Call>) {
     let mut forest = Forest::new(spans);
     leaks::cut(&mut forest);
     let mut units = nest(&forest);
@@ -87,9 +84,9 @@ pub(crate) fn calls_of<'a>(
             absorbed: chain.iter().flat_map(spans_of).collect(),
             exclusive: exclusive.flat_map(spans_of).collect(),
         };
-        describe::call(&assembled, &forest, observer)
+        describe::call(&assembled, &forest)
     };
-    units.iter().zip(&chains).zip(kinds).filter_map(describe).collect()
+    calls.extend(units.iter().zip(&chains).zip(kinds).filter_map(describe));
 }
 
 fn is_final(kind: Option<CallKind>) -> bool {
