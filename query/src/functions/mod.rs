@@ -2,6 +2,7 @@
 
 mod agents;
 mod among;
+mod buckets;
 mod days;
 mod distinct;
 mod gathered_ids;

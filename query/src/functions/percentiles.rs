@@ -5,8 +5,7 @@
 //! it saw. So the result is a real value, at most 0.5% over the true one, whatever the order of rows.
 //! DataFusion's t-digest promises neither.
 //!
-//! As bytes, a bucket is its largest value and then its weight. A small whole weight takes one byte,
-//! and any other is a zero byte and eight more.
+//! [`super::buckets`] says how a histogram is stored.
 
 use std::sync::Arc;
 
@@ -16,11 +15,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
 use itertools::Itertools;
 
+use super::buckets::{self, Bucket};
 use super::mergeable::{self, Gives, GroupOf, Mergeable};
 
 const RANKS: [f64; 3] = [50.0, 95.0, 99.0];
-/// A bucket is a value's exponent and the first eight bits after it, so it is 1/256 wide at most.
-const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 8;
 /// The most buckets of a group before it gets an array of them.
 const MOST_SPARSE: usize = 768;
 /// The buckets in that array. They reach from a 64th of the middle value to 64 times it.
@@ -30,26 +28,6 @@ pub(super) fn percentiles() -> AggregateUDF {
     mergeable::function::<Histograms>("percentiles", Gives::Answer)
 }
 
-/// The largest value in a bucket, and the sum of its weights.
-type Bucket = (f64, f64);
-
-fn write_bucket(bytes: &mut Vec<u8>, (value, weight): Bucket) {
-    bytes.extend(value.to_le_bytes());
-    match weight as u8 {
-        small @ 1.. if f64::from(small) == weight => bytes.push(small),
-        _ => bytes.extend([0].into_iter().chain(weight.to_le_bytes())),
-    }
-}
-
-fn read_bucket(bytes: &mut &[u8]) -> Option<Bucket> {
-    let number = |bytes: &mut &[u8]| Some(f64::from_le_bytes(*bytes.split_off(..8)?.as_array()?));
-    let value = number(bytes)?;
-    match *bytes.split_off_first()? {
-        0 => Some((value, number(bytes)?)),
-        small => Some((value, small.into())),
-    }
-}
-
 /// Makes a histogram of each call's duration and weight.
 pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> ArrayRef {
     let [durations, weights] = [durations, weights].map(|it| it.as_primitive::<Float64Type>());
@@ -57,33 +35,26 @@ pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> Arr
         (BinaryViewBuilder::with_capacity(durations.len()), Vec::new());
     for (duration, weight) in durations.iter().zip(weights) {
         bytes.clear();
-        duration.zip(weight).into_iter().for_each(|bucket| write_bucket(&mut bytes, bucket));
+        buckets::write(duration.zip(weight).map(|(ms, weight)| Bucket::of(ms, weight)), &mut bytes);
         histograms.append_value(&bytes);
     }
     Arc::new(histograms.finish())
-}
-
-fn bucket_number(value: f64) -> u32 {
-    (value.to_bits() >> DROPPED_BITS) as u32
 }
 
 /// The sum of the histograms in each group of rows.
 pub(crate) fn merged(histograms: &ArrayRef, groups: &[&[u32]]) -> Result<ArrayRef> {
     let histograms = histograms.as_binary_view();
     let mut sums = BinaryViewBuilder::with_capacity(groups.len());
-    let (mut buckets, mut bytes) = (Vec::new(), Vec::new());
+    let (mut all, mut bytes) = (Vec::new(), Vec::new());
     for rows in groups {
-        buckets.clear();
+        all.clear();
         for row in rows.iter().map(|&row| row as usize).filter(|&row| histograms.is_valid(row)) {
-            let mut rest = histograms.value(row);
-            buckets.extend(std::iter::from_fn(|| read_bucket(&mut rest)));
+            all.extend(buckets::read(histograms.value(row)));
         }
-        buckets.sort_unstable_by_key(|(value, _)| value.to_bits());
+        all.sort_unstable_by_key(|bucket| bucket.nanos);
+        let alike = all.chunk_by(|one, next| one.number() == next.number());
         bytes.clear();
-        for alike in buckets.chunk_by(|one, next| bucket_number(one.0) == bucket_number(next.0)) {
-            let weight = alike.iter().map(|(_, weight)| weight).sum();
-            write_bucket(&mut bytes, (alike[alike.len() - 1].0, weight));
-        }
+        buckets::write(alike.filter_map(|it| it.iter().copied().reduce(Bucket::plus)), &mut bytes);
         sums.try_append_value(&bytes)?;
     }
     Ok(Arc::new(sums.finish()))
@@ -100,14 +71,13 @@ struct Histogram {
 }
 
 impl Histogram {
-    /// No value is negative.
-    fn add(&mut self, (value, weight): Bucket) {
-        let number = bucket_number(value);
+    fn add(&mut self, other: Bucket) {
+        let number = other.number();
         let bucket = match self.dense.get_mut(number.wrapping_sub(self.first) as usize) {
             Some(bucket) => bucket,
             None => self.sparse.entry(number).or_default(),
         };
-        *bucket = (bucket.0.max(value), bucket.1 + weight);
+        *bucket = bucket.plus(other);
     }
 
     /// Once there are many buckets, moves those around the middle one to where they need no lookup.
@@ -122,8 +92,11 @@ impl Histogram {
 
     fn ascending(&self) -> impl Iterator<Item = Bucket> {
         let sparse = self.sparse.iter().sorted_unstable_by_key(|(number, _)| **number);
-        let dense = self.dense.iter().filter(|(_, weight)| *weight > 0.0);
-        sparse.map(|(_, bucket)| bucket).merge_by(dense, |one, other| one.0 <= other.0).copied()
+        let dense = self.dense.iter().filter(|bucket| bucket.weight > 0.0);
+        sparse
+            .map(|(_, bucket)| bucket)
+            .merge_by(dense, |one, other| one.nanos <= other.nanos)
+            .copied()
     }
 
     fn bytes(&self) -> usize {
@@ -147,9 +120,9 @@ impl Histograms {
 
 fn at_ranks(histogram: &Histogram) -> Vec<Option<f64>> {
     let mut total = 0.0;
-    let running = |(value, weight)| {
-        total += weight;
-        (value, total)
+    let running = |bucket: Bucket| {
+        total += bucket.weight;
+        (bucket.milliseconds(), total)
     };
     let cumulative: Vec<_> = histogram.ascending().map(running).collect();
     let at = |rank: f64| cumulative.iter().find(|(_, sum)| sum * 100.0 >= rank * total);
@@ -169,12 +142,10 @@ impl Mergeable for Histograms {
 
     fn add(&mut self, histograms: &ArrayRef, group_of: impl GroupOf) {
         for (row, bytes) in histograms.as_binary_view().iter().enumerate() {
-            let Some((mut bytes, group)) = bytes.zip(group_of(row)) else { continue };
+            let Some((bytes, group)) = bytes.zip(group_of(row)) else { continue };
             let histogram = &mut self.groups[group];
             self.bytes_of_groups -= histogram.bytes();
-            while let Some(bucket) = read_bucket(&mut bytes) {
-                histogram.add(bucket);
-            }
+            buckets::read(bytes).for_each(|bucket| histogram.add(bucket));
             histogram.make_dense_if_large();
             self.bytes_of_groups += histogram.bytes();
         }
@@ -184,7 +155,7 @@ impl Mergeable for Histograms {
         let (mut states, mut bytes) = (BinaryViewBuilder::new(), Vec::new());
         for histogram in self.take(groups) {
             bytes.clear();
-            histogram.ascending().for_each(|bucket| write_bucket(&mut bytes, bucket));
+            buckets::write(histogram.ascending(), &mut bytes);
             states.try_append_value(&bytes)?;
         }
         Ok(Arc::new(states.finish()))
@@ -205,22 +176,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_weight_is_read_back_as_it_was_written() {
-        let buckets = [1.0, 255.0, 256.0, 1.5, 4e9].map(|weight| (12.3, weight));
-        let mut bytes = Vec::new();
-        buckets.iter().for_each(|&bucket| write_bucket(&mut bytes, bucket));
-        let mut rest = &bytes[..];
-        assert_eq!(Vec::from_iter(std::iter::from_fn(|| read_bucket(&mut rest))), buckets);
-    }
-
-    #[test]
     fn a_dense_histogram_keeps_the_values_beyond_its_array_in_order() {
         let usual = (0..2000).map(|step| 1.003_f64.powi(step));
-        let values = Vec::from_iter([0.0, 1e-9].into_iter().chain(usual).chain([1e9]));
+        let values = Vec::from_iter([0.0, 1e-6].into_iter().chain(usual).chain([1e9]));
         let [mut sparse, mut dense] = [(); 2].map(|()| Histogram::default());
         for &value in values.iter().rev().chain(&values) {
-            sparse.add((value, 1.5));
-            dense.add((value, 1.5));
+            sparse.add(Bucket::of(value, 1.5));
+            dense.add(Bucket::of(value, 1.5));
             dense.make_dense_if_large();
         }
         assert!(!dense.dense.is_empty() && !dense.sparse.is_empty());

@@ -8,7 +8,7 @@ use crate::functions::IdKey;
 
 /// The version of the rollups' definition. Raise it whenever the same calls would give other
 /// rollups.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 /// What the name of a column that holds a segment's attribute starts with.
 pub(super) const LABEL_PREFIX: &str = "segment_label_";
 
