@@ -74,7 +74,7 @@ impl QueryEngine {
             spill_dir,
             is_on_disk: data_dir.is_some(),
             limits,
-            footers: RuntimeEnv::default().cache_manager.get_file_metadata_cache(),
+            footers: new_footer_cache(),
             listings: ListingReader::default(),
             cluster: cluster.map(Arc::new),
             cluster_counters: Arc::default(),
@@ -115,12 +115,35 @@ impl QueryEngine {
 
     /// A runtime whose queries count toward the share of the project that has these meters.
     pub(crate) fn runtime_for(&self, meters: &Arc<Meters>) -> Result<ProjectRuntime, QueryError> {
+        self.runtime(meters, self.0.footers.clone())
+    }
+
+    /// Like [`Self::runtime_for`], for one step of a background job. Its queries spawn no tasks, so they
+    /// stay off the threads that take in spans. It keeps footers only for itself, since a job reads many
+    /// files that no page will.
+    pub(crate) fn runtime_for_a_job(
+        &self,
+        meters: &Arc<Meters>,
+    ) -> Result<ProjectRuntime, QueryError> {
+        let runtime = self.runtime(meters, new_footer_cache())?;
+        Ok(ProjectRuntime {
+            config: runtime.config.with_target_partitions(1),
+            planner: None,
+            ..runtime
+        })
+    }
+
+    fn runtime(
+        &self,
+        meters: &Arc<Meters>,
+        footers: Arc<FileMetadataCache>,
+    ) -> Result<ProjectRuntime, QueryError> {
         let shared = &self.0;
         let memory = Budget::of_memory(&shared.memory, meters);
         let spills =
             SpillSpace::new(Budget::of_spill(&shared.spill, meters), shared.spill_dir.clone());
         let caches = CacheManagerConfig::default()
-            .with_file_metadata_cache(Some(shared.footers.clone()))
+            .with_file_metadata_cache(Some(footers))
             .with_metadata_cache_limit(FOOTER_BYTES);
         let environment = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(memory.clone()))
@@ -153,6 +176,10 @@ impl QueryEngine {
     }
 }
 
+fn new_footer_cache() -> Arc<FileMetadataCache> {
+    RuntimeEnv::default().cache_manager.get_file_metadata_cache()
+}
+
 /// DataFusion, set up for one project's queries.
 #[derive(Clone)]
 pub(crate) struct ProjectRuntime {
@@ -165,11 +192,6 @@ pub(crate) struct ProjectRuntime {
 }
 
 impl ProjectRuntime {
-    /// Makes queries spawn no tasks, so that they stay off the threads that take in spans.
-    pub fn on_one_core(self) -> Self {
-        Self { config: self.config.with_target_partitions(1), planner: None, ..self }
-    }
-
     /// A session that only turns a scan of our files into a plan. It optimises no more than that
     /// needs, since the query around the scan is optimised anyway.
     pub fn scan_planner(&self) -> SessionState {

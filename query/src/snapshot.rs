@@ -77,8 +77,7 @@ impl Snapshot {
         plan: Option<Plan>,
     ) -> Result<Self, QueryError> {
         let tables = uptake_refine::read_committed(project).await?;
-        Self::new(engine, engine.runtime_for(&project.meters)?.on_one_core(), tables.into(), plan)
-            .await
+        Self::new(engine, engine.runtime_for_a_job(&project.meters)?, tables.into(), plan).await
     }
 
     async fn new(
