@@ -29,8 +29,12 @@ pub async fn refine_inbox(
     refiner.drain(|spans| bar.inc(spans as u64)).await?;
     refiner.settle().await?;
     // A plan with a mistake, or a damaged file, is for the commands that need it to report.
-    if let Ok(plan) = PlanSource::Default.load(project).await {
-        _ = build_all_rollups(engine, project, plan.as_ref(), Timestamp::now()).await;
+    if let Ok(plan) = PlanSource::Default.load(project).await
+        && let Err(error) =
+            build_all_rollups(engine, project, plan.as_ref(), Timestamp::now()).await
+        && error.damage().is_none()
+    {
+        tracing::warn!(%error, "cannot build all rollups, so figures are slower");
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! Rollups make figures quicker, and never different.
 
 use std::path::PathBuf;
-
-use serde_json::{Value, json};
 use std::sync::Arc;
-use uptake_simulate::{Emitted, Emitter, LongTails, SERVER, Simulator, Visit};
+
+use prost::Message;
+use serde_json::{Value, json};
+use uptake_simulate::{Emitted, Emitter, LongTails, SERVER, Simulator, Visit, request};
 use uptake_store::{Catalog, Project};
 
 use crate::harness::{Folder, pick, rounded, wait_until};
@@ -407,4 +408,19 @@ fn quiet_days_share_a_batch_that_late_calls_leave_alone() {
     folder.import([of_day(3), call("put").with("user.id", "new").later(3 * DAY)]);
     assert_eq!(folder.rollups(|_| true), built);
     assert_eq!(pick(&folder.metrics(&[])["totals"], &["calls", "users"]), json!([42, 8]));
+}
+
+#[test]
+fn a_batch_that_needs_too_much_memory_is_reported_and_holds_no_other_back() {
+    let folder = Folder::new();
+    folder.write("uptake.toml", "queries.max_memory_mib = 3");
+    // The later day comes first, and the two are too far apart to merge.
+    let (small, large) = (4200, 40_000);
+    let spans =
+        times(small + large, |number| call("get").later(u64::from(number >= small) * 60 * DAY));
+    folder.write("spans.pb", request(spans).encode_to_vec());
+    let said = folder.succeed(&["import", "spans.pb", "--config", "uptake.toml"]).stderr;
+    assert!(said.contains("cannot build all rollups") && said.contains("max_memory_mib"), "{said}");
+    assert_eq!(folder.batches(), [1]);
+    assert_eq!(folder.sql("SELECT count(*) FROM calls"), json!([[small + large]]));
 }

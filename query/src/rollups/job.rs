@@ -8,7 +8,7 @@ use uptake_schemas::{Plan, Timestamp};
 use uptake_store::{Project, TableSnapshot, Transaction};
 
 use super::build::build;
-use super::work::{Work, next_work};
+use super::work::{Work, WorkId, next_work};
 use crate::{PlanSource, QueryEngine, QueryError, Snapshot};
 
 /// How old a file must be before the job works on it.
@@ -42,25 +42,51 @@ async fn run_work(
     }
 }
 
-/// Does one commit's worth of work on the files that are at least `age` old. Returns whether there
-/// was any. `now` says which days are over.
-async fn step(
-    engine: &QueryEngine,
-    project: &Project,
-    plan: Option<&Plan>,
-    now: Timestamp,
+/// One round of work, which goes on until nothing is due. A step that needs too much memory is skipped for
+/// the rest of the round, so that it does not hold back the others.
+struct Round<'a> {
+    engine: &'a QueryEngine,
+    project: &'a Project,
+    /// How old a file must be to be worked on.
     age: Duration,
-) -> Result<bool, QueryError> {
-    let snapshot = Snapshot::for_a_job(engine, project, plan.cloned()).await?;
-    let Some(work) = next_work(&snapshot, now, Timestamp::now() - age) else { return Ok(false) };
-    if snapshot.metadata.existing_hash_key().is_none() {
-        project.hash_key().await?;
-        return Ok(true);
+    skipped: Vec<WorkId>,
+    /// Why the last of those was skipped.
+    failure: Option<QueryError>,
+}
+
+impl<'a> Round<'a> {
+    fn new(engine: &'a QueryEngine, project: &'a Project, age: Duration) -> Self {
+        Self { engine, project, age, skipped: Vec::new(), failure: None }
     }
-    let mut transaction = Transaction::on(TableSnapshot::clone(&snapshot.tables));
-    let result = run_work(&snapshot, &mut transaction, work).await;
-    transaction.discard().await;
-    result.map(|()| true)
+
+    /// Does one commit's worth of work. Returns whether there was any. `now` says which days are over.
+    async fn step(&mut self, plan: Option<&Plan>, now: Timestamp) -> Result<bool, QueryError> {
+        let snapshot = Snapshot::for_a_job(self.engine, self.project, plan.cloned()).await?;
+        let settled = Timestamp::now() - self.age;
+        let Some(work) = next_work(&snapshot, now, settled, &self.skipped) else {
+            return Ok(false);
+        };
+        if snapshot.metadata.existing_hash_key().is_none() {
+            self.project.hash_key().await?;
+            return Ok(true);
+        }
+        let id = work.id();
+        let mut transaction = Transaction::on(TableSnapshot::clone(&snapshot.tables));
+        let result = run_work(&snapshot, &mut transaction, work).await;
+        transaction.discard().await;
+        match result {
+            Err(error @ QueryError::OverLimit(_)) => {
+                self.skipped.push(id);
+                self.failure = Some(error);
+            }
+            other => other?,
+        }
+        Ok(true)
+    }
+
+    fn finish(self) -> Result<(), QueryError> {
+        self.failure.map_or(Ok(()), Err)
+    }
 }
 
 /// Builds every rollup that is due at `now`. A command calls this after it has added calls.
@@ -72,13 +98,14 @@ pub async fn build_all_rollups(
 ) -> Result<(), QueryError> {
     /// A file is sorted and merged twice. It has calls of two days at most, and a day's tables are one step.
     const STEPS_FOR_A_FILE: usize = 6;
+    let mut round = Round::new(engine, project, Duration::ZERO);
     // Without a bound, this could go on undoing the work of a `serve` that has another plan.
     for _ in 0..STEPS_FOR_A_FILE * project.catalog().await?.files.len() {
-        if !step(engine, project, plan, now, Duration::ZERO).await? {
+        if !round.step(plan, now).await? {
             break;
         }
     }
-    Ok(())
+    round.finish()
 }
 
 /// Keeps one project's rollups up to date. If it fails or falls behind, figures are only slower.
@@ -114,14 +141,14 @@ impl RollupJob {
     }
 
     async fn catch_up(&self) -> Result<(), QueryError> {
+        let mut round = Round::new(&self.engine, &self.project, SETTLED);
         loop {
             let plan = self.plan.load(&self.project).await?;
-            match step(&self.engine, &self.project, plan.as_ref(), Timestamp::now(), SETTLED).await
-            {
+            match round.step(plan.as_ref(), Timestamp::now()).await {
                 Ok(true) => {}
                 // The refine job is rebuilding the tables.
                 Ok(false) | Err(QueryError::Refine(uptake_refine::RefineError::Outdated)) => {
-                    return Ok(());
+                    return round.finish();
                 }
                 Err(error) => return Err(error),
             }

@@ -21,7 +21,7 @@ pub(super) const DAY_KEY: &str = "day";
 pub(super) const QUARTER_KEY: &str = "quarter";
 
 /// Which rows of the stored `calls` table a kind of rollups sums up, or a query wants.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RowSet {
     /// Calls, other requests, interim rounds and duplicates.
     All,

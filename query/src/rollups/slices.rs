@@ -35,16 +35,19 @@ pub(super) async fn slices(
         .min((MOST_BYTES / bytes_of_a_row.max(1)) as usize);
     let column = match kind.sorted_by.first().filter(|_| rows > most_rows) {
         Some(&column @ ("tool" | "tenant_id")) => col(column),
-        Some(&column @ "session_part") => {
-            let parts = (0..SESSION_PARTS as i32).map(|part| col(column).eq(lit(part)));
-            return Ok(parts.chain([col(column).is_null()]).collect());
-        }
+        Some(&column @ "session_part") => return Ok(session_parts(col(column))),
         _ => return Ok(vec![lit(true)]),
     };
     let names = (stored.filter(column.clone().is_not_null())?)
         .aggregate(vec![column.clone().alias("name")], vec![count(lit(1)).alias("rows")])?
         .sort_by(vec![col("name")])?;
     Ok(ranges(column, collect(names).await?, most_rows))
+}
+
+/// A test for each part of the sessions, and one for the calls that have no session.
+fn session_parts(column: Expr) -> Vec<Expr> {
+    let parts = (0..SESSION_PARTS as i32).map(|part| column.clone().eq(lit(part)));
+    parts.chain([column.clone().is_null()]).collect()
 }
 
 /// Ranges of a column that leave out no value, and each hold up to `most_rows` of these sorted names.
@@ -63,22 +66,33 @@ fn ranges(column: Expr, names: Vec<Name>, most_rows: usize) -> Vec<Expr> {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+    use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringViewArray};
 
     use super::*;
+
+    /// How many of the keys pass each test.
+    async fn sizes(keys: ArrayRef, tests: Vec<Expr>) -> Vec<usize> {
+        let batch = RecordBatch::try_from_iter([("key", keys)]).unwrap();
+        let rows = SessionContext::new().read_batch(batch).unwrap();
+        let mut sizes = Vec::new();
+        for test in tests {
+            sizes.push(rows.clone().filter(test).unwrap().count().await.unwrap());
+        }
+        sizes
+    }
 
     #[tokio::test]
     async fn every_value_is_in_one_range_even_if_no_file_had_it() {
         let known = [("b", 9), ("d", 2), ("f", 3), ("h", 1)];
         let known = known.map(|(name, rows)| Name { name: name.into(), rows }).into();
         let values = ["", "b", "c", "d", "f", "g", "h", "z"].map(Some).into_iter().chain([None]);
-        let values: ArrayRef = Arc::new(StringViewArray::from_iter(values));
-        let batch = RecordBatch::try_from_iter([("tool", values)]).unwrap();
-        let rows = SessionContext::new().read_batch(batch).unwrap();
-        let mut sizes = Vec::new();
-        for range in ranges(col("tool"), known, 5) {
-            sizes.push(rows.clone().filter(range).unwrap().count().await.unwrap());
-        }
-        assert_eq!(sizes, [3, 3, 2, 1]);
+        let values = Arc::new(StringViewArray::from_iter(values));
+        assert_eq!(sizes(values, ranges(col("key"), known, 5)).await, [3, 3, 2, 1]);
+    }
+
+    #[tokio::test]
+    async fn every_part_of_the_sessions_is_in_one_slice_and_so_are_calls_without_one() {
+        let parts = Int32Array::from_iter((0..SESSION_PARTS as i32).map(Some).chain([None]));
+        assert_eq!(sizes(Arc::new(parts), session_parts(col("key"))).await, [1; SESSION_PARTS + 1]);
     }
 }

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::keys::{Groups, Key, KeyBuilder};
 use super::kinds::{DAY_KEY, QUARTER_KEY};
 use super::values::summed;
-use super::{Kind, QUARTER, RollupBasis};
+use super::{Kind, QUARTER, RollupBasis, RowSet};
 use crate::{QueryError, Snapshot};
 
 /// The most rollups in one Arrow batch.
@@ -24,7 +24,7 @@ const BYTES_OF_A_VALUE: usize = 16;
 pub(super) struct Summands {
     rows: usize,
     keys: HashMap<String, Key>,
-    /// The columns of values, and for each kind a column that says which rows it sums up. See [`test_name`].
+    /// The columns of values, and for each [`RowSet`] a column that says which rows are in it. See [`test_name`].
     columns: HashMap<String, ArrayRef>,
     basis: RollupBasis,
     _memory: MemoryReservation,
@@ -37,7 +37,8 @@ impl Summands {
         calls: DataFrame,
         kinds: &[&Kind],
     ) -> Result<Self, QueryError> {
-        let tests = kinds.iter().map(|kind| kind.rows.test().alias(test_name(kind)));
+        let sets = kinds.iter().map(|kind| kind.rows).unique();
+        let tests = sets.map(|rows| rows.test().alias(test_name(rows)));
         Self::read(snapshot, calls, kinds, tests.collect()).await
     }
 
@@ -47,7 +48,7 @@ impl Summands {
         rollups: DataFrame,
         kind: &Kind,
     ) -> Result<Self, QueryError> {
-        Self::read(snapshot, rollups, &[kind], vec![lit(true).alias(test_name(kind))]).await
+        Self::read(snapshot, rollups, &[kind], vec![lit(true).alias(test_name(kind.rows))]).await
     }
 
     async fn read(
@@ -109,7 +110,7 @@ impl Summands {
         if self.rows == 0 {
             return Ok(());
         }
-        let test = self.columns[&test_name(kind)].as_boolean();
+        let test = self.columns[&test_name(kind.rows)].as_boolean();
         let test = if test.nulls().is_some() { &prep_null_mask_filter(test) } else { test };
         let order = kind.order(&self.basis).map(|name| &self.keys[&name]);
         let groups = Groups::new(test.values().set_indices_u32(), order);
@@ -124,9 +125,9 @@ impl Summands {
     }
 }
 
-/// The name of the column that is true for the rows which this kind sums up.
-fn test_name(kind: &Kind) -> String {
-    format!("is_in_{}", kind.name)
+/// The name of the column that is true for the rows in this set.
+fn test_name(rows: RowSet) -> String {
+    format!("is_in_{rows:?}")
 }
 
 fn bytes_of(column: &ArrayRef) -> usize {

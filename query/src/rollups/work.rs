@@ -1,6 +1,8 @@
 //! Decides what the rollup job does next. Recent days come first, since they are read most.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,6 +43,20 @@ pub(super) enum Work {
     Daily(Vec<DailyTable>, Day),
 }
 
+/// Tells one piece of work from another: its kind, and the times that it covers.
+pub(super) type WorkId = (Discriminant<Work>, Interval);
+
+impl Work {
+    pub fn id(&self) -> WorkId {
+        let time = match self {
+            Self::Sort(file) => file.time,
+            Self::Build(calls) => Batch::of(calls.clone()).time,
+            Self::Daily(_, day) => day.time,
+        };
+        (discriminant(self), time)
+    }
+}
+
 struct Planner<'a> {
     snapshot: &'a Snapshot,
     now: Timestamp,
@@ -56,15 +72,24 @@ struct Planner<'a> {
     is_backfilling: bool,
 }
 
-/// The next thing to do, if there is any. Files that were written after `settled` are left for later.
-pub(super) fn next_work(snapshot: &Snapshot, now: Timestamp, settled: Timestamp) -> Option<Work> {
+/// The next thing to do, if there is any that is not among `skipped`. Files that were written after
+/// `settled` are left for later.
+pub(super) fn next_work(
+    snapshot: &Snapshot,
+    now: Timestamp,
+    settled: Timestamp,
+    skipped: &[WorkId],
+) -> Option<Work> {
     let finished = uptake_refine::finished_calls(&snapshot.tables, now);
     let planner = Planner::new(snapshot, &snapshot.files.batches, finished, now, settled);
-    (planner.one_file())
-        .or_else(|| planner.merge_today())
-        .or_else(|| planner.merge())
-        .or_else(|| planner.daily_tables())
-        .or_else(|| planner.partial_extracts())
+    let by_urgency = [
+        Planner::single_files,
+        Planner::merges_of_today,
+        Planner::merges_of_closed_days,
+        Planner::daily_tables,
+        Planner::partial_extracts,
+    ];
+    by_urgency.iter().flat_map(|due| due(&planner)).find(|work| !skipped.contains(&work.id()))
 }
 
 impl<'a> Planner<'a> {
@@ -131,19 +156,17 @@ impl<'a> Planner<'a> {
             && !self.needs_rollups(file)
     }
 
-    fn one_file(&self) -> Option<Work> {
-        let due = self
-            .snapshot
-            .files
-            .calls
-            .iter()
-            .filter(|it| self.needs_sorting(it) || self.needs_rollups(it));
-        let file = due.filter(|file| self.is_settled(file)).max_by_key(|file| file.time)?.clone();
-        Some(if self.needs_sorting(&file) { Work::Sort(file) } else { Work::Build(vec![file]) })
+    fn single_files(&self) -> Vec<Work> {
+        let work_for = |file: &Arc<DataFile>| match self.needs_sorting(file) {
+            true => Some(Work::Sort(file.clone())),
+            false => self.needs_rollups(file).then(|| Work::Build(vec![file.clone()])),
+        };
+        let settled = self.snapshot.files.calls.iter().filter(|file| self.is_settled(file));
+        settled.sorted_by_key(|file| Reverse(file.time)).filter_map(work_for).collect()
     }
 
-    /// Joins the oldest finished files of the current UTC day into one batch.
-    fn merge_today(&self) -> Option<Work> {
+    /// Joins the finished files of the current UTC day into batches, oldest first.
+    fn merges_of_today(&self) -> Vec<Work> {
         let is_due = |file: &&Arc<DataFile>| {
             file.time.first >= self.now.utc_midnight()
                 && file.time.last < self.now - SELDOM_CHANGED
@@ -151,12 +174,12 @@ impl<'a> Planner<'a> {
                 && !self.is_merged(file)
         };
         let due = self.snapshot.files.calls.iter().filter(is_due).cloned();
-        let oldest = due.k_smallest_by_key(FILES_MERGED_TODAY, |file| file.time).collect_vec();
-        (oldest.len() == FILES_MERGED_TODAY).then_some(Work::Build(oldest))
+        let due = due.sorted_by_key(|file| file.time).collect_vec();
+        due.chunks_exact(FILES_MERGED_TODAY).map(|files| Work::Build(files.to_vec())).collect()
     }
 
     /// Joins the files of a closed day into one batch, and neighbouring days while they are small.
-    fn merge(&self) -> Option<Work> {
+    fn merges_of_closed_days(&self) -> Vec<Work> {
         let mut runs: Vec<Batch> = Vec::new();
         let mut follows_run = false;
         for files in self.closed_days.values() {
@@ -191,7 +214,7 @@ impl<'a> Planner<'a> {
             let is_worth_it = run.rows() >= MIN_ROWS || run.calls.len() >= MIN_FILES;
             !is_built && is_worth_it && !(self.is_backfilling && self.awaits_merge(&run.calls[0]))
         };
-        runs.into_iter().rfind(is_due).map(|run| Work::Build(run.calls))
+        runs.into_iter().rev().filter(is_due).map(|run| Work::Build(run.calls)).collect()
     }
 
     fn is_worth_a_table(&self, day: &Day) -> bool {
@@ -200,8 +223,8 @@ impl<'a> Planner<'a> {
             && !self.snapshot.tables.damaged.iter().any(|it| it.file.time.overlaps(day.time))
     }
 
-    /// Finds the latest day that lacks any daily table, and asks for all that it lacks.
-    fn daily_tables(&self) -> Option<Work> {
+    /// For each day that lacks any daily table, asks for all that it lacks.
+    fn daily_tables(&self) -> Vec<Work> {
         let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
         let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)));
         let is_due = |day: &Day| {
@@ -209,30 +232,30 @@ impl<'a> Planner<'a> {
         };
         let sizes = judged.map(|plan| DailyTable::SessionSizes(plan.into()));
         let extracts = Extract::VARIANTS.iter().copied().map(DailyTable::Extract);
-        of_latest_day(sizes.into_iter().chain(extracts).filter_map(|table| {
-            let day = table.days_in(self.snapshot, Interval::ALL).into_iter().rfind(is_due)?;
-            Some((table, day))
+        by_day(sizes.into_iter().chain(extracts).flat_map(|table| {
+            let days = table.days_in(self.snapshot, Interval::ALL).into_iter().filter(is_due);
+            days.map(move |day| (table.clone(), day))
         }))
     }
 
     /// The extracts of the current day's merged files, unless the stored ones were made from all of them.
-    fn partial_extracts(&self) -> Option<Work> {
-        of_latest_day(Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).filter_map(
-            |table| {
-                let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
-                let has_more = today.files_to_scan().iter().any(|file| self.is_merged(file));
-                today.calls.retain(|file| self.is_merged(file));
-                (has_more && self.is_worth_a_table(&today)).then_some((table, today))
-            },
-        ))
+    fn partial_extracts(&self) -> Vec<Work> {
+        by_day(Extract::OF_SESSIONS.into_iter().map(DailyTable::Extract).filter_map(|table| {
+            let mut today = table.days_in(self.snapshot, Interval::at(self.now)).pop()?;
+            let has_more = today.files_to_scan().iter().any(|file| self.is_merged(file));
+            today.calls.retain(|file| self.is_merged(file));
+            (has_more && self.is_worth_a_table(&today)).then_some((table, today))
+        }))
     }
 }
 
-/// Given the tables that are due and a day for each, picks the latest day and the tables that are due for it.
-fn of_latest_day(due: impl Iterator<Item = (DailyTable, Day)>) -> Option<Work> {
-    let (tables, mut days): (Vec<_>, Vec<_>) =
-        due.max_set_by_key(|(_, day)| day.time).into_iter().unzip();
-    Some(Work::Daily(tables, days.pop()?))
+/// Given each table that is due and its day, makes one piece of work for each day, latest first.
+fn by_day(due: impl Iterator<Item = (DailyTable, Day)>) -> Vec<Work> {
+    let mut days = BTreeMap::<_, (Vec<_>, Day)>::new();
+    for (table, day) in due {
+        days.entry(day.time).or_insert((Vec::new(), day)).0.push(table);
+    }
+    days.into_values().rev().map(|(tables, day)| Work::Daily(tables, day)).collect()
 }
 
 fn share_a_day(run: &Batch, next: &Batch) -> bool {
@@ -277,7 +300,9 @@ mod tests {
         loop {
             let finished = snapshot.files.calls.iter().map(|file| file.id).collect();
             let planner = Planner::new(snapshot, batches, finished, now, now);
-            let Some(Work::Build(calls)) = planner.merge_today().or_else(|| planner.merge()) else {
+            let mut due =
+                planner.merges_of_today().into_iter().chain(planner.merges_of_closed_days());
+            let Some(Work::Build(calls)) = due.next() else {
                 return batches.iter().map(|batch| batch.calls.len()).collect();
             };
             batches.retain(|batch| calls.iter().all(|file| file.id != batch.calls[0].id));
@@ -312,7 +337,7 @@ mod tests {
             Arc::make_mut(&mut snapshot.files).calls = calls;
             let now = Timestamp(0) + 9 * DAY;
             let planner = Planner::new(&snapshot, &[], finished, now, now);
-            match planner.one_file().or_else(|| planner.merge()) {
+            match planner.single_files().into_iter().chain(planner.merges_of_closed_days()).next() {
                 Some(Work::Build(calls)) => Some(calls.len()),
                 _ => None,
             }
