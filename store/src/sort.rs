@@ -8,7 +8,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef, Schema, TimestampNanosecondType};
 use bytes::Bytes;
 use foldhash::HashMap;
-use parquet::arrow::arrow_writer::compute_leaves;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
 use parquet::errors::ParquetError;
 use uptake_schemas::Table;
 
@@ -19,6 +19,15 @@ use crate::{DataFile, FileId, LoadedFile, Overlay, StoreError, Summary};
 struct Calls {
     file: LoadedFile,
     rows: usize,
+}
+
+/// A row group of the sorted file.
+struct RowGroup {
+    /// The numbers that its rows have in the unsorted file.
+    rows: UInt32Array,
+    /// The writers of the columns that are still to come.
+    writers: std::vec::IntoIter<ArrowColumnWriter>,
+    written: Vec<ArrowColumnChunk>,
 }
 
 impl Calls {
@@ -50,18 +59,17 @@ impl Calls {
 
     fn sorted(&self) -> Result<Bytes, StoreError> {
         let order = self.order()?;
-        let groups = order.chunks(ROW_GROUP_ROWS).map(|rows| UInt32Array::from(rows.to_vec()));
         let (mut file, factory) = FileWriter::new(Table::Calls)?.into_parts()?;
-        // For each row group: its rows, a writer for each column, and the columns that have been written.
-        let mut parts = Vec::new();
-        for (number, rows) in groups.enumerate() {
+        let mut groups = Vec::new();
+        for (number, rows) in order.chunks(ROW_GROUP_ROWS).enumerate() {
             let writers = factory.create_column_writers(number).map_err(StoreError::encoding)?;
-            parts.push((rows, writers.into_iter(), Vec::new()));
+            let (rows, writers) = (rows.to_vec().into(), writers.into_iter());
+            groups.push(RowGroup { rows, writers, written: Vec::new() });
         }
         for field in Table::Calls.schema().fields() {
             let column = self.column(field.name())?;
             let mut write = || {
-                for (rows, writers, written) in &mut parts {
+                for RowGroup { rows, writers, written } in &mut groups {
                     // A map is two columns in Parquet.
                     let leaves = compute_leaves(&with_views(field), &take(&column, &*rows, None)?)?;
                     for (leaf, mut writer) in leaves.iter().zip(writers) {
@@ -74,7 +82,7 @@ impl Calls {
             write().map_err(StoreError::encoding)?;
         }
         let finish = || {
-            for (.., written) in parts {
+            for RowGroup { written, .. } in groups {
                 let mut group = file.next_row_group()?;
                 written
                     .into_iter()
