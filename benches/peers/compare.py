@@ -76,7 +76,9 @@ def measure(
         "queries": partial(measure_uptake.ask, uptake, store, runs),
         "files": partial(measure_files.ask, store, runs),
         "rebuild": partial(measure_uptake.rebuild, uptake, store),
-        "day": partial(measure_uptake.full_day, uptake, store, sender, calls, options.lag_seconds),
+        "day": partial(
+            measure_uptake.full_day, uptake, store, sender, workload, options.lag_seconds
+        ),
         "peer-load": partial(measure_peers.load, store, sender, workload),
         "peer-queries": partial(measure_peers.ask, store, runs),
     }
@@ -96,7 +98,10 @@ def main() -> None:
     options, started = arguments(), time.time()
     chosen = [step for step in SIDES.get(options.only, STEPS) if step not in options.skip]
     folders = {calls: options.scratch / f"calls-{calls}" for calls in options.sizes}
-    day_folder = options.scratch / f"day-{options.day_calls}"
+    days: dict[str, Workload | LongTails] = {
+        f"day-{options.day_calls}": Workload(options.day_calls),
+        f"day-of-long-tails-{options.day_calls}": LongTails(options.day_calls),
+    }
     tails_folder = options.scratch / f"long-tails-{options.tail_calls}"
     faults: list[str] = []
     for calls, folder in folders.items():
@@ -109,7 +114,8 @@ def main() -> None:
         if step in chosen and options.tail_calls:
             measure(options, tails_folder, LongTails(options.tail_calls), step)
     if "day" in chosen and options.day_calls:
-        measure(options, day_folder, Workload(options.day_calls), "day")
+        for name, workload in days.items():
+            measure(options, options.scratch / name, workload, "day")
 
     results = {calls: saved(folder) for calls, folder in folders.items()}
     for calls, of_size in results.items():
@@ -119,10 +125,13 @@ def main() -> None:
         title = f"{options.tail_calls:,} calls with long tails over {LONG_TAIL_DAYS} days"
         print(table.markdown(title, table.of_size(tails)), end="")
         faults += agreement.disagreements(tails)
-    if day := saved(day_folder).get("day"):
-        print(table.markdown(f"A day of {options.day_calls:,} calls", table.of_day(day)), end="")
-        faults += agreement.day_disagreements(day)
-    for folder in [*folders.values(), tails_folder, day_folder]:
+    for name, workload in days.items():
+        if day := saved(options.scratch / name).get("day"):
+            kind = " with long tails" if isinstance(workload, LongTails) else ""
+            title = f"A day of {workload.calls:,} calls{kind}"
+            print(table.markdown(title, table.of_day(day)), end="")
+            faults += agreement.day_disagreements(day)
+    for folder in [*folders.values(), tails_folder, *(options.scratch / name for name in days)]:
         for step, date in saved_before(folder, started).items():
             print(f"Not of this run, so maybe of another binary: {folder.name}, {step}, {date}")
     missing = {step for of_size in results.values() for step in agreement.unchecked(of_size)}

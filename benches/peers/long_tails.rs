@@ -1,7 +1,7 @@
 //! Sends traffic with long tails as OTLP/HTTP, and then prints its true counts as JSON.
 
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -28,6 +28,9 @@ pub struct Workload {
     /// The calls in one request
     #[arg(long, default_value_t = 1000)]
     batch: usize,
+    /// [default: as fast as they are taken]
+    #[arg(long)]
+    spans_per_second: Option<f64>,
 }
 
 impl Workload {
@@ -35,21 +38,26 @@ impl Workload {
         let [start, end] = [self.start, self.end].map(|time| Timestamp::from(time).0 as u64);
         let source =
             Mutex::new((LongTails::new(start, (end - start) / self.calls as u64), self.calls));
+        let started = Instant::now();
         let connection = || {
             let client = Client::builder().no_proxy().timeout(None).build()?;
             loop {
-                let (body, due) = {
+                let (body, due, spans) = {
                     let (traffic, left) = &mut *source.lock().ok().context("poisoned")?;
                     let calls = self.batch.min(*left);
                     if calls == 0 {
                         return Ok(());
                     }
                     *left -= calls;
-                    (traffic.request(calls), traffic.now)
+                    (traffic.request(calls), traffic.now, self.calls - *left)
                 };
                 std::thread::sleep(Duration::from_nanos(
                     due.saturating_sub(Timestamp::now().0 as u64),
                 ));
+                let paced = self.spans_per_second.map_or(0.0, |rate| spans as f64 / rate);
+                std::thread::sleep(
+                    Duration::from_secs_f64(paced).saturating_sub(started.elapsed()),
+                );
                 post(&client, &self.url, &body)?;
             }
         };

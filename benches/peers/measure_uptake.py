@@ -7,6 +7,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from processes import cpu_seconds, peak_mib, running
 from queries import statements
 from serve import Serve, serving
 from timing import progress, timed, timed_each
-from workload import FILTERS, PAGES, PLAN, RANGE, START, LongTails, Workload, filters_of
+from workload import FILTERS, PAGES, RANGE, START, LongTails, Workload, filters_of
 
 LATE_SPANS_A_SECOND = 2000
 
@@ -100,7 +101,9 @@ def rebuild(uptake: Path, folder: Path) -> dict[str, Any]:
     return {"peak_mib": peak, "calls": calls}
 
 
-def lags(serve: Serve, sender: Path, workload: Workload) -> tuple[dict[str, int], list[float]]:
+def lags(
+    serve: Serve, sender: Path, workload: Workload | LongTails
+) -> tuple[dict[str, int], list[float]]:
     """An inbox file appears before its acknowledgement and goes after its commit."""
     appeared: dict[str, float] = {}
     seconds: list[float] = []
@@ -116,12 +119,15 @@ def lags(serve: Serve, sender: Path, workload: Workload) -> tuple[dict[str, int]
     return sending.result(), sorted(seconds)
 
 
-def full_day(uptake: Path, folder: Path, sender: Path, calls: int, seconds: int) -> dict[str, Any]:
-    store_plan(uptake, folder, PLAN)
+def full_day(
+    uptake: Path, folder: Path, sender: Path, workload: Workload | LongTails, seconds: int
+) -> dict[str, Any]:
+    store_plan(uptake, folder, workload.plan(sender))
     with serving(uptake, folder) as serve:
-        loaded = fill(serve, sender, Workload(calls, hours=23))
+        loaded = fill(serve, sender, replace(workload, hours=23))
         spans_a_call = loaded["sent"]["spans"] / loaded["sent"]["calls"]
-        late = Workload(
+        late = replace(
+            workload,
             calls=round(LATE_SPANS_A_SECOND * seconds / spans_a_call),
             start=START + timedelta(hours=23),
             hours=0.5,

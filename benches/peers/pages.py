@@ -32,6 +32,7 @@ from processes import bytes_read, cpu_seconds, peak_mib, running
 from results import save, saved
 from serve import Serve, serving
 from timing import progress, timed
+from workload import LongTails
 
 DESIGN_CALLS_A_SECOND = 58
 LATE_CALLS = 1000
@@ -92,14 +93,10 @@ class Run:
         """This time of day so many days ago, but not before the first day of traffic."""
         return datetime.now(UTC) - timedelta(days=min(days, self.days - 1))
 
-    def send_command(self, serve: Serve, start: datetime, end: datetime, calls: int) -> list[str]:
-        times = [f"--start={start.isoformat()}", f"--end={end.isoformat()}"]
-        return [str(self.sender), "send-long-tails", serve.otlp, *times, f"--calls={calls}"]
-
     def live_traffic(self, serve: Serve) -> AbstractContextManager[object]:
-        now, rate = datetime.now(UTC), DESIGN_CALLS_A_SECOND
-        command = self.send_command(serve, now, now + timedelta(days=1), rate * 86_400)
-        return running([*command, f"--batch={rate}"], self.folder / "sender.log")
+        rate = DESIGN_CALLS_A_SECOND
+        day = LongTails(rate * 86_400, datetime.now(UTC), hours=24, batch=rate)
+        return running(day.command(self.sender, serve.otlp), self.folder / "sender.log")
 
     def load(self) -> dict[str, Any]:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -111,7 +108,8 @@ class Run:
         # A short inbox is quick to list, and takes little disk.
         (self.folder / "load.toml").write_text("collector.max_backlog_spans = 1_000_000\n")
         with serving(self.uptake, self.folder, "--config=load.toml") as serve:
-            subprocess.run(self.send_command(serve, start, now, self.calls), check=True)
+            hours = (now - start) / timedelta(hours=1)
+            LongTails(self.calls, start, hours).send(self.sender, serve.otlp)
             serve.wait_until_idle()
             used = {
                 "cpu_seconds": cpu_seconds(serve.process.pid),
@@ -184,10 +182,7 @@ class Run:
         # The yardstick's time beside each page's.
         beside = dict[str, dict[str, float]]()
         with serving(self.uptake, self.folder) as serve:
-            late = self.days_ago(3)
-            subprocess.check_output(
-                self.send_command(serve, late, late + timedelta(minutes=10), LATE_CALLS)
-            )
+            LongTails(LATE_CALLS, self.days_ago(3), hours=1 / 6).send(self.sender, serve.otlp)
             serve.wait_until_refined()
             after_late = timed("overview, just after late calls", partial(serve.read, PROJECT), 1)
             serve.wait_until_idle()

@@ -97,13 +97,23 @@ class LongTails:
     """The traffic that pages are timed on, in which each call is one span."""
 
     calls: int
+    start: datetime = START
+    hours: float = LONG_TAIL_DAYS * 24
+    batch: int = 1000
+    spans_per_second: int | None = None
 
     def plan(self, sender: Path) -> str:
         return subprocess.check_output([sender, "long-tails-plan"], text=True)
 
-    def send(self, sender: Path, url: str) -> dict[str, int]:
-        end = START + timedelta(days=LONG_TAIL_DAYS)
+    def command(self, sender: Path, url: str) -> list[str]:
+        end = self.start + timedelta(hours=self.hours)
         command = [str(sender), "send-long-tails", url, f"--calls={self.calls}"]
-        command += [f"--start={START.isoformat()}", f"--end={end.isoformat()}"]
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        command += [f"--start={self.start.isoformat()}", f"--end={end.isoformat()}"]
+        command.append(f"--batch={self.batch}")
+        if self.spans_per_second:
+            command.append(f"--spans-per-second={self.spans_per_second}")
+        return command
+
+    def send(self, sender: Path, url: str) -> dict[str, int]:
+        subprocess.run(self.command(sender, url), stdout=subprocess.DEVNULL, check=True)
         return {"calls": self.calls, "spans": self.calls, "repeated_spans": 0}
