@@ -1,6 +1,8 @@
 // An instrumented stdio server that responds as each request's `_meta` tells it to.
 // Its argument is the version of the SDK.
 
+import { setTimeout } from "node:timers/promises";
+import { trace } from "@opentelemetry/api";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { instrument, Sampler } from "uptake-tap";
@@ -11,6 +13,11 @@ async function followScript(request, send, signal) {
   if (script.question) {
     const question = { method: "elicitation/create", params: script.question };
     await send(question, z.any(), { signal }).catch(() => {});
+  }
+  if (script.child) {
+    const child = trace.getTracer("child").startSpan("wait");
+    await setTimeout(2);
+    child.end();
   }
   if (script.error) throw Object.assign(new Error(script.error.message), script.error);
   return script.result ?? new Promise(() => {});

@@ -13,8 +13,8 @@ use serde_json::{Map, Value, json};
 
 use crate::mock::Mock;
 
-/// A span's attributes, and its `name`, `message`, `trace`, `parent`, `tracestate`, `scope` and
-/// `service`.
+/// A span's attributes, and its `name`, `message`, `trace`, `parent`, `tracestate`, `scope`,
+/// `service` and `end`.
 pub type Flat = Map<String, Value>;
 
 pub struct Backend {
@@ -60,6 +60,7 @@ fn flatten(request: ExportTraceServiceRequest) -> Vec<(u64, Flat)> {
                     ("parent", json!(hex(&span.parent_span_id))),
                     ("tracestate", json!(span.trace_state)),
                     ("scope", json!(scope)),
+                    ("end", json!(span.end_time_unix_nano)),
                     ("service", resource["service.name"].clone()),
                 ];
                 let mut flat = attributes(&span.attributes);

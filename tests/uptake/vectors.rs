@@ -8,6 +8,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::backend::{Backend, Flat};
@@ -35,13 +36,13 @@ pub fn with_libraries<'a>(command: &'a mut Command, backend: &str) -> &'a mut Co
     command.env("OTEL_EXPORTER_OTLP_ENDPOINT", backend).env("UPTAKE_HASH_KEY", "key")
 }
 
-/// Asserts that two spans differ only in their random ids, and in these keys.
+/// Asserts that two spans differ only in their times and random ids, and in these keys.
 #[track_caller]
 pub fn assert_same(tap: &Flat, middleware: &Flat, except: &[&str]) {
-    const RANDOM: [&str; 5] = ["scope", "trace", "parent", "tracestate", "uptake.request.id"];
+    const OWN: [&str; 6] = ["end", "scope", "trace", "parent", "tracestate", "uptake.request.id"];
     let compared = |span: &Flat| {
         let mut span = span.clone();
-        span.retain(|key, _| !RANDOM.iter().chain(except).any(|other| other == key));
+        span.retain(|key, _| !OWN.iter().chain(except).any(|other| other == key));
         span.sort_keys();
         span
     };
@@ -184,7 +185,8 @@ fn calls_that_arrive_within_a_millisecond_start_in_their_order() {
         let mut client = Client::start(with_libraries(&mut command(&server), backend.url()));
         let script = json!({"result": {"content": []}});
         let params = json!({"name": "get", "_meta": {"test/script": script}});
-        let ids = 2..300;
+        // All the answers must fit in the pipe, since none is read until the last request is sent.
+        let ids = 2..200;
         ids.clone().for_each(|id| client.send(&request(id, "tools/call", params.clone())));
         ids.clone().for_each(|_| drop(client.receive()));
         client.leave();
@@ -193,6 +195,24 @@ fn calls_that_arrive_within_a_millisecond_start_in_their_order() {
             Vec::from_iter(spans[1..].iter().map(|span| span["jsonrpc.request.id"].clone()));
         assert_eq!(found, Vec::from_iter(ids.map(|id| json!(id.to_string()))), "{server:?}");
     }
+}
+
+#[test]
+#[ignore = "needs the TypeScript SDKs"]
+fn a_call_does_not_end_before_the_request_that_it_waited_for() {
+    const CALLS: usize = 41;
+    let backend = Backend::new();
+    let mut command = command(&scripted_servers()[2]);
+    let mut client = Client::start(with_libraries(&mut command, backend.url()));
+    let vector = json!({"method": "tools/call", "params": {"name": "get"}, "child": true, "result": {"content": []}});
+    (0..CALLS).for_each(|_| client.play(&vector));
+    client.leave();
+    let end = |span: &Flat| span["end"].as_i64().unwrap();
+    let (calls, children) = (backend.spans(MIDDLEWARE), backend.spans("child"));
+    let overhangs = calls[1..].iter().zip_eq(&children).map(|(call, child)| end(child) - end(call));
+    // The SDK rounds each start down to a millisecond, so a single child may seem to end later.
+    let median = overhangs.sorted().nth(CALLS / 2).unwrap();
+    assert!(median < 500_000, "{median} ns");
 }
 
 #[test]

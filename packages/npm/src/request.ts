@@ -2,7 +2,7 @@
 
 import * as otel from "@opentelemetry/api";
 import { type Approval, strongest } from "./approval.js";
-import { clockOrigin, spanTime } from "./clock.js";
+import { startTimeOf } from "./clock.js";
 import { type Json, short } from "./json.js";
 import type { Origin } from "./origin.js";
 import type { Outcome } from "./outcome.js";
@@ -37,7 +37,8 @@ export class Request {
   /** The context for the request's handler, in which this span is the active one. */
   readonly context: otel.Context;
   private readonly span: otel.Span;
-  private readonly clockOrigin = clockOrigin();
+  /** When the span starts, in milliseconds since 1970. */
+  private readonly startTime: number;
 
   constructor(
     readonly origin: Origin,
@@ -61,8 +62,9 @@ export class Request {
     const name = this.target === undefined ? method : `${method} ${this.target}`;
     const parent = parentContext(params, origin);
     const tracer = otel.trace.getTracer("uptake.middleware");
-    const startTime = spanTime(this.clockOrigin, start);
-    this.span = tracer.startSpan(name, { kind: otel.SpanKind.SERVER, startTime }, parent);
+    this.startTime = startTimeOf(start);
+    const options = { kind: otel.SpanKind.SERVER, startTime: this.startTime };
+    this.span = tracer.startSpan(name, options, parent);
     this.context = otel.trace.setSpan(parent, this.span);
   }
 
@@ -98,7 +100,7 @@ export class Request {
       ...attributes,
     });
     if (attributes["error.type"]) this.span.setStatus({ code: otel.SpanStatusCode.ERROR, message });
-    this.span.end(spanTime(this.clockOrigin, end));
+    this.span.end(this.startTime + (end - this.start));
   }
 }
 
