@@ -2,10 +2,12 @@
 
 use std::process::Command;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::harness::{Folder, Process, Server, finish, pick, wait_until};
 use crate::peers::{ROOT, command, drive, export_args, listen, program, with_each_sampling};
+use crate::vectors::{MIDDLEWARE, TAP};
 use crate::verdicts::assert_check_on;
 
 pub const SECRET: &str = "a secret of thirty-two characters";
@@ -79,22 +81,29 @@ impl Setup {
         (drive(&mut environment(command(&program(client.0))), &script), processes)
     }
 
-    /// Checks the figures against the client's own tally.
+    /// Checks the figures against the client's own tally, once the spans of every source have arrived.
     pub fn count(&self, client: Client, source: Source) -> (Value, Folder) {
         let folder = Folder::new();
         let uptake = folder.serve();
         let (got, _processes) = self.run(client, source, &folder, &uptake);
         let made = self.calls.as_array().unwrap().iter().zip(got["results"].as_array().unwrap());
-        let tally: Value =
-            made.map(|(call, result)| json!([call["tool"], result["failed"]])).collect();
-        let query = "SELECT tool, status <> 'ok' FROM calls WHERE client_name = 'claude-code' ORDER BY time";
-        let label = format!("{:?}, {client:?}, {source:?}: {tally}", self.server);
-        wait_until(&label, || folder.sql(query) == tally);
-        assert_eq!(
-            folder.metrics(&[])["totals"]["calls"],
-            tally.as_array().unwrap().len(),
-            "{label}"
-        );
+        // Calls that start in the same millisecond may have the same time, so their order is not compared.
+        let tally = made.map(|(call, result)| json!([call["tool"], result["failed"]]));
+        let tally = Vec::from_iter(tally.sorted_by_key(Value::to_string));
+        let query = "SELECT tool, status <> 'ok' FROM calls WHERE client_name = 'claude-code' ORDER BY 1, 2";
+        let label = format!("{:?}, {client:?}, {source:?}: {tally:?}", self.server);
+        if let Source::Both { .. } = source {
+            let reporting = format!(
+                "SELECT scope FROM spans WHERE name LIKE 'tools/call%' AND scope LIKE 'uptake.%' \
+                 GROUP BY 1 HAVING count(*) >= {} ORDER BY 1",
+                tally.len()
+            );
+            wait_until(&label, || folder.sql(&reporting) == json!([[MIDDLEWARE], [TAP]]));
+        }
+        wait_until(&label, || {
+            folder.sql(query) == json!(tally)
+                && folder.metrics(&[])["totals"]["calls"] == tally.len()
+        });
         (got, folder)
     }
 
@@ -128,7 +137,7 @@ pub fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: 
     let writes = folder.sql(
         "SELECT approval, dry_run, user_id, tenant_id, token_id, arguments, client_name, \
          session_id IS NOT NULL, server_version = '1.4.0' AND request_id IS NOT NULL AND arguments_hash IS NOT NULL \
-         FROM calls WHERE tier = 'write' ORDER BY time",
+         FROM calls WHERE tier = 'write' ORDER BY dry_run, approval",
     );
     let [user, tenant, token] = ["u1", "n1", "t1"].map(|id| is_http.then_some(id));
     let write = |approval: Option<&str>, dry_run| {
