@@ -34,7 +34,7 @@ pub async fn refine_inbox(
             build_all_rollups(engine, project, plan.as_ref(), Timestamp::now()).await
         && error.damage().is_none()
     {
-        tracing::warn!(%error, "cannot build all rollups, so figures are slower");
+        tracing::warn!(%error, "cannot build rollups, so figures are slower");
     }
     Ok(())
 }

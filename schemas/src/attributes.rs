@@ -30,6 +30,7 @@ impl Attributes {
         };
         let ends: Box<[u32]> = values.map(push).collect();
         assert_eq!(keys.len(), ends.len());
+        debug_assert!(keys.is_sorted_by(|one, next| one < next));
         Self { keys, values: text.into(), ends }
     }
 

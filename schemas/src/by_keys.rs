@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 /// The most lists that are remembered. A sender could give each span keys of its own.
-const MOST_LISTS: usize = 1024;
+const MAX_LISTS: usize = 1024;
 /// A byte that is in no UTF-8 text.
 const SEPARATOR: u8 = 0xFF;
 
@@ -34,7 +34,7 @@ impl<T: Clone> ByKeys<T> {
         if let Some(known) = self.known.get(&*self.joined) {
             return known.clone();
         }
-        if self.known.len() == MOST_LISTS {
+        if self.known.len() == MAX_LISTS {
             self.known.clear();
         }
         self.known.entry(self.joined[..].into()).or_insert_with(work_out).clone()

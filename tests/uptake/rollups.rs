@@ -420,7 +420,10 @@ fn a_batch_that_needs_too_much_memory_is_reported_and_holds_no_other_back() {
         times(small + large, |number| call("get").later(u64::from(number >= small) * 60 * DAY));
     folder.write("spans.pb", request(spans).encode_to_vec());
     let said = folder.succeed(&["import", "spans.pb", "--config", "uptake.toml"]).stderr;
-    assert!(said.contains("cannot build all rollups") && said.contains("max_memory_mib"), "{said}");
+    assert!(
+        said.contains("more memory than queries.max_memory_mib") && said.contains("2026-05-01"),
+        "{said}"
+    );
     assert_eq!(folder.batches(), [1]);
     assert_eq!(folder.sql("SELECT count(*) FROM calls"), json!([[small + large]]));
 }

@@ -21,7 +21,8 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    /// A bucket of one call. Its duration was measured in whole nanoseconds, so rounding gives those back.
+    /// A bucket of one call. Its duration was measured in whole nanoseconds, and rounding gives
+    /// those back exactly unless the call lasted for over ten days.
     pub fn of(milliseconds: f64, weight: f64) -> Self {
         Self { nanos: (milliseconds.max(0.0) * NANOS_IN_A_MILLISECOND + 0.5) as i64, weight }
     }

@@ -42,21 +42,20 @@ async fn run_work(
     }
 }
 
-/// One round of work, which goes on until nothing is due. A step that needs too much memory is skipped for
-/// the rest of the round, so that it does not hold back the others.
+/// A stretch of work. A step that needs too much memory is skipped for the rest of the round, so that it does
+/// not hold back the others.
 struct Round<'a> {
     engine: &'a QueryEngine,
     project: &'a Project,
     /// How old a file must be to be worked on.
     age: Duration,
+    started: Instant,
     skipped: Vec<WorkId>,
-    /// Why the last of those was skipped.
-    failure: Option<QueryError>,
 }
 
 impl<'a> Round<'a> {
     fn new(engine: &'a QueryEngine, project: &'a Project, age: Duration) -> Self {
-        Self { engine, project, age, skipped: Vec::new(), failure: None }
+        Self { engine, project, age, started: Instant::now(), skipped: Vec::new() }
     }
 
     /// Does one commit's worth of work. Returns whether there was any. `now` says which days are over.
@@ -75,17 +74,22 @@ impl<'a> Round<'a> {
         let result = run_work(&snapshot, &mut transaction, work).await;
         transaction.discard().await;
         match result {
-            Err(error @ QueryError::OverLimit(_)) => {
-                self.skipped.push(id);
-                self.failure = Some(error);
-            }
+            Err(QueryError::OverLimit(_)) => self.skip(id),
             other => other?,
         }
         Ok(true)
     }
 
-    fn finish(self) -> Result<(), QueryError> {
-        self.failure.map_or(Ok(()), Err)
+    fn skip(&mut self, id: WorkId) {
+        if self.skipped.is_empty() {
+            tracing::warn!(
+                project = %self.project.id(),
+                day = %id.time.first.utc_day(),
+                "some rollups need more memory than queries.max_memory_mib allows; figures stay exact, but \
+                 are slower until `serve` or `import` has built them with a higher limit"
+            );
+        }
+        self.skipped.push(id);
     }
 }
 
@@ -105,7 +109,7 @@ pub async fn build_all_rollups(
             break;
         }
     }
-    round.finish()
+    Ok(())
 }
 
 /// Keeps one project's rollups up to date. If it fails or falls behind, figures are only slower.
@@ -123,7 +127,8 @@ impl RollupJob {
 
     /// Works until the future is dropped. An idle project is looked at as rarely as `cadence` says.
     pub async fn run(self, cadence: Cadence) {
-        let mut last_look = Instant::now();
+        let new_round = || Round::new(&self.engine, &self.project, SETTLED);
+        let (mut round, mut last_look) = (new_round(), Instant::now());
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
             if self.project.meters.is_idle.load(Relaxed)
@@ -131,7 +136,10 @@ impl RollupJob {
             {
                 continue;
             }
-            if let Err(error) = self.catch_up().await {
+            if round.started.elapsed() > RETRY_AFTER {
+                round = new_round();
+            }
+            if let Err(error) = self.catch_up(&mut round).await {
                 tracing::warn!(project = %self.project.id(), %error, "cannot build rollups, so figures are slower");
                 self.project.meters.suspect(error.damage());
                 tokio::time::sleep(RETRY_AFTER).await;
@@ -140,15 +148,14 @@ impl RollupJob {
         }
     }
 
-    async fn catch_up(&self) -> Result<(), QueryError> {
-        let mut round = Round::new(&self.engine, &self.project, SETTLED);
+    async fn catch_up(&self, round: &mut Round<'_>) -> Result<(), QueryError> {
         loop {
             let plan = self.plan.load(&self.project).await?;
             match round.step(plan.as_ref(), Timestamp::now()).await {
                 Ok(true) => {}
                 // The refine job is rebuilding the tables.
                 Ok(false) | Err(QueryError::Refine(uptake_refine::RefineError::Outdated)) => {
-                    return round.finish();
+                    return Ok(());
                 }
                 Err(error) => return Err(error),
             }

@@ -43,8 +43,13 @@ pub(super) enum Work {
     Daily(Vec<DailyTable>, Day),
 }
 
-/// Tells one piece of work from another: its kind, and the times that it covers.
-pub(super) type WorkId = (Discriminant<Work>, Interval);
+/// Tells one piece of work from another.
+#[derive(PartialEq)]
+pub(super) struct WorkId {
+    kind: Discriminant<Work>,
+    /// The times of its calls.
+    pub time: Interval,
+}
 
 impl Work {
     pub fn id(&self) -> WorkId {
@@ -53,7 +58,7 @@ impl Work {
             Self::Build(calls) => Batch::of(calls.clone()).time,
             Self::Daily(_, day) => day.time,
         };
-        (discriminant(self), time)
+        WorkId { kind: discriminant(self), time }
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) struct Observer {
 /// What an attribute's name means.
 #[derive(Default)]
 struct Name {
-    /// Each field that it can fill, and its place in that field's list.
+    /// Each field that it can fill, and its rank among that field's names. Rank 0 is preferred.
     fields: Vec<(Field, usize)>,
     /// Whether it is a built-in name whose value goes to a column. A project's own names stay attributes too.
     fills_column: bool,
@@ -130,9 +130,9 @@ fn meanings_of_names(extra: &ExtraNames) -> HashMap<String, Name> {
         let own = extra.get(&field).into_iter().flatten().map(String::as_str);
         let has_column =
             !matches!(field, Field::RpcCode | Field::ResultType | Field::Approval | Field::DryRun);
-        for (place, key) in own.chain(field.attribute_names().iter().copied()).enumerate() {
+        for (rank, key) in own.chain(field.attribute_names().iter().copied()).enumerate() {
             let name = names.entry(key.to_owned()).or_default();
-            name.fields.push((field, place));
+            name.fields.push((field, rank));
             name.fills_column |= has_column && field.attribute_names().contains(&key);
         }
     }
