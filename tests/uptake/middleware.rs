@@ -239,7 +239,7 @@ fn a_cancellation_finds_its_call_on_a_server_without_sessions() {
             post.header("accept", "application/json, text/event-stream").send().unwrap()
         };
         // Two clients that share the token both use the id 2, so its cancellation is ambiguous.
-        let arguments = json!({"invoice_id": "INV-1", "wait_seconds": 4});
+        let arguments = json!({"invoice_id": "INV-1", "wait_seconds": 10});
         let params = json!({"name": "acme_get_invoice", "arguments": arguments});
         let call = |id| post(request(id, "tools/call", params.clone())).text().unwrap();
         post(request(0, "ping", json!({}))).text().unwrap();
@@ -247,8 +247,8 @@ fn a_cancellation_finds_its_call_on_a_server_without_sessions() {
             for id in [1, 2, 2, 3] {
                 scope.spawn(move || call(id));
             }
-            // Nothing tells a client that the server has begun.
-            std::thread::sleep(Duration::from_secs(2));
+            // Nothing tells a client that the server has begun, so the cancellations come halfway through.
+            std::thread::sleep(Duration::from_secs(5));
             for id in [1, 2] {
                 let params = json!({"requestId": id, "reason": "Request timed out"});
                 post(notification("notifications/cancelled", params));

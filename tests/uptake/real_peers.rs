@@ -87,23 +87,21 @@ impl Setup {
         let uptake = folder.serve();
         let (got, _processes) = self.run(client, source, &folder, &uptake);
         let made = self.calls.as_array().unwrap().iter().zip(got["results"].as_array().unwrap());
-        // Calls that start in the same millisecond may have the same time, so their order is not compared.
-        let tally = made.map(|(call, result)| json!([call["tool"], result["failed"]]));
-        let tally = Vec::from_iter(tally.sorted_by_key(Value::to_string));
-        let query = "SELECT tool, status <> 'ok' FROM calls WHERE client_name = 'claude-code' ORDER BY 1, 2";
+        let tally =
+            made.map(|(call, result)| json!([call["tool"], result["failed"]])).collect_vec();
         let label = format!("{:?}, {client:?}, {source:?}: {tally:?}", self.server);
         if let Source::Both { .. } = source {
             let reporting = format!(
                 "SELECT scope FROM spans WHERE name LIKE 'tools/call%' AND scope LIKE 'uptake.%' \
+                 AND attributes['uptake.result_type'] IS DISTINCT FROM 'input_required' \
                  GROUP BY 1 HAVING count(*) >= {} ORDER BY 1",
                 tally.len()
             );
             wait_until(&label, || folder.sql(&reporting) == json!([[MIDDLEWARE], [TAP]]));
         }
-        wait_until(&label, || {
-            folder.sql(query) == json!(tally)
-                && folder.metrics(&[])["totals"]["calls"] == tally.len()
-        });
+        let query = "SELECT time, tool, status <> 'ok' FROM calls WHERE client_name = 'claude-code' ORDER BY time";
+        wait_until(&label, || are_in_order(&folder.sql(query), &tally));
+        assert_eq!(folder.metrics(&[])["totals"]["calls"], tally.len(), "{label}");
         (got, folder)
     }
 
@@ -112,6 +110,16 @@ impl Setup {
         assert_eq!(got, self.run(client, Source::None, &folder, &folder.serve()).0);
         folder
     }
+}
+
+/// Whether `rows`, which each start with a time, are otherwise the expected ones in their order. Rows with
+/// one time may come in any order, since some SDKs give times in whole milliseconds.
+fn are_in_order(rows: &Value, expected: &[Value]) -> bool {
+    let rows = rows.as_array().unwrap();
+    let found = rows.iter().map(|row| json!(row.as_array().unwrap()[1..]));
+    let times = || rows.iter().map(|row| row[0].to_string());
+    rows.len() == expected.len()
+        && times().zip(found).counts() == times().zip(expected.to_vec()).counts()
 }
 
 pub fn example(path: &str, is_http: bool) -> Setup {
@@ -135,9 +143,9 @@ pub fn example(path: &str, is_http: bool) -> Setup {
 #[track_caller]
 pub fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: bool) {
     let writes = folder.sql(
-        "SELECT approval, dry_run, user_id, tenant_id, token_id, arguments, client_name, \
+        "SELECT time, approval, dry_run, user_id, tenant_id, token_id, arguments, client_name, \
          session_id IS NOT NULL, server_version = '1.4.0' AND request_id IS NOT NULL AND arguments_hash IS NOT NULL \
-         FROM calls WHERE tier = 'write' ORDER BY dry_run, approval",
+         FROM calls WHERE tier = 'write' ORDER BY time",
     );
     let [user, tenant, token] = ["u1", "n1", "t1"].map(|id| is_http.then_some(id));
     let write = |approval: Option<&str>, dry_run| {
@@ -154,10 +162,9 @@ pub fn assert_writes_are_complete(folder: &Folder, is_http: bool, is_stateless: 
             true
         ])
     };
-    assert_eq!(
-        writes,
-        json!([write(Some("approved"), false), write(Some("declined"), false), write(None, true)])
-    );
+    let expected =
+        [write(Some("approved"), false), write(Some("declined"), false), write(None, true)];
+    assert!(are_in_order(&writes, &expected), "{writes} is not {expected:?}");
 }
 
 /// On both transports, and both through the tap and with its own middleware.

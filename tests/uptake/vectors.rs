@@ -39,10 +39,11 @@ pub fn with_libraries<'a>(command: &'a mut Command, backend: &str) -> &'a mut Co
 /// Asserts that two spans differ only in their times and random ids, and in these keys.
 #[track_caller]
 pub fn assert_same(tap: &Flat, middleware: &Flat, except: &[&str]) {
-    const OWN: [&str; 6] = ["end", "scope", "trace", "parent", "tracestate", "uptake.request.id"];
+    const TIMES_AND_IDS: [&str; 6] =
+        ["end", "scope", "trace", "parent", "tracestate", "uptake.request.id"];
     let compared = |span: &Flat| {
         let mut span = span.clone();
-        span.retain(|key, _| !OWN.iter().chain(except).any(|other| other == key));
+        span.retain(|key, _| !TIMES_AND_IDS.iter().chain(except).any(|other| other == key));
         span.sort_keys();
         span
     };
@@ -199,8 +200,8 @@ fn calls_that_arrive_within_a_millisecond_start_in_their_order() {
 
 #[test]
 #[ignore = "needs the TypeScript SDKs"]
-fn a_call_does_not_end_before_the_request_that_it_waited_for() {
-    const CALLS: usize = 41;
+fn a_call_does_not_end_before_the_child_span_that_it_waited_for() {
+    const CALLS: i64 = 200;
     let backend = Backend::new();
     let mut command = command(&scripted_servers()[2]);
     let mut client = Client::start(with_libraries(&mut command, backend.url()));
@@ -210,9 +211,10 @@ fn a_call_does_not_end_before_the_request_that_it_waited_for() {
     let end = |span: &Flat| span["end"].as_i64().unwrap();
     let (calls, children) = (backend.spans(MIDDLEWARE), backend.spans("child"));
     let overhangs = calls[1..].iter().zip_eq(&children).map(|(call, child)| end(child) - end(call));
-    // The SDK rounds each start down to a millisecond, so a single child may seem to end later.
-    let median = overhangs.sorted().nth(CALLS / 2).unwrap();
-    assert!(median < 500_000, "{median} ns");
+    // The SDK rounds each start down to a millisecond, which moves a single overhang by up to that much either
+    // way, but not their mean. A pause of the server must not hide a mean that is too high.
+    let mean = overhangs.map(|overhang| overhang.max(-1_000_000)).sum::<i64>() / CALLS;
+    assert!(mean < 200_000, "{mean} ns");
 }
 
 #[test]
