@@ -37,6 +37,8 @@ fn a_filter_with_two_values_gets_a_message_in_the_form() {
     assert!(page.contains("is given twice") && page.contains("name=\"tenant\""), "{page}");
     let answer = server.page(&format!("/api/v1{PROJECT}/pages/calls?tool=get&tool=put"));
     assert!(answer.contains("`tool` is given twice"), "{answer}");
+    let answer = server.page(&format!("{PROJECT}/suggestions?field=tool&field=client"));
+    assert!(answer.contains("`field` is given twice"), "{answer}");
     assert_eq!(server.view("overview", "tool=get&tool=get")["figures"]["calls"], 1);
 }
 

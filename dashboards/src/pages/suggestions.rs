@@ -29,6 +29,9 @@ pub(crate) async fn suggestions(
     RawQuery(query): RawQuery,
 ) -> Result<Json<Vec<String>>, Problem> {
     let params = QueryParams::parse(&query.unwrap_or_default());
+    if let Some(name) = params.given_twice() {
+        return Err(Problem::invalid(format!("`{name}` is given twice")));
+    }
     let dimension =
         params.get("field").unwrap_or("tool").parse().ok().filter(|it| has_suggestions(*it));
     let dimension =
