@@ -65,9 +65,7 @@ def arguments() -> argparse.Namespace:
     return options
 
 
-def measure(
-    options: argparse.Namespace, folder: Path, workload: Workload | LongTails, step: str
-) -> None:
+def measure(options: argparse.Namespace, folder: Path, workload: Workload, step: str) -> None:
     uptake, sender, runs, calls = options.uptake, options.sender, options.runs, workload.calls
     side, loading = ("peers", "peer-load") if step in SIDES["peers"] else ("uptake", "load")
     store, is_loaded = folder / side, (folder / f"{loading}.json").exists()
@@ -98,7 +96,7 @@ def main() -> None:
     options, started = arguments(), time.time()
     chosen = [step for step in SIDES.get(options.only, STEPS) if step not in options.skip]
     folders = {calls: options.scratch / f"calls-{calls}" for calls in options.sizes}
-    days: dict[str, Workload | LongTails] = {
+    days: dict[str, Workload] = {
         f"day-{options.day_calls}": Workload(options.day_calls),
         f"day-of-long-tails-{options.day_calls}": LongTails(options.day_calls),
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use uptake_schemas::Timestamp;
 use uptake_simulate::LongTails;
 
-use crate::send::post;
+use crate::send::{keep_pace, post};
 
 const CONNECTIONS: usize = 4;
 
@@ -54,10 +54,7 @@ impl Workload {
                 std::thread::sleep(Duration::from_nanos(
                     due.saturating_sub(Timestamp::now().0 as u64),
                 ));
-                let paced = self.spans_per_second.map_or(0.0, |rate| spans as f64 / rate);
-                std::thread::sleep(
-                    Duration::from_secs_f64(paced).saturating_sub(started.elapsed()),
-                );
+                keep_pace(started, spans, self.spans_per_second);
                 post(&client, &self.url, &body)?;
             }
         };

@@ -13,7 +13,7 @@ from peer_duckdb import DuckDB
 from processes import cpu_seconds, free_port, is_listening, running, wait_for
 from queries import Engine, answer, statements, tables_of, under
 from timing import LIMIT_SECONDS, Timing, progress, timed, timed_each
-from workload import PAGES, TRACE_TIMES, LongTails, Workload
+from workload import PAGES, TRACE_TIMES, Workload
 
 ROTEL = Path(sysconfig.get_path("platlib")) / "rotel/rotel-agent"
 
@@ -31,7 +31,7 @@ def rotel_command(port: int, clickhouse_port: int) -> list[str]:
     ]
 
 
-def load(folder: Path, sender: Path, workload: Workload | LongTails) -> dict[str, Any]:
+def load(folder: Path, sender: Path, workload: Workload) -> dict[str, Any]:
     data, port = folder / "clickhouse", free_port()
     with closing(ClickHouse(data)) as clickhouse:
         count = partial(clickhouse.number, "SELECT count() FROM otel_traces")

@@ -19,7 +19,7 @@ from processes import cpu_seconds, peak_mib, running
 from queries import statements
 from serve import Serve, serving
 from timing import progress, timed, timed_each
-from workload import FILTERS, PAGES, RANGE, START, LongTails, Workload, filters_of
+from workload import FILTERS, PAGES, RANGE, START, Workload, filters_of
 
 LATE_SPANS_A_SECOND = 2000
 
@@ -35,7 +35,7 @@ def count_calls(uptake: Path, data: Path) -> int:
     return int(subprocess.check_output(command, cwd=data, env={}).split()[-1])
 
 
-def fill(serve: Serve, sender: Path, workload: Workload | LongTails) -> dict[str, Any]:
+def fill(serve: Serve, sender: Path, workload: Workload) -> dict[str, Any]:
     sent = workload.send(sender, serve.otlp)
     progress(f"{sent['spans']:,} spans acknowledged")
     serve.wait_until_idle()
@@ -44,9 +44,7 @@ def fill(serve: Serve, sender: Path, workload: Workload | LongTails) -> dict[str
     return {"sent": sent, "cpu_seconds": cpu, "peak_mib": peak}
 
 
-def load(
-    uptake: Path, folder: Path, sender: Path, workload: Workload | LongTails
-) -> dict[str, Any]:
+def load(uptake: Path, folder: Path, sender: Path, workload: Workload) -> dict[str, Any]:
     store_plan(uptake, folder, workload.plan(sender))
     with serving(uptake, folder) as serve:
         loaded = fill(serve, sender, workload)
@@ -101,9 +99,7 @@ def rebuild(uptake: Path, folder: Path) -> dict[str, Any]:
     return {"peak_mib": peak, "calls": calls}
 
 
-def lags(
-    serve: Serve, sender: Path, workload: Workload | LongTails
-) -> tuple[dict[str, int], list[float]]:
+def lags(serve: Serve, sender: Path, workload: Workload) -> tuple[dict[str, int], list[float]]:
     """An inbox file appears before its acknowledgement and goes after its commit."""
     appeared: dict[str, float] = {}
     seconds: list[float] = []
@@ -120,7 +116,7 @@ def lags(
 
 
 def full_day(
-    uptake: Path, folder: Path, sender: Path, workload: Workload | LongTails, seconds: int
+    uptake: Path, folder: Path, sender: Path, workload: Workload, seconds: int
 ) -> dict[str, Any]:
     store_plan(uptake, folder, workload.plan(sender))
     with serving(uptake, folder) as serve:

@@ -52,8 +52,7 @@ impl Workload {
                     (traffic.batch(self.batch), traffic.calls, *number)
                 };
                 let spans = number * self.batch;
-                let due = self.spans_per_second.map_or(0.0, |rate| spans as f64 / rate);
-                std::thread::sleep(Duration::from_secs_f64(due).saturating_sub(started.elapsed()));
+                keep_pace(started, spans, self.spans_per_second);
                 post(&client, &self.url, &body)?;
                 let repeated = number / REPEAT_EVERY * self.batch;
                 println!("{}", json!({"calls": calls, "spans": spans, "repeated_spans": repeated}));
@@ -67,6 +66,12 @@ impl Workload {
             all.into_iter().try_for_each(|it| it.join().ok().context("a sender crashed")?)
         })
     }
+}
+
+/// Waits until so many spans are due, for a sender that began at `started`. With no rate, they are due now.
+pub fn keep_pace(started: Instant, spans: usize, spans_per_second: Option<f64>) {
+    let due = spans_per_second.map_or(0.0, |rate| spans as f64 / rate);
+    std::thread::sleep(Duration::from_secs_f64(due).saturating_sub(started.elapsed()));
 }
 
 /// Sends one request, and tries again for as long as the receiver is busy.

@@ -65,7 +65,7 @@ def filters_of(page: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Workload:
-    """The demo's traffic."""
+    """Traffic to send. Unless a subclass says otherwise, it is the demo's."""
 
     calls: int
     start: datetime = START
@@ -93,14 +93,10 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class LongTails:
+class LongTails(Workload):
     """The traffic that pages are timed on, in which each call is one span."""
 
-    calls: int
-    start: datetime = START
     hours: float = LONG_TAIL_DAYS * 24
-    batch: int = 1000
-    spans_per_second: int | None = None
 
     def plan(self, sender: Path) -> str:
         return subprocess.check_output([sender, "long-tails-plan"], text=True)
