@@ -8,8 +8,8 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::trace::v1 as otlp;
 use serde::Serialize;
 use uptake_schemas::{
-    Event, Link, PackedSpans, Span, SpanId, SpanKind, SpanStatus, TOKEN_ENVIRONMENT, Timestamp,
-    TraceId,
+    CompactString, Event, Link, PackedSpans, Span, SpanId, SpanKind, SpanPacker, SpanStatus,
+    TOKEN_ENVIRONMENT, Timestamp, TraceId,
 };
 
 use crate::decode::span::RawSpan;
@@ -18,8 +18,6 @@ use crate::{DecodeError, Decoder, TraceCounts};
 
 /// The most distinct reasons that a reply gives for its rejected spans.
 const REASONS_SHOWN: usize = 3;
-/// The most spans that are held as rows before they are packed.
-const BLOCK_ROWS: usize = 2048;
 /// The largest resource and scope. Every row repeats them, so a huge one would multiply the size of
 /// a small request.
 const MAX_RESOURCE_BYTES: usize = 64 * 1024;
@@ -81,9 +79,11 @@ pub(crate) struct BatchBuilder<'a> {
     resource: Arc<str>,
     scope: Arc<str>,
     scope_version: Arc<str>,
-    rows: Vec<Span>,
     repeated_bytes: usize,
-    batch: Result<Batch, DecodeError>,
+    spans: SpanPacker,
+    rejected: Rejected,
+    /// The reason to refuse the whole request, once there is one.
+    failure: Option<DecodeError>,
 }
 
 impl<'a> BatchBuilder<'a> {
@@ -97,9 +97,10 @@ impl<'a> BatchBuilder<'a> {
             resource: Arc::default(),
             scope: Arc::default(),
             scope_version: Arc::default(),
-            rows: Vec::new(),
             repeated_bytes: 0,
-            batch: Ok(Batch::default()),
+            spans: SpanPacker::default(),
+            rejected: Rejected::default(),
+            failure: None,
         }
     }
 
@@ -124,30 +125,33 @@ impl<'a> BatchBuilder<'a> {
     }
 
     pub fn push(&mut self, span: Result<RawSpan, String>) {
+        if self.failure.is_some() {
+            return;
+        }
         let row = span.and_then(|span| self.row(span)).and_then(|row| {
             self.check_limits(&row)?;
             Ok(row)
         });
-        let Ok(batch) = &mut self.batch else { return };
         match row {
-            Ok(row) => self.rows.push(row),
-            Err(reason) => batch.rejected.append(Rejected { count: 1, reasons: vec![reason] }),
+            Ok(row) => self.spans.push(row),
+            Err(reason) => self.rejected.append(Rejected { count: 1, reasons: vec![reason] }),
         }
         if self.repeated_bytes > MAX_BATCH_BYTES {
-            self.batch = Err(DecodeError::TooLarge(MAX_BATCH_BYTES));
-        } else if self.rows.len() == BLOCK_ROWS {
-            self.pack_rows();
+            self.fail(DecodeError::TooLarge(MAX_BATCH_BYTES));
         }
     }
 
-    pub fn finish(mut self) -> Result<Batch, DecodeError> {
-        self.pack_rows();
-        Ok(Batch { traces: self.traces.only_large(), ..self.batch? })
+    pub fn finish(self) -> Result<Batch, DecodeError> {
+        let Self { spans, rejected, traces, failure, .. } = self;
+        match failure {
+            Some(error) => Err(error),
+            None => Ok(Batch { spans: spans.finish(), rejected, traces: traces.only_large() }),
+        }
     }
 
     /// Gives up on the whole request.
     pub fn fail(&mut self, error: DecodeError) {
-        self.batch = Err(error);
+        self.failure = Some(error);
     }
 
     /// Counts the span toward its trace, or gives the reason to reject it.
@@ -177,16 +181,6 @@ impl<'a> BatchBuilder<'a> {
             );
         }
         Ok(())
-    }
-
-    /// Moves the rows collected so far to the batch.
-    fn pack_rows(&mut self) {
-        if let Ok(batch) = &mut self.batch
-            && !self.rows.is_empty()
-        {
-            batch.spans.append(PackedSpans::new(self.rows.drain(..)));
-        }
-        self.rows.clear();
     }
 
     /// Validates one span's ids and times, and redacts the rest.
@@ -224,17 +218,17 @@ impl<'a> BatchBuilder<'a> {
             span_id,
             parent_span_id: SpanId::from_bytes(&span.parent_span_id),
             service: self.service.clone(),
-            name: redact::span_name(span.name),
+            name: redact::span_name(span.name).into(),
             kind,
             status: match status.code() {
                 otlp::status::StatusCode::Unset => SpanStatus::Unset,
                 otlp::status::StatusCode::Ok => SpanStatus::Ok,
                 otlp::status::StatusCode::Error => SpanStatus::Error,
             },
-            status_message: self.redactor.error_text(&status.message),
+            status_message: self.redactor.error_text(&status.message).map(Into::into),
             scope: self.scope.clone(),
             scope_version: self.scope_version.clone(),
-            trace_state: redact::trace_state(&span.trace_state),
+            trace_state: redact::trace_state(&span.trace_state).map(Into::into),
             attributes,
             resource: self.resource.clone(),
             events: json_list(span.events.into_iter().map(|event| Event {
@@ -255,14 +249,13 @@ impl<'a> BatchBuilder<'a> {
 
 /// The length in bytes of the longest text that a row holds.
 fn longest_value(row: &Span) -> usize {
-    let texts =
-        [Some(&row.name), row.events.as_ref(), row.links.as_ref(), row.trace_state.as_ref()];
+    let texts = [&row.events, &row.links, &row.trace_state].into_iter().flatten();
     let attributes = row.attributes.iter().map(|(key, value)| key.len().max(value.len()));
-    attributes.chain(texts.into_iter().flatten().map(String::len)).max().unwrap_or(0)
+    attributes.chain(texts.map(CompactString::len)).fold(row.name.len(), usize::max)
 }
 
-fn json_list<T: Serialize>(items: impl ExactSizeIterator<Item = T>) -> Option<String> {
-    (items.len() > 0).then(|| to_json(&items.collect::<Vec<_>>()))
+fn json_list<T: Serialize>(items: impl ExactSizeIterator<Item = T>) -> Option<CompactString> {
+    (items.len() > 0).then(|| to_json(&items.collect::<Vec<_>>()).into())
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> String {

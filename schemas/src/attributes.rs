@@ -3,63 +3,67 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::joined_texts::JoinedTexts;
 
 /// The keys of some attributes, in ascending order and each once. Spans of one kind have the same keys and
 /// share one list, so that what the keys mean need be worked out only once.
 pub type Keys = Arc<[Box<str>]>;
 
-/// Attributes as text, sorted by key. The values share one buffer, since a pass holds a million of them.
-#[derive(Clone, Default, PartialEq, Eq)]
+/// Attributes as text, sorted by key.
+#[derive(Clone)]
 pub struct Attributes {
     keys: Keys,
-    values: Box<str>,
-    /// The offset in `values` at which each one ends.
-    ends: Box<[u32]>,
+    /// Holds one value for each key, from the place `first` on. It may hold those of other rows too.
+    values: Arc<JoinedTexts>,
+    first: usize,
 }
 
 impl Attributes {
     /// There must be one value for each key.
     pub fn new<'a>(keys: Keys, values: impl Iterator<Item = &'a str> + Clone) -> Self {
-        let mut text = String::with_capacity(values.clone().map(str::len).sum());
-        let push = |value| {
-            text.push_str(value);
-            u32::try_from(text.len()).expect("a span is far smaller than 4 GiB")
-        };
-        let ends: Box<[u32]> = values.map(push).collect();
-        assert_eq!(keys.len(), ends.len());
         debug_assert!(keys.is_sorted_by(|one, next| one < next));
-        Self { keys, values: text.into(), ends }
+        if keys.is_empty() {
+            return Self::default();
+        }
+        let values = JoinedTexts::new(values);
+        assert_eq!(keys.len(), values.len());
+        Self { keys, values: values.into(), first: 0 }
     }
 
-    /// The keys, the buffer of values, and where each value ends in it.
-    pub(crate) fn into_parts(self) -> (Keys, Box<str>, Box<[u32]>) {
-        (self.keys, self.values, self.ends)
+    /// Attributes whose values are among `values`, from the place `first` on. Gives `None` if there are
+    /// too few.
+    pub(crate) fn within(values: &Arc<JoinedTexts>, first: usize, keys: Keys) -> Option<Self> {
+        (first + keys.len() <= values.len()).then(|| Self { keys, values: values.clone(), first })
     }
 
-    /// The reverse of [`Self::into_parts`]. Gives `None` unless the ends divide the values.
-    pub(crate) fn from_parts(keys: Keys, values: Box<str>, ends: Box<[u32]>) -> Option<Self> {
-        let divide =
-            ends.is_sorted() && ends.iter().all(|&it| values.is_char_boundary(it as usize));
-        (divide && keys.len() == ends.len()).then_some(Self { keys, values, ends })
+    /// The keys of a list in ascending order, each with its place in the list. If a key is repeated, its
+    /// first place wins.
+    pub fn sort_keys<'a>(keys: impl Iterator<Item = &'a str>) -> (Keys, Vec<usize>) {
+        let mut firsts = Vec::from_iter(keys.zip(0..));
+        firsts.sort_unstable();
+        firsts.dedup_by_key(|&mut (key, _)| key);
+        let keys = firsts.iter().map(|&(key, _)| key.into()).collect();
+        (keys, firsts.into_iter().map(|(_, place)| place).collect())
     }
 
     pub fn keys(&self) -> &Keys {
         &self.keys
     }
 
-    /// The key and the value at this place among the keys.
+    /// The value of the key at this place among the keys.
     #[inline]
-    pub fn entry(&self, place: usize) -> (&str, &str) {
-        let start = place.checked_sub(1).map_or(0, |before| self.ends[before]);
-        (&self.keys[place], &self.values[start as usize..self.ends[place] as usize])
+    pub fn value(&self, place: usize) -> &str {
+        debug_assert!(place < self.keys.len());
+        self.values.get(self.first + place)
     }
 
     #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.keys.iter().position(|own| **own == *key).map(|place| self.entry(place).1)
+        self.keys.iter().position(|own| **own == *key).map(|place| self.value(place))
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -74,23 +78,33 @@ impl Attributes {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        (0..self.keys.len()).map(|place| self.entry(place))
+        self.keys.iter().enumerate().map(|(place, key)| (&**key, self.value(place)))
     }
 }
 
 /// If a key is repeated, its first value wins.
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.sort_by(|left, right| left.0.as_ref().cmp(right.0.as_ref()));
-        entries.dedup_by(|later, earlier| later.0.as_ref() == earlier.0.as_ref());
-        if entries.is_empty() {
-            return Self::default();
-        }
-        let keys = entries.iter().map(|(key, _)| key.as_ref().into()).collect();
-        Self::new(keys, entries.iter().map(|(_, value)| value.as_ref()))
+        let entries = Vec::from_iter(entries);
+        let (keys, places) = Self::sort_keys(entries.iter().map(|(key, _)| key.as_ref()));
+        Self::new(keys, places.iter().map(|&place| entries[place].1.as_ref()))
     }
 }
+
+impl Default for Attributes {
+    fn default() -> Self {
+        static NO_VALUES: LazyLock<Arc<JoinedTexts>> = LazyLock::new(Arc::default);
+        Self { keys: Keys::default(), values: NO_VALUES.clone(), first: 0 }
+    }
+}
+
+impl PartialEq for Attributes {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Attributes {}
 
 impl Ord for Attributes {
     fn cmp(&self, other: &Self) -> Ordering {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Approval, Attributes, Cause, Context, DAY, Interval, SpanId, Timestamp, TraceId};
+use crate::{
+    Approval, Attributes, Cause, CompactString, Context, DAY, Interval, SpanId, Timestamp, TraceId,
+};
 
 /// The MCP methods that read a resource and get a prompt.
 pub const READ_METHODS: [&str; 2] = ["resources/read", "prompts/get"];
@@ -66,39 +68,39 @@ row! {
     Call in Calls {
         time: Timestamp,
         server: Option<Arc<str>>,
-        environment: Option<String>,
-        tool: Option<String>,
+        environment: Option<CompactString>,
+        tool: Option<CompactString>,
         status: Status,
-        error_type: Option<String>,
-        error_code: Option<String>,
-        error_message: Option<String>,
+        error_type: Option<CompactString>,
+        error_code: Option<CompactString>,
+        error_message: Option<CompactString>,
         cause: Option<Cause>,
         duration_ms: Option<f64>,
         downstream_ms: Option<f64>,
         /// The milliseconds spent in each service, host, database or tool that the call used.
         dependencies: Attributes,
         /// The dependency that caused the failure.
-        failed_dependency: Option<String>,
-        client_name: Option<String>,
-        client_version: Option<String>,
-        user_agent: Option<String>,
-        client_header: Option<String>,
-        user_id: Option<String>,
-        tenant_id: Option<String>,
-        session_id: Option<String>,
-        request_id: Option<String>,
-        jsonrpc_id: Option<String>,
-        token_id: Option<String>,
+        failed_dependency: Option<CompactString>,
+        client_name: Option<CompactString>,
+        client_version: Option<CompactString>,
+        user_agent: Option<CompactString>,
+        client_header: Option<CompactString>,
+        user_id: Option<CompactString>,
+        tenant_id: Option<CompactString>,
+        session_id: Option<CompactString>,
+        request_id: Option<CompactString>,
+        jsonrpc_id: Option<CompactString>,
+        token_id: Option<CompactString>,
         approval: Option<Approval>,
         dry_run: bool,
         server_outcome: ServerOutcome,
         /// The arguments' keys and types, as JSON.
-        arguments: Option<String>,
-        arguments_hash: Option<String>,
+        arguments: Option<CompactString>,
+        arguments_hash: Option<CompactString>,
         result_bytes: Option<i64>,
-        server_version: Option<String>,
-        protocol_version: Option<String>,
-        transport: Option<String>,
+        server_version: Option<CompactString>,
+        protocol_version: Option<CompactString>,
+        transport: Option<CompactString>,
         trace_id: TraceId,
         span_id: SpanId,
         vantage: Vantage,
@@ -111,18 +113,18 @@ row! {
         /// The attributes of the call's own spans that no column holds.
         attributes: Attributes,
         kind: CallKind,
-        method: Arc<str>,
+        method: CompactString,
         rank: Rank,
         /// True for a report that is not counted, because a pooled row replaces it. See [`Twin`].
         set_aside: bool,
         /// The [`Context`](crate::Context) fields that the call inherits from its session.
         session_fields: i32,
         /// On a `tools/list` request, its [`ListedTool`](crate::ListedTool)s as JSON.
-        listing: Option<String>,
+        listing: Option<CompactString>,
         // Format 2 added the columns from here on. They are null in the sealed calls of format 1.
         twin: Option<Twin>,
         /// The sources of its spans, sorted, one on each line. Null for a row that can have no twin.
-        sources: Option<Arc<str>>,
+        sources: Option<CompactString>,
         /// Whether `session_id` came from the transport, so that any other source would see the
         /// same id.
         session_from_wire: Option<bool>,
@@ -130,7 +132,7 @@ row! {
         jsonrpc_id_from_wire: Option<bool>,
         /// For a call that shows no failure, the dependency whose last request failed. It becomes
         /// the cause if a twin shows that the call did fail.
-        failing_dependency: Option<String>,
+        failing_dependency: Option<CompactString>,
         /// True if the call reached the tool, and false if the server said that it has no such
         /// tool. Null if the spans do not say, or if success already implies it.
         tool_exists: Option<bool>,
@@ -138,9 +140,9 @@ row! {
         sent_write: Option<bool>,
         caller_sampling: Option<CallerSampling>,
         /// The values of the [kept arguments](crate::KeptArgument), as a JSON object by path.
-        kept_arguments: Option<String>,
+        kept_arguments: Option<CompactString>,
         /// What a request of one of [`READ_METHODS`] asked for: a prompt's name, or a masked URI.
-        target: Option<String>,
+        target: Option<CompactString>,
     }
 }
 
@@ -155,7 +157,8 @@ impl Call {
 
     /// Marks each of the client, user and tenant that the call lacks as inherited from its session.
     pub fn leave_unknowns_to_session(&mut self) {
-        let lacking = |value: &Option<String>, field| if value.is_none() { field } else { 0 };
+        let lacking =
+            |value: &Option<CompactString>, field| if value.is_none() { field } else { 0 };
         let has_session = self.vantage == Vantage::Server && self.session_id.is_some();
         let fields = lacking(&self.client_name, Context::CLIENT)
             | lacking(&self.user_id, Context::USER)
@@ -189,8 +192,8 @@ row! {
     CallSource in Calls {
         time: Timestamp,
         server: Option<Arc<str>>,
-        method: Arc<str>,
-        sources: Option<Arc<str>>,
+        method: CompactString,
+        sources: Option<CompactString>,
     }
 }
 
@@ -212,6 +215,6 @@ row! {
     /// The kept arguments of a [`Call`].
     CallArguments in Calls {
         time: Timestamp,
-        kept_arguments: Option<String>,
+        kept_arguments: Option<CompactString>,
     }
 }

@@ -9,9 +9,12 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::error::ArrowError;
 
-use crate::{Attributes, ByKeys, Timestamp};
+use crate::joined_texts::JoinedTexts;
+use crate::{Attributes, ByKeys, CompactString, Timestamp};
 
 const LONGEST_GUESS: usize = 512;
+/// The room that is made for an attribute's key, and for its value. Most are shorter.
+const USUAL_ATTRIBUTE_BYTES: usize = 32;
 
 type Written = Result<ArrayRef, ArrowError>;
 
@@ -36,13 +39,13 @@ pub(crate) trait Text: Sized + Clone + 'static {
     fn from_text(text: &str) -> Option<Self>;
 }
 
-impl Text for String {
+impl Text for CompactString {
     fn with_text(&self, write: impl FnOnce(&str)) {
         write(self)
     }
 
     fn from_text(text: &str) -> Option<Self> {
-        Some(text.to_owned())
+        Some(text.into())
     }
 }
 
@@ -64,8 +67,9 @@ fn write_text<'a, T: Text>(values: impl ExactSizeIterator<Item = Option<&'a T>>)
     if let Some(Some(first)) = values.peek() {
         first.with_text(|text| bytes = text.len().min(LONGEST_GUESS));
     }
-    // An empty buffer has no memory behind it, and comparing texts in it is very slow on some processors.
-    let mut builder = StringBuilder::with_capacity(values.len(), values.len() * bytes + 1);
+    // Reserve at least one byte. An empty buffer has no memory behind it, and comparing texts in it is
+    // very slow on some processors.
+    let mut builder = StringBuilder::with_capacity(values.len(), (values.len() * bytes).max(1));
     for value in values {
         match value {
             Some(value) => value.with_text(|text| builder.append_value(text)),
@@ -172,14 +176,9 @@ impl Attributes {
         let names =
             MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
         let values = Vec::from_iter(values);
-        let sizes = values
-            .iter()
-            .flat_map(|it| it.iter())
-            .fold([0; 3], |[count, keys, texts], (key, text)| {
-                [count + 1, keys + key.len(), texts + text.len()]
-            });
+        let count = values.iter().map(|it| it.iter().len()).sum();
         let [keys, texts] =
-            [sizes[1], sizes[2]].map(|bytes| StringBuilder::with_capacity(sizes[0], bytes));
+            [(); 2].map(|()| StringBuilder::with_capacity(count, count * USUAL_ATTRIBUTE_BYTES));
         let mut builder = MapBuilder::with_capacity(Some(names), keys, texts, values.len());
         for attributes in values {
             for (key, value) in attributes.iter() {
@@ -207,12 +206,13 @@ impl Column for Attributes {
         let map = array.as_map_opt()?;
         let keys = map.keys().as_string_opt::<i32>()?;
         let values = map.values().as_string_opt::<i32>()?;
+        let values = Arc::new(JoinedTexts::new((0..values.len()).map(|entry| values.value(entry))));
         let mut known = ByKeys::default();
         Some(map.value_offsets().windows(2).map(move |bounds| {
             let entries = bounds[0] as usize..bounds[1] as usize;
             let own_keys = || entries.clone().map(|entry| keys.value(entry));
             let shared = known.get(own_keys(), || own_keys().map(Box::from).collect());
-            Some(Self::new(shared, entries.map(|entry| values.value(entry))))
+            Self::within(&values, entries.start, shared)
         }))
     }
 }

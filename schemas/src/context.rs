@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::{Interval, Timestamp};
+use crate::{CompactString, Interval, Timestamp};
 
 row! {
     /// What spans between `time` and `last_time` said about one session.
     #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
     Context in Contexts {
         server: Arc<str>,
-        session_id: String,
-        client_name: Option<String>,
-        client_version: Option<String>,
-        user_id: Option<String>,
-        tenant_id: Option<String>,
+        session_id: CompactString,
+        client_name: Option<CompactString>,
+        client_version: Option<CompactString>,
+        user_id: Option<CompactString>,
+        tenant_id: Option<CompactString>,
         time: Timestamp,
         last_time: Timestamp,
     }
@@ -27,7 +27,7 @@ impl Context {
 
     /// The fields that this row gives a value for.
     pub fn fields(&self) -> i32 {
-        let bit = |value: &Option<String>, field| if value.is_some() { field } else { 0 };
+        let bit = |value: &Option<CompactString>, field| if value.is_some() { field } else { 0 };
         bit(&self.client_name, Self::CLIENT)
             | bit(&self.user_id, Self::USER)
             | bit(&self.tenant_id, Self::TENANT)

@@ -32,6 +32,7 @@ mod counters;
 mod field;
 mod golden;
 mod ids;
+mod joined_texts;
 mod length;
 mod listing;
 mod packed;
@@ -52,6 +53,8 @@ pub use call::{
     Rank, ServerOutcome, Status, Twin, Vantage,
 };
 pub use clients::{Audience, Client, ClientCatalogue, deciding_user_agent, needs_user_agent};
+/// The text in rows. One of up to 24 bytes needs no memory of its own.
+pub use compact_str::CompactString;
 pub use context::Context;
 pub use correlation::correlation_schema;
 pub use counters::{CallCounters, LATENCY_BOUNDS_MS, ToolCounts};
@@ -60,7 +63,7 @@ pub use golden::GoldenRun;
 pub use ids::{ProjectId, SpanId, TraceId};
 pub use length::Length;
 pub use listing::ListedTool;
-pub use packed::{PackedSpans, UnpackError};
+pub use packed::{PackedSpans, SpanPacker, UnpackError};
 pub use payload::{Kept, Payload};
 pub use plan::*;
 pub use probe::Probe;

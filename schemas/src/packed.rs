@@ -3,16 +3,22 @@
 //!
 //! The bytes are a protobuf message, [`Blocks`]. Each block is a [`Block`] compressed with LZ4. Two such
 //! messages in a row are one message with the blocks of both, so requests join without being encoded
-//! again. This is a stored format: never give a field's number another meaning.
+//! again. This is a stored format: once it is released, never give a field's number another meaning.
 
 use std::sync::Arc;
 
+use by_address::ByAddress;
 use foldhash::HashMap;
 use prost::Message;
 use prost::bytes::Bytes;
 use strum::VariantArray;
 
+use crate::joined_texts::JoinedTexts;
 use crate::{Attributes, Interval, Keys, Span, SpanId, SpanKind, SpanStatus, Timestamp, TraceId};
+
+/// A block ends at this many spans, or once their attributes' values take this many bytes.
+const BLOCK_SPANS: usize = 2048;
+const BLOCK_BYTES: usize = 4 << 20;
 
 /// Some spans, packed for the inbox.
 #[derive(Clone, Debug, Default)]
@@ -36,27 +42,9 @@ pub enum UnpackError {
 
 impl PackedSpans {
     pub fn new(spans: impl IntoIterator<Item = Span>) -> Self {
-        let mut packed = Self::default();
-        let mut groups: Vec<Group> = Vec::new();
-        let mut origin = None;
-        let mut key_lists = KeyLists::default();
-        for span in spans {
-            packed.count += 1;
-            packed.cover(Interval::at(span.time));
-            let own = [&span.service, &span.resource, &span.scope, &span.scope_version];
-            // Texts that are equal but not shared only start another group.
-            let is_same = |origin: &[Arc<str>; 4]| {
-                origin.iter().zip(own).all(|(one, other)| Arc::ptr_eq(one, other))
-            };
-            if !origin.as_ref().is_some_and(is_same) {
-                origin = Some(own.map(Arc::clone));
-                groups.push(Group::of_origin(&span));
-            }
-            groups.last_mut().expect("there is one now").push(span, &mut key_lists);
-        }
-        let block = Block { groups, key_lists: key_lists.lists }.encode_to_vec();
-        let blocks = vec![lz4_flex::compress_prepend_size(&block).into()];
-        Self { bytes: Blocks { blocks }.encode_to_vec(), uncompressed_size: block.len(), ..packed }
+        let mut packer = SpanPacker::default();
+        spans.into_iter().for_each(|span| packer.push(span));
+        packer.finish()
     }
 
     pub fn append(&mut self, other: Self) {
@@ -104,13 +92,103 @@ impl PackedSpans {
     pub fn unpack(bytes: Bytes, spans: &mut Vec<Span>) -> Result<(), UnpackError> {
         for block in Blocks::decode(bytes)?.blocks {
             let block = Block::decode(&*lz4_flex::decompress_size_prepended(&block)?)?;
-            let shared = |list: KeyList| list.keys.into_iter().map(Box::from).collect();
-            let key_lists = Vec::from_iter(block.key_lists.into_iter().map(shared));
-            for group in block.groups {
-                group.unpack_into(spans, &key_lists).ok_or(UnpackError::Value)?;
-            }
+            block.unpack_into(spans).ok_or(UnpackError::Value)?;
         }
         Ok(())
+    }
+}
+
+/// Packs spans one at a time.
+#[derive(Default)]
+pub struct SpanPacker {
+    packed: PackedSpans,
+    /// The spans that have not been compressed yet.
+    open: OpenBlock,
+}
+
+impl SpanPacker {
+    pub fn push(&mut self, span: Span) {
+        self.packed.count += 1;
+        self.packed.cover(Interval::at(span.time));
+        self.open.push(span);
+        if self.packed.count.is_multiple_of(BLOCK_SPANS)
+            || self.open.block.values.len() > BLOCK_BYTES
+        {
+            self.close_block();
+        }
+    }
+
+    pub fn finish(mut self) -> PackedSpans {
+        self.close_block();
+        self.packed
+    }
+
+    fn close_block(&mut self) {
+        let OpenBlock { block, .. } = std::mem::take(&mut self.open);
+        if !block.groups.is_empty() {
+            let block = block.encode_to_vec();
+            let blocks = vec![lz4_flex::compress_prepend_size(&block).into()];
+            Blocks { blocks }.encode(&mut self.packed.bytes).expect("a vector grows");
+            self.packed.uncompressed_size += block.len();
+        }
+    }
+}
+
+/// A block that is being filled.
+#[derive(Default)]
+struct OpenBlock {
+    block: Block,
+    /// The resource and scope of the last group.
+    origin: Option<[Arc<str>; 4]>,
+    places_of_key_lists: HashMap<ByAddress<Keys>, u32>,
+    places_of_names: HashMap<Arc<str>, u32>,
+}
+
+impl OpenBlock {
+    fn push(&mut self, span: Span) {
+        let Self { block, origin, places_of_key_lists, places_of_names } = self;
+        // Texts that are equal but not shared only start another group.
+        let own = [&span.service, &span.resource, &span.scope, &span.scope_version];
+        let is_same = |origin: &[Arc<str>; 4]| {
+            origin.iter().zip(own).all(|(one, other)| Arc::ptr_eq(one, other))
+        };
+        if !origin.as_ref().is_some_and(is_same) {
+            *origin = Some(own.map(Arc::clone));
+            block.groups.push(Group::of_origin(&span));
+        }
+        let keys = ByAddress(span.attributes.keys().clone());
+        let key_list = *places_of_key_lists.entry(keys).or_insert_with_key(|keys| {
+            block
+                .key_lists
+                .push(KeyList { keys: keys.iter().map(|key| key.to_string()).collect() });
+            block.key_lists.len() as u32 - 1
+        });
+        let name = *places_of_names.entry(span.name).or_insert_with_key(|name| {
+            block.names.push(name.to_string());
+            block.names.len() as u32 - 1
+        });
+        for (_, value) in span.attributes.iter() {
+            block.values.push_str(value);
+            block.value_lengths.push(value.len() as u32);
+        }
+        let trace_id = u128::from_be_bytes(span.trace_id.0);
+        block.groups.last_mut().expect("there is one now").spans.push(Record {
+            time: span.time.0,
+            duration_ns: span.duration_ns,
+            trace_id_high: (trace_id >> 64) as u64,
+            trace_id_low: trace_id as u64,
+            span_id: u64::from_be_bytes(span.span_id.0),
+            parent_span_id: span.parent_span_id.map(|id| u64::from_be_bytes(id.0)),
+            name,
+            kind: span.kind as u32,
+            status: span.status as u32,
+            status_message: span.status_message.map(Into::into),
+            trace_state: span.trace_state.map(Into::into),
+            key_list,
+            events: span.events.map(Into::into),
+            links: span.links.map(Into::into),
+            redaction_version: span.redaction_version,
+        });
     }
 }
 
@@ -126,6 +204,15 @@ struct Block {
     groups: Vec<Group>,
     #[prost(message, repeated, tag = "2")]
     key_lists: Vec<KeyList>,
+    /// The spans' names, each once.
+    #[prost(string, repeated, tag = "3")]
+    names: Vec<String>,
+    /// The values of all the spans' attributes, in order and with nothing between them.
+    #[prost(string, tag = "4")]
+    values: String,
+    /// The length of each of those, in bytes.
+    #[prost(uint32, repeated, tag = "5")]
+    value_lengths: Vec<u32>,
 }
 
 /// The keys of the attributes of one or more spans.
@@ -133,24 +220,6 @@ struct Block {
 struct KeyList {
     #[prost(string, repeated, tag = "1")]
     keys: Vec<String>,
-}
-
-/// The lists of keys in a block that is being packed.
-#[derive(Default)]
-struct KeyLists {
-    lists: Vec<KeyList>,
-    /// Each list's place, by its address. The list is kept, so that no other gets that address.
-    places: HashMap<usize, (u32, Keys)>,
-}
-
-impl KeyLists {
-    fn place_of(&mut self, keys: Keys) -> u32 {
-        let add = || {
-            self.lists.push(KeyList { keys: keys.iter().map(|key| key.to_string()).collect() });
-            (self.lists.len() as u32 - 1, keys.clone())
-        };
-        self.places.entry(keys.as_ptr().addr()).or_insert_with(add).0
-    }
 }
 
 /// Spans of one origin: the same resource and scope.
@@ -166,9 +235,6 @@ struct Group {
     scope_version: String,
     #[prost(message, repeated, tag = "5")]
     spans: Vec<Record>,
-    /// For each attribute of each span, where its value ends in the span's `attribute_values`.
-    #[prost(uint32, repeated, tag = "6")]
-    attribute_ends: Vec<u32>,
 }
 
 /// The fields of a [`Span`] that its group does not hold. Ids are their bytes as big-endian numbers.
@@ -186,8 +252,6 @@ struct Record {
     span_id: u64,
     #[prost(fixed64, optional, tag = "6")]
     parent_span_id: Option<u64>,
-    #[prost(string, tag = "7")]
-    name: String,
     /// OTLP's number for it, which is also its place in [`SpanKind`].
     #[prost(uint32, tag = "8")]
     kind: u32,
@@ -201,15 +265,15 @@ struct Record {
     /// The place of its attributes' keys in the block's `key_lists`.
     #[prost(uint32, tag = "12")]
     key_list: u32,
-    /// The values, with nothing between them.
-    #[prost(string, tag = "13")]
-    attribute_values: String,
     #[prost(string, optional, tag = "14")]
     events: Option<String>,
     #[prost(string, optional, tag = "15")]
     links: Option<String>,
     #[prost(int32, tag = "16")]
     redaction_version: i32,
+    /// The place of its name in the block's `names`.
+    #[prost(uint32, tag = "17")]
+    name: u32,
 }
 
 impl Group {
@@ -222,62 +286,48 @@ impl Group {
             ..Self::default()
         }
     }
+}
 
-    fn push(&mut self, span: Span, key_lists: &mut KeyLists) {
-        let trace_id = u128::from_be_bytes(span.trace_id.0);
-        let (keys, values, ends) = span.attributes.into_parts();
-        self.attribute_ends.extend_from_slice(&ends);
-        self.spans.push(Record {
-            time: span.time.0,
-            duration_ns: span.duration_ns,
-            trace_id_high: (trace_id >> 64) as u64,
-            trace_id_low: trace_id as u64,
-            span_id: u64::from_be_bytes(span.span_id.0),
-            parent_span_id: span.parent_span_id.map(|id| u64::from_be_bytes(id.0)),
-            name: span.name,
-            kind: span.kind as u32,
-            status: span.status as u32,
-            status_message: span.status_message,
-            trace_state: span.trace_state,
-            key_list: key_lists.place_of(keys),
-            attribute_values: values.into(),
-            events: span.events,
-            links: span.links,
-            redaction_version: span.redaction_version,
-        });
-    }
-
+impl Block {
     /// Gives `None` if a value is out of range.
-    fn unpack_into(self, spans: &mut Vec<Span>, key_lists: &[Keys]) -> Option<()> {
-        let [service, resource, scope, scope_version] =
-            [self.service, self.resource, self.scope, self.scope_version].map(Arc::<str>::from);
-        let mut ends = &self.attribute_ends[..];
-        spans.reserve(self.spans.len());
-        for record in self.spans {
-            let keys = key_lists.get(record.key_list as usize)?.clone();
-            let own_ends = ends.split_off(..keys.len())?.into();
-            let trace_id = u128::from(record.trace_id_high) << 64 | u128::from(record.trace_id_low);
-            spans.push(Span {
-                time: Timestamp(record.time),
-                duration_ns: record.duration_ns,
-                trace_id: TraceId(trace_id.to_be_bytes()),
-                span_id: SpanId(record.span_id.to_be_bytes()),
-                parent_span_id: record.parent_span_id.map(|id| SpanId(id.to_be_bytes())),
-                service: service.clone(),
-                name: record.name,
-                kind: *SpanKind::VARIANTS.get(record.kind as usize)?,
-                status: *SpanStatus::VARIANTS.get(record.status as usize)?,
-                status_message: record.status_message,
-                scope: scope.clone(),
-                scope_version: scope_version.clone(),
-                trace_state: record.trace_state,
-                attributes: Attributes::from_parts(keys, record.attribute_values.into(), own_ends)?,
-                resource: resource.clone(),
-                events: record.events,
-                links: record.links,
-                redaction_version: record.redaction_version,
-                superseded: false,
-            });
+    fn unpack_into(self, spans: &mut Vec<Span>) -> Option<()> {
+        let shared = |list: KeyList| list.keys.into_iter().map(Box::from).collect();
+        let key_lists: Vec<Keys> = self.key_lists.into_iter().map(shared).collect();
+        let names = Vec::from_iter(self.names.into_iter().map(Arc::<str>::from));
+        let values = Arc::new(JoinedTexts::divided(self.values, self.value_lengths)?);
+        let mut next_value = 0;
+        for group in self.groups {
+            let [service, resource, scope, scope_version] =
+                [group.service, group.resource, group.scope, group.scope_version]
+                    .map(Arc::<str>::from);
+            for record in group.spans {
+                let keys = key_lists.get(record.key_list as usize)?;
+                let attributes = Attributes::within(&values, next_value, keys.clone())?;
+                next_value += keys.len();
+                let trace_id =
+                    u128::from(record.trace_id_high) << 64 | u128::from(record.trace_id_low);
+                spans.push(Span {
+                    time: Timestamp(record.time),
+                    duration_ns: record.duration_ns,
+                    trace_id: TraceId(trace_id.to_be_bytes()),
+                    span_id: SpanId(record.span_id.to_be_bytes()),
+                    parent_span_id: record.parent_span_id.map(|id| SpanId(id.to_be_bytes())),
+                    service: service.clone(),
+                    name: names.get(record.name as usize)?.clone(),
+                    kind: *SpanKind::VARIANTS.get(record.kind as usize)?,
+                    status: *SpanStatus::VARIANTS.get(record.status as usize)?,
+                    status_message: record.status_message.map(Into::into),
+                    scope: scope.clone(),
+                    scope_version: scope_version.clone(),
+                    trace_state: record.trace_state.map(Into::into),
+                    attributes,
+                    resource: resource.clone(),
+                    events: record.events.map(Into::into),
+                    links: record.links.map(Into::into),
+                    redaction_version: record.redaction_version,
+                    superseded: false,
+                });
+            }
         }
         Some(())
     }
@@ -290,7 +340,7 @@ mod tests {
     use super::*;
 
     fn span(number: u8) -> Span {
-        let text = |name: &str| (number % 2 == 1).then(|| format!("{name} é"));
+        let text = |name: &str| (number % 2 == 1).then(|| format!("{name} é").into());
         Span {
             time: Timestamp(100 - i64::from(number)),
             duration_ns: (number > 0).then(|| i64::from(number) - 1),
@@ -298,10 +348,10 @@ mod tests {
             span_id: SpanId([number, 1, 2, 3, 4, 5, 6, 7]),
             parent_span_id: (number > 2).then_some(SpanId([0, 0, 0, 0, 0, 0, 0, number])),
             service: "acme".into(),
-            name: format!("tools/call {number}"),
+            name: format!("tools/call {}", number % 3).into(),
             kind: SpanKind::VARIANTS[usize::from(number) % 6],
             status: SpanStatus::VARIANTS[usize::from(number) % 3],
-            status_message: (number == 4).then(String::new),
+            status_message: (number == 4).then(Default::default),
             scope: format!("scope {}", number / 2).into(),
             scope_version: "".into(),
             trace_state: text("state"),
@@ -341,15 +391,27 @@ mod tests {
     }
 
     #[test]
-    fn a_value_that_ends_outside_its_text_or_inside_a_letter_or_has_no_keys_is_an_error() {
-        let can_unpack = |end: u32, key_list: u32| {
-            let mut group = Group::of_origin(&span(2));
-            group.push(span(2), &mut KeyLists::default());
-            (group.attribute_ends[1], group.spans[0].key_list) = (end, key_list);
-            group.unpack_into(&mut Vec::new(), &[span(2).attributes.keys().clone()]).is_some()
+    fn spans_that_fill_several_blocks_come_back_in_order() {
+        let long = [("a", "é".repeat(BLOCK_BYTES / 3))].into_iter().collect();
+        let long = Span { attributes: long, ..span(1) };
+        let short = (0..4).cycle().take(BLOCK_SPANS).map(span);
+        let spans = [long.clone(), long].into_iter().chain(short).collect_vec();
+        let packed = PackedSpans::new(spans.clone());
+        assert_eq!(Blocks::decode(&*packed.bytes).unwrap().blocks.len(), 3);
+        assert!(packed.into_spans() == spans);
+    }
+
+    #[test]
+    fn a_span_whose_name_keys_or_values_are_missing_is_an_error() {
+        let can_unpack = |damage: fn(&mut Block)| {
+            let mut open = OpenBlock::default();
+            open.push(span(2));
+            damage(&mut open.block);
+            open.block.unpack_into(&mut Vec::new()).is_some()
         };
-        let found =
-            [(400, 0), (399, 0), (402, 0), (400, 1)].map(|(end, list)| can_unpack(end, list));
-        assert_eq!(found, [true, false, false, false]);
+        assert!(can_unpack(|_| {}));
+        assert!(!can_unpack(|block| block.names.clear()));
+        assert!(!can_unpack(|block| block.key_lists.clear()));
+        assert!(!can_unpack(|block| block.value_lengths.truncate(1)));
     }
 }

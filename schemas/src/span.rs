@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attributes, Interval, SpanId, Timestamp, TraceId};
+use crate::{Attributes, CompactString, Interval, SpanId, Timestamp, TraceId};
 
 string_enum!(SpanKind { Unspecified, Internal, Server, Client, Producer, Consumer });
 string_enum!(SpanStatus { Unset, Ok, Error });
@@ -21,21 +21,21 @@ row! {
         span_id: SpanId,
         parent_span_id: Option<SpanId>,
         service: Arc<str>,
-        name: String,
+        name: Arc<str>,
         kind: SpanKind,
         status: SpanStatus,
-        status_message: Option<String>,
+        status_message: Option<CompactString>,
         scope: Arc<str>,
         scope_version: Arc<str>,
-        trace_state: Option<String>,
+        trace_state: Option<CompactString>,
         attributes: Attributes,
         /// The resource's [`Attributes`] as JSON. One repeated string is far cheaper to write than
         /// a map on every row.
         resource: Arc<str>,
         /// [`Event`]s as JSON.
-        events: Option<String>,
+        events: Option<CompactString>,
         /// [`Link`]s as JSON.
-        links: Option<String>,
+        links: Option<CompactString>,
         redaction_version: i32,
         /// Another copy of this span took precedence. This copy is kept, since it was acknowledged
         /// too.

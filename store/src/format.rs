@@ -32,7 +32,7 @@ pub(crate) const ROW_GROUP_ROWS: usize = 32 * 1024;
 const FOOTER_GUESS: usize = 64 * 1024;
 
 /// The columns that, along with the nested ones, make up most of a file's size.
-const WIDE: [&str; 15] = [
+const WIDE: [&str; 16] = [
     "trace_id",
     "span_id",
     "parent_span_id",
@@ -45,6 +45,7 @@ const WIDE: [&str; 15] = [
     "duration_ns",
     "duration_ms",
     "downstream_ms",
+    "result_bytes",
     "resource",
     "events",
     "links",
@@ -52,7 +53,7 @@ const WIDE: [&str; 15] = [
 
 /// The columns whose values repeat rarely, or only in nearby rows, which compression handles. The
 /// encoding for ids stores all their lengths first, so that each hex digit compresses to half a byte.
-const WITHOUT_DICTIONARY: [(&str, Encoding); 10] = [
+const WITHOUT_DICTIONARY: [(&str, Encoding); 11] = [
     ("time", Encoding::DELTA_BINARY_PACKED),
     ("last_time", Encoding::DELTA_BINARY_PACKED),
     ("trace_id", Encoding::DELTA_LENGTH_BYTE_ARRAY),
@@ -63,6 +64,7 @@ const WITHOUT_DICTIONARY: [(&str, Encoding); 10] = [
     ("duration_ns", Encoding::PLAIN),
     ("duration_ms", Encoding::PLAIN),
     ("downstream_ms", Encoding::PLAIN),
+    ("result_bytes", Encoding::PLAIN),
 ];
 
 /// Writer properties for long-lived files: zstd for wide columns, and LZ4 for narrow ones, where

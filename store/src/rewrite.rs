@@ -140,7 +140,8 @@ mod tests {
 
     fn row(number: usize) -> Context {
         let time = Timestamp(number as i64);
-        let (user_id, session_id) = (Some(format!("u{}", number % 7)), number.to_string());
+        let (user_id, session_id) =
+            (Some(format!("u{}", number % 7).into()), number.to_string().into());
         let (client_name, client_version, tenant_id) = (None, None, None);
         Context {
             server: "a".into(),

@@ -74,7 +74,11 @@ async fn sessions(project: &Project) -> Result<Vec<String>, StoreError> {
     let (transaction, mut sessions) = (Transaction::begin(project).await?, Vec::new());
     for file in transaction.files(Table::Contexts) {
         sessions.extend(
-            transaction.read::<Context>(file, None).await?.into_iter().map(|it| it.session_id),
+            transaction
+                .read::<Context>(file, None)
+                .await?
+                .into_iter()
+                .map(|it| it.session_id.into_string()),
         );
     }
     Ok(sessions)

@@ -126,8 +126,10 @@ impl RequestRedactor {
                 {
                     text::plain(text)
                 }
-                &mut Attribute::Text(key, text) => self.value(key, text.into()).into(),
-                Attribute::Other(key, value) => self.value(key, to_value(value.take())).into(),
+                &mut Attribute::Text(key, text) => self.value(key, treatment, text.into()).into(),
+                Attribute::Other(key, value) => {
+                    self.value(key, treatment, to_value(value.take())).into()
+                }
             }
         };
         let values = Vec::from_iter(layout.values.iter().map(redact));
@@ -159,8 +161,7 @@ impl RequestRedactor {
         self.treatments.of_key(key, &self.redactor)
     }
 
-    fn value(&mut self, key: &str, value: Value) -> String {
-        let treatment = self.treatment(key);
+    fn value(&mut self, key: &str, treatment: Treatment, value: Value) -> String {
         let hash_key = &{ self.redactor.hash_key };
         match treatment {
             _ if value.is_null() => String::new(),
@@ -238,7 +239,7 @@ impl RequestRedactor {
                     let path = format!("{key}.{name}");
                     match self.treatment(&path) {
                         Treatment::Plain | Treatment::Unlisted => (name, self.nested(&path, value)),
-                        _ => (name, Value::String(self.value(&path, value))),
+                        other => (name, Value::String(self.value(&path, other, value))),
                     }
                 };
                 fields.into_iter().map(redact).collect()

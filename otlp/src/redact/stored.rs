@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use uptake_schemas::{Attributes, Call, Context, ERASED, Event, Link, Payload, Span};
+use uptake_schemas::{
+    Attributes, Call, CompactString, Context, ERASED, Event, Link, Payload, Span,
+};
 
 use super::keys::Treatment;
 use super::{ErrorText, Pseudonyms, REDACTED, Redactor, RequestRedactor, VERSION};
@@ -53,7 +55,8 @@ impl StoredRedactor {
 
     /// The redacted form of a stored value, or `None` if it needs no change.
     fn value(&mut self, key: &str, stored: &str) -> Option<String> {
-        let is_final = match self.redactor.treatment(key) {
+        let treatment = self.redactor.treatment(key);
+        let is_final = match treatment {
             Treatment::Digest | Treatment::Verbatim | Treatment::KeptArgument => true,
             Treatment::User => Pseudonyms::is_pseudonym(stored),
             // Masking JSON again would hash the hashes inside it.
@@ -63,7 +66,8 @@ impl StoredRedactor {
         if is_final || ["", REDACTED, ERASED].contains(&stored) {
             return None;
         }
-        Some(self.redactor.value(key, stored.into())).filter(|redacted| redacted != stored)
+        Some(self.redactor.value(key, treatment, stored.into()))
+            .filter(|redacted| redacted != stored)
     }
 
     fn attributes(&mut self, attributes: &mut Attributes) -> bool {
@@ -81,7 +85,7 @@ impl StoredRedactor {
     /// Redacts the attributes of a span's events or links, which are stored as JSON.
     fn list<T: Serialize + DeserializeOwned>(
         &mut self,
-        json: &mut Option<String>,
+        json: &mut Option<CompactString>,
         attributes_of: fn(&mut T) -> &mut Attributes,
     ) -> bool {
         let parsed = json.as_deref().and_then(|json| serde_json::from_str(json).ok());
@@ -90,18 +94,18 @@ impl StoredRedactor {
             .iter_mut()
             .fold(false, |so_far, item| self.attributes(attributes_of(item)) | so_far);
         if has_changed {
-            *json = Some(to_json(&items));
+            *json = Some(to_json(&items).into());
         }
         has_changed
     }
 
-    fn user_id(&mut self, id: &mut Option<String>) -> bool {
+    fn user_id(&mut self, id: &mut Option<CompactString>) -> bool {
         let has_pseudonyms = self.redactor.redactor.pseudonyms.is_some();
         let stored = id.as_deref().filter(|_| has_pseudonyms);
-        stored.and_then(|id| self.value("user.id", id)).map(|new| *id = Some(new)).is_some()
+        stored.and_then(|id| self.value("user.id", id)).map(|new| *id = Some(new.into())).is_some()
     }
 
-    fn error_text(&self, message: &mut Option<String>) -> bool {
+    fn error_text(&self, message: &mut Option<CompactString>) -> bool {
         self.redactor.redactor.error_text == ErrorText::Drop && message.take().is_some()
     }
 }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use itertools::Itertools;
-use uptake_schemas::{ByKeys, Keys};
+use uptake_schemas::{Attributes, ByKeys, Keys};
 
 use super::Redactor;
 use super::keys::Treatment;
@@ -20,32 +19,36 @@ pub(super) struct Layout {
 
 #[derive(Default)]
 pub(super) struct Treatments {
-    of_keys: HashMap<String, Treatment>,
+    of_keys: TreatmentsOfKeys,
     of_lists: ByKeys<Arc<Layout>>,
 }
 
 impl Treatments {
     pub fn of_key(&mut self, key: &str, rules: &Redactor) -> Treatment {
-        remembered(&mut self.of_keys, key, rules)
+        self.of_keys.get(key, rules)
     }
 
     pub fn of_list(&mut self, attributes: &[Attribute], rules: &Redactor) -> Arc<Layout> {
-        let keys = || attributes.iter().map(Attribute::key);
-        self.of_lists.get(keys(), || {
-            let firsts =
-                keys().zip(0..).sorted().dedup_by(|one, next| one.0 == next.0).collect_vec();
-            let value = |&(key, place)| (place, remembered(&mut self.of_keys, key, rules));
-            Arc::new(Layout {
-                keys: firsts.iter().map(|&(key, _)| key.into()).collect(),
-                values: firsts.iter().map(value).collect(),
-            })
+        let sent_keys = || attributes.iter().map(Attribute::key);
+        self.of_lists.get(sent_keys(), || {
+            let (keys, places) = Attributes::sort_keys(sent_keys());
+            let treatments = keys.iter().map(|key| self.of_keys.get(key, rules));
+            let values = places.into_iter().zip(treatments).collect();
+            Arc::new(Layout { keys, values })
         })
     }
 }
 
-fn remembered(known: &mut HashMap<String, Treatment>, key: &str, rules: &Redactor) -> Treatment {
-    known
-        .get(key)
-        .copied()
-        .unwrap_or_else(|| *known.entry(key.into()).or_insert(rules.treatment(key)))
+#[derive(Default)]
+struct TreatmentsOfKeys(HashMap<String, Treatment>);
+
+impl TreatmentsOfKeys {
+    fn get(&mut self, key: &str, rules: &Redactor) -> Treatment {
+        if let Some(&known) = self.0.get(key) {
+            return known;
+        }
+        let treatment = rules.treatment(key);
+        self.0.insert(key.into(), treatment);
+        treatment
+    }
 }

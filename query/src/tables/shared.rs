@@ -107,7 +107,7 @@ mod tests {
         for &rows in sizes {
             let row = Context {
                 server: "a".into(),
-                session_id: rows.to_string(),
+                session_id: rows.to_string().into(),
                 client_name: None,
                 client_version: None,
                 user_id: None,

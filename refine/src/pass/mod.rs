@@ -190,9 +190,12 @@ async fn replace_calls(
     let Some(time) = times.map(Interval::at).reduce(Interval::hull) else { return Ok(()) };
     session::inherit(tables, indexes, &mut calls).await?;
 
-    let mut new: HashMap<_, _> =
-        calls.iter().enumerate().map(|(position, call)| (anchor(call), position)).collect();
-    let (mut edits, mut stale) = (CallEdits::default(), Vec::new());
+    // Only a trace that has stored spans can have stored calls.
+    let redone_traces: HashSet<_> = redone.iter().map(|&(trace, _, _)| trace).collect();
+    let maybe_stored = calls.iter().filter(|call| redone_traces.contains(&call.trace_id));
+    let mut maybe_stored: HashMap<_, _> = maybe_stored.map(|call| (anchor(call), call)).collect();
+    let (mut edits, mut stale, mut unchanged) =
+        (CallEdits::default(), Vec::new(), HashSet::default());
     for file in files_in(tables, Table::Calls, time) {
         let inside = redone.iter().filter(|(_, _, time)| file.time.contains(*time));
         let hashes: HashSet<_> = inside.map(|(trace, _, _)| hash(&trace.to_hex())).collect();
@@ -200,15 +203,16 @@ async fn replace_calls(
         // A pooled row has the anchor of its lead, and `twins` replaces it when that changes.
         for (number, old) in found.into_iter().filter(|it| it.1.twin != Some(Twin::Pooled)) {
             let (key, report) = (anchor(&old), Call { twin: None, set_aside: false, ..old });
-            if new.get(&key).is_some_and(|&position| calls[position] == report) {
-                new.remove(&key);
+            if maybe_stored.get(&key) == Some(&&report) {
+                maybe_stored.remove(&key);
+                unchanged.insert(key);
             } else if redone.contains(&key) {
                 edits.remove(&file, number);
                 stale.push(report);
             }
         }
     }
-    calls.retain(|call| new.contains_key(&anchor(call)));
+    calls.retain(|call| !unchanged.contains(&anchor(call)));
     twins::pair(tables, indexes, &mut calls, &stale, &mut edits).await?;
     edits.apply(tables).await?;
     append(tables, &calls).await

@@ -4,11 +4,9 @@
 //! call inherits a value only if no other value covers the call's time, because a session id that
 //! several users share identifies nobody.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use itertools::Itertools;
-use uptake_schemas::{Call, Context, Interval, Table};
+use uptake_schemas::{Call, CompactString, Context, Interval, Table};
 use uptake_store::{DataFile, Overlay, StoreError, TableSnapshot};
 
 use crate::pass::index::{Indexes, Key, hash};
@@ -18,7 +16,8 @@ use crate::rules::horizon::{covered_by, inheritable};
 /// The columns of `calls` that [`inherit`] fills.
 const INHERITED: [&str; 4] = ["client_name", "client_version", "user_id", "tenant_id"];
 
-type Session = (Arc<str>, String);
+/// A server and a session id.
+type Session<'a> = (&'a str, &'a str);
 
 /// The fields and time range to look up for one session.
 struct Wanted {
@@ -28,12 +27,12 @@ struct Wanted {
 }
 
 #[derive(Default)]
-struct Sessions(HashMap<Session, Wanted>);
+struct Sessions<'a>(HashMap<Session<'a>, Wanted>);
 
-impl Sessions {
-    fn want(&mut self, session: Session, fields: i32, time: Interval) {
-        let hash = hash(session.1.as_bytes());
-        let wanted = self.0.entry(session).or_insert(Wanted { hash, fields, time });
+impl<'a> Sessions<'a> {
+    fn want(&mut self, session: Session<'a>, fields: i32, time: Interval) {
+        let new = || Wanted { hash: hash(session.1.as_bytes()), fields, time };
+        let wanted = self.0.entry(session).or_insert_with(new);
         wanted.fields |= fields;
         wanted.time = wanted.time.hull(time);
     }
@@ -54,17 +53,24 @@ impl Sessions {
         &self,
         tables: &TableSnapshot,
         indexes: &mut Indexes,
-    ) -> Result<HashMap<Session, Vec<Context>>, StoreError> {
-        let mut found = HashMap::<_, Vec<_>>::default();
+    ) -> Result<Vec<Context>, StoreError> {
+        let mut found = Vec::new();
         let Some(time) = self.time() else { return Ok(found) };
         for file in tables.files(Table::Contexts).filter(|it| inheritable(it.time).overlaps(time)) {
             let hashes = self.hashes_in(file, inheritable(file.time));
-            for (_, context) in indexes.find::<Context>(tables, file, Key::Session, hashes).await? {
-                found.entry(session_of_context(&context)).or_default().push(context);
-            }
+            let rows = indexes.find::<Context>(tables, file, Key::Session, hashes).await?;
+            found.extend(rows.into_iter().map(|(_, context)| context));
         }
         Ok(found)
     }
+}
+
+fn by_session(contexts: &[Context]) -> HashMap<Session<'_>, Vec<&Context>> {
+    let mut sessions = HashMap::<_, Vec<_>>::default();
+    for context in contexts {
+        sessions.entry(session_of_context(context)).or_default().push(context);
+    }
+    sessions
 }
 
 fn has_fields(file: &DataFile, server: &str, fields: i32) -> bool {
@@ -79,12 +85,15 @@ pub(crate) fn offers_clients(file: &DataFile) -> bool {
         && file.summary.session_fields.values().any(|held| held & Context::CLIENT != 0)
 }
 
-fn session_of_context(context: &Context) -> Session {
-    (context.server.clone(), context.session_id.clone())
+fn session_of_context(context: &Context) -> Session<'_> {
+    (&context.server, &context.session_id)
 }
 
-fn session_of_call(call: &Call) -> Option<Session> {
-    Some((call.server.clone().filter(|_| call.session_fields != 0)?, call.session_id.clone()?))
+fn session_of_call(call: &Call) -> Option<Session<'_>> {
+    Some((
+        call.server.as_deref().filter(|_| call.session_fields != 0)?,
+        call.session_id.as_deref()?,
+    ))
 }
 
 fn say_the_same(one: &Context, other: &Context) -> bool {
@@ -119,11 +128,11 @@ pub(crate) async fn learn(
 
 /// Finds the sessions and times that these contexts cover for the first time. A busy session
 /// repeats its context on every span, which adds only future time that has no calls yet.
-async fn newly_covered(
+async fn newly_covered<'a>(
     tables: &TableSnapshot,
     indexes: &mut Indexes,
-    contexts: &[Context],
-) -> Result<Sessions, StoreError> {
+    contexts: &'a [Context],
+) -> Result<Sessions<'a>, StoreError> {
     let Some(time) = contexts.iter().map(covered_by).reduce(Interval::hull) else {
         return Ok(Sessions::default());
     };
@@ -142,13 +151,19 @@ async fn newly_covered(
         sessions.want(session_of_context(context), fields, covered_by(context));
     }
     let known = sessions.contexts(tables, indexes).await?;
+    let known = by_session(&known);
 
     let mut newly = Sessions::default();
     for context in useful {
         let session = session_of_context(context);
-        let same = known.get(&session).into_iter().flatten().filter(|it| say_the_same(it, context));
+        let same = known
+            .get(&session)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|it| say_the_same(it, context));
         for part in covered_by(context).without(&Interval::union(same.map(covered_by).collect())) {
-            newly.want(session.clone(), context.fields(), part);
+            newly.want(session, context.fields(), part);
         }
     }
     Ok(newly)
@@ -169,17 +184,20 @@ pub(crate) async fn inherit(
         let offered = call.server.as_deref().and_then(|server| offered.get(server));
         offered.is_some_and(|fields| fields & call.session_fields != 0)
     };
-    let calls = calls.iter_mut().filter(can_inherit);
-    let calls: Vec<_> = calls.filter_map(|call| Some((session_of_call(call)?, call))).collect();
+    let calls = Vec::from_iter(calls.iter_mut().filter(can_inherit));
     let mut sessions = Sessions::default();
-    for (session, call) in &calls {
-        sessions.want(session.clone(), call.session_fields, Interval::at(call.time));
+    for call in &calls {
+        if let Some(session) = session_of_call(call) {
+            sessions.want(session, call.session_fields, Interval::at(call.time));
+        }
     }
     let contexts = sessions.contexts(tables, indexes).await?;
+    let contexts = by_session(&contexts);
 
-    for (session, call) in calls {
+    for call in calls {
+        let Some(session) = session_of_call(call) else { continue };
+        let known = contexts.get(&session).cloned().unwrap_or_default();
         let (time, fields) = (call.time, call.session_fields);
-        let known = contexts.get(&session).map_or(&[][..], Vec::as_slice);
         // Behind a gateway, tenants may share a session. What one of them said is nothing to another.
         let own_tenant = call.tenant_id.clone().filter(|_| fields & Context::TENANT == 0);
         let is_foreign = |context: &Context| {
@@ -205,6 +223,6 @@ pub(crate) async fn inherit(
     Ok(())
 }
 
-fn only<'a>(values: impl Iterator<Item = &'a Option<String>>) -> Option<String> {
+fn only<'a>(values: impl Iterator<Item = &'a Option<CompactString>>) -> Option<CompactString> {
     values.flatten().all_equal_value().ok().cloned()
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use uptake_schemas::{
-    Attributes, Call, CallSource, Context, Event, Interval, Payload, Row, Span, TOOL_CALL, Table,
+    Attributes, Call, CallSource, CompactString, Context, Event, Interval, Payload, Row, Span,
+    TOOL_CALL, Table,
 };
 use uptake_store::{Coverage, DataFile, FileId, Overlay, StoreError, Summary, TableSnapshot};
 
@@ -72,16 +73,16 @@ impl TableRow for Call {
 
 /// Lists the sources that reported these rows. Each row is given as (server, method, sources).
 pub(crate) fn coverage<'a>(
-    rows: impl Iterator<Item = (&'a Option<Arc<str>>, &'a str, &'a Option<Arc<str>>)>,
+    rows: impl Iterator<Item = (&'a Option<Arc<str>>, &'a str, &'a Option<CompactString>)>,
 ) -> BTreeSet<Coverage> {
     // A caller can invent any number of methods, so all but `tools/call` share one entry.
     let distinct = rows.filter_map(|(server, method, sources)| {
         Some((server.as_ref()?, method == TOOL_CALL, sources.as_ref()?))
     });
-    let entry = |(server, is_call, sources): (&Arc<str>, bool, &Arc<str>)| Coverage {
+    let entry = |(server, is_call, sources): (&Arc<str>, bool, &CompactString)| Coverage {
         server: server.clone(),
         method: if is_call { TOOL_CALL } else { "" }.into(),
-        sources: sources.clone(),
+        sources: sources.as_str().into(),
     };
     distinct.dedup().unique().map(entry).collect()
 }
@@ -109,13 +110,14 @@ pub(crate) async fn append<'a, R: TableRow + 'a>(
     tables: &mut Overlay,
     rows: impl IntoIterator<Item = &'a R>,
 ) -> Result<(), StoreError> {
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_by_cached_key(|row| row.interval().first);
-    let day = |row: &R| row.interval().first.utc_midnight();
-    for rows in rows.chunk_by(|left, right| day(left) == day(right)) {
-        for rows in rows.chunks(FILE_ROWS) {
-            let time = rows.iter().map(|it| it.interval()).fold(rows[0].interval(), Interval::hull);
-            tables.add(rows, time, R::summary(rows)).await?;
+    let mut timed = Vec::from_iter(rows.into_iter().map(|row| (row.interval(), row)));
+    timed.sort_by_key(|(time, _)| time.first);
+    let day = |(time, _): &(Interval, &R)| time.first.utc_midnight();
+    for of_day in timed.chunk_by(|one, next| day(one) == day(next)) {
+        for of_file in of_day.chunks(FILE_ROWS) {
+            let time = of_file.iter().map(|&(time, _)| time).fold(of_file[0].0, Interval::hull);
+            let rows = Vec::from_iter(of_file.iter().map(|&(_, row)| row));
+            tables.add(&rows, time, R::summary(&rows)).await?;
         }
     }
     Ok(())

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use by_address::ByAddress;
 use foldhash::HashMap;
 use strum::VariantArray;
-use uptake_schemas::{Attributes, ExtraNames, Field, Keys, STATELESS, Span, is_placeholder};
+use uptake_schemas::{
+    Attributes, ExtraNames, Field, KEPT_PREFIX, Keys, STATELESS, Span, is_placeholder,
+};
 
 type ByField<T> = [Option<T>; Field::VARIANTS.len()];
 
@@ -22,11 +25,11 @@ const RESOURCE_FIELDS: [Field; 8] = [
 
 /// Extracts fields from spans, using the project's attribute names. It works out what each resource and
 /// each list of keys of a pass means only once. Many spans share each of those, so it finds them by their
-/// addresses, and keeps them so that nothing else gets the same address.
+/// addresses.
 pub(crate) struct Observer {
     names: HashMap<String, Name>,
-    resources: HashMap<usize, (Arc<str>, Arc<ByField<String>>)>,
-    key_lists: HashMap<usize, (Keys, KeyMeanings)>,
+    resources: HashMap<ByAddress<Arc<str>>, Arc<ByField<String>>>,
+    key_lists: HashMap<ByAddress<Keys>, KeyMeanings>,
 }
 
 /// What an attribute's name means.
@@ -42,25 +45,24 @@ struct Name {
 struct KeyMeanings {
     /// The attributes that can fill a field. Of two for one field, the preferred one comes first.
     sources: Vec<(Field, usize)>,
-    /// The attributes that no column holds.
+    /// The attributes that hold kept arguments.
+    kept_arguments: Vec<usize>,
+    /// The other attributes that no column holds, and their keys.
     leftovers: Vec<usize>,
+    leftover_keys: Keys,
 }
 
 impl KeyMeanings {
     fn fields<'a>(&self, attributes: &'a Attributes) -> ByField<&'a str> {
         let mut fields = ByField::default();
         for &(field, place) in &self.sources {
-            let (_, value) = attributes.entry(place);
+            let value = attributes.value(place);
             if fields[field as usize].is_none() && !is_placeholder(field, value) {
                 fields[field as usize] = Some(value);
             }
         }
         fields
     }
-}
-
-fn address<T: ?Sized>(shared: &Arc<T>) -> usize {
-    Arc::as_ptr(shared).addr()
 }
 
 impl Observer {
@@ -72,14 +74,14 @@ impl Observer {
         };
         let mut by_text = HashMap::<&str, Arc<ByField<String>>>::default();
         for Span { resource, attributes, .. } in spans {
-            if !observer.resources.contains_key(&address(resource)) {
+            if !observer.resources.contains_key(ByAddress::from_ref(resource)) {
                 let read = || observer.resource_fields(resource).into();
                 let fields = by_text.entry(resource).or_insert_with(read).clone();
-                observer.resources.insert(address(resource), (resource.clone(), fields));
+                observer.resources.insert(ByAddress(resource.clone()), fields);
             }
             let keys = attributes.keys();
-            if !observer.key_lists.contains_key(&address(keys)) {
-                observer.key_lists.insert(address(keys), (keys.clone(), observer.meanings(keys)));
+            if !observer.key_lists.contains_key(ByAddress::from_ref(keys)) {
+                observer.key_lists.insert(ByAddress(keys.clone()), observer.meanings(keys));
             }
         }
         observer
@@ -94,7 +96,14 @@ impl Observer {
             leftovers.extend(name.is_none_or(|name| !name.fills_column).then_some(place));
         }
         sources.sort_by_key(|&(rank, _)| rank);
-        KeyMeanings { sources: sources.into_iter().map(|(_, source)| source).collect(), leftovers }
+        let (kept_arguments, leftovers): (Vec<_>, Vec<_>) =
+            leftovers.into_iter().partition(|&place| keys[place].starts_with(KEPT_PREFIX));
+        KeyMeanings {
+            sources: sources.into_iter().map(|(_, source)| source).collect(),
+            kept_arguments,
+            leftover_keys: leftovers.iter().map(|&place| keys[place].clone()).collect(),
+            leftovers,
+        }
     }
 
     fn resource_fields(&self, json: &str) -> ByField<String> {
@@ -113,13 +122,13 @@ impl Observer {
 
     /// Extracts a span's fields. The span must be one of those that the observer was created with.
     pub fn observe<'a>(&'a self, span: &'a Span) -> Observed<'a> {
-        let (_, meanings) = &self.key_lists[&address(span.attributes.keys())];
+        let meanings = &self.key_lists[ByAddress::from_ref(span.attributes.keys())];
         let mut fields = meanings.fields(&span.attributes);
         // Where the protocol has no sessions, FastMCP makes one up for each request.
         if &*span.scope == "fastmcp" && fields[Field::ProtocolVersion as usize] >= Some(STATELESS) {
             fields[Field::SessionId as usize] = None;
         }
-        let (_, resource) = &self.resources[&address(&span.resource)];
+        let resource = &self.resources[ByAddress::from_ref(&span.resource)];
         Observed { span, fields, resource, meanings }
     }
 }
@@ -156,7 +165,18 @@ impl<'a> Observed<'a> {
     }
 
     /// The attributes that no column of a call holds.
-    pub fn leftovers(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.meanings.leftovers.iter().map(|&place| self.span.attributes.entry(place))
+    pub fn leftovers(&self) -> Attributes {
+        let values = self.meanings.leftovers.iter().map(|&place| self.attributes().value(place));
+        Attributes::new(self.meanings.leftover_keys.clone(), values)
+    }
+
+    /// The path and the value of each kept argument.
+    pub fn kept_arguments(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let attributes = self.attributes();
+        let path = |place: usize| &attributes.keys()[place][KEPT_PREFIX.len()..];
+        self.meanings
+            .kept_arguments
+            .iter()
+            .map(move |&place| (path(place), attributes.value(place)))
     }
 }

@@ -25,8 +25,9 @@ pub struct Subject {
 impl Subject {
     fn made(&self, call: &Call) -> bool {
         let is_among =
-            |ids: &[String], id: &Option<String>| id.as_ref().is_some_and(|id| ids.contains(id));
-        is_among(&self.users, &call.user_id) || is_among(&self.tenants, &call.tenant_id)
+            |ids: &[String], id: Option<&str>| ids.iter().any(|it| Some(it.as_str()) == id);
+        is_among(&self.users, call.user_id.as_deref())
+            || is_among(&self.tenants, call.tenant_id.as_deref())
     }
 }
 
@@ -63,7 +64,7 @@ impl Refiner {
                 .map(|it| (Kind::Detail, it.1.to_owned()));
             let ids = [(Kind::User, call.user_id.clone()), (Kind::Token, call.token_id.clone())]
                 .into_iter()
-                .filter_map(|it| Some((it.0, it.1?)));
+                .filter_map(|it| Some((it.0, it.1?.into_string())));
             Vec::from_iter(ids.chain(details).filter(|it| !it.1.is_empty())).into_iter()
         };
         let (mut calls, mut exclusive) = (0, HashSet::default());

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use strum::VariantArray;
 use uptake_schemas::{
-    Attributes, Call, Context, ERASED, Event, ExtraNames, Field, KEPT_PREFIX, Link, Span, TraceId,
+    Attributes, Call, CompactString, Context, ERASED, Event, ExtraNames, Field, KEPT_PREFIX, Link,
+    Span, TraceId,
 };
 use uptake_store::{StoreError, TableSnapshot};
 
@@ -240,40 +241,40 @@ impl Scrubber {
             }
         };
         let left = Attributes::from_iter(stored.iter().map(|(path, value)| (path, left(value))));
-        call.kept_arguments = serde_json::to_string(&left).ok();
+        call.kept_arguments = serde_json::to_string(&left).ok().map(Into::into);
         left != stored
     }
 
-    fn optional(&self, text: &mut Option<String>, named: &Named) -> bool {
+    fn optional(&self, text: &mut Option<CompactString>, named: &Named) -> bool {
         text.as_deref()
             .and_then(|it| self.free_text(it, named, Role::Other))
-            .is_some_and(|left| text.replace(left) != *text)
+            .is_some_and(|left| text.replace(left.into()) != *text)
     }
 
-    fn link(&self, id: &mut Option<String>) -> bool {
+    fn link(&self, id: &mut Option<CompactString>) -> bool {
         id.as_deref()
             .and_then(|it| self.free_text(it, &Named::new(), Role::Link))
-            .map(|left| id.replace(left))
+            .map(|left| id.replace(left.into()))
             .is_some()
     }
 
     /// Scrubs each item of a JSON list of events or links, and returns whether any changed.
     fn list<T: serde::Serialize + serde::de::DeserializeOwned>(
-        json: &mut Option<String>,
+        json: &mut Option<CompactString>,
         mut scrub: impl FnMut(&mut T) -> bool,
     ) -> bool {
         let mut items: Vec<T> =
             json.as_deref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
         let has_changed = items.iter_mut().fold(false, |so_far, item| scrub(item) | so_far);
         if has_changed {
-            *json = serde_json::to_string(&items).ok();
+            *json = serde_json::to_string(&items).ok().map(Into::into);
         }
         has_changed
     }
 
-    fn ids(&self, ids: [(Kind, &mut Option<String>); 3]) -> Named {
+    fn ids(&self, ids: [(Kind, &mut Option<CompactString>); 3]) -> Named {
         let erased = ids.iter().filter_map(|(kind, id)| {
-            Some((*kind, id.as_ref().filter(|id| self.is_erased(*kind, id))?.clone()))
+            Some((*kind, id.as_ref().filter(|id| self.is_erased(*kind, id))?.to_string()))
         });
         let named: Named = erased.collect();
         for (kind, id) in ids {
@@ -325,7 +326,7 @@ impl RowEditor for Scrubber {
         let role = if span.name.starts_with("tools/") { Role::Structural } else { Role::Other };
         let name = self.free_text(&span.name, &named, role);
         (std::mem::replace(&mut span.resource, resource) != span.resource)
-            | name.is_some_and(|name| std::mem::replace(&mut span.name, name) != span.name)
+            | name.is_some_and(|name| std::mem::replace(&mut span.name, name.into()) != span.name)
             | self.attributes(&mut span.attributes, &named)
             | (self.traces.contains(&span.trace_id) && erase_kept_arguments(&mut span.attributes))
             | self.optional(&mut span.status_message, &named)
@@ -376,7 +377,7 @@ impl RowEditor for Scrubber {
             (Kind::Token, &mut None),
         ]);
         self.free_text(&context.session_id, &named, Role::Link)
-            .map(|id| context.session_id = id)
+            .map(|id| context.session_id = id.into())
             .is_some()
             | !named.is_empty()
     }

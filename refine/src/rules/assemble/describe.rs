@@ -1,7 +1,7 @@
 //! Builds a call's row from its spans.
 
 use uptake_schemas::{
-    Approval, Attributes, Call, CallKind, Cause, Field, KEPT_PREFIX, ListedTool, Payload,
+    Approval, Attributes, Call, CallKind, Cause, CompactString, Field, ListedTool, Payload,
     READ_METHODS, Status, Vantage, mask,
 };
 
@@ -62,11 +62,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
             (Some(it.error_type), it.code, it.message, Some(it.cause))
         });
     let client = of_caller().find(|node| node.get(Field::ClientName).is_some());
-    let leftovers = (own().chain(exclusive()))
-        .filter(|_| kind != CallKind::Request)
-        .flat_map(|node| node.observed.leftovers());
-    let (kept, leftovers): (Vec<_>, Vec<_>) =
-        leftovers.partition(|(key, _)| key.starts_with(KEPT_PREFIX));
+    // Requests of other methods keep no attributes.
+    let with_attributes = || own().chain(exclusive()).filter(|_| kind != CallKind::Request);
 
     let weight = of_server().find_map(|node| weight::stated(node.span()));
     // The tap makes its own sampling decision, regardless of the caller's.
@@ -77,7 +74,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
         time: span.time,
         server,
         environment: first(of_server(), Field::Environment),
-        tool: assembled.tool.map(str::to_owned),
+        tool: assembled.tool.map(Into::into),
         status,
         error_type,
         error_code,
@@ -86,7 +83,10 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
         duration_ms: timed.and_then(|span| span.duration_ns).map(milliseconds),
         downstream_ms: timed.and_then(|span| downstream.nanoseconds_within(span)).map(milliseconds),
         dependencies: downstream.by_dependency(timed),
-        failed_dependency: downstream.at_fault.clone().filter(|_| cause == Some(Cause::Downstream)),
+        failed_dependency: downstream
+            .at_fault
+            .filter(|_| cause == Some(Cause::Downstream))
+            .map(Into::into),
         client_name: first(client.into_iter(), Field::ClientName),
         client_version: first(client.into_iter(), Field::ClientVersion),
         user_agent: first(of_request(), Field::UserAgent),
@@ -100,8 +100,9 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
         approval: of_server().filter_map(approval).max(),
         server_outcome: outcome::of_server(own()),
         dry_run: first(own(), Field::DryRun).is_some_and(|it| it.eq_ignore_ascii_case("true")),
-        arguments: (own().chain(exclusive()))
-            .find_map(|node| Some(node.reading.as_ref()?.facts.arguments.as_ref()?.to_string())),
+        arguments: (own().chain(exclusive())).find_map(|node| {
+            Some(node.reading.as_ref()?.facts.arguments.as_ref()?.to_string().into())
+        }),
         arguments_hash: first(own().chain(exclusive()), Field::ArgumentsHash),
         result_bytes: own().chain(exclusive()).find_map(|node| {
             let stated = node.get(Field::ResultBytes).and_then(|bytes| bytes.parse().ok());
@@ -118,7 +119,7 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
         reports: (unit.spans.len() + assembled.exclusive.len()) as i32,
         errors_visible: (own().chain(exclusive()))
             .any(|node| node.reading.as_ref().is_some_and(|it| it.sees_is_error)),
-        attributes: leftovers.into_iter().collect(),
+        attributes: leftovers(with_attributes()),
         kind,
         method: unit.method.into(),
         rank: own().filter_map(|node| Some(node.reading.as_ref()?.rank)).min()?,
@@ -131,12 +132,12 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
             .map(sources::has_wire_session),
         jsonrpc_id_from_wire: (own().find(|node| node.get(Field::JsonrpcId).is_some()))
             .map(sources::has_wire_jsonrpc_id),
-        failing_dependency: downstream.at_fault.clone().filter(|_| status == Status::Ok),
+        failing_dependency: downstream.at_fault.filter(|_| status == Status::Ok).map(Into::into),
         tool_exists,
         sent_write: changes::were_sent(unit, forest).then_some(true),
         caller_sampling: (entry.filter(|_| can_have_twin))
             .and_then(|node| weight::caller_sampling(node.span(), weight)),
-        kept_arguments: kept_arguments(kept),
+        kept_arguments: kept_arguments(with_attributes()),
         target: own()
             .filter(|_| READ_METHODS.contains(&unit.method))
             .find_map(|it| target(it, unit.method)),
@@ -145,8 +146,8 @@ pub(super) fn call(assembled: &Assembled, forest: &Forest) -> Option<Call> {
     Some(call)
 }
 
-fn first<'a>(mut nodes: impl Iterator<Item = &'a Node<'a>>, field: Field) -> Option<String> {
-    nodes.find_map(|node| node.get(field)).map(str::to_owned)
+fn first<'a>(mut nodes: impl Iterator<Item = &'a Node<'a>>, field: Field) -> Option<CompactString> {
+    nodes.find_map(|node| node.get(field)).map(Into::into)
 }
 
 fn approval(node: &Node) -> Option<Approval> {
@@ -160,24 +161,35 @@ fn milliseconds(nanoseconds: i64) -> f64 {
     nanoseconds as f64 / 1e6
 }
 
-fn listing(node: &Node) -> Option<String> {
+fn listing(node: &Node) -> Option<CompactString> {
     let tools = node.reading.as_ref()?.facts.tools.as_ref()?;
-    serde_json::to_string(&ListedTool::all_in(tools)).ok()
+    serde_json::to_string(&ListedTool::all_in(tools)).ok().map(Into::into)
 }
 
-/// The kept arguments as a JSON object, given their attributes.
-fn kept_arguments(attributes: Vec<(&str, &str)>) -> Option<String> {
-    let by_path = attributes.iter().map(|(key, value)| (&key[KEPT_PREFIX.len()..], value));
-    (!attributes.is_empty()).then(|| serde_json::to_string(&Attributes::from_iter(by_path)).ok())?
+/// The attributes that no column holds. If several spans have a key, the first one wins.
+fn leftovers<'a>(nodes: impl Iterator<Item = &'a Node<'a>>) -> Attributes {
+    let mut of_each = nodes.map(|node| node.observed.leftovers());
+    let first = of_each.next().unwrap_or_default();
+    match Vec::from_iter(of_each) {
+        others if others.is_empty() => first,
+        others => first.iter().chain(others.iter().flat_map(Attributes::iter)).collect(),
+    }
+}
+
+/// The kept arguments as a JSON object, if there are any.
+fn kept_arguments<'a>(nodes: impl Iterator<Item = &'a Node<'a>>) -> Option<CompactString> {
+    let mut by_path = nodes.flat_map(|node| node.observed.kept_arguments()).peekable();
+    by_path.peek()?;
+    serde_json::to_string(&Attributes::from_iter(by_path)).ok().map(Into::into)
 }
 
 /// The resource or the prompt that a span asks for.
-fn target(node: &Node, method: &str) -> Option<String> {
+fn target(node: &Node, method: &str) -> Option<CompactString> {
     const NAMES: [&str; 3] = ["mcp.resource.uri", "gen_ai.prompt.name", "mcp.prompt.name"];
     let span = node.span();
     let is_redacted = |value: &&str| serde_json::from_str::<Payload>(value).is_ok();
     let stated =
         NAMES.iter().filter_map(|name| span.attributes.get(name)).find(|it| !is_redacted(it));
     let target = stated.or_else(|| span.name.strip_prefix(method)?.strip_prefix(' '))?;
-    Some(if target.contains([':', '/']) { mask::uri(target) } else { target.into() })
+    Some(if target.contains([':', '/']) { mask::uri(target).into() } else { target.into() })
 }

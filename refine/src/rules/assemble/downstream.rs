@@ -8,16 +8,16 @@ use super::forest::{DEPTH, Forest, Node};
 use crate::rules::dialect::{Side, is_outgoing};
 use crate::rules::failure::http_error;
 
-pub(super) struct Downstream {
-    /// Each operation's dependency name and time range.
-    operations: Vec<(String, Interval)>,
+pub(super) struct Downstream<'a> {
+    /// Each operation's dependency name and time range, in order of the names.
+    operations: Vec<(&'a str, Interval)>,
     /// The dependency of the last operation, if that operation failed. A rejected request (HTTP 4xx
     /// other than 408 and 429) does not count.
-    pub at_fault: Option<String>,
+    pub at_fault: Option<&'a str>,
 }
 
-impl Downstream {
-    pub fn below(unit: &Unit, forest: &Forest) -> Self {
+impl<'a> Downstream<'a> {
+    pub fn below(unit: &Unit, forest: &'a Forest) -> Self {
         let mut operations = Vec::new();
         let mut open: Vec<_> = unit.spans.iter().map(|&index| (index, 0)).collect();
         while let Some((index, depth)) = open.pop() {
@@ -39,13 +39,13 @@ impl Downstream {
         let is_refusal = |status| status < 500 && ![408, 429].contains(&status);
         let is_fault =
             |node: &&&Node| node.has_failed() && !http_error(node.span()).is_some_and(is_refusal);
-        let timed = |node: &&Node| {
+        let timed = |&node: &&'a Node| {
             let time = Interval { first: node.span().time, last: node.span().end() };
-            (dependency(node, unit).to_owned(), time)
+            (dependency(node, unit), time)
         };
         Self {
-            at_fault: last.filter(is_fault).map(|node| dependency(node, unit).to_owned()),
-            operations: operations.iter().map(timed).collect(),
+            at_fault: last.filter(is_fault).map(|&node| dependency(node, unit)),
+            operations: operations.iter().map(timed).sorted().collect(),
         }
     }
 
@@ -63,8 +63,10 @@ impl Downstream {
     /// The milliseconds spent in each dependency. The values are empty if no span times the call.
     pub fn by_dependency(&self, timed: Option<&Span>) -> Attributes {
         let spent = |times| timed.map(|span| format!("{:.3}", covered(times, span) as f64 / 1e6));
-        let grouped = self.operations.iter().cloned().into_group_map().into_iter();
-        grouped.map(|(name, times)| (name, spent(times).unwrap_or_default())).collect()
+        let entry = |alike: &[(&'a str, Interval)]| {
+            (alike[0].0, spent(alike.iter().map(|it| it.1).collect()).unwrap_or_default())
+        };
+        self.operations.chunk_by(|one, next| one.0 == next.0).map(entry).collect()
     }
 }
 

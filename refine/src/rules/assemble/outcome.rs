@@ -1,6 +1,6 @@
 //! Decides whether a call failed, how it failed, and what caused the failure.
 
-use uptake_schemas::{Cause, Field, STATELESS, ServerOutcome, Status};
+use uptake_schemas::{Cause, CompactString, Field, STATELESS, ServerOutcome, Status};
 
 use super::downstream::Downstream;
 use super::forest::Node;
@@ -14,9 +14,9 @@ const UNANSWERED: [&str; 6] =
 
 pub(super) struct Failure {
     pub status: Status,
-    pub error_type: String,
-    pub code: Option<String>,
-    pub message: Option<String>,
+    pub error_type: CompactString,
+    pub code: Option<CompactString>,
+    pub message: Option<CompactString>,
     pub cause: Cause,
     /// See [`Call::tool_exists`](uptake_schemas::Call::tool_exists).
     pub tool_exists: Option<bool>,
@@ -67,11 +67,11 @@ pub(super) fn failure<'a>(
     let is_protocol = rpc_code.is_some() || http_status.is_some();
     Some(Failure {
         status: if is_protocol { Status::ProtocolError } else { Status::ToolError },
-        error_type: (error_type.map(str::to_owned))
-            .or(http_status.map(|status| status.to_string()))
+        error_type: (error_type.map(CompactString::from))
+            .or(http_status.map(|status| status.to_string().into()))
             .unwrap_or_else(|| TOOL_ERROR.into()),
-        code: code.map(str::to_owned),
-        message: message.map(str::to_owned),
+        code: code.map(CompactString::from),
+        message: message.map(CompactString::from),
         cause,
         tool_exists: (clues.rules.iter().find_map(|rule| rule.tool_exists))
             .or(shows_a_handler.then_some(true)),

@@ -1,19 +1,22 @@
 //! The sources that reported a call, and which of its ids another source would also see. Twin
 //! pairing uses both.
 
-use std::sync::Arc;
-
+use compact_str::CompactStringExt;
 use itertools::Itertools;
-use uptake_schemas::{Field, Rank};
+use uptake_schemas::{CompactString, Field, Rank};
 
 use super::forest::Node;
+use crate::rules::dialect::Reading;
 
 /// Builds [`Call::sources`](uptake_schemas::Call::sources). One emitter with two ranks counts as
 /// two sources.
-pub(super) fn of<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> Arc<str> {
-    let readings = own.filter_map(|node| node.reading.as_ref());
-    let sources = readings.map(|it| [it.rank.as_str(), &it.emitter.replace('\n', " ")].join(" "));
-    sources.sorted().dedup().join("\n").into()
+pub(super) fn of<'a>(own: impl Iterator<Item = &'a Node<'a>>) -> CompactString {
+    let source = |reading: &Reading| {
+        let words = [reading.rank.as_str()].into_iter().chain(reading.emitter.split('\n'));
+        words.join_compact(" ")
+    };
+    let sources = own.filter_map(|node| node.reading.as_ref()).map(source);
+    sources.sorted().dedup().join_compact("\n")
 }
 
 /// Whether the span's session id is the one that the transport carries, and not made up by its source.

@@ -7,7 +7,7 @@ use super::{Reading, Side, convention};
 use crate::rules::observed::Observed;
 
 pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Option<Reading<'a>> {
-    let (name, attributes) = (span.span.name.as_str(), span.attributes());
+    let (name, attributes) = (&*span.span.name, span.attributes());
     let call = || Reading::new(span, Side::Asking, TOOL_CALL);
     match name {
         // IBM ContextForge, which reports a failure under the status OK.

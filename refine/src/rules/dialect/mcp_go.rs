@@ -6,7 +6,7 @@ use super::{Reading, Side};
 use crate::rules::observed::Observed;
 
 pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Option<Reading<'a>> {
-    if !span.span.name.starts_with("tool.") || parent?.span.name != "mcp.tools/call" {
+    if !span.span.name.starts_with("tool.") || &*parent?.span.name != "mcp.tools/call" {
         return None;
     }
     let mut reading =

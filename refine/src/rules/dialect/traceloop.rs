@@ -6,7 +6,7 @@ use super::{Reading, Side, payload};
 use crate::rules::observed::Observed;
 
 pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Option<Reading<'a>> {
-    if span.span.name == "ResponseStreamWriter" {
+    if &*span.span.name == "ResponseStreamWriter" {
         return read_response(span);
     }
     let attributes = span.attributes();
@@ -14,7 +14,7 @@ pub(super) fn read<'a>(span: &Observed<'a>, parent: Option<&Observed<'a>>) -> Op
     let method = if is_tool { TOOL_CALL } else { span.span.name.strip_suffix(".mcp")? };
     // Both sides name the span `{tool}.tool`. Only a FastMCP server wraps it in `mcp.server`.
     let under_server = parent.is_some_and(|parent| {
-        parent.span.name == "mcp.server" && parent.span.service == span.span.service
+        &*parent.span.name == "mcp.server" && parent.span.service == span.span.service
     });
     // Traceloop also marks agent frameworks' tools this way, and those are not MCP.
     if !span.span.scope.contains("mcp") && !under_server {

@@ -1,13 +1,16 @@
 //! Merges twin reports into one call.
 
 use itertools::Itertools;
-use uptake_schemas::{Attributes, Call, CallKind, Cause, Context, ServerOutcome, Status, Twin};
+use uptake_schemas::{
+    Attributes, Call, CallKind, Cause, CompactString, Context, ServerOutcome, Status, Twin,
+};
 
 /// Builds the pooled call, taking each fact from the first report that has it. `reports` must be in
 /// order of rank.
 pub(crate) fn pooled(reports: &[&Call]) -> Call {
     let all = || reports.iter().copied();
-    let first = |fact: fn(&Call) -> &Option<String>| all().find_map(|call| fact(call).clone());
+    let first =
+        |fact: fn(&Call) -> &Option<CompactString>| all().find_map(|call| fact(call).clone());
     // Ignore values that a report inherited from its session. The pooled call inherits its own.
     let stated_by = |field: i32| all().filter(move |call| call.session_fields & field == 0);
     let client = stated_by(Context::CLIENT).find(|call| call.client_name.is_some());
