@@ -6,9 +6,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, Int64Array, UInt64Array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Int64Array, UInt64Array};
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
@@ -80,21 +78,13 @@ pub(crate) fn merge() -> AggregateUDF {
     mergeable::function::<IdSets>("merge_ids", Gives::State)
 }
 
-/// The union of the sets in each group of rows.
-pub(crate) fn merged(sets: &ArrayRef, groups: &[&[u32]]) -> Result<ArrayRef> {
-    let sets = sets.as_binary_view();
-    let mut unions = BinaryViewBuilder::with_capacity(groups.len());
-    let (mut ids, mut bytes) = (SortedIds::default(), Vec::new());
-    for rows in groups {
-        let rows = rows.iter().map(|&row| row as usize).filter(|&row| sets.is_valid(row));
-        rows.for_each(|row| ids.add(sets.value(row)));
-        ids.tidy();
-        bytes.clear();
-        bytes.extend(ids.hashes.drain(..).map(u64::to_le_bytes));
-        ids.sorted = 0;
-        unions.try_append_value(bytes.as_flattened())?;
+/// Makes a function that writes the union of some sets.
+pub(crate) fn union_writer() -> impl FnMut(&[&[u8]], &mut Vec<u8>) {
+    let mut ids = SortedIds::default();
+    move |sets, bytes| {
+        sets.iter().for_each(|set| ids.add(set));
+        ids.write_and_clear(bytes);
     }
-    Ok(Arc::new(unions.finish()))
 }
 
 /// One group's ids.
@@ -127,6 +117,13 @@ impl SortedIds {
         } else if self.hashes.len() > MIN_UNSORTED + 3 * self.sorted {
             self.tidy();
         }
+    }
+
+    /// Adds the set's bytes to `bytes`, and leaves the set empty.
+    fn write_and_clear(&mut self, bytes: &mut Vec<u8>) {
+        self.tidy();
+        bytes.extend(self.hashes.drain(..).flat_map(u64::to_le_bytes));
+        self.sorted = 0;
     }
 
     fn into_sorted(mut self) -> Vec<u64> {
@@ -176,12 +173,7 @@ impl Mergeable for IdSets {
     }
 
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        let mut sets = BinaryViewBuilder::new();
-        for set in self.take(groups) {
-            let bytes = Vec::from_iter(set.into_sorted().into_iter().map(u64::to_le_bytes));
-            sets.try_append_value(bytes.as_flattened())?;
-        }
-        Ok(Arc::new(sets.finish()))
+        mergeable::states(self.take(groups), |mut set, bytes| set.write_and_clear(bytes))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {

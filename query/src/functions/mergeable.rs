@@ -4,8 +4,9 @@
 
 use std::fmt::Debug;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, BinaryViewBuilder, BooleanArray};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -34,6 +35,22 @@ pub(super) trait Mergeable: Default + Debug + Send + Sync + 'static {
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef>;
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef;
     fn bytes(&self) -> usize;
+}
+
+/// A column with one state for each item. `write` adds an item's bytes to an empty vector.
+pub(crate) fn states<T>(
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(T, &mut Vec<u8>),
+) -> Result<ArrayRef> {
+    let items = items.into_iter();
+    let (mut states, mut bytes) =
+        (BinaryViewBuilder::with_capacity(items.size_hint().0), Vec::new());
+    for item in items {
+        bytes.clear();
+        write(item, &mut bytes);
+        states.try_append_value(&bytes)?;
+    }
+    Ok(Arc::new(states.finish()))
 }
 
 /// What a function returns for each group.

@@ -9,7 +9,7 @@ mod gathered_ids;
 pub(crate) mod ids;
 mod lookup;
 mod members;
-mod mergeable;
+pub(crate) mod mergeable;
 mod numbered_ids;
 pub(crate) mod percentiles;
 mod requests;

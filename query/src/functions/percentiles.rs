@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, ListArray};
+use arrow::array::{ArrayRef, AsArray, ListArray};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
@@ -29,35 +29,23 @@ pub(super) fn percentiles() -> AggregateUDF {
 }
 
 /// Makes a histogram of each call's duration and weight.
-pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> ArrayRef {
+pub(super) fn histograms_of_one(durations: &ArrayRef, weights: &ArrayRef) -> Result<ArrayRef> {
     let [durations, weights] = [durations, weights].map(|it| it.as_primitive::<Float64Type>());
-    let (mut histograms, mut bytes) =
-        (BinaryViewBuilder::with_capacity(durations.len()), Vec::new());
-    for (duration, weight) in durations.iter().zip(weights) {
-        bytes.clear();
-        buckets::write(duration.zip(weight).map(|(ms, weight)| Bucket::of(ms, weight)), &mut bytes);
-        histograms.append_value(&bytes);
-    }
-    Arc::new(histograms.finish())
+    mergeable::states(durations.iter().zip(weights), |(duration, weight), bytes| {
+        buckets::write(duration.zip(weight).map(|(ms, weight)| Bucket::of(ms, weight)), bytes)
+    })
 }
 
-/// The sum of the histograms in each group of rows.
-pub(crate) fn merged(histograms: &ArrayRef, groups: &[&[u32]]) -> Result<ArrayRef> {
-    let histograms = histograms.as_binary_view();
-    let mut sums = BinaryViewBuilder::with_capacity(groups.len());
-    let (mut all, mut bytes) = (Vec::new(), Vec::new());
-    for rows in groups {
+/// Makes a function that writes the sum of some histograms.
+pub(crate) fn sum_writer() -> impl FnMut(&[&[u8]], &mut Vec<u8>) {
+    let mut all = Vec::new();
+    move |histograms, bytes| {
         all.clear();
-        for row in rows.iter().map(|&row| row as usize).filter(|&row| histograms.is_valid(row)) {
-            all.extend(buckets::read(histograms.value(row)));
-        }
+        all.extend(histograms.iter().flat_map(|histogram| buckets::read(histogram)));
         all.sort_unstable_by_key(|bucket| bucket.nanos);
         let alike = all.chunk_by(|one, next| one.number() == next.number());
-        bytes.clear();
-        buckets::write(alike.filter_map(|it| it.iter().copied().reduce(Bucket::plus)), &mut bytes);
-        sums.try_append_value(&bytes)?;
+        buckets::write(alike.filter_map(|it| it.iter().copied().reduce(Bucket::plus)), bytes);
     }
-    Ok(Arc::new(sums.finish()))
 }
 
 /// One group's buckets. A bucket with no weight is empty.
@@ -152,13 +140,7 @@ impl Mergeable for Histograms {
     }
 
     fn take_states(&mut self, groups: EmitTo) -> Result<ArrayRef> {
-        let (mut states, mut bytes) = (BinaryViewBuilder::new(), Vec::new());
-        for histogram in self.take(groups) {
-            bytes.clear();
-            buckets::write(histogram.ascending(), &mut bytes);
-            states.try_append_value(&bytes)?;
-        }
-        Ok(Arc::new(states.finish()))
+        mergeable::states(self.take(groups), |it, bytes| buckets::write(it.ascending(), bytes))
     }
 
     fn take_answers(&mut self, groups: EmitTo) -> ArrayRef {

@@ -112,7 +112,7 @@ impl UdfSpec {
             Self::DecidingAgent => agents::deciding(&arrays[0], &arrays[1]),
             Self::IdHash(key) => Ok(key.hash_each(&arrays[0])),
             Self::IdSet => Ok(ids::sets_of_one(&arrays[0])),
-            Self::Histogram => Ok(percentiles::histograms_of_one(&arrays[0], &arrays[1])),
+            Self::Histogram => percentiles::histograms_of_one(&arrays[0], &arrays[1]),
             Self::RequestHash => Ok(requests::hash_each(arrays)),
             Self::LocalDay(zone) => {
                 Ok(days::of(&arrays[0], Calendar(*zone), std::convert::identity))

@@ -23,8 +23,12 @@ pub(crate) struct Batch {
 impl Batch {
     /// A batch that has no rollups yet. There must be a file.
     pub fn of(calls: Vec<Arc<DataFile>>) -> Self {
-        let time = calls.iter().map(|file| file.time).fold(calls[0].time, Interval::hull);
-        Self { calls, time, rollups: HashMap::default() }
+        Self { time: Self::time_of(&calls), calls, rollups: HashMap::default() }
+    }
+
+    /// From the first call of these files to their last. There must be a file.
+    pub fn time_of(calls: &[Arc<DataFile>]) -> Interval {
+        calls.iter().map(|file| file.time).fold(calls[0].time, Interval::hull)
     }
 
     /// The batches that have every kind of rollups under this basis, and whose calls are unchanged.

@@ -37,7 +37,7 @@ pub(super) async fn build(
     let columns = Arc::new(Columns::facts(&snapshot.files.basis));
     let sources = Sources { snapshot, single_calls: single_calls.into(), earlier, columns };
 
-    let time = Batch::of(calls).time;
+    let time = Batch::time_of(&calls);
     // Dependencies have rows of their own. All other kinds share one reading of the calls.
     let (of_dependencies, of_calls): (Vec<_>, Vec<_>) =
         Kind::ALL.iter().partition(|kind| kind.rows == RowSet::Dependencies);

@@ -42,8 +42,8 @@ async fn run_work(
     }
 }
 
-/// A stretch of work. A step that needs too much memory is skipped for the rest of the round, so that it does
-/// not hold back the others.
+/// A series of steps, which remembers those that needed too much memory. It skips them, so that they do not
+/// hold back the others. The next round tries them again.
 struct Round<'a> {
     engine: &'a QueryEngine,
     project: &'a Project,

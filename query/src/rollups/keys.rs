@@ -12,6 +12,9 @@ use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use crate::QueryError;
 
+/// The most rollups in one Arrow batch.
+pub(super) const BATCH_ROWS: usize = 8192;
+
 /// A key column that is being read. Its values are numbered as they first appear.
 pub(super) struct KeyBuilder {
     values: Box<dyn GroupValues>,
@@ -49,6 +52,10 @@ impl KeyBuilder {
 
     pub fn finish(mut self) -> Result<Key, QueryError> {
         let values = self.values.emit(EmitTo::All)?.remove(0);
+        if values.len() == 1 {
+            let zeros = UInt32Array::from_value(0, self.rows.min(BATCH_ROWS));
+            return Ok(Key::Constant(take(&values, &zeros, None)?));
+        }
         let nulls_last = SortOptions { descending: false, nulls_first: false };
         let order = sort_to_indices(&values, Some(nulls_last), None)?;
         let mut ranks = vec![0; order.len()];
@@ -56,23 +63,32 @@ impl KeyBuilder {
             ranks[number as usize] = rank as u32;
         }
         self.numbers.iter_mut().for_each(|number| *number = ranks[*number as usize]);
-        Ok(Key { values: take(&values, &order, None)?, ranks: self.numbers })
+        Ok(Key::Varying { values: take(&values, &order, None)?, ranks: self.numbers })
     }
 }
 
 /// A key column.
-pub(super) struct Key {
-    /// The distinct values in ascending order, with null last.
-    values: ArrayRef,
-    /// The place of each row's value in `values`. It is empty if there is only one.
-    ranks: Vec<u32>,
+pub(super) enum Key {
+    /// All rows have one value. The array repeats it often enough for any batch of rollups.
+    Constant(ArrayRef),
+    Varying {
+        /// The distinct values in ascending order, with null last.
+        values: ArrayRef,
+        /// The place of each row's value in `values`.
+        ranks: Vec<u32>,
+    },
 }
 
 impl Key {
-    /// The values that these rows have.
-    pub fn of(&self, rows: impl Iterator<Item = u32>) -> Result<ArrayRef, QueryError> {
-        let ranks = rows.map(|row| self.ranks.get(row as usize).copied().unwrap_or(0));
-        Ok(take(&self.values, &UInt32Array::from_iter_values(ranks), None)?)
+    /// The values that these rows have. There may be up to [`BATCH_ROWS`] of them.
+    pub fn of(&self, rows: &[u32]) -> Result<ArrayRef, QueryError> {
+        match self {
+            Self::Constant(repeated) => Ok(repeated.slice(0, rows.len())),
+            Self::Varying { values, ranks } => {
+                let places = rows.iter().map(|&row| ranks[row as usize]);
+                Ok(take(values, &UInt32Array::from_iter_values(places), None)?)
+            }
+        }
     }
 }
 
@@ -92,13 +108,14 @@ impl Groups {
         // A row's code holds its ranks in all the keys so far, the first key's in the highest bits.
         let mut coded = Vec::from_iter(rows.map(|row| (0_u64, row)));
         let mut code_bits = 0;
-        for key in keys.filter(|key| !key.ranks.is_empty()) {
-            let key_bits = bits_for(key.values.len());
+        for key in keys {
+            let Key::Varying { values, ranks } = key else { continue };
+            let key_bits = bits_for(values.len());
             if code_bits + key_bits > u64::BITS {
                 code_bits = bits_for(renumber(&mut coded));
             }
             for (code, row) in &mut coded {
-                *code = *code << key_bits | u64::from(key.ranks[*row as usize]);
+                *code = *code << key_bits | u64::from(ranks[*row as usize]);
             }
             code_bits += key_bits;
         }
@@ -148,7 +165,7 @@ mod tests {
         let groups = Groups::new(0..6, [&key].into_iter());
         let sorted = groups.iter().map(|rows| rows.iter().copied().sorted().collect_vec());
         assert_eq!(sorted.collect_vec(), [vec![3], vec![2, 5], vec![0, 1, 4]]);
-        let values = key.of([3, 2, 0].into_iter()).unwrap();
+        let values = key.of(&[3, 2, 0]).unwrap();
         assert_eq!(values.as_string_view().iter().collect_vec(), [Some(""), Some("b"), None]);
     }
 

@@ -10,14 +10,12 @@ use foldhash::HashMap;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
-use super::keys::{Groups, Key, KeyBuilder};
+use super::keys::{BATCH_ROWS, Groups, Key, KeyBuilder};
 use super::kinds::{DAY_KEY, QUARTER_KEY};
 use super::values::summed;
 use super::{Kind, QUARTER, RollupBasis, RowSet};
 use crate::{QueryError, Snapshot};
 
-/// The most rollups in one Arrow batch.
-const BATCH_ROWS: usize = 8192;
 /// What a row takes in one column of values, apart from a long set or histogram.
 const BYTES_OF_A_VALUE: usize = 16;
 
@@ -116,8 +114,8 @@ impl Summands {
         let groups = Groups::new(test.values().set_indices_u32(), order);
         for groups in &groups.iter().chunks(BATCH_ROWS) {
             let groups = groups.collect_vec();
-            let firsts = || groups.iter().map(|rows| rows[0]);
-            let keys = kind.keys(&self.basis).map(|name| self.keys[&name].of(firsts()));
+            let firsts = groups.iter().map(|rows| rows[0]).collect_vec();
+            let keys = kind.keys(&self.basis).map(|name| self.keys[&name].of(&firsts));
             let values = kind.values().map(|name| summed(name, &self.columns[name], &groups));
             visit(RecordBatch::try_new(schema.clone(), keys.chain(values).try_collect()?)?)?;
         }

@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray,
 use arrow::datatypes::{Float64Type, Int64Type, TimestampNanosecondType};
 
 use crate::QueryError;
-use crate::functions::{ids, percentiles};
+use crate::functions::{ids, mergeable, percentiles};
 
 /// The value of each group of rows, in the column with this name.
 pub(super) fn summed(
@@ -24,11 +24,30 @@ pub(super) fn summed(
             let greatest = |rows: &&[u32]| rows.iter().map(|&row| ids.value(row as usize)).max();
             Arc::new(StringViewArray::from_iter(groups.iter().map(greatest)))
         }
-        "user_ids" | "tenant_ids" | "session_ids" => ids::merged(column, groups)?,
-        "durations" => percentiles::merged(column, groups)?,
+        "user_ids" | "tenant_ids" | "session_ids" => merged(column, groups, ids::union_writer())?,
+        "durations" => merged(column, groups, percentiles::sum_writer())?,
         "seen" | "merged_spans" => reduced::<Int64Type>(column, groups, Add::add),
         _ => reduced::<Float64Type>(column, groups, Add::add),
     })
+}
+
+/// Merges the sets or histograms of each group. A null counts as an empty one.
+fn merged(
+    column: &ArrayRef,
+    groups: &[&[u32]],
+    mut write_merged: impl FnMut(&[&[u8]], &mut Vec<u8>),
+) -> Result<ArrayRef, QueryError> {
+    let (column, mut states) = (column.as_binary_view(), Vec::new());
+    let state = |&row: &u32| column.is_valid(row as usize).then(|| column.value(row as usize));
+    Ok(mergeable::states(groups, |rows, bytes| {
+        states.clear();
+        states.extend(rows.iter().filter_map(state));
+        match states[..] {
+            // Rollups of different days never join, so most groups of a merge have one row.
+            [only] => bytes.extend(only),
+            _ => write_merged(&states, bytes),
+        }
+    })?)
 }
 
 /// As in SQL, nulls are skipped, and a group of only nulls gives null.

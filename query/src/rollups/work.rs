@@ -13,7 +13,7 @@ use uptake_schemas::{DAY, Interval, Plan, Timestamp};
 use uptake_store::{DataFile, FileId};
 
 use super::Batch;
-use super::daily::{DailyTable, Day, Extract};
+use super::daily::{DailyTable, Day, Extract, Stored};
 use crate::Snapshot;
 
 /// The fewest calls that are worth summing up. Fewer are as quick to read as their rollups would be.
@@ -55,7 +55,7 @@ impl Work {
     pub fn id(&self) -> WorkId {
         let time = match self {
             Self::Sort(file) => file.time,
-            Self::Build(calls) => Batch::of(calls.clone()).time,
+            Self::Build(calls) => Batch::time_of(calls),
             Self::Daily(_, day) => day.time,
         };
         WorkId { kind: discriminant(self), time }
@@ -167,7 +167,7 @@ impl<'a> Planner<'a> {
             false => self.needs_rollups(file).then(|| Work::Build(vec![file.clone()])),
         };
         let settled = self.snapshot.files.calls.iter().filter(|file| self.is_settled(file));
-        settled.sorted_by_key(|file| Reverse(file.time)).filter_map(work_for).collect()
+        settled.filter_map(work_for).sorted_by_key(|work| Reverse(work.id().time)).collect()
     }
 
     /// Joins the finished files of the current UTC day into batches, oldest first.
@@ -233,7 +233,9 @@ impl<'a> Planner<'a> {
         let only_server = || self.snapshot.servers().into_iter().exactly_one().ok();
         let judged = self.snapshot.plan.clone().or_else(|| Some(Plan::assumed(only_server()?)));
         let is_due = |day: &Day| {
-            day.stored.is_none() && day.time.last < self.now && self.is_worth_a_table(day)
+            !matches!(day.stored, Stored::Whole(_))
+                && day.time.last < self.now
+                && self.is_worth_a_table(day)
         };
         let sizes = judged.map(|plan| DailyTable::SessionSizes(plan.into()));
         let extracts = Extract::VARIANTS.iter().copied().map(DailyTable::Extract);

@@ -53,7 +53,7 @@ impl Selection<'_> {
         if !stored.is_empty() {
             sources.push(self.narrow(self.stored(Extract::SessionCalls, &tables_of(&stored))?)?);
         }
-        for partial in stored.iter().filter_map(|day| day.partial.as_ref()) {
+        for partial in stored.iter().filter_map(Day::partial) {
             let times = active_in(sessions, partial.day).map(|(_, time)| *time).collect();
             sources.push(partial.added_calls(self, times)?);
         }
@@ -68,9 +68,8 @@ impl Selection<'_> {
         sessions: &[(u64, Interval)],
         is_wanted: Expr,
     ) -> Result<Vec<Day>, QueryError> {
-        let covered_time = |day: &Day| {
-            day.partial.as_ref().map_or(day.time, |it| it.time_of_own_files(self.snapshot))
-        };
+        let covered_time =
+            |day: &Day| day.partial().map_or(day.time, |it| it.time_of_own_files(self.snapshot));
         let damaged = &self.snapshot.tables.damaged;
         // Only a scan of single calls reports a damaged file.
         let is_of_use = |day: &Day| {
@@ -101,7 +100,7 @@ impl Selection<'_> {
             let expected = active_in(sessions, covered_time(&day)).map(|it| it.0);
             let mut lacking =
                 HashSet::from_iter(expected.filter(|&it| !held.contains(&(it, date))));
-            if let Some(partial) = &day.partial {
+            if let Some(partial) = day.partial() {
                 lacking = partial.sessions_in_own_files(self.snapshot, &lacking).await?;
             }
             holding.extend(lacking.is_empty().then_some(day));

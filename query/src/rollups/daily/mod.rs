@@ -43,10 +43,16 @@ pub(super) enum DailyTable {
 pub(super) struct Day {
     pub time: Interval,
     pub calls: Vec<Arc<DataFile>>,
-    /// The file of its daily table, if that is up to date.
-    pub stored: Option<Arc<DataFile>>,
-    /// Otherwise, an extract of some of its files.
-    pub partial: Option<PartialExtract>,
+    pub stored: Stored,
+}
+
+/// What is stored of one day's daily table.
+pub(super) enum Stored {
+    Nothing,
+    /// An extract of some of the day's files.
+    Partial(PartialExtract),
+    /// A file that was made from all of them.
+    Whole(Arc<DataFile>),
 }
 
 impl Day {
@@ -56,15 +62,22 @@ impl Day {
 
     /// The file of its daily table, whole or partial.
     fn table(&self) -> Option<&Arc<DataFile>> {
-        self.stored.as_ref().or(self.partial.as_ref().map(|it| &it.table))
+        match &self.stored {
+            Stored::Nothing => None,
+            Stored::Partial(PartialExtract { table, .. }) | Stored::Whole(table) => Some(table),
+        }
+    }
+
+    fn partial(&self) -> Option<&PartialExtract> {
+        if let Stored::Partial(partial) = &self.stored { Some(partial) } else { None }
     }
 
     /// Its files of calls that no daily table stands in for.
     pub fn files_to_scan(&self) -> &[Arc<DataFile>] {
-        match (&self.stored, &self.partial) {
-            (Some(_), _) => &[],
-            (None, Some(partial)) => &partial.added,
-            (None, None) => &self.calls,
+        match &self.stored {
+            Stored::Nothing => &self.calls,
+            Stored::Partial(partial) => &partial.added,
+            Stored::Whole(_) => &[],
         }
     }
 
@@ -92,11 +105,13 @@ impl DayRun {
 
     fn add(&mut self, day: Day) {
         let rows = day.rows_to_read();
-        match (day.stored, day.partial, self.missing.last_mut()) {
-            (Some(file), ..) => self.stored.push(file),
-            (_, Some(partial), _) => self.partial.push(partial),
-            (.., Some(latest)) if latest.last == self.time.last => latest.last = day.time.last,
-            _ => self.missing.push(day.time),
+        match (day.stored, self.missing.last_mut()) {
+            (Stored::Whole(file), _) => self.stored.push(file),
+            (Stored::Partial(partial), _) => self.partial.push(partial),
+            (Stored::Nothing, Some(latest)) if latest.last == self.time.last => {
+                latest.last = day.time.last
+            }
+            (Stored::Nothing, _) => self.missing.push(day.time),
         }
         (self.time, self.rows) = (self.time.hull(day.time), self.rows + rows);
     }
@@ -116,7 +131,7 @@ fn days_of_calls(snapshot: &Snapshot, time: Interval) -> Vec<Day> {
         files.flat_map(|file| days_of(file).map(|day| (day, file.clone()))).into_group_map();
     let day = |(day, mut calls): (NaiveDate, Vec<Arc<DataFile>>)| {
         calls.sort_by_key(|file| file.id);
-        Day { time: snapshot.calendar.whole(day), stored: None, partial: None, calls }
+        Day { time: snapshot.calendar.whole(day), stored: Stored::Nothing, calls }
     };
     let days = by_day.into_iter().map(day).filter(|day| day.time.overlaps(time));
     days.sorted_by_key(|day| day.time).collect()
@@ -180,9 +195,9 @@ impl DailyTable {
             let added = day.calls.iter().filter(|it| !source.of.contains(&it.id)).cloned();
             let (table, added) = (table.clone(), added.collect_vec());
             if added.is_empty() {
-                day.stored = Some(table);
+                day.stored = Stored::Whole(table);
             } else if matches!(self, Self::Extract(it) if Extract::OF_SESSIONS.contains(it)) {
-                day.partial = Some(PartialExtract { day: day.time, table, added });
+                day.stored = Stored::Partial(PartialExtract { day: day.time, table, added });
             }
         }
         days

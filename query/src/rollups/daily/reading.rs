@@ -10,7 +10,7 @@ use uptake_schemas::{Interval, Timestamp};
 use uptake_store::DataFile;
 
 use super::extracts::{ExtraColumn, OF_PLAN, can_filter_by};
-use super::{DailyTable, Day, Extract, WriteHour, days_of_calls, runs_of};
+use super::{DailyTable, Day, Extract, Stored, WriteHour, days_of_calls, runs_of};
 use crate::expr::is_within;
 use crate::tables::scan::{Files, is_id};
 use crate::{Condition, Dimension, QueryError, Selection, is_among_hashes};
@@ -55,7 +55,9 @@ impl<'a> Selection<'a> {
             false => days_of_calls(snapshot, time),
         };
         for Day { time, stored, .. } in &mut days {
-            stored.take_if(|_| cuts.iter().any(|&cut| time.first < cut && cut <= time.last));
+            if cuts.iter().any(|&cut| time.first < cut && cut <= time.last) {
+                *stored = Stored::Nothing;
+            }
         }
         Sources { extract, selection, time, days }
     }

@@ -10,7 +10,7 @@ use datafusion::prelude::*;
 use uptake_schemas::{Interval, Plan, Timestamp};
 use uptake_store::RollupWriter;
 
-use super::{DailyTable, Day, fingerprint, runs_of};
+use super::{DailyTable, Day, Stored, fingerprint, runs_of};
 use crate::expr::is_excluded;
 use crate::tables::scan::Files;
 use crate::{Filter, QueryError, Snapshot};
@@ -67,7 +67,9 @@ pub async fn session_sizes(
     }
     let mut days = DailyTable::SessionSizes(judged.clone().into()).days_in(snapshot, time);
     for day in &mut days {
-        day.stored.take_if(|_| snapshot.end.is_some_and(|end| end <= day.time.last));
+        if snapshot.end.is_some_and(|end| end <= day.time.last) {
+            day.stored = Stored::Nothing;
+        }
     }
     let (context, mut queries) = (snapshot.context(), Vec::new());
     for run in runs_of(snapshot, time, days) {
