@@ -17,7 +17,8 @@ pub type Keys = Arc<[Box<str>]>;
 #[derive(Clone)]
 pub struct Attributes {
     keys: Keys,
-    /// Holds one value for each key, from the place `first` on. It may hold those of other rows too.
+    /// Holds one value for each key, from the place `first` on. It may hold those of the rows that were
+    /// read with this one too, and keeps all of them in memory.
     values: Arc<JoinedTexts>,
     first: usize,
 }
@@ -57,13 +58,18 @@ impl Attributes {
     /// The value of the key at this place among the keys.
     #[inline]
     pub fn value(&self, place: usize) -> &str {
-        debug_assert!(place < self.keys.len());
+        assert!(place < self.keys.len(), "the values after these are another row's");
         self.values.get(self.first + place)
     }
 
     #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
         self.keys.iter().position(|own| **own == *key).map(|place| self.value(place))
+    }
+
+    /// The total length of the values.
+    pub(crate) fn bytes_of_values(&self) -> usize {
+        self.values.bytes_of(self.first..self.first + self.keys.len())
     }
 
     pub fn has(&self, key: &str) -> bool {

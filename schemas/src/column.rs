@@ -13,8 +13,8 @@ use crate::joined_texts::JoinedTexts;
 use crate::{Attributes, ByKeys, CompactString, Timestamp};
 
 const LONGEST_GUESS: usize = 512;
-/// The room that is made for an attribute's key, and for its value. Most are shorter.
-const USUAL_ATTRIBUTE_BYTES: usize = 32;
+/// The room that is made for an attribute's key. Most are shorter.
+const USUAL_KEY_BYTES: usize = 32;
 
 type Written = Result<ArrayRef, ArrowError>;
 
@@ -177,8 +177,10 @@ impl Attributes {
             MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
         let values = Vec::from_iter(values);
         let count = values.iter().map(|it| it.iter().len()).sum();
-        let [keys, texts] =
-            [(); 2].map(|()| StringBuilder::with_capacity(count, count * USUAL_ATTRIBUTE_BYTES));
+        let keys = StringBuilder::with_capacity(count, count * USUAL_KEY_BYTES);
+        // Values may be megabytes long, and a buffer that grows ends up to twice too large.
+        let bytes = values.iter().map(|it| it.bytes_of_values()).sum();
+        let texts = StringBuilder::with_capacity(count, bytes);
         let mut builder = MapBuilder::with_capacity(Some(names), keys, texts, values.len());
         for attributes in values {
             for (key, value) in attributes.iter() {
@@ -214,5 +216,18 @@ impl Column for Attributes {
             let shared = known.get(own_keys(), || own_keys().map(Box::from).collect());
             Self::within(&values, entries.start, shared)
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_of_long_values_takes_no_more_memory_than_they_do() {
+        const BYTES: usize = 100_000;
+        let row = Attributes::from_iter([("key", "x".repeat(BYTES))]);
+        let column = Attributes::to_array(std::iter::repeat_n(&row, 9)).unwrap();
+        assert_eq!(column.get_buffer_memory_size() / BYTES, 9);
     }
 }

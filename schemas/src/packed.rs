@@ -16,7 +16,7 @@ use strum::VariantArray;
 use crate::joined_texts::JoinedTexts;
 use crate::{Attributes, Interval, Keys, Span, SpanId, SpanKind, SpanStatus, Timestamp, TraceId};
 
-/// A block ends at this many spans, or once their attributes' values take this many bytes.
+/// A block ends once it has this many spans, or their attributes' values take this many bytes.
 const BLOCK_SPANS: usize = 2048;
 const BLOCK_BYTES: usize = 4 << 20;
 
@@ -111,9 +111,7 @@ impl SpanPacker {
         self.packed.count += 1;
         self.packed.cover(Interval::at(span.time));
         self.open.push(span);
-        if self.packed.count.is_multiple_of(BLOCK_SPANS)
-            || self.open.block.values.len() > BLOCK_BYTES
-        {
+        if self.open.spans == BLOCK_SPANS || self.open.block.values.len() >= BLOCK_BYTES {
             self.close_block();
         }
     }
@@ -138,6 +136,7 @@ impl SpanPacker {
 #[derive(Default)]
 struct OpenBlock {
     block: Block,
+    spans: usize,
     /// The resource and scope of the last group.
     origin: Option<[Arc<str>; 4]>,
     places_of_key_lists: HashMap<ByAddress<Keys>, u32>,
@@ -146,7 +145,8 @@ struct OpenBlock {
 
 impl OpenBlock {
     fn push(&mut self, span: Span) {
-        let Self { block, origin, places_of_key_lists, places_of_names } = self;
+        let Self { block, spans, origin, places_of_key_lists, places_of_names } = self;
+        *spans += 1;
         // Texts that are equal but not shared only start another group.
         let own = [&span.service, &span.resource, &span.scope, &span.scope_version];
         let is_same = |origin: &[Arc<str>; 4]| {
@@ -252,6 +252,9 @@ struct Record {
     span_id: u64,
     #[prost(fixed64, optional, tag = "6")]
     parent_span_id: Option<u64>,
+    /// The place of its name in the block's `names`.
+    #[prost(uint32, tag = "7")]
+    name: u32,
     /// OTLP's number for it, which is also its place in [`SpanKind`].
     #[prost(uint32, tag = "8")]
     kind: u32,
@@ -265,15 +268,12 @@ struct Record {
     /// The place of its attributes' keys in the block's `key_lists`.
     #[prost(uint32, tag = "12")]
     key_list: u32,
-    #[prost(string, optional, tag = "14")]
+    #[prost(string, optional, tag = "13")]
     events: Option<String>,
-    #[prost(string, optional, tag = "15")]
+    #[prost(string, optional, tag = "14")]
     links: Option<String>,
-    #[prost(int32, tag = "16")]
+    #[prost(int32, tag = "15")]
     redaction_version: i32,
-    /// The place of its name in the block's `names`.
-    #[prost(uint32, tag = "17")]
-    name: u32,
 }
 
 impl Group {
@@ -289,12 +289,12 @@ impl Group {
 }
 
 impl Block {
-    /// Gives `None` if a value is out of range.
+    /// Gives `None` if a value is out of range, or if the spans do not use all the block's values.
     fn unpack_into(self, spans: &mut Vec<Span>) -> Option<()> {
         let shared = |list: KeyList| list.keys.into_iter().map(Box::from).collect();
         let key_lists: Vec<Keys> = self.key_lists.into_iter().map(shared).collect();
         let names = Vec::from_iter(self.names.into_iter().map(Arc::<str>::from));
-        let values = Arc::new(JoinedTexts::divided(self.values, self.value_lengths)?);
+        let values = Arc::new(JoinedTexts::from_lengths(self.values, self.value_lengths)?);
         let mut next_value = 0;
         for group in self.groups {
             let [service, resource, scope, scope_version] =
@@ -329,7 +329,7 @@ impl Block {
                 });
             }
         }
-        Some(())
+        (next_value == values.len()).then_some(())
     }
 }
 
@@ -394,7 +394,7 @@ mod tests {
     fn spans_that_fill_several_blocks_come_back_in_order() {
         let long = [("a", "é".repeat(BLOCK_BYTES / 3))].into_iter().collect();
         let long = Span { attributes: long, ..span(1) };
-        let short = (0..4).cycle().take(BLOCK_SPANS).map(span);
+        let short = (0..4).cycle().take(BLOCK_SPANS + 1).map(span);
         let spans = [long.clone(), long].into_iter().chain(short).collect_vec();
         let packed = PackedSpans::new(spans.clone());
         assert_eq!(Blocks::decode(&*packed.bytes).unwrap().blocks.len(), 3);
@@ -402,7 +402,7 @@ mod tests {
     }
 
     #[test]
-    fn a_span_whose_name_keys_or_values_are_missing_is_an_error() {
+    fn a_block_whose_names_keys_or_values_do_not_fit_its_spans_is_an_error() {
         let can_unpack = |damage: fn(&mut Block)| {
             let mut open = OpenBlock::default();
             open.push(span(2));
@@ -412,6 +412,7 @@ mod tests {
         assert!(can_unpack(|_| {}));
         assert!(!can_unpack(|block| block.names.clear()));
         assert!(!can_unpack(|block| block.key_lists.clear()));
-        assert!(!can_unpack(|block| block.value_lengths.truncate(1)));
+        assert!(!can_unpack(|block| block.key_lists[0].keys.push("more".into())));
+        assert!(!can_unpack(|block| block.key_lists[0].keys.truncate(1)));
     }
 }

@@ -80,7 +80,7 @@ pub(super) enum Key {
 }
 
 impl Key {
-    /// The values that these rows have. There may be up to [`BATCH_ROWS`] of them.
+    /// The values that these rows have. The rows must be distinct, and at most [`BATCH_ROWS`].
     pub fn of(&self, rows: &[u32]) -> Result<ArrayRef, QueryError> {
         match self {
             Self::Constant(repeated) => Ok(repeated.slice(0, rows.len())),

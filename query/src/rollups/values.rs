@@ -43,7 +43,8 @@ fn merged(
         states.clear();
         states.extend(rows.iter().filter_map(state));
         match states[..] {
-            // Rollups of different days never join, so most groups of a merge have one row.
+            // A state is already sorted and has no repeats. Most groups of a merge have only one, since
+            // rollups of different days never join.
             [only] => bytes.extend(only),
             _ => write_merged(&states, bytes),
         }

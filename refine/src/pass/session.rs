@@ -4,6 +4,8 @@
 //! call inherits a value only if no other value covers the call's time, because a session id that
 //! several users share identifies nobody.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use itertools::Itertools;
 use uptake_schemas::{Call, CompactString, Context, Interval, Table};
@@ -53,24 +55,31 @@ impl<'a> Sessions<'a> {
         &self,
         tables: &TableSnapshot,
         indexes: &mut Indexes,
-    ) -> Result<Vec<Context>, StoreError> {
-        let mut found = Vec::new();
+    ) -> Result<KnownContexts, StoreError> {
+        let mut found = KnownContexts::default();
         let Some(time) = self.time() else { return Ok(found) };
         for file in tables.files(Table::Contexts).filter(|it| inheritable(it.time).overlaps(time)) {
             let hashes = self.hashes_in(file, inheritable(file.time));
             let rows = indexes.find::<Context>(tables, file, Key::Session, hashes).await?;
-            found.extend(rows.into_iter().map(|(_, context)| context));
+            rows.into_iter().for_each(|(_, context)| found.add(context));
         }
         Ok(found)
     }
 }
 
-fn by_session(contexts: &[Context]) -> HashMap<Session<'_>, Vec<&Context>> {
-    let mut sessions = HashMap::<_, Vec<_>>::default();
-    for context in contexts {
-        sessions.entry(session_of_context(context)).or_default().push(context);
+/// Some contexts, by server and then by session id.
+#[derive(Default)]
+struct KnownContexts(HashMap<Arc<str>, HashMap<CompactString, Vec<Context>>>);
+
+impl KnownContexts {
+    fn add(&mut self, context: Context) {
+        let of_server = self.0.entry(context.server.clone()).or_default();
+        of_server.entry(context.session_id.clone()).or_default().push(context);
     }
-    sessions
+
+    fn of(&self, (server, session_id): Session) -> &[Context] {
+        self.0.get(server).and_then(|it| it.get(session_id)).map_or(&[], Vec::as_slice)
+    }
 }
 
 fn has_fields(file: &DataFile, server: &str, fields: i32) -> bool {
@@ -151,17 +160,11 @@ async fn newly_covered<'a>(
         sessions.want(session_of_context(context), fields, covered_by(context));
     }
     let known = sessions.contexts(tables, indexes).await?;
-    let known = by_session(&known);
 
     let mut newly = Sessions::default();
     for context in useful {
         let session = session_of_context(context);
-        let same = known
-            .get(&session)
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(|it| say_the_same(it, context));
+        let same = known.of(session).iter().filter(|it| say_the_same(it, context));
         for part in covered_by(context).without(&Interval::union(same.map(covered_by).collect())) {
             newly.want(session, context.fields(), part);
         }
@@ -192,11 +195,10 @@ pub(crate) async fn inherit(
         }
     }
     let contexts = sessions.contexts(tables, indexes).await?;
-    let contexts = by_session(&contexts);
 
     for call in calls {
         let Some(session) = session_of_call(call) else { continue };
-        let known = contexts.get(&session).cloned().unwrap_or_default();
+        let known = contexts.of(session);
         let (time, fields) = (call.time, call.session_fields);
         // Behind a gateway, tenants may share a session. What one of them said is nothing to another.
         let own_tenant = call.tenant_id.clone().filter(|_| fields & Context::TENANT == 0);

@@ -164,7 +164,7 @@ impl<'a> Observed<'a> {
         &self.span.attributes
     }
 
-    /// The attributes that no column of a call holds.
+    /// The attributes that no column of a call holds. Kept arguments have a column.
     pub fn leftovers(&self) -> Attributes {
         let values = self.meanings.leftovers.iter().map(|&place| self.attributes().value(place));
         Attributes::new(self.meanings.leftover_keys.clone(), values)
