@@ -2,6 +2,7 @@
 //! column is evaluated once.
 
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::concat;
@@ -52,6 +53,21 @@ fn decoded(
     batches.map(|batch| batch.flatten().map_err(external))
 }
 
+/// Tokio runs the task that was woken last on the thread that woke it, once that thread's own task pauses. No
+/// idle thread can take it meanwhile. This pauses, and queues the current task where an idle thread can take
+/// it, which `tokio::task::yield_now` does not.
+async fn let_woken_task_run() {
+    let mut has_paused = false;
+    let pause = |context: &mut Context| {
+        if std::mem::replace(&mut has_paused, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(pause).await
+}
+
 impl SharedFiles {
     pub fn new(files: Vec<Arc<DataFile>>, schema: SchemaRef) -> Self {
         Self { files, schema, known: <_>::default() }
@@ -68,7 +84,20 @@ impl SharedFiles {
         planner: &SessionState,
         exprs: &[Expr],
     ) -> Result<Vec<ArrayRef>> {
-        let known = &mut *self.known.lock().await;
+        let values =
+            self.evaluate_with(&mut *self.known.lock().await, tables, planner, exprs).await;
+        // The lock has passed to a waiting query, and all the others wait for that one.
+        let_woken_task_run().await;
+        values
+    }
+
+    async fn evaluate_with(
+        &self,
+        known: &mut Known,
+        tables: &TableSnapshot,
+        planner: &SessionState,
+        exprs: &[Expr],
+    ) -> Result<Vec<ArrayRef>> {
         if known.loaded.is_empty() {
             let loads = self.files.iter().map(|file| tables.load(file, self.schema.clone()));
             let loaded = futures::stream::iter(loads.collect_vec()).buffered(LOADS_AT_ONCE);
@@ -150,5 +179,33 @@ impl SharedFiles {
         let joined =
             |parts: &Vec<ArrayRef>| Ok(concat(&parts.iter().map(AsRef::as_ref).collect_vec())?);
         parts.iter().map(joined).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::Schema;
+    use datafusion::prelude::{SessionContext, lit};
+    use uptake_store::Project;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_waiting_query_gets_its_turn_before_the_one_ahead_of_it_goes_on() {
+        let tables = TableSnapshot::open(&Project::in_memory()).await.unwrap();
+        let files = Arc::new(SharedFiles::new(Vec::new(), Schema::empty().into()));
+        let held = files.known.lock().await;
+        // Each query gives the number of expressions that are known when it goes on.
+        let [first, second] = [1, 2].map(|number| {
+            let (files, tables) = (files.clone(), tables.clone());
+            tokio::spawn(async move {
+                let planner = SessionContext::new().state();
+                files.evaluate(&tables, &planner, &[lit(number)]).await.unwrap();
+                files.known.try_lock().map(|known| known.computed.len()).ok()
+            })
+        });
+        tokio::task::yield_now().await;
+        drop(held);
+        assert_eq!([first.await.unwrap(), second.await.unwrap()], [Some(2); 2]);
     }
 }
